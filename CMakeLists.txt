@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.25)
+project(rankrun VERSION 0.1.0 DESCRIPTION "A Slurm-aware launcher for multi-GPU jobs" LANGUAGES C CXX)
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+include(BuildOptions)
+include(Dependencies)
+
+add_subdirectory(bootstrap)
+add_subdirectory(runtime/placement)
+add_subdirectory(launcher)
+if(RANKRUN_WITH_UCX)
+  add_subdirectory(runtime/comm)
+  add_subdirectory(runtime/bench)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
+  enable_testing()
+  if(RANKRUN_WITH_UCX)
+    add_subdirectory(runtime/examples)
+  endif()
+  add_subdirectory(tests)
+endif()

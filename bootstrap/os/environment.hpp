@@ -1,0 +1,45 @@
+// Environment variables as a value, so that what depends on them can be tested without a process.
+#pragma once
+
+#include <initializer_list>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace rankrun::os {
+
+class Environment {
+public:
+    using Map = std::map<std::string, std::string, std::less<>>;
+
+    Environment() = default;
+    Environment(std::initializer_list<Map::value_type> entries) : entries_(entries) {}
+    static Environment current();
+
+    bool has(std::string_view name) const { return entries_.find(name) != entries_.end(); }
+    std::optional<std::string> get(std::string_view name) const;
+    /// The value, or "" if it is unset.
+    std::string text(std::string_view name) const { return get(name).value_or(""); }
+    /// The value, if it is a whole decimal number and nothing else.
+    std::optional<long long> number(std::string_view name) const;
+
+    void set(std::string name, std::string value) {
+        entries_.insert_or_assign(std::move(name), std::move(value));
+    }
+    void set(std::string name, long long value) { set(std::move(name), std::to_string(value)); }
+    void set_default(std::string name, std::string value) {
+        entries_.try_emplace(std::move(name), std::move(value));
+    }
+    void erase(std::string_view name);
+
+    const Map& entries() const { return entries_; }
+
+private:
+    Map entries_;
+};
+
+/// A whole decimal number with nothing before or after it.
+std::optional<long long> parse_integer(std::string_view text);
+
+}  // namespace rankrun::os

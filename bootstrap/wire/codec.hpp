@@ -1,0 +1,114 @@
+// Typed messages as bytes. A message is a struct that lists its fields:
+//
+//     struct Vote { int rank; bool yes;  void fields(auto& io) { io(rank, yes); } };
+//
+// Fields may be integers, enums, bools, strings, vectors, variants and such structs. Integers are
+// little-endian at their own width; strings and vectors have a 32-bit count; a variant has an 8-bit index, so
+// new alternatives go at the end. Decoding trusts nothing: bad bytes throw ProtocolError.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <variant>
+#include <vector>
+
+#include "rankrun/error.hpp"
+
+namespace rankrun::wire {
+
+class Encoder {
+public:
+    void operator()(const auto&... values) { (write(values), ...); }
+    std::string take() { return std::move(bytes_); }
+
+private:
+    template <class T>
+    void write(const T& value) {
+        if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+            const auto bits = static_cast<std::uint64_t>(value);
+            for (std::size_t i = 0; i < sizeof(T); ++i) bytes_.push_back(static_cast<char>(bits >> (8 * i)));
+        } else if constexpr (!std::is_empty_v<T>) {
+            const_cast<T&>(value).fields(*this);  // one field list serves both directions
+        }
+    }
+    void write(const std::string& text) {
+        write(static_cast<std::uint32_t>(text.size()));
+        bytes_ += text;
+    }
+    template <class T>
+    void write(const std::vector<T>& items) {
+        write(static_cast<std::uint32_t>(items.size()));
+        for (const T& item : items) write(item);
+    }
+    template <class... T>
+    void write(const std::variant<T...>& choice) {
+        write(static_cast<std::uint8_t>(choice.index()));
+        std::visit([this](const auto& chosen) { this->write(chosen); }, choice);
+    }
+
+    std::string bytes_;
+};
+
+class Decoder {
+public:
+    explicit Decoder(std::string_view bytes) : rest_(bytes) {}
+    void operator()(auto&... values) { (read(values), ...); }
+    bool finished() const { return rest_.empty(); }
+
+private:
+    std::string_view take(std::size_t count) {
+        if (count > rest_.size()) throw ProtocolError("a message is cut short");
+        const std::string_view taken = rest_.substr(0, count);
+        rest_.remove_prefix(count);
+        return taken;
+    }
+    std::uint64_t number(std::size_t width) {
+        std::uint64_t bits = 0;
+        const std::string_view bytes = take(width);
+        for (std::size_t i = 0; i < width; ++i)
+            bits |= std::uint64_t{static_cast<unsigned char>(bytes[i])} << (8 * i);
+        return bits;
+    }
+    template <class T>
+    void read(T& value) {
+        if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+            value = static_cast<T>(number(sizeof(T)));
+        } else if constexpr (!std::is_empty_v<T>) {
+            value.fields(*this);
+        }
+    }
+    void read(std::string& text) { text = take(number(4)); }
+    template <class T>
+    void read(std::vector<T>& items) {
+        static_assert(!std::is_empty_v<T>, "each item must use up input, or a false count would allocate");
+        items.clear();
+        for (auto count = number(4); count > 0; --count) read(items.emplace_back());
+    }
+    template <class... T>
+    void read(std::variant<T...>& choice) {
+        auto index = number(1);
+        if (index >= sizeof...(T)) throw ProtocolError("a message is of an unknown kind");
+        ((index-- == 0 ? read(choice.template emplace<T>()) : void()), ...);
+    }
+
+    std::string_view rest_;
+};
+
+std::string encode(const auto& message) {
+    Encoder encoder;
+    encoder(message);
+    return encoder.take();
+}
+
+template <class Message>
+Message decode(std::string_view bytes) {
+    Message message{};
+    Decoder decoder(bytes);
+    decoder(message);
+    if (!decoder.finished()) throw ProtocolError("a message has bytes left over");
+    return message;
+}
+
+}  // namespace rankrun::wire

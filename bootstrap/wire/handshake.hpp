@@ -1,0 +1,56 @@
+// Two ends of a connection prove to each other that they hold the same token, without sending it.
+//
+//     client -> server   version, client nonce
+//     server -> client   version, server nonce
+//     client -> server   HMAC(token, "client", service, both nonces)
+//     server -> client   HMAC(token, "server", service, both nonces), or nothing if the client's was wrong
+//
+// The client proves first, so a stranger who connects gets nothing to guess the token against. The first two
+// messages keep their form in every version, which lets each side name the other's version.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace rankrun::wire {
+
+/// HMAC-SHA256, as 32 raw bytes.
+std::string keyed_digest(std::string_view key, std::string_view message);
+
+/// One end's state. It does no I/O: the caller carries each message as one frame.
+class Handshake {
+public:
+    enum class Role { client, server };
+    static constexpr std::size_t kFrameLimit = 256;
+
+    /// `service` keeps a proof for one service from opening another; both ends must give the same `version`.
+    Handshake(Role role, std::string service, std::string version, std::string token);
+
+    /// What the client sends first.
+    std::string greeting() const;
+
+    /// Takes the peer's next message and gives the answer to send, if there is one.
+    /// Throws ProtocolError on garbage; a client also on a wrong token or version.
+    std::optional<std::string> receive(std::string_view message);
+
+    bool accepted() const { return state_ == State::accepted; }
+    /// Server only: send the last answer, which tells the client why, and close.
+    bool refused() const { return state_ == State::refused; }
+    /// Set once the peer has named a version other than ours.
+    const std::optional<std::string>& other_version() const { return other_version_; }
+
+private:
+    enum class State { greeting, proof, accepted, refused };
+    std::optional<std::string> receive_greeting(std::string_view message);
+    std::optional<std::string> receive_proof(std::string_view message);
+    std::string proof_by(Role prover) const;
+
+    Role role_;
+    State state_ = State::greeting;
+    std::string service_, version_, token_, nonce_, peer_nonce_;
+    std::optional<std::string> other_version_;
+};
+
+}  // namespace rankrun::wire

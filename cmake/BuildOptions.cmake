@@ -1,0 +1,43 @@
+# The build's switches, and the compiler settings that every target of the project shares.
+
+include(GNUInstallDirs)
+
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_TESTING "Build the tests and the examples" ON)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+  endif()
+endif()
+option(RANKRUN_WITH_UCX "Build the communicator and rankrun-bench; OFF builds the launcher alone" ON)
+option(RANKRUN_WITH_CUDA "Support CUDA memory if the CUDA Toolkit is found" ON)
+option(RANKRUN_WERROR "Treat compiler warnings in the source as errors" OFF)
+option(RANKRUN_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
+set(RANKRUN_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
+if(RANKRUN_SANITIZE)
+  add_compile_options(-fsanitize=${RANKRUN_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${RANKRUN_SANITIZE})
+endif()
+
+# For the product's own libraries and programs; tests are not held to these warnings.
+function(rankrun_source_target target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -Wnon-virtual-dtor
+                                           -Wno-missing-field-initializers $<$<BOOL:${RANKRUN_WERROR}>:-Werror>)
+  target_compile_definitions(${target} PRIVATE RANKRUN_VERSION="${PROJECT_VERSION}")
+endfunction()
+
+# rankrun_library(NAME SOURCES...) makes rankrun::NAME, whose public headers are under ./include.
+function(rankrun_library name)
+  add_library(rankrun_${name} STATIC ${ARGN})
+  add_library(rankrun::${name} ALIAS rankrun_${name})
+  set_target_properties(rankrun_${name} PROPERTIES EXPORT_NAME ${name})
+  target_include_directories(rankrun_${name}
+    PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+    PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  rankrun_source_target(rankrun_${name})
+endfunction()

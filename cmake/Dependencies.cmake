@@ -1,0 +1,22 @@
+# Everything that the product is built on. Nothing is vendored or downloaded.
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(PMIx 4.2 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.4)
+pkg_check_modules(libevent REQUIRED IMPORTED_TARGET libevent_core)
+pkg_check_modules(nettle REQUIRED IMPORTED_TARGET nettle)
+
+if(RANKRUN_WITH_UCX)
+  pkg_check_modules(ucx IMPORTED_TARGET ucx>=1.13)
+  if(NOT ucx_FOUND)
+    message(FATAL_ERROR "UCX 1.13 or later was not found. Install it (libucx-dev), "
+                        "or build the launcher alone with -DRANKRUN_WITH_UCX=OFF")
+  endif()
+  if(RANKRUN_WITH_CUDA)
+    find_package(CUDAToolkit QUIET)
+  endif()
+endif()

@@ -1,0 +1,51 @@
+# Unit tests use Catch2. End-to-end tests use pytest, and run real processes; each file is one CTest test.
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/lib")
+set(CMAKE_CXX_STANDARD 20)
+
+# Tests check the product's optimised code; optimising the tests themselves only costs build time.
+add_compile_options(-O0)
+
+function(has_pytest verdict python)
+  execute_process(COMMAND ${python} -c "import pytest" RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)
+  if(NOT status EQUAL 0)
+    set(${verdict} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+
+find_package(Catch2 QUIET)
+find_program(RANKRUN_PYTHON python3 VALIDATOR has_pytest)
+if(NOT Catch2_FOUND OR NOT RANKRUN_PYTHON)
+  message(FATAL_ERROR "The tests need Catch2 and pytest (catch2, python3-pytest). "
+                      "Install them, or configure with -DBUILD_TESTING=OFF")
+endif()
+
+# rankrun_unit_test(NAME SOURCES ... LIBRARIES ...)
+function(rankrun_unit_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${arg_SOURCES})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${name} PRIVATE Catch2::Catch2WithMain ${arg_LIBRARIES})
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300 LABELS unit)
+endfunction()
+
+# rankrun_end_to_end_tests(LABEL) adds the test_*.py files of the current folder.
+function(rankrun_end_to_end_tests label)
+  file(GLOB files CONFIGURE_DEPENDS test_*.py)
+  foreach(file IN LISTS files)
+    get_filename_component(name ${file} NAME_WE)
+    string(REGEX REPLACE "^test_" "${label}." name ${name})
+    add_test(NAME ${name} COMMAND ${RANKRUN_PYTHON} -B -m pytest -q -rs -p no:cacheprovider ${file})
+    set_tests_properties(${name} PROPERTIES
+      TIMEOUT 600 LABELS ${label} ENVIRONMENT "RANKRUN_TEST_BUILD=${PROJECT_BINARY_DIR}")
+  endforeach()
+endfunction()
+
+add_subdirectory(bootstrap)
+add_subdirectory(placement)
+add_subdirectory(launcher)
+if(RANKRUN_WITH_UCX)
+  add_subdirectory(comm)
+endif()

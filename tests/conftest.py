@@ -1,0 +1,27 @@
+"""The fixtures of every end-to-end test."""
+
+import contextlib
+
+import pytest
+from harness import Cluster, Shell
+
+
+@pytest.fixture
+def sh(tmp_path):
+    """A shell on this host, confined to loopback."""
+    with contextlib.closing(Shell(tmp_path)) as shell:
+        yield shell
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with contextlib.closing(Cluster()) as running:
+        yield running
+
+
+@pytest.fixture
+def login(cluster):
+    """A shell on the Slurm cluster's login node."""
+    with contextlib.closing(cluster.shell()) as shell:
+        yield shell
+        shell.run("scancel", "--user=root")

@@ -1,0 +1,161 @@
+"""Runs the built programs for the end-to-end tests, each with a deadline, and ends what a test leaves."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+import pytest
+
+SOURCE = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("RANKRUN_TEST_BUILD", SOURCE / "build")).resolve()
+DEADLINE = 60
+MARK = "RR_TEST_MARK"  # inherited by every process that a test starts, however it daemonizes
+
+# UCX, the MPIs and gloo would pick the host's other interfaces.
+LOOPBACK = {
+    "UCX_NET_DEVICES": "lo",
+    "OMPI_MCA_btl_tcp_if_include": "lo",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "FI_TCP_IFACE": "lo",
+}
+AMBIENT = ("SLURM_", "PMIX_", "PMI_", "OMPI_", "UCX_", "CUDA_", "RRUN_", "MASTER_", "OMP_", "RANKRUN_")
+
+
+def require(condition, what):
+    """Skips a test that lacks something, except in CI, where that is a failure."""
+    if not condition:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+    return condition
+
+
+def wait_until(condition, what, limit=DEADLINE):
+    deadline = time.monotonic() + limit
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"waited {limit} s for {what}"
+        time.sleep(0.005)
+    return value
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.splitlines() if line.startswith("{")]
+
+
+class Process(subprocess.Popen):
+    """A running command. Its output goes to files unless the test gave it other places."""
+
+    def __init__(self, command, folder, **options):
+        self.files = {}
+        with contextlib.ExitStack() as stack:
+            for stream in {"stdout", "stderr"} - options.keys():
+                self.files[stream] = folder / f"{uuid.uuid4().hex}.{stream}"
+                options[stream] = stack.enter_context(self.files[stream].open("wb"))
+            super().__init__(command, **options)
+
+    @property
+    def out(self):
+        return self.files["stdout"].read_text(errors="replace")
+
+    @property
+    def err(self):
+        return self.files["stderr"].read_text(errors="replace")
+
+    def finish(self, code=0, limit=DEADLINE):
+        """Waits for the end, and checks the exit code unless that is None."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.wait(limit)
+        if self.returncode is None or code not in (None, self.returncode):
+            said = "".join(
+                f"\n{name}: {path.read_bytes()[-4000:].decode(errors='replace')}"
+                for name, path in self.files.items()
+            )
+            state = f"still runs after {limit} s" if self.returncode is None else f"gave {self.returncode}"
+            pytest.fail(f"{self.args} {state}, expected {code}{said}")
+        return self
+
+
+class Shell:
+    """Starts commands in a folder of the test's own, with the built programs on PATH."""
+
+    def __init__(self, folder, prefix=(), confine=LOOPBACK):
+        self.folder, self.prefix, self.started = folder, list(prefix), []
+        self.tmpdir, self.captures = folder / "tmp", folder / ".output"
+        self.tmpdir.mkdir(exist_ok=True)
+        self.captures.mkdir(exist_ok=True)
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith(AMBIENT)} | confine
+        self.env |= {
+            "PATH": f"{BUILD}/bin:{BUILD}/tests/bin:{os.environ['PATH']}",
+            "TMPDIR": str(self.tmpdir),
+            "OMPI_ALLOW_RUN_AS_ROOT": "1",
+            "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+            MARK: uuid.uuid4().hex,
+        }
+
+    def start(self, *command, env=None, **options):
+        """`env` adds variables, and removes those that it sets to None."""
+        variables = {k: str(v) for k, v in (self.env | (env or {})).items() if v is not None}
+        options = {"stdin": subprocess.DEVNULL, "cwd": self.folder, "start_new_session": True} | options
+        process = Process([*map(str, [*self.prefix, *command])], self.captures, env=variables, **options)
+        self.started.append(process)
+        return process
+
+    def run(self, *command, code=0, limit=DEADLINE, **options):
+        return self.start(*command, **options).finish(code, limit)
+
+    def pids(self):
+        """The live processes that descend from this shell's commands."""
+        mark, found = f"{MARK}={self.env[MARK]}".encode(), []
+        for pid in filter(str.isdigit, os.listdir("/proc")):
+            with contextlib.suppress(OSError):
+                if mark in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"):
+                    found.append(int(pid))
+        return found
+
+    def assert_nothing_left(self):
+        wait_until(lambda: not self.pids(), "the job's processes to end", 20)
+        wait_until(lambda: not any(self.tmpdir.iterdir()), "TMPDIR to be emptied", 20)
+
+    def close(self):
+        def all_gone():
+            pids = self.pids()
+            for pid in pids:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            return not pids
+
+        wait_until(all_gone, "the test's processes to die")
+        for process in self.started:
+            process.kill()
+            process.wait(DEADLINE)
+
+
+class Cluster:
+    """A real Slurm of three nodes, in namespaces (tools/slurm-cluster)."""
+
+    TOOL = SOURCE / "tests/tools/slurm-cluster"
+
+    def __init__(self):
+        require(os.geteuid() == 0, "root, to make the Slurm cluster's namespaces")
+        require(shutil.which("slurmd", path=f"{os.environ['PATH']}:/usr/sbin"), "Slurm")
+        self.folder = Path(tempfile.mkdtemp(prefix="rr-cluster-", dir="/tmp"))
+        hidden = [str(p) for p in (SOURCE, BUILD) if p.is_relative_to("/tmp") or p.is_relative_to("/var/tmp")]
+        env = os.environ | {"SLURM_CLUSTER_SHARE": ":".join(hidden)}
+        subprocess.run([self.TOOL, "up", self.folder, "3"], env=env, check=True, timeout=180)
+
+    def shell(self, host="login", like=None):
+        """A shell on a host. Its folder is also HOME, and all hosts see it; `like` shares another's."""
+        folder = like.folder if like else Path(tempfile.mkdtemp(dir=self.folder / "shared"))
+        shell = Shell(folder, [self.TOOL, "on", self.folder, host], confine={})
+        shell.env |= {"HOME": str(folder)} | ({MARK: like.env[MARK]} if like else {})
+        return shell
+
+    def close(self):
+        subprocess.run([self.TOOL, "down", self.folder], check=True, timeout=180)
+        shutil.rmtree(self.folder, ignore_errors=True)
