@@ -1,0 +1,9 @@
+// The whole placement library: discovery, the plan, binding and GPU health.
+#pragma once
+
+#include <rankrun/placement/binding.hpp>
+#include <rankrun/placement/error.hpp>
+#include <rankrun/placement/health.hpp>
+#include <rankrun/placement/host.hpp>
+#include <rankrun/placement/plan.hpp>
+#include <rankrun/placement/self.hpp>

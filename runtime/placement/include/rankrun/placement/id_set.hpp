@@ -1,0 +1,40 @@
+// A set of CPU or NUMA node numbers, of any size.
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace rankrun::placement {
+
+class IdSet {
+public:
+    IdSet() = default;
+    IdSet(std::initializer_list<int> ids);
+
+    /// Reads the kernel's list form, such as "0-3,8". Throws PlacementError.
+    static IdSet parse(std::string_view list);
+    static IdSet from_mask(std::vector<unsigned long> mask);
+
+    void insert(int id);
+    bool contains(int id) const;
+    bool empty() const { return words_.empty(); }
+    int size() const;
+    bool intersects(const IdSet& other) const;
+    bool within(const IdSet& other) const;
+    IdSet& operator|=(const IdSet& other);
+    IdSet operator&(const IdSet& other) const;
+    bool operator==(const IdSet&) const = default;
+
+    std::vector<int> ids() const;
+    /// The kernel's list form.
+    std::string text() const;
+    /// The bit mask that system calls take.
+    const std::vector<unsigned long>& mask() const { return words_; }
+
+private:
+    std::vector<unsigned long> words_;  // never ends in a zero word, so equal sets compare equal
+};
+
+}  // namespace rankrun::placement

@@ -1,0 +1,119 @@
+// The plan: which GPUs, cores, memory and NICs each rank gets. Everything here is a pure function.
+// Requests that cannot be met throw PlacementError.
+#pragma once
+
+#include <rankrun/placement/machine.hpp>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace rankrun::placement {
+
+enum class Visibility { own, all };
+
+/// As constructed, the default: cores bound, near memory preferred, NICs left alone.
+/// For --bind-to, set `named` and exactly the members that were named; "none" names none.
+struct BindTo {
+    bool named = false;
+    bool cpu = true;
+    bool memory = true;  ///< preferred by default, MPOL_BIND when named
+    bool network = false;
+};
+
+/// This request's ranks among all that split the same GPUs, or the same cores, on a host.
+struct Share {
+    int first = 0;
+    int total = 0;
+    bool operator==(const Share&) const = default;
+};
+
+struct GpuFault {
+    int gpu = 0;  ///< Gpu::index
+    std::string reason;
+    /// It no longer answers. CUDA may then count the others differently, so plans name GPUs by UUID.
+    bool lost = false;
+};
+
+struct Request {
+    std::optional<int> ranks;                    ///< default: one per set of usable GPUs, else 1
+    std::optional<std::string> visible_devices;  ///< the inherited CUDA_VISIBLE_DEVICES
+    std::optional<std::string> device_order;     ///< the inherited CUDA_DEVICE_ORDER
+    std::optional<std::string> gpu_list;         ///< the text of -g
+    int gpus_per_rank = 1;
+    std::optional<int> cpus_per_rank;  ///< whole cores
+    Visibility visibility = Visibility::own;
+    BindTo bind;
+    std::vector<GpuFault> excluded;
+    std::optional<Share> gpu_share, core_share;  ///< default: nobody else
+
+    /// For sharers of cores whose GPUs differ: near_cpus() of them all, in the core share's order.
+    /// Without it, they split the cores evenly with no regard to GPUs.
+    std::vector<IdSet> core_share_near;
+};
+
+struct PlannedGpu {
+    std::optional<int> index;  ///< Gpu::index; with no driver, unknown
+    std::string pci, uuid;     ///< empty if unknown; a MIG instance has its own UUID
+    std::string name;          ///< its entry in CUDA_VISIBLE_DEVICES
+};
+
+using Variables = std::vector<std::pair<std::string, std::string>>;
+
+enum class MemoryPolicy { inherit, preferred, bind };
+
+struct RankPlan {
+    std::vector<PlannedGpu> gpus;
+    IdSet cpus;              ///< where it may run; every allowed CPU if `bind_cpus` is off
+    int cores = 0;           ///< its share, in whole cores; 0 only if the topology has no cores
+    bool own_cores = false;  ///< no other rank was dealt the same cores
+    bool remote = false;     ///< it runs on cores that are not near its GPUs
+    IdSet numa;
+    std::vector<std::string> nics;  ///< the nearest active ports, pinned or not
+    int ring_position = 0;          ///< among this plan's ranks
+
+    bool bind_cpus = false;
+    MemoryPolicy memory = MemoryPolicy::inherit;
+
+    /// These beat the user's: CUDA_VISIBLE_DEVICES, CUDA_DEVICE_ORDER, RANKRUN_DEVICE.
+    Variables identity;
+    /// The user's beat these: OMP_NUM_THREADS, NCCL_TESTS_DEVICE, UCX_NET_DEVICES.
+    Variables defaults;
+};
+
+struct Plan {
+    std::vector<RankPlan> ranks;
+    /// Without a prefix or a newline. Of several sharers, only the first is given those that all would be.
+    std::vector<std::string> warnings;
+    /// The GPUs of every rank in the GPU share, as places in the usable list; replace_rank() reads it.
+    std::vector<std::vector<int>> gpu_deal;
+};
+
+/// A rank whose GPU is excluded takes the best healthy spare, else shares, with a warning.
+/// The other ranks keep the GPUs that they would have had.
+Plan plan(const Machine& machine, const Request& request);
+
+/// `current` with its rank number `rank` placed again, by the same preference. `request` is the one that
+/// made `current`, with `excluded` brought up to date. The result holds only the new warnings.
+Plan replace_rank(const Machine& machine, const Request& request, Plan current, int rank);
+
+/// How many healthy GPUs the request may use, counting repeats in -g and each MIG instance.
+/// Divide by `gpus_per_rank` for ranks.
+int usable_gpu_count(const Machine& machine, const Request& request);
+
+/// The index of each GPU that the request may ever use, healthy or not: those to watch.
+std::vector<int> candidate_gpus(const Machine& machine, const Request& request);
+
+/// For each of the request's ranks, the CPUs near its GPUs; empty where that is unknown.
+std::vector<IdSet> near_cpus(const Machine& machine, const Request& request);
+
+/// Checks the syntax of a -g list.
+void check_gpu_list(std::string_view list);
+
+/// Equal for two launchers on a host if they have the same GPUs, or the same cores, to deal out.
+std::string gpu_set_id(const Machine& machine, const Request& request);
+std::string core_set_id(const Machine& machine);
+
+}  // namespace rankrun::placement
