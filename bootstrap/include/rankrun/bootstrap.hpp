@@ -37,7 +37,8 @@ struct Options {
 };
 
 /// One participant's view of the job. Keys and values may hold any bytes. Not thread-safe.
-/// Every participant must call allgather() and barrier() in the same order.
+/// Every participant must call allgather() and barrier() in the same order. Once one of them has thrown, the
+/// job is out of step and every later one throws too.
 class Backend {
 public:
     Backend() = default;
@@ -51,9 +52,11 @@ public:
     virtual int size() const = 0;
 
     /// Publishes a value under this rank. Every rank can read it after the next barrier() or allgather().
+    /// A rank's keys and values may come to 2 MiB from one of those calls to the next.
     virtual void put(std::string_view key, std::span<const std::byte> value) = 0;
 
-    /// The value that `owner` published; throws Error if it has published none.
+    /// The value that `owner` published; throws Error if it has published none. Values travel with the
+    /// barrier, so none of today's backends has to wait here.
     virtual Bytes get(int owner, std::string_view key, std::optional<Duration> timeout = {}) = 0;
 
     /// Every rank's value, in rank order.
@@ -63,7 +66,7 @@ public:
     virtual void barrier(std::optional<Duration> timeout = {}) = 0;
 };
 
-/// Joins the job that this process belongs to.
+/// Joins the job that this process belongs to. Every participant must call it, and it may wait for them.
 std::unique_ptr<Backend> connect(const Options& options = {});
 
 }  // namespace rankrun::bootstrap

@@ -1,0 +1,126 @@
+// The file backend. Once the job has met in a room (file_meeting.hpp), each round goes through rank 0:
+//
+//     ROOM/ROUND.RANK    a participant's share, which rank 0 removes when it has read it
+//     ROOM/ROUND.all     the outcome, which rank 0 removes when everyone has gone on to the next round
+//
+// So rank 0 reads one file for each participant, and everyone else writes one and reads one.
+
+#include <unistd.h>
+
+#include <fmt/core.h>
+
+#include "backends/backends.hpp"
+#include "backends/file_meeting.hpp"
+#include "os/files.hpp"
+
+namespace rankrun::bootstrap {
+namespace {
+
+class FileTransport final : public Transport {
+public:
+    FileTransport(const Choice& choice, const Options& options)
+        : meeting_(meet_in_folder(choice, options)),
+          seat_(*meeting_.seat),
+          self_(choice.place.value_or(Place{}).identity),
+          member_(options.member),
+          keep_files_(options.keep_files) {}
+
+    Identity identity() const override { return self_; }
+
+    std::vector<std::string> exchange(std::string share, const Wait& wait) override {
+        ++round_;
+        if (self_.rank != 0) {
+            os::publish_file(share_file(self_.rank), share);
+            return await_outcome(wait).take();
+        }
+        Outcome outcome = collect(std::move(share), wait);
+        seat_.announce(round_, outcome);
+        if (outcome.kind == Outcome::Kind::done) seat_.retract(round_ - 1);
+        return outcome.take();
+    }
+
+private:
+    std::filesystem::path share_file(int rank) const {
+        return seat_.room() / fmt::format("{}.{}", round_, rank);
+    }
+
+    std::optional<std::string> read_share(int rank) const {
+        return os::read_private_file(share_file(rank), 2 * kShareLimit);
+    }
+
+    Outcome left(int rank) const {
+        return {
+            Outcome::Kind::failure, fmt::format("{} {} left while others waited for it", member_, rank), {}};
+    }
+
+    Outcome absent(const std::vector<int>& missing, std::string_view limit) const {
+        return absent_from(seat_.room().parent_path(), member_, missing, limit);
+    }
+
+    Outcome collect(std::string mine, const Wait& wait) const {
+        Outcome outcome;
+        outcome.shares.push_back(std::move(mine));
+        for (int rank = 1; rank < self_.size;) {
+            if (auto share = read_share(rank)) {
+                outcome.shares.push_back(std::move(*share));
+                if (!keep_files_) ::unlink(share_file(rank).c_str());
+                ++rank;
+            } else if (const auto limit = wait.goes_on() ? seat_.given_up(round_) : wait.limit()) {
+                std::vector<int> missing{rank};
+                while (++rank < self_.size) {
+                    if (!read_share(rank)) missing.push_back(rank);
+                }
+                return absent(missing, *limit);
+            } else if (!seat_.has_neighbour(meeting_.seats[rank])) {
+                return left(rank);
+            } else {
+                wait.pause();
+            }
+        }
+        return outcome;
+    }
+
+    Outcome await_outcome(const Wait& wait) const {
+        if (auto outcome = poll_outcome(wait)) return std::move(*outcome);
+        seat_.give_up(round_, wait);
+        if (auto outcome = poll_outcome(wait.another(kInquiry))) return std::move(*outcome);
+        return absent({0}, wait.limit());
+    }
+
+    std::optional<Outcome> poll_outcome(const Wait& wait) const {
+        for (;; wait.pause()) {
+            // Looked at first, since rank 0 may announce the outcome and leave between the two.
+            const bool present = seat_.has_neighbour(meeting_.seats.at(0));
+            if (auto outcome = seat_.outcome(round_)) return outcome;
+            if (!present) return left(0);
+            if (!wait.goes_on()) return std::nullopt;
+        }
+    }
+
+    Meeting meeting_;
+    const Seat& seat_;
+    Identity self_;
+    std::string member_;
+    bool keep_files_;
+    unsigned round_ = 0;
+};
+
+}  // namespace
+
+Choice offer_file(const Situation& situation) {
+    const bool given = !situation.options.directory.empty();
+    std::string directory =
+        given ? situation.options.directory : situation.environment.text("RANKRUN_COORD_DIR");
+    if (directory.empty())
+        return decline("it has no folder; set RANKRUN_COORD_DIR to one that all hosts share");
+    return {.backend = "file",
+            .reason = given ? "a folder was given" : "RANKRUN_COORD_DIR is set",
+            .place = situation.required_place("file"),
+            .directory = std::move(directory)};
+}
+
+std::unique_ptr<Transport> open_file(const Choice& choice, const Options& options) {
+    return std::make_unique<FileTransport>(choice, options);
+}
+
+}  // namespace rankrun::bootstrap

@@ -1,0 +1,176 @@
+// Carries the store's bytes at rank 0. Every round needs rank 0 anyway, so it serves only from within its own
+// calls and has no thread. It listens only until the job is complete, which frees the port for the next job.
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <fmt/core.h>
+#include <algorithm>
+#include <list>
+
+#include "backends/store.hpp"
+#include "backends/store_sockets.hpp"
+#include "os/system_error.hpp"
+
+namespace rankrun::bootstrap::store {
+namespace {
+
+constexpr std::size_t kSpareConnections = 64;
+
+os::UniqueFd listen_for_ranks(const os::Endpoint& bound) {
+    try {
+        return os::listen_tcp(bound);
+    } catch (const os::SystemError& error) {
+        // An address that is forwarded to this host, such as a Kubernetes service's.
+        if (error.code() == EADDRNOTAVAIL && !os::is_loopback(bound.host))
+            return os::listen_tcp({"", bound.port});
+        if (error.code() != EADDRINUSE) throw;
+        throw Error(
+            fmt::format("{}; another job may be meeting there, so choose another port", error.what()));
+    }
+}
+
+class Server final : public Transport {
+public:
+    Server(const os::Endpoint& bound, const Choice& choice, const Place& place, const Options& options)
+        : self_(place.identity),
+          member_(options.member),
+          store_({self_.size, place.job, choice.token, options.member, choice.address.text()}) {
+        if (self_.size > 1) listener_ = listen_for_ranks(bound);
+        exchange("", Wait(options.timeout, options.interrupted));
+    }
+
+    Identity identity() const override { return self_; }
+
+    std::vector<std::string> exchange(std::string share, const Wait& wait) override {
+        store_.contribute(std::move(share));
+        std::optional<Outcome> outcome;
+        while (!(outcome = store_.conclude())) {
+            step(wait.slice(), true);
+            if (!wait.goes_on()) store_.time_out(wait.limit());
+        }
+        // Before anyone hears the outcome, or one who connects again at once would reach this store.
+        listener_.reset();
+        for (auto link = links_.begin(); link != links_.end();) {
+            const Store::Peer& peer = store_.peer(link->fd.get());
+            link = peer.rank < 0 && !peer.dismissed ? drop(link) : std::next(link);
+        }
+
+        const bool done = outcome->kind == Outcome::Kind::done;
+        const Wait last_words = wait.another(kInquiry);
+        while (!unserved().empty() && (last_words.goes_on() || (done && wait.goes_on()))) {
+            step(std::max(last_words.slice(), wait.slice()), false);
+        }
+        if (done && !unserved().empty()) {
+            throw Timeout(
+                fmt::format("{} stopped reading from the store", name_members(member_, unserved())));
+        }
+        return outcome->take();
+    }
+
+private:
+    struct Link {
+        os::UniqueFd fd;
+        std::size_t sent = 0;  ///< of the first message in its outbox
+    };
+    using Links = std::list<Link>;  // oldest first
+
+    std::vector<int> unserved() {
+        std::vector<int> ranks;
+        for (const Link& link : links_) {
+            const Store::Peer& peer = store_.peer(link.fd.get());
+            if (!peer.outbox.empty() && peer.rank >= 0) ranks.push_back(peer.rank);
+        }
+        std::sort(ranks.begin(), ranks.end());
+        return ranks;
+    }
+
+    Links::iterator drop(Links::iterator link) {
+        store_.close(link->fd.get());
+        return links_.erase(link);
+    }
+
+    // A real participant that is dropped before it has entered connects again.
+    bool drop_oldest_stranger() {
+        const auto stranger = std::find_if(links_.begin(), links_.end(), [&](const Link& link) {
+            return !store_.peer(link.fd.get()).handshake.accepted();
+        });
+        if (stranger == links_.end()) return false;
+        drop(stranger);
+        return true;
+    }
+
+    void step(Duration patience, bool reading) {
+        std::vector<pollfd> watched;
+        for (const Link& link : links_) {
+            const bool writing = !store_.peer(link.fd.get()).outbox.empty();
+            const auto events = static_cast<short>((reading ? POLLIN : 0) | (writing ? POLLOUT : 0));
+            watched.push_back({events == 0 ? -1 : link.fd.get(), events, 0});
+        }
+        if (listener_) watched.push_back({listener_.get(), POLLIN, 0});
+        if (::poll(watched.data(), watched.size(), static_cast<int>(patience.count())) <= 0) return;
+
+        auto state = watched.begin();
+        for (auto link = links_.begin(); link != links_.end(); ++state) {
+            const bool open = state->revents == 0 || ((!reading || read_from(*link)) && write_to(*link));
+            link = open ? std::next(link) : drop(link);
+        }
+        if (listener_ && state->revents != 0) admit();
+    }
+
+    // These two say whether the connection stays open.
+    bool read_from(const Link& link) {
+        const ssize_t count = ::recv(link.fd.get(), buffer_.data(), buffer_.size(), 0);
+        if (count > 0) store_.receive(link.fd.get(), {buffer_.data(), static_cast<std::size_t>(count)});
+        return count > 0 || (count < 0 && (errno == EAGAIN || errno == EINTR));
+    }
+
+    bool write_to(Link& link) {
+        Store::Peer& peer = store_.peer(link.fd.get());
+        while (!peer.outbox.empty()) {
+            const auto rest = std::string_view(*peer.outbox.front()).substr(link.sent);
+            const ssize_t count = ::send(link.fd.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
+            if (count < 0) return errno == EAGAIN || errno == EINTR;
+            link.sent += static_cast<std::size_t>(count);
+            if (link.sent < peer.outbox.front()->size()) continue;
+            peer.outbox.pop_front();
+            link.sent = 0;
+        }
+        return !peer.dismissed;
+    }
+
+    // A few at a time, so that a flood neither starves the others nor pushes them out before they are heard.
+    void admit() {
+        for (std::size_t i = 0; i < kSpareConnections / 4; ++i) {
+            os::UniqueFd fd = os::accept_connection(listener_.get());
+            if (!fd) {
+                // The kernel looks for a descriptor first, so only the first try proves that someone waits.
+                if (i == 0 && (errno == EMFILE || errno == ENFILE) && !drop_oldest_stranger()) {
+                    throw Error(
+                        fmt::format("{0} 0 needs a file descriptor for each of {1} {0}s; raise its limit "
+                                    "with ulimit -n, or use the file backend",
+                                    member_, self_.size));
+                }
+                return;
+            }
+            if (links_.size() >= self_.size + kSpareConnections) drop_oldest_stranger();
+            store_.open(fd.get());
+            links_.push_back({std::move(fd)});
+        }
+    }
+
+    Identity self_;
+    std::string member_;
+    Store store_;
+    os::UniqueFd listener_;
+    Links links_;
+    std::vector<char> buffer_ = std::vector<char>(65536);
+};
+
+}  // namespace
+
+std::unique_ptr<Transport> serve(const os::Endpoint& bound, const Choice& choice, const Options& options) {
+    return std::make_unique<Server>(bound, choice, choice.place.value_or(Place{}), options);
+}
+
+}  // namespace rankrun::bootstrap::store

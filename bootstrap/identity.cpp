@@ -1,0 +1,111 @@
+#include "identity.hpp"
+
+#include <fcntl.h>
+#include <pwd.h>
+
+#include <fmt/core.h>
+#include <array>
+
+#include "os/unique_fd.hpp"
+
+namespace rankrun::bootstrap {
+namespace {
+
+struct Family {
+    const char* rank;
+    const char* size;
+    const char* job;
+};
+
+constexpr Family kOwnFamily{"RANKRUN_RANK", "RANKRUN_NRANKS", "RANKRUN_JOB_ID"};
+constexpr Family kSlurmFamily{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_JOB_ID"};
+constexpr std::array kOtherFamilies{
+    Family{"RRUN_RANK", "RRUN_NRANKS", "RRUN_COORD_DIR"},
+    Family{"RANK", "WORLD_SIZE", "TORCHELASTIC_RUN_ID"},
+    Family{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE"},
+    Family{"PMI_RANK", "PMI_SIZE", "PMI_JOBID"},
+};
+
+constexpr long long kFirstReservedStep = 0xfffffff0;  // the batch script, the interactive shell and others
+
+Place read_family(const os::Environment& environment, const Family& family) {
+    const auto rank = environment.number(family.rank);
+    const auto size = environment.number(family.size);
+    if (!rank || !size || *rank < 0 || *rank >= *size || *size > kLargestJob) {
+        throw Error(
+            fmt::format("{}='{}' and {}='{}' give no place in a job; set a size from 1 to {} and a rank "
+                        "from 0 to one below it",
+                        family.rank, environment.text(family.rank), family.size,
+                        environment.text(family.size), kLargestJob));
+    }
+    return {{static_cast<int>(*rank), static_cast<int>(*size)},
+            fmt::format("{} and {}", family.rank, family.size),
+            environment.text(family.job)};
+}
+
+// Half a pair means nothing: job scripts export WORLD_SIZE, and RANK could be anyone's.
+bool is_set(const os::Environment& environment, const Family& family) {
+    return environment.has(family.rank) && environment.has(family.size);
+}
+
+bool under_pty_shell(const os::Environment& environment, const Process& process) {
+    return environment.has("SLURM_PTY_PORT") && process.terminal &&
+           environment.number("SLURM_TASK_PID") != process.pid;
+}
+
+}  // namespace
+
+Process Process::current(const os::Environment& environment) {
+    Process process{.pid = ::getpid()};
+    if (environment.has("SLURM_PTY_PORT")) {
+        process.terminal = static_cast<bool>(os::UniqueFd(::open("/dev/tty", O_RDONLY | O_CLOEXEC)));
+    }
+    if (environment.has("SLURM_STEP_ID") && environment.text("HOME").empty()) {
+        passwd entry{};
+        passwd* found = nullptr;
+        std::array<char, 16384> storage{};
+        ::getpwuid_r(::geteuid(), &entry, storage.data(), storage.size(), &found);
+        if (found != nullptr) process.home = found->pw_dir;
+    }
+    return process;
+}
+
+std::optional<Place> place_in_step(const os::Environment& environment, const Process& process) {
+    const auto step = environment.number("SLURM_STEP_ID");
+    if (!step || *step < 0 || *step >= kFirstReservedStep || under_pty_shell(environment, process)) {
+        return std::nullopt;
+    }
+    Place place = read_family(environment, kSlurmFamily);
+    place.job = fmt::format("{}.{}.{}", environment.number("SLURM_JOB_ID").value_or(0), *step,
+                            environment.number("SLURM_RESTART_COUNT").value_or(0));
+    return place;
+}
+
+std::optional<Place> place_from_launcher(const os::Environment& environment, const Process& process) {
+    std::optional<Place> own;
+    if (environment.has(kOwnFamily.rank) || environment.has(kOwnFamily.size)) {
+        own = read_family(environment, kOwnFamily);
+        own->job += environment.text("RANKRUN_ATTEMPT");
+        if (!environment.has("RANKRUN_LOCAL_RANK")) return own;  // set by hand
+    }
+    // rankrun makes every family agree with its own, so one that differs is from a launcher started since.
+    const auto is_inner = [&](const Place& place) {
+        return !own || place.identity.size != own->identity.size;
+    };
+    for (const Family& family : kOtherFamilies) {
+        if (!is_set(environment, family)) continue;
+        // The shell of `srun --mpi=pmi2 --pty` has the step's PMI variables; hydra would add a local rank.
+        if (family.rank == std::string_view("PMI_RANK") && under_pty_shell(environment, process) &&
+            !environment.has("MPI_LOCALRANKID")) {
+            continue;
+        }
+        if (Place place = read_family(environment, family); is_inner(place)) return place;
+    }
+    if (own) {
+        if (const auto task = place_in_step(environment, process); task && is_inner(*task))
+            return std::nullopt;
+    }
+    return own;
+}
+
+}  // namespace rankrun::bootstrap
