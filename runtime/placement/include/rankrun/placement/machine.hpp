@@ -25,7 +25,7 @@ struct Locality {
 
 /// What two devices share, nearest first.
 enum class Distance { pci_switch, host_bridge, numa, package, system };
-Distance distance(const Locality& a, const Locality& b);
+Distance distance(const Locality& from, const Locality& to);
 
 struct Gpu {
     int index = 0;                 ///< nvidia-smi's, and its place in Machine::gpus

@@ -55,7 +55,7 @@ struct Request {
 };
 
 struct PlannedGpu {
-    std::optional<int> index;  ///< Gpu::index; with no driver, unknown
+    std::optional<int> index;  ///< Gpu::index; with no driver, the number that was given
     std::string pci, uuid;     ///< empty if unknown; a MIG instance has its own UUID
     std::string name;          ///< its entry in CUDA_VISIBLE_DEVICES
 };

@@ -1,0 +1,124 @@
+#include <rankrun/placement/binding.hpp>
+#include <rankrun/placement/error.hpp>
+
+#include "discovery/host_state.hpp"
+#include "discovery/sysfs.hpp"
+#include "plan/gpu_lists.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+
+namespace rankrun::placement {
+namespace {
+
+/// hwloc loads every plugin in its first init, and with them OpenCL, X11 and libxml2. It has no call to
+/// prevent that.
+class NoPlugins {
+public:
+    NoPlugins() {
+        if (const char* value = std::getenv(variable)) saved_ = value;
+        setenv(variable, "", 1);
+    }
+    NoPlugins(const NoPlugins&) = delete;
+    NoPlugins& operator=(const NoPlugins&) = delete;
+    ~NoPlugins() { saved_ ? setenv(variable, saved_->c_str(), 1) : unsetenv(variable); }
+
+private:
+    static constexpr const char* variable = "HWLOC_PLUGINS_PATH";
+    std::optional<std::string> saved_;
+};
+
+Topology load_this_host(bool skip_plugins) {
+    std::optional<NoPlugins> guard;
+    if (skip_plugins) guard.emplace();
+    Topology topology = new_topology();
+    guard.reset();
+    // The x86 backend moves the caller to each CPU in turn to run CPUID, and adds nothing that a plan needs.
+    hwloc_topology_set_components(topology.get(), HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+#if HWLOC_API_VERSION >= 0x00020800
+    hwloc_topology_set_flags(topology.get(),
+                             HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS | HWLOC_TOPOLOGY_FLAG_NO_CPUKINDS);
+#endif
+    if (hwloc_topology_load(topology.get()) != 0) {
+        throw PlacementError(std::string("hwloc cannot read this machine: ") + std::strerror(errno) +
+                             "; check that /sys is mounted, and any HWLOC_ variables");
+    }
+    return topology;
+}
+
+/// hwloc has left out what the cgroup forbids; this leaves out what taskset, numactl or srun ruled out.
+void keep_inherited(Machine& machine) {
+    const CurrentBinding inherited = current_binding();
+    machine.memory_policy_inherited =
+        !inherited.memory_policy.empty() && inherited.memory_policy != "default";
+    if (inherited.memory_policy == "bind") machine.numa = inherited.numa;
+    for (Core& core : machine.cores) {
+        if (!inherited.cpus.empty()) core.cpus = core.cpus & inherited.cpus;
+        if (!machine.numa.contains(core.numa)) core.numa = -1;
+    }
+    std::erase_if(machine.cores, [](const Core& core) { return core.cpus.empty(); });
+}
+
+}  // namespace
+
+Discovery Discovery::needed_for(const Request& request) {
+    Discovery needed;
+    if (request.visible_devices) {
+        const std::vector<GpuName> names = parse_visible_devices(*request.visible_devices).names;
+        needed.gpus = !names.empty();
+        needed.models =
+            request.device_order != "PCI_BUS_ID" &&
+            std::any_of(names.begin(), names.end(), [](const GpuName& name) { return name.index; });
+    }
+    needed.links = request.gpus_per_rank > 1 && !request.gpu_list;
+    needed.nics = request.bind.network;
+    return needed;
+}
+
+Discovery Discovery::everything() {
+    return {.gpus = true, .models = true, .links = true, .nics = true};
+}
+
+Host::State::State(const Discovery& discovery)
+    : wanted(discovery),
+      topology(load_this_host(wanted.skip_plugins)),
+      map(topology.get()),
+      machine(read_cpus(topology.get(), map)) {
+    if (hwloc_topology_is_thissystem(topology.get())) keep_inherited(machine);
+    if (wanted.nics) machine.nics = find_nics(wanted.sysfs, map);
+    if (wanted.gpus) driver = nvml::Driver::open(machine.driver_problem);
+    if (!driver) return;
+    machine.gpus_known = true;
+    machine.gpus.resize(driver->count());
+    for (int index = 0; index < driver->count(); ++index) read_gpu(index);
+    if (wanted.links) machine.links = driver->links(machine.gpus);
+}
+
+void Host::State::read_gpu(int index) {
+    Gpu gpu = driver->describe(index, wanted.models);
+    if (!gpu.pci.empty()) gpu.near = locate_pci(wanted.sysfs, map, gpu.pci);
+    if (gpu.near.cpus.empty() && gpu.fault.empty()) {
+        // Sandboxes such as gVisor and WSL show no PCI devices.
+        std::vector<std::string> bridges = std::move(gpu.near.bridges);
+        gpu.near = map.locate(driver->near_cpus(index));
+        gpu.near.bridges = std::move(bridges);
+    }
+    machine.gpus[index] = std::move(gpu);
+}
+
+Host::Host(const Discovery& wanted) : state_(std::make_unique<State>(wanted)) {}
+Host::Host(Host&&) noexcept = default;
+Host& Host::operator=(Host&&) noexcept = default;
+Host::~Host() = default;
+
+const Machine& Host::machine() const {
+    return state_->machine;
+}
+
+void* Host::hwloc_topology() const {
+    return state_->topology.get();
+}
+
+}  // namespace rankrun::placement

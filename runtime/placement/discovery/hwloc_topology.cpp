@@ -1,0 +1,84 @@
+#include "discovery/hwloc_topology.hpp"
+
+#include <rankrun/placement/error.hpp>
+
+#include <algorithm>
+#include <tuple>
+
+namespace rankrun::placement {
+
+Topology new_topology() {
+    hwloc_topology_t topology = nullptr;
+    if (hwloc_topology_init(&topology) != 0) throw PlacementError("hwloc cannot start; memory may be short");
+    return Topology(topology);
+}
+
+IdSet to_id_set(hwloc_const_bitmap_t bitmap) {
+    // An endless bitmap, which a file may hold, has no last word and says nothing.
+    std::vector<unsigned long> mask(bitmap ? std::max(hwloc_bitmap_nr_ulongs(bitmap), 0) : 0);
+    if (!mask.empty()) hwloc_bitmap_to_ulongs(bitmap, mask.size(), mask.data());
+    return IdSet::from_mask(std::move(mask));
+}
+
+CpuMap::CpuMap(hwloc_topology_t topology) {
+    // GPU memory, HBM and CXL memory may claim the same CPUs as the DRAM does, with or without a subtype.
+    // A CPU's own node is the plain one with the fewest CPUs, and then the lowest number.
+    std::vector<std::tuple<bool, int, int, hwloc_obj_t>> ranked;
+    for (hwloc_obj_t node = nullptr;
+         (node = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_NUMANODE, node));) {
+        const std::string_view kind = node->subtype ? node->subtype : "DRAM";
+        if (kind == "GPUMemory" || node->os_index == HWLOC_UNKNOWN_INDEX) continue;
+        ranked.emplace_back(kind != "DRAM", hwloc_bitmap_weight(node->cpuset), node->os_index, node);
+    }
+    std::sort(ranked.begin(), ranked.end());
+    IdSet covered;
+    for (const auto& [special, weight, number, node] : ranked) {
+        IdSet cpus = to_id_set(node->cpuset);
+        if (cpus.within(covered)) continue;
+        covered |= cpus;
+        nodes_.emplace_back(number, std::move(cpus));
+    }
+    for (hwloc_obj_t package = nullptr;
+         (package = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_PACKAGE, package));) {
+        packages_.push_back(to_id_set(package->complete_cpuset));
+    }
+}
+
+IdSet CpuMap::nodes() const {
+    IdSet all;
+    for (const auto& node : nodes_) all.insert(node.first);
+    return all;
+}
+
+Locality CpuMap::locate(IdSet cpus) const {
+    Locality near;
+    IdSet covered;
+    for (const auto& [number, node_cpus] : nodes_) {
+        if (!(cpus & node_cpus).within(covered)) near.numa.insert(number);
+        covered |= node_cpus;
+    }
+    for (size_t package = 0; package < packages_.size() && !cpus.empty(); ++package) {
+        if (cpus.within(packages_[package])) near.package = static_cast<int>(package);
+    }
+    near.cpus = std::move(cpus);
+    return near;
+}
+
+Machine read_cpus(hwloc_topology_t topology, const CpuMap& map) {
+    Machine machine;
+    machine.numa = map.nodes();
+    hwloc_obj_t previous = nullptr;
+    for (hwloc_obj_t pu = nullptr; (pu = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_PU, pu));) {
+        hwloc_obj_t core = hwloc_get_ancestor_obj_by_type(topology, HWLOC_OBJ_CORE, pu);
+        if (core && core == previous) continue;
+        previous = core;
+        // Some virtual machines show threads with no cores.
+        Locality near = map.locate(to_id_set((core ? core : pu)->cpuset));
+        if (near.cpus.empty()) continue;
+        machine.cores.push_back(
+            {std::move(near.cpus), near.numa.empty() ? -1 : near.numa.ids()[0], near.package});
+    }
+    return machine;
+}
+
+}  // namespace rankrun::placement

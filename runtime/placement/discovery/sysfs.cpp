@@ -1,0 +1,110 @@
+#include "discovery/sysfs.hpp"
+
+#include <rankrun/placement/error.hpp>
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstdlib>
+#include <tuple>
+
+namespace rankrun::placement {
+namespace {
+
+/// Empty if it cannot be read.
+std::string sysfs_value(const std::string& path) {
+    const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return {};
+    char text[8192];
+    const ssize_t size = read(fd, text, sizeof text);
+    close(fd);
+    const std::string_view all(text, std::max<ssize_t>(size, 0));
+    return std::string(all.substr(0, all.find('\n')));
+}
+
+std::vector<std::string> sysfs_entries(const std::string& folder) {
+    std::vector<std::string> names;
+    const auto close = [](DIR* open) { closedir(open); };
+    const std::unique_ptr<DIR, decltype(close)> listing(opendir(folder.c_str()), close);
+    while (const dirent* entry = listing ? readdir(listing.get()) : nullptr) {
+        if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
+    }
+    return names;
+}
+
+/// From the host bridge down to the device itself: "pci0000:00", "0000:00:01.0", "0000:01:00.0".
+std::vector<std::string> pci_chain(const std::string& device) {
+    char resolved[PATH_MAX];
+    if (!realpath(device.c_str(), resolved)) return {};
+    const std::string path = resolved;
+    std::vector<std::string> chain;
+    for (size_t slash = path.find("/pci", path.rfind("/devices/")); slash != std::string::npos;) {
+        const size_t next = path.find('/', slash + 1);
+        chain.push_back(path.substr(slash + 1, next - slash - 1));
+        slash = next;
+    }
+    return chain;
+}
+
+Locality locate_folder(const CpuMap& map, const std::string& device, std::vector<std::string> chain) {
+    Locality near;
+    try {
+        near = map.locate(IdSet::parse(sysfs_value(device + "/local_cpulist")));
+        // The map lacks nodes outside the cgroup, and a GPU and a NIC may well be neighbours there.
+        if (near.numa.empty()) near.numa = IdSet::parse(sysfs_value(device + "/numa_node"));
+    } catch (const PlacementError&) {
+        near.numa = {};  // -1: the firmware does not say
+    }
+    if (!chain.empty()) chain.pop_back();
+    near.bridges = std::move(chain);
+    return near;
+}
+
+Nic nic_at(const CpuMap& map, const std::string& device) {
+    const std::vector<std::string> chain = pci_chain(device);
+    return {"", chain.empty() ? "" : chain.back(), locate_folder(map, device, chain)};
+}
+
+}  // namespace
+
+Locality locate_pci(const std::string& sysfs, const CpuMap& map, const std::string& address) {
+    const std::string device = sysfs + "/bus/pci/devices/" + address;
+    return locate_folder(map, device, pci_chain(device));
+}
+
+std::vector<Nic> find_nics(const std::string& sysfs, const CpuMap& map) {
+    std::vector<Nic> nics;
+    for (const std::string& name : sysfs_entries(sysfs + "/class/infiniband")) {
+        const std::string adapter = sysfs + "/class/infiniband/" + name;
+        Nic nic = nic_at(map, adapter + "/device");
+        for (const std::string& number : sysfs_entries(adapter + "/ports")) {
+            const std::string port = adapter + "/ports/" + number;
+            nic.name = name + ":" + number;
+            nic.active = sysfs_value(port + "/state").starts_with("4:");
+            nic.ethernet = sysfs_value(port + "/link_layer") == "Ethernet";
+            nic.gbit = std::strtod(sysfs_value(port + "/rate").c_str(), nullptr);
+            nics.push_back(nic);
+        }
+    }
+    for (const std::string& name : sysfs_entries(sysfs + "/class/net")) {
+        // Slingshot has no OpenFabrics device. Some sites give their InfiniBand interfaces the same names.
+        if (!name.starts_with("hsi") && !name.starts_with("hsn")) continue;
+        const std::string interface = sysfs + "/class/net/" + name;
+        Nic nic = nic_at(map, interface + "/device");
+        if (std::any_of(nics.begin(), nics.end(), [&](const Nic& other) { return other.pci == nic.pci; }))
+            continue;
+        nic.name = name;
+        nic.active = sysfs_value(interface + "/operstate") == "up";
+        nic.ethernet = true;
+        nic.gbit = std::max(0.0, std::strtod(sysfs_value(interface + "/speed").c_str(), nullptr) / 1000);
+        nics.push_back(std::move(nic));
+    }
+    std::sort(nics.begin(), nics.end(),
+              [](const Nic& a, const Nic& b) { return std::tie(a.pci, a.name) < std::tie(b.pci, b.name); });
+    return nics;
+}
+
+}  // namespace rankrun::placement

@@ -1,0 +1,24 @@
+// Dealing whole cores to ranks.
+#pragma once
+
+#include <rankrun/placement/plan.hpp>
+
+namespace rankrun::placement {
+
+/// The cores that one rank is dealt.
+struct CoreLot {
+    IdSet cpus, numa;
+    int package = -1;  ///< -1 if they span several
+    int cores = 0;
+    bool own = false;
+};
+
+/// `cores` are places in Machine::cores.
+CoreLot make_lot(const Machine& machine, const std::vector<int>& cores);
+
+/// Deals to one rank for each of `near` (its GPUs' near CPUs, or empty), and returns the lots of `count` of
+/// them from `first`. Throws PlacementError if the machine has fewer than `per_rank` cores.
+std::vector<CoreLot> deal_cores(const Machine& machine, const std::vector<IdSet>& near,
+                                std::optional<int> per_rank, int first, int count);
+
+}  // namespace rankrun::placement

@@ -1,0 +1,293 @@
+// Puts the deals of GPUs and cores together into each rank's plan.
+
+#include <rankrun/placement/error.hpp>
+#include <rankrun/placement/plan.hpp>
+
+#include "plan/core_deal.hpp"
+#include "plan/gpu_deal.hpp"
+#include "plan/gpu_lists.hpp"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+
+namespace rankrun::placement {
+namespace {
+
+Share checked_share(const std::optional<Share>& given, int ranks) {
+    const Share share = given.value_or(Share{0, ranks});
+    if (share.first < 0 || share.total < ranks || share.first > share.total - ranks) {
+        throw PlacementError(std::to_string(ranks) + " ranks from number " + std::to_string(share.first) +
+                             " do not fit in a share of " + std::to_string(share.total));
+    }
+    return share;
+}
+
+/// The GPU half of a plan.
+struct GpuPlan {
+    GpuPlan(const Machine& machine, const Request& request) : usable(usable_gpus(machine, request)) {
+        if (request.ranks.value_or(1) < 1 || request.gpus_per_rank < 1 ||
+            request.cpus_per_rank.value_or(1) < 1) {
+            throw PlacementError("the numbers of ranks, GPUs per rank and cores per rank must be at least 1");
+        }
+        ranks = request.ranks.value_or(std::max(1, usable.healthy() / request.gpus_per_rank));
+        share = checked_share(request.gpu_share, ranks);
+        deal = deal_gpus(machine, request, usable, share.total);
+    }
+
+    UsableGpus usable;
+    int ranks = 0;
+    Share share;
+    GpuDeal deal;
+};
+
+Locality near_places(const Machine& machine, const UsableGpus& usable, const std::vector<int>& places) {
+    Locality near;
+    for (int place : places) {
+        if (const int gpu = usable.list[place].gpu; gpu >= 0) {
+            near.cpus |= machine.gpus[gpu].near.cpus;
+            near.numa |= machine.gpus[gpu].near.numa;
+        }
+    }
+    return near;
+}
+
+std::vector<IdSet> near_slice(const Machine& machine, const GpuPlan& gpus, int first, int count) {
+    std::vector<IdSet> near;
+    for (int rank = first; rank < first + count; ++rank) {
+        near.push_back(near_places(machine, gpus.usable, gpus.deal[rank]).cpus);
+    }
+    return near;
+}
+
+/// What is known of the GPUs of all who share the cores. Each of them must come to the same answer.
+std::vector<IdSet> near_of_sharers(const Machine& machine, const Request& request, const GpuPlan& gpus,
+                                   Share cores) {
+    if (static_cast<int>(request.core_share_near.size()) == cores.total) return request.core_share_near;
+    if (cores.total == gpus.ranks) return near_slice(machine, gpus, gpus.share.first, gpus.ranks);
+    if (cores == gpus.share) return near_slice(machine, gpus, 0, cores.total);
+    return std::vector<IdSet>(cores.total);
+}
+
+class RankMaker {
+public:
+    RankMaker(const Machine& machine, const Request& request, const UsableGpus& usable, const GpuDeal& deal)
+        : machine_(machine), request_(request), usable_(usable), allowed_(machine.cpus()) {
+        if (request.visibility == Visibility::own) return;
+        // In rank order, so that device number LOCAL_RANK is the rank's own.
+        std::set<std::string> seen;
+        for (const std::vector<int>& places : deal) {
+            for (int place : places) {
+                const std::string& name = usable.list[place].shown.name;
+                if (usable.list[place].fault.empty() && seen.insert(name).second) job_gpus_.push_back(name);
+            }
+        }
+    }
+
+    RankPlan make(const std::vector<int>& places, const CoreLot& lot) {
+        RankPlan rank;
+        for (int place : places) rank.gpus.push_back(usable_.list[place].shown);
+        const Locality near = near_places(machine_, usable_, places);
+        const BindTo& bind = request_.bind;
+
+        rank.bind_cpus = bind.cpu && !lot.cpus.empty();
+        rank.cpus = bind.cpu ? lot.cpus : allowed_;
+        rank.cores = lot.cores;
+        rank.own_cores = lot.own;
+        rank.remote = !near.cpus.empty() && !rank.cpus.empty() &&
+                      (bind.cpu ? !rank.cpus.within(near.cpus) : !rank.cpus.intersects(near.cpus));
+
+        rank.numa = lot.cpus.empty() ? near.numa & machine_.numa : lot.numa;
+        if (rank.numa.empty()) rank.numa = machine_.numa;
+        if (bind.memory && bind.named && !rank.numa.empty()) {
+            rank.memory = MemoryPolicy::bind;
+        } else if (bind.memory && rank.numa.size() == 1 && !machine_.memory_policy_inherited) {
+            // On cores of several nodes, the kernel's default of the local node is the better preference.
+            rank.memory = MemoryPolicy::preferred;
+        }
+
+        rank.nics = nics_for(places, lot);
+        set_variables(rank);
+        return rank;
+    }
+
+private:
+    const std::vector<std::string>& nics_for(const std::vector<int>& places, const CoreLot& lot) {
+        std::vector<int> gpus;
+        for (int place : places) {
+            if (usable_.list[place].gpu >= 0) gpus.push_back(usable_.list[place].gpu);
+        }
+        const auto [found, unseen] = nics_.try_emplace({gpus, lot.numa.mask()});
+        std::vector<std::string>& names = found->second;
+        if (!unseen) return names;
+        if (gpus.empty()) names = nearest_nics(machine_, {lot.cpus, lot.numa, lot.package});
+        for (int gpu : gpus) {
+            for (const std::string& name : nearest_nics(machine_, machine_.gpus[gpu].near)) {
+                if (std::find(names.begin(), names.end(), name) == names.end()) names.push_back(name);
+            }
+        }
+        return names;
+    }
+
+    void set_variables(RankPlan& rank) const {
+        if (!rank.gpus.empty()) {
+            std::vector<std::string> own;
+            for (const PlannedGpu& gpu : rank.gpus) own.push_back(gpu.name);
+            const bool sees_own = request_.visibility == Visibility::own;
+            const std::vector<std::string>& seen = sees_own ? own : job_gpus_;
+            rank.identity.emplace_back("CUDA_VISIBLE_DEVICES", comma_list(seen));
+            if (usable_.pci_order) rank.identity.emplace_back("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+            const auto ordinal = std::find(seen.begin(), seen.end(), own.front()) - seen.begin();
+            rank.identity.emplace_back("RANKRUN_DEVICE", std::to_string(ordinal));
+            if (sees_own && own.size() == 1) rank.defaults.emplace_back("NCCL_TESTS_DEVICE", "0");
+        }
+        if (rank.cores > 0) rank.defaults.emplace_back("OMP_NUM_THREADS", std::to_string(rank.cores));
+        if (request_.bind.network && !rank.nics.empty()) {
+            rank.defaults.emplace_back("UCX_NET_DEVICES", comma_list(rank.nics));
+        }
+    }
+
+    const Machine& machine_;
+    const Request& request_;
+    const UsableGpus& usable_;
+    IdSet allowed_;
+    std::vector<std::string> job_gpus_;
+    std::map<std::pair<std::vector<int>, std::vector<unsigned long>>, std::vector<std::string>> nics_;
+};
+
+/// Ranks on one GPU are neighbours, and the GPUs follow their best ring.
+void set_ring_positions(const Machine& machine, const GpuPlan& gpus, std::vector<RankPlan>& ranks) {
+    std::vector<int> stops;
+    std::map<int, std::vector<int>> ranks_at;
+    for (int rank = 0; rank < gpus.ranks; ++rank) {
+        ranks[rank].ring_position = rank;
+        const std::vector<int>& places = gpus.deal[gpus.share.first + rank];
+        const int gpu = places.empty() ? -1 : gpus.usable.list[places.front()].gpu;
+        if (!ranks_at.contains(gpu)) stops.push_back(gpu);
+        ranks_at[gpu].push_back(rank);
+    }
+    if (ranks_at.contains(-1)) return;
+    int position = 0;
+    for (int stop : best_ring(machine, stops)) {
+        for (int rank : ranks_at[stops[stop]]) ranks[rank].ring_position = position++;
+    }
+}
+
+std::vector<std::string> gpu_warnings(const Request& request, const GpuPlan& gpus) {
+    std::vector<std::string> warnings = gpus.usable.warnings;
+    std::set<int> places;
+    std::set<std::string> names;
+    bool shared = false, mig = false;
+    for (const std::vector<int>& set : gpus.deal) {
+        for (int place : set) shared |= !places.insert(place).second;
+    }
+    for (int place : places) {
+        names.insert(gpus.usable.list[place].shown.name);
+        mig |= gpus.usable.list[place].shown.name.starts_with("MIG-");
+    }
+    if (shared) {
+        warnings.push_back(std::to_string(gpus.share.total) + " ranks share " + std::to_string(names.size()) +
+                           (names.size() == 1 ? " GPU" : " GPUs") +
+                           "; start fewer ranks, or repeat GPUs in -g if that is intended");
+    }
+    if (mig && names.size() > 1 && (request.visibility == Visibility::all || request.gpus_per_rank > 1)) {
+        warnings.emplace_back("CUDA may show a process only one MIG instance; give each rank one of its own");
+    }
+    return warnings;
+}
+
+/// The cores of a rank that moves to another GPU: idle ones near that if there are enough, else its old ones.
+CoreLot lot_after_move(const Machine& machine, const Request& request, const Plan& current, int rank,
+                       const IdSet& near) {
+    const RankPlan& old = current.ranks[rank];
+    IdSet taken;
+    for (const RankPlan& other : current.ranks) {
+        if (&other != &old) taken |= other.cpus;
+    }
+    std::vector<int> kept, idle;
+    for (int core = 0; core < static_cast<int>(machine.cores.size()); ++core) {
+        const IdSet& cpus = machine.cores[core].cpus;
+        if (cpus.intersects(old.cpus)) kept.push_back(core);
+        if (cpus.intersects(near) && (!old.bind_cpus || !cpus.intersects(taken))) idle.push_back(core);
+    }
+    // Cores that look idle may belong to another launcher.
+    const bool alone =
+        !request.core_share || request.core_share->total == static_cast<int>(current.ranks.size());
+    const bool moves = (alone || !old.bind_cpus) && !old.cpus.within(near) && !idle.empty() &&
+                       static_cast<int>(idle.size()) >= request.cpus_per_rank.value_or(1);
+    if (moves) idle.resize(std::min<size_t>(idle.size(), old.cores));
+    CoreLot lot = make_lot(machine, moves ? idle : kept);
+    lot.cores = std::min(lot.cores, old.cores);
+    lot.own = old.own_cores || (moves && old.bind_cpus);
+    return lot;
+}
+
+}  // namespace
+
+Plan plan(const Machine& machine, const Request& request) {
+    GpuPlan gpus(machine, request);
+    const Share cores = checked_share(request.core_share, gpus.ranks);
+    const std::vector<CoreLot> lots = deal_cores(machine, near_of_sharers(machine, request, gpus, cores),
+                                                 request.cpus_per_rank, cores.first, gpus.ranks);
+    Plan result;
+    RankMaker maker(machine, request, gpus.usable, gpus.deal);
+    result.ranks.reserve(gpus.ranks);
+    for (int rank = 0; rank < gpus.ranks; ++rank) {
+        result.ranks.push_back(maker.make(gpus.deal[gpus.share.first + rank], lots[rank]));
+    }
+    set_ring_positions(machine, gpus, result.ranks);
+
+    if (gpus.share.first == 0) result.warnings = gpu_warnings(request, gpus);
+    const size_t asked = static_cast<size_t>(cores.total) * request.cpus_per_rank.value_or(0);
+    if (cores.first == 0 && !machine.cores.empty() && asked > machine.cores.size()) {
+        result.warnings.push_back("--cpus-per-rank asks for " + std::to_string(asked) +
+                                  " cores in all, and " + std::to_string(machine.cores.size()) +
+                                  " can be used, so ranks share them; ask for fewer, or allocate more");
+    }
+    if (cores.first == 0 && request.bind.network && result.ranks.front().nics.empty()) {
+        result.warnings.emplace_back(
+            "there is no active fabric port to bind to, so UCX chooses the network; see rankrun-info "
+            "topology");
+    }
+    result.gpu_deal = std::move(gpus.deal);
+    return result;
+}
+
+Plan replace_rank(const Machine& machine, const Request& request, Plan current, int rank) {
+    const int ranks = static_cast<int>(current.ranks.size());
+    if (rank < 0 || rank >= ranks) throw PlacementError("the plan has no rank " + std::to_string(rank));
+    const UsableGpus usable = usable_gpus(machine, request);
+    const int dealt = checked_share(request.gpu_share, ranks).first + rank;
+    const std::vector<int> before = current.gpu_deal.at(dealt);
+    const bool shares = replace_unhealthy(machine, usable, current.gpu_deal, dealt);
+    const std::vector<int>& places = current.gpu_deal[dealt];
+
+    // Made anew even on the same GPUs: the names of those, and the others that it sees, may have changed.
+    const bool moved = places != before;
+    const IdSet near = moved ? near_places(machine, usable, places).cpus : IdSet{};
+    const CoreLot lot = lot_after_move(machine, request, current, rank, near);
+    RankPlan placed = RankMaker(machine, request, usable, current.gpu_deal).make(places, lot);
+    RankPlan& slot = current.ranks[rank];
+    if (moved) {
+        placed.ring_position = slot.ring_position;
+        slot = std::move(placed);
+    } else {
+        slot.gpus = std::move(placed.gpus);
+        slot.identity = std::move(placed.identity);
+    }
+
+    current.warnings.clear();
+    if (shares) {
+        current.warnings.emplace_back(
+            "no healthy GPU is spare, so the new rank shares one; allow the job more GPUs than it has ranks");
+    }
+    return current;
+}
+
+std::vector<IdSet> near_cpus(const Machine& machine, const Request& request) {
+    const GpuPlan gpus(machine, request);
+    return near_slice(machine, gpus, gpus.share.first, gpus.ranks);
+}
+
+}  // namespace rankrun::placement
