@@ -75,7 +75,9 @@ public:
                 fmt::format("{} left or never arrived ({})", name_members(member_, missing), failure));
         }
         if (missing.empty()) throw Timeout(fmt::format("a PMIx fence did not end within {}", wait.limit()));
-        throw Timeout(never_arrived(member_, missing, wait.limit()) + " at the PMIx fence");
+        // Once a node has left a step, Slurm can stall the answers of nodes that are still there.
+        throw Timeout(fmt::format("{} at the PMIx fence{}", never_arrived(member_, missing, wait.limit()),
+                                  missing.size() > 1 ? ", or cannot be reached" : ""));
     }
 
 private:

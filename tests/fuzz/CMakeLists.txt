@@ -1,0 +1,30 @@
+# libFuzzer targets. Each compiles only the sources that it needs, so the rest of the build can stay unbuilt.
+
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  message(FATAL_ERROR "RANKRUN_FUZZ needs clang; configure with --preset fuzz")
+endif()
+set(RANKRUN_FUZZ_RUNS 50000 CACHE STRING "How many inputs each fuzz test tries")
+add_custom_target(fuzzers)
+
+# rankrun_fuzzer(NAME SOURCES ... [INCLUDES ...] [LIBRARIES ...] [ARGUMENTS ...])
+# bootstrap's headers, fmt and nettle are always there. ARGUMENTS are libFuzzer's, such as -dict=FILE.
+function(rankrun_fuzzer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;INCLUDES;LIBRARIES;ARGUMENTS")
+  set(flags -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+  add_executable(${name} ${arg_SOURCES})
+  add_dependencies(fuzzers ${name})
+  target_compile_options(${name} PRIVATE ${flags})
+  target_link_options(${name} PRIVATE ${flags})
+  target_compile_definitions(${name} PRIVATE RANKRUN_VERSION="${PROJECT_VERSION}")
+  target_include_directories(${name} PRIVATE
+    ${PROJECT_SOURCE_DIR}/bootstrap ${PROJECT_SOURCE_DIR}/bootstrap/include ${arg_INCLUDES})
+  target_link_libraries(${name} PRIVATE fmt::fmt PkgConfig::nettle ${arg_LIBRARIES})
+  add_test(NAME ${name} COMMAND ${name} -runs=${RANKRUN_FUZZ_RUNS} -max_total_time=10 -seed=1 ${arg_ARGUMENTS})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300 LABELS fuzz)
+endfunction()
+
+set(bootstrap ${PROJECT_SOURCE_DIR}/bootstrap)
+set(handshake ${bootstrap}/os/random.cpp ${bootstrap}/wire/frames.cpp ${bootstrap}/wire/handshake.cpp)
+rankrun_fuzzer(fuzz-handshake SOURCES handshake_fuzzer.cpp ${handshake})
+rankrun_fuzzer(fuzz-store
+  SOURCES store_fuzzer.cpp ${handshake} ${bootstrap}/backends/store.cpp ${bootstrap}/wait.cpp)
