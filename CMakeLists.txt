@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(rankrun VERSION 0.1.0 DESCRIPTION "A Slurm-aware launcher for multi-GPU jobs" LANGUAGES C CXX)
 
-list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+list(PREPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(BuildOptions)
 include(Dependencies)
 
@@ -11,6 +11,13 @@ add_subdirectory(launcher)
 if(RANKRUN_WITH_UCX)
   add_subdirectory(runtime/comm)
   add_subdirectory(runtime/bench)
+endif()
+
+if(RANKRUN_INSTALL)
+  include(Install)
+  if(PROJECT_IS_TOP_LEVEL)
+    include(Packages)
+  endif()
 endif()
 
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)

@@ -10,13 +10,19 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 option(RANKRUN_WITH_UCX "Build the communicator and rankrun-bench; OFF builds the launcher alone" ON)
 option(RANKRUN_WITH_CUDA "Support CUDA memory if the CUDA Toolkit is found" ON)
+option(RANKRUN_INSTALL "Include rankrun in cmake --install" ${PROJECT_IS_TOP_LEVEL})
 option(RANKRUN_WERROR "Treat compiler warnings in the source as errors" OFF)
 option(RANKRUN_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
 set(RANKRUN_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF) # there are none, and scanning would turn unity builds off
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+if(NOT DEFINED CMAKE_INSTALL_RPATH_USE_LINK_PATH)
+  set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON) # dependencies under a user's own prefix are found after installing too
+endif()
 
 if(RANKRUN_SANITIZE)
   add_compile_options(-fsanitize=${RANKRUN_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)

@@ -1,0 +1,39 @@
+# What `cmake --install` lays down. No installed file holds the prefix, so the tree can be moved.
+
+include(CMakePackageConfigHelpers)
+
+foreach(program rankrun rankrun-info rankrun-bench)
+  if(TARGET ${program})
+    install(TARGETS ${program})
+  endif()
+endforeach()
+
+# The libraries are static, so their users link what they link: hence Requires, not Requires.private.
+function(rankrun_install_library name description requires)
+  install(TARGETS rankrun_${name} EXPORT rankrun)
+  get_target_property(folder rankrun_${name} SOURCE_DIR)
+  install(DIRECTORY ${folder}/include/ TYPE INCLUDE)
+
+  file(RELATIVE_PATH to_includes ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+  configure_file(cmake/library.pc.in rankrun-${name}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/rankrun-${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
+
+rankrun_install_library(bootstrap "Ranks, and a first exchange between them" "pmix nettle fmt")
+rankrun_install_library(placement "GPUs, cores and memory for each rank" "hwloc")
+if(TARGET rankrun_comm)
+  rankrun_install_library(comm "Messages and collectives over UCX" "rankrun-bootstrap rankrun-placement ucx fmt")
+endif()
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/rankrun)
+install(EXPORT rankrun NAMESPACE rankrun:: FILE rankrunTargets.cmake DESTINATION ${package_folder})
+configure_file(cmake/rankrunConfig.cmake.in package/rankrunConfig.cmake @ONLY)
+write_basic_package_version_file(package/rankrunConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package_folder})
+install(FILES cmake/FindPMIx.cmake DESTINATION ${package_folder})
+
+file(GLOB man_pages CONFIGURE_DEPENDS docs/man/*.1)
+file(GLOB completions CONFIGURE_DEPENDS launcher/completion/*.bash)
+install(FILES ${man_pages} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+install(FILES ${completions} DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+install(FILES LICENSE TYPE DOC)

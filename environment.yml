@@ -1,0 +1,23 @@
+# Everything that builds rankrun, from conda-forge and without root. docs/install.md has the commands.
+name: rankrun
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - cxx-compiler
+  - c-compiler
+  - cmake >=3.25
+  - ninja
+  - pkg-config
+  - libpmix # without its headers, which libpmix-devel or the system has
+  - libhwloc
+  - libevent
+  - nettle
+  - ucx
+  - cli11
+  - fmt
+  - nlohmann_json
+  # For the tests and scripts/bundle.
+  - catch2 >=3
+  - pytest
+  - patchelf

@@ -1,0 +1,44 @@
+# shellcheck shell=bash disable=SC2034
+# The Debian packages that the project needs, and the steps that scripts/demo, scripts/test and CI share.
+# Sourced from the top of the source tree.
+
+BUILD_PACKAGES=(g++ cmake ninja-build pkgconf libpmix-dev libucx-dev libhwloc-dev libevent-dev nettle-dev
+    libcli11-dev libfmt-dev nlohmann-json3-dev)
+TEST_PACKAGES=(catch2 python3-pytest python3-torch openmpi-bin libopenmpi-dev mpich libmpich-dev
+    slurmd slurmctld slurm-client munge iproute2 procps hwloc-nox gdb man-db dpkg-dev file patchelf)
+LINT_PACKAGES=(git clang clang-format clang-tidy libclang-rt-dev shellcheck mypy)
+
+say() {
+    echo "${0##*/}: $*" >&2
+}
+
+# install_packages NAME...: installs those that are missing. Without root it lists them and exits.
+install_packages() {
+    local package
+    local -a missing=()
+
+    if ! command -v apt-get >/dev/null; then
+        say "this system has no apt; assuming that it has the equivalents of: $*"
+        return
+    fi
+    for package; do
+        dpkg-query --show --showformat='${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if ((EUID != 0)); then
+        say "packages are missing. Run this as root, or see docs/install.md for ways that need no root:"
+        echo "    apt-get update && apt-get install --no-install-recommends ${missing[*]}" >&2
+        exit 1
+    fi
+
+    say "installing ${missing[*]}"
+    apt-get update -qq || say "some package lists could not be updated; trying with the others"
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# build [CMAKE_OPTION...]: an optimised build in ./build. Unity builds take about a third of the time.
+build() {
+    CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja} cmake --preset release --log-level=WARNING -DCMAKE_UNITY_BUILD=ON "$@"
+    cmake --build --preset release --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
+}
