@@ -14,14 +14,14 @@ inline constexpr Result success = 0, invalid_argument = 2, not_supported = 3, no
                         version_mismatch = 18, gpu_not_found = 28, unknown_error = 999;
 
 inline constexpr unsigned text_size = 96;  // enough for a UUID or a name
-inline constexpr unsigned max_links = 18;
+inline constexpr unsigned max_links = 36;  // an upper bound: a GPU says where its own links end
 inline constexpr unsigned enabled = 1;
 inline constexpr unsigned link_to_switch = 2, nvlink_1_0 = 1, nvlink_5_0 = 7;
 inline constexpr unsigned p2p_read = 0, p2p_ok = 0;
 inline constexpr unsigned ecc_uncorrected = 1, ecc_volatile = 0;
 inline constexpr unsigned die_temperature = 0;
 inline constexpr unsigned field_recovery_action = 230, value_unsigned = 1;
-inline constexpr unsigned recovery_none = 0, recovery_reset = 1, recovery_reboot = 2;
+inline constexpr unsigned recovery_none = 0, recovery_reboot = 2;
 inline constexpr unsigned long long event_xid = 0x8;
 
 struct PciInfo {

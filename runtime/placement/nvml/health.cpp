@@ -121,6 +121,7 @@ struct HealthMonitor::State {
         // Only a reset lowers the volatile count, and only a reset will end a standing fault.
         if (!checkup.fault.empty() || (counted && *checkup.ecc_errors < *one.ecc_errors)) {
             one.quarantined_until.reset();
+            one.passes = 0;
         }
         if (!passing.empty() && checkup.fault.empty()) one.quarantined_until = now + quarantine;
         if (checkup.ecc_errors) one.ecc_errors = checkup.ecc_errors;

@@ -1,0 +1,96 @@
+// Discovery of this host, with GPUs from the stand-in and devices from a made-up sysfs.
+
+#include "stand_in.hpp"
+
+#include <hwloc.h>
+
+namespace {
+
+namespace fs = std::filesystem;
+
+void put(const fs::path& file, const std::string& line) {
+    fs::create_directories(file.parent_path());
+    std::ofstream(file) << line << "\n";
+}
+
+fs::path add_pci_device(const fs::path& sysfs, const std::string& chain, const std::string& cpus) {
+    const fs::path device = sysfs / "devices" / chain;
+    put(device / "local_cpulist", cpus);
+    put(device / "numa_node", "-1");
+    fs::create_directories(sysfs / "bus/pci/devices");
+    fs::create_directory_symlink(device, sysfs / "bus/pci/devices" / device.filename());
+    return device;
+}
+
+void add_port(const fs::path& sysfs, const std::string& name, const fs::path& device, const Texts& facts) {
+    const fs::path adapter = sysfs / "class/infiniband" / name;
+    put(adapter / "ports/1/state", facts[0]);
+    put(adapter / "ports/1/link_layer", facts[1]);
+    put(adapter / "ports/1/rate", facts[2]);
+    fs::create_directory_symlink(device, adapter / "device");
+}
+
+}  // namespace
+
+TEST_CASE("discovery gives the caller's CPUs and a topology, and leaves the environment alone") {
+    unsetenv("HWLOC_PLUGINS_PATH");
+    const Host host({.gpus = false});
+    CHECK(std::getenv("HWLOC_PLUGINS_PATH") == nullptr);
+    CHECK(host.machine().cpus() == current_binding().cpus);
+    const auto topology = static_cast<hwloc_topology_t>(host.hwloc_topology());
+    CHECK(hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_CORE) >=
+          static_cast<int>(host.machine().cores.size()));
+    CHECK(hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_PCI_DEVICE) == 0);
+
+    setenv("HWLOC_PLUGINS_PATH", "/mine", 1);
+    const Host again({.gpus = false});
+    CHECK(std::string(std::getenv("HWLOC_PLUGINS_PATH")) == "/mine");
+    unsetenv("HWLOC_PLUGINS_PATH");
+}
+
+TEST_CASE("sysfs gives the places of GPUs and the state of ports") {
+    StandIn gpus(3);
+    gpus.set(2, "cpus=4000");
+    const fs::path sysfs = gpus.folder / "sys";
+    const std::string left = "pci0fa0:00/0fa0:00:01.0/", right = "pci0fa0:80/0fa0:80:01.0/";
+    add_pci_device(sysfs, left + StandIn::pci(0), "2000-2003");
+    add_pci_device(sysfs, right + StandIn::pci(1), "3000");
+    add_port(sysfs, "mlx5_0", add_pci_device(sysfs, left + "0fa0:20:00.0", "2000-2003"),
+             {"4: ACTIVE", "InfiniBand", "400 Gb/sec (4X NDR)"});
+    add_port(sysfs, "mlx5_1", add_pci_device(sysfs, right + "0fa0:90:00.0", "3000"),
+             {"1: DOWN", "InfiniBand", "400 Gb/sec (4X NDR)"});
+    add_port(sysfs, "mlx5_2", add_pci_device(sysfs, right + "0fa0:91:00.0", "3000"),
+             {"4: ACTIVE", "Ethernet", "25 Gb/sec (1X EDR)"});
+    add_port(sysfs, "mlx5_3", add_pci_device(sysfs, "pci0fa0:80/0fa0:80:02.0/0fa0:92:00.0", "3000"),
+             {"4: ACTIVE", "Ethernet", "400 Gb/sec (4X NDR)"});
+
+    const Machine machine = Host({.nics = true, .sysfs = sysfs}).machine();
+    CHECK(machine.gpus.at(0).near.cpus.text() == "2000-2003");
+    CHECK(machine.gpus.at(2).near.cpus.text() == "4000");
+    CHECK(machine.nics.at(1).pci == "0fa0:90:00.0");
+    CHECK(nearest_nics(machine, machine.gpus[0].near) == Texts{"mlx5_0:1"});
+    CHECK(nearest_nics(machine, machine.gpus[1].near) == Texts{"mlx5_3:1"});
+    CHECK(Host({.sysfs = sysfs}).machine().nics.empty());
+}
+
+TEST_CASE("NVLink is followed directly and through switches") {
+    StandIn gpus(4);
+    gpus.set(0, "nvlink=1,1");
+    gpus.set(1, "nvlink=0,0,switch");
+    gpus.set(2, "nvlink=switch,switch");
+    gpus.set(3, "no_p2p=1");
+    const Machine machine = Host({.links = true}).machine();
+    CHECK(machine.links[0][1].nvlink == 50);
+    CHECK(machine.links[1][2].nvlink == 25);
+    CHECK(machine.links[2][0].nvlink == 0);
+    CHECK(machine.links[0][2].peer_access == true);
+    CHECK(machine.links[0][3].peer_access == false);
+}
+
+TEST_CASE("a GPU that the process may not open is not counted, as in CUDA") {
+    StandIn gpus(3);
+    gpus.set(0, "error=4");
+    const Plan result = plan(Host().machine(), {.visible_devices = "0"});
+    CHECK(result.ranks[0].gpus.at(0).uuid == uuid_of(1));
+    CHECK(result.warnings.empty());
+}

@@ -1,0 +1,98 @@
+// Dealing GPUs: sharing, sets, visibility, rings, and stand-ins for unhealthy ones.
+
+#include "machines.hpp"
+
+#include <algorithm>
+
+TEST_CASE("GPUs go round-robin, and sharing that was not asked for warns once") {
+    const Plan result = plan(make_machine(), {.ranks = 5, .gpu_list = "2,0"});
+    CHECK(devices(result) == Texts{"2", "0", "2", "0", "2"});
+    CHECK_THAT(only_warning(result), ContainsSubstring("5 ranks share 2 GPUs"));
+    CHECK(plan(make_machine(), {.ranks = 1, .gpu_list = "0", .gpu_share = Share{1, 2}}).warnings.empty());
+}
+
+TEST_CASE("with all GPUs visible, a rank's own is at its local rank") {
+    const Plan all = plan(make_machine(), {.gpu_list = "3,1", .visibility = Visibility::all});
+    CHECK(devices(all) == Texts(2, "3,1"));
+    CHECK(values_of(all, "RANKRUN_DEVICE") == Texts{"0", "1"});
+    CHECK(values_of(all, "NCCL_TESTS_DEVICE") == Texts(2, "unset"));
+    const Plan own = plan(make_machine(), {.gpu_list = "3,1"});
+    CHECK(values_of(own, "RANKRUN_DEVICE") == Texts(2, "0"));
+    CHECK(values_of(own, "NCCL_TESTS_DEVICE") == Texts(2, "0"));
+}
+
+TEST_CASE("several GPUs for a rank are the best connected, unless -g gives the order") {
+    Machine machine = make_machine({{0, 1, 0, 1}});
+    CHECK(devices(plan(machine, {.gpus_per_rank = 2})) == Texts{"0,2", "1,3"});
+    add_nvlink(machine, 0, 1, 100);
+    add_nvlink(machine, 0, 3, 75);
+    add_nvlink(machine, 1, 2, 75);
+    CHECK(devices(plan(machine, {.ranks = 1, .gpus_per_rank = 2})) == Texts{"0,1"});
+    CHECK(devices(plan(machine, {.gpus_per_rank = 2})) == Texts{"0,3", "1,2"});
+    CHECK(devices(plan(machine, {.gpu_list = "0-3", .gpus_per_rank = 2})) == Texts{"0,1", "2,3"});
+    CHECK_THROWS_WITH(plan(machine, {.gpus_per_rank = 5}), ContainsSubstring("only 0,1,2,3"));
+    CHECK_THROWS_WITH(plan(machine, {.gpu_list = "0,0,1,1", .gpus_per_rank = 2}), ContainsSubstring("twice"));
+}
+
+TEST_CASE("the ring follows the links, for few GPUs and for many") {
+    const int count = GENERATE(5, 8, 16);
+    Machine machine = make_machine({std::vector<int>(count, 0)});
+    for (int gpu = 0; gpu < count; ++gpu) add_nvlink(machine, gpu, (gpu + 3) % count);
+    std::vector<int> ring(count, -1);
+    for (const RankPlan& rank : plan(machine, {}).ranks) ring.at(rank.ring_position) = *rank.gpus[0].index;
+    for (int i = 0; i < count; ++i) CHECK(machine.links.at(ring[i]).at(ring[(i + 1) % count]).nvlink > 0);
+}
+
+TEST_CASE("only the rank on an unhealthy GPU moves, to the best spare") {
+    Machine machine = make_machine({{0, 1, 0, 1, 0}});
+    Request request{.ranks = 2, .excluded = {{1, "it reported Xid 79"}}};
+    const Plan result = plan(machine, request);
+    CHECK(devices(result) == Texts{"0", "3"});
+    CHECK_THAT(only_warning(result), ContainsSubstring("GPU 1 is left out: it reported Xid 79"));
+    CHECK(usable_gpu_count(machine, request) == 4);
+    CHECK(candidate_gpus(machine, request).size() == 5);
+    CHECK(devices(plan(machine, {.excluded = request.excluded})) == Texts{"0", "2", "3", "4"});
+
+    add_nvlink(machine, 0, 4);
+    CHECK(devices(plan(machine, request)) == Texts{"0", "4"});
+    request.excluded[0].lost = true;
+    CHECK(devices(plan(machine, request)) == Texts{uuid_of(0), uuid_of(4)});
+}
+
+TEST_CASE("a respawned rank keeps its GPU, else takes a spare, else shares, else fails") {
+    const Machine machine = make_machine();
+    Request request{.ranks = 2, .gpu_list = "0-2"};
+    const Plan first = plan(machine, request);
+    const Plan same = replace_rank(machine, request, first, 1);
+    CHECK(devices(same) == devices(first));
+    CHECK(cpu_lists(same) == cpu_lists(first));
+
+    request.excluded = {{1, "broken"}};
+    const Plan moved = replace_rank(machine, request, first, 1);
+    CHECK(devices(moved) == Texts{"0", "2"});
+    CHECK(cpu_lists(moved) == Texts{"0-1,8-9", "4-5,12-13"});
+    CHECK(moved.ranks[1].numa == IdSet{1});
+    CHECK(moved.warnings.empty());
+
+    request.excluded.push_back({2, "broken"});
+    const Plan sharing = replace_rank(machine, request, moved, 1);
+    CHECK(devices(sharing) == Texts{"0", "0"});
+    CHECK_THAT(only_warning(sharing), ContainsSubstring("shares"));
+
+    request.excluded = {{2, "broken"}};
+    CHECK(devices(replace_rank(machine, request, moved, 1)) == Texts{"0", "1"});
+    request.excluded = {{0, "broken"}, {1, "broken"}, {2, "melted"}};
+    CHECK_THROWS_WITH(replace_rank(machine, request, moved, 1), ContainsSubstring("GPU 2: melted"));
+    CHECK_THROWS_WITH(plan(machine, request), ContainsSubstring("too few healthy GPUs"));
+}
+
+TEST_CASE("a respawned rank takes neither the GPU nor the cores of another launcher") {
+    const Machine machine = make_machine();
+    Request request{.ranks = 1, .gpu_share = Share{0, 3}, .core_share = Share{0, 3}};
+    const Plan first = plan(machine, request);
+    request.excluded = {{0, "broken"}};
+    const Plan moved = replace_rank(machine, request, first, 0);
+    CHECK(devices(moved) == Texts{"3"});
+    CHECK(cpu_lists(moved) == cpu_lists(first));
+    CHECK(moved.ranks[0].remote);
+}
