@@ -1,0 +1,45 @@
+rankrun_library(comm
+  beacon.cpp
+  capabilities.cpp
+  card.cpp
+  collectives/allgather.cpp
+  collectives/allreduce.cpp
+  collectives/alltoall.cpp
+  collectives/broadcast.cpp
+  collectives/calls.cpp
+  collectives/collective.cpp
+  collectives/reduction.cpp
+  communicator.cpp
+  cuda/device_memory.cpp
+  cuda/gpu.cpp
+  launcher_channel.cpp
+  links.cpp
+  membership.cpp
+  messages.cpp
+  recovery.cpp
+  registered_memory.cpp
+  roster.cpp
+  session.cpp
+  shutdown.cpp
+  transfer.cpp
+  ucx/context.cpp
+  ucx/log.cpp
+  ucx/worker.cpp
+  waiter.cpp)
+target_link_libraries(rankrun_comm
+  PUBLIC rankrun::bootstrap PkgConfig::ucx
+  PRIVATE $<BUILD_INTERFACE:rankrun_bootstrap_internal> fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+
+# One unit lets the compiler inline the path of a message from the public call down to UCX, and builds faster.
+if(NOT CMAKE_BUILD_TYPE STREQUAL "Debug" OR CMAKE_UNITY_BUILD)
+  set_target_properties(rankrun_comm PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endif()
+target_compile_options(rankrun_comm PRIVATE -fno-semantic-interposition)
+
+# Only the toolkit's header is used; the driver is opened at run time.
+if(CUDAToolkit_FOUND)
+  target_sources(rankrun_comm PRIVATE cuda/driver.cpp)
+  target_include_directories(rankrun_comm SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+else()
+  target_sources(rankrun_comm PRIVATE cuda/no_driver.cpp)
+endif()

@@ -1,0 +1,20 @@
+// All that rankrun-bench prints on stdout: tables in the manner of the OSU benchmarks, or JSON Lines.
+// Each line is flushed. Throws Error if it cannot be written.
+#pragma once
+
+#include <string>
+
+#include "bench.hpp"
+
+namespace rankrun::bench {
+
+std::string version_line();
+void print_transports(const Settings& settings);
+/// Every rank calls it.
+void print_devices(Communicator& comm, const Settings& settings);
+
+void print_heading(const Communicator& comm, const Settings& settings);
+void print_result(const Communicator& comm, const Settings& settings, const Result& result);
+void print_epoch(const Communicator& comm, const Settings& settings, const Result& result);
+
+}  // namespace rankrun::bench

@@ -1,0 +1,66 @@
+// One call of a collective, and the algorithms that it can run. All its messages have one tag, and one
+// deadline. The algorithms take checked arguments in memory that UCX can move.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "collectives/reduction.hpp"
+#include "cuda/gpu.hpp"
+#include "transfer.hpp"
+
+namespace rankrun::comm {
+
+using Bytes = std::span<std::byte>;
+using ConstBytes = std::span<const std::byte>;
+
+class Collective {
+public:
+    Collective(Session& session, const Gpu* gpu, std::vector<std::byte>& scratch, Deadline deadline)
+        : session_(session),
+          gpu_(gpu),
+          scratch_(scratch),
+          deadline_(deadline),
+          tag_(session.next_collective()) {}
+
+    Session& session() const { return session_; }
+    const Roster& roster() const { return session_.roster(); }
+    int rank() const { return roster().rank; }
+    int size() const { return roster().size(); }
+    /// Host memory that lasts until the next call of this.
+    Bytes scratch(std::size_t bytes);
+    void copy(Bytes to, ConstBytes from) const { copy_bytes(gpu_, to.data(), from.data(), from.size()); }
+
+    void begin_send(Transfer& transfer, int to, ConstBytes data) const {
+        transfer.send(Traffic::collective, to, tag_, data);
+    }
+    void begin_receive(Transfer& transfer, int from, Bytes data) const {
+        transfer.receive(Traffic::collective, from, tag_, data);
+    }
+    /// Waits, and throws unless the message had `bytes` bytes.
+    void finish(Transfer& transfer, std::size_t bytes);
+
+    void send(int to, ConstBytes data);
+    void receive(int from, Bytes data);
+    void exchange(int to, ConstBytes out, int from, Bytes in);
+
+private:
+    Session& session_;
+    const Gpu* gpu_;
+    std::vector<std::byte>& scratch_;
+    Deadline deadline_;
+    int tag_;
+};
+
+void barrier(Collective& call);
+void broadcast(Collective& call, int root, Bytes data);
+void allgather(Collective& call, ConstBytes mine, Bytes all);
+void alltoall(Collective& call, ConstBytes out, Bytes in);
+/// For host memory only.
+void allreduce(Collective& call, ConstBytes values, Bytes results, std::size_t element, Reduction reduce);
+
+/// Up to these sizes the algorithms rearrange blocks on the host, so device memory is best staged.
+bool allgather_is_small(int ranks, std::size_t block);
+bool alltoall_is_small(int ranks, std::size_t block);
+
+}  // namespace rankrun::comm

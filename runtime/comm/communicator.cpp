@@ -1,0 +1,145 @@
+// A communicator's beginning and end, what it knows, and its links.
+
+#include "communicator_state.hpp"
+#include "shutdown.hpp"
+#include "transfer.hpp"
+
+namespace rankrun {
+
+Communicator::State::State(const Options& options, std::unique_ptr<comm::LauncherChannel> launcher)
+    : timeout(options.timeout),
+      close_timeout(options.close_timeout),
+      gpu(options.use_cuda ? comm::Gpu::select(options.device) : nullptr),
+      membership(std::move(launcher), options.waiting) {
+    if (gpu) gpu->set_ucx_moves_memory(membership.context().moves_cuda_memory());
+    session = membership.enter_first(options.bootstrap);
+}
+
+Communicator Communicator::connect(const Options& options) {
+    if (options.device && !options.use_cuda) throw InvalidArgument("a device is given, but use_cuda is off");
+    // The launcher first, so that the heartbeats cover the start of CUDA and UCX.
+    auto launcher = comm::LauncherChannel::open(options.bootstrap.timeout);
+    return Communicator(std::make_unique<State>(options, std::move(launcher)));
+}
+
+Communicator::Communicator(std::unique_ptr<State> state) : state_(std::move(state)) {}
+
+Communicator::Communicator(Communicator&&) noexcept = default;
+
+Communicator& Communicator::operator=(Communicator&& other) noexcept {
+    if (this != &other) {
+        close();
+        state_ = std::move(other.state_);
+    }
+    return *this;
+}
+
+Communicator::~Communicator() {
+    // A rank that an exception is ending has failed: it must not tell the launcher that it left in peace.
+    if (state_ && std::uncaught_exceptions() <= state_->exceptions_at_start) close();
+}
+
+void Communicator::close() noexcept {
+    if (!state_) return;
+    comm::LauncherChannel* const launcher = state_->membership.launcher();
+    if (launcher != nullptr) launcher->expect_progress({});
+    state_->membership.keep_no_spare();
+    try {
+        comm::flush_before_closing(*state_->session, {state_->close_timeout, "close"});
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the peers learn it from the broken links
+    }
+    if (launcher != nullptr) launcher->send(control::Leave{});
+    state_.reset();
+}
+
+int Communicator::rank() const {
+    return state().session->roster().rank;
+}
+
+int Communicator::size() const {
+    return state().session->roster().size();
+}
+
+int Communicator::nodes() const {
+    return state().session->roster().nodes;
+}
+
+std::string_view Communicator::backend() const {
+    return state().membership.backend();
+}
+
+std::span<const int> Communicator::ring() const {
+    return state().session->roster().ring;
+}
+
+bool Communicator::spins() const {
+    return state().session->spins();
+}
+
+std::optional<Device> Communicator::device() const {
+    return state().gpu ? state().gpu->device() : std::nullopt;
+}
+
+std::chrono::milliseconds Communicator::timeout() const {
+    return state().timeout;
+}
+
+void Communicator::set_timeout(std::chrono::milliseconds timeout) {
+    state().timeout = timeout;
+}
+
+namespace {
+
+ucp_ep_h connected_endpoint(comm::Session& session, int peer, comm::Deadline deadline) {
+    session.check_rank(peer);
+    ucp_ep_h endpoint = session.links().endpoint(peer);
+    if (endpoint == nullptr) comm::throw_for_failed_link(session, peer, deadline);
+    return endpoint;
+}
+
+}  // namespace
+
+void Communicator::connect_all() {
+    comm::Session& session = state().live_session();
+    for (int steps = 1; steps < size(); ++steps) {
+        connected_endpoint(session, session.roster().along_ring(steps), state().deadline({}, "connect_all"));
+    }
+}
+
+void Communicator::disconnect(int peer, TimeLimit limit) {
+    comm::Session& session = state().live_session();
+    session.check_rank(peer);
+    comm::Deadline deadline = state().deadline(limit, "disconnect");
+    // UCX's close would cancel the sends that still wait for their receives.
+    for (comm::Waiter waiter(session, deadline, peer); session.has_sends_under_way(peer);) waiter.turn();
+    comm::Transfer closing(session);
+    closing.adopt(session.links().close(peer), peer);
+    closing.wait(deadline);
+}
+
+LinkInfo Communicator::link(int peer) const {
+    state().session->check_rank(peer);
+    return state().session->links().info(peer);
+}
+
+std::string Communicator::describe_links() const {
+    return state().session->links().describe();
+}
+
+ucp_context* Communicator::ucx_context() const {
+    return state().membership.context().get();
+}
+
+ucp_worker* Communicator::ucx_worker() {
+    comm::Session& session = state().live_session();
+    session.lend_handles();
+    return session.worker();
+}
+
+ucp_ep* Communicator::ucx_endpoint(int peer) {
+    comm::Session& session = state().live_session();
+    session.lend_handles();
+    return connected_endpoint(session, peer, state().deadline({}, "ucx_endpoint"));
+}
+
+}  // namespace rankrun

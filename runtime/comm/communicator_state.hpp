@@ -1,0 +1,46 @@
+// What is behind a Communicator. Its methods are in communicator.cpp, messages.cpp, collectives/calls.cpp,
+// registered_memory.cpp and recovery.cpp.
+#pragma once
+
+#include <exception>
+#include <vector>
+
+#include "cuda/gpu.hpp"
+#include "membership.hpp"
+#include "rankrun/communicator.hpp"
+
+namespace rankrun {
+
+struct Communicator::State {
+    State(const Options& options, std::unique_ptr<comm::LauncherChannel> launcher);
+
+    comm::Deadline deadline(TimeLimit limit, const char* activity) const {
+        return {limit.value_or(timeout), activity};
+    }
+    /// The session, if it is still usable.
+    comm::Session& live_session() const {
+        session->check();
+        return *session;
+    }
+
+    std::chrono::milliseconds timeout;
+    std::chrono::milliseconds close_timeout;
+    int exceptions_at_start = std::uncaught_exceptions();
+    std::shared_ptr<comm::Gpu> gpu;  // before UCX starts, which looks for a CUDA context; may be null
+    std::vector<std::byte> scratch;
+    comm::Membership membership;
+    std::unique_ptr<comm::Session> session;
+    std::vector<Callback> before_recovery;
+    std::vector<Callback> after_recovery;
+    bool recovering = false;
+    bool left_epoch = false;  ///< the before_recovery callbacks have run for this session
+};
+
+inline Communicator::State& Communicator::state() const {
+    if (!state_) [[unlikely]] {
+        throw Error("the communicator is closed");
+    }
+    return *state_;
+}
+
+}  // namespace rankrun

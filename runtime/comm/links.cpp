@@ -1,0 +1,142 @@
+#include "links.hpp"
+
+#include <fmt/core.h>
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "ucx/context.hpp"
+#include "ucx/log.hpp"
+
+namespace rankrun::comm {
+namespace {
+
+void mark_failed(Links::Link& link, const std::string& why) {
+    if (link.state != LinkState::failed) link.failure = why;
+    link.state = LinkState::failed;
+}
+
+void on_endpoint_error(void* argument, ucp_ep_h endpoint, ucs_status_t status) {
+    Links::Link& link = *static_cast<Links::Link*>(argument);
+    if (link.endpoint == endpoint) mark_failed(link, ucs_status_string(status) + take_ucx_complaint());
+}
+
+}  // namespace
+
+Links::Links(ucp_worker_h worker, const Roster& roster)
+    : worker_(worker), roster_(roster), links_(roster.members.size()) {
+    const Card& own = roster.members[roster.rank].card;
+    for (int peer = 0; peer < roster.size(); ++peer) {
+        const Card& card = roster.members[peer].card;
+        links_[peer].sees_beacon = peer != roster.rank && card.shares_host_with(own) &&
+                                   !own.beacon.pid_namespace.empty() &&
+                                   card.beacon.pid_namespace == own.beacon.pid_namespace;
+    }
+}
+
+ucp_ep_h Links::connect(int peer) {
+    Link& link = links_[peer];
+    if (link.state == LinkState::failed) return nullptr;
+    ucp_ep_params_t params{};
+    params.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                        UCP_EP_PARAM_FIELD_ERR_HANDLER;
+    params.address = reinterpret_cast<const ucp_address_t*>(roster_.members[peer].card.worker.data());
+    // UCX's loopback transport handles no failures, and needs to handle none.
+    params.err_mode = peer == roster_.rank ? UCP_ERR_HANDLING_MODE_NONE : UCP_ERR_HANDLING_MODE_PEER;
+    params.err_handler = {on_endpoint_error, &link};
+    if (const ucs_status_t status = ucp_ep_create(worker_, &params, &link.endpoint); status != UCS_OK) {
+        link.endpoint = nullptr;
+        mark_failed(link, ucs_status_string(status) + take_ucx_complaint());
+        return nullptr;
+    }
+    link.state = LinkState::connected;
+    return link.endpoint;
+}
+
+void Links::fail(int peer, const std::string& why) {
+    mark_failed(links_[peer], why);
+}
+
+ucs_status_ptr_t Links::close(int peer) {
+    Link& link = links_[peer];
+    if (link.state != LinkState::connected) return nullptr;
+    link.state = LinkState::closed;
+    const ucp_request_param_t params{};
+    return ucp_ep_close_nbx(std::exchange(link.endpoint, nullptr), &params);
+}
+
+void Links::sever(int peer) {
+    Link& link = links_[peer];
+    if (link.endpoint == nullptr || peer == roster_.rank) return;
+    mark_failed(link, "the link was cut");
+    ucp_request_param_t params{};
+    params.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
+    params.flags = UCP_EP_CLOSE_FLAG_FORCE;
+    const ucs_status_ptr_t request = ucp_ep_close_nbx(std::exchange(link.endpoint, nullptr), &params);
+    if (UCS_PTR_IS_PTR(request)) ucp_request_free(request);
+}
+
+void Links::forget_endpoints() {
+    for (Link& link : links_) {
+        link.endpoint = nullptr;
+        if (link.state == LinkState::connected) link.state = LinkState::closed;
+    }
+}
+
+void Links::inherit(const Links& old) {
+    const std::vector<int>& before = old.roster_.launch_ranks;
+    for (int peer = 0; peer < roster_.size(); ++peer) {
+        const Member& member = roster_.members[peer];
+        const auto found = std::lower_bound(before.begin(), before.end(), member.launch_rank);
+        if (found == before.end() || *found != member.launch_rank) continue;
+        const auto then = found - before.begin();
+        if (old.roster_.members[then].incarnation == member.incarnation) {
+            links_[peer].counters = old.links_[then].counters;
+        }
+    }
+}
+
+void Links::watch(int peer) {
+    Link& link = links_[peer];
+    if (link.sees_beacon && !link.beacon) link.beacon.emplace(roster_.members[peer].card.beacon);
+}
+
+void Links::consult_beacon(int peer) {
+    if (!links_[peer].sees_beacon) return;
+    watch(peer);
+    if (sends_retracted(peer)) {
+        fail(peer, "it gave up a send that was under way");
+    } else if (BeaconView::is_out(roster_.members[peer].card.beacon)) {
+        fail(peer, "it died or closed its communicator");
+    }
+}
+
+LinkInfo Links::info(int peer) const {
+    const Link& link = links_[peer];
+    const Member& member = roster_.members[peer];
+    LinkInfo info{member.launch_rank, member.incarnation, member.card.host, link.state, "", link.counters};
+    if (link.state != LinkState::connected) return info;
+    const auto print = [&](std::FILE* to) { ucp_ep_print_info(link.endpoint, to); };
+    for (const std::string& lane : printed_transports(print, "lane[")) {
+        // A lane is printed as TRANSPORT/DEVICE.PATH.
+        info.transport += (info.transport.empty() ? "" : "+") + lane.substr(0, lane.rfind('.'));
+    }
+    return info;
+}
+
+std::string Links::describe() const {
+    constexpr std::array kStates = {"not connected", "connected", "failed", "closed"};
+    std::string text;
+    for (int peer = 0; peer < roster_.size(); ++peer) {
+        const LinkInfo link = info(peer);
+        const std::string& detail = link.state == LinkState::failed ? links_[peer].failure : link.transport;
+        const LinkCounters& count = link.counters;
+        text += fmt::format("{}: {}{}; sent {} ({} B), received {} ({} B), put {} B, got {} B\n",
+                            roster_.name(peer), kStates.at(static_cast<std::size_t>(link.state)),
+                            detail.empty() ? "" : ", " + detail, count.messages_sent, count.bytes_sent,
+                            count.messages_received, count.bytes_received, count.bytes_put, count.bytes_got);
+    }
+    return text;
+}
+
+}  // namespace rankrun::comm

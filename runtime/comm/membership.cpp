@@ -1,0 +1,124 @@
+#include "membership.hpp"
+
+#include <fmt/core.h>
+#include <utility>
+
+namespace rankrun::comm {
+namespace {
+
+// By then the program is past its first steps in the epoch, which the workers' upkeep would hold up.
+constexpr std::chrono::milliseconds kTidyAfter{100};
+// A death can break the bootstrap a moment before the launcher has seen it.
+constexpr std::chrono::seconds kRevokeAfterBrokenBootstrap{3};
+// Time for the launcher to kill those who miss its own deadline, and to go on without them.
+constexpr std::chrono::seconds kEpochMargin{30};
+
+}  // namespace
+
+Membership::Membership(std::unique_ptr<LauncherChannel> launcher, Waiting waiting)
+    : launcher_(std::move(launcher)), workers_(can_recover()) {
+    if (waiting != Waiting::automatic) spin_ = waiting == Waiting::spin;
+}
+
+std::unique_ptr<Session> Membership::enter_first(const bootstrap::Options& options) {
+    if (!can_recover()) return meet_through_bootstrap(options);
+    const control::Welcome& welcome = launcher_->welcome();
+    if (!welcome.replacement && welcome.epoch == 0) {
+        try {
+            auto session = meet_through_bootstrap(options);
+            if (!first_epoch_revoked_within({})) return session;
+        } catch (const Interrupted&) {
+            if (!first_epoch_revoked_within({})) throw;
+        } catch (const Error&) {
+            if (!first_epoch_revoked_within(kRevokeAfterBrokenBootstrap)) throw;
+        }
+    }
+    backend_ = "launcher";
+    return enter_after(welcome.epoch, std::nullopt);
+}
+
+bool Membership::first_epoch_revoked_within(Clock::duration time) {
+    for (const Clock::time_point end = Clock::now() + time; launcher_;) {
+        launcher_->throw_if_lost();
+        if (launcher_->revocation(0)) return true;
+        if (Clock::now() >= end) break;
+        launcher_->await_news(end - Clock::now());
+    }
+    return false;
+}
+
+std::unique_ptr<Session> Membership::meet_through_bootstrap(bootstrap::Options options) {
+    options.interrupted = [this, users = std::move(options.interrupted)] {
+        return (launcher_ && (launcher_->is_lost() || launcher_->revocation(0))) || (users && users());
+    };
+    Worker worker = workers_.take();
+    const std::string card = write_card(beacon_.address(), worker.address());
+    std::vector<bootstrap::Bytes> cards;
+    int rank = 0;
+    try {
+        const auto backend = bootstrap::connect(options);
+        backend_ = backend->name();
+        rank = backend->rank();
+        if (launcher_ && !launcher_->describes(rank, backend->size())) {
+            // The variable came from an outer job, through another launcher such as mpirun.
+            launcher_->send(control::Leave{});
+            launcher_.reset();
+        }
+        cards = backend->allgather(std::as_bytes(std::span(card)));
+    } catch (const Error&) {
+        workers_.retire(std::move(worker));  // some peers may have its address, and be connecting
+        if (launcher_) launcher_->throw_if_lost();
+        throw;
+    }
+
+    std::vector<Member> members;
+    for (const bootstrap::Bytes& bytes : cards) {
+        members.push_back({static_cast<int>(members.size()), 0,
+                           read_card({reinterpret_cast<const char*>(bytes.data()), bytes.size()})});
+    }
+    return open_session(std::move(worker), Roster(0, std::move(members), rank));
+}
+
+std::unique_ptr<Session> Membership::enter_after(std::uint32_t epoch, TimeLimit limit) {
+    const auto launchers_limit = representable(std::chrono::milliseconds(launcher_->welcome().recovery_ms));
+    Deadline deadline(limit.value_or(2 * launchers_limit + kEpochMargin), "recover");
+    while (true) {
+        if (!offered_) {
+            offered_ = workers_.take();
+            launcher_->send(control::Join{epoch, write_card(beacon_.address(), offered_->address())});
+        }
+        const control::Epoch next = await_epoch(deadline);
+        Worker worker = *std::exchange(offered_, std::nullopt);
+        epoch = next.epoch;
+        if (launcher_->revocation(epoch)) {
+            workers_.retire(std::move(worker));
+            if (!limit) deadline = Deadline(2 * launchers_limit + kEpochMargin, "recover");
+            continue;
+        }
+        std::vector<Member> members;
+        for (const control::Member& member : next.members) {
+            members.push_back({member.rank, member.incarnation, read_card(member.card)});
+        }
+        return open_session(std::move(worker), Roster(epoch, std::move(members), launcher_->launch_rank()));
+    }
+}
+
+control::Epoch Membership::await_epoch(Deadline& deadline) {
+    while (true) {
+        if (auto next = launcher_->take_epoch()) return std::move(*next);
+        launcher_->throw_if_lost();
+        if (deadline.passed(Clock::now())) {
+            throw Timeout(fmt::format("launch rank {} waited {} s for the other survivors to call recover()",
+                                      launcher_->launch_rank(), deadline.seconds()));
+        }
+        launcher_->await_news(deadline.left(Clock::now()));
+    }
+}
+
+std::unique_ptr<Session> Membership::open_session(Worker worker, Roster roster) {
+    if (can_recover()) launcher_->remind_after(kTidyAfter);
+    return std::make_unique<Session>(Session::Surroundings{workers_, beacon_, launcher_.get()},
+                                     std::move(worker), std::move(roster), spin_);
+}
+
+}  // namespace rankrun::comm

@@ -1,0 +1,126 @@
+// One epoch of a communicator: its worker, its links, and everything that is under way on them.
+//
+// UCX cannot take back a send, or a receive that has met its message. When one of those has to be given up,
+// or the epoch is revoked, the session is abandoned: its worker is never progressed again, so the program
+// may do as it likes with its buffers once the exception reaches it, and every later call throws.
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <optional>
+#include <vector>
+
+#include "beacon.hpp"
+#include "launcher_channel.hpp"
+#include "links.hpp"
+#include "roster.hpp"
+#include "ucx/worker.hpp"
+
+namespace rankrun::comm {
+
+class Session;
+
+/// Holds UCX handles of a session, and may outlive it in the program's hands.
+class Tenant {
+public:
+    enum class Residue { none, outgoing, other };
+
+    Tenant(const Tenant&) = delete;
+    Tenant& operator=(const Tenant&) = delete;
+
+protected:
+    explicit Tenant(Session& session);
+    virtual ~Tenant();
+    /// Lets go of the handles, and tells what UCX still has under way.
+    virtual Residue release_handles() noexcept = 0;
+    virtual bool is_sending(std::optional<int> /*to*/) { return false; }
+    /// Throws what ended the session, if it has ended.
+    Session& session() const {
+        if (session_ == nullptr) std::rethrow_exception(eviction_);
+        return *session_;
+    }
+    bool evicted() const { return session_ == nullptr; }
+
+private:
+    friend class Session;
+    Session* session_;
+    std::size_t slot_;
+    std::exception_ptr eviction_;
+};
+
+class Session {
+public:
+    /// What lasts from epoch to epoch.
+    struct Surroundings {
+        WorkerSupply& workers;
+        Beacon& beacon;
+        LauncherChannel* launcher;  ///< null without one
+    };
+
+    Session(Surroundings surroundings, Worker worker, Roster roster, std::optional<bool> spin);
+    Session(const Session&) = delete;
+    Session& operator=(const Session&) = delete;
+    ~Session();
+
+    const Roster& roster() const { return roster_; }
+    Links& links() { return links_; }
+    ucp_worker_h worker() const { return handle_; }
+    int event_fd() const { return worker_->event_fd(); }
+    ucp_context_h context() const { return surroundings_.workers.context().get(); }
+    LauncherChannel* launcher() const { return surroundings_.launcher; }
+    bool spins() const { return spins_; }
+    int next_collective() { return static_cast<int>(collectives_++ & 0x7fffffff); }
+    /// The program has UCX handles now, so the worker must last until the recovery.
+    void lend_handles() { handles_lent_ = true; }
+
+    /// Throws if the session is over. Every call begins with this.
+    void check() {
+        if (fault_ || attention_->load(std::memory_order_relaxed)) [[unlikely]] {
+            attend();
+        }
+    }
+    void check_rank(int peer) const {
+        if (peer < 0 || peer >= size_) [[unlikely]] {
+            reject_rank(peer);
+        }
+    }
+    bool has_finished(int peer) const;
+    bool has_sends_under_way(std::optional<int> to = {}) const;
+
+    /// Only the first reason counts.
+    void abandon(const std::exception_ptr& reason) noexcept;
+    /// `cause` completes "the communicator is unusable since ...".
+    void abandon(const char* cause) noexcept;
+
+private:
+    friend class Tenant;
+    void attend();
+    [[noreturn]] void reject_rank(int peer) const;
+
+    Surroundings surroundings_;
+    std::optional<Worker> worker_;
+    ucp_worker_h handle_;
+    Roster roster_;
+    int size_;
+    Links links_;
+    bool spins_;
+    bool handles_lent_ = false;
+    std::uint32_t collectives_ = 0;
+    const std::atomic<bool>* attention_;
+    std::exception_ptr fault_;
+    std::vector<Tenant*> tenants_;
+};
+
+inline Tenant::Tenant(Session& session) : session_(&session), slot_(session.tenants_.size()) {
+    session.tenants_.push_back(this);
+}
+
+inline Tenant::~Tenant() {
+    if (session_ == nullptr) return;
+    std::vector<Tenant*>& tenants = session_->tenants_;
+    tenants[slot_] = tenants.back();
+    tenants[slot_]->slot_ = slot_;
+    tenants.pop_back();
+}
+
+}  // namespace rankrun::comm

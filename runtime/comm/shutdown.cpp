@@ -1,0 +1,31 @@
+#include "shutdown.hpp"
+
+#include "transfer.hpp"
+#include "ucx/log.hpp"
+
+namespace rankrun::comm {
+
+void flush_before_closing(Session& session, Deadline deadline) {
+    session.check();
+    const MutedUcxLog muted;  // peers are closing too
+    Links& links = session.links();
+    const ucp_request_param_t plain{};
+    Transfer flush(session);
+    flush.adopt(ucp_worker_flush_nbx(session.worker(), &plain), kNoPeer);
+
+    // A queue that its dead owner left full would hold up the flush for good.
+    constexpr std::chrono::milliseconds kLookEvery{20};
+    Clock::time_point next_look = Clock::now() + kLookEvery;
+    for (Waiter waiter(session, deadline, kNoPeer); !flush.is_over() || session.has_sends_under_way();) {
+        waiter.turn();
+        if (Clock::now() < next_look) continue;
+        next_look = Clock::now() + kLookEvery;
+        for (int peer = 0; peer < session.roster().size(); ++peer) {
+            if (links[peer].endpoint == nullptr) continue;
+            links.consult_beacon(peer);
+            if (links[peer].state == LinkState::failed || session.has_finished(peer)) links.sever(peer);
+        }
+    }
+}
+
+}  // namespace rankrun::comm

@@ -1,0 +1,45 @@
+// The layout of UCX's 64-bit tags:
+//
+//     1 | collective | epoch, 8 bits | source, 22 bits | tag or number of the collective, 32 bits
+//
+// The top bit leaves half of all tags to a program's own UCX code. Each epoch has its own workers; the
+// epoch's bits are for a late TCP connection to a port that a newer worker has been given.
+#pragma once
+
+#include <cstdint>
+
+#include "rankrun/comm/request.hpp"
+
+namespace rankrun::comm {
+
+constexpr int kMaxRanks = 1 << 22;
+
+enum class Traffic : std::uint64_t { message = 2, collective = 3 };
+
+struct Match {
+    std::uint64_t tag;
+    std::uint64_t mask;
+};
+
+constexpr std::uint64_t kTagBits = 0xffffffff;
+constexpr std::uint64_t kSourceBits = std::uint64_t{kMaxRanks - 1} << 32;
+
+constexpr std::uint64_t make_tag(Traffic traffic, std::uint32_t epoch, int source, int tag) {
+    return static_cast<std::uint64_t>(traffic) << 62 | std::uint64_t{epoch & 0xff} << 54 |
+           (static_cast<std::uint64_t>(source) << 32 & kSourceBits) | static_cast<std::uint32_t>(tag);
+}
+
+constexpr Match make_match(Traffic traffic, std::uint32_t epoch, int source, int tag) {
+    return {make_tag(traffic, epoch, source, tag),
+            ~((source == kAnySource ? kSourceBits : 0) | (tag == kAnyTag ? kTagBits : 0))};
+}
+
+constexpr int source_of(std::uint64_t tag) {
+    return static_cast<int>((tag & kSourceBits) >> 32);
+}
+
+constexpr int user_tag_of(std::uint64_t tag) {
+    return static_cast<int>(tag & kTagBits);
+}
+
+}  // namespace rankrun::comm

@@ -1,0 +1,148 @@
+#include "transfer.hpp"
+
+#include <fmt/core.h>
+
+#include "ucx/log.hpp"
+
+namespace rankrun::comm {
+namespace {
+
+// No transport has the receiver fetch a message this short from the sender's buffer.
+constexpr std::size_t kAlwaysCopied = 64;
+
+constexpr ucp_request_param_t kPlainRequest{};
+// UCX 1.13 tells nothing about a message that a receive takes at once, unless there is a request.
+constexpr ucp_request_param_t kReceiveRequest{.op_attr_mask = UCP_OP_ATTR_FLAG_NO_IMM_CMPL};
+
+}  // namespace
+
+void Transfer::start(ucs_status_ptr_t request) {
+    const bool pending = UCS_PTR_IS_PTR(request);
+    request_ = pending ? request : nullptr;
+    status_ = pending ? UCS_INPROGRESS : UCS_PTR_RAW_STATUS(request);
+}
+
+void Transfer::send(Traffic traffic, int peer, int tag, std::span<const std::byte> data) {
+    Session& owner = session();
+    const Roster& roster = owner.roster();
+    ucp_ep_h endpoint = owner.links().endpoint(peer);
+    start(endpoint == nullptr
+              ? UCS_STATUS_PTR(UCS_ERR_UNREACHABLE)
+              : ucp_tag_send_nbx(endpoint, data.data(), data.size(),
+                                 make_tag(traffic, roster.epoch, roster.rank, tag), &kPlainRequest));
+    kind_ = Kind::send;
+    result_ = {peer, tag, data.size()};
+    LinkCounters& counters = owner.links()[peer].counters;
+    ++counters.messages_sent;
+    counters.bytes_sent += data.size();
+}
+
+void Transfer::receive(Traffic traffic, int peer, int tag, std::span<std::byte> data) {
+    Session& owner = session();
+    kind_ = Kind::receive;
+    result_ = {peer, tag, 0};
+    capacity_ = data.size();
+    const Match match = make_match(traffic, owner.roster().epoch, peer, tag);
+    start(
+        ucp_tag_recv_nbx(owner.worker(), data.data(), data.size(), match.tag, match.mask, &kReceiveRequest));
+}
+
+void Transfer::adopt(ucs_status_ptr_t request, int peer) {
+    kind_ = Kind::other;
+    result_ = {peer, 0, 0};
+    start(request);
+}
+
+bool Transfer::poll() {
+    ucp_tag_recv_info_t info;
+    status_ = kind_ == Kind::receive ? ucp_tag_recv_request_test(request_, &info)
+                                     : ucp_request_check_status(request_);
+    if (status_ == UCS_INPROGRESS) return false;
+    ucp_request_free(std::exchange(request_, nullptr));
+    if (kind_ != Kind::receive || (status_ != UCS_OK && status_ != UCS_ERR_MESSAGE_TRUNCATED)) return true;
+
+    result_ = {source_of(info.sender_tag), user_tag_of(info.sender_tag), info.length};
+    Links& links = session().links();
+    LinkCounters& counters = links[result_.peer].counters;
+    ++counters.messages_received;
+    if (status_ == UCS_OK) counters.bytes_received += info.length;
+    if (info.length > kAlwaysCopied) {
+        links.watch(result_.peer);
+        if (links.sends_retracted(result_.peer)) {
+            links.consult_beacon(result_.peer);
+            status_ = UCS_ERR_CONNECTION_RESET;
+        }
+    }
+    return true;
+}
+
+bool Transfer::test() {
+    Session& owner = session();
+    owner.check();
+    if (!is_over()) ucp_worker_progress(owner.worker());
+    return is_over();
+}
+
+Status Transfer::wait(Deadline& deadline) {
+    Session& owner = session();
+    if (!is_over()) {
+        Waiter waiter(owner, deadline, result_.peer);
+        do {
+            waiter.turn();
+        } while (!poll());
+    }
+    if (status_ != UCS_OK) [[unlikely]] {
+        throw_failure(deadline);
+    }
+    return result_;
+}
+
+void Transfer::throw_failure(Deadline& deadline) {
+    Session& owner = session();
+    const int peer = result_.peer;
+    if (cancelled_) throw Interrupted("the request was cancelled");
+    if (status_ == UCS_ERR_MESSAGE_TRUNCATED) {
+        throw Truncated(fmt::format("{} sent more than the {} bytes that rank {} has room for in {}",
+                                    owner.roster().name(peer), capacity_, owner.roster().rank,
+                                    deadline.activity()));
+    }
+    const std::string reason = ucs_status_string(status_) + take_ucx_complaint();
+    const bool is_local = status_ == UCS_ERR_NO_MEMORY || status_ == UCS_ERR_INVALID_PARAM ||
+                          status_ == UCS_ERR_UNSUPPORTED || peer == owner.roster().rank;
+    if (is_local) throw Error(fmt::format("UCX failed in {}: {}", deadline.activity(), reason));
+    if (peer < 0) throw_for_unknown_link(owner, reason, deadline);
+    owner.links().fail(peer, reason);
+    throw_for_failed_link(owner, peer, deadline);
+}
+
+bool Transfer::cancel() {
+    if (kind_ != Kind::receive || is_over()) return cancelled_;
+    ucp_request_cancel(session().worker(), request_);
+    // A receive that a network card matches is cancelled only as the worker progresses.
+    for (int turn = 0; turn < 100 && !is_over(); ++turn) ucp_worker_progress(session().worker());
+    cancelled_ = status_ == UCS_ERR_CANCELED;
+    return cancelled_;
+}
+
+void Transfer::give_up() noexcept {
+    Session& owner = session();
+    cancel();
+    const int peer = result_.peer;
+    if (!is_over() && peer >= 0 && owner.has_finished(peer)) {
+        const MutedUcxLog muted;
+        owner.links().sever(peer);
+        for (int turn = 0; turn < 100 && !is_over(); ++turn) ucp_worker_progress(owner.worker());
+    }
+    if (!is_over()) owner.abandon("a transfer was given up that could not be cancelled");
+}
+
+Tenant::Residue Transfer::release_handles() noexcept {
+    if (request_ == nullptr) return Residue::none;
+    if (kind_ == Kind::receive) ucp_request_cancel(session().worker(), request_);
+    const bool under_way = ucp_request_check_status(request_) == UCS_INPROGRESS;
+    ucp_request_free(std::exchange(request_, nullptr));
+    if (!under_way) return Residue::none;
+    return kind_ == Kind::send ? Residue::outgoing : Residue::other;
+}
+
+}  // namespace rankrun::comm

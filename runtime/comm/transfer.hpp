@@ -1,0 +1,55 @@
+// One UCX request, from its posting to its end. It makes no allocation and takes no callback, so a blocking
+// call keeps it on the stack.
+#pragma once
+
+#include "rankrun/comm/request.hpp"
+#include "session.hpp"
+#include "tags.hpp"
+#include "waiter.hpp"
+
+namespace rankrun::comm {
+
+class Transfer final : public Tenant {
+public:
+    explicit Transfer(Session& owner) : Tenant(owner) {}
+    /// Withdraws the request, or abandons the session if that cannot be done.
+    ~Transfer() override {
+        if (request_ != nullptr) give_up();
+    }
+
+    // One of these posts the request. Another may follow when wait() has returned.
+    void send(Traffic traffic, int peer, int tag, std::span<const std::byte> data);
+    void receive(Traffic traffic, int peer, int tag, std::span<std::byte> data);
+    /// Takes over a put, a get, a flush or a close.
+    void adopt(ucs_status_ptr_t request, int peer);
+
+    bool is_over() { return request_ == nullptr || poll(); }
+    void check_session() const { session().check(); }
+    /// Like is_over(), after a check of the session and a round of progress.
+    bool test();
+    /// Throws if the transfer failed.
+    Status wait(Deadline& deadline);
+    /// True if it was a receive that had not met a message.
+    bool cancel();
+
+private:
+    enum class Kind { send, receive, other };
+
+    void start(ucs_status_ptr_t request);
+    bool poll();
+    void give_up() noexcept;
+    [[noreturn]] void throw_failure(Deadline& deadline);
+    Residue release_handles() noexcept override;
+    bool is_sending(std::optional<int> to) override {
+        return kind_ == Kind::send && to.value_or(result_.peer) == result_.peer && !is_over();
+    }
+
+    void* request_ = nullptr;
+    Kind kind_ = Kind::other;
+    ucs_status_t status_ = UCS_OK;
+    bool cancelled_ = false;
+    std::size_t capacity_ = 0;
+    Status result_;
+};
+
+}  // namespace rankrun::comm

@@ -1,0 +1,103 @@
+#include "ucx/context.hpp"
+
+#include <fmt/core.h>
+#include <algorithm>
+#include <cstdlib>
+#include <string_view>
+
+#include "os/system_error.hpp"
+#include "ucx/log.hpp"
+
+namespace rankrun::comm {
+namespace {
+
+using UcxConfig = std::unique_ptr<ucp_config_t, decltype(&ucp_config_release)>;
+
+// Sets `field` of the first of `scopes`, unless the user has set it there, in another, or for all.
+void set_ucx_default(const UcxConfig& config, std::initializer_list<std::string> scopes,
+                     const std::string& field, const char* value) {
+    const auto is_set = [&](const std::string& scope) {
+        return std::getenv(("UCX_" + scope + field).c_str()) != nullptr;
+    };
+    if (is_set("") || std::any_of(scopes.begin(), scopes.end(), is_set)) return;
+    // Whether a transport's field goes by its scope's name depends on the field and on UCX's version.
+    ucp_config_modify(config.get(), field.c_str(), value);
+    if (scopes.size() > 0) ucp_config_modify(config.get(), (*scopes.begin() + field).c_str(), value);
+}
+
+UcxConfig read_ucx_config() {
+    ucp_config_t* read = nullptr;
+    check_ucx(ucp_config_read(nullptr, nullptr, &read), "cannot read the UCX_* variables");
+    UcxConfig config(read, &ucp_config_release);
+    const MutedUcxLog muted;  // a version that lacks a field does without it
+
+    // Otherwise endpoints that handle a peer's failure use TCP even within a host.
+    set_ucx_default(config, {"MM_", "SYSV_", "POSIX_"}, "ERROR_HANDLING", "y");
+    // One kind of shared memory halves the cost of a worker. SysV segments need no room in /dev/shm, and
+    // their ids, unlike posix's /proc/PID/fd/N, do not come to mean something else when a worker is gone.
+    set_ucx_default(config, {}, "TLS", "^posix,cma");
+    // Spares each link a handshake, which would hold up its first send until the peer calls the library.
+    set_ucx_default(config, {}, "RESOLVE_REMOTE_EP_ID", "off");
+    // A blocking connect() to a host that is cut off would outlast every deadline.
+    set_ucx_default(config, {"TCP_"}, "CONN_NB", "y");
+    return config;
+}
+
+}  // namespace
+
+void check_ucx(ucs_status_t status, const char* what) {
+    if (status == UCS_OK) return;
+    throw Error(fmt::format("{}: {}{}", what, ucs_status_string(status), take_ucx_complaint()));
+}
+
+std::vector<std::string> printed_transports(const std::function<void(std::FILE*)>& print,
+                                            const char* marker) {
+    char* data = nullptr;
+    std::size_t size = 0;
+    std::FILE* const stream = ::open_memstream(&data, &size);
+    if (stream == nullptr) throw os::SystemError("cannot ask UCX for its transports");
+    print(stream);
+    std::fclose(stream);
+    const std::unique_ptr<char, decltype(&std::free)> owner(data, &std::free);
+
+    std::vector<std::string> names;
+    const std::string_view text(data, size);
+    for (auto at = text.find(marker); at != std::string_view::npos; at = text.find(marker, at + 1)) {
+        const std::string_view line = text.substr(at, text.find('\n', at) - at);
+        const auto slash = line.find('/');
+        if (slash == std::string_view::npos) continue;
+        const auto start = line.find_last_of(" :", slash) + 1;
+        std::string name(line.substr(start, line.find(' ', slash) - start));
+        if (std::find(names.begin(), names.end(), name) == names.end()) names.push_back(std::move(name));
+    }
+    return names;
+}
+
+Context::Context() {
+    filter_ucx_log();
+    ucp_params_t params{};
+    params.field_mask = UCP_PARAM_FIELD_FEATURES;
+    params.features = UCP_FEATURE_TAG | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP;
+    ucp_context_h context = nullptr;
+    check_ucx(ucp_init(&params, read_ucx_config().get(), &context),
+              "cannot start UCX; check UCX_TLS and UCX_NET_DEVICES");
+    handle_.reset(context);
+}
+
+void Context::Cleanup::operator()(ucp_context_h context) const {
+    const MutedUcxLog muted;
+    ucp_cleanup(context);
+}
+
+bool Context::moves_cuda_memory() const {
+    ucp_context_attr_t attributes{};
+    attributes.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES;
+    check_ucx(ucp_context_query(get(), &attributes), "cannot ask UCX for its kinds of memory");
+    return (attributes.memory_types & (std::uint64_t{1} << UCS_MEMORY_TYPE_CUDA)) != 0;
+}
+
+std::vector<std::string> Context::transports() const {
+    return printed_transports([this](std::FILE* to) { ucp_context_print_info(get(), to); }, "resource ");
+}
+
+}  // namespace rankrun::comm

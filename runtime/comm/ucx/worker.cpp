@@ -1,0 +1,47 @@
+#include "ucx/worker.hpp"
+
+#include <utility>
+
+#include "ucx/log.hpp"
+
+namespace rankrun::comm {
+
+Worker::Worker(const Context& context) {
+    ucp_worker_params_t params{};
+    params.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
+    params.thread_mode = UCS_THREAD_MODE_SERIALIZED;
+    ucp_worker_h worker = nullptr;
+    check_ucx(ucp_worker_create(context.get(), &params, &worker), "cannot create a UCX worker");
+    handle_.reset(worker);
+    check_ucx(ucp_worker_get_efd(worker, &event_fd_), "cannot watch a UCX worker");
+}
+
+void Worker::Destroy::operator()(ucp_worker_h worker) const {
+    const MutedUcxLog muted;
+    ucp_worker_destroy(worker);
+}
+
+std::string Worker::address() const {
+    ucp_address_t* address = nullptr;
+    std::size_t size = 0;
+    check_ucx(ucp_worker_get_address(get(), &address, &size), "cannot get a UCX worker's address");
+    std::string bytes(reinterpret_cast<const char*>(address), size);
+    ucp_worker_release_address(get(), address);
+    return bytes;
+}
+
+Worker WorkerSupply::take() {
+    return spare_ ? *std::exchange(spare_, std::nullopt) : Worker(context_);
+}
+
+void WorkerSupply::retire(Worker worker) {
+    retired_.push_back(std::move(worker));
+}
+
+void WorkerSupply::tidy() {
+    // In this order, the spare cannot get the ports and descriptors by which peers still know an old worker.
+    if (keeps_spare_ && !spare_) spare_.emplace(context_);
+    retired_.clear();
+}
+
+}  // namespace rankrun::comm
