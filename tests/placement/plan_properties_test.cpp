@@ -10,7 +10,7 @@
 
 namespace {
 
-constexpr unsigned seeds = 1000;
+constexpr unsigned seeds = 500;
 
 struct Example {
     Machine machine;

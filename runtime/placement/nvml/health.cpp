@@ -53,18 +53,18 @@ Checkup check_gpu(const nvml::Api& api, nvml::Device device) {
     return checkup;
 }
 
-struct WatchedGpu {
-    int gpu = 0;
-    std::string reason;  ///< empty while healthy
-    bool lost = false;
-    std::optional<unsigned long long> ecc_errors;
-    std::optional<HealthMonitor::Clock::time_point> quarantined_until;
-    int passes = 0;
-};
-
 }  // namespace
 
 struct HealthMonitor::State {
+    struct WatchedGpu {
+        int gpu = 0;
+        std::string reason;  ///< empty while healthy
+        bool lost = false;
+        std::optional<unsigned long long> ecc_errors;
+        std::optional<Clock::time_point> quarantined_until;
+        int passes = 0;
+    };
+
     State(Host::State& discovered, Clock::duration period) : host(discovered), quarantine(period) {}
     State(const State&) = delete;
     State& operator=(const State&) = delete;
@@ -153,7 +153,7 @@ HealthMonitor::HealthMonitor(Host& host, const std::vector<int>& gpus, Clock::du
     if (driver->api.nvmlEventSetCreate(&state_->events) != nvml::success) state_->events = nullptr;
     for (int gpu : gpus) {
         const std::string& fault = host.machine().gpus.at(gpu).fault;
-        WatchedGpu one{gpu, fault, !fault.empty()};
+        State::WatchedGpu one{gpu, fault, !fault.empty()};
         if (fault.empty()) {
             state_->subscribe(gpu);
             state_->update(one, 0, Clock::now());
@@ -172,7 +172,7 @@ bool HealthMonitor::active() const {
 
 std::vector<GpuFault> HealthMonitor::faults() const {
     std::vector<GpuFault> faults;
-    for (const WatchedGpu& one : state_->watched) {
+    for (const State::WatchedGpu& one : state_->watched) {
         if (!one.reason.empty()) faults.push_back({one.gpu, one.reason, one.lost});
     }
     return faults;
@@ -182,7 +182,7 @@ std::vector<HealthChange> HealthMonitor::poll(Clock::time_point now) {
     std::vector<HealthChange> changes;
     const std::vector<unsigned long long> xids = state_->take_xids();
     for (size_t i = 0; i < xids.size(); ++i) {
-        WatchedGpu& one = state_->watched[i];
+        State::WatchedGpu& one = state_->watched[i];
         const bool was_healthy = one.reason.empty();
         state_->update(one, xids[i], now);
         if (one.reason.empty() != was_healthy) changes.push_back({one.gpu, !was_healthy, one.reason});
