@@ -1,0 +1,68 @@
+add_subdirectory(info)
+
+# Everything but main(), so that the tests can link it.
+add_library(rankrun_launcher STATIC
+  agent/agent.cpp
+  agent/attempt.cpp
+  agent/dry_run.cpp
+  agent/placer.cpp
+  context/context.cpp
+  context/rank_environment.cpp
+  hub/desertion.cpp
+  hub/failure.cpp
+  hub/fences.cpp
+  hub/hub.cpp
+  hub/layout.cpp
+  hub/membership.cpp
+  hub/policy.cpp
+  hub/report.cpp
+  link/addresses.cpp
+  link/hub_links.cpp
+  link/link.cpp
+  link/rendezvous.cpp
+  link/uplink.cpp
+  options/consistency.cpp
+  options/options.cpp
+  options/values.cpp
+  options/version.cpp
+  output/forwarder.cpp
+  output/line_merger.cpp
+  output/messages.cpp
+  output/sink.cpp
+  output/stream.cpp
+  output/writer.cpp
+  serve/control_server.cpp
+  serve/pmi1_protocol.cpp
+  serve/pmi1_server.cpp
+  serve/pmix_gate.cpp
+  serve/pmix_info.cpp
+  serve/pmix_server.cpp
+  serve/pmix_tap.cpp
+  slurm/allocation.cpp
+  slurm/passthrough.cpp
+  slurm/srun_command.cpp
+  slurm/status_file.cpp
+  slurm/step.cpp
+  supervision/connection.cpp
+  supervision/event_loop.cpp
+  supervision/front.cpp
+  supervision/hang_watch.cpp
+  supervision/job_folders.cpp
+  supervision/limits.cpp
+  supervision/process_tree.cpp
+  supervision/rank_set.cpp
+  supervision/signals.cpp
+  supervision/spawn.cpp)
+rankrun_source_target(rankrun_launcher)
+target_include_directories(rankrun_launcher PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(rankrun_launcher
+  PUBLIC rankrun_bootstrap_internal rankrun::placement Threads::Threads
+  PRIVATE rankrun_plan_view CLI11::CLI11 nlohmann_json::nlohmann_json PMIx::PMIx PkgConfig::hwloc PkgConfig::libevent)
+target_compile_definitions(rankrun_launcher
+  PRIVATE RANKRUN_UCX_FEATURE="$<IF:$<BOOL:${RANKRUN_WITH_UCX}>,${ucx_VERSION},not built>"
+          RANKRUN_CUDA_FEATURE="$<IF:$<BOOL:${CUDAToolkit_FOUND}>,CUDA ${CUDAToolkit_VERSION},not built>"
+  INTERFACE RANKRUN_VERSION="${PROJECT_VERSION}")
+
+add_executable(rankrun main.cpp)
+rankrun_source_target(rankrun)
+target_link_libraries(rankrun PRIVATE rankrun_launcher)

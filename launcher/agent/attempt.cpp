@@ -1,0 +1,155 @@
+#include "agent/attempt.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include "exit_codes.hpp"
+#include "info/plan_view.hpp"
+#include "slurm/step.hpp"
+#include "supervision/limits.hpp"
+
+namespace rankrun::launcher {
+
+Attempt::Attempt(Workshop workshop, Launch launch, Seat seat)
+    : shop_(std::move(workshop)),
+      launch_(std::move(launch)),
+      seat_(std::move(seat)),
+      plan_(shop_.placer.place(seat_)),
+      control_(shop_.loop,
+               fmt::format("{}/control-{}", shop_.setup.folders.private_folder(), launch_.attempt), launch_,
+               seat_, shop_.hangs, shop_.hooks),
+      pmi1_(shop_.loop, launch_, seat_, shop_.hooks),
+      gate_(shop_.loop, launch_, seat_, shop_.hooks,
+            [this] {
+                pmix();
+                return pmix_port_;
+            }),
+      nothing_(::open("/dev/null", O_RDONLY | O_CLOEXEC)),
+      terminal_(::open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK)),
+      starter_(shop_.loop, [this] { start_some(); }) {
+    constexpr int kOwnDescriptors = 32;
+    const int links = seat_.launcher == 0 ? shop_.setup.context.launchers : 1;
+    require_open_files(
+        1LL * seat_.ranks * (shop_.output.descriptors_per_rank() + 1) + links + kOwnDescriptors, seat_.ranks);
+
+    gate_.describe(servers_.identity);
+    servers_.identity.set("PMI_FD", kExtraDescriptor);
+    servers_.identity.set("RANKRUN_CONTROL", control_.path());
+    // Open MPI leaves these files behind when a job is cut short, so they go where rankrun can remove them.
+    if (const std::string& folder = shop_.setup.folders.shared_memory_folder(); !folder.empty()) {
+        for (const char* const part : {"btl_vader", "btl_sm", "osc_sm", "osc_rdma"}) {
+            servers_.defaults.set(fmt::format("OMPI_MCA_{}_backing_directory", part), folder);
+        }
+    }
+    warn(plan_.warnings);
+    if (shop_.setup.context.mode == Mode::hybrid) warn(hidden_gpu_warning(shop_.setup.inherited));
+    if (shop_.setup.options.verbose) {
+        shop_.output.say(info::plan_table(plan_, {seat_.first_rank, seat_.node_rank, seat_.first_local}));
+    }
+    for (int index = 0; index < seat_.ranks; ++index) waiting_.push_back(index);
+    starter_.start({});
+}
+
+void Attempt::respawn(int rank) {
+    if (halted_) return;
+    plan_ = shop_.placer.place_again(plan_, rank - seat_.first_rank);
+    warn(plan_.warnings);
+    waiting_.push_back(rank - seat_.first_rank);
+    starter_.start({});
+}
+
+void Attempt::halt() {
+    halted_ = true;
+    waiting_.clear();
+}
+
+void Attempt::retire(RankEnded& ended) {
+    const Progress pmix = gate_.retire(ended.rank);
+    const Progress pmi1 = pmi1_.retire(ended.rank);
+    control_.retire(ended.rank);
+    ended.host = seat_.host;
+    ended.gpus = gpu_text(plan_of(ended.rank));
+    ended.pmix_fences = pmix.fences;
+    ended.pmi1_fences = pmi1.fences;
+    ended.unfinalized = pmix.unfinalized || pmi1.unfinalized;
+}
+
+void Attempt::condemn_users_of(const placement::HealthChange& change) {
+    for (int rank = seat_.first_rank; seat_.holds(rank); ++rank) {
+        for (const placement::PlannedGpu& gpu : plan_of(rank).gpus) {
+            if (gpu.index != change.gpu) continue;
+            shop_.ranks.condemn(rank, Reason::gpu, kExitError,
+                                fmt::format("lost GPU {} ({})", change.gpu, change.reason));
+        }
+    }
+}
+
+void Attempt::complete(const Fence& fence) {
+    fence.protocol == Protocol::pmi1 ? pmi1_.complete(fence) : pmix().complete(fence);
+}
+
+PmixServer& Attempt::pmix() {
+    if (pmix_port_ != 0) return *shop_.pmix;
+    JobFolders& folders = shop_.setup.folders;
+    if (!shop_.pmix) {
+        if (!folders.shared_memory_folder().empty()) make_folders(folders.shared_memory_folder(), 0700);
+        shop_.pmix.emplace(shop_.loop, seat_, folders.private_folder(), shop_.placer.topology(), shop_.hooks);
+    }
+    pmix_port_ = shop_.pmix->serve(launch_, seat_);
+    return *shop_.pmix;
+}
+
+// A few at a time, so that signals, output and failures are seen to while a large job starts.
+void Attempt::start_some() {
+    constexpr int kBatch = 16;
+    for (int started = 0; started < kBatch && !waiting_.empty(); ++started) {
+        start(waiting_.front());
+        waiting_.pop_front();
+    }
+    if (!waiting_.empty()) starter_.start({});
+}
+
+void Attempt::start(int index) {
+    const int rank = seat_.first_rank + index;
+    const Options& options = shop_.setup.options;
+    const placement::Binding binding(plan_of(rank));
+    placement::BindResult bound;
+    const auto output = shop_.output.open(rank, launch_.layout.ranks == 1);
+    const os::UniqueFd pmi = pmi1_.open(rank);
+    // The others give the terminal up: reading from it would stop them, unseen, where now it fails.
+    const bool reads_terminal = rank == 0 && ::tcgetpgrp(STDIN_FILENO) > 0;
+
+    const pid_t pid =
+        spawn(shop_.program, environment_for(index),
+              {.standard = {rank == 0 ? STDIN_FILENO : nothing_.get(), output[0].get(), output[1].get()},
+               .extra = pmi.get(),
+               .group = reads_terminal ? shop_.foreground_group : 0,
+               .leave_terminal = reads_terminal ? -1 : terminal_.get(),
+               .open_files = shop_.open_files,
+               .before_exec = [&] {
+                   bound = binding.apply();
+                   return bound.ok() || !options.bind_strict;
+               }});
+    const std::string refusal = judge_binding(binding, bound, rank, options);
+    if (!refusal.empty() && !std::exchange(warned_of_binding_, true)) warn({refusal});
+    shop_.ranks.add(rank, pid, reads_terminal, launch_.recovers);
+    shop_.hooks.to_hub(RankStarted{rank, pid, gpu_text(plan_of(rank))});
+    if (options.verbose)
+        shop_.output.say(fmt::format("started rank {} on {} as pid {}", rank, seat_.host, pid));
+}
+
+void Attempt::warn(const std::vector<std::string>& warnings) const {
+    for (const std::string& text : warnings) shop_.hooks.to_hub(Notice{text});
+}
+
+os::Environment Attempt::environment_for(int index) {
+    const Setup& setup = shop_.setup;
+    const placement::RankPlan& plan = plan_of(seat_.first_rank + index);
+    Assignment assignment = assign_rank(launch_, seat_, index, plan);
+    assign_forked(assignment, launch_, plan, setup.user);
+    if (index == 0) warn(ineffective_settings(setup.options, setup.inherited, assignment));
+    return combine(combine(setup.user, assignment), servers_);
+}
+
+}  // namespace rankrun::launcher

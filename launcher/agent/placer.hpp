@@ -1,0 +1,54 @@
+// The launcher's use of the placement library: from options to a request, and from a seat to a plan.
+#pragma once
+
+#include <condition_variable>
+#include <rankrun/placement.hpp>
+#include <thread>
+
+#include "link/messages.hpp"
+#include "options/options.hpp"
+#include "os/environment.hpp"
+#include "supervision/event_loop.hpp"
+
+namespace rankrun::launcher {
+
+class Placer {
+public:
+    /// Discovers the machine, or reads --topology, and checks the GPUs.
+    Placer(const Options& options, const os::Environment& environment);
+    ~Placer();
+
+    Offer offer(int launcher) const;
+    placement::Plan place(const Seat& seat);
+    /// `plan` is the last that place() or this returned.
+    placement::Plan place_again(placement::Plan plan, int index) const;
+
+    const std::vector<placement::GpuFault>& faults() const { return request_.excluded; }
+    void* topology() const { return host_->hwloc_topology(); }
+
+    /// Watches the GPUs from a thread, because a call to a failing driver can block. `on_change` runs on the
+    /// loop, when later plans already take the change into account.
+    void watch(EventLoop& loop, std::function<void(const placement::HealthChange&)> on_change);
+
+private:
+    placement::Request request_;
+    std::optional<int> wanted_;
+    placement::Machine machine_;
+    // Once watch() has been called, only its thread may use these two.
+    std::optional<placement::Host> host_;
+    std::optional<placement::HealthMonitor> health_;
+
+    std::mutex mutex_;
+    std::condition_variable closing_;
+    bool closed_ = false;
+    std::thread watcher_;
+};
+
+/// "3", or "2,3", as a message names a rank's GPUs; empty for none.
+std::string gpu_text(const placement::RankPlan& plan);
+
+/// What a refused binding leads to: nothing, or the warning returned, or under --bind-strict an exception.
+std::string judge_binding(const placement::Binding& binding, placement::BindResult result, int rank,
+                          const Options& options);
+
+}  // namespace rankrun::launcher

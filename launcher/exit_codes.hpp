@@ -1,0 +1,34 @@
+// rankrun's own exit codes, and the error that carries one.
+#pragma once
+
+#include <string>
+
+#include "rankrun/error.hpp"
+
+namespace rankrun::launcher {
+
+constexpr int kExitTimeout = 124;
+constexpr int kExitError = 125;
+constexpr int kExitNotExecutable = 126;
+constexpr int kExitNotFound = 127;
+
+constexpr int exit_code_for_signal(int signal) {
+    return 128 + signal;
+}
+
+/// Any other exception ends rankrun with kExitError.
+class ExitError : public Error {
+public:
+    ExitError(int code, const std::string& message) : Error(message), code_(code) {}
+    int code() const { return code_; }
+
+private:
+    int code_;
+};
+
+inline int exit_code_for(const std::exception& error) {
+    const auto* const specific = dynamic_cast<const ExitError*>(&error);
+    return specific != nullptr ? specific->code() : kExitError;
+}
+
+}  // namespace rankrun::launcher

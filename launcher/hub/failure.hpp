@@ -1,0 +1,25 @@
+// A failure, and how it is put to the user.
+#pragma once
+
+#include "link/messages.hpp"
+
+namespace rankrun::launcher {
+
+struct Failure {
+    Reason reason = Reason::none;
+    int code = 0;
+    std::vector<int> ranks;
+    std::string headline;  ///< "rank 5 on node2 (pid 4121, GPU 1) was killed by SIGSEGV after 12.4 s"
+    std::string details;   ///< further lines, each after a newline
+};
+
+Failure failure_of(const RankEnded& ended);
+Failure failure_of_node(int launcher, const std::string& host, const std::string& why,
+                        std::vector<int> ranks);
+
+/// "rank 5 on node2 (pid 4121, GPU 1)"
+std::string rank_text(const RankEnded& ended);
+/// As --report spells it.
+const char* reason_name(Reason reason);
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,284 @@
+#include "hub/hub.hpp"
+
+#include <fmt/core.h>
+#include <algorithm>
+#include <csignal>
+
+#include "exit_codes.hpp"
+#include "hub/layout.hpp"
+#include "os/random.hpp"
+#include "output/messages.hpp"
+#include "wire/codec.hpp"
+
+namespace rankrun::launcher {
+
+Hub::Hub(EventLoop& loop, Setup& setup, Handlers handlers)
+    : loop_(loop),
+      setup_(setup),
+      handlers_(std::move(handlers)),
+      policy_(setup.options.failure, setup.options.timeout, setup.options.startup_timeout),
+      nodes_(static_cast<std::size_t>(setup.context.launchers)),
+      policy_timer_(loop, [this] { decide(Tick{}); }),
+      arrival_timer_(loop, [this] { give_up_on_awaited(); }),
+      finished_timer_(loop, [this] { broadcast(TellRanks{std::exchange(finished_, {})}); }) {
+    node(0) = {Node::State::present, host_name()};
+    if (nodes_.size() > 1) {
+        links_.emplace(
+            loop, std::move(setup.door.listener), setup.door.invitation.key, setup.context.launchers,
+            setup.link_timeout,
+            HubLinks::Handlers{[this](int launcher, ToHub message) { receive(launcher, std::move(message)); },
+                               [this](int launcher, const std::string& why) { lose(launcher, why); }});
+        const Duration to_arrive = setup.link_timeout * kBeatsToArrive / kBeatsUntilHubGivesUp;
+        arrival_timer_.start(std::min(to_arrive, setup.options.startup_timeout));
+    }
+    // On the loop, where an error ends the job on every node.
+    if (!setup.options.report.empty()) loop.post([this] { report_.open(setup_.options.report); });
+}
+
+void Hub::receive(int launcher, ToHub message) {
+    std::visit([this, launcher](const auto& content) { this->on(launcher, content); }, message);
+}
+
+void Hub::when_alone(Callback done) {
+    links_ ? links_->when_closed(std::move(done)) : done();
+}
+
+int Hub::record_end(int code) {
+    report_.write("job_ended", {{"code", code}});
+    const std::string error = report_.take_error();
+    if (error.empty()) return code;
+    say(error);  // directly, as the process is about to exit
+    return code == 0 ? kExitError : code;
+}
+
+void Hub::on(int launcher, const Arrival& arrival) {
+    node(launcher) = {Node::State::present, arrival.host};
+    if (stopping_) send(launcher, *stopping_);
+}
+
+void Hub::on(int launcher, const Offer& offer) {
+    node(launcher).offer = offer;
+    const auto offered = [](const Node& other) { return other.offer.has_value(); };
+    if (!policy_.running() || !std::all_of(nodes_.begin(), nodes_.end(), offered)) return;
+    arrival_timer_.stop();
+    std::vector<Offer> offers;
+    for (const Node& each : nodes_) offers.push_back(*each.offer);
+    launch(offers, setup_.options.total);
+}
+
+void Hub::on(int launcher, const RankStarted& started) {
+    record("rank_started", {{"rank", started.rank},
+                            {"pid", started.pid},
+                            {"host", node(launcher).host},
+                            {"gpus", started.gpus},
+                            {"attempt", launch_.attempt}});
+}
+
+void Hub::on(int /*launcher*/, const RankEnded& ended) {
+    record("rank_exited", {{"rank", ended.rank}, {"code", ended.exit_code}});
+    decide(ended);
+}
+
+void Hub::on(int launcher, const Fence& share) {
+    if (auto complete = fences_.add(launch_.layout, launcher, share)) {
+        const ToAgent message = std::move(complete->fence);
+        for (const int member : complete->launchers) send(member, message);
+    }
+}
+
+void Hub::on(int /*launcher*/, const ModexRequest& request) {
+    send_to_owner(request.rank, request);
+}
+
+void Hub::on(int /*launcher*/, const ModexReply& reply) {
+    send(reply.asker, reply);
+}
+
+void Hub::on(int /*launcher*/, const Notice& notice) {
+    if (notices_.insert(notice.text).second) handlers_.say(notice.text);
+}
+
+void Hub::on(int launcher, const GpuChanged& change) {
+    const std::string& host = node(launcher).host;
+    record(change.healthy ? "gpu_healed" : "gpu_failed",
+           {{"gpu", change.gpu}, {"host", host}, {"detail", change.reason}});
+    handlers_.say(change.healthy
+                      ? fmt::format("GPU {} on {} passes its checks again", change.gpu, host)
+                      : fmt::format("GPU {} on {} is left out: {}", change.gpu, host, change.reason));
+}
+
+void Hub::on(int launcher, const Idle& /*idle*/) {
+    node(launcher).idle = true;
+    check_idle();
+}
+
+void Hub::act(const Failure& failure) {
+    for (const int rank : failure.ranks) {
+        record("rank_failed", {{"rank", rank},
+                               {"host", seat_of_rank(launch_.layout, rank)->host},
+                               {"reason", reason_name(failure.reason)},
+                               {"code", failure.code},
+                               {"detail", failure.headline}});
+    }
+}
+
+void Hub::act(const TellRanks& tell) {
+    if (const auto* const finished = std::get_if<control::Finished>(&tell.message)) {
+        finished_.ranks.insert(finished_.ranks.end(), finished->ranks.begin(), finished->ranks.end());
+        if (!finished_timer_.active()) finished_timer_.start(std::chrono::milliseconds(20));
+        return;
+    }
+    broadcast(tell);
+    if (const auto* const epoch = std::get_if<control::Epoch>(&tell.message)) {
+        std::vector<int> members;
+        for (const control::Member& member : epoch->members) members.push_back(member.rank);
+        record("epoch", {{"epoch", static_cast<int>(epoch->epoch)},
+                         {"ranks", static_cast<int>(members.size())},
+                         {"members", members}});
+    }
+}
+
+void Hub::act(const StopRanks& stop) {
+    stopping_ = stop;
+    finished_timer_.stop();
+    finished_ = {};
+    broadcast(stop);
+    // A launcher that is on its way still gets the job's exit code.
+    if (arrival_timer_.active()) arrival_timer_.start(std::chrono::seconds(2));
+}
+
+void Hub::act(const Relaunch& /*relaunch*/) {
+    std::vector<Offer> offers;
+    for (const Seat& seat : launch_.layout.seats) {
+        if (node(seat.launcher).state == Node::State::lost || seat.ranks == 0) continue;
+        offers.emplace_back(*node(seat.launcher).offer).wanted = seat.ranks;
+    }
+    ++launch_.attempt;
+    launch(offers, std::nullopt);
+}
+
+void Hub::decide(const Policy::Input& input) {
+    for (const Policy::Action& action : policy_.handle(input, Clock::now())) {
+        std::visit([this](const auto& content) { this->act(content); }, action);
+    }
+    if (const auto deadline = policy_.deadline()) {
+        policy_timer_.start(*deadline - Clock::now());
+    } else {
+        policy_timer_.stop();
+    }
+}
+
+void Hub::launch(const std::vector<Offer>& offers, std::optional<int> total) {
+    const FailureOptions& failure = setup_.options.failure;
+    launch_.layout = lay_out(offers, total);
+    launch_.job_id = setup_.id;
+    launch_.recovers = failure.keeps_survivors();
+    launch_.restarts = failure.action == OnFailure::restart;
+    launch_.max_restarts = launch_.restarts ? failure.max_failures : 0;
+    launch_.recovery_ms = setup_.options.startup_timeout.count();
+    provide_for_ranks();
+    fences_ = {};
+    if (launch_.attempt == 0) {
+        record("job_started", {{"job_id", launch_.job_id},
+                               {"ranks", launch_.layout.ranks},
+                               {"nodes", launch_.layout.hosts},
+                               {"command", setup_.options.command}});
+    } else {
+        record("job_restarted", {{"attempt", launch_.attempt}, {"ranks", launch_.layout.ranks}});
+    }
+    decide(Launched{launch_.layout.ranks});
+    broadcast(launch_);
+}
+
+// What each attempt gets afresh, so that nothing of the one before is believed.
+void Hub::provide_for_ranks() {
+    // PMIx believes the user id that a client claims, so the namespace serves as the password.
+    launch_.pmix_namespace = "rankrun-" + os::random_hex(24);
+    launch_.master_host = links_ ? links_->reached_address() : "127.0.0.1";
+    const std::string backend = setup_.user.text("RANKRUN_BACKEND");
+    std::vector<ReservedPort> ports(
+        backend == "env" ? 2 : 1);  // while the old ones are held, so that these differ
+    ports_.swap(ports);
+    launch_.master_port = ports_.front().number();
+    if (backend == "env") {
+        launch_.store_port = ports_.back().number();
+        launch_.store_token = os::random_hex(64);
+    }
+    const bool several_hosts = launch_.layout.hosts > 1;
+    const auto fresh_folder = [&](const char* name) {
+        std::string path =
+            fmt::format("{}/{}-{}", setup_.folders.coordination_folder(several_hosts), name, launch_.attempt);
+        make_folders(path, 0700);
+        return path;
+    };
+    launch_.rrun_dir = !several_hosts || !setup_.options.coord_dir.empty() ? fresh_folder("rrun") : "";
+    launch_.ranks_dir = backend == "file" ? fresh_folder("ranks") : "";
+    if (setup_.options.keep_files && setup_.options.coord_dir.empty() && !launch_.rrun_dir.empty()) {
+        on(0, Notice{"keeping the coordination files in " + setup_.folders.private_folder()});
+    }
+}
+
+void Hub::lose(int launcher, const std::string& why) {
+    node(launcher).state = Node::State::lost;
+    NodeLost lost{launcher, node(launcher).host, why};
+    for (const Seat& seat : launch_.layout.seats) {
+        if (seat.launcher != launcher) continue;
+        lost.first_rank = seat.first_rank;
+        lost.ranks = seat.ranks;
+    }
+    decide(lost);
+    check_idle();
+}
+
+void Hub::give_up_on_awaited() {
+    std::string names;
+    for (std::size_t launcher = 0; launcher < nodes_.size(); ++launcher) {
+        if (nodes_[launcher].state != Node::State::awaited) continue;
+        nodes_[launcher].state = Node::State::lost;
+        names += fmt::format("{}{}", names.empty() ? "" : ", ", launcher);
+    }
+    if (names.empty()) return;
+    decide(StopRequest{
+        kExitError,
+        fmt::format("launcher {} met the others, but never connected to {}; look for a firewall, or "
+                    "name a network that the nodes share with --interface",
+                    names, node(0).host),
+        SIGTERM});
+    check_idle();
+}
+
+void Hub::check_idle() {
+    const auto done = [](const Node& each) { return each.idle || each.state == Node::State::lost; };
+    if (!stopping_ || !std::all_of(nodes_.begin(), nodes_.end(), done)) return;
+    stopping_.reset();
+    for (Node& each : nodes_) each.idle = false;
+    decide(AllIdle{});
+}
+
+void Hub::record(const char* event, Report::Fields fields) {
+    report_.write(event, fields);
+    if (std::string error = report_.take_error(); !error.empty()) {
+        loop_.post([this, error = std::move(error)] { decide(StopRequest{kExitError, error, SIGTERM}); });
+    }
+}
+
+void Hub::send(int launcher, const ToAgent& message) {
+    if (launcher == 0) {
+        handlers_.to_own_agent(message);
+    } else if (links_) {
+        links_->send(launcher, wire::encode(message));
+    }
+}
+
+void Hub::send_to_owner(int rank, const ToAgent& message) {
+    if (const Seat* const seat = seat_of_rank(launch_.layout, rank)) send(seat->launcher, message);
+}
+
+void Hub::broadcast(const ToAgent& message) {
+    const std::string encoded = links_ ? wire::encode(message) : "";
+    for (int launcher = 1; std::cmp_less(launcher, nodes_.size()); ++launcher)
+        links_->send(launcher, encoded);
+    handlers_.to_own_agent(message);
+}
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,91 @@
+// The job's one authority, inside node 0's agent. It lays the ranks out, completes fences, feeds the policy
+// and carries out its actions, prints what happened and writes the report. A job on one host has a hub too.
+#pragma once
+
+#include <set>
+
+#include "agent/setup.hpp"
+#include "hub/fences.hpp"
+#include "hub/policy.hpp"
+#include "hub/report.hpp"
+#include "link/addresses.hpp"
+#include "link/hub_links.hpp"
+
+namespace rankrun::launcher {
+
+class Hub {
+public:
+    struct Handlers {
+        std::function<void(ToAgent)> to_own_agent;
+        std::function<void(std::string_view)> say;
+    };
+
+    Hub(EventLoop& loop, Setup& setup, Handlers handlers);
+
+    void receive(int launcher, ToHub message);
+    /// Calls `done` once the other launchers have left.
+    void when_alone(Callback done);
+    /// Writes the last event. Returns the code to exit with, which a failed write turns into an error.
+    int record_end(int code);
+
+private:
+    struct Node {
+        enum class State { awaited, present, lost } state = State::awaited;
+        std::string host;
+        std::optional<Offer> offer;
+        bool idle = false;
+    };
+
+    void on(int launcher, const Arrival& arrival);
+    void on(int launcher, const Offer& offer);
+    void on(int launcher, const RankStarted& started);
+    void on(int launcher, const RankEnded& ended);
+    void on(int launcher, const Fence& share);
+    void on(int launcher, const ModexRequest& request);
+    void on(int launcher, const ModexReply& reply);
+    void on(int launcher, const Notice& notice);
+    void on(int launcher, const GpuChanged& change);
+    void on(int launcher, const Idle& idle);
+    void on(int /*launcher*/, const Ping& /*ping*/) {}
+    void on(int /*launcher*/, const Policy::Input& input) { decide(input); }
+
+    void act(const Failure& failure);
+    void act(const Say& say) { handlers_.say(say.text); }
+    void act(const TellRanks& tell);
+    void act(const Respawn& respawn) { send_to_owner(respawn.rank, respawn); }
+    void act(const KillRank& kill) { send_to_owner(kill.rank, kill); }
+    void act(const StopRanks& stop);
+    void act(const Relaunch& relaunch);
+    void act(const Finish& finish) { broadcast(finish); }
+
+    void decide(const Policy::Input& input);
+    void launch(const std::vector<Offer>& offers, std::optional<int> total);
+    void provide_for_ranks();
+    void lose(int launcher, const std::string& why);
+    void give_up_on_awaited();
+    void check_idle();
+    void record(const char* event, Report::Fields fields);
+    void send(int launcher, const ToAgent& message);
+    void send_to_owner(int rank, const ToAgent& message);
+    void broadcast(const ToAgent& message);
+    Node& node(int launcher) { return nodes_.at(static_cast<std::size_t>(launcher)); }
+
+    EventLoop& loop_;
+    Setup& setup_;
+    Handlers handlers_;
+    Policy policy_;
+    Report report_;
+    std::optional<HubLinks> links_;
+    std::vector<Node> nodes_;
+
+    Launch launch_;
+    std::vector<ReservedPort> ports_;
+    Fences fences_;
+    std::optional<StopRanks> stopping_;
+    control::Finished
+        finished_;  // told in batches, or a large job's end would take ranks x launchers messages
+    std::set<std::string> notices_;
+    Timer policy_timer_, arrival_timer_, finished_timer_;
+};
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,134 @@
+#include "hub/layout.hpp"
+
+#include <fmt/core.h>
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "options/options.hpp"
+#include "rankrun/error.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+using Group = std::vector<std::size_t>;
+
+// The offers' places, grouped by a key, in order of first appearance.
+template <class Key>
+std::vector<Group> group_by(const std::vector<Offer>& offers, Key key) {
+    std::vector<Group> groups;
+    std::map<std::string, std::size_t> place;
+    for (std::size_t i = 0; i < offers.size(); ++i) {
+        const auto [entry, is_new] =
+            place.try_emplace(offers[i].host_id + '\n' + key(offers[i]), groups.size());
+        if (is_new) groups.emplace_back();
+        groups[entry->second].push_back(i);
+    }
+    return groups;
+}
+
+// Splits `total` in proportion to the weights; the largest remainders, then the earliest, get what is left.
+std::vector<int> apportion(int total, const std::vector<int>& weights) {
+    const long long sum = std::accumulate(weights.begin(), weights.end(), 0LL);
+    std::vector<int> shares;
+    std::vector<std::pair<long long, std::size_t>> remainders;
+    for (const long long weight : weights) {
+        remainders.emplace_back(-(total * weight % sum), shares.size());
+        shares.push_back(static_cast<int>(total * weight / sum));
+    }
+    std::sort(remainders.begin(), remainders.end());
+    const auto left = static_cast<std::size_t>(total - std::accumulate(shares.begin(), shares.end(), 0));
+    for (std::size_t i = 0; i < left; ++i) ++shares[remainders[i].second];
+    return shares;
+}
+
+std::vector<int> rank_counts(const std::vector<Offer>& offers, const std::vector<Group>& gpu_sharers,
+                             std::optional<int> total) {
+    std::vector<int> slots(offers.size());
+    for (const Group& group : gpu_sharers) {
+        const auto shares = apportion(offers[group[0]].gpu_slots, std::vector<int>(group.size(), 1));
+        for (std::size_t i = 0; i < group.size(); ++i) slots[group[i]] = shares[i];
+    }
+    if (!total) {
+        for (std::size_t i = 0; i < offers.size(); ++i) {
+            slots[i] = offers[i].wanted > 0 ? offers[i].wanted : std::max(slots[i], 1);
+        }
+        return slots;
+    }
+    if (std::all_of(slots.begin(), slots.end(), [](int count) { return count == 0; }))
+        slots.assign(slots.size(), 1);
+    std::vector<int> counts = apportion(*total, slots);
+    if (counts[0] == 0) {  // rank 0 belongs with the hub, which has the job's stdin and MASTER_ADDR
+        --*std::max_element(counts.begin(), counts.end());
+        counts[0] = 1;
+    }
+    return counts;
+}
+
+void share_out(std::vector<Seat>& seats, const std::vector<Group>& groups, int Seat::*first,
+               int Seat::*total) {
+    for (const Group& group : groups) {
+        int next = 0;
+        for (const std::size_t i : group) {
+            seats[i].*first = next;
+            next += seats[i].ranks;
+        }
+        for (const std::size_t i : group) seats[i].*total = next;
+    }
+}
+
+// Launchers that split the same cores but not the same GPUs cannot work out each other's near cores alone.
+void share_near_cpus(std::vector<Seat>& seats, const std::vector<Offer>& offers, const Group& group) {
+    const auto same_gpus = [&](std::size_t i) { return offers[i].gpu_set == offers[group[0]].gpu_set; };
+    if (std::all_of(group.begin(), group.end(), same_gpus)) return;
+    std::vector<std::string> near;
+    for (const std::size_t i : group) {
+        const auto& slots = offers[i].near;
+        for (int rank = 0; rank < seats[i].ranks; ++rank) {
+            near.push_back(slots.empty()
+                               ? ""
+                               : slots[static_cast<std::size_t>(seats[i].gpu_first + rank) % slots.size()]);
+        }
+    }
+    for (const std::size_t i : group) seats[i].core_near = near;
+}
+
+}  // namespace
+
+Layout lay_out(const std::vector<Offer>& offers, std::optional<int> total) {
+    const auto hosts = group_by(offers, [](const Offer&) { return ""; });
+    const auto gpu_sharers = group_by(offers, [](const Offer& offer) { return offer.gpu_set; });
+    const auto core_sharers = group_by(offers, [](const Offer& offer) { return offer.core_set; });
+    const std::vector<int> counts = rank_counts(offers, gpu_sharers, total);
+
+    Layout layout;
+    for (std::size_t i = 0; i < offers.size(); ++i) {
+        if (counts[i] > kMostRanksPerLauncher || layout.ranks + counts[i] > kMostRanks) {
+            throw Error(fmt::format("too many ranks: a launcher runs at most {}, and a job at most {}",
+                                    kMostRanksPerLauncher, kMostRanks));
+        }
+        layout.seats.push_back({.launcher = offers[i].launcher,
+                                .host = offers[i].host,
+                                .first_rank = layout.ranks,
+                                .ranks = counts[i]});
+        layout.ranks += counts[i];
+    }
+    share_out(layout.seats, hosts, &Seat::first_local, &Seat::local_ranks);
+    share_out(layout.seats, gpu_sharers, &Seat::gpu_first, &Seat::gpu_total);
+    share_out(layout.seats, core_sharers, &Seat::core_first, &Seat::core_total);
+    for (const Group& group : core_sharers) share_near_cpus(layout.seats, offers, group);
+    for (const Group& host : hosts) {
+        for (const std::size_t i : host) layout.seats[i].node_rank = layout.hosts;
+        if (layout.seats[host[0]].local_ranks > 0) ++layout.hosts;
+    }
+    return layout;
+}
+
+const Seat* seat_of_rank(const Layout& layout, int rank) {
+    const auto found =
+        std::partition_point(layout.seats.begin(), layout.seats.end(),
+                             [rank](const Seat& seat) { return seat.first_rank + seat.ranks <= rank; });
+    return found != layout.seats.end() && found->holds(rank) ? &*found : nullptr;
+}
+
+}  // namespace rankrun::launcher

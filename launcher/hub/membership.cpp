@@ -1,0 +1,90 @@
+#include "hub/membership.hpp"
+
+#include <algorithm>
+
+namespace rankrun::launcher {
+
+Membership::Membership(int ranks) {
+    for (int rank = 0; rank < ranks; ++rank) members_[rank];
+}
+
+Membership::News Membership::fail(const std::vector<int>& ranks, bool replaced) {
+    for (const int rank : ranks) {
+        failed_.insert(rank);
+        left_.erase(rank);
+        if (replaced) {
+            Member& member = members_[rank];
+            member = {.incarnation = member.incarnation + 1, .newcomer = true};
+        } else {
+            members_.erase(rank);
+        }
+    }
+    return revoke();
+}
+
+Membership::News Membership::join(int rank, const control::Join& join) {
+    const auto member = members_.find(rank);
+    if (member == members_.end() || join.epoch != epoch_) return std::nullopt;
+    member->second.card = join.card;
+    return revoked_ ? News() : revoke();
+}
+
+void Membership::vote(int rank, const control::Vote& vote) {
+    const auto member = members_.find(rank);
+    if (member != members_.end() && vote.epoch == epoch_) member->second.vote = vote.yes;
+}
+
+void Membership::leave(int rank) {
+    if (auto member = members_.extract(rank)) left_.insert(std::move(member));
+    anyone_left_ = true;
+}
+
+void Membership::enter(int rank) {
+    if (const auto member = left_.extract(rank))
+        members_[rank] = {.incarnation = member.mapped().incarnation};
+    anyone_left_ = anyone_left_ && !left_.empty();
+}
+
+Membership::News Membership::settle() {
+    // From the back, since ranks tend to answer in order.
+    const auto all = [this](auto test) { return std::all_of(members_.rbegin(), members_.rend(), test); };
+    if (members_.empty()) return std::nullopt;
+    if (!revoked_) {
+        if (!all([](const auto& entry) { return entry.second.vote.has_value(); })) return std::nullopt;
+        const bool yes = left_.empty() && all([](const auto& entry) { return *entry.second.vote; });
+        for (auto& [rank, member] : members_) member.vote.reset();
+        return control::Verdict{epoch_, yes};
+    }
+    if (!all([](const auto& entry) { return entry.second.card.has_value(); }) || stranded() > 0)
+        return std::nullopt;
+    control::Epoch next{++epoch_, {}};
+    for (auto& [rank, member] : members_) {
+        next.members.push_back({rank, member.incarnation, std::move(*member.card)});
+        member = {.incarnation = member.incarnation};
+    }
+    revoked_ = false;
+    failed_.clear();
+    left_.clear();
+    return next;
+}
+
+std::vector<int> Membership::awaited() const {
+    std::vector<int> ranks;
+    for (const auto& [rank, member] : members_) {
+        if (revoked_ && !member.card) ranks.push_back(rank);
+    }
+    return ranks;
+}
+
+int Membership::stranded() const {
+    const bool alone = anyone_left_ && std::all_of(members_.begin(), members_.end(),
+                                                   [](const auto& entry) { return entry.second.newcomer; });
+    return alone ? static_cast<int>(members_.size()) : 0;
+}
+
+control::Revoke Membership::revoke() {
+    revoked_ = true;
+    return {epoch_, {failed_.begin(), failed_.end()}};
+}
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,32 @@
+// This host, as other launchers know it. Only numeric addresses are published: a host's name may not resolve
+// elsewhere, or may resolve to loopback.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "os/environment.hpp"
+#include "os/sockets.hpp"
+
+namespace rankrun::launcher {
+
+std::string host_name();
+/// Equal for launchers on one host, and only for them, even if two hosts have one name.
+std::string host_id();
+
+/// The addresses of `interface`, or with none given of every interface that is up, without loopback.
+/// The one that leads to srun's host comes first, and IPv4 before IPv6.
+std::vector<std::string> own_addresses(const std::string& interface, const os::Environment& environment);
+
+/// A free TCP port, held so that the kernel gives it to nobody else. A server that sets SO_REUSEADDR, as
+/// torch's does, can still listen on it.
+class ReservedPort {
+public:
+    ReservedPort();
+    std::uint16_t number() const { return os::local_endpoint(socket_.get()).port; }
+
+private:
+    os::UniqueFd socket_;
+};
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,202 @@
+// What agents and the hub say to each other. Node 0's agent uses the same messages, with no socket between.
+//
+// Each link keeps its order, and the hub starts a new attempt only after every agent has said Idle, so no
+// message needs to name its attempt. Launchers must be of one version: change kLinkVersion with any message.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "wire/control.hpp"
+
+namespace rankrun::launcher {
+
+constexpr const char* kLinkService = "rankrun launcher";
+constexpr const char* kLinkVersion = RANKRUN_VERSION " (link 1)";
+constexpr std::size_t kLinkFrameLimit = std::size_t{512} << 20;
+
+/// A launcher's ranks, and its share of its host.
+struct Seat {
+    int launcher = 0;
+    std::string host;
+    int node_rank = 0;  ///< its host's number
+    int first_rank = 0, ranks = 0;
+    int first_local = 0, local_ranks = 0;
+    int gpu_first = 0, gpu_total = 0;    ///< among the host's ranks that split the same GPUs
+    int core_first = 0, core_total = 0;  ///< and the same cores
+    std::vector<std::string> core_near;  ///< the CPUs near each of the latter, if their GPUs differ
+
+    bool holds(int rank) const { return rank >= first_rank && rank - first_rank < ranks; }
+    void fields(auto& io) {
+        io(launcher, host, node_rank, first_rank, ranks, first_local, local_ranks, gpu_first, gpu_total,
+           core_first, core_total, core_near);
+    }
+};
+
+struct Layout {
+    int ranks = 0, hosts = 0;
+    std::vector<Seat> seats;  ///< in rank order
+    void fields(auto& io) { io(ranks, hosts, seats); }
+};
+
+enum class Reason : std::uint8_t { none, exit, signal, abort, hang, gpu, node };
+enum class Protocol : std::uint8_t { pmix, pmi1 };
+
+// To the hub.
+
+/// A link's first message.
+struct Arrival {
+    int launcher = 0;
+    std::string host;
+    void fields(auto& io) { io(launcher, host); }
+};
+
+struct Offer {
+    int launcher = 0;
+    std::string host, host_id;
+    int wanted = 0;     ///< ranks; 0 for one per GPU slot
+    int gpu_slots = 0;  ///< how many ranks could have GPUs of their own
+    std::string gpu_set, core_set;
+    std::vector<std::string> near;  ///< the CPUs near each slot
+    void fields(auto& io) { io(launcher, host, host_id, wanted, gpu_slots, gpu_set, core_set, near); }
+};
+
+struct RankStarted {
+    int rank = 0, pid = 0;
+    std::string gpus;
+    void fields(auto& io) { io(rank, pid, gpus); }
+};
+
+struct RankEnded {
+    int rank = 0, pid = 0;
+    std::string host, gpus;
+    int exit_code = 0;             ///< the process's own, as a shell gives it
+    Reason reason = Reason::none;  ///< none for a clean exit
+    int code = 0;                  ///< what the job exits with if this ends it
+    std::string what;              ///< "was killed by SIGSEGV"
+    std::string last_words;
+    std::int64_t milliseconds = 0;
+    int pmix_fences = 0, pmi1_fences = 0;  ///< the whole-job fences that it joined
+    bool unfinalized = false;              ///< it began to use PMIx or PMI-1, and never finalized
+    void fields(auto& io) {
+        io(rank, pid, host, gpus, exit_code, reason, code, what, last_words, milliseconds, pmix_fences,
+           pmi1_fences, unfinalized);
+    }
+};
+
+/// Some rank has joined its `count`th whole-job fence.
+struct FenceReached {
+    Protocol protocol = Protocol::pmix;
+    int count = 0;
+    void fields(auto& io) { io(protocol, count); }
+};
+
+/// To the hub, one launcher's share of a fence; from it, everyone's.
+struct Fence {
+    Protocol protocol = Protocol::pmix;
+    std::vector<int> ranks;  ///< ascending; empty for the whole job
+    std::vector<std::string> data;
+    void fields(auto& io) { io(protocol, ranks, data); }
+};
+
+/// Direct modex: the hub passes the request to the launcher of `rank`, and the reply back to `asker`.
+struct ModexRequest {
+    int asker = 0, rank = 0;
+    std::uint64_t id = 0;
+    void fields(auto& io) { io(asker, rank, id); }
+};
+
+struct ModexReply {
+    int asker = 0, status = 0;
+    std::uint64_t id = 0;
+    std::string data;
+    void fields(auto& io) { io(asker, status, id, data); }
+};
+
+struct FromRank {
+    int rank = 0;
+    control::ToLauncher message;
+    void fields(auto& io) { io(rank, message); }
+};
+
+/// End the job: for a signal, or for an error that no policy absorbs.
+struct StopRequest {
+    int code = 0;
+    std::string text;
+    int signal = 0;  ///< for the ranks; 0 if Slurm is delivering one to every node
+    void fields(auto& io) { io(code, text, signal); }
+};
+
+/// A warning. Equal ones from several launchers are printed once.
+struct Notice {
+    std::string text;
+    void fields(auto& io) { io(text); }
+};
+
+struct GpuChanged {
+    int gpu = 0;
+    bool healthy = false;
+    std::string reason;
+    void fields(auto& io) { io(gpu, healthy, reason); }
+};
+
+/// The answer to StopRanks: none of this launcher's ranks or their descendants is left.
+struct Idle {};
+struct Ping {};
+
+using ToHub = std::variant<Arrival, Offer, RankStarted, RankEnded, FenceReached, Fence, ModexRequest,
+                           ModexReply, FromRank, StopRequest, Notice, GpuChanged, Idle, Ping>;
+
+// To an agent.
+
+struct Launch {
+    Layout layout;
+    int attempt = 0, max_restarts = 0;
+    std::string job_id, pmix_namespace;
+    std::string master_host;
+    std::uint16_t master_port = 0, store_port = 0;
+    std::string store_token;
+    std::string rrun_dir, ranks_dir;  ///< empty where no folder is shared
+    bool recovers = false, restarts = false;
+    std::int64_t recovery_ms = 0;
+    void fields(auto& io) {
+        io(layout, attempt, max_restarts, job_id, pmix_namespace, master_host, master_port, store_port,
+           store_token, rrun_dir, ranks_dir, recovers, restarts, recovery_ms);
+    }
+};
+
+struct Respawn {
+    int rank = 0;
+    void fields(auto& io) { io(rank); }
+};
+
+/// The rank is hung: kill it, and report that as its end.
+struct KillRank {
+    int rank = 0;
+    std::string what;
+    void fields(auto& io) { io(rank, what); }
+};
+
+struct TellRanks {
+    control::ToRank message;
+    void fields(auto& io) { io(message); }
+};
+
+struct StopRanks {
+    int signal = 0;       ///< 0: they have ended, or have been signalled by Slurm
+    int save_signal = 0;  ///< sent first, with a grace period of its own
+    void fields(auto& io) { io(signal, save_signal); }
+};
+
+struct Finish {
+    int code = 0;
+    std::string summary;
+    void fields(auto& io) { io(code, summary); }
+};
+
+using ToAgent = std::variant<Launch, Respawn, KillRank, TellRanks, StopRanks, Finish, Fence, ModexRequest,
+                             ModexReply, Ping>;
+
+}  // namespace rankrun::launcher

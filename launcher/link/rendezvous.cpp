@@ -1,0 +1,88 @@
+#include "link/rendezvous.hpp"
+
+#include <fmt/core.h>
+#include <algorithm>
+
+#include "link/addresses.hpp"
+#include "link/messages.hpp"
+#include "os/random.hpp"
+#include "supervision/signals.hpp"
+#include "wire/codec.hpp"
+#include "wire/handshake.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+// This outer form is the same in every version, so that each can name another.
+struct Card {
+    std::string version, host, invitation;
+    void fields(auto& io) { io(version, host, invitation); }
+};
+
+// With no token, the env backend stays on loopback, and so may the link.
+bool meets_on_loopback(const Options& options, const Context& context, const os::Environment& environment) {
+    if (context.backend != "env" || environment.has("RANKRUN_TOKEN")) return false;
+    const std::string address =
+        options.coord_address.empty() ? environment.text("RANKRUN_ADDR") : options.coord_address;
+    if (address.empty()) return false;
+    const auto hosts = os::resolve(os::Endpoint::parse(address).host);
+    return std::all_of(hosts.begin(), hosts.end(),
+                       [](const std::string& host) { return os::is_loopback(host); });
+}
+
+}  // namespace
+
+HubDoor open_hub_door(const Options& options, const Context& context, const os::Environment& environment) {
+    Invitation invitation{.host = host_name(), .host_id = host_id(), .key = os::random_hex(64)};
+    const bool one_host = context.mode == Mode::hybrid && environment.number("SLURM_STEP_NUM_NODES") == 1;
+    std::string bound;
+    if (!options.interface.empty()) {
+        bound = own_addresses(options.interface, environment).front();
+        invitation.addresses = {bound};
+    } else if (one_host || meets_on_loopback(options, context, environment)) {
+        bound = "127.0.0.1";
+        invitation.on_loopback = true;
+    } else {
+        invitation.addresses = own_addresses("", environment);
+        invitation.on_loopback = true;
+    }
+    os::UniqueFd listener = os::listen_tcp({bound, 0});
+    invitation.port = os::local_endpoint(listener.get()).port;
+    return {std::move(listener), std::move(invitation)};
+}
+
+bootstrap::Options meeting_options(const Options& options, const Context& context) {
+    bootstrap::Options backend;
+    backend.backend = context.backend;
+    backend.identity = {context.launcher, context.launchers};
+    backend.directory = options.coord_dir;
+    backend.address = options.coord_address;
+    backend.keep_files = options.keep_files;
+    backend.timeout = options.startup_timeout;
+    backend.member = "launcher";
+    backend.interrupted = [] { return pending_stop_signal() != 0; };
+    return backend;
+}
+
+void meet(const bootstrap::Options& backend, const Invitation& own, const os::Environment& environment,
+          const std::function<void(const Invitation&)>& deliver) {
+    const std::string mine = wire::encode(Card{kLinkVersion, host_name(), wire::encode(own)});
+    const auto exchange = bootstrap::connect(backend);
+    std::vector<Card> cards;
+    for (const bootstrap::Bytes& bytes : exchange->allgather(std::as_bytes(std::span(mine)))) {
+        const Card& card = cards.emplace_back(
+            wire::decode<Card>({reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
+        if (card.version != kLinkVersion) {
+            throw Error(
+                fmt::format("launcher {} on {} is rankrun {}, and this one is {}; use one version everywhere",
+                            cards.size() - 1, card.host, card.version, kLinkVersion));
+        }
+    }
+    auto invitation = wire::decode<Invitation>(cards.at(0).invitation);
+    // The env backend's traffic can be overheard, so what it carried must not be the key itself.
+    if (exchange->name() == "env")
+        invitation.key = wire::keyed_digest(environment.text("RANKRUN_TOKEN"), invitation.key);
+    deliver(invitation);
+}
+
+}  // namespace rankrun::launcher

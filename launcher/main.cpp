@@ -1,0 +1,91 @@
+// rankrun: from the arguments and the environment to a context, and from there to one of the ways of running.
+#include <fmt/core.h>
+
+#include "agent/agent.hpp"
+#include "agent/dry_run.hpp"
+#include "context/rank_environment.hpp"
+#include "exit_codes.hpp"
+#include "os/random.hpp"
+#include "output/messages.hpp"
+#include "slurm/allocation.hpp"
+#include "slurm/passthrough.hpp"
+#include "supervision/limits.hpp"
+#include "supervision/signals.hpp"
+#include "wire/codec.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+int print(const std::string& text) {
+    if (const int code = write_fully(STDOUT_FILENO, text); code != 0)
+        throw os::SystemError("cannot write to stdout", code);
+    return 0;
+}
+
+Duration link_timeout(const os::Environment& environment) {
+    constexpr const char* kName = "RANKRUN_LINK_TIMEOUT";
+    return std::max(parse_duration(kName, environment.get(kName).value_or("10s")), Duration(100));
+}
+
+int run_with_agent(const Options& options, const Context& context, const os::Environment& inherited) {
+    const std::string id = os::random_hex(12);
+    Setup setup{.options = options,
+                .context = context,
+                .inherited = inherited,
+                .user = user_environment(inherited, options, true),
+                .id = id,
+                .folders = JobFolders(id, options, inherited),
+                .link_timeout = link_timeout(inherited)};
+    FrontPlan plan{.child = [&setup](Lifeline& front) { run_agent(setup, front); },
+                   .clean_up = [&setup] { setup.folders.remove(); },
+                   .suspends = context.mode != Mode::hybrid};
+    if (context.launchers > 1) {
+        if (context.launcher == 0) setup.door = open_hub_door(options, context, inherited);
+        plan.meanwhile = [&](const auto& send) {
+            setup.door.listener.reset();
+            raise_open_file_limit();  // the env backend holds a connection for each launcher
+            meet(meeting_options(options, context), setup.door.invitation, inherited,
+                 [&send](const Invitation& invitation) { send(wire::encode(invitation)); });
+        };
+    }
+    try {
+        return run_front(plan);
+    } catch (const Interrupted&) {
+        const int signal = pending_stop_signal();
+        throw ExitError(exit_code_for_signal(signal),
+                        fmt::format("got {} while waiting for the other launchers", signal_name(signal)));
+    }
+}
+
+int run(const std::vector<std::string>& arguments) {
+    reserve_standard_descriptors();
+    Options options = parse_options(arguments);
+    if (!options.answer.empty()) return print(options.answer);
+
+    const Surroundings here = Surroundings::current();
+    const Context context = find_context(options, here);
+    const bool task = context.mode == Mode::hybrid || context.mode == Mode::passthrough;
+    if (task && !options.counts_ranks()) options.ranks = 1;
+    if (options.verbose && context.launcher == 0)
+        say(fmt::format("{} mode, since {}", mode_name(context.mode), context.why));
+
+    if (options.dry_run) return print(dry_run(options, context, here.environment));
+    if (context.mode == Mode::passthrough) run_passthrough(options, context, here.environment);
+    take_over_signals();
+    hide_inherited_descriptors();
+    if (context.mode == Mode::allocation) return run_in_allocation(options, context, here.environment);
+    return run_with_agent(options, context, here.environment);
+}
+
+}  // namespace
+}  // namespace rankrun::launcher
+
+int main(int argc, char** argv) {
+    using namespace rankrun::launcher;
+    try {
+        return run({argv + std::min(argc, 1), argv + argc});
+    } catch (const std::exception& error) {
+        say(error.what());
+        return exit_code_for(error);
+    }
+}

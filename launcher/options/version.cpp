@@ -1,0 +1,25 @@
+#include "options/version.hpp"
+
+#include <event2/event.h>
+#include <fmt/core.h>
+#include <hwloc.h>
+#include <pmix.h>
+
+namespace rankrun::launcher {
+
+std::string version_text() {
+    const std::string_view pmix = PMIx_Get_version();
+    return fmt::format(
+        "rankrun {}\n"
+        "PMIx server: {}\n"
+        "PMI-1 server: built in\n"
+        "hwloc: {}\n"
+        "libevent: {}\n"
+        "NVML: opened at run time\n"
+        "UCX, for the library: {}\n"
+        "CUDA memory, for the library: {}\n",
+        RANKRUN_VERSION, pmix.substr(0, pmix.find(" (")), HWLOC_VERSION, event_get_version(),
+        RANKRUN_UCX_FEATURE, RANKRUN_CUDA_FEATURE);
+}
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,11 @@
+// What --version prints.
+#pragma once
+
+#include <string>
+
+namespace rankrun::launcher {
+
+/// rankrun's version, then those of the libraries that this process has loaded, then the build's features.
+std::string version_text();
+
+}  // namespace rankrun::launcher

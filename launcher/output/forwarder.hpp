@@ -1,0 +1,55 @@
+// All of a launcher's output: its ranks' streams and its own messages, on their way to stdout and stderr.
+#pragma once
+
+#include <array>
+#include <list>
+#include <map>
+#include <set>
+
+#include "options/options.hpp"
+#include "output/stream.hpp"
+
+namespace rankrun::launcher {
+
+class Forwarder {
+public:
+    Forwarder(EventLoop& loop, const Options& options);
+
+    /// The stdout and stderr for a rank's next process.
+    std::array<os::UniqueFd, 2> open(int rank, bool alone);
+    int descriptors_per_rank() const { return folder_.empty() ? 2 : 4; }
+
+    /// Forwards all that a rank which has died wrote, and returns the end of its stderr.
+    std::string last_words(int rank);
+    /// The ranks are gone: forward what is left in their pipes, and wait for no more.
+    void expect_no_more();
+    void say(std::string_view text);
+    void copy_window_size() const;
+
+    /// Calls `done` once everything is written, or the reader has taken nothing for `patience`.
+    /// A later call replaces the patience.
+    void finish(std::optional<Duration> patience, std::function<void(bool complete)> done);
+
+private:
+    Sink& sink_for(int stream) { return stream == STDOUT_FILENO ? sinks_.front() : sinks_.back(); }
+    os::UniqueFd open_copy(const std::string& path);
+    void make_progress();
+    void check_reader();
+
+    EventLoop& loop_;
+    std::string folder_;
+    std::set<std::string> copies_;
+    std::string buffer_;
+    std::list<Sink> sinks_;  // one, if stdout and stderr are the same file
+    std::list<Stream> streams_;
+    std::map<int, std::array<Stream*, 2>> latest_;
+    std::vector<Stream*> paused_;
+    int open_streams_ = 0;
+
+    std::function<void(bool)> done_;
+    Duration patience_{};
+    std::uint64_t seen_progress_ = 0;
+    Timer reader_check_;
+};
+
+}  // namespace rankrun::launcher

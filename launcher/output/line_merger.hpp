@@ -1,0 +1,49 @@
+// Merges many ranks' text into one stream without tearing lines. It does no I/O and keeps no time.
+//
+// A prompt or a progress bar has to be shown before its line ends. The rank that showed one then holds the
+// floor: other ranks' lines wait until it ends the line, until too much waits, or until release() is called.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace rankrun::launcher {
+
+class LineMerger {
+public:
+    struct Speaker {
+        int rank = -1;  ///< -1 is rankrun itself
+        int stream = 0;
+        bool operator==(const Speaker&) const = default;
+    };
+
+    /// Without tags, ranks' bytes pass unchanged. With them, a line that is interrupted is ended and resumed.
+    LineMerger(bool tagged, std::function<void(std::string_view)> emit);
+
+    /// `text` ends with a newline.
+    void lines(Speaker speaker, std::string_view text);
+    /// Shows the start or the middle of a line now, taking the floor from whoever has it.
+    void fragment(Speaker speaker, std::string_view text);
+    /// Shows whole lines of rankrun's own now, starting on a fresh line.
+    void announce(std::string_view text);
+    /// Lets the waiting lines through.
+    void release();
+
+    bool floor_is_free_for(Speaker speaker) const { return !floor_ || *floor_ == speaker.rank; }
+    bool continues(Speaker speaker) const { return unfinished_ == speaker; }
+    bool lines_wait() const { return !waiting_.empty(); }
+
+private:
+    void show(Speaker speaker, std::string_view text);
+    void end_unfinished_line();
+
+    bool tagged_;
+    std::function<void(std::string_view)> emit_;
+    std::optional<Speaker> unfinished_;  // whose text is last in the stream, if that is not a newline
+    std::optional<int> floor_;
+    std::string waiting_, scratch_;
+};
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,39 @@
+#include "output/messages.hpp"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+namespace rankrun::launcher {
+
+std::string own_words(std::string_view text) {
+    std::string lines;
+    while (!text.empty()) {
+        const std::string_view line = text.substr(0, text.find('\n'));
+        lines.append(line.starts_with(' ') ? "" : "rankrun: ").append(line).append(1, '\n');
+        text.remove_prefix(std::min(text.size(), line.size() + 1));
+    }
+    return lines;
+}
+
+void say(std::string_view text) {
+    write_fully(STDERR_FILENO, own_words(text));
+}
+
+int write_fully(int fd, std::string_view bytes, std::chrono::milliseconds patience) {
+    while (!bytes.empty()) {
+        const ssize_t count = ::write(fd, bytes.data(), bytes.size());
+        if (count >= 0) {
+            bytes.remove_prefix(static_cast<std::size_t>(count));
+        } else if (errno == EAGAIN) {
+            pollfd ready{fd, POLLOUT, 0};
+            if (::poll(&ready, 1, static_cast<int>(patience.count())) == 0) return ETIMEDOUT;
+        } else if (errno != EINTR) {
+            return errno;
+        }
+    }
+    return 0;
+}
+
+}  // namespace rankrun::launcher

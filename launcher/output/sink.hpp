@@ -1,0 +1,33 @@
+// One of the launcher's own outputs, which many ranks' streams feed.
+#pragma once
+
+#include <string>
+
+#include "output/line_merger.hpp"
+#include "output/writer.hpp"
+
+namespace rankrun::launcher {
+
+class Sink {
+public:
+    /// `on_progress` is called when the writer has made room or finished. A write error throws from the loop.
+    Sink(EventLoop& loop, int fd, bool tagged, Callback on_progress);
+
+    void lines(LineMerger::Speaker speaker, std::string_view text);
+    LineMerger& merger() { return merger_; }
+    Writer& writer() { return writer_; }
+
+    int fd() const { return fd_; }
+    bool is_terminal() const { return terminal_; }
+    /// How long one rank's unfinished line may keep the others waiting.
+    Clock::duration patience() const;
+
+private:
+    int fd_;
+    bool terminal_;
+    Writer writer_;
+    LineMerger merger_;
+    Timer release_;
+};
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,81 @@
+#include "output/writer.hpp"
+
+#include "output/messages.hpp"
+
+namespace rankrun::launcher {
+
+Writer::Writer(EventLoop& loop, int fd, Callback on_progress, std::function<void(int)> on_error)
+    : loop_(loop), fd_(fd), on_progress_(std::move(on_progress)), on_error_(std::move(on_error)) {}
+
+Writer::~Writer() {
+    {
+        const std::lock_guard lock(mutex_);
+        closing_ = true;
+    }
+    queued_.notify_one();
+    if (thread_.joinable()) thread_.join();
+}
+
+void Writer::write(std::string_view bytes) {
+    if (bytes.empty()) return;
+    if (!thread_.joinable()) {
+        try {
+            thread_ = std::thread([this] { run(); });
+        } catch (const std::system_error&) {
+            // At the limit on processes, blocking is better than losing the message that says so.
+            if (const int code = write_fully(fd_, bytes); code != 0)
+                loop_.post([this, code] { on_error_(code); });
+            return;
+        }
+    }
+    {
+        const std::lock_guard lock(mutex_);
+        if (!broken_) queue_ += bytes;
+    }
+    queued_.notify_one();
+}
+
+bool Writer::full() {
+    constexpr std::size_t kQueueLimit = std::size_t{256} * 1024;
+    const std::lock_guard lock(mutex_);
+    const bool is_full = queue_.size() >= kQueueLimit;
+    awaited_ |= is_full;
+    return is_full;
+}
+
+bool Writer::finished() {
+    const std::lock_guard lock(mutex_);
+    const bool busy = writing_ || !queue_.empty();
+    awaited_ |= busy;
+    return !busy;
+}
+
+void Writer::run() {
+    constexpr std::size_t kPiece = std::size_t{64} * 1024;
+    std::string batch;
+    std::unique_lock lock(mutex_);
+    for (;;) {
+        batch.clear();
+        batch.swap(queue_);
+        writing_ = !batch.empty();
+        if (std::exchange(awaited_, false)) loop_.post(on_progress_);
+        if (batch.empty()) {
+            if (closing_) return;
+            queued_.wait(lock);
+            continue;
+        }
+        lock.unlock();
+        int code = 0;
+        for (std::size_t at = 0; at < batch.size() && code == 0; at += kPiece, ++progress_) {
+            code = write_fully(fd_, std::string_view(batch).substr(at, kPiece));
+        }
+        lock.lock();
+        if (code != 0) {
+            broken_ = true;
+            queue_.clear();
+            loop_.post([this, code] { on_error_(code); });
+        }
+    }
+}
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,50 @@
+// Serves one attempt's ranks on the control socket (wire/control.hpp). The hub decides everything; this
+// relays, and remembers enough to brief a rank that connects late.
+#pragma once
+
+#include <list>
+#include <map>
+#include <set>
+
+#include "serve/services.hpp"
+#include "supervision/connection.hpp"
+#include "supervision/hang_watch.hpp"
+
+namespace rankrun::launcher {
+
+class ControlServer {
+public:
+    ControlServer(EventLoop& loop, std::string path, const Launch& launch, const Seat& seat, HangWatch& hangs,
+                  ServerHooks hooks);
+
+    const std::string& path() const { return path_; }
+    void tell(const control::ToRank& message);
+    /// Relays the last words of a rank that has died. Its next process is a replacement.
+    void retire(int rank);
+
+private:
+    struct Client {
+        std::optional<Channel> channel;
+        int rank = -1;
+    };
+    void accept(os::UniqueFd socket);
+    void receive(Client& client, std::string_view frame);
+    void welcome(Client& client, const control::Hello& hello);
+    /// Returns whether that was the rank's last open communicator.
+    bool dismiss(Client& client);
+
+    EventLoop& loop_;
+    std::string path_;
+    const Seat& seat_;
+    HangWatch& hangs_;
+    ServerHooks hooks_;
+    control::Welcome welcome_;
+    std::optional<control::Revoke> revoke_;
+    control::Finished finished_;
+    std::set<int> replaced_;
+    Listener listener_;
+    std::list<Client> clients_;
+    std::multimap<int, Client*> by_rank_;
+};
+
+}  // namespace rankrun::launcher

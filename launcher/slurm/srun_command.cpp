@@ -1,0 +1,102 @@
+#include "slurm/srun_command.hpp"
+
+#include <fmt/core.h>
+#include <algorithm>
+#include <array>
+#include <climits>
+
+#include "exit_codes.hpp"
+#include "os/system_error.hpp"
+#include "supervision/spawn.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+// srun reads these as options. They describe the user's tasks, and would split or bind the launchers.
+constexpr std::array kTaskVariables{
+    "SLURM_NTASKS",          "SLURM_NPROCS",         "SLURM_NTASKS_PER_NODE",
+    "SLURM_NTASKS_PER_CORE", "SLURM_NTASKS_PER_GPU", "SLURM_NTASKS_PER_SOCKET",
+    "SLURM_NTASKS_PER_TRES", "SLURM_CPUS_PER_TASK",  "SRUN_CPUS_PER_TASK",
+    "SLURM_CPUS_PER_GPU",    "SLURM_GPUS",           "SLURM_GPUS_PER_TASK",
+    "SLURM_TRES_PER_TASK",   "SLURM_TRES_BIND",      "SLURM_GPU_BIND",
+    "SLURM_CPU_BIND",        "SLURM_CPU_BIND_LIST",  "SLURM_CPU_BIND_TYPE",
+    "SLURM_MEM_BIND",        "SLURM_DISTRIBUTION",   "SLURM_EXACT",
+    "SLURM_PTY_PORT",        "SLURM_PTY_WIN_COL",    "SLURM_PTY_WIN_ROW"};
+
+std::string own_program() {
+    std::array<char, PATH_MAX> path{};
+    if (::readlink("/proc/self/exe", path.data(), path.size() - 1) < 0) {
+        throw os::SystemError("cannot find rankrun's own file");
+    }
+    return path.data();
+}
+
+// PMIx spares the launchers a shared folder. Without it they meet in one, and need no plugin.
+std::string mpi_plugin(const Options& options, const os::Environment& environment) {
+    if (options.backend == "pmix") return "pmix";
+    const bool by_slurm =
+        options.backend == "slurm" ||
+        (options.backend == "auto" && options.coord_dir.empty() && options.coord_address.empty());
+    if (!by_slurm) return "none";
+    try {
+        const CommandResult plugins =
+            run_command({"srun", "--mpi=list"}, environment, std::chrono::seconds(10));
+        return plugins.output.find("pmix_v") != std::string::npos ? "pmix" : "none";
+    } catch (const ExitError& error) {
+        throw Error(fmt::format("this is inside a Slurm allocation, but {}; --backend local ignores Slurm",
+                                error.what()));
+    }
+}
+
+}  // namespace
+
+SrunCommand srun_command(const Options& options, const Context& context, const os::Environment& inherited,
+                         const std::string& step) {
+    SrunCommand command{{}, inherited};
+    for (const char* const name : kTaskVariables) command.environment.erase(name);
+
+    std::vector<std::string>& words = command.words;
+    words = {"srun",
+             fmt::format("--nodes={}", context.launchers),
+             fmt::format("--ntasks={}", context.launchers),
+             "--ntasks-per-node=1",
+             "--whole",
+             "--cpu-bind=none",
+             "--mpi=" + mpi_plugin(options, inherited),
+             "--kill-on-bad-exit=0",
+             "--wait=0",
+             "--no-kill",
+             "--export=ALL",
+             "--input=0",
+             "--unbuffered",
+             "--quiet",
+             "--job-name=" + step};
+    if (context.overlap) words.emplace_back("--overlap");
+    words.insert(words.end(), options.srun_arguments.begin(), options.srun_arguments.end());
+
+    words.push_back(own_program());
+    std::copy_if(options.own.begin(), options.own.end(), std::back_inserter(words),
+                 [&options](const std::string& word) {
+                     return !options.dry_run || (word != "--dry-run" && word != "--json");
+                 });
+    if (!options.counts_ranks()) words.insert(words.end(), {"-n", "gpu"});
+    words.emplace_back("--");
+    words.insert(words.end(), options.command.begin(), options.command.end());
+    return command;
+}
+
+std::string quoted(const std::vector<std::string>& words) {
+    std::string line;
+    for (const std::string& word : words) {
+        const bool plain = !word.empty() && std::all_of(word.begin(), word.end(), [](unsigned char letter) {
+            return std::isalnum(letter) != 0 ||
+                   std::string_view("-_=/.,:+@%").find(static_cast<char>(letter)) != std::string_view::npos;
+        });
+        line.append(line.empty() ? "" : " ").append(plain ? "" : "'");
+        for (const char letter : word) line += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+        line.append(plain ? "" : "'");
+    }
+    return line;
+}
+
+}  // namespace rankrun::launcher

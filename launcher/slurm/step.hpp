@@ -1,0 +1,17 @@
+// What a task can tell of its step from its variables alone. No host list is parsed.
+#pragma once
+
+#include "context/context.hpp"
+#include "link/messages.hpp"
+
+namespace rankrun::launcher {
+
+/// The layout as far as one launcher can work it out alone, taking the others to be like itself. It holds
+/// this launcher's seat only. That is exact for passthrough, where each task is one rank.
+Layout own_layout(const Options& options, const Context& context, const os::Environment& environment,
+                  const Offer& own);
+
+/// Empty, or the one warning that the step's options keep its tasks from seeing each other's GPUs.
+std::vector<std::string> hidden_gpu_warning(const os::Environment& environment);
+
+}  // namespace rankrun::launcher

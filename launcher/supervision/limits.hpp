@@ -1,0 +1,28 @@
+// Descriptors and resource limits: taking them over from the caller, and naming the limit that was hit.
+#pragma once
+
+#include <sys/resource.h>
+
+#include <string>
+
+#include "os/system_error.hpp"
+
+namespace rankrun::launcher {
+
+/// Fills any of descriptors 0 to 2 that is closed, so that nothing else takes its number. A closed stdin
+/// reads as empty; a closed stdout or stderr stays unwritable.
+void reserve_standard_descriptors();
+
+/// Keeps the descriptors that the caller left open from reaching children.
+void hide_inherited_descriptors();
+
+/// Raises the soft limit on open files to the hard one, and returns the caller's, which ranks get back.
+rlimit raise_open_file_limit();
+
+/// Throws, naming the limit, unless that many descriptors can be open.
+void require_open_files(long long needed, int ranks);
+
+/// The error for a failed call, with the limit behind it if `code` points to one.
+Error resource_error(const std::string& what, int code = errno);
+
+}  // namespace rankrun::launcher

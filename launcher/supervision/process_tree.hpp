@@ -1,0 +1,41 @@
+// Finding and ending a process's descendants. The caller is a subreaper, so no daemon can leave its tree.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace rankrun::launcher {
+
+struct Process {
+    pid_t pid = 0;
+    pid_t parent = 0;
+    pid_t group = 0;
+    std::string name;
+    std::uint64_t ignored_signals = 0;
+
+    bool ignores(int signal) const { return (ignored_signals >> (signal - 1) & 1) != 0; }
+};
+
+/// A pid of 0 means that there is no such process.
+Process describe_process(pid_t pid);
+
+/// Parents come before their children.
+std::vector<Process> descendants_of(pid_t root);
+
+bool has_children();
+
+/// This process's descendants. With no children, which is the usual case at the end, /proc is not read.
+std::vector<Process> own_descendants();
+
+/// Kills and reaps this process's descendants, but for the process groups in `spared` and what descends from
+/// them. Gives up on those that outlast `limit`, as one stuck in a driver can, and returns them.
+std::vector<Process> kill_descendants(std::chrono::milliseconds limit, const std::vector<pid_t>& spared = {});
+
+/// The message about such processes.
+std::string unkillable_text(const std::vector<Process>& stuck);
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,56 @@
+/* A plain PMIx client: put, fence, get. Rank 0 prints the sum of everyone's rank + 1.
+ *
+ *   pmix_client            a fence that collects the data
+ *   pmix_client direct     one that does not, so that each get is a direct modex
+ *   pmix_client pairs      ranks 2k and 2k+1 fence among themselves first
+ *   pmix_client desert     the last rank finalizes and exits 0 without the fence
+ *   pmix_client abort      the last rank aborts with 42
+ */
+#include <pmix.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void check(pmix_status_t status, const char* what) {
+    if (status == PMIX_SUCCESS) return;
+    fprintf(stderr, "%s: %s\n", what, PMIx_Error_string(status));
+    exit(1);
+}
+
+static uint32_t get_number(pmix_proc_t owner, pmix_rank_t rank, const char* key) {
+    pmix_value_t* value = NULL;
+    owner.rank = rank;
+    check(PMIx_Get(&owner, key, NULL, 0, &value), key);
+    const uint32_t number = value->data.uint32;
+    free(value);
+    return number;
+}
+
+int main(int argc, char** argv) {
+    const char* const mode = argc > 1 ? argv[1] : "";
+    pmix_proc_t self;
+    check(PMIx_Init(&self, NULL, 0), "init");
+    const uint32_t size = get_number(self, PMIX_RANK_WILDCARD, PMIX_JOB_SIZE);
+    if (self.rank == size - 1 && strcmp(mode, "desert") == 0) return PMIx_Finalize(NULL, 0);
+    if (self.rank == size - 1 && strcmp(mode, "abort") == 0) PMIx_Abort(42, "no input", NULL, 0);
+
+    pmix_value_t mine = {.type = PMIX_UINT32, .data.uint32 = self.rank + 1};
+    check(PMIx_Put(PMIX_GLOBAL, "number", &mine), "put");
+    check(PMIx_Commit(), "commit");
+    pmix_info_t collect = {.key = PMIX_COLLECT_DATA, .value = {.type = PMIX_BOOL, .data.flag = true}};
+    if (strcmp(mode, "pairs") == 0 && (self.rank | 1U) < size) {
+        pmix_proc_t pair[2] = {self, self};
+        pair[0].rank = self.rank & ~1U;
+        pair[1].rank = self.rank | 1U;
+        check(PMIx_Fence(pair, 2, &collect, 1), "fence of two");
+    }
+    const int direct = strcmp(mode, "direct") == 0;
+    check(PMIx_Fence(NULL, 0, direct ? NULL : &collect, direct ? 0 : 1), "fence");
+
+    uint32_t sum = 0;
+    for (pmix_rank_t rank = 0; rank < size; ++rank) sum += get_number(self, rank, "number");
+    if (direct) check(PMIx_Fence(NULL, 0, NULL, 0), "last fence");
+    if (self.rank == 0) printf("size %u sum %u\n", size, sum);
+    check(PMIx_Finalize(NULL, 0), "finalize");
+    return sum == size * (size + 1) / 2 ? 0 : 1;
+}
