@@ -131,15 +131,11 @@ ucp_context* Communicator::ucx_context() const {
 }
 
 ucp_worker* Communicator::ucx_worker() {
-    comm::Session& session = state().live_session();
-    session.lend_handles();
-    return session.worker();
+    return state().live_session().worker();
 }
 
 ucp_ep* Communicator::ucx_endpoint(int peer) {
-    comm::Session& session = state().live_session();
-    session.lend_handles();
-    return connected_endpoint(session, peer, state().deadline({}, "ucx_endpoint"));
+    return connected_endpoint(state().live_session(), peer, state().deadline({}, "ucx_endpoint"));
 }
 
 }  // namespace rankrun

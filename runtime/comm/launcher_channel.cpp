@@ -124,6 +124,7 @@ void LauncherChannel::send(const control::ToLauncher& message) {
 }
 
 void LauncherChannel::serve() {
+    ::pthread_setname_np(::pthread_self(), "rankrun-control");
     try {
         while (!stopping_) {
             while (const auto frame = frames_.next()) take_in(wire::decode<control::ToRank>(*frame));

@@ -35,8 +35,11 @@ Links::Links(ucp_worker_h worker, const Roster& roster)
 }
 
 ucp_ep_h Links::connect(int peer) {
+    return links_[peer].state == LinkState::failed ? nullptr : create_endpoint(peer);
+}
+
+ucp_ep_h Links::create_endpoint(int peer) {
     Link& link = links_[peer];
-    if (link.state == LinkState::failed) return nullptr;
     ucp_ep_params_t params{};
     params.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                         UCP_EP_PARAM_FIELD_ERR_HANDLER;
@@ -49,7 +52,7 @@ ucp_ep_h Links::connect(int peer) {
         mark_failed(link, ucs_status_string(status) + take_ucx_complaint());
         return nullptr;
     }
-    link.state = LinkState::connected;
+    if (link.state != LinkState::failed) link.state = LinkState::connected;
     return link.endpoint;
 }
 
@@ -67,20 +70,15 @@ ucs_status_ptr_t Links::close(int peer) {
 
 void Links::sever(int peer) {
     Link& link = links_[peer];
-    if (link.endpoint == nullptr || peer == roster_.rank) return;
+    if (peer == roster_.rank || std::exchange(link.severed, true)) return;
+    // UCX answers a peer through an endpoint of its own making, which it hands over when asked for one.
+    if (link.endpoint == nullptr && create_endpoint(peer) == nullptr) return;
     mark_failed(link, "the link was cut");
     ucp_request_param_t params{};
     params.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
     params.flags = UCP_EP_CLOSE_FLAG_FORCE;
     const ucs_status_ptr_t request = ucp_ep_close_nbx(std::exchange(link.endpoint, nullptr), &params);
     if (UCS_PTR_IS_PTR(request)) ucp_request_free(request);
-}
-
-void Links::forget_endpoints() {
-    for (Link& link : links_) {
-        link.endpoint = nullptr;
-        if (link.state == LinkState::connected) link.state = LinkState::closed;
-    }
 }
 
 void Links::inherit(const Links& old) {

@@ -19,6 +19,7 @@ public:
         ucp_ep_h endpoint = nullptr;
         LinkState state = LinkState::unconnected;
         LinkCounters counters;
+        bool severed = false;
         bool sees_beacon = false;
         std::optional<BeaconView> beacon;
         std::string failure;
@@ -37,10 +38,8 @@ public:
     void fail(int peer, const std::string& why);
     /// Begins to flush and close a link, and returns UCX's request for that.
     ucs_status_ptr_t close(int peer);
-    /// Closes a link without a flush, so that UCX ends its transfers.
+    /// Closes a link for good, without a flush, so that UCX ends its transfers.
     void sever(int peer);
-    /// Marks all links closed, and leaves their endpoints to the worker.
-    void forget_endpoints();
     /// Takes over the counters of the peers that are still the same process. A newer incarnation starts anew.
     void inherit(const Links& old);
 
@@ -57,6 +56,7 @@ public:
 
 private:
     ucp_ep_h connect(int peer);
+    ucp_ep_h create_endpoint(int peer);
 
     ucp_worker_h worker_;
     const Roster& roster_;

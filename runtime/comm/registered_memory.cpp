@@ -145,12 +145,11 @@ private:
         transfer.wait(deadline);
     }
 
-    Residue release_handles() noexcept override {
+    void release_handles() noexcept override {
         for (Region& region : regions_) {
             if (region.key != nullptr) ucp_rkey_destroy(std::exchange(region.key, nullptr));
         }
         if (handle_ != nullptr) ucp_mem_unmap(session().context(), std::exchange(handle_, nullptr));
-        return Residue::none;
     }
 
     std::shared_ptr<comm::Gpu> gpu_;

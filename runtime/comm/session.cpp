@@ -5,10 +5,12 @@
 #include <utility>
 
 #include "tags.hpp"
+#include "ucx/log.hpp"
 
 namespace rankrun::comm {
 namespace {
 
+constexpr std::chrono::milliseconds kTimeToStopTransfers{20};
 const std::atomic<bool> kNoLauncherCalls = false;
 
 }  // namespace
@@ -16,10 +18,9 @@ const std::atomic<bool> kNoLauncherCalls = false;
 Session::Session(Surroundings surroundings, Worker worker, Roster roster, std::optional<bool> spin)
     : surroundings_(surroundings),
       worker_(std::move(worker)),
-      handle_(worker_->get()),
       roster_(std::move(roster)),
       size_(roster_.size()),
-      links_(handle_, roster_),
+      links_(worker_.get(), roster_),
       spins_(spin.value_or(roster_.has_own_core)),
       attention_(launcher() != nullptr ? &launcher()->needs_attention() : &kNoLauncherCalls) {
     if (size_ > kMaxRanks) throw Error(fmt::format("a communicator holds at most {} ranks", kMaxRanks));
@@ -27,7 +28,7 @@ Session::Session(Surroundings surroundings, Worker worker, Roster roster, std::o
 
 Session::~Session() {
     abandon("it was closed");
-    if (worker_) surroundings_.workers.retire(std::move(*worker_));
+    surroundings_.workers.retire(std::move(worker_));
 }
 
 void Session::attend() {
@@ -54,8 +55,10 @@ bool Session::has_finished(int peer) const {
 }
 
 bool Session::has_sends_under_way(std::optional<int> to) const {
-    return std::any_of(tenants_.begin(), tenants_.end(),
-                       [to](Tenant* tenant) { return tenant->is_sending(to); });
+    return std::any_of(tenants_.begin(), tenants_.end(), [to](const Tenant* tenant) {
+        const auto transfer = tenant->under_way();
+        return transfer && transfer->is_send && to.value_or(transfer->peer) == transfer->peer;
+    });
 }
 
 void Session::abandon(const char* cause) noexcept {
@@ -71,23 +74,33 @@ void Session::abandon(const char* cause) noexcept {
 void Session::abandon(const std::exception_ptr& reason) noexcept {
     if (fault_) return;
     fault_ = reason;
-    bool under_way = false;
+    stop_transfers();
     for (Tenant* const tenant : std::exchange(tenants_, {})) {
-        const Tenant::Residue residue = tenant->release_handles();
-        if (residue == Tenant::Residue::outgoing) surroundings_.beacon.retract_sends(roster_.epoch);
-        under_way = under_way || residue != Tenant::Residue::none;
+        tenant->release_handles();
         tenant->session_ = nullptr;
         tenant->eviction_ = reason;
     }
-    if (!under_way || handles_lent_) return;
+}
 
-    // A network card goes on with a transfer whether or not anyone progresses the worker.
-    try {
-        surroundings_.workers.tidy();
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): recover() tries again, and reports it
+// A network card goes on with a transfer whether or not anyone progresses the worker, and UCX may abort if a
+// worker is destroyed with one under way. Only closing its endpoint by force ends a transfer.
+void Session::stop_transfers() noexcept {
+    const MutedUcxLog muted;
+    for (Tenant* const tenant : tenants_) tenant->withdraw();
+    if (has_sends_under_way()) surroundings_.beacon.retract_sends(roster_.epoch);
+    const auto is_busy = [](const Tenant* tenant) { return tenant->under_way().has_value(); };
+    for (const Tenant* const tenant : tenants_) {
+        const auto transfer = tenant->under_way();
+        if (!transfer) continue;
+        if (transfer->peer >= 0) links_.sever(transfer->peer);
+        for (int peer = 0; transfer->peer < 0 && peer < size_; ++peer) {
+            if (transfer->peer == kAnySource || links_[peer].endpoint != nullptr) links_.sever(peer);
+        }
     }
-    links_.forget_endpoints();
-    worker_.reset();
+    for (Deadline deadline(kTimeToStopTransfers, "");
+         std::any_of(tenants_.begin(), tenants_.end(), is_busy);) {
+        if (ucp_worker_progress(worker()) == 0 && deadline.passed(Clock::now())) return worker_.mark_stuck();
+    }
 }
 
 }  // namespace rankrun::comm

@@ -1,8 +1,9 @@
 // One epoch of a communicator: its worker, its links, and everything that is under way on them.
 //
 // UCX cannot take back a send, or a receive that has met its message. When one of those has to be given up,
-// or the epoch is revoked, the session is abandoned: its worker is never progressed again, so the program
-// may do as it likes with its buffers once the exception reaches it, and every later call throws.
+// or the epoch is revoked, the session is abandoned: the busy links are cut and the worker is never
+// progressed again. So the program may do as it likes with its buffers once the exception reaches it.
+// Every later call throws.
 #pragma once
 
 #include <atomic>
@@ -23,7 +24,10 @@ class Session;
 /// Holds UCX handles of a session, and may outlive it in the program's hands.
 class Tenant {
 public:
-    enum class Residue { none, outgoing, other };
+    struct UnderWay {
+        int peer;  ///< negative if it could be any
+        bool is_send;
+    };
 
     Tenant(const Tenant&) = delete;
     Tenant& operator=(const Tenant&) = delete;
@@ -31,9 +35,10 @@ public:
 protected:
     explicit Tenant(Session& session);
     virtual ~Tenant();
-    /// Lets go of the handles, and tells what UCX still has under way.
-    virtual Residue release_handles() noexcept = 0;
-    virtual bool is_sending(std::optional<int> /*to*/) { return false; }
+    /// Cancels what can be cancelled.
+    virtual void withdraw() noexcept {}
+    virtual std::optional<UnderWay> under_way() const noexcept { return std::nullopt; }
+    virtual void release_handles() noexcept = 0;
     /// Throws what ended the session, if it has ended.
     Session& session() const {
         if (session_ == nullptr) std::rethrow_exception(eviction_);
@@ -64,14 +69,12 @@ public:
 
     const Roster& roster() const { return roster_; }
     Links& links() { return links_; }
-    ucp_worker_h worker() const { return handle_; }
-    int event_fd() const { return worker_->event_fd(); }
+    ucp_worker_h worker() const { return worker_.get(); }
+    int event_fd() const { return worker_.event_fd(); }
     ucp_context_h context() const { return surroundings_.workers.context().get(); }
     LauncherChannel* launcher() const { return surroundings_.launcher; }
     bool spins() const { return spins_; }
     int next_collective() { return static_cast<int>(collectives_++ & 0x7fffffff); }
-    /// The program has UCX handles now, so the worker must last until the recovery.
-    void lend_handles() { handles_lent_ = true; }
 
     /// Throws if the session is over. Every call begins with this.
     void check() {
@@ -95,16 +98,15 @@ public:
 private:
     friend class Tenant;
     void attend();
+    void stop_transfers() noexcept;
     [[noreturn]] void reject_rank(int peer) const;
 
     Surroundings surroundings_;
-    std::optional<Worker> worker_;
-    ucp_worker_h handle_;
+    Worker worker_;
     Roster roster_;
     int size_;
     Links links_;
     bool spins_;
-    bool handles_lent_ = false;
     std::uint32_t collectives_ = 0;
     const std::atomic<bool>* attention_;
     std::exception_ptr fault_;

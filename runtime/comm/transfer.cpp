@@ -128,6 +128,7 @@ void Transfer::give_up() noexcept {
     Session& owner = session();
     cancel();
     const int peer = result_.peer;
+    // Nobody is left to be misled by the end of this link, so the session can go on.
     if (!is_over() && peer >= 0 && owner.has_finished(peer)) {
         const MutedUcxLog muted;
         owner.links().sever(peer);
@@ -136,13 +137,17 @@ void Transfer::give_up() noexcept {
     if (!is_over()) owner.abandon("a transfer was given up that could not be cancelled");
 }
 
-Tenant::Residue Transfer::release_handles() noexcept {
-    if (request_ == nullptr) return Residue::none;
-    if (kind_ == Kind::receive) ucp_request_cancel(session().worker(), request_);
-    const bool under_way = ucp_request_check_status(request_) == UCS_INPROGRESS;
-    ucp_request_free(std::exchange(request_, nullptr));
-    if (!under_way) return Residue::none;
-    return kind_ == Kind::send ? Residue::outgoing : Residue::other;
+void Transfer::withdraw() noexcept {
+    if (kind_ == Kind::receive && under_way()) ucp_request_cancel(session().worker(), request_);
+}
+
+std::optional<Tenant::UnderWay> Transfer::under_way() const noexcept {
+    if (request_ == nullptr || ucp_request_check_status(request_) != UCS_INPROGRESS) return std::nullopt;
+    return UnderWay{result_.peer, kind_ == Kind::send};
+}
+
+void Transfer::release_handles() noexcept {
+    if (request_ != nullptr) ucp_request_free(std::exchange(request_, nullptr));
 }
 
 }  // namespace rankrun::comm

@@ -39,10 +39,9 @@ private:
     bool poll();
     void give_up() noexcept;
     [[noreturn]] void throw_failure(Deadline& deadline);
-    Residue release_handles() noexcept override;
-    bool is_sending(std::optional<int> to) override {
-        return kind_ == Kind::send && to.value_or(result_.peer) == result_.peer && !is_over();
-    }
+    void withdraw() noexcept override;
+    std::optional<UnderWay> under_way() const noexcept override;
+    void release_handles() noexcept override;
 
     void* request_ = nullptr;
     Kind kind_ = Kind::other;

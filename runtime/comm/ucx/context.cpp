@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <algorithm>
 #include <cstdlib>
+#include <memory>
 #include <string_view>
 
 #include "os/system_error.hpp"
@@ -78,15 +79,13 @@ Context::Context() {
     ucp_params_t params{};
     params.field_mask = UCP_PARAM_FIELD_FEATURES;
     params.features = UCP_FEATURE_TAG | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP;
-    ucp_context_h context = nullptr;
-    check_ucx(ucp_init(&params, read_ucx_config().get(), &context),
+    check_ucx(ucp_init(&params, read_ucx_config().get(), &handle_),
               "cannot start UCX; check UCX_TLS and UCX_NET_DEVICES");
-    handle_.reset(context);
 }
 
-void Context::Cleanup::operator()(ucp_context_h context) const {
+Context::~Context() {
     const MutedUcxLog muted;
-    ucp_cleanup(context);
+    if (!kept_) ucp_cleanup(handle_);
 }
 
 bool Context::moves_cuda_memory() const {

@@ -5,7 +5,6 @@
 
 #include <cstdio>
 #include <functional>
-#include <memory>
 #include <string>
 #include <vector>
 
@@ -21,16 +20,18 @@ std::vector<std::string> printed_transports(const std::function<void(std::FILE*)
 class Context {
 public:
     Context();
+    Context(const Context&) = delete;
+    Context& operator=(const Context&) = delete;
+    ~Context();
 
-    ucp_context_h get() const { return handle_.get(); }
+    ucp_context_h get() const { return handle_; }
     bool moves_cuda_memory() const;
     std::vector<std::string> transports() const;
+    void keep_for_good() { kept_ = true; }
 
 private:
-    struct Cleanup {
-        void operator()(ucp_context_h context) const;
-    };
-    std::unique_ptr<ucp_context, Cleanup> handle_;
+    ucp_context_h handle_ = nullptr;
+    bool kept_ = false;
 };
 
 }  // namespace rankrun::comm

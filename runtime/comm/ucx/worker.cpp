@@ -35,7 +35,12 @@ Worker WorkerSupply::take() {
 }
 
 void WorkerSupply::retire(Worker worker) {
-    retired_.push_back(std::move(worker));
+    if (worker.is_stuck()) {
+        worker.leak();
+        context_.keep_for_good();
+    } else {
+        retired_.push_back(std::move(worker));
+    }
 }
 
 void WorkerSupply::tidy() {

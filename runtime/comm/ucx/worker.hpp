@@ -14,7 +14,7 @@
 
 namespace rankrun::comm {
 
-/// Destroying it destroys its endpoints, and ends their transfers.
+/// Destroying it destroys its endpoints.
 class Worker {
 public:
     explicit Worker(const Context& context);
@@ -23,6 +23,10 @@ public:
     std::string address() const;
     /// Turns readable when the worker has work, once ucp_worker_arm() has succeeded.
     int event_fd() const { return event_fd_; }
+    /// It has a transfer that nothing can end, so destroying it might make UCX abort the process.
+    void mark_stuck() { stuck_ = true; }
+    bool is_stuck() const { return stuck_; }
+    void leak() { (void)handle_.release(); }
 
 private:
     struct Destroy {
@@ -30,6 +34,7 @@ private:
     };
     std::unique_ptr<ucp_worker, Destroy> handle_;
     int event_fd_ = -1;
+    bool stuck_ = false;
 };
 
 class WorkerSupply {
@@ -39,6 +44,7 @@ public:
     const Context& context() const { return context_; }
     Worker take();
     /// Keeps a worker until the next tidy(). Nothing progresses it any more.
+    /// A stuck one is left to the end of the process, and the context with it.
     void retire(Worker worker);
     /// Makes the spare if one is kept, and destroys the retired workers.
     void tidy();

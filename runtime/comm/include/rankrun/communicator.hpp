@@ -110,9 +110,8 @@ public:
     LinkInfo link(int peer) const;
     /// A line for each peer: its state, transport and counters.
     std::string describe_links() const;
-    /// For your own UCX code, which must keep the top bit of its tags clear. The worker and the endpoints
-    /// are valid until recover() has run the before_recovery callbacks; an endpoint also ends with
-    /// disconnect() or with a PeerError that names it.
+    /// For your own UCX code, which must keep the top bit of its tags clear. The worker lasts until recover()
+    /// has run the before_recovery callbacks. Ask for an endpoint again after disconnect() or any exception.
     ucp_context* ucx_context() const;
     ucp_worker* ucx_worker();
     ucp_ep* ucx_endpoint(int peer);
