@@ -11,6 +11,7 @@ dependencies:
   - pkg-config
   - libpmix # without its headers, which libpmix-devel or the system has
   - libhwloc
+  - libxml2-devel # named by hwloc.pc
   - libevent
   - nettle
   - ucx

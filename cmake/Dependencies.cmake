@@ -4,6 +4,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(PMIx 4.2 REQUIRED)
 find_package(fmt REQUIRED)
+add_compile_definitions(FMT_DEPRECATED_HEAVY_CORE) # from fmt 12.2 on, <fmt/core.h> has no fmt::format without it
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.4)
