@@ -34,6 +34,8 @@ function(rankrun_source_target target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -Wnon-virtual-dtor
                                            -Wno-missing-field-initializers $<$<BOOL:${RANKRUN_WERROR}>:-Werror>)
+  # When it optimises, GCC takes the unused alternatives of a std::variant for uninitialised.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   target_compile_definitions(${target} PRIVATE RANKRUN_VERSION="${PROJECT_VERSION}")
 endfunction()
 
