@@ -19,6 +19,6 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libpmix-dev, libucx-dev, libhwloc-dev, libfmt-dev, nettle-dev, pkgconf")
 include(CPack)
 
-add_library(rankrun_bundle_paths SHARED EXCLUDE_FROM_ALL cmake/bundle_paths.cpp)
+add_library(rankrun_bundle_paths SHARED cmake/bundle_paths.cpp)
 target_link_libraries(rankrun_bundle_paths PRIVATE ${CMAKE_DL_LIBS})
 rankrun_source_target(rankrun_bundle_paths)
