@@ -85,7 +85,7 @@ TEST_CASE("a process binds itself to a GPU, and verifies it") {
         CHECK(bind_to_gpu("1").cpus == core);
         CHECK(current_binding().cpus == core);
         CHECK(std::string(std::getenv("CUDA_VISIBLE_DEVICES")) == "1");
-        CHECK(verify_binding(uuid_of(1)).problems == Texts{});
+        CHECK(verify_binding(uuid_of(1)).ok());
         CHECK_THAT(verify_binding("0").problems.at(0), ContainsSubstring("not in CUDA_VISIBLE_DEVICES=1"));
     });
 }

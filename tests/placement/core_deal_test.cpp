@@ -98,3 +98,9 @@ TEST_CASE("thousands of CPUs and of ranks can be planned") {
     CHECK(plan(machine, {.ranks = 2048}).ranks.back().cpus.text() == "2047,4095");
     CHECK(plan(machine, {.ranks = 16384}).ranks.back().cpus.text() == "1536-2047,3584-4095");
 }
+
+TEST_CASE("memory stays on the allowed nodes, even if those are not near") {
+    Machine machine = make_machine();
+    machine.numa = {0};
+    CHECK(plan(machine, {.gpu_list = "3", .bind = {.named = true}}).ranks[0].numa == IdSet{0});
+}

@@ -56,7 +56,6 @@ void keep_inherited(Machine& machine) {
     if (inherited.memory_policy == "bind") machine.numa = inherited.numa;
     for (Core& core : machine.cores) {
         if (!inherited.cpus.empty()) core.cpus = core.cpus & inherited.cpus;
-        if (!machine.numa.contains(core.numa)) core.numa = -1;
     }
     std::erase_if(machine.cores, [](const Core& core) { return core.cpus.empty(); });
 }

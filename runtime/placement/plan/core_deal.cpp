@@ -202,7 +202,7 @@ CoreLot make_lot(const Machine& machine, const std::vector<int>& cores) {
     for (int index : cores) {
         const Core& core = machine.cores[index];
         lot.cpus |= core.cpus;
-        if (core.numa >= 0) lot.numa.insert(core.numa);
+        if (machine.numa.contains(core.numa)) lot.numa.insert(core.numa);
         lot.package = lot.cores == 0 || lot.package == core.package ? core.package : -1;
         ++lot.cores;
     }

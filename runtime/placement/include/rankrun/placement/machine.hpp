@@ -11,7 +11,7 @@ namespace rankrun::placement {
 
 struct Core {
     IdSet cpus;     ///< its allowed hardware threads
-    int numa = -1;  ///< the host memory next to it; -1 if that is not allowed
+    int numa = -1;  ///< the host memory next to it, if known; allowed only if in Machine::numa
     int package = -1;
 };
 
