@@ -104,3 +104,11 @@ TEST_CASE("memory stays on the allowed nodes, even if those are not near") {
     machine.numa = {0};
     CHECK(plan(machine, {.gpu_list = "3", .bind = {.named = true}}).ranks[0].numa == IdSet{0});
 }
+
+TEST_CASE("a launcher with the cores to itself follows its GPUs as they are now") {
+    const Machine machine = make_machine({{0, 1}});
+    Request request{.ranks = 1};
+    request.core_share_near = near_cpus(machine, request);
+    request.excluded = {{0, "broken"}};
+    CHECK(cpu_lists(plan(machine, request)) == Texts{"4-7,12-15"});
+}

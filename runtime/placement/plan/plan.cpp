@@ -64,8 +64,8 @@ std::vector<IdSet> near_slice(const Machine& machine, const GpuPlan& gpus, int f
 /// What is known of the GPUs of all who share the cores. Each of them must come to the same answer.
 std::vector<IdSet> near_of_sharers(const Machine& machine, const Request& request, const GpuPlan& gpus,
                                    Share cores) {
-    if (static_cast<int>(request.core_share_near.size()) == cores.total) return request.core_share_near;
     if (cores.total == gpus.ranks) return near_slice(machine, gpus, gpus.share.first, gpus.ranks);
+    if (static_cast<int>(request.core_share_near.size()) == cores.total) return request.core_share_near;
     if (cores == gpus.share) return near_slice(machine, gpus, 0, cores.total);
     return std::vector<IdSet>(cores.total);
 }
