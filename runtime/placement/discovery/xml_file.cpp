@@ -50,6 +50,18 @@ std::string without_comments(const std::string& text) {
     return kept;
 }
 
+/// hwloc crashes on an object that has a set and not its "complete" twin, as in a file written by hand.
+void require_complete_sets(const std::string& path, std::string_view text) {
+    for (size_t at = text.find("<object"); at != std::string::npos; at = text.find("<object", at + 1)) {
+        const std::string_view tag = text.substr(at, text.find('>', at) - at);
+        for (const std::string set : {"cpuset", "nodeset"}) {
+            if (tag.find(" " + set + "=") != tag.npos && tag.find("complete_" + set + "=") == tag.npos) {
+                throw bad_topology(path, "has an object with no complete_" + set);
+            }
+        }
+    }
+}
+
 Topology load_xml(const std::string& path) {
     const std::string text = without_comments(read_xml(path));
     if (text.find_first_not_of(" \t\r\n") == std::string::npos) throw bad_topology(path, "is empty");
@@ -58,6 +70,7 @@ Topology load_xml(const std::string& path) {
     if (text.find("</topology>", root) == std::string::npos) {
         throw bad_topology(path, "is truncated", "copy it again");
     }
+    if (text.find("<topology version=\"2.") == root) require_complete_sets(path, text);
 
     Topology topology = new_topology();
     hwloc_topology_set_io_types_filter(topology.get(), HWLOC_TYPE_FILTER_KEEP_ALL);
