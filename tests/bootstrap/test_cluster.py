@@ -1,4 +1,4 @@
-"""The backends across the hosts of a real Slurm cluster, with no launcher but srun."""
+"""The backends across the hosts of a real Slurm cluster."""
 
 import contextlib
 import os
@@ -17,6 +17,12 @@ def test_under_bare_srun(login, mpi, size):
     run = login.run("srun", f"--mpi={mpi}", "-N3", f"-n{size}", PARTICIPANT, *steps)
     assert_one_job(run.out, CARRIER[mpi], size)
     assert not (login.folder / ".rankrun").exists()
+
+
+@pytest.mark.parametrize(("ranks", "backend", "size"), [([], "file", 3), (["-n", 3], "pmix", 9)])
+def test_under_srun_and_rankrun(login, ranks, backend, size):
+    run = login.run("srun", "--mpi=none", "-N3", "rankrun", *ranks, PARTICIPANT, *CONFORMANCE)
+    assert_one_job(run.out, backend, size)
 
 
 @pytest.mark.parametrize("mpi", ["pmix", "none"])

@@ -43,6 +43,13 @@ def test_under_mpirun(sh, size):
     assert_one_job(sh.run(*mpirun(), "-n", size, PARTICIPANT, *CONFORMANCE).out, "pmix", size)
 
 
+@pytest.mark.parametrize(("backend", "size"), [("pmix", 3), ("pmix", 9), ("file", 3), ("env", 3)])
+def test_under_rankrun(sh, backend, size):
+    run = sh.run("rankrun", "-n", size, "-x", f"RANKRUN_BACKEND={backend}", PARTICIPANT, *CONFORMANCE)
+    assert_one_job(run.out, backend, size)
+    sh.assert_nothing_left()
+
+
 def test_under_torchrun(sh):
     torchrun = require(shutil.which("torchrun"), "torchrun")
     # Debian's torchrun fails on its own defaults for --redirects and --tee.
