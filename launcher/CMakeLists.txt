@@ -49,6 +49,7 @@ add_library(rankrun_launcher STATIC
   supervision/hang_watch.cpp
   supervision/job_folders.cpp
   supervision/limits.cpp
+  supervision/mpi_leftovers.cpp
   supervision/process_tree.cpp
   supervision/rank_set.cpp
   supervision/signals.cpp

@@ -156,6 +156,16 @@ class Cluster:
         shell.env |= {"HOME": str(folder)} | ({MARK: like.env[MARK]} if like else {})
         return shell
 
+    @contextlib.contextmanager
+    def partition(self, host):
+        """Unplugs a host at the switch."""
+        port = ["nsenter", f"--net={self.folder}/ns/switch", "ip", "link", "set", host]
+        subprocess.run([*port, "nomaster"], check=True)
+        try:
+            yield
+        finally:
+            subprocess.run([*port, "master", "br0"], check=True)
+
     def close(self):
         subprocess.run([self.TOOL, "down", self.folder], check=True, timeout=180)
         shutil.rmtree(self.folder, ignore_errors=True)

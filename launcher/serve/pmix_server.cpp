@@ -8,6 +8,7 @@
 
 #include "context/rank_environment.hpp"
 #include "os/sockets.hpp"
+#include "rankrun/error.hpp"
 #include "serve/pmix_info.hpp"
 #include "supervision/job_folders.hpp"
 

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <array>
+#include <csignal>
 
 #include "exit_codes.hpp"
 #include "options/values.hpp"

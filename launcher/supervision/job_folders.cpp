@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "os/system_error.hpp"
+#include "supervision/mpi_leftovers.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -57,6 +58,7 @@ std::string JobFolders::coordination_folder(bool several_hosts) {
 }
 
 void JobFolders::remove() const {
+    remove_mpi_leftovers(began_);
     remove_folder(shared_memory_);
     if (!keep_) remove_folder(shared_);
     if (keep_ && !given_folder_) return;

@@ -30,6 +30,7 @@ private:
     std::vector<std::string> candidates_;
     std::string private_, shared_memory_, shared_;
     bool given_folder_, keep_;
+    std::chrono::system_clock::time_point began_ = std::chrono::system_clock::now();
 };
 
 /// Makes a folder and its missing parents.

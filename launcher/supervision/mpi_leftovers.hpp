@@ -1,0 +1,12 @@
+// MPICH and UCX give their shared-memory files names that no launcher can choose, and unlink them only when a
+// job starts or ends in good order.
+#pragma once
+
+#include <chrono>
+
+namespace rankrun::launcher {
+
+/// Removes those that this user made after `since`, and that no process has open or mapped.
+void remove_mpi_leftovers(std::chrono::system_clock::time_point since);
+
+}  // namespace rankrun::launcher

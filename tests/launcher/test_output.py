@@ -1,0 +1,116 @@
+"""Output through pipes and files. Whole lines under load, and bounded memory, are among the scenarios."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+from harness import wait_until
+from launching import Report, await_output, python
+
+FLOOD = "yes 0123456789"
+
+
+def wait_for(name):
+    return f"until [ -e {name} ]; do sleep 0.01; done"
+
+
+def test_tags(sh):
+    job = sh.run("rankrun", "-n", 2, "--tag-output", "sh", "-c", "echo a; echo; echo b >&2; printf c")
+    assert sorted(job.out.split("\n")) == ["[0] ", "[0] a", "[0] c", "[1] ", "[1] a", "[1] c"]
+    assert sorted(job.err.splitlines()) == ["[0] b", "[1] b"]
+
+
+def test_the_longest_whole_line(sh):
+    lines = python("import os, sys; print(*[os.environ['RANK'] * (2**21 - 1)] * 3, sep='\\n')")
+    job = sh.run("rankrun", "-n", 3, *lines)
+    assert sorted(job.out.splitlines()) == [digit * (2**21 - 1) for digit in "000111222"]
+
+
+def test_a_line_without_end_loses_nothing(sh):
+    job = sh.run("rankrun", "-n", 2, "sh", "-c", "head -c 9000000 /dev/zero | tr '\\0' $RANK")
+    assert (job.out.count("0"), job.out.count("1"), len(job.out)) == (9000000, 9000000, 18000000)
+
+
+def test_stdout_and_stderr_to_one_pipe_keep_their_lines(sh):
+    lines = python("import sys\nfor i in range(200): print('x' * 9999, file=(sys.stdout, sys.stderr)[i % 2])")
+    job = sh.run("sh", "-c", '"$@" 2>&1 | cat', "sh", "rankrun", "-n", 4, *lines)
+    assert job.out.splitlines() == ["x" * 9999] * 800
+
+
+@pytest.mark.parametrize("text", ["Password: ", "\r10%\r20%"])
+def test_prompts_and_progress_bars_show_before_their_lines_end(sh, text):
+    job = sh.start("rankrun", "-n", 2, "sh", "-c", '[ $RANK = 1 ] || printf %s "$0"; exec sleep 600', text)
+    wait_until(lambda: job.files["stdout"].read_bytes() == text.encode(), "the unfinished line")
+
+
+def test_a_line_that_was_shown_early_is_not_torn(sh):
+    script = f"""if [ $RANK = 0 ]; then printf 'begun '; {wait_for("said")}; echo ended
+                 else {wait_for("go")}; echo other; touch said; fi"""
+    job = await_output(sh.start("rankrun", "-n", 2, "sh", "-c", script), "begun ")
+    (sh.folder / "go").touch()
+    assert sorted(job.finish().out.splitlines()) == ["begun ended", "other"]
+
+
+def test_an_unfinished_line_does_not_hold_the_others_for_ever(sh):
+    script = f"if [ $RANK = 0 ]; then printf '> '; else {wait_for('go')}; echo other; fi; exec sleep 600"
+    job = await_output(sh.start("rankrun", "-n", 2, "--tag-output", "sh", "-c", script), "> ")
+    (sh.folder / "go").touch()
+    assert await_output(job, "other").out == "[0] > \n[1] other\n"
+
+
+def test_output_dir(sh):
+    folder = sh.folder / "new/logs"
+    script = "echo out $RANK; printf 'err\\0' >&2"
+    for _ in range(2):
+        job = sh.run("rankrun", "-n", 2, "--tag-output", "--output-dir", folder, "sh", "-c", script)
+    assert sorted(job.out.splitlines()) == ["[0] out 0", "[1] out 1"]
+    kept = {path.name: path.read_text() for path in folder.iterdir()}
+    assert kept == {
+        "rank-0.out": "out 0\n",
+        "rank-1.out": "out 1\n",
+        "rank-0.err": "err\0",
+        "rank-1.err": "err\0",
+    }
+
+
+@pytest.mark.parametrize(("redirection", "cause"), [(">/dev/full", "No space left"), (">&-", "Bad file")])
+@pytest.mark.parametrize("program", ["echo hello", "yes"])
+def test_unwritable_output_is_an_error(sh, redirection, cause, program):
+    job = sh.run("sh", "-c", f"exec rankrun -n 2 {program} {redirection}", code=125)
+    assert f"cannot write to stdout: {cause}" in job.err
+    sh.assert_nothing_left()
+
+
+def test_a_stalled_reader_does_not_delay_a_failure(sh):
+    report = Report(sh)
+    script = f"[ $RANK = 1 ] || exec {FLOOD}; {wait_for('go')}; echo why >&2; exit 3"
+    job = sh.start(
+        "rankrun", "-n", 2, "--grace", 1, *report.option, "sh", "-c", script, stdout=subprocess.PIPE
+    )
+    assert job.stdout.read(1)
+    (sh.folder / "go").touch()
+    assert "exited with code 3" in job.finish(3).err and "    why" in job.err and "dropped output" in job.err
+    sh.assert_nothing_left()
+
+
+def test_a_stalled_reader_does_not_delay_a_signal(sh):
+    job = sh.start(
+        "rankrun", "-n", 2, "--grace", 1, *FLOOD.split(), stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    )
+    assert job.stdout.read(1)
+    job.send_signal(signal.SIGTERM)
+    job.finish(143)
+    sh.assert_nothing_left()
+
+
+def test_a_late_reader_of_a_non_blocking_pipe_gets_everything(sh):
+    report = Report(sh)
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    job = sh.start("rankrun", "-n", 8, "--grace", 0, *report.option, "seq", 10000, stdout=writer)
+    os.close(writer)
+    report.wait("rank_exited", 8)
+    with open(reader) as pipe:
+        assert sorted(map(int, pipe.read().split())) == sorted([*range(1, 10001)] * 8)
+    job.finish()

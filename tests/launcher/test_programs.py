@@ -1,0 +1,94 @@
+"""Other people's programs, unchanged: PMIx clients, both MPIs and torch.distributed."""
+
+import os
+import shutil
+
+import pytest
+from harness import require
+from launching import TORCH_JOB, Report, mpi_job
+
+MPIS = ["openmpi", "mpich", "openmpi5", "mpich5"]
+ONE_JOB_OF_THREE = "size 3 sum 6\n"
+
+
+@pytest.fixture
+def own_shm(sh):
+    """A command prefix that lists what is left in a /dev/shm of the command's own."""
+    require(os.geteuid() == 0, "root, to mount a private /dev/shm")
+    script = 'mount -t tmpfs tmpfs /dev/shm && touch /dev/shm/mpich_shm_older && sleep 0.02; "$@"; code=$?; '
+    return ["unshare", "--mount", "sh", "-c", script + "ls -A /dev/shm >shm; exit $code", "sh"]
+
+
+@pytest.mark.parametrize("mode", ["collect", "direct", "pairs"])
+def test_pmix_client(sh, mode):
+    job = sh.run("rankrun", "-n", 3, "pmix-client", mode)
+    assert (job.out, job.err) == (ONE_JOB_OF_THREE, "")
+    sh.assert_nothing_left()
+
+
+def test_one_pmix_program_after_another(sh):
+    loop = "for i in $(seq 50); do pmix-client || exit; done"
+    assert sh.run("rankrun", "-n", 3, "sh", "-c", loop).out == ONE_JOB_OF_THREE * 50
+
+
+@pytest.mark.parametrize("mpi", MPIS)
+def test_mpi(sh, mpi):
+    job = sh.run("rankrun", "-n", 3, mpi_job(mpi))
+    assert (job.out, job.err) == (ONE_JOB_OF_THREE, "")
+    sh.assert_nothing_left()
+
+
+@pytest.mark.parametrize("mpi", MPIS)
+def test_mpi_abort(sh, mpi):
+    report = Report(sh)
+    job = sh.run("rankrun", "-n", 3, *report.option, mpi_job(mpi), "abort", code=42)
+    assert report.failures() == [(2, "abort")] and "aborted with code 42" in job.err
+    sh.assert_nothing_left()
+
+
+@pytest.mark.parametrize("mpi", ["openmpi", "mpich5"])
+def test_an_abort_leaves_no_shared_memory(sh, own_shm, mpi):
+    sh.run(*own_shm, "rankrun", "-n", 3, mpi_job(mpi), "abort", code=42)
+    assert (sh.folder / "shm").read_text() == "mpich_shm_older\n"
+
+
+def test_pmix_abort_gives_its_message(sh):
+    assert (
+        "aborted with code 42 (no input)" in sh.run("rankrun", "-n", 3, "pmix-client", "abort", code=42).err
+    )
+
+
+def test_torch(sh):
+    assert sh.run("rankrun", "-n", 3, *TORCH_JOB, limit=180).out == ONE_JOB_OF_THREE
+
+
+@pytest.mark.parametrize("program", ["pmix", "openmpi", "mpich"])
+def test_a_rank_that_never_joins_ends_the_job(sh, program):
+    command = "pmix-client" if program == "pmix" else mpi_job(program)
+    job = sh.run("rankrun", "-n", 3, "sh", "-c", '[ $RANK = 1 ] || exec "$0"', command, code=125)
+    assert "rank 1 " in job.err and "without joining a fence" in job.err
+
+
+def test_a_rank_that_finalizes_early_ends_the_job(sh):
+    assert "rank 2 " in sh.run("rankrun", "-n", 3, "pmix-client", "desert", code=125).err
+
+
+def test_an_mpi_rank_that_exits_without_finalizing_ends_the_job(sh):
+    assert "without finalizing" in sh.run("rankrun", "-n", 2, mpi_job("openmpi"), "desert", code=125).err
+
+
+def test_garbage_on_the_pmi_socket_is_that_ranks_failure(sh):
+    script = "head -c 100000 /dev/zero >&$PMI_FD; exec sleep 600"
+    assert "broke the PMI-1 protocol" in sh.run("rankrun", "-n", 1, "bash", "-c", script, code=125).err
+
+
+def test_garbage_at_the_pmix_port_is_ignored(sh):
+    script = "head -c 9999 /dev/urandom >/dev/tcp/127.0.0.1/${PMIX_SERVER_URI4##*:}; exec pmix-client"
+    assert sh.run("rankrun", "-n", 3, "bash", "-c", script).out == ONE_JOB_OF_THREE
+
+
+@pytest.mark.parametrize("outer", ["rankrun", "mpirun.openmpi --oversubscribe", "mpiexec.hydra"])
+def test_nested_in_a_launcher(sh, outer):
+    require(shutil.which(outer.split()[0], path=sh.env["PATH"]), outer)
+    job = sh.run(*outer.split(), "-n", 2, "rankrun", "-n", 3, mpi_job("openmpi"))
+    assert job.out == ONE_JOB_OF_THREE * 2

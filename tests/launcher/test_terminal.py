@@ -1,0 +1,99 @@
+"""Keys, prompts and job control, through a real pseudo-terminal."""
+
+import contextlib
+import shutil
+import sys
+import termios
+
+import pytest
+from harness import require, wait_until
+from launching import Report, state_of
+from terminal import Terminal
+
+INTERRUPTIBLE = """
+import os, signal
+signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGUSR1})
+print("up")
+while True:
+    print("got", signal.Signals(signal.sigwait({signal.SIGINT, signal.SIGUSR1})).name)
+"""
+
+
+@pytest.fixture
+def terminal(sh):
+    with contextlib.closing(Terminal(sh)) as opened:
+        yield opened
+
+
+def test_ranks_see_a_terminal_and_flush_by_line(sh, terminal):
+    (sh.folder / "rank.py").write_text("import os, time; print(os.get_terminal_size()); time.sleep(600)")
+    terminal.type(f"rankrun -n 2 {sys.executable} -IS rank.py\n")
+    terminal.expect(r"(os.terminal_size\(columns=100, lines=40\)\r\n){2}")
+
+
+def test_a_new_window_size_reaches_the_ranks(sh, terminal):
+    (sh.folder / "rank.sh").write_text("trap 'stty size <&1' WINCH; echo up; while :; do sleep 0.01; done")
+    terminal.type("rankrun -n 2 sh rank.sh\n")
+    terminal.expect(r"(up\s+){2}")
+    termios.tcsetwinsize(terminal.master, (50, 120))
+    terminal.expect("50 120")
+
+
+def test_ctrl_c_reaches_each_rank_once_and_a_second_kills(sh, terminal):
+    (sh.folder / "rank.py").write_text(INTERRUPTIBLE)
+    terminal.type(f"rankrun -n 3 --grace 10m {sys.executable} -IS rank.py\n")
+    terminal.expect(r"(up\s+){3}")
+    terminal.type("\x03")
+    assert terminal.expect("rankrun: got SIGINT").count("got SIGINT\r\n") == 3
+    terminal.type("\x03")
+    assert terminal.exit_code() == 130
+    wait_until(lambda: len(sh.pids()) == 1, "only the shell to be left")
+
+
+def test_ctrl_z_and_fg(sh, terminal):
+    report = Report(sh)
+    (sh.folder / "rank.sh").write_text('echo up; [ $RANK = 0 ] || exec sleep 600; read word; exit "$word"')
+    terminal.type(f"rankrun -n 3 --hang-timeout 10m --report {report.path} sh rank.sh\n")
+    terminal.expect(r"(up\s+){3}")
+    pids = report.pids(3).values()
+    terminal.type("\x1a")
+    terminal.expect(r"(?s)Stopped.*ready> ")
+    wait_until(lambda: all(state_of(pid) == "T" for pid in pids), "the ranks to stop")
+    terminal.type("fg\n")
+    wait_until(lambda: all(state_of(pid) != "T" for pid in pids), "the ranks to resume")
+    terminal.type("7\n")
+    assert terminal.exit_code() == 7
+
+
+def test_other_ranks_cannot_hang_on_the_terminal(terminal):
+    terminal.type("rankrun -n 2 sh -c '[ $RANK = 0 ] || cat /dev/tty'\n")
+    assert terminal.exit_code() == 1
+
+
+def test_pythons_debugger_in_rank_0(sh, terminal):
+    (sh.folder / "rank.py").write_text("import os\nif os.environ['RANK'] == '0': breakpoint()\npass\n")
+    terminal.type(f"rankrun -n 2 {sys.executable} -IS rank.py\n")
+    terminal.expect(r"\(Pdb\) ")
+    terminal.type("p 6 * 7\n")
+    terminal.expect(r"42\s+\(Pdb\) ")
+    terminal.type("c\n")
+    assert terminal.exit_code() == 0
+
+
+def test_gdb(terminal):
+    require(shutil.which("gdb"), "gdb")
+    terminal.type("rankrun -n 1 gdb -q -nx --args sh -c 'echo run$((1+1)); sleep 600'\n")
+    terminal.expect(r"\(gdb\) ")
+    terminal.type("run\n")
+    terminal.expect("run2")
+    terminal.type("\x03")
+    terminal.expect(r"(?s)received signal SIGINT.*\(gdb\) ")
+    terminal.type("set confirm off\nquit\n")
+    assert terminal.exit_code() == 0
+
+
+def test_closing_the_terminal_ends_the_job(sh, terminal):
+    terminal.type("rankrun -n 2 sh -c 'echo up$RANK; sleep 600'\n")
+    terminal.expect(r"(up\d\s+){2}")
+    terminal.close()
+    sh.assert_nothing_left()

@@ -1,0 +1,96 @@
+"""What the launcher's tests share: other people's programs, a job's report, and several launchers at once."""
+
+import functools
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+from harness import BUILD, SOURCE, json_lines, require, wait_until
+
+PROGRAMS = SOURCE / "tests/launcher/programs"
+TORCH_JOB = [sys.executable, PROGRAMS / "torch_job.py"]
+IDLE = ["sh", "-c", "echo up; exec sleep 600"]
+PREFIXES = {"openmpi5": "RANKRUN_TEST_OMPI5", "mpich5": "RANKRUN_TEST_MPICH5"}
+
+
+@functools.cache
+def mpi_job(mpi):
+    """programs/mpi_job.c built with the system's openmpi or mpich, or with openmpi5 or mpich5."""
+    if mpi in PREFIXES:
+        prefix = require(os.environ.get(PREFIXES[mpi]), f"{PREFIXES[mpi]}, the prefix of that MPI")
+        compiler, flags = (
+            "cc",
+            [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lmpi"],
+        )
+    else:
+        compiler, flags = require(shutil.which(f"mpicc.{mpi}"), f"mpicc.{mpi}"), []
+    program = BUILD / "tests/bin" / f"mpi-job-{mpi}"
+    draft = program.with_suffix(f".{os.getpid()}")  # another test file may be building it too
+    subprocess.run([compiler, PROGRAMS / "mpi_job.c", "-o", draft, *flags], check=True, timeout=120)
+    return draft.replace(program)
+
+
+def python(code):
+    return [sys.executable, "-IS", "-c", code]
+
+
+def bench(*arguments):
+    require((BUILD / "bin/rankrun-bench").exists(), "rankrun-bench, which is built only with UCX")
+    return ["rankrun-bench", *arguments, "--json"]
+
+
+def await_output(job, text, count=1):
+    wait_until(lambda: job.out.count(text) >= count or job.poll() is not None, f"{count} of {text!r}")
+    assert job.out.count(text) >= count, job.err
+    return job
+
+
+def state_of(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    except OSError:
+        return None
+
+
+def parent_of(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Report:
+    def __init__(self, sh):
+        self.path = sh.folder / f"{uuid.uuid4().hex}.jsonl"
+        self.option = ["--report", self.path]
+
+    def events(self, kind=None):
+        text = self.path.read_text() if self.path.exists() else ""
+        return [e for e in json_lines(text[: text.rfind("\n") + 1]) if kind in (None, e["event"])]
+
+    def wait(self, kind, count=1):
+        wait_until(lambda: len(self.events(kind)) >= count, f"{count} {kind} events")
+        return self.events(kind)
+
+    def pids(self, count):
+        """Each rank's latest process, once `count` have been started."""
+        return {event["rank"]: event["pid"] for event in self.wait("rank_started", count)}
+
+    def failures(self):
+        return [(event["rank"], event["reason"]) for event in self.events("rank_failed")]
+
+
+def start_launchers(shells, *arguments, meet=None, **options):
+    """One job of a launcher in each shell. They meet in a folder unless `meet` gives other options."""
+    meet = meet or ["-d", shells[0].folder / "meet", *(["--interface", "lo"] if not shells[0].prefix else [])]
+    return [
+        shell.start("rankrun", "-N", len(shells), "--node-rank", index, *meet, *arguments, **options)
+        for index, shell in enumerate(shells)
+    ]
