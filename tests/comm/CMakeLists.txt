@@ -1,0 +1,24 @@
+rankrun_unit_test(comm_unit SOURCES roster_test.cpp LIBRARIES rankrun::comm rankrun_bootstrap_internal)
+target_include_directories(comm_unit PRIVATE ${PROJECT_SOURCE_DIR}/runtime/comm)
+
+# What the end-to-end tests run as ranks.
+add_executable(comm-scenario
+  scenarios/collectives.cpp
+  scenarios/device.cpp
+  scenarios/lifetime.cpp
+  scenarios/main.cpp
+  scenarios/messages.cpp
+  scenarios/recovery.cpp)
+target_link_libraries(comm-scenario PRIVATE rankrun::comm)
+set_target_properties(comm-scenario PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+# The serial reference goes through hundreds of megabytes.
+target_compile_options(comm-scenario PRIVATE -O1)
+
+if(CUDAToolkit_FOUND)
+  add_library(cuda_stand_in SHARED cuda_stand_in.cpp)
+  target_include_directories(cuda_stand_in SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  set_target_properties(cuda_stand_in PROPERTIES
+    OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/cuda-stand-in")
+endif()
+
+rankrun_end_to_end_tests(comm)

@@ -1,0 +1,18 @@
+// Every rank writes its square into a table that rank 0 holds.
+#include <array>
+#include <cstdio>
+#include <vector>
+
+#include <rankrun/communicator.hpp>
+
+int main() {
+    auto comm = rankrun::Communicator::connect();
+    std::vector<int> table(comm.rank() == 0 ? comm.size() : 0);
+    auto memory = comm.register_memory(table);
+
+    memory.put(/*peer=*/0, /*offset=*/comm.rank() * sizeof(int), std::array{comm.rank() * comm.rank()});
+    memory.flush();
+    comm.barrier();
+
+    for (const int square : table) std::printf("%d\n", square);
+}

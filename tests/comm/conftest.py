@@ -1,0 +1,35 @@
+"""Runs the scenarios of comm-scenario as jobs."""
+
+import pytest
+
+
+@pytest.fixture(params=["sysv", "tcp"])
+def transport(request, sh):
+    """Runs a test over shared memory, which is the default, and over TCP."""
+    if request.param == "tcp":
+        sh.env["UCX_TLS"] = "tcp,self"
+    return request.param
+
+
+@pytest.fixture
+def scenario(sh):
+    """Runs a scenario under rankrun. All but `lost` ranks must pass, and nothing but rankrun may complain."""
+
+    def run(ranks, *arguments, options=(), lost=0, env=None):
+        job = sh.run("rankrun", "-n", ranks, *options, "comm-scenario", *arguments, env=env)
+        assert job.out.splitlines() == ["passed"] * (ranks - lost), job.err
+        assert [line for line in job.err.splitlines() if not (options and line.startswith("rankrun: "))] == []
+        return job
+
+    return run
+
+
+@pytest.fixture
+def unlaunched(sh):
+    """Starts two ranks of a scenario with no launcher; they meet through the file backend."""
+
+    def start(*arguments):
+        job = {"RANKRUN_COORD_DIR": sh.folder / "meet", "RANKRUN_NRANKS": 2}
+        return [sh.start("comm-scenario", *arguments, env=job | {"RANKRUN_RANK": rank}) for rank in (0, 1)]
+
+    return start

@@ -1,0 +1,65 @@
+"""The examples run, and the library's page quotes them as they are."""
+
+import re
+
+import pytest
+from harness import BUILD, SOURCE, require
+
+EXAMPLES = BUILD / "examples"
+
+
+def test_hello(sh):
+    lines = sh.run("rankrun", "-n", 3, EXAMPLES / "hello").out.splitlines()
+    assert sorted(lines) == [f"rank {r} of 3 heard from {(r - 1) % 3}; the ranks sum to 3" for r in range(3)]
+    assert sh.run(EXAMPLES / "hello").out == "rank 0 of 1 heard from 0; the ranks sum to 0\n"
+
+
+def test_one_sided(sh):
+    assert sh.run("rankrun", "-n", 4, EXAMPLES / "one_sided").out.split() == ["0", "1", "4", "9"]
+
+
+def test_nccl_says_that_it_needs_a_gpu(sh):
+    """scripts/gpu-check runs it on real ones."""
+    require((EXAMPLES / "nccl").exists(), "NCCL")
+    job = sh.run("rankrun", "-n", 2, EXAMPLES / "nccl", env={"CUDA_VISIBLE_DEVICES": ""}, code=1)
+    assert "cannot use CUDA memory" in job.err
+
+
+def exact_sum(rows=1000):
+    """Solves the example's system directly, by elimination."""
+    diagonal, right = [4.0], [0.0]
+    for i in range(1, rows):
+        right.append(i + right[-1] / diagonal[-1])
+        diagonal.append(4 - 1 / diagonal[-1])
+    x = total = 0.0
+    for i in reversed(range(rows)):
+        x = (right[i] + x) / diagonal[i]
+        total += x
+    return total
+
+
+@pytest.mark.parametrize(
+    ("policy", "victim", "notes"),
+    [
+        ("abort", [], []),
+        ("shrink", [0], ["going on with 3 ranks"]),
+        ("shrink", [2], ["going on with 3 ranks"]),
+        ("respawn", [2], ["going on with 4 ranks"]),
+        ("respawn", [0], []),  # the leader is the replacement, which has not seen the failure
+    ],
+)
+def test_the_solver_reaches_the_answer(sh, policy, victim, notes):
+    job = sh.run("rankrun", "-n", 4, "--on-failure", policy, EXAMPLES / "solver", *victim)
+    *said, answer = job.out.splitlines()
+    assert said == notes
+    assert float(answer.removeprefix("sum of x: ")) == pytest.approx(exact_sum(), abs=1e-5)
+    assert ("SIGKILL" in job.err) == bool(victim)
+
+
+def test_the_docs_quote_every_example_as_it_is():
+    page = (SOURCE / "docs/library.md").read_text()
+    quotes = dict(re.findall(r"<!-- runtime/examples/(\S+) -->\n```cpp\n(.*?)```", page, re.DOTALL))
+    sources = {path.name: path.read_text() for path in (SOURCE / "runtime/examples").glob("*.cpp")}
+    assert quotes.keys() == sources.keys()
+    for name, quote in quotes.items():
+        assert quote in sources[name], name
