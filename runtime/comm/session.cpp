@@ -88,6 +88,10 @@ void Session::stop_transfers() noexcept {
     const MutedUcxLog muted;
     for (Tenant* const tenant : tenants_) tenant->withdraw();
     if (has_sends_under_way()) surroundings_.beacon.retract_sends(roster_.epoch);
+    if (!worker_.is_safe_to_close()) {
+        worker_.mark_stuck();
+        if (surroundings_.workers.context().moves_only_with_progress()) return;
+    }
     const auto is_busy = [](const Tenant* tenant) { return tenant->under_way().has_value(); };
     for (const Tenant* const tenant : tenants_) {
         const auto transfer = tenant->under_way();

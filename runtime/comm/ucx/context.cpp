@@ -99,4 +99,12 @@ std::vector<std::string> Context::transports() const {
     return printed_transports([this](std::FILE* to) { ucp_context_print_info(get(), to); }, "resource ");
 }
 
+bool Context::moves_only_with_progress() const {
+    const std::vector<std::string> names = transports();
+    return std::all_of(names.begin(), names.end(), [](const std::string& name) {
+        const std::string kind = name.substr(0, name.find('/'));
+        return kind == "self" || kind == "tcp" || kind == "sysv" || kind == "posix" || kind == "cma";
+    });
+}
+
 }  // namespace rankrun::comm

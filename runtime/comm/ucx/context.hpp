@@ -27,6 +27,8 @@ public:
     ucp_context_h get() const { return handle_; }
     bool moves_cuda_memory() const;
     std::vector<std::string> transports() const;
+    /// No network card or GPU takes part, so nothing moves unless a worker is progressed.
+    bool moves_only_with_progress() const;
     void keep_for_good() { kept_ = true; }
 
 private:

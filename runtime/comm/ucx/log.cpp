@@ -17,9 +17,9 @@ thread_local int log_mutes = 0;
 thread_local std::array<char, 256> last_complaint{};
 
 // Parts of the names of the UCX functions that complain of a peer that is gone.
-constexpr std::array<std::string_view, 8> kPeerFunctions = {
-    "mem_attach",  "uct_mm_ep_",  "ucs_socket_connect", "ucs_socket_getname",
-    "uct_tcp_cm_", "uct_tcp_ep_", "uct_cma_ep_",        "ucp_wireup_"};
+constexpr std::array<std::string_view, 9> kPeerFunctions = {
+    "mem_attach",  "uct_posix_open", "uct_mm_ep_",  "ucs_socket_connect", "ucs_socket_getname",
+    "uct_tcp_cm_", "uct_tcp_ep_",    "uct_cma_ep_", "ucp_wireup_"};
 
 ucs_log_func_rc_t on_ucx_log(const char* /*file*/, unsigned /*line*/, const char* function,
                              ucs_log_level_t level, const ucs_log_component_config_t* /*component*/,

@@ -1,5 +1,6 @@
 #include "ucx/worker.hpp"
 
+#include <string_view>
 #include <utility>
 
 #include "ucx/log.hpp"
@@ -28,6 +29,21 @@ std::string Worker::address() const {
     std::string bytes(reinterpret_cast<const char*>(address), size);
     ucp_worker_release_address(get(), address);
     return bytes;
+}
+
+// UCX 1.13, if built with assertions as Debian's is, aborts when it closes an endpoint on which its own
+// handshake is still queued. A flush shows any queue on TCP, and arming shows any on shared memory.
+bool Worker::is_safe_to_close() const {
+    if (!std::string_view(ucp_get_version_string()).starts_with("1.13.")) return true;
+    constexpr int kMostRounds = 64;  // to take in the messages that have arrived, which also prevent arming
+    for (int round = 0; ucp_worker_arm(get()) != UCS_OK; ++round) {
+        if (round == kMostRounds) return false;
+        ucp_worker_progress(get());
+    }
+    const ucp_request_param_t plain{};
+    const ucs_status_ptr_t flush = ucp_worker_flush_nbx(get(), &plain);
+    if (UCS_PTR_IS_PTR(flush)) ucp_request_free(flush);
+    return flush == nullptr;
 }
 
 Worker WorkerSupply::take() {

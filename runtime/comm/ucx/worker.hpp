@@ -23,7 +23,9 @@ public:
     std::string address() const;
     /// Turns readable when the worker has work, once ucp_worker_arm() has succeeded.
     int event_fd() const { return event_fd_; }
-    /// It has a transfer that nothing can end, so destroying it might make UCX abort the process.
+    /// False if closing its endpoints now might make UCX abort the process. May progress the worker.
+    bool is_safe_to_close() const;
+    /// Destroying it might make UCX abort the process.
     void mark_stuck() { stuck_ = true; }
     bool is_stuck() const { return stuck_; }
     void leak() { (void)handle_.release(); }
