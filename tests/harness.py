@@ -27,6 +27,7 @@ LOOPBACK = {
     "FI_TCP_IFACE": "lo",
 }
 AMBIENT = ("SLURM_", "PMIX_", "PMI_", "OMPI_", "UCX_", "CUDA_", "RRUN_", "MASTER_", "OMP_", "RANKRUN_")
+AMBIENT += tuple(LOOPBACK)
 
 
 def require(condition, what):

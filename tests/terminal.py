@@ -16,11 +16,11 @@ class Terminal:
         termios.tcsetwinsize(slave, (40, 100))
         self.unread = ""
         sh.start(
-            *["bash", "--norc", "--noprofile", "--noediting", "-i"],
+            *["env", "PS1=ready> ", "bash", "--norc", "--noprofile", "--noediting", "-i"],
             stdin=slave,
             stdout=slave,
             stderr=slave,
-            env={"PS1": "ready> ", "TERM": "dumb", "HISTFILE": "/dev/null"},
+            env={"TERM": "dumb", "HISTFILE": "/dev/null"},
             preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
         )
         os.close(slave)

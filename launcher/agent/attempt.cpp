@@ -28,10 +28,7 @@ Attempt::Attempt(Workshop workshop, Launch launch, Seat seat)
       nothing_(::open("/dev/null", O_RDONLY | O_CLOEXEC)),
       terminal_(::open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK)),
       starter_(shop_.loop, [this] { start_some(); }) {
-    constexpr int kOwnDescriptors = 32;
-    const int links = seat_.launcher == 0 ? shop_.setup.context.launchers : 1;
-    require_open_files(
-        1LL * seat_.ranks * (shop_.output.descriptors_per_rank() + 1) + links + kOwnDescriptors, seat_.ranks);
+    require_descriptors(1);  // PMI-1
 
     gate_.describe(servers_.identity);
     servers_.identity.set("PMI_FD", kExtraDescriptor);
@@ -93,6 +90,7 @@ PmixServer& Attempt::pmix() {
     if (pmix_port_ != 0) return *shop_.pmix;
     JobFolders& folders = shop_.setup.folders;
     if (!shop_.pmix) {
+        require_descriptors(4);  // and the gate's two sockets and the server's; libevent exits if it runs out
         if (!folders.shared_memory_folder().empty()) make_folders(folders.shared_memory_folder(), 0700);
         shop_.pmix.emplace(shop_.loop, seat_, folders.private_folder(), shop_.placer.topology(), shop_.hooks);
     }
@@ -137,6 +135,13 @@ void Attempt::start(int index) {
     shop_.hooks.to_hub(RankStarted{rank, pid, gpu_text(plan_of(rank))});
     if (options.verbose)
         shop_.output.say(fmt::format("started rank {} on {} as pid {}", rank, seat_.host, pid));
+}
+
+void Attempt::require_descriptors(int sockets_per_rank) const {
+    constexpr int kOwn = 48;
+    const int links = seat_.launcher == 0 ? shop_.setup.context.launchers : 1;
+    const long long per_rank = shop_.output.descriptors_per_rank() + sockets_per_rank;
+    require_open_files(per_rank * seat_.ranks + links + kOwn, seat_.ranks);
 }
 
 void Attempt::warn(const std::vector<std::string>& warnings) const {

@@ -51,6 +51,7 @@ public:
 private:
     void start_some();
     void start(int index);
+    void require_descriptors(int sockets_per_rank) const;
     void warn(const std::vector<std::string>& warnings) const;
     os::Environment environment_for(int index);
     placement::RankPlan& plan_of(int rank) {

@@ -26,7 +26,7 @@ bool passthrough_suffices(const Options& options) {
     const std::string for_ranks = options.setting("RANKRUN_BACKEND");
     return !options.counts_ranks() && !options.needs_agent && for_ranks != "file" && for_ranks != "env" &&
            options.backend != "file" && options.backend != "env" && options.coord_dir.empty() &&
-           options.coord_address.empty() && !options.keep_files;
+           options.coord_address.empty() && options.interface.empty() && !options.keep_files;
 }
 
 std::string meeting_backend(const Options& options, const os::Environment& environment, bool by_slurm) {

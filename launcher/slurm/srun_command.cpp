@@ -4,6 +4,9 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <numeric>
+#include <sstream>
+#include <utility>
 
 #include "exit_codes.hpp"
 #include "os/system_error.hpp"
@@ -48,6 +51,44 @@ std::string mpi_plugin(const Options& options, const os::Environment& environmen
     }
 }
 
+// The GPUs in a value such as "gpu:a100:2(IDX:0,3),nic:1(IDX:0)".
+int gpus_in(std::string_view resources) {
+    int gpus = 0;
+    for (auto at = resources.find("gpu:"); at != std::string_view::npos;
+         at = resources.find("gpu:", at + 1)) {
+        const std::string_view entry = resources.substr(at, resources.find_first_of("(,", at) - at);
+        gpus += static_cast<int>(os::parse_integer(entry.substr(entry.rfind(':') + 1)).value_or(0));
+    }
+    return gpus;
+}
+
+// A step inherits the job's request for GPUs. One per task would leave a launcher with one task's, and one
+// for the whole job cannot be met on fewer nodes; so these are replaced by what the richest nodes really
+// hold.
+int gpus_to_ask_for(const Context& context, const os::Environment& environment) {
+    const bool fewer_nodes = context.launchers < environment.number("SLURM_JOB_NUM_NODES");
+    if (!environment.has("SLURM_GPUS_PER_TASK") && !(environment.has("SLURM_GPUS") && fewer_nodes)) return 0;
+    const auto show = [&environment](const char* what, const std::string& which) {
+        return run_command({"scontrol", "--details", "show", what, which}, environment,
+                           std::chrono::seconds(10))
+            .output;
+    };
+    std::vector<int> counts;
+    std::ptrdiff_t nodes = 0;
+    std::istringstream job(show("job", environment.text("SLURM_JOB_ID")));
+    for (std::string word; job >> word;) {
+        if (word.starts_with("Nodes=")) {
+            const std::string names = show("hostnames", word.substr(word.find('=') + 1));
+            nodes = std::count(names.begin(), names.end(), '\n');
+        } else if (word.starts_with("GRES=")) {
+            std::fill_n(std::back_inserter(counts), std::exchange(nodes, 0), gpus_in(word));
+        }
+    }
+    std::sort(counts.rbegin(), counts.rend());
+    counts.resize(static_cast<std::size_t>(context.launchers));
+    return std::accumulate(counts.begin(), counts.end(), 0);
+}
+
 }  // namespace
 
 SrunCommand srun_command(const Options& options, const Context& context, const os::Environment& inherited,
@@ -71,6 +112,8 @@ SrunCommand srun_command(const Options& options, const Context& context, const o
              "--unbuffered",
              "--quiet",
              "--job-name=" + step};
+    if (const int gpus = gpus_to_ask_for(context, inherited); gpus > 0)
+        words.push_back(fmt::format("--gpus={}", gpus));
     if (context.overlap) words.emplace_back("--overlap");
     words.insert(words.end(), options.srun_arguments.begin(), options.srun_arguments.end());
 

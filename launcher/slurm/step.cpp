@@ -17,11 +17,26 @@ std::vector<std::string> comma_list(std::string_view text) {
 }
 
 bool gpus_are_per_task(const os::Environment& environment) {
-    const std::string binding = environment.text("SLURM_GPU_BIND") + environment.text("SLURM_TRES_BIND");
+    const std::string binding = environment.text("SLURMD_TRES_BIND") + environment.text("SLURM_TRES_BIND") +
+                                environment.text("SLURM_GPU_BIND");
     if (binding.find("none") != std::string::npos) return false;
     return !binding.empty() || environment.has("SLURM_GPUS_PER_TASK") ||
            environment.has("SLURM_NTASKS_PER_GPU") ||
            environment.text("SLURM_TRES_PER_TASK").find("gpu") != std::string::npos;
+}
+
+// The first name in a list such as "rack[2-3]-node[07,09],spare".
+std::string first_host(std::string_view list) {
+    std::string name;
+    for (std::size_t at = 0; at < list.size() && list[at] != ','; ++at) {
+        if (list[at] != '[') {
+            name += list[at];
+            continue;
+        }
+        name += list.substr(at + 1, list.find_first_of("-,]", at) - at - 1);
+        at = std::min(list.find(']', at), list.size());
+    }
+    return name;
 }
 
 }  // namespace
@@ -56,6 +71,18 @@ Layout own_layout(const Options& options, const Context& context, const os::Envi
     }
     layout.seats = {seat};
     return layout;
+}
+
+os::Endpoint step_master(const os::Environment& environment) {
+    // Below the ports that the kernel hands out. Neighbouring jobs, and a job's steps, all differ.
+    constexpr unsigned kFirstPort = 17000, kPorts = 12281, kStepStride = 4691;
+    const auto number = [&environment](const char* name) {
+        return static_cast<unsigned long long>(environment.number(name).value_or(0));
+    };
+    const auto port = kFirstPort + (number("SLURM_JOB_ID") + kStepStride * number("SLURM_STEP_ID")) % kPorts;
+    const std::string first = first_host(environment.text("SLURM_STEP_NODELIST"));
+    const bool one_node = first.empty() || number("SLURM_STEP_NUM_NODES") == 1;
+    return {one_node ? "127.0.0.1" : first, static_cast<std::uint16_t>(port)};
 }
 
 std::vector<std::string> hidden_gpu_warning(const os::Environment& environment) {

@@ -1,8 +1,9 @@
-// What a task can tell of its step from its variables alone. No host list is parsed.
+// What a task can tell of its step from its variables alone.
 #pragma once
 
 #include "context/context.hpp"
 #include "link/messages.hpp"
+#include "os/sockets.hpp"
 
 namespace rankrun::launcher {
 
@@ -10,6 +11,10 @@ namespace rankrun::launcher {
 /// this launcher's seat only. That is exact for passthrough, where each task is one rank.
 Layout own_layout(const Options& options, const Context& context, const os::Environment& environment,
                   const Offer& own);
+
+/// MASTER_ADDR and MASTER_PORT for passthrough, which every task derives alike from the step's variables.
+/// They cannot be exchanged: Slurm's PMIx serves a task once, and an MPI program that came second would fail.
+os::Endpoint step_master(const os::Environment& environment);
 
 /// Empty, or the one warning that the step's options keep its tasks from seeing each other's GPUs.
 std::vector<std::string> hidden_gpu_warning(const os::Environment& environment);

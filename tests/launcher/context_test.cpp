@@ -79,3 +79,13 @@ TEST_CASE("a task of a cyclic layout shares its node with those that Slurm lists
     CHECK(std::vector{bound.gpu_first, bound.gpu_total, bound.core_first, bound.core_total} ==
           std::vector{0, 1, 0, 2});
 }
+
+TEST_CASE("tasks in passthrough derive one master, and other steps another port") {
+    const auto master = [](const Environment& more) { return step_master(with(task(), more)); };
+    CHECK(master({{"SLURM_STEP_NODELIST", "rack[2-3]-node[07,09],spare"}}).host == "rack2-node07");
+    CHECK(master({{"SLURM_STEP_NODELIST", "a-1,b[1-2]"}}).host == "a-1");
+    CHECK(master({{"SLURM_STEP_NODELIST", "a"}, {"SLURM_STEP_NUM_NODES", "1"}}).host == "127.0.0.1");
+    CHECK(master({{"SLURM_PROCID", "4"}}).port == master({}).port);
+    CHECK(master({{"SLURM_STEP_ID", "1"}}).port != master({}).port);
+    CHECK(master({{"SLURM_JOB_ID", "8"}}).port != master({}).port);
+}

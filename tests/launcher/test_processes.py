@@ -144,7 +144,7 @@ def test_2048_ranks(sh):
 def test_too_few_open_files_names_the_limit(sh):
     job = sh.run("prlimit", "--nofile=1024:1024", "rankrun", "-n", 2048, "/bin/sleep", 1, code=125)
     assert "ulimit -Hn) is 1024" in job.err and len(job.err.splitlines()) == 1
-    job = sh.run("prlimit", "--nofile=128:128", "rankrun", "-n", 30, "pmix-client", code=125)
+    job = sh.run("prlimit", "--nofile=128:128", "rankrun", "-n", 20, "pmix-client", code=125)
     assert "ulimit -Hn) is 128" in job.err
     sh.assert_nothing_left()
 

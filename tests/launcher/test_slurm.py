@@ -75,7 +75,8 @@ def assert_nothing_left(login):
         ("salloc -N2 --gpus=5 rankrun", 5, 2),
         ("salloc -N3 -n12 -c2 rankrun -N 2 -n 2 --srun-arg=--mpi=none", 4, 2),
         ("salloc -N2 -n4 --gpus-per-task=1 rankrun", 4, 2),
-        ("salloc -N3 rankrun --total 2", 2, 2),
+        ("salloc -N2 --gpus=5 rankrun -N 1", 4, 1),
+        ("salloc -N3 --gpus=9 rankrun --total 2", 2, 2),
         ("salloc -N3 rankrun --backend local -n 2", 2, 1),
     ],
 )
@@ -95,7 +96,7 @@ def test_sbatch(login, options, ranks, nodes):
 
 def test_an_interactive_shell(login):
     with contextlib.closing(Terminal(login)) as terminal:
-        terminal.type("PS1='node> ' srun -N2 -n2 --pty bash --norc --noediting\n")
+        terminal.type("srun -N2 -n2 --pty env PS1='node> ' bash --norc --noediting\n")
         terminal.expect(r"\n.*node> ")
         terminal.type("rankrun -n 2 sh -c '[ $RANK = 0 ] || exit 0; read word; echo $word of $WORLD_SIZE'\n")
         terminal.expect("-n 2 is per node")
