@@ -5,6 +5,6 @@ target_include_directories(rankrun_plan_view PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(rankrun_plan_view PUBLIC rankrun::placement PRIVATE nlohmann_json::nlohmann_json)
 rankrun_source_target(rankrun_plan_view)
 
-add_executable(rankrun-info main.cpp machine_json.cpp machine_text.cpp reports.cpp)
-target_link_libraries(rankrun-info PRIVATE rankrun_plan_view CLI11::CLI11 nlohmann_json::nlohmann_json)
+add_executable(rankrun-info doctor.cpp main.cpp machine_json.cpp machine_text.cpp reports.cpp)
+target_link_libraries(rankrun-info PRIVATE rankrun_launcher rankrun_plan_view CLI11::CLI11 nlohmann_json::nlohmann_json)
 rankrun_source_target(rankrun-info)

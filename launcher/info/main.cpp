@@ -1,5 +1,6 @@
 // rankrun-info: shows a machine, and the calling process's place in it.
 
+#include "doctor.hpp"
 #include "reports.hpp"
 
 #include <CLI/CLI.hpp>
@@ -46,6 +47,12 @@ int run(int argc, char** argv) {
     add_report(app, "binding", "The CPUs, memory policy and GPUs that this process has",
                BindingReport::gather);
     add_report(app, "gpus", "Each GPU's model, memory, use, temperature and health", GpusReport::gather);
+    bool healthy = true;
+    add_report(app, "doctor", "Why a job does not start here, and what to do; exits 1 if it finds a problem", [&] {
+        DoctorReport report = DoctorReport::gather();
+        healthy = report.healthy();
+        return report;
+    });
 
     try {
         app.parse(argc, argv);
@@ -59,7 +66,7 @@ int run(int argc, char** argv) {
         }
         throw std::runtime_error(cause + "; see rankrun-info --help");
     }
-    return 0;
+    return healthy ? 0 : 1;
 }
 
 }  // namespace

@@ -7,8 +7,12 @@
 
 namespace rankrun::launcher {
 
+std::string pmix_version() {
+    const std::string version = PMIx_Get_version();
+    return version.substr(0, version.find(" ("));
+}
+
 std::string version_text() {
-    const std::string_view pmix = PMIx_Get_version();
     return fmt::format(
         "rankrun {}\n"
         "PMIx server: {}\n"
@@ -18,7 +22,7 @@ std::string version_text() {
         "NVML: opened at run time\n"
         "UCX, for the library: {}\n"
         "CUDA memory, for the library: {}\n",
-        RANKRUN_VERSION, pmix.substr(0, pmix.find(" (")), HWLOC_VERSION, event_get_version(),
+        RANKRUN_VERSION, pmix_version(), HWLOC_VERSION, event_get_version(),
         RANKRUN_UCX_FEATURE, RANKRUN_CUDA_FEATURE);
 }
 

@@ -3,13 +3,11 @@
 #include <fmt/core.h>
 #include <algorithm>
 #include <array>
-#include <climits>
 #include <numeric>
 #include <sstream>
 #include <utility>
 
 #include "exit_codes.hpp"
-#include "os/system_error.hpp"
 #include "supervision/spawn.hpp"
 
 namespace rankrun::launcher {
@@ -25,14 +23,6 @@ constexpr std::array kTaskVariables{
     "SLURM_CPU_BIND",        "SLURM_CPU_BIND_LIST",  "SLURM_CPU_BIND_TYPE",
     "SLURM_MEM_BIND",        "SLURM_DISTRIBUTION",   "SLURM_EXACT",
     "SLURM_PTY_PORT",        "SLURM_PTY_WIN_COL",    "SLURM_PTY_WIN_ROW"};
-
-std::string own_program() {
-    std::array<char, PATH_MAX> path{};
-    if (::readlink("/proc/self/exe", path.data(), path.size() - 1) < 0) {
-        throw os::SystemError("cannot find rankrun's own file");
-    }
-    return path.data();
-}
 
 // PMIx spares the launchers a shared folder. Without it they meet in one, and need no plugin.
 std::string mpi_plugin(const Options& options, const os::Environment& environment) {

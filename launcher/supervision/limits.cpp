@@ -11,10 +11,6 @@
 namespace rankrun::launcher {
 namespace {
 
-std::string limit_text(rlim_t limit) {
-    return limit == RLIM_INFINITY ? "unlimited" : std::to_string(limit);
-}
-
 rlimit open_file_limit() {
     rlimit limit{};
     ::getrlimit(RLIMIT_NOFILE, &limit);
@@ -22,6 +18,10 @@ rlimit open_file_limit() {
 }
 
 }  // namespace
+
+std::string limit_text(rlim_t limit) {
+    return limit == RLIM_INFINITY ? "unlimited" : std::to_string(limit);
+}
 
 void reserve_standard_descriptors() {
     for (int fd = 0; fd <= STDERR_FILENO; ++fd) {

@@ -9,6 +9,8 @@
 
 namespace rankrun::launcher {
 
+std::string limit_text(rlim_t limit);
+
 /// Fills any of descriptors 0 to 2 that is closed, so that nothing else takes its number. A closed stdin
 /// reads as empty; a closed stdout or stderr stays unwritable.
 void reserve_standard_descriptors();

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <climits>
 
 #include "exit_codes.hpp"
 #include "os/unique_fd.hpp"
@@ -222,6 +223,14 @@ CommandResult run_command(const std::vector<std::string>& command, const os::Env
     ::waitpid(pid, &status, 0);
     result.code = exit_code_of(status);
     return result;
+}
+
+std::string own_program() {
+    std::array<char, PATH_MAX> path{};
+    if (::readlink("/proc/self/exe", path.data(), path.size() - 1) < 0) {
+        throw os::SystemError("cannot find rankrun's own file");
+    }
+    return path.data();
 }
 
 int exit_code_of(int wait_status) {

@@ -59,6 +59,9 @@ struct CommandResult {
 CommandResult run_command(const std::vector<std::string>& command, const os::Environment& environment,
                           std::chrono::milliseconds limit);
 
+/// The file that this process runs.
+std::string own_program();
+
 /// The code that a shell would give for a wait status.
 int exit_code_of(int wait_status);
 

@@ -1,0 +1,248 @@
+#include "doctor.hpp"
+
+#include <fmt/core.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <rankrun/placement.hpp>
+
+#include "choice.hpp"
+#include "context/context.hpp"
+#include "options/version.hpp"
+#include "supervision/limits.hpp"
+#include "supervision/spawn.hpp"
+#include "table.hpp"
+
+namespace rankrun::info {
+namespace {
+
+using Status = Finding::Status;
+using launcher::counted;
+
+struct Examination {
+    launcher::Surroundings here = launcher::Surroundings::current();
+    std::string bin = launcher::own_program().substr(0, launcher::own_program().rfind('/') + 1);
+
+    bool has_bench() const { return ::access((bin + "rankrun-bench").c_str(), X_OK) == 0; }
+
+    /// A command that cannot be started is one that failed.
+    static launcher::CommandResult run(const std::vector<std::string>& command, const os::Environment& environment) {
+        try {
+            return launcher::run_command(command, environment, std::chrono::seconds(60));
+        } catch (const Error& error) {
+            return {127, error.what()};
+        }
+    }
+};
+
+// Libraries may print warnings around a program's own line.
+nlohmann::json json_line(const std::string& output) {
+    const auto start = std::min(output.find("{\""), output.size());
+    const auto parsed = nlohmann::json::parse(output.substr(start, output.find('\n', start) - start), nullptr, false);
+    return parsed.is_object() ? parsed : nlohmann::json::object();
+}
+
+std::string one_line(std::string text) {
+    constexpr std::size_t kLongest = 400;
+    text.resize(std::min(text.find_last_not_of('\n') + 1, kLongest));
+    std::replace(text.begin(), text.end(), '\n', ' ');
+    return text;
+}
+
+Finding mode(const Examination& exam) {
+    const launcher::Context context = launcher::find_context({}, exam.here);
+    std::string text = fmt::format("{}, since {}", launcher::mode_name(context.mode), context.why);
+    if (context.mode == launcher::Mode::allocation) text += fmt::format("; srun starts {}", counted(context.launchers, "launcher"));
+    return {.found = text};
+}
+
+Finding backend(const Examination& exam) {
+    const os::Environment& environment = exam.here.environment;
+    const bootstrap::Choice choice = bootstrap::choose(environment, {}, bootstrap::Process::current(environment));
+    return {.found = fmt::format("ranks that rankrun forks use {}; a program started here without it would use {}, because {}",
+                                 environment.get("RANKRUN_BACKEND").value_or("pmix"), choice.backend, choice.reason)};
+}
+
+Finding slurm(const Examination& exam) {
+    const auto plugins = Examination::run({"srun", "--mpi=list"}, exam.here.environment);
+    if (plugins.code != 0 && exam.here.environment.has("SLURM_JOB_ID")) {
+        return {.status = Status::problem,
+                .found = "this is inside a Slurm job, but srun fails: " + one_line(plugins.output),
+                .fix = "put Slurm's commands on PATH, or ignore Slurm with --backend local"};
+    }
+    if (plugins.code != 0) return {.found = plugins.code == 127 ? "not installed" : "srun finds no cluster"};
+    std::vector<std::string> names;
+    for (const char* const name : {"pmix", "pmi2", "cray_shasta", "none"}) {
+        if (plugins.output.find(name) != std::string::npos) names.emplace_back(name);
+    }
+    const std::string text = "PMI plugins: " + joined(names, ", ");
+    if (plugins.output.find("pmix_v") != std::string::npos) return {.found = text};
+    return {.status = Status::note,
+            .found = text + "; without pmix, launchers meet in the home folder, and passthrough cannot run MPI programs",
+            .fix = "give rankrun -n or --total; if the nodes do not share the home folder, also -d with one they do"};
+}
+
+Finding pmix(const Examination& /*exam*/) {
+    return {.found = launcher::pmix_version()};
+}
+
+Finding ucx(const Examination& exam) {
+    if (!exam.has_bench()) {
+        return {.status = Status::note, .found = "this is the launcher alone", .fix = "build with UCX for the library and rankrun-bench"};
+    }
+    const auto result = Examination::run({exam.bin + "rankrun-bench", "transports", "--json"}, exam.here.environment);
+    const nlohmann::json build = json_line(result.output);
+    const auto transports = build.value("transports", std::vector<std::string>());
+    if (transports.empty()) {
+        return {.status = Status::problem,
+                .found = "no transport works: " + one_line(result.output),
+                .fix = "unset or correct UCX_TLS and UCX_NET_DEVICES; ucx_info -d lists what there is"};
+    }
+    const bool cuda = build.value("ucx_cuda", false);
+    const std::string text = fmt::format("{}, {} CUDA support; transports: {}", build.value("ucx_version", ""),
+                                         cuda ? "with" : "without", joined(transports, ", "));
+    if (build.value("cuda_devices", nlohmann::json()).empty() || cuda) return {.found = text};
+    return {.status = Status::note, .found = text + "; device buffers are staged through the host", .fix = "use a UCX that is built with CUDA"};
+}
+
+Finding gpus(const Examination& exam) {
+    placement::Host host(placement::Discovery::everything());
+    const placement::Machine& machine = host.machine();
+    if (!machine.driver_problem.empty()) {
+        return {.status = Status::problem, .found = machine.driver_problem, .fix = "see that nvidia-smi works; after a driver update, reboot"};
+    }
+    if (!machine.gpus_known) return {.found = "no NVIDIA driver; ranks run without GPUs"};
+
+    placement::Request request;
+    request.visible_devices = exam.here.environment.get("CUDA_VISIBLE_DEVICES");
+    request.device_order = exam.here.environment.get("CUDA_DEVICE_ORDER");
+    request.excluded = placement::HealthMonitor(host, placement::candidate_gpus(machine, request)).faults();
+    const int usable = placement::usable_gpu_count(machine, request);
+    std::string text = fmt::format("the driver sees {}, and {} can be used", counted(std::ssize(machine.gpus), "GPU"), usable);
+    for (const placement::GpuFault& fault : request.excluded) text += fmt::format("; GPU {} is unhealthy: {}", fault.gpu, fault.reason);
+    if (!request.excluded.empty()) {
+        return {.status = usable == 0 ? Status::problem : Status::note, .found = text, .fix = "reset it with nvidia-smi -r, or tell the site"};
+    }
+    if (usable > 0 || !request.visible_devices) return {.found = text};
+    return {.status = Status::note,
+            .found = fmt::format("{}, since CUDA_VISIBLE_DEVICES is '{}'", text, *request.visible_devices),
+            .fix = "unset that variable, or ask Slurm for GPUs"};
+}
+
+Finding cpuset(const Examination& /*exam*/) {
+    const placement::Host host({.gpus = false});
+    const placement::Machine& machine = host.machine();
+    const std::string text = fmt::format("{} (CPUs {}), NUMA nodes {}", counted(std::ssize(machine.cores), "core"),
+                                         machine.cpus().text(), machine.numa.text());
+    if (machine.cores.size() > 1 || ::sysconf(_SC_NPROCESSORS_ONLN) <= machine.cpus().size()) return {.found = text};
+    return {.status = Status::note,
+            .found = text + "; all ranks would share that core",
+            .fix = "ask Slurm for more with --cpus-per-task, or start rankrun outside taskset"};
+}
+
+Finding limits(const Examination& /*exam*/) {
+    constexpr rlim_t kComfortable = 1024;
+    constexpr rlim_t kEnoughLocked = rlim_t{1} << 30;
+    rlimit files{}, processes{}, locked{};
+    ::getrlimit(RLIMIT_NOFILE, &files);
+    ::getrlimit(RLIMIT_NPROC, &processes);
+    ::getrlimit(RLIMIT_MEMLOCK, &locked);
+    const std::string text = fmt::format("open files {}, processes {}, bytes of locked memory {}", launcher::limit_text(files.rlim_max),
+                                         launcher::limit_text(processes.rlim_cur), launcher::limit_text(locked.rlim_cur));
+    if (files.rlim_max < kComfortable || processes.rlim_cur < kComfortable) {
+        return {.status = Status::note, .found = text, .fix = "raise ulimit -Hn and -u; each rank takes up to 7 open files"};
+    }
+    if (locked.rlim_cur >= kEnoughLocked || ::access("/dev/infiniband", F_OK) != 0) return {.found = text};
+    return {.status = Status::note, .found = text, .fix = "InfiniBand needs ulimit -l unlimited"};
+}
+
+Finding shared_memory(const Examination& /*exam*/) {
+    constexpr unsigned long long kEnoughMib = 256;
+    const std::string fix = "mount a larger, writable /dev/shm; in Docker, pass --shm-size=1g";
+    struct statvfs space {};
+    if (::access("/dev/shm", W_OK) != 0 || ::statvfs("/dev/shm", &space) != 0) {
+        return {.status = Status::note, .found = "cannot be written; MPI and NCCL need it", .fix = fix};
+    }
+    const unsigned long long free = 1ULL * space.f_bavail * space.f_frsize >> 20;
+    const std::string text = fmt::format("{} MiB free", free);
+    return free >= kEnoughMib ? Finding{.found = text} : Finding{.status = Status::note, .found = text, .fix = fix};
+}
+
+Finding self_test(const Examination& exam) {
+    os::Environment environment = exam.here.environment;
+    environment.set_default("UCX_NET_DEVICES", "lo");  // both ranks are here
+    std::vector<std::string> command{exam.bin + "rankrun", "--backend", "local", "-n", "2", "--timeout", "30s"};
+    const std::vector<std::string> program = exam.has_bench() ? std::vector<std::string>{exam.bin + "rankrun-bench", "wireup", "--json"}
+                                                              : std::vector<std::string>{exam.bin + "rankrun-info", "binding"};
+    command.insert(command.end(), program.begin(), program.end());
+    const auto result = Examination::run(command, environment);
+    if (result.code == 0 && !exam.has_bench()) return {.found = "two ranks ran on this host"};
+    if (result.code == 0 && json_line(result.output).value("verified", false)) {
+        return {.found = "two ranks on this host exchanged checked messages"};
+    }
+    return {.status = Status::problem,
+            .found = fmt::format("exit code {}: {}", result.code, one_line(result.output)),
+            .fix = "mend the problems above, or read the whole message from: " + joined(command, " ")};
+}
+
+const char* status_name(Status status) {
+    if (status == Status::ok) return "ok";
+    return status == Status::note ? "note" : "problem";
+}
+
+}  // namespace
+
+DoctorReport DoctorReport::gather() {
+    struct Check {
+        const char* name;
+        Finding (*run)(const Examination&);
+    };
+    const Examination exam;
+    DoctorReport report;
+    for (const Check& check : {Check{"mode", mode}, {"backend", backend}, {"slurm", slurm}, {"pmix", pmix}, {"ucx", ucx},
+                               {"gpus", gpus}, {"cpuset", cpuset}, {"limits", limits}, {"/dev/shm", shared_memory},
+                               {"self-test", self_test}}) {
+        Finding finding;
+        try {
+            finding = check.run(exam);
+        } catch (const std::exception& error) {
+            // The libraries' errors read "cause; way out".
+            const std::string text = error.what();
+            const auto split = std::min(text.rfind("; "), text.size());
+            finding = {.status = Status::problem,
+                       .found = text.substr(0, split),
+                       .fix = split < text.size() ? text.substr(split + 2) : "correct what the message names"};
+        }
+        finding.check = check.name;
+        report.findings.push_back(std::move(finding));
+    }
+    return report;
+}
+
+bool DoctorReport::healthy() const {
+    return std::none_of(findings.begin(), findings.end(), [](const Finding& each) { return each.status == Status::problem; });
+}
+
+std::string as_text(const DoctorReport& report) {
+    std::string text;
+    for (const Finding& finding : report.findings) {
+        text += fmt::format("{:8} {:10} {}\n", status_name(finding.status), finding.check, finding.found);
+        if (!finding.fix.empty()) text += fmt::format("{:19} fix: {}\n", "", finding.fix);
+    }
+    return text;
+}
+
+std::string as_json(const DoctorReport& report) {
+    nlohmann::ordered_json checks = nlohmann::ordered_json::array();
+    for (const Finding& finding : report.findings) {
+        checks.push_back({{"check", finding.check},
+                          {"status", status_name(finding.status)},
+                          {"found", finding.found},
+                          {"fix", finding.fix.empty() ? nlohmann::ordered_json() : nlohmann::ordered_json(finding.fix)}});
+    }
+    const nlohmann::ordered_json whole{{"version", 1}, {"ok", report.healthy()}, {"checks", checks}};
+    return whole.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace rankrun::info

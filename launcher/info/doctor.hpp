@@ -1,0 +1,28 @@
+// rankrun-info doctor: why a job does not start here, and what to do about it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace rankrun::info {
+
+struct Finding {
+    /// A note limits what jobs can do; a problem keeps them from running.
+    enum class Status { ok, note, problem };
+    std::string check;
+    Status status = Status::ok;
+    std::string found, fix;
+};
+
+struct DoctorReport {
+    std::vector<Finding> findings;
+
+    static DoctorReport gather();
+    bool healthy() const;
+};
+
+
+std::string as_text(const DoctorReport& report);
+std::string as_json(const DoctorReport& report);
+
+}  // namespace rankrun::info
