@@ -30,8 +30,11 @@ void Communicator::send(int peer, int tag, ConstBuffer data, TimeLimit limit) {
     comm::Session& session = self.live_session();
     check_send(session, peer, tag);
     const comm::Staged staged(self.gpu.get(), data, kForUcx);
+    const comm::PostedSend posted =
+        comm::post_send(session, comm::Traffic::message, peer, tag, staged.load());
+    if (posted.is_complete()) return;
     comm::Transfer transfer(session);
-    transfer.send(comm::Traffic::message, peer, tag, staged.load());
+    transfer.adopt(posted);
     comm::Deadline deadline = self.deadline(limit, "send");
     transfer.wait(deadline);
 }
@@ -97,7 +100,8 @@ Request Communicator::isend(int peer, int tag, ConstBuffer data) {
     auto request = std::make_unique<Request::State>(*self.session, self.gpu, data);
     request->timeout = self.timeout;
     request->close_timeout = self.close_timeout;
-    request->transfer.send(comm::Traffic::message, peer, tag, request->staged.load());
+    request->transfer.adopt(
+        comm::post_send(*self.session, comm::Traffic::message, peer, tag, request->staged.load()));
     return Request(std::move(request));
 }
 

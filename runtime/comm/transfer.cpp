@@ -10,7 +10,6 @@ namespace {
 // No transport has the receiver fetch a message this short from the sender's buffer.
 constexpr std::size_t kAlwaysCopied = 64;
 
-constexpr ucp_request_param_t kPlainRequest{};
 // UCX 1.13 tells nothing about a message that a receive takes at once, unless there is a request.
 constexpr ucp_request_param_t kReceiveRequest{.op_attr_mask = UCP_OP_ATTR_FLAG_NO_IMM_CMPL};
 
@@ -22,19 +21,10 @@ void Transfer::start(ucs_status_ptr_t request) {
     status_ = pending ? UCS_INPROGRESS : UCS_PTR_RAW_STATUS(request);
 }
 
-void Transfer::send(Traffic traffic, int peer, int tag, std::span<const std::byte> data) {
-    Session& owner = session();
-    const Roster& roster = owner.roster();
-    ucp_ep_h endpoint = owner.links().endpoint(peer);
-    start(endpoint == nullptr
-              ? UCS_STATUS_PTR(UCS_ERR_UNREACHABLE)
-              : ucp_tag_send_nbx(endpoint, data.data(), data.size(),
-                                 make_tag(traffic, roster.epoch, roster.rank, tag), &kPlainRequest));
+void Transfer::adopt(const PostedSend& send) {
     kind_ = Kind::send;
-    result_ = {peer, tag, data.size()};
-    LinkCounters& counters = owner.links()[peer].counters;
-    ++counters.messages_sent;
-    counters.bytes_sent += data.size();
+    result_ = send.message;
+    start(send.request);
 }
 
 void Transfer::receive(Traffic traffic, int peer, int tag, std::span<std::byte> data) {
@@ -62,18 +52,19 @@ bool Transfer::poll() {
     if (kind_ != Kind::receive || (status_ != UCS_OK && status_ != UCS_ERR_MESSAGE_TRUNCATED)) return true;
 
     result_ = {source_of(info.sender_tag), user_tag_of(info.sender_tag), info.length};
-    Links& links = session().links();
-    LinkCounters& counters = links[result_.peer].counters;
+    LinkCounters& counters = session().links()[result_.peer].counters;
     ++counters.messages_received;
     if (status_ == UCS_OK) counters.bytes_received += info.length;
-    if (info.length > kAlwaysCopied) {
-        links.watch(result_.peer);
-        if (links.sends_retracted(result_.peer)) {
-            links.consult_beacon(result_.peer);
-            status_ = UCS_ERR_CONNECTION_RESET;
-        }
-    }
+    if (info.length > kAlwaysCopied) check_not_retracted();
     return true;
+}
+
+void Transfer::check_not_retracted() {
+    Links& links = session().links();
+    links.watch(result_.peer);
+    if (!links.sends_retracted(result_.peer)) return;
+    links.consult_beacon(result_.peer);
+    status_ = UCS_ERR_CONNECTION_RESET;
 }
 
 bool Transfer::test() {
@@ -87,9 +78,7 @@ Status Transfer::wait(Deadline& deadline) {
     Session& owner = session();
     if (!is_over()) {
         Waiter waiter(owner, deadline, result_.peer);
-        do {
-            waiter.turn();
-        } while (!poll());
+        while (!waiter.turn() || !poll()) continue;
     }
     if (status_ != UCS_OK) [[unlikely]] {
         throw_failure(deadline);

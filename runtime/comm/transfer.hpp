@@ -9,6 +9,27 @@
 
 namespace rankrun::comm {
 
+/// A send that has been handed to UCX. A short one is as a rule complete by then, and needs no Transfer.
+struct PostedSend {
+    ucs_status_ptr_t request;
+    Status message;
+    bool is_complete() const { return request == nullptr; }
+};
+
+[[nodiscard]] inline PostedSend post_send(Session& session, Traffic traffic, int peer, int tag,
+                                          std::span<const std::byte> data) {
+    static constexpr ucp_request_param_t kPlain{};
+    ucp_ep_h endpoint = session.links().endpoint(peer);
+    const std::uint64_t full_tag = make_tag(traffic, session.roster().epoch, session.roster().rank, tag);
+    const ucs_status_ptr_t request =
+        endpoint == nullptr ? UCS_STATUS_PTR(UCS_ERR_UNREACHABLE)
+                            : ucp_tag_send_nbx(endpoint, data.data(), data.size(), full_tag, &kPlain);
+    LinkCounters& counters = session.links()[peer].counters;
+    ++counters.messages_sent;
+    counters.bytes_sent += data.size();
+    return {request, {peer, tag, data.size()}};
+}
+
 class Transfer final : public Tenant {
 public:
     explicit Transfer(Session& owner) : Tenant(owner) {}
@@ -17,8 +38,8 @@ public:
         if (request_ != nullptr) give_up();
     }
 
-    // One of these posts the request. Another may follow when wait() has returned.
-    void send(Traffic traffic, int peer, int tag, std::span<const std::byte> data);
+    // One of these gives it its request. Another may follow when wait() has returned.
+    void adopt(const PostedSend& send);
     void receive(Traffic traffic, int peer, int tag, std::span<std::byte> data);
     /// Takes over a put, a get, a flush or a close.
     void adopt(ucs_status_ptr_t request, int peer);
@@ -37,6 +58,7 @@ private:
 
     void start(ucs_status_ptr_t request);
     bool poll();
+    void check_not_retracted();
     void give_up() noexcept;
     [[noreturn]] void throw_failure(Deadline& deadline);
     void withdraw() noexcept override;

@@ -26,14 +26,13 @@ public:
         if (announced_) session_.launcher()->set_waiting(false);
     }
 
-    void turn() {
+    /// False if the caller need not look yet whether it is done.
+    bool turn() {
         if (turns_left_ == 0) take_break();
         --turns_left_;
-        if (ucp_worker_progress(session_.worker()) != 0) {
-            moved_ = true;
-        } else if (!session_.spins()) {
-            turns_left_ = 0;
-        }
+        if (ucp_worker_progress(session_.worker()) != 0) return moved_ = true;
+        if (!session_.spins()) turns_left_ = 0;
+        return turns_left_ == 0;
     }
 
 private:

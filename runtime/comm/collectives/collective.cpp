@@ -11,11 +11,14 @@ Bytes Collective::scratch(std::size_t bytes) {
 
 void Collective::finish(Transfer& transfer, std::size_t bytes) {
     const Status status = transfer.wait(deadline_);
-    if (status.bytes == bytes) return;
+    if (status.bytes != bytes) reject_size(status, bytes);
+}
+
+void Collective::reject_size(const Status& status, std::size_t expected) const {
     throw Error(
         fmt::format("{} sent {} bytes in {}, where rank {} expects {}; all ranks must make the same "
                     "calls with the same sizes",
-                    roster().name(status.peer), status.bytes, deadline_.activity(), rank(), bytes));
+                    roster().name(status.peer), status.bytes, deadline_.activity(), rank(), expected));
 }
 
 void Collective::send(int to, ConstBytes data) {
@@ -32,8 +35,10 @@ void Collective::receive(int from, Bytes data) {
 
 void Collective::exchange(int to, ConstBytes out, int from, Bytes in) {
     // The send goes first: the peer is waiting for it, and nothing arrives before the next progress anyway.
+    const PostedSend posted = post_send(session_, Traffic::collective, to, tag_, out);
+    if (posted.is_complete()) return receive(from, in);
     Transfer sending(session_);
-    begin_send(sending, to, out);
+    sending.adopt(posted);
     receive(from, in);
     finish(sending, out.size());
 }

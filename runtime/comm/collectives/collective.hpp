@@ -32,7 +32,7 @@ public:
     void copy(Bytes to, ConstBytes from) const { copy_bytes(gpu_, to.data(), from.data(), from.size()); }
 
     void begin_send(Transfer& transfer, int to, ConstBytes data) const {
-        transfer.send(Traffic::collective, to, tag_, data);
+        transfer.adopt(post_send(session_, Traffic::collective, to, tag_, data));
     }
     void begin_receive(Transfer& transfer, int from, Bytes data) const {
         transfer.receive(Traffic::collective, from, tag_, data);
@@ -45,6 +45,8 @@ public:
     void exchange(int to, ConstBytes out, int from, Bytes in);
 
 private:
+    [[noreturn]] void reject_size(const Status& status, std::size_t expected) const;
+
     Session& session_;
     const Gpu* gpu_;
     std::vector<std::byte>& scratch_;
