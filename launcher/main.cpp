@@ -5,6 +5,7 @@
 #include "agent/dry_run.hpp"
 #include "context/rank_environment.hpp"
 #include "exit_codes.hpp"
+#include "link/addresses.hpp"
 #include "os/random.hpp"
 #include "output/messages.hpp"
 #include "slurm/allocation.hpp"
@@ -69,6 +70,9 @@ int run(const std::vector<std::string>& arguments) {
     if (options.verbose && context.launcher == 0)
         say(fmt::format("{} mode, since {}", mode_name(context.mode), context.why));
 
+    if (!options.interface.empty() && context.mode != Mode::allocation) {
+        own_addresses(options.interface, here.environment);  // so that a mistake stops every launcher at once
+    }
     if (options.dry_run) return print(dry_run(options, context, here.environment));
     if (context.mode == Mode::passthrough) run_passthrough(options, context, here.environment);
     take_over_signals();

@@ -20,18 +20,22 @@ std::uint32_t word_at(std::string_view bytes, std::size_t offset) {
     return word;
 }
 
-// PMIx packs numbers in groups of seven bits, lowest first, and doubles the signed ones. Past the end, all is
-// 0.
+// PMIx 4 packs numbers in groups of seven bits, lowest first, and doubles the signed ones. PMIx 3, which many
+// builds of Open MPI 4 carry, packs them big-endian, so that a message starts with 0. Past the end, all is 0.
 class Packed {
 public:
-    explicit Packed(std::string_view bytes) : rest_(bytes) {}
+    explicit Packed(std::string_view bytes) : rest_(bytes), fixed_(bytes.starts_with('\0')) {}
 
     std::uint64_t byte() {
         const std::string_view first = skip(1);
         return first.empty() ? 0 : static_cast<unsigned char>(first[0]);
     }
-    std::uint64_t number() {
+    std::uint64_t number(int width = 4) {
         std::uint64_t value = 0;
+        if (fixed_) {
+            while (width-- > 0) value = value << 8 | byte();
+            return value;
+        }
         for (int shift = 0; shift < 64; shift += 7) {
             const std::uint64_t group = byte();
             value |= (group & 0x7f) << shift;
@@ -40,7 +44,11 @@ public:
         return value;
     }
     /// Every value or array is preceded by how many items it has.
-    std::uint64_t count() { return number() / 2; }
+    std::uint64_t count() { return fixed_ ? number() : number() / 2; }
+    std::uint64_t size() {
+        if (fixed_) number(2);  // its type
+        return number(8);
+    }
     std::string_view skip(std::size_t size) {
         const std::string_view skipped = rest_.substr(0, size);
         rest_.remove_prefix(skipped.size());
@@ -49,6 +57,7 @@ public:
 
 private:
     std::string_view rest_;
+    bool fixed_;
 };
 
 }  // namespace
@@ -97,7 +106,7 @@ void PmixTap::read_command() {
     progress_.unfinalized = command != kFinalizeCommand;
     if (command != kFenceCommand || body.count() != 1) return;
 
-    const std::uint64_t members = body.number();
+    const std::uint64_t members = body.size();
     body.count();
     const bool ours = body.skip(body.count()) == namespace_;
     if (ours && (body.number() == kWildcardRank || members == static_cast<std::uint64_t>(job_ranks_)))

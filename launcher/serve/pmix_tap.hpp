@@ -2,7 +2,7 @@
 // one rank has entered a fence. It changes nothing, and a stream that it cannot read simply teaches it
 // nothing.
 //
-// The form is the same from OpenPMIx 4 to 6: a 16-byte header whose third word is the body's length, then the
+// The form is the same from OpenPMIx 3 to 6: a 16-byte header whose third word is the body's length, then the
 // body. The first body is the connection request; each later one starts with a command.
 #pragma once
 
