@@ -4,6 +4,7 @@ include(GNUInstallDirs)
 
 if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_TESTING "Build the tests and the examples" ON)
+  option(CMAKE_UNITY_BUILD "Compile each target as one unit, in about a third of the time" ON)
   if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
   endif()
@@ -23,6 +24,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 if(NOT DEFINED CMAKE_INSTALL_RPATH_USE_LINK_PATH)
   set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON) # dependencies under a user's own prefix are found after installing too
 endif()
+
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON) # else the build's programs also look for libraries in the working folder
 
 if(RANKRUN_SANITIZE)
   add_compile_options(-fsanitize=${RANKRUN_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)

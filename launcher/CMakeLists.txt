@@ -67,3 +67,17 @@ target_compile_definitions(rankrun_launcher
 add_executable(rankrun main.cpp)
 rankrun_source_target(rankrun)
 target_link_libraries(rankrun PRIVATE rankrun_launcher)
+
+# Loading shared libraries is a third of a small job's cost. Where the toolchain allows, PMIx is loaded on first
+# use and the C++ runtime is linked in.
+include(CheckLinkerFlag)
+check_linker_flag(CXX "-static-libstdc++;-static-libgcc" RANKRUN_HAS_STATIC_RUNTIME)
+if(RANKRUN_HAS_STATIC_RUNTIME AND NOT RANKRUN_SANITIZE)
+  target_sources(rankrun PRIVATE startup/inline_fmt.cpp startup/lazy_pmix.cpp)
+  set_target_properties(rankrun PROPERTIES UNITY_BUILD OFF)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS startup/lazy_pmix.cpp)
+  file(STRINGS startup/lazy_pmix.cpp wrapped REGEX "^LAZY")
+  list(TRANSFORM wrapped REPLACE "^LAZY.([A-Za-z_]+).*" "LINKER:--wrap=\\1")
+  target_link_options(rankrun PRIVATE -static-libstdc++ -static-libgcc LINKER:--as-needed,--gc-sections ${wrapped})
+  target_link_libraries(rankrun PRIVATE PMIx::PMIx ${CMAKE_DL_LIBS})
+endif()

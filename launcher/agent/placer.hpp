@@ -34,7 +34,7 @@ private:
     placement::Request request_;
     std::optional<int> wanted_;
     placement::Machine machine_;
-    // Once watch() has been called, only its thread may use these two.
+    // Once watch() has been called, only its thread may use these two, apart from the host's topology.
     std::optional<placement::Host> host_;
     std::optional<placement::HealthMonitor> health_;
 

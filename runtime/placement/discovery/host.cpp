@@ -30,13 +30,17 @@ private:
     std::optional<std::string> saved_;
 };
 
-Topology load_this_host(bool skip_plugins) {
+Topology load_this_host(bool skip_plugins, bool with_caches) {
     std::optional<NoPlugins> guard;
     if (skip_plugins) guard.emplace();
     Topology topology = new_topology();
     guard.reset();
     // The x86 backend moves the caller to each CPU in turn to run CPUID, and adds nothing that a plan needs.
     hwloc_topology_set_components(topology.get(), HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+    // Caches take most of the reads from sysfs, and play no part in a plan.
+    if (!with_caches) {
+        hwloc_topology_set_cache_types_filter(topology.get(), HWLOC_TYPE_FILTER_KEEP_NONE);
+    }
 #if HWLOC_API_VERSION >= 0x00020800
     hwloc_topology_set_flags(topology.get(),
                              HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS | HWLOC_TOPOLOGY_FLAG_NO_CPUKINDS);
@@ -82,7 +86,7 @@ Discovery Discovery::everything() {
 
 Host::State::State(const Discovery& discovery)
     : wanted(discovery),
-      topology(load_this_host(wanted.skip_plugins)),
+      topology(load_this_host(wanted.skip_plugins, false)),
       map(topology.get()),
       machine(read_cpus(topology.get(), map)) {
     if (hwloc_topology_is_thissystem(topology.get())) keep_inherited(machine);
@@ -117,7 +121,9 @@ const Machine& Host::machine() const {
 }
 
 void* Host::hwloc_topology() const {
-    return state_->topology.get();
+    // hwloc looks for plugins only while it has no topology, so the environment can be left alone.
+    if (!state_->with_caches) state_->with_caches = load_this_host(false, true);
+    return state_->with_caches.get();
 }
 
 }  // namespace rankrun::placement

@@ -16,6 +16,7 @@ struct Host::State {
 
     Discovery wanted;
     Topology topology;
+    Topology with_caches;  ///< loaded when it is first asked for
     CpuMap map;
     Machine machine;
     std::unique_ptr<nvml::Driver> driver;  ///< null if there is none

@@ -35,7 +35,7 @@ public:
     const Machine& machine() const;
 
     /// The hwloc_topology_t, valid while this object lives: packages, caches, cores and NUMA nodes of the
-    /// whole cgroup, with no I/O devices.
+    /// whole cgroup, with no I/O devices. The first call loads it.
     void* hwloc_topology() const;
 
     struct State;
