@@ -22,7 +22,7 @@ public:
     Transport() = default;
     Transport(const Transport&) = delete;
     Transport& operator=(const Transport&) = delete;
-    /// Never hangs, and leaves the last round readable to those who are still in it.
+    /// Never waits for a peer, and leaves the last round readable to those who are still in it.
     virtual ~Transport() = default;
 
     virtual Identity identity() const = 0;

@@ -45,7 +45,5 @@ std::unique_ptr<Transport> open_env(const Choice& choice, const Options& options
 
 /// Whether the PMIX_* variables are those that Slurm set for this very step.
 bool has_pmix_of_step(const os::Environment& environment);
-/// Under Slurm's PMIx, waits some seconds at most for the step's other tasks on this node to call this too.
-void await_tasks_of_node(Options options) noexcept;
 
 }  // namespace rankrun::bootstrap

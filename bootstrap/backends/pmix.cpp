@@ -43,31 +43,25 @@ std::vector<std::string> pmix_round(Identity self, const std::string& key, const
 
 class PmixTransport final : public Transport {
 public:
-    PmixTransport(Identity self, Options options) : self_(self), options_(std::move(options)) {}
+    PmixTransport(Identity self, std::string member) : self_(self), member_(std::move(member)) {}
 
     // A launcher goes on to exec or _exit, and Slurm kills a step whose client leaves without finalizing.
-    // The server takes a client that finalizes out of any fence under way, so no task may exec its program,
-    // which may begin one, before its neighbours have finalized too.
     ~PmixTransport() override {
-        if (options_.member == Options().member) return;
-        pmix::detach();
-        if (healthy_) await_tasks_of_node(options_);
+        if (member_ != Options().member) pmix::detach();
     }
 
     Identity identity() const override { return self_; }
 
     std::vector<std::string> exchange(std::string share, const Wait& wait) override {
         // Clients cache what they have read, so every round needs a key of its own.
-        const std::string key = fmt::format("rankrun.{}.{}", options_.member, pmix::next_round());
+        const std::string key = fmt::format("rankrun.{}.{}", member_, pmix::next_round());
         const auto shares = std::make_shared<std::vector<std::string>>();
         const auto work = [shares, key, self = self_, mine = std::move(share)] {
             *shares = pmix_round(self, key, mine);
         };
         std::string failure;
         try {
-            healthy_ = false;
-            healthy_ = pmix::run(work, wait);
-            if (healthy_) return std::move(*shares);
+            if (pmix::run(work, wait)) return std::move(*shares);
         } catch (const Interrupted&) {
             throw;
         } catch (const Error& error) {
@@ -77,20 +71,18 @@ public:
         const auto missing = pmix::ranks_without(key, wait.another(kInquiry));
         if (!failure.empty()) {
             if (missing.empty()) throw Error(failure);
-            throw Error(fmt::format("{} left or never arrived ({})", name_members(options_.member, missing),
-                                    failure));
+            throw Error(
+                fmt::format("{} left or never arrived ({})", name_members(member_, missing), failure));
         }
         if (missing.empty()) throw Timeout(fmt::format("a PMIx fence did not end within {}", wait.limit()));
         // Once a node has left a step, Slurm can stall the answers of nodes that are still there.
-        throw Timeout(fmt::format("{} at the PMIx fence{}",
-                                  never_arrived(options_.member, missing, wait.limit()),
+        throw Timeout(fmt::format("{} at the PMIx fence{}", never_arrived(member_, missing, wait.limit()),
                                   missing.size() > 1 ? ", or cannot be reached" : ""));
     }
 
 private:
     Identity self_;
-    Options options_;
-    bool healthy_ = false;  ///< the last round was done
+    std::string member_;
 };
 
 bool names_pmix_server(const os::Environment& environment) {
@@ -145,7 +137,7 @@ std::unique_ptr<Transport> open_pmix(const Choice& choice, const Options& option
         pmix::detach();
         throw PmixUnusable(inner_launcher(*choice.place, self.size));
     }
-    return std::make_unique<PmixTransport>(self, options);
+    return std::make_unique<PmixTransport>(self, options.member);
 }
 
 }  // namespace rankrun::bootstrap

@@ -15,20 +15,6 @@ bool has_pmix_of_step(const os::Environment& environment) {
                                                              environment.text("SLURM_STEP_ID"));
 }
 
-void await_tasks_of_node(Options options) noexcept try {
-    const auto environment = os::Environment::current();
-    const std::string tasks = environment.text("SLURM_GTIDS");
-    const auto size = static_cast<int>(std::count(tasks.begin(), tasks.end(), ',')) + 1;
-    const auto rank = static_cast<int>(environment.number("SLURM_LOCALID").value_or(-1));
-    const std::string folder = environment.text("PMIX_SERVER_TMPDIR");  // the step's own, on this node
-    if (!has_pmix_of_step(environment) || size == 1 || rank < 0 || rank >= size || folder.empty()) return;
-    options.timeout = std::chrono::seconds(10);
-    options.keep_files = false;
-    open_file({.place = Place{{rank, size}}, .directory = folder}, options);
-} catch (const std::exception&) {
-    // The wait only closes a narrow race, so going on without it is better than failing.
-}
-
 Choice offer_slurm(const Situation& situation) {
     const os::Environment& environment = situation.environment;
     const auto task = place_in_step(environment, situation.process);

@@ -5,9 +5,6 @@ rankrun_unit_test(bootstrap-tests
 add_executable(bootstrap-participant participant.cpp)
 target_link_libraries(bootstrap-participant PRIVATE rankrun::bootstrap fmt::fmt)
 
-add_library(slow_finalize MODULE slow_finalize.cpp)
-target_link_libraries(slow_finalize PRIVATE ${CMAKE_DL_LIBS})
-
 pkg_check_modules(openmpi QUIET IMPORTED_TARGET ompi-c)
 if(openmpi_FOUND)
   add_executable(bootstrap-beside-mpi beside_mpi.cpp)

@@ -6,7 +6,7 @@ import pty
 
 import pytest
 from bootstrap.jobs import CONFORMANCE, ERROR, PARTICIPANT, TIMEOUT, TOKEN, assert_one_job
-from harness import BUILD, require, wait_until
+from harness import require, wait_until
 
 CARRIER = {"pmix": "pmix", "pmi2": "file", "none": "file"}
 
@@ -40,13 +40,6 @@ def test_a_launcher_that_never_arrives_is_named(login, mpi):
     words = ["member=launcher", "timeout=2000", "patience=2000"]
     run = login.start("srun", f"--mpi={mpi}", "-N3", "sh", "-c", task, "-", *words)
     wait_until(lambda: "launcher 2 never arrived within 2 s" in run.err, "the message")
-
-
-def test_a_task_that_leaves_pmix_late_does_not_break_the_programs_fence(login):
-    late = [f"LD_PRELOAD={BUILD}/tests/lib/libslow_finalize.so", "ASAN_OPTIONS=verify_asan_link_order=0"]
-    run = login.run("srun", "--mpi=pmix", "-N2", "-n4", "env", *late, "rankrun", PARTICIPANT, "gather")
-    assert_one_job(run.out, "pmix", 4)
-    assert "LD_PRELOAD" not in run.err
 
 
 def test_under_open_mpi_5(login):
