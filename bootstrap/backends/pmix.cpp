@@ -45,7 +45,7 @@ class PmixTransport final : public Transport {
 public:
     PmixTransport(Identity self, std::string member) : self_(self), member_(std::move(member)) {}
 
-    // A launcher goes on to exec or _exit, and Slurm kills a step whose client leaves without finalizing.
+    // A launcher may end with _exit, and Slurm kills a step whose client leaves without finalizing.
     ~PmixTransport() override {
         if (member_ != Options().member) pmix::detach();
     }
