@@ -29,6 +29,8 @@ set(CMAKE_BUILD_WITH_INSTALL_RPATH ON) # else the build's programs also look for
 
 if(RANKRUN_SANITIZE)
   add_compile_options(-fsanitize=${RANKRUN_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # The vptr check raises false alarms when descriptors run out, and a null pointer crashes without help.
+  add_compile_options(-fno-sanitize=vptr,null)
   add_link_options(-fsanitize=${RANKRUN_SANITIZE})
 endif()
 

@@ -21,4 +21,5 @@ include(CPack)
 
 add_library(rankrun_bundle_paths SHARED cmake/bundle_paths.cpp)
 target_link_libraries(rankrun_bundle_paths PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(rankrun_bundle_paths PRIVATE LINKER:--as-needed)
 rankrun_source_target(rankrun_bundle_paths)

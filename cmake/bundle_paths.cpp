@@ -2,46 +2,46 @@
 //
 // They take that only from environment variables. Setting those would hand them down to the ranks, whose own
 // MPI would then load the bundle's plugins. So scripts/bundle links the programs with this getenv() instead.
+// It needs no C++ runtime, whose loading would slow the launcher's start.
 
 #include <dlfcn.h>
 #include <unistd.h>
 
 #include <array>
-#include <filesystem>
-#include <string>
-#include <string_view>
+#include <climits>
+#include <cstdio>
+#include <cstring>
 
 namespace {
 
 struct Default {
-    std::string_view name;
-    std::string folder;
+    const char* name;
+    const char* from_here;
+    std::array<char, PATH_MAX> folder;
 };
 
-const std::array<Default, 3>& defaults() {
-    static const auto* const table = [] {  // never destroyed: PMIx reads variables at exit too
-        Dl_info self{};
-        ::dladdr(reinterpret_cast<void*>(&defaults), &self);
-        const auto lib = std::filesystem::path(self.dli_fname).parent_path();
-        return new std::array<Default, 3>{{{"PMIX_PKGLIBDIR", lib / "pmix"},
-                                           {"PMIX_PKGDATADIR", lib / "../share/pmix"},
-                                           {"HWLOC_PLUGINS_PATH", lib / "hwloc"}}};
-    }();
-    return *table;
+std::array<Default, 3> defaults{{{"PMIX_PKGLIBDIR", "pmix", {}},
+                                 {"PMIX_PKGDATADIR", "../share/pmix", {}},
+                                 {"HWLOC_PLUGINS_PATH", "hwloc", {}}}};
+
+[[gnu::constructor]] void locate_bundle() {
+    Dl_info self{};
+    ::dladdr(&defaults, &self);
+    const auto length = static_cast<int>(std::strrchr(self.dli_fname, '/') - self.dli_fname);
+    for (Default& one : defaults) {
+        std::snprintf(one.folder.data(), one.folder.size(), "%.*s/%s", length, self.dli_fname, one.from_here);
+    }
 }
 
 }  // namespace
 
 extern "C" char* getenv(const char* name) noexcept {
-    const std::string_view wanted(name);
+    const std::size_t length = std::strlen(name);
     for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-        if (std::string_view(*entry).starts_with(wanted) && (*entry)[wanted.size()] == '=') {
-            return *entry + wanted.size() + 1;
-        }
+        if (std::strncmp(*entry, name, length) == 0 && (*entry)[length] == '=') return *entry + length + 1;
     }
-    if (!wanted.starts_with("PMIX_") && !wanted.starts_with("HWLOC_")) return nullptr;
-    for (const Default& known : defaults()) {
-        if (known.name == wanted) return const_cast<char*>(known.folder.c_str());
+    for (Default& one : defaults) {
+        if (std::strcmp(one.name, name) == 0) return one.folder.data();
     }
     return nullptr;
 }

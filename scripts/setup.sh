@@ -37,8 +37,8 @@ install_packages() {
     DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# build [CMAKE_OPTION...]: an optimised build in ./build. Unity builds take about a third of the time.
+# build [CMAKE_OPTION...]: an optimised build in ./build.
 build() {
-    CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja} cmake --preset release --log-level=WARNING -DCMAKE_UNITY_BUILD=ON "$@"
+    CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja} cmake --preset release --log-level=WARNING "$@"
     cmake --build --preset release --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
 }

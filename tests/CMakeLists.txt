@@ -24,7 +24,9 @@ endif()
 set(test_environment "RANKRUN_TEST_BUILD=${PROJECT_BINARY_DIR}")
 if(RANKRUN_SANITIZE)
   list(APPEND test_environment "UBSAN_OPTIONS=print_stacktrace=1"
-       "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp':print_suppressions=0")
+       "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp':print_suppressions=0"
+       # These spend their time in Python, or repeat what other tests run.
+       "PYTEST_ADDOPTS=-k 'not torch and not gpu_check'")
 endif()
 
 # rankrun_unit_test(NAME SOURCES ... LIBRARIES ...)

@@ -14,7 +14,7 @@ class Gpu {
 public:
     struct Pinned {
         struct Free {
-            void operator()(std::byte* memory) const { cuda::free_pinned(memory); }
+            void operator()(std::byte* bytes) const { cuda::free_pinned(bytes); }
         };
         std::unique_ptr<std::byte, Free> memory;
         std::size_t size = 0;
