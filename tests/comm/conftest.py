@@ -1,6 +1,17 @@
 """Runs the scenarios of comm-scenario as jobs."""
 
 import pytest
+from harness import SOURCE
+
+
+@pytest.fixture
+def stuck_workers(sh):
+    """After a failure the library may keep a worker for good, which LeakSanitizer takes for UCX's leak."""
+    known = sh.folder / "leaks.supp"
+    known.write_text(
+        (SOURCE / "tests/leaks.supp").read_text() + "leak:libucs.so\nleak:libuct.so\nleak:libucp.so\n"
+    )
+    sh.env["LSAN_OPTIONS"] = f"suppressions='{known}':print_suppressions=0"
 
 
 @pytest.fixture(params=["sysv", "tcp"])

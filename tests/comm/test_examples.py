@@ -48,7 +48,7 @@ def exact_sum(rows=1000):
         ("respawn", [0], []),  # the leader is the replacement, which has not seen the failure
     ],
 )
-def test_the_solver_reaches_the_answer(sh, policy, victim, notes):
+def test_the_solver_reaches_the_answer(stuck_workers, sh, policy, victim, notes):
     job = sh.run("rankrun", "-n", 4, "--on-failure", policy, EXAMPLES / "solver", *victim)
     *said, answer = job.out.splitlines()
     assert said == notes

@@ -34,13 +34,13 @@ def test_the_users_ucx_settings_win(scenario):
     scenario(2, "links", "tcp", env={"UCX_SYSV_ERROR_HANDLING": "n"})
 
 
-def test_an_abandoned_send_never_delivers_the_reused_buffer(unlaunched, sh):
+def test_an_abandoned_send_never_delivers_the_reused_buffer(stuck_workers, unlaunched, sh):
     # With these, the receiver reads the sender's memory itself, as it does with CUDA IPC.
     sh.env |= {"UCX_TLS": "sysv,cma,self", "UCX_CMA_MEMORY_INVALIDATE": "y"}
     assert [rank.finish().out for rank in unlaunched("abandoned_send")] == ["passed\n"] * 2
 
 
-def test_waiting_for_a_rank_that_exited_throws(scenario, transport):
+def test_waiting_for_a_rank_that_exited_throws(stuck_workers, scenario, transport):
     scenario(2, "peer_finishes")
 
 
@@ -51,7 +51,7 @@ def test_the_launcher_blames_the_rank_that_died(sh, transport):
     assert job.out == ""
 
 
-def test_a_death_is_noticed_without_a_launcher(unlaunched, transport):
+def test_a_death_is_noticed_without_a_launcher(stuck_workers, unlaunched, transport):
     survivor, _ = unlaunched("peer_dies")
     assert (survivor.finish().out, survivor.err) == ("passed\n", "")
 
@@ -65,7 +65,7 @@ def test_a_death_on_another_node_is_noticed_without_a_launcher(cluster, login):
 
 
 @pytest.mark.parametrize("how", ["stop", "die"])
-def test_close_returns_when_a_peer_is_gone(unlaunched, transport, how):
+def test_close_returns_when_a_peer_is_gone(stuck_workers, unlaunched, transport, how):
     survivor, _ = unlaunched("close_with_peer_gone", how)
     assert (survivor.finish().out, survivor.err) == ("passed\n", "")
 

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from harness import json_lines, wait_until
 
+pytestmark = pytest.mark.usefixtures("stuck_workers")
+
 SHRINK = ["--on-failure", "shrink"]
 RESPAWN = ["--on-failure", "respawn"]
 
