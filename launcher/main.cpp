@@ -1,5 +1,7 @@
 // rankrun: from the arguments and the environment to a context, and from there to one of the ways of running.
 #include <fmt/core.h>
+#include <array>
+#include <thread>
 
 #include "agent/agent.hpp"
 #include "agent/dry_run.hpp"
@@ -28,6 +30,13 @@ Duration link_timeout(const os::Environment& environment) {
     return std::max(parse_duration(kName, environment.get(kName).value_or("10s")), Duration(100));
 }
 
+// srun sends every task a copy of its stdin, and stalls on one that is left unread or closed.
+void discard_input() {
+    std::array<char, 16384> ignored{};
+    while (::read(STDIN_FILENO, ignored.data(), ignored.size()) > 0) {
+    }
+}
+
 int run_with_agent(const Options& options, const Context& context, const os::Environment& inherited) {
     const std::string id = os::random_hex(12);
     Setup setup{.options = options,
@@ -44,6 +53,7 @@ int run_with_agent(const Options& options, const Context& context, const os::Env
         if (context.launcher == 0) setup.door = open_hub_door(options, context, inherited);
         plan.meanwhile = [&](const auto& send) {
             setup.door.listener.reset();
+            if (context.mode == Mode::hybrid && context.launcher > 0) std::thread(discard_input).detach();
             raise_open_file_limit();  // the env backend holds a connection for each launcher
             meet(meeting_options(options, context), setup.door.invitation, inherited,
                  [&send](const Invitation& invitation) { send(wire::encode(invitation)); });

@@ -98,6 +98,8 @@ void assign_forked(Assignment& assignment, const Launch& launch, const placement
 
     defaults.set("OMPI_MCA_schizo", "^orte");    // else Open MPI 4 runs each rank as a job of its own
     defaults.set("MPIR_CVAR_PMI_VERSION", "1");  // else MPICH 5 aborts
+    defaults.set("OMPI_MCA_shmem_RUNTIME_QUERY_hint",
+                 "mmap");  // else it makes trial segments, which a kill leaves
     if (!plan.own_cores) defaults.set("OMPI_MCA_mpi_oversubscribe", "1");  // else it spins
 
     if (!launch.rrun_dir.empty()) defaults.set("RRUN_COORD_DIR", launch.rrun_dir);

@@ -13,6 +13,8 @@ void Desertion::note(const RankEnded& clean_exit, Time now) {
         fences->fewest = joined;
         fences->deserter = rank_text(clean_exit);
     }
+    if (!connecting_.contains(clean_exit.rank) && never_connected_.empty())
+        never_connected_ = rank_text(clean_exit);
     if (clean_exit.unfinalized && !unfinalized_) unfinalized_.emplace(now + kLeeway, rank_text(clean_exit));
 }
 
@@ -27,13 +29,18 @@ std::optional<std::string> Desertion::verdict(Time now) const {
             return fences->deserter + " exited with code 0 without joining a fence that other ranks wait in";
         }
     }
-    if (!unfinalized_ || now < unfinalized_->first) return std::nullopt;
+    if (!connecting_.empty() && !never_connected_.empty()) {
+        return never_connected_ +
+               " exited with code 0 without joining a fence that other ranks wait in, in connect()";
+    }
+    if (!deadline() || now < unfinalized_->first) return std::nullopt;
     return unfinalized_->second +
            " exited with code 0 without finalizing MPI or PMIx, while other ranks still ran";
 }
 
 std::optional<Desertion::Time> Desertion::deadline() const {
-    return unfinalized_ ? std::optional(unfinalized_->first) : std::nullopt;
+    // Ranks that use the library hear of a peer's exit themselves, so they need not finalize.
+    return unfinalized_ && connecting_.empty() ? std::optional(unfinalized_->first) : std::nullopt;
 }
 
 }  // namespace rankrun::launcher

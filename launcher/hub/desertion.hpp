@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <optional>
+#include <set>
 
 #include "link/messages.hpp"
 
@@ -15,8 +16,8 @@ public:
 
     void note(const RankEnded& clean_exit, Time now);
     void note(const FenceReached& fence);
-    /// Ranks that use the library hear of a peer's exit themselves, so they need not finalize.
-    void excuse_unfinalized() { unfinalized_.reset(); }
+    /// The rank is in the library's connect(), which waits for every rank.
+    void note_connecting(int rank) { connecting_.insert(rank); }
 
     /// What to tell the user, if the ranks that still run are stuck.
     std::optional<std::string> verdict(Time now) const;
@@ -29,6 +30,8 @@ private:
         std::string deserter;
     };
     Fences pmix_, pmi1_;
+    std::set<int> connecting_;
+    std::string never_connected_;
     std::optional<std::pair<Time, std::string>> unfinalized_;
 };
 

@@ -65,6 +65,7 @@ void Policy::on(const FromRank& from) {
         return;
     } else if (std::holds_alternative<control::Hello>(from.message)) {
         attempt_.uses_library = true;
+        attempt_.desertion.note_connecting(from.rank);
         membership.enter(from.rank);
     } else if (std::holds_alternative<control::Leave>(from.message)) {
         membership.leave(from.rank);
@@ -203,7 +204,7 @@ void Policy::tell(const Membership::News& news) {
 void Policy::review() {
     if (attempt_.uses_library) {
         attempt_.library_deadline.reset();
-        attempt_.desertion.excuse_unfinalized();
+
         for (const Failure& failure : std::exchange(attempt_.undecided, {})) {
             if (running()) decide(failure);
         }

@@ -1,6 +1,7 @@
 #include "slurm/srun_command.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 #include <algorithm>
 #include <array>
 #include <numeric>
@@ -99,11 +100,13 @@ SrunCommand srun_command(const Options& options, const Context& context, const o
              "--no-kill",
              "--export=ALL",
              "--input=0",
-             "--unbuffered",
+
              "--quiet",
              "--job-name=" + step};
     if (const int gpus = gpus_to_ask_for(context, inherited); gpus > 0)
         words.push_back(fmt::format("--gpus={}", gpus));
+    // This shows prompts, but gives the launchers terminals, and lets different nodes' lines tear.
+    if (::isatty(STDOUT_FILENO) == 1) words.emplace_back("--unbuffered");
     if (context.overlap) words.emplace_back("--overlap");
     words.insert(words.end(), options.srun_arguments.begin(), options.srun_arguments.end());
 

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from harness import require
-from launching import TORCH_JOB, Report, mpi_job
+from launching import TORCH_JOB, Report, bench, mpi_job
 
 MPIS = ["openmpi", "mpich", "openmpi5", "mpich5"]
 ONE_JOB_OF_THREE = "size 3 sum 6\n"
@@ -67,6 +67,12 @@ def test_a_rank_that_never_joins_ends_the_job(sh, program):
     command = "pmix-client" if program == "pmix" else mpi_job(program)
     job = sh.run("rankrun", "-n", 3, "sh", "-c", '[ $RANK = 1 ] || exec "$0"', command, code=125)
     assert "rank 1 " in job.err and "without joining a fence" in job.err
+
+
+@pytest.mark.parametrize("backend", ["pmix", "file", "env"])
+def test_a_rank_that_never_connects_ends_the_job(sh, backend):
+    script = ["sh", "-c", '[ $RANK = 1 ] || exec "$@"', "sh", *bench("wireup")]
+    assert "rank 1 " in sh.run("rankrun", "-n", 3, "-x", f"RANKRUN_BACKEND={backend}", *script, code=125).err
 
 
 def test_a_rank_that_finalizes_early_ends_the_job(sh):

@@ -159,6 +159,12 @@ def test_dry_run_shows_the_srun_command(login):
     assert login.run("salloc", "-N2", *words).out == "it's\n" * 2
 
 
+@pytest.mark.parametrize("launch", ["srun", "salloc"])
+def test_stdin_and_stdout_are_plain_streams(login, launch):
+    script = 'head -c 20000000 /dev/zero | "$@" -N2 rankrun --total 2 sh -c "[ -t 1 ] || wc -c"'
+    assert sorted(login.run("sh", "-c", script, "sh", launch).out.split()) == ["0", "20000000"]
+
+
 def test_stale_pmix_variables(login):
     stale = {"PMIX_NAMESPACE": "gone", "PMIX_RANK": "3", "PMIX_SERVER_URI4": "gone.0;tcp4://127.0.0.1:1"}
     job = login.run("srun", "--mpi=none", "-N2", "rankrun", "-n", 2, *bench("wireup"), env=stale)
