@@ -51,6 +51,7 @@ add_library(rankrun_launcher STATIC
   supervision/limits.cpp
   supervision/mpi_leftovers.cpp
   supervision/process_tree.cpp
+  supervision/program.cpp
   supervision/rank_set.cpp
   supervision/signals.cpp
   supervision/spawn.cpp)

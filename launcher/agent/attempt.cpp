@@ -30,15 +30,17 @@ Attempt::Attempt(Workshop workshop, Launch launch, Seat seat)
       starter_(shop_.loop, [this] { start_some(); }) {
     require_descriptors(1);  // PMI-1
 
-    gate_.describe(servers_.identity);
-    servers_.identity.set("PMI_FD", kExtraDescriptor);
-    servers_.identity.set("RANKRUN_CONTROL", control_.path());
+    Assignment servers;
+    gate_.describe(servers.identity);
+    servers.identity.set("PMI_FD", kExtraDescriptor);
+    servers.identity.set("RANKRUN_CONTROL", control_.path());
     // Open MPI leaves these files behind when a job is cut short, so they go where rankrun can remove them.
     if (const std::string& folder = shop_.setup.folders.shared_memory_folder(); !folder.empty()) {
         for (const char* const part : {"btl_vader", "btl_sm", "osc_sm", "osc_rdma"}) {
-            servers_.defaults.set(fmt::format("OMPI_MCA_{}_backing_directory", part), folder);
+            servers.defaults.set(fmt::format("OMPI_MCA_{}_backing_directory", part), folder);
         }
     }
+    shared_ = combine(shop_.setup.user, servers);
     warn(plan_.warnings);
     if (shop_.setup.context.mode == Mode::hybrid) warn(hidden_gpu_warning(shop_.setup.inherited));
     if (shop_.setup.options.verbose) {
@@ -98,43 +100,48 @@ PmixServer& Attempt::pmix() {
     return *shop_.pmix;
 }
 
-// A few at a time, so that signals, output and failures are seen to while a large job starts.
+// A batch at a time, so that signals, output and failures are seen to while a large job starts.
 void Attempt::start_some() {
-    constexpr int kBatch = 16;
-    for (int started = 0; started < kBatch && !waiting_.empty(); ++started) {
-        start(waiting_.front());
-        waiting_.pop_front();
+    constexpr std::size_t kBatch = 32;
+    std::list<Start> batch;
+    for (; batch.size() < kBatch && !waiting_.empty(); waiting_.pop_front()) {
+        Start& start = batch.emplace_back();
+        start.rank = seat_.first_rank + waiting_.front();
+        begin(start);
     }
+    for (Start& start : batch) enlist(start);
     if (!waiting_.empty()) starter_.start({});
 }
 
-void Attempt::start(int index) {
-    const int rank = seat_.first_rank + index;
-    const Options& options = shop_.setup.options;
-    const placement::Binding binding(plan_of(rank));
-    placement::BindResult bound;
+void Attempt::begin(Start& start) {
+    const int rank = start.rank;
     const auto output = shop_.output.open(rank, launch_.layout.ranks == 1);
     const os::UniqueFd pmi = pmi1_.open(rank);
+    start.binding = placement::Binding(plan_of(rank));
     // The others give the terminal up: reading from it would stop them, unseen, where now it fails.
-    const bool reads_terminal = rank == 0 && ::tcgetpgrp(STDIN_FILENO) > 0;
+    start.reads_terminal = rank == 0 && ::tcgetpgrp(STDIN_FILENO) > 0;
+    start.spawn.emplace(shop_.program, environment_for(rank - seat_.first_rank),
+                        SpawnRequest{.standard = {rank == 0 ? STDIN_FILENO : nothing_.get(), output[0].get(),
+                                                  output[1].get()},
+                                     .extra = pmi.get(),
+                                     .group = start.reads_terminal ? shop_.foreground_group : 0,
+                                     .leave_terminal = start.reads_terminal ? -1 : terminal_.get(),
+                                     .open_files = shop_.open_files,
+                                     .before_exec = [&start, strict = shop_.setup.options.bind_strict] {
+                                         start.bound = start.binding.apply();
+                                         return start.bound.ok() || !strict;
+                                     }});
+}
 
-    const pid_t pid =
-        spawn(shop_.program, environment_for(index),
-              {.standard = {rank == 0 ? STDIN_FILENO : nothing_.get(), output[0].get(), output[1].get()},
-               .extra = pmi.get(),
-               .group = reads_terminal ? shop_.foreground_group : 0,
-               .leave_terminal = reads_terminal ? -1 : terminal_.get(),
-               .open_files = shop_.open_files,
-               .before_exec = [&] {
-                   bound = binding.apply();
-                   return bound.ok() || !options.bind_strict;
-               }});
-    const std::string refusal = judge_binding(binding, bound, rank, options);
+void Attempt::enlist(Start& start) {
+    const Options& options = shop_.setup.options;
+    const pid_t pid = start.spawn->finish();
+    const std::string refusal = judge_binding(start.binding, start.bound, start.rank, options);
     if (!refusal.empty() && !std::exchange(warned_of_binding_, true)) warn({refusal});
-    shop_.ranks.add(rank, pid, reads_terminal, launch_.recovers);
-    shop_.hooks.to_hub(RankStarted{rank, pid, gpu_text(plan_of(rank))});
+    shop_.ranks.add(start.rank, pid, start.reads_terminal, launch_.recovers);
+    shop_.hooks.to_hub(RankStarted{start.rank, pid, gpu_text(plan_of(start.rank))});
     if (options.verbose)
-        shop_.output.say(fmt::format("started rank {} on {} as pid {}", rank, seat_.host, pid));
+        shop_.output.say(fmt::format("started rank {} on {} as pid {}", start.rank, seat_.host, pid));
 }
 
 void Attempt::require_descriptors(int sockets_per_rank) const {
@@ -154,7 +161,7 @@ os::Environment Attempt::environment_for(int index) {
     Assignment assignment = assign_rank(launch_, seat_, index, plan);
     assign_forked(assignment, launch_, plan, setup.user);
     if (index == 0) warn(ineffective_settings(setup.options, setup.inherited, assignment));
-    return combine(combine(setup.user, assignment), servers_);
+    return combine(shared_, assignment);
 }
 
 }  // namespace rankrun::launcher

@@ -49,8 +49,16 @@ public:
     PmixServer& pmix();
 
 private:
+    struct Start {
+        int rank = 0;
+        bool reads_terminal = false;
+        placement::Binding binding;
+        placement::BindResult bound;
+        std::optional<Spawn> spawn;  // last, since the child uses the rest
+    };
     void start_some();
-    void start(int index);
+    void begin(Start& start);
+    void enlist(Start& start);
     void require_descriptors(int sockets_per_rank) const;
     void warn(const std::vector<std::string>& warnings) const;
     os::Environment environment_for(int index);
@@ -67,7 +75,7 @@ private:
     PmixGate gate_;
     std::uint16_t pmix_port_ = 0;
 
-    Assignment servers_;
+    os::Environment shared_;  // the user's variables, and the servers' addresses
     os::UniqueFd nothing_, terminal_;
     std::deque<int> waiting_;
     Timer starter_;

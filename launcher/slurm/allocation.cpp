@@ -37,8 +37,9 @@ public:
     int run(int input) {
         create_status_file(status_file_);
         command_.environment.set(kStatusVariable, status_file_);
-        srun_ = spawn({command_.words, command_.environment}, command_.environment,
-                      {.standard = {input, STDOUT_FILENO, STDERR_FILENO}, .parent_death_signal = SIGTERM});
+        srun_ = Spawn({command_.words, command_.environment}, command_.environment,
+                      {.standard = {input, STDOUT_FILENO, STDERR_FILENO}, .parent_death_signal = SIGTERM})
+                    .finish();
         front_gone_.start();
         loop_.run([](const std::exception& error) { say(error.what()); });
         kill_descendants(kSlurmPatience);

@@ -6,7 +6,7 @@
 #include "context/rank_environment.hpp"
 #include "output/messages.hpp"
 #include "slurm/step.hpp"
-#include "supervision/spawn.hpp"
+#include "supervision/program.hpp"
 
 namespace rankrun::launcher {
 

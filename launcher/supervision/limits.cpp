@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
+#include <algorithm>
 
 #include "options/values.hpp"
 #include "os/environment.hpp"
@@ -50,7 +51,12 @@ rlimit raise_open_file_limit() {
 
 void require_open_files(long long needed, int ranks) {
     const rlim_t limit = open_file_limit().rlim_cur;
-    if (static_cast<rlim_t>(needed) <= limit) return;
+    if (static_cast<rlim_t>(needed) <= limit) {
+        // Growing the table of descriptors stalls for milliseconds each time once there are threads.
+        ::close(::fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC,
+                        static_cast<int>(std::min<rlim_t>(limit, 2 * needed) - 1)));
+        return;
+    }
     throw Error(
         fmt::format("running {} takes {} open files, but the hard limit (RLIMIT_NOFILE, ulimit -Hn) is {}; "
                     "raise it, or run fewer",

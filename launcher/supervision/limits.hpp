@@ -21,7 +21,7 @@ void hide_inherited_descriptors();
 /// Raises the soft limit on open files to the hard one, and returns the caller's, which ranks get back.
 rlimit raise_open_file_limit();
 
-/// Throws, naming the limit, unless that many descriptors can be open.
+/// Makes room for that many descriptors, or throws, naming the limit.
 void require_open_files(long long needed, int ranks);
 
 /// The error for a failed call, with the limit behind it if `code` points to one.

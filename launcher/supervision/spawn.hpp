@@ -1,40 +1,25 @@
-// Starting a program, with no shell in between.
+// Starting child processes.
 #pragma once
 
 #include <sys/resource.h>
 #include <sys/types.h>
 
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <csignal>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "os/environment.hpp"
+#include "supervision/program.hpp"
 
 namespace rankrun::launcher {
 
 /// The number at which a child finds SpawnRequest::extra. Shell scripts help themselves to 3 to 9.
 constexpr int kExtraDescriptor = 19;
-
-/// A command whose program has been found. Errors are ExitErrors with the shell's codes, 126 and 127.
-class Program {
-public:
-    Program(std::vector<std::string> command, const os::Environment& environment);
-
-    const std::string& path() const { return path_; }
-    const std::vector<std::string>& command() const { return command_; }
-    [[noreturn]] void throw_exec_error(int code) const;
-
-    /// Replaces this process, leaving its descriptors and signals as they are.
-    [[noreturn]] void exec(const os::Environment& environment) const;
-
-private:
-    std::vector<std::string> command_;
-    std::string path_;
-};
 
 struct SpawnRequest {
     std::array<int, 3> standard{0, 1, 2};
@@ -46,9 +31,30 @@ struct SpawnRequest {
     std::function<bool()> before_exec;  ///< async-signal-safe, and shares this memory; false cancels the exec
 };
 
-/// Returns once the program runs, with no signal blocked or ignored and no other descriptor open.
-/// Returns 0 if `before_exec` cancelled it.
-pid_t spawn(const Program& program, const os::Environment& environment, const SpawnRequest& request);
+/// A child on its way to its program, which starts with no signal blocked or ignored and no other descriptor
+/// open. Several can be on their way at once; the caller may close its copies of their descriptors meanwhile.
+class Spawn {
+public:
+    Spawn(const Program& program, const os::Environment& environment, SpawnRequest request);
+    ~Spawn() { await_exec(); }
+
+    /// Waits until the program runs, and returns its pid; 0 if `before_exec` cancelled it.
+    pid_t finish();
+
+private:
+    void start();
+    void await_exec();
+    [[noreturn]] void become_program() noexcept;
+
+    const Program& program_;
+    ExecImage image_;
+    SpawnRequest request_;
+    std::unique_ptr<void, void (*)(void*)> stack_;
+    pid_t parent_, pid_ = 0;
+    // Written by the child, and the first by the kernel when the child stops sharing this memory.
+    std::atomic<int> sharing_ = 0, exec_error_ = 0;
+    std::atomic<bool> cancelled_ = false;
+};
 
 struct CommandResult {
     int code = 0;
@@ -58,9 +64,6 @@ struct CommandResult {
 /// Runs a short command, and kills it at the deadline.
 CommandResult run_command(const std::vector<std::string>& command, const os::Environment& environment,
                           std::chrono::milliseconds limit);
-
-/// The file that this process runs.
-std::string own_program();
 
 /// The code that a shell would give for a wait status.
 int exit_code_of(int wait_status);

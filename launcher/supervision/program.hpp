@@ -1,0 +1,49 @@
+// Finding a program and executing it, with no shell in between.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "os/environment.hpp"
+
+namespace rankrun::launcher {
+
+/// A command whose program has been found. Errors are ExitErrors with the shell's codes, 126 and 127.
+class Program {
+public:
+    Program(std::vector<std::string> command, const os::Environment& environment);
+
+    const std::string& path() const { return path_; }
+    const std::vector<std::string>& command() const { return command_; }
+    [[noreturn]] void throw_exec_error(int code) const;
+
+    /// Replaces this process, leaving its descriptors and signals as they are.
+    [[noreturn]] void exec(const os::Environment& environment) const;
+
+private:
+    std::vector<std::string> command_;
+    std::string path_;
+};
+
+/// The arrays that execve() takes, built beforehand. `program` must outlive it.
+class ExecImage {
+public:
+    ExecImage(const Program& program, const os::Environment& environment);
+    ExecImage(const ExecImage&) = delete;
+    ExecImage& operator=(const ExecImage&) = delete;
+
+    /// Async-signal-safe. Returns only on failure, with the error's number. A text file without "#!" is given
+    /// to sh, as execvp() would.
+    int exec() noexcept;
+
+private:
+    const char* path_;
+    std::vector<const char*> arguments_;
+    std::string text_;
+    std::vector<char*> variables_;
+};
+
+/// The file that this process runs.
+std::string own_program();
+
+}  // namespace rankrun::launcher
