@@ -54,7 +54,8 @@ int run_with_agent(const Options& options, const Context& context, const os::Env
         plan.meanwhile = [&](const auto& send) {
             setup.door.listener.reset();
             if (context.mode == Mode::hybrid && context.launcher > 0) std::thread(discard_input).detach();
-            raise_open_file_limit();  // the env backend holds a connection for each launcher
+            ::setenv("PMIX_MCA_gds", "hash", 0);  // as Slurm's client, this starts 10 ms sooner
+            raise_open_file_limit();              // the env backend holds a connection for each launcher
             meet(meeting_options(options, context), setup.door.invitation, inherited,
                  [&send](const Invitation& invitation) { send(wire::encode(invitation)); });
         };

@@ -11,6 +11,8 @@
 namespace rankrun::launcher {
 namespace {
 
+constexpr int kWidePipeSize = 256 * 1024;
+
 bool outputs_are_one_file() {
     struct stat out {};
     struct stat err {};
@@ -24,7 +26,8 @@ bool outputs_are_one_file() {
 Forwarder::Forwarder(EventLoop& loop, const Options& options)
     : loop_(loop),
       folder_(options.output_dir),
-      buffer_(std::size_t{64} * 1024, '\0'),
+      buffer_(new char[kWidePipeSize]),
+
       reader_check_(loop, [this] { check_reader(); }) {
     const auto progress = [this] { make_progress(); };
     sinks_.emplace_back(loop, STDOUT_FILENO, options.tag_output, progress);
@@ -34,13 +37,15 @@ Forwarder::Forwarder(EventLoop& loop, const Options& options)
 std::array<os::UniqueFd, 2> Forwarder::open(int rank, bool alone) {
     std::array<os::UniqueFd, 2> ends;
     for (const int number : {STDOUT_FILENO, STDERR_FILENO}) {
-        Stream::Setup setup{.speaker = {rank, number}, .alone = alone, .buffer = &buffer_};
+        Stream::Setup setup{
+            .speaker = {rank, number}, .alone = alone, .buffer = {buffer_.get(), kWidePipeSize}};
         if (!folder_.empty()) {
             setup.copy_path =
                 fmt::format("{}/rank-{}.{}", folder_, rank, number == STDOUT_FILENO ? "out" : "err");
             setup.copy = open_copy(setup.copy_path);
         }
         setup.on_pause = [this](Stream& stream) { paused_.push_back(&stream); };
+        setup.on_flood = [this, number](int pipe) { widen(pipe, sink_for(number).fd()); };
         setup.on_end = [this] {
             if (--open_streams_ == 0 && done_) loop_.post([this] { make_progress(); });
         };
@@ -51,6 +56,15 @@ std::array<os::UniqueFd, 2> Forwarder::open(int rank, bool alone) {
         ends[index] = stream.take_rank_end();
     }
     return ends;
+}
+
+// Wider pipes mean fewer switches between processes. Only a few, as a user's pipes have a common allowance.
+void Forwarder::widen(int from, int to) {
+    constexpr int kMostWidened = 16;
+    if (++widened_ > kMostWidened) return;
+    for (const int pipe : {from, to}) {
+        if (::fcntl(pipe, F_GETPIPE_SZ) < kWidePipeSize) ::fcntl(pipe, F_SETPIPE_SZ, kWidePipeSize);
+    }
 }
 
 // A file from an earlier job is replaced; a restarted rank adds to its own.

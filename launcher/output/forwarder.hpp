@@ -33,18 +33,19 @@ public:
 private:
     Sink& sink_for(int stream) { return stream == STDOUT_FILENO ? sinks_.front() : sinks_.back(); }
     os::UniqueFd open_copy(const std::string& path);
+    void widen(int from, int to);
     void make_progress();
     void check_reader();
 
     EventLoop& loop_;
     std::string folder_;
     std::set<std::string> copies_;
-    std::string buffer_;
-    std::list<Sink> sinks_;  // one, if stdout and stderr are the same file
+    std::unique_ptr<char[]> buffer_;  // NOLINT(*-avoid-c-arrays): left untouched until there is output
+    std::list<Sink> sinks_;           // one, if stdout and stderr are the same file
     std::list<Stream> streams_;
     std::map<int, std::array<Stream*, 2>> latest_;
     std::vector<Stream*> paused_;
-    int open_streams_ = 0;
+    int open_streams_ = 0, widened_ = 0;
 
     std::function<void(bool)> done_;
     Duration patience_{};

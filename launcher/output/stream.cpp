@@ -14,6 +14,7 @@ namespace rankrun::launcher {
 namespace {
 
 constexpr std::size_t kTailSize = 4096;
+constexpr std::size_t kUsualPipeSize = 65536;
 constexpr std::size_t kStdioBlock = 4096;
 constexpr auto kPromptDelay = std::chrono::milliseconds(50);
 constexpr auto kSlowLine = std::chrono::seconds(1);
@@ -88,13 +89,14 @@ bool Stream::read_once(bool force) {
         readable_.stop();
         return false;
     }
-    std::string& buffer = *setup_.buffer;
+    const std::span<char> buffer = setup_.buffer;
     const ssize_t count = ::read(source_.get(), buffer.data(), buffer.size());
     if (count <= 0) {
         if (count == 0 || errno != EAGAIN || last_call_) end();  // a pseudo-terminal ends with EIO
         return false;
     }
     const std::string_view bytes(buffer.data(), static_cast<std::size_t>(count));
+    if (bytes.size() == kUsualPipeSize && !std::exchange(widened_, true)) setup_.on_flood(source_.get());
     forward(bytes);
     keep(bytes);
     return true;

@@ -1,6 +1,7 @@
 // One rank's stdout or stderr, read from a pipe or a pseudo-terminal and cut into lines.
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "output/sink.hpp"
@@ -17,8 +18,9 @@ public:
         bool alone = false;  ///< the job has one rank, so nothing need wait for the end of a line
         os::UniqueFd copy;   ///< a file that gets every byte too
         std::string copy_path;
-        std::string* buffer;                    ///< room to read into, which all streams share
-        std::function<void(Stream&)> on_pause;  ///< the sink is full; call resume() once it is not
+        std::span<char> buffer;                  ///< room to read into, which all streams share
+        std::function<void(Stream&)> on_pause;   ///< the sink is full; call resume() once it is not
+        std::function<void(int pipe)> on_flood;  ///< the rank has filled its pipe, for the first time
         Callback on_end;
     };
 
@@ -56,7 +58,7 @@ private:
     std::string fragment_, tail_;
     std::size_t burst_ = 0;  // bytes since a read last ended a line
     Clock::time_point fragment_began_;
-    bool grew_ = false, last_call_ = false;
+    bool grew_ = false, widened_ = false, last_call_ = false;
 };
 
 }  // namespace rankrun::launcher

@@ -34,7 +34,7 @@ target_link_libraries(rankrun_comm
 if(NOT CMAKE_BUILD_TYPE STREQUAL "Debug" OR CMAKE_UNITY_BUILD)
   set_target_properties(rankrun_comm PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endif()
-target_compile_options(rankrun_comm PRIVATE -fno-semantic-interposition)
+target_compile_options(rankrun_comm PRIVATE -fno-semantic-interposition -fno-plt)
 
 # Only the toolkit's header is used; the driver is opened at run time.
 if(CUDAToolkit_FOUND)

@@ -14,7 +14,7 @@ namespace rankrun {
 struct Communicator::State {
     State(const Options& options, std::unique_ptr<comm::LauncherChannel> launcher);
 
-    comm::Deadline deadline(TimeLimit limit, const char* activity) const {
+    comm::Deadline deadline(const TimeLimit& limit, const char* activity) const {
         return {limit.value_or(timeout), activity};
     }
     /// The session, if it is still usable.

@@ -38,7 +38,7 @@ ucp_ep_h Links::connect(int peer) {
     return links_[peer].state == LinkState::failed ? nullptr : create_endpoint(peer);
 }
 
-ucp_ep_h Links::create_endpoint(int peer) {
+[[gnu::noinline]] ucp_ep_h Links::create_endpoint(int peer) {
     Link& link = links_[peer];
     ucp_ep_params_t params{};
     params.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |

@@ -31,7 +31,7 @@ Session::~Session() {
     surroundings_.workers.retire(std::move(worker_));
 }
 
-void Session::attend() {
+[[gnu::noinline]] void Session::attend() {
     if (LauncherChannel* const channel = launcher()) {
         channel->clear_attention();
         try {
@@ -46,7 +46,7 @@ void Session::attend() {
     if (fault_) std::rethrow_exception(fault_);
 }
 
-void Session::reject_rank(int peer) const {
+[[gnu::noinline]] void Session::reject_rank(int peer) const {
     throw InvalidRank(fmt::format("there is no rank {}; the ranks are 0 to {}", peer, size_ - 1));
 }
 

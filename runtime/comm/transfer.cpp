@@ -10,9 +10,6 @@ namespace {
 // No transport has the receiver fetch a message this short from the sender's buffer.
 constexpr std::size_t kAlwaysCopied = 64;
 
-// UCX 1.13 tells nothing about a message that a receive takes at once, unless there is a request.
-constexpr ucp_request_param_t kReceiveRequest{.op_attr_mask = UCP_OP_ATTR_FLAG_NO_IMM_CMPL};
-
 }  // namespace
 
 void Transfer::start(ucs_status_ptr_t request) {
@@ -33,8 +30,16 @@ void Transfer::receive(Traffic traffic, int peer, int tag, std::span<std::byte> 
     result_ = {peer, tag, 0};
     capacity_ = data.size();
     const Match match = make_match(traffic, owner.roster().epoch, peer, tag);
-    start(
-        ucp_tag_recv_nbx(owner.worker(), data.data(), data.size(), match.tag, match.mask, &kReceiveRequest));
+    // UCX 1.13 tells nothing about a message that a receive takes at once, unless there is a request.
+    ucp_request_param_t params;  // only the fields in the mask are read
+    params.op_attr_mask =
+        UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
+    params.user_data = &arrival_;
+    params.cb.recv = [](void*, ucs_status_t status, const ucp_tag_recv_info_t* info, void* arrival) {
+        *static_cast<Arrival*>(arrival) = {status, *info};
+    };
+    arrival_.status = UCS_INPROGRESS;
+    start(ucp_tag_recv_nbx(owner.worker(), data.data(), data.size(), match.tag, match.mask, &params));
 }
 
 void Transfer::adopt(ucs_status_ptr_t request, int peer) {
@@ -44,9 +49,8 @@ void Transfer::adopt(ucs_status_ptr_t request, int peer) {
 }
 
 bool Transfer::poll() {
-    ucp_tag_recv_info_t info;
-    status_ = kind_ == Kind::receive ? ucp_tag_recv_request_test(request_, &info)
-                                     : ucp_request_check_status(request_);
+    const ucp_tag_recv_info_t& info = arrival_.info;
+    status_ = kind_ == Kind::receive ? arrival_.status : ucp_request_check_status(request_);
     if (status_ == UCS_INPROGRESS) return false;
     ucp_request_free(std::exchange(request_, nullptr));
     if (kind_ != Kind::receive || (status_ != UCS_OK && status_ != UCS_ERR_MESSAGE_TRUNCATED)) return true;
@@ -59,7 +63,7 @@ bool Transfer::poll() {
     return true;
 }
 
-void Transfer::check_not_retracted() {
+[[gnu::noinline]] void Transfer::check_not_retracted() {
     Links& links = session().links();
     links.watch(result_.peer);
     if (!links.sends_retracted(result_.peer)) return;
@@ -86,7 +90,7 @@ Status Transfer::wait(Deadline& deadline) {
     return result_;
 }
 
-void Transfer::throw_failure(Deadline& deadline) {
+[[gnu::noinline]] void Transfer::throw_failure(Deadline& deadline) {
     Session& owner = session();
     const int peer = result_.peer;
     if (cancelled_) throw Interrupted("the request was cancelled");
@@ -104,7 +108,7 @@ void Transfer::throw_failure(Deadline& deadline) {
     throw_for_failed_link(owner, peer, deadline);
 }
 
-bool Transfer::cancel() {
+[[gnu::noinline]] bool Transfer::cancel() {
     if (kind_ != Kind::receive || is_over()) return cancelled_;
     ucp_request_cancel(session().worker(), request_);
     // A receive that a network card matches is cancelled only as the worker progresses.
@@ -113,7 +117,7 @@ bool Transfer::cancel() {
     return cancelled_;
 }
 
-void Transfer::give_up() noexcept {
+[[gnu::noinline]] void Transfer::give_up() noexcept {
     Session& owner = session();
     cancel();
     const int peer = result_.peer;

@@ -1,5 +1,5 @@
-// One UCX request, from its posting to its end. It makes no allocation and takes no callback, so a blocking
-// call keeps it on the stack.
+// One UCX request, from its posting to its end. It makes no allocation, so a blocking call keeps it on the
+// stack.
 #pragma once
 
 #include "rankrun/comm/request.hpp"
@@ -55,6 +55,12 @@ public:
 
 private:
     enum class Kind { send, receive, other };
+    /// Written by a receive's callback, which is quicker than asking. Freeing the request cancels the
+    /// callback.
+    struct Arrival {
+        ucs_status_t status;
+        ucp_tag_recv_info_t info;
+    };
 
     void start(ucs_status_ptr_t request);
     bool poll();
@@ -71,6 +77,7 @@ private:
     bool cancelled_ = false;
     std::size_t capacity_ = 0;
     Status result_;
+    Arrival arrival_{};
 };
 
 }  // namespace rankrun::comm

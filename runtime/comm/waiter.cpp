@@ -29,7 +29,7 @@ constexpr auto kConnectToWatchAfter = 1s;
 
 }  // namespace
 
-void Waiter::take_break() {
+[[gnu::noinline]] void Waiter::take_break() {
     turns_left_ = kTurnsPerBreak;
     session_.check();
     const Clock::time_point now = Clock::now();

@@ -185,7 +185,7 @@ void free_pinned(std::byte* memory) noexcept {
     opened_driver().cuMemFreeHost(memory);
 }
 
-void copy(void* to, const void* from, std::size_t bytes) {
+[[gnu::noinline]] void copy(void* to, const void* from, std::size_t bytes) {
     check_cuda(driver().cuMemcpy(as_device_address(to), as_device_address(from), bytes),
                "copy device memory");
     // cuMemcpy may return early from a copy to the device, unless that is from pinned memory.

@@ -63,12 +63,12 @@ Gpu::Pinned Gpu::borrow(std::size_t bytes) {
     return {std::unique_ptr<std::byte, Pinned::Free>(cuda::allocate_pinned(size)), size};
 }
 
-void Gpu::give_back(Pinned block) noexcept {
+[[gnu::noinline]] void Gpu::give_back(Pinned block) noexcept {
     if (idle_.size() == kIdlePinnedBlocks) idle_.erase(idle_.begin());
     idle_.push_back(std::move(block));
 }
 
-void copy_bytes(const Gpu* gpu, std::byte* to, const std::byte* from, std::size_t bytes) {
+[[gnu::noinline]] void copy_bytes(const Gpu* gpu, std::byte* to, const std::byte* from, std::size_t bytes) {
     if (bytes == 0 || to == from) return;
     if (gpu != nullptr && (cuda::is_device_memory(to) || cuda::is_device_memory(from))) {
         gpu->enter();
@@ -78,7 +78,7 @@ void copy_bytes(const Gpu* gpu, std::byte* to, const std::byte* from, std::size_
     }
 }
 
-void Staged::stage(Gpu& gpu, When when) {
+[[gnu::noinline]] void Staged::stage(Gpu& gpu, When when) {
     if (bytes_.empty()) return;
     gpu.enter();
     if ((when == When::ucx_needs_it && gpu.ucx_moves_memory()) || !cuda::is_device_memory(original_)) return;

@@ -30,7 +30,7 @@ std::byte* allocate_device(std::size_t /*bytes*/) { refuse(); }
 void free_device(std::byte* /*memory*/) noexcept {}
 std::byte* allocate_pinned(std::size_t /*bytes*/) { refuse(); }
 void free_pinned(std::byte* /*memory*/) noexcept {}
-void copy(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/) { refuse(); }
+[[gnu::noinline]] void copy(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/) { refuse(); }
 // clang-format on
 
 }  // namespace rankrun::comm::cuda

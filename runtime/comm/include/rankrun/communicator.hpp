@@ -70,9 +70,9 @@ public:
     // Messages. Tags are from 0 up. Those from one peer that match one receive arrive in order.
 
     /// Returns when `data` may be reused, which may be only after the peer has begun to receive.
-    void send(int peer, int tag, ConstBuffer data, TimeLimit limit = {});
+    void send(int peer, int tag, ConstBuffer data, const TimeLimit& limit = {});
     /// Takes kAnySource and kAnyTag, and a message that is shorter than `data`.
-    Status recv(int peer, int tag, Buffer data, TimeLimit limit = {});
+    Status recv(int peer, int tag, Buffer data, const TimeLimit& limit = {});
     [[nodiscard]] Request isend(int peer, int tag, ConstBuffer data);
     [[nodiscard]] Request irecv(int peer, int tag, Buffer data);
     /// Moves messages along without waiting, such as the puts and gets that are aimed at this rank.
