@@ -45,6 +45,7 @@ private:
     void on_stop_signal(const Signal& signal);
     void on_rank_end(RankEnded ended);
     void on_gpu_change(const placement::HealthChange& change);
+    void release_held();
     void on_hub_lost(const std::string& why, bool cut_off);
     void stop_ranks(const StopRanks& how, Callback then);
     void flush_and_leave();
@@ -60,7 +61,8 @@ private:
     HangWatch hangs_;
     SignalInbox signals_;
     Watch front_gone_;
-    Timer last_call_;
+    Timer last_call_, gpu_check_;
+    std::vector<ToHub> held_;  // while gpu_check_ runs
     std::optional<Program> program_;
     std::optional<Placer> placer_;
     std::optional<PmixServer> pmix_;
@@ -88,7 +90,8 @@ Agent::Agent(Setup& setup, Lifeline& front)
              }),
       signals_(loop_, [this](const Signal& signal) { on_signal(signal); }),
       front_gone_(loop_, front.fd(), Watch::For::reading, [this] { abandon(); }),
-      last_call_(loop_, [this] { leave(); }) {}
+      last_call_(loop_, [this] { leave(); }),
+      gpu_check_(loop_, [this] { release_held(); }) {}
 
 void Agent::run() {
     // Discovery can take seconds. It runs while the front meets the other launchers, and before the link's
@@ -141,6 +144,7 @@ void Agent::connect() {
 }
 
 void Agent::to_hub(ToHub message) {
+    if (gpu_check_.active()) return held_.push_back(std::move(message));
     if (uplink_) return uplink_->send(message);
     loop_.post([this, message = std::move(message)]() mutable { hub_->receive(0, std::move(message)); });
 }
@@ -218,13 +222,32 @@ void Agent::on_rank_end(RankEnded ended) {
         } catch (const std::exception& error) {
             fail(error);  // the rest of the ranks must still be reaped
         }
+        // A rank notices a dying GPU before the next poll would, and must not be put back on it.
+        if (!gpu_check_.active() && placer_->poll_now([this] { release_held(); })) {
+            gpu_check_.start(std::chrono::seconds(2));
+        }
     }
     to_hub(std::move(ended));
 }
 
 void Agent::on_gpu_change(const placement::HealthChange& change) {
     to_hub(GpuChanged{change.gpu, change.healthy, change.reason});
-    if (!change.healthy && attempt_) attempt_->condemn_users_of(change);
+    if (change.healthy || !attempt_) return;
+    const std::string what = fmt::format("lost GPU {} ({})", change.gpu, change.reason);
+    const std::set<int> users = attempt_->users_of(change.gpu);
+    for (const int rank : users) ranks_.condemn(rank, Reason::gpu, kExitError, what);
+    for (ToHub& message : held_) {
+        auto* const ended = std::get_if<RankEnded>(&message);
+        if (ended == nullptr || ended->reason == Reason::none || !users.contains(ended->rank)) continue;
+        ended->reason = Reason::gpu;
+        ended->code = kExitError;
+        ended->what = what;
+    }
+}
+
+void Agent::release_held() {
+    gpu_check_.stop();
+    for (ToHub& message : std::exchange(held_, {})) to_hub(std::move(message));
 }
 
 void Agent::on_hub_lost(const std::string& why, bool cut_off) {
@@ -233,6 +256,9 @@ void Agent::on_hub_lost(const std::string& why, bool cut_off) {
     const std::string text =
         fmt::format("on {}: {}{}", host_name(), why, attempt_ ? "; stopped the ranks here" : "");
     stop_ranks({SIGTERM, setup_.options.failure.save_signal}, [this, text] {
+        // Under any other policy, this may be the side that is cut off from a job that goes on.
+        if (setup_.options.failure.action == OnFailure::abort)
+            write_status_file(setup_.inherited, {kExitError, true});
         output_.say(text);
         exit_code_ = kExitError;
         flush_and_leave();
@@ -279,7 +305,7 @@ void Agent::flush_and_leave() {
 void Agent::leave() {
     if (hub_) {
         exit_code_ = hub_->record_end(*exit_code_);
-        write_status_file(setup_.inherited, *exit_code_);
+        write_status_file(setup_.inherited, {*exit_code_, hub_->lost_a_launcher()});
     }
     front_.finish(*exit_code_);
 }

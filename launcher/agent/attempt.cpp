@@ -74,14 +74,14 @@ void Attempt::retire(RankEnded& ended) {
     ended.unfinalized = pmix.unfinalized || pmi1.unfinalized;
 }
 
-void Attempt::condemn_users_of(const placement::HealthChange& change) {
+std::set<int> Attempt::users_of(int gpu) {
+    std::set<int> users;
     for (int rank = seat_.first_rank; seat_.holds(rank); ++rank) {
-        for (const placement::PlannedGpu& gpu : plan_of(rank).gpus) {
-            if (gpu.index != change.gpu) continue;
-            shop_.ranks.condemn(rank, Reason::gpu, kExitError,
-                                fmt::format("lost GPU {} ({})", change.gpu, change.reason));
+        for (const placement::PlannedGpu& planned : plan_of(rank).gpus) {
+            if (planned.index == gpu) users.insert(rank);
         }
     }
+    return users;
 }
 
 void Attempt::complete(const Fence& fence) {

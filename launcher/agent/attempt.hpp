@@ -41,7 +41,7 @@ public:
     void halt();
     /// Fills in what this attempt knows of a rank that has died.
     void retire(RankEnded& ended);
-    void condemn_users_of(const placement::HealthChange& change);
+    std::set<int> users_of(int gpu);
 
     void tell_ranks(const control::ToRank& message) { control_.tell(message); }
     void complete(const Fence& fence);

@@ -49,7 +49,7 @@ Placer::~Placer() {
         const std::lock_guard lock(mutex_);
         closed_ = true;
     }
-    closing_.notify_one();
+    wake_.notify_one();
     if (watcher_.joinable()) watcher_.join();
 }
 
@@ -85,18 +85,31 @@ placement::Plan Placer::place_again(placement::Plan plan, int index) const {
 void Placer::watch(EventLoop& loop, std::function<void(const placement::HealthChange&)> on_change) {
     if (!health_ || !health_->active()) return;
     watcher_ = std::thread([this, &loop, on_change = std::move(on_change)] {
-        std::unique_lock lock(mutex_);
-        while (!closing_.wait_for(lock, std::chrono::seconds(1), [this] { return closed_; })) {
-            auto changes = health_->poll();
-            if (changes.empty()) continue;
-            loop.post([this, on_change, changes = std::move(changes), machine = host_->machine(),
-                       faults = health_->faults()] {
-                machine_ = machine;
-                request_.excluded = faults;
-                for (const placement::HealthChange& change : changes) on_change(change);
-            });
+        for (;;) {
+            std::unique_lock lock(mutex_);
+            wake_.wait_for(lock, std::chrono::seconds(1), [this] { return closed_ || after_poll_; });
+            if (closed_) return;
+            const Callback done = std::exchange(after_poll_, {});
+            lock.unlock();
+            if (auto changes = health_->poll(); !changes.empty()) {
+                loop.post([this, on_change, changes = std::move(changes), machine = host_->machine(),
+                           faults = health_->faults()] {
+                    machine_ = machine;
+                    request_.excluded = faults;
+                    for (const placement::HealthChange& change : changes) on_change(change);
+                });
+            }
+            if (done) loop.post(done);
         }
     });
+}
+
+bool Placer::poll_now(Callback done) {
+    if (!watcher_.joinable()) return false;
+    const std::lock_guard lock(mutex_);
+    after_poll_ = std::move(done);
+    wake_.notify_one();
+    return true;
 }
 
 std::string gpu_text(const placement::RankPlan& plan) {

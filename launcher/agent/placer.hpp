@@ -23,12 +23,14 @@ public:
     /// `plan` is the last that place() or this returned.
     placement::Plan place_again(placement::Plan plan, int index) const;
 
-    const std::vector<placement::GpuFault>& faults() const { return request_.excluded; }
     void* topology() const { return host_->hwloc_topology(); }
 
     /// Watches the GPUs from a thread, because a call to a failing driver can block. `on_change` runs on the
     /// loop, when later plans already take the change into account.
     void watch(EventLoop& loop, std::function<void(const placement::HealthChange&)> on_change);
+
+    /// Has the GPUs polled now, and then runs `done` on the loop. False if they are not watched.
+    bool poll_now(Callback done);
 
 private:
     placement::Request request_;
@@ -39,7 +41,8 @@ private:
     std::optional<placement::HealthMonitor> health_;
 
     std::mutex mutex_;
-    std::condition_variable closing_;
+    std::condition_variable wake_;
+    Callback after_poll_;
     bool closed_ = false;
     std::thread watcher_;
 };

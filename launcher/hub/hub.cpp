@@ -51,6 +51,11 @@ int Hub::record_end(int code) {
     return code == 0 ? kExitError : code;
 }
 
+bool Hub::lost_a_launcher() const {
+    return std::any_of(nodes_.begin(), nodes_.end(),
+                       [](const Node& each) { return each.state == Node::State::lost; });
+}
+
 void Hub::on(int launcher, const Arrival& arrival) {
     node(launcher) = {Node::State::present, arrival.host};
     if (stopping_) send(launcher, *stopping_);

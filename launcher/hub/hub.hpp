@@ -27,6 +27,7 @@ public:
     void when_alone(Callback done);
     /// Writes the last event. Returns the code to exit with, which a failed write turns into an error.
     int record_end(int code);
+    bool lost_a_launcher() const;
 
 private:
     struct Node {

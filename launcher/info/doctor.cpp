@@ -27,7 +27,8 @@ struct Examination {
     bool has_bench() const { return ::access((bin + "rankrun-bench").c_str(), X_OK) == 0; }
 
     /// A command that cannot be started is one that failed.
-    static launcher::CommandResult run(const std::vector<std::string>& command, const os::Environment& environment) {
+    static launcher::CommandResult run(const std::vector<std::string>& command,
+                                       const os::Environment& environment) {
         try {
             return launcher::run_command(command, environment, std::chrono::seconds(60));
         } catch (const Error& error) {
@@ -39,7 +40,8 @@ struct Examination {
 // Libraries may print warnings around a program's own line.
 nlohmann::json json_line(const std::string& output) {
     const auto start = std::min(output.find("{\""), output.size());
-    const auto parsed = nlohmann::json::parse(output.substr(start, output.find('\n', start) - start), nullptr, false);
+    const auto parsed =
+        nlohmann::json::parse(output.substr(start, output.find('\n', start) - start), nullptr, false);
     return parsed.is_object() ? parsed : nlohmann::json::object();
 }
 
@@ -53,15 +55,18 @@ std::string one_line(std::string text) {
 Finding mode(const Examination& exam) {
     const launcher::Context context = launcher::find_context({}, exam.here);
     std::string text = fmt::format("{}, since {}", launcher::mode_name(context.mode), context.why);
-    if (context.mode == launcher::Mode::allocation) text += fmt::format("; srun starts {}", counted(context.launchers, "launcher"));
+    if (context.mode == launcher::Mode::allocation)
+        text += fmt::format("; srun starts {}", counted(context.launchers, "launcher"));
     return {.found = text};
 }
 
 Finding backend(const Examination& exam) {
     const os::Environment& environment = exam.here.environment;
-    const bootstrap::Choice choice = bootstrap::choose(environment, {}, bootstrap::Process::current(environment));
-    return {.found = fmt::format("ranks that rankrun forks use {}; a program started here without it would use {}, because {}",
-                                 environment.get("RANKRUN_BACKEND").value_or("pmix"), choice.backend, choice.reason)};
+    const bootstrap::Choice choice =
+        bootstrap::choose(environment, {}, bootstrap::Process::current(environment));
+    return {.found = fmt::format(
+                "ranks that rankrun forks use {}; a program started here without it would use {}, because {}",
+                environment.get("RANKRUN_BACKEND").value_or("pmix"), choice.backend, choice.reason)};
 }
 
 Finding slurm(const Examination& exam) {
@@ -78,9 +83,13 @@ Finding slurm(const Examination& exam) {
     }
     const std::string text = "PMI plugins: " + joined(names, ", ");
     if (plugins.output.find("pmix_v") != std::string::npos) return {.found = text};
-    return {.status = Status::note,
-            .found = text + "; without pmix, launchers meet in the home folder, and passthrough cannot run MPI programs",
-            .fix = "give rankrun -n or --total; if the nodes do not share the home folder, also -d with one they do"};
+    return {
+        .status = Status::note,
+        .found = text +
+                 "; without pmix, launchers meet in the home folder, and passthrough cannot run MPI programs",
+        .fix =
+            "give rankrun -n or --total; if the nodes do not share the home folder, also -d with one they "
+            "do"};
 }
 
 Finding pmix(const Examination& /*exam*/) {
@@ -89,9 +98,12 @@ Finding pmix(const Examination& /*exam*/) {
 
 Finding ucx(const Examination& exam) {
     if (!exam.has_bench()) {
-        return {.status = Status::note, .found = "this is the launcher alone", .fix = "build with UCX for the library and rankrun-bench"};
+        return {.status = Status::note,
+                .found = "this is the launcher alone",
+                .fix = "build with UCX for the library and rankrun-bench"};
     }
-    const auto result = Examination::run({exam.bin + "rankrun-bench", "transports", "--json"}, exam.here.environment);
+    const auto result =
+        Examination::run({exam.bin + "rankrun-bench", "transports", "--json"}, exam.here.environment);
     const nlohmann::json build = json_line(result.output);
     const auto transports = build.value("transports", std::vector<std::string>());
     if (transports.empty()) {
@@ -100,17 +112,22 @@ Finding ucx(const Examination& exam) {
                 .fix = "unset or correct UCX_TLS and UCX_NET_DEVICES; ucx_info -d lists what there is"};
     }
     const bool cuda = build.value("ucx_cuda", false);
-    const std::string text = fmt::format("{}, {} CUDA support; transports: {}", build.value("ucx_version", ""),
-                                         cuda ? "with" : "without", joined(transports, ", "));
+    const std::string text =
+        fmt::format("{}, {} CUDA support; transports: {}", build.value("ucx_version", ""),
+                    cuda ? "with" : "without", joined(transports, ", "));
     if (build.value("cuda_devices", nlohmann::json()).empty() || cuda) return {.found = text};
-    return {.status = Status::note, .found = text + "; device buffers are staged through the host", .fix = "use a UCX that is built with CUDA"};
+    return {.status = Status::note,
+            .found = text + "; device buffers are staged through the host",
+            .fix = "use a UCX that is built with CUDA"};
 }
 
 Finding gpus(const Examination& exam) {
     placement::Host host(placement::Discovery::everything());
     const placement::Machine& machine = host.machine();
     if (!machine.driver_problem.empty()) {
-        return {.status = Status::problem, .found = machine.driver_problem, .fix = "see that nvidia-smi works; after a driver update, reboot"};
+        return {.status = Status::problem,
+                .found = machine.driver_problem,
+                .fix = "see that nvidia-smi works; after a driver update, reboot"};
     }
     if (!machine.gpus_known) return {.found = "no NVIDIA driver; ranks run without GPUs"};
 
@@ -119,10 +136,14 @@ Finding gpus(const Examination& exam) {
     request.device_order = exam.here.environment.get("CUDA_DEVICE_ORDER");
     request.excluded = placement::HealthMonitor(host, placement::candidate_gpus(machine, request)).faults();
     const int usable = placement::usable_gpu_count(machine, request);
-    std::string text = fmt::format("the driver sees {}, and {} can be used", counted(std::ssize(machine.gpus), "GPU"), usable);
-    for (const placement::GpuFault& fault : request.excluded) text += fmt::format("; GPU {} is unhealthy: {}", fault.gpu, fault.reason);
+    std::string text = fmt::format("the driver sees {}, and {} can be used",
+                                   counted(std::ssize(machine.gpus), "GPU"), usable);
+    for (const placement::GpuFault& fault : request.excluded)
+        text += fmt::format("; GPU {} is unhealthy: {}", fault.gpu, fault.reason);
     if (!request.excluded.empty()) {
-        return {.status = usable == 0 ? Status::problem : Status::note, .found = text, .fix = "reset it with nvidia-smi -r, or tell the site"};
+        return {.status = usable == 0 ? Status::problem : Status::note,
+                .found = text,
+                .fix = "reset it with nvidia-smi -r, or tell the site"};
     }
     if (usable > 0 || !request.visible_devices) return {.found = text};
     return {.status = Status::note,
@@ -133,9 +154,11 @@ Finding gpus(const Examination& exam) {
 Finding cpuset(const Examination& /*exam*/) {
     const placement::Host host({.gpus = false});
     const placement::Machine& machine = host.machine();
-    const std::string text = fmt::format("{} (CPUs {}), NUMA nodes {}", counted(std::ssize(machine.cores), "core"),
-                                         machine.cpus().text(), machine.numa.text());
-    if (machine.cores.size() > 1 || ::sysconf(_SC_NPROCESSORS_ONLN) <= machine.cpus().size()) return {.found = text};
+    const std::string text =
+        fmt::format("{} (CPUs {}), NUMA nodes {}", counted(std::ssize(machine.cores), "core"),
+                    machine.cpus().text(), machine.numa.text());
+    if (machine.cores.size() > 1 || ::sysconf(_SC_NPROCESSORS_ONLN) <= machine.cpus().size())
+        return {.found = text};
     return {.status = Status::note,
             .found = text + "; all ranks would share that core",
             .fix = "ask Slurm for more with --cpus-per-task, or start rankrun outside taskset"};
@@ -148,10 +171,13 @@ Finding limits(const Examination& /*exam*/) {
     ::getrlimit(RLIMIT_NOFILE, &files);
     ::getrlimit(RLIMIT_NPROC, &processes);
     ::getrlimit(RLIMIT_MEMLOCK, &locked);
-    const std::string text = fmt::format("open files {}, processes {}, bytes of locked memory {}", launcher::limit_text(files.rlim_max),
-                                         launcher::limit_text(processes.rlim_cur), launcher::limit_text(locked.rlim_cur));
+    const std::string text = fmt::format(
+        "open files {}, processes {}, bytes of locked memory {}", launcher::limit_text(files.rlim_max),
+        launcher::limit_text(processes.rlim_cur), launcher::limit_text(locked.rlim_cur));
     if (files.rlim_max < kComfortable || processes.rlim_cur < kComfortable) {
-        return {.status = Status::note, .found = text, .fix = "raise ulimit -Hn and -u; each rank takes up to 7 open files"};
+        return {.status = Status::note,
+                .found = text,
+                .fix = "raise ulimit -Hn and -u; each rank takes up to 7 open files"};
     }
     if (locked.rlim_cur >= kEnoughLocked || ::access("/dev/infiniband", F_OK) != 0) return {.found = text};
     return {.status = Status::note, .found = text, .fix = "InfiniBand needs ulimit -l unlimited"};
@@ -166,15 +192,18 @@ Finding shared_memory(const Examination& /*exam*/) {
     }
     const unsigned long long free = 1ULL * space.f_bavail * space.f_frsize >> 20;
     const std::string text = fmt::format("{} MiB free", free);
-    return free >= kEnoughMib ? Finding{.found = text} : Finding{.status = Status::note, .found = text, .fix = fix};
+    return free >= kEnoughMib ? Finding{.found = text}
+                              : Finding{.status = Status::note, .found = text, .fix = fix};
 }
 
 Finding self_test(const Examination& exam) {
     os::Environment environment = exam.here.environment;
     environment.set_default("UCX_NET_DEVICES", "lo");  // both ranks are here
-    std::vector<std::string> command{exam.bin + "rankrun", "--backend", "local", "-n", "2", "--timeout", "30s"};
-    const std::vector<std::string> program = exam.has_bench() ? std::vector<std::string>{exam.bin + "rankrun-bench", "wireup", "--json"}
-                                                              : std::vector<std::string>{exam.bin + "rankrun-info", "binding"};
+    std::vector<std::string> command{exam.bin + "rankrun", "--backend", "local", "-n", "2",
+                                     "--timeout",          "30s"};
+    const std::vector<std::string> program =
+        exam.has_bench() ? std::vector<std::string>{exam.bin + "rankrun-bench", "wireup", "--json"}
+                         : std::vector<std::string>{exam.bin + "rankrun-info", "binding"};
     command.insert(command.end(), program.begin(), program.end());
     const auto result = Examination::run(command, environment);
     if (result.code == 0 && !exam.has_bench()) return {.found = "two ranks ran on this host"};
@@ -200,8 +229,15 @@ DoctorReport DoctorReport::gather() {
     };
     const Examination exam;
     DoctorReport report;
-    for (const Check& check : {Check{"mode", mode}, {"backend", backend}, {"slurm", slurm}, {"pmix", pmix}, {"ucx", ucx},
-                               {"gpus", gpus}, {"cpuset", cpuset}, {"limits", limits}, {"/dev/shm", shared_memory},
+    for (const Check& check : {Check{"mode", mode},
+                               {"backend", backend},
+                               {"slurm", slurm},
+                               {"pmix", pmix},
+                               {"ucx", ucx},
+                               {"gpus", gpus},
+                               {"cpuset", cpuset},
+                               {"limits", limits},
+                               {"/dev/shm", shared_memory},
                                {"self-test", self_test}}) {
         Finding finding;
         try {
@@ -210,9 +246,10 @@ DoctorReport DoctorReport::gather() {
             // The libraries' errors read "cause; way out".
             const std::string text = error.what();
             const auto split = std::min(text.rfind("; "), text.size());
-            finding = {.status = Status::problem,
-                       .found = text.substr(0, split),
-                       .fix = split < text.size() ? text.substr(split + 2) : "correct what the message names"};
+            finding = {
+                .status = Status::problem,
+                .found = text.substr(0, split),
+                .fix = split < text.size() ? text.substr(split + 2) : "correct what the message names"};
         }
         finding.check = check.name;
         report.findings.push_back(std::move(finding));
@@ -221,7 +258,8 @@ DoctorReport DoctorReport::gather() {
 }
 
 bool DoctorReport::healthy() const {
-    return std::none_of(findings.begin(), findings.end(), [](const Finding& each) { return each.status == Status::problem; });
+    return std::none_of(findings.begin(), findings.end(),
+                        [](const Finding& each) { return each.status == Status::problem; });
 }
 
 std::string as_text(const DoctorReport& report) {
@@ -236,10 +274,11 @@ std::string as_text(const DoctorReport& report) {
 std::string as_json(const DoctorReport& report) {
     nlohmann::ordered_json checks = nlohmann::ordered_json::array();
     for (const Finding& finding : report.findings) {
-        checks.push_back({{"check", finding.check},
-                          {"status", status_name(finding.status)},
-                          {"found", finding.found},
-                          {"fix", finding.fix.empty() ? nlohmann::ordered_json() : nlohmann::ordered_json(finding.fix)}});
+        checks.push_back(
+            {{"check", finding.check},
+             {"status", status_name(finding.status)},
+             {"found", finding.found},
+             {"fix", finding.fix.empty() ? nlohmann::ordered_json() : nlohmann::ordered_json(finding.fix)}});
     }
     const nlohmann::ordered_json whole{{"version", 1}, {"ok", report.healthy()}, {"checks", checks}};
     return whole.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';

@@ -21,7 +21,6 @@ struct DoctorReport {
     bool healthy() const;
 };
 
-
 std::string as_text(const DoctorReport& report);
 std::string as_json(const DoctorReport& report);
 

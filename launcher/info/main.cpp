@@ -48,11 +48,12 @@ int run(int argc, char** argv) {
                BindingReport::gather);
     add_report(app, "gpus", "Each GPU's model, memory, use, temperature and health", GpusReport::gather);
     bool healthy = true;
-    add_report(app, "doctor", "Why a job does not start here, and what to do; exits 1 if it finds a problem", [&] {
-        DoctorReport report = DoctorReport::gather();
-        healthy = report.healthy();
-        return report;
-    });
+    add_report(app, "doctor", "Why a job does not start here, and what to do; exits 1 if it finds a problem",
+               [&] {
+                   DoctorReport report = DoctorReport::gather();
+                   healthy = report.healthy();
+                   return report;
+               });
 
     try {
         app.parse(argc, argv);

@@ -22,8 +22,8 @@ std::string version_text() {
         "NVML: opened at run time\n"
         "UCX, for the library: {}\n"
         "CUDA memory, for the library: {}\n",
-        RANKRUN_VERSION, pmix_version(), HWLOC_VERSION, event_get_version(),
-        RANKRUN_UCX_FEATURE, RANKRUN_CUDA_FEATURE);
+        RANKRUN_VERSION, pmix_version(), HWLOC_VERSION, event_get_version(), RANKRUN_UCX_FEATURE,
+        RANKRUN_CUDA_FEATURE);
 }
 
 }  // namespace rankrun::launcher

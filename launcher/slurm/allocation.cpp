@@ -32,7 +32,8 @@ public:
           status_file_(std::move(status_file)),
           signals_(loop_, [this](const Signal& signal) { on_signal(signal); }),
           front_gone_(loop_, front.fd(), Watch::For::reading, [this] { abandon(); }),
-          deadline_(loop_, [this] { force_end(); }) {}
+          deadline_(loop_, [this] { force_end(); }),
+          status_poll_(loop_, [this] { poll_status(); }) {}
 
     int run(int input) {
         create_status_file(status_file_);
@@ -41,15 +42,16 @@ public:
                       {.standard = {input, STDOUT_FILENO, STDERR_FILENO}, .parent_death_signal = SIGTERM})
                     .finish();
         front_gone_.start();
+        poll_status();
         loop_.run([](const std::exception& error) { say(error.what()); });
         kill_descendants(kSlurmPatience);
 
-        const auto reported = take_status_file(status_file_);
-        if (stop_signal_ != 0 && reported.value_or(0) == 0) return exit_code_for_signal(stop_signal_);
+        const auto reported = read_status_file(status_file_);
+        ::unlink(status_file_.c_str());
+        if (stop_signal_ != 0 && (!reported || reported->code == 0))
+            return exit_code_for_signal(stop_signal_);
         // A launcher other than node 0's may still have failed to write its output.
-        if (reported)
-            return *reported == 0 && options_.failure.action == OnFailure::abort ? srun_code_ : *reported;
-        return srun_code_;
+        return reported && (reported->code != 0 || reported->lost_a_launcher) ? reported->code : srun_code_;
     }
 
 private:
@@ -79,6 +81,12 @@ private:
     void abandon() {
         front_gone_.stop();
         stop({.number = SIGTERM});
+    }
+
+    void poll_status() {
+        const auto status = read_status_file(status_file_);
+        if (!status || !status->lost_a_launcher) return status_poll_.start(std::chrono::seconds(2));
+        deadline_.start(options_.grace + std::chrono::seconds(1));
     }
 
     void force_end() {
@@ -128,7 +136,7 @@ private:
     EventLoop loop_;
     SignalInbox signals_;
     Watch front_gone_;
-    Timer deadline_;
+    Timer deadline_, status_poll_;
     pid_t srun_ = 0;
     int srun_code_ = kExitError, stop_signal_ = 0;
     bool suspended_ = false, forced_ = false;
@@ -177,7 +185,7 @@ int run_in_allocation(const Options& options, const Context& context, const os::
                               reader.reset();
                               if (writer) std::thread(relay_terminal, std::move(writer)).detach();
                           },
-                      .clean_up = [&] { take_status_file(status_file); },
+                      .clean_up = [&] { ::unlink(status_file.c_str()); },
                       .term_first = kSlurmPatience});
 }
 

@@ -1,10 +1,12 @@
 #include "supervision/mpi_leftovers.hpp"
 
+#include <sys/shm.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <filesystem>
 #include <fstream>
 #include <set>
@@ -38,9 +40,7 @@ void spare_those_used_by(const std::filesystem::path& process, std::set<std::str
     }
 }
 
-}  // namespace
-
-void remove_mpi_leftovers(std::chrono::system_clock::time_point since) {
+void remove_files(std::chrono::system_clock::time_point since) {
     std::set<std::string> files;
     for_each_entry("/dev/shm", [&](const std::filesystem::path& path) {
         const std::string name = path.filename().string();
@@ -59,6 +59,29 @@ void remove_mpi_leftovers(std::chrono::system_clock::time_point since) {
             spare_those_used_by(process, files);
     });
     for (const std::string& file : files) ::unlink(file.c_str());
+}
+
+// UCX marks a segment for removal just after making it; a kill in between leaves it until the next boot.
+void remove_segments(std::chrono::system_clock::time_point since) {
+    constexpr unsigned kUcxMode = 0660;
+    shm_info table{};
+    const int last = ::shmctl(0, SHM_INFO, reinterpret_cast<shmid_ds*>(&table));
+    for (int index = 0; index <= last; ++index) {
+        shmid_ds segment{};
+        const int id = ::shmctl(index, SHM_STAT, &segment);
+        const bool like_ucx = id >= 0 && segment.shm_perm.__key == IPC_PRIVATE && segment.shm_perm.mode == kUcxMode;
+        const bool of_this_job = segment.shm_perm.cuid == ::geteuid() &&
+                                 segment.shm_ctime >= std::chrono::system_clock::to_time_t(since) - 1;
+        if (!like_ucx || !of_this_job || segment.shm_nattch > 0 || segment.shm_cpid <= 0) continue;
+        if (::kill(segment.shm_cpid, 0) != 0 && errno == ESRCH) ::shmctl(id, IPC_RMID, nullptr);
+    }
+}
+
+}  // namespace
+
+void remove_mpi_leftovers(std::chrono::system_clock::time_point since) {
+    remove_files(since);
+    remove_segments(since);
 }
 
 }  // namespace rankrun::launcher

@@ -1,5 +1,5 @@
-// MPICH and UCX give their shared-memory files names that no launcher can choose, and unlink them only when a
-// job starts or ends in good order.
+// MPICH and UCX give their shared-memory files and segments names that no launcher can choose, and remove
+// them only when a job starts or ends in good order.
 #pragma once
 
 #include <chrono>

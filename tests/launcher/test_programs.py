@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from harness import require
-from launching import TORCH_JOB, Report, bench, mpi_job
+from launching import TORCH_JOB, Report, bench, mpi_job, python
 
 MPIS = ["openmpi", "mpich", "openmpi5", "mpich5"]
 ONE_JOB_OF_THREE = "size 3 sum 6\n"
@@ -98,3 +98,12 @@ def test_nested_in_a_launcher(sh, outer):
     require(shutil.which(outer.split()[0], path=sh.env["PATH"]), outer)
     job = sh.run(*outer.split(), "-n", 2, "rankrun", "-n", 3, mpi_job("openmpi"))
     assert job.out == ONE_JOB_OF_THREE * 2
+
+
+def test_a_segment_that_ucx_had_no_time_to_mark_is_removed(sh):
+    require(os.geteuid() == 0, "root, for System V segments of the test's own")
+    make = python("import ctypes; [ctypes.CDLL(None).shmget(key, 4096, 0o1660) for key in (0, 77)]")
+    job = sh.run(
+        "unshare", "--ipc", "sh", "-c", '"$@"; cat /proc/sysvipc/shm', "sh", "rankrun", "-n", 1, *make
+    )
+    assert [line.split()[0] for line in job.out.splitlines()] == ["key", "77"]

@@ -1,5 +1,6 @@
 """--on-failure, with real deaths of ranks, GPUs and nodes."""
 
+import contextlib
 import os
 import signal
 
@@ -119,11 +120,15 @@ def test_a_broken_gpu_is_replaced_by_a_spare_and_can_heal(sh, fault):
     assert placed(2) == [0, 1] and [event["gpu"] for event in report.events("gpu_failed")] == [1, 2]
 
 
-def test_a_respawned_rank_takes_a_spare_gpu(sh):
+@pytest.mark.parametrize("crashes_first", [False, True])
+def test_a_respawned_rank_takes_a_spare_gpu(sh, crashes_first):
     gpus = FakeGpus(sh.folder, 3)
-    job, report, _ = start(sh, "--on-failure", "respawn", ranks=2, seconds=4, env=gpus.env)
+    job, report, pids = start(sh, "--on-failure", "respawn", ranks=2, seconds=3, env=gpus.env)
     gpus.lose(1)
-    assert sizes(job.finish()) == [2, 2]
+    if crashes_first:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pids[1], signal.SIGKILL)
+    assert sizes(job.finish()) == [2, 2] and report.failures() == [(1, "gpu")]
     assert [(event["rank"], event["gpus"]) for event in report.events("rank_started")] == [
         (0, "0"),
         (1, "1"),

@@ -272,3 +272,11 @@ def test_a_cut_link_ends_both_sides(login, cluster):
     with cluster.partition("node2"):
         assert all("silent for" in job.finish(125).err for job in jobs)
     assert_nothing_left(login)
+
+
+def test_srun_is_not_left_waiting_for_a_node_that_is_cut_off(login, cluster):
+    command = ["rankrun", "--total", 2, "--grace", "100ms", *IDLE]
+    job = login.start("salloc", "--no-kill", "-N2", *command, env={"RANKRUN_LINK_TIMEOUT": "2s"})
+    await_output(job, "up", 2)
+    with cluster.partition("node2"):
+        assert "lost launcher 1 on node2" in job.finish(125).err
