@@ -47,6 +47,10 @@ function(rankrun_end_to_end_tests label)
     string(REGEX REPLACE "^test_" "${label}." name ${name})
     add_test(NAME ${name} COMMAND ${RANKRUN_PYTHON} -B -m pytest -q -rs --tb=short -p no:cacheprovider ${file})
     set_tests_properties(${name} PROPERTIES TIMEOUT 600 LABELS ${label} ENVIRONMENT "${test_environment}")
+    # Without root it cannot get shared memory of its own, and would take other tests' segments for leftovers.
+    if(name STREQUAL "launcher.chaos")
+      set_tests_properties(${name} PROPERTIES RUN_SERIAL ON)
+    endif()
   endforeach()
 endfunction()
 
