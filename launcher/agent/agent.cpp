@@ -24,6 +24,7 @@ private:
     void connect();
     void to_hub(ToHub message);
     void fail(const std::exception& error);
+    void own_up();
     ServerHooks hooks();
 
     void receive(const ToAgent& message) {
@@ -72,7 +73,8 @@ private:
 
     std::optional<int> exit_code_;  // set once the job is over
     int interrupts_ = 0;
-    bool told_to_stop_ = false, failed_ = false;
+    bool told_to_stop_ = false;
+    std::optional<StopRequest> failure_;
 };
 
 Agent::Agent(Setup& setup, Lifeline& front)
@@ -105,7 +107,7 @@ void Agent::run() {
     connect();
     loop_.post([this, unprepared] {
         if (unprepared) std::rethrow_exception(unprepared);
-        if (failed_) return;
+        if (failure_) return;
         for (const std::string& warning : setup_.context.warnings) to_hub(Notice{warning});
         to_hub(placer_->offer(setup_.context.launcher));
         placer_->watch(loop_, [this](const placement::HealthChange& change) { on_gpu_change(change); });
@@ -152,11 +154,16 @@ void Agent::to_hub(ToHub message) {
 // Only the first error is reported; the rest tend to follow from it.
 void Agent::fail(const std::exception& error) {
     if (attempt_) attempt_->halt();
-    if (std::exchange(failed_, true)) return;
+    if (failure_) return;
     const std::string place = setup_.context.launchers > 1 ? fmt::format("on {}: ", host_name()) : "";
-    if (!exit_code_) return to_hub(StopRequest{exit_code_for(error), place + error.what(), SIGTERM});
-    if (*exit_code_ == 0) exit_code_ = exit_code_for(error);
-    output_.say(place + error.what());
+    failure_ = StopRequest{exit_code_for(error), place + error.what(), SIGTERM};
+    exit_code_ ? own_up() : to_hub(*failure_);
+}
+
+// For an error that came too late for the hub to hear of it.
+void Agent::own_up() {
+    if (*exit_code_ == 0) exit_code_ = failure_->code;
+    output_.say(failure_->text);
 }
 
 ServerHooks Agent::hooks() {
@@ -171,7 +178,7 @@ void Agent::on(const Launch& launch) {
     const auto seat = std::find_if(seats.begin(), seats.end(), [this](const Seat& each) {
         return each.launcher == setup_.context.launcher;
     });
-    if (seat == seats.end() || seat->ranks == 0 || told_to_stop_ || failed_) return;
+    if (seat == seats.end() || seat->ranks == 0 || told_to_stop_ || failure_) return;
     attempt_.emplace(Workshop{loop_, setup_, *placer_, *program_, output_, ranks_, hangs_, pmix_, hooks(),
                               front_.front_group(), open_files_},
                      launch, *seat);
@@ -187,7 +194,8 @@ void Agent::on(const Finish& finish) {
         // Under srun, node 0's words reach the same terminal.
         if (setup_.context.mode == Mode::joined) output_.say(finish.summary);
     }
-    exit_code_ = finish.code == 0 && failed_ ? kExitError : finish.code;
+    exit_code_ = finish.code;
+    if (failure_ && finish.code == 0) own_up();
     flush_and_leave();
 }
 

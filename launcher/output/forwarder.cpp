@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
+#include <algorithm>
 
 #include "output/messages.hpp"
 #include "supervision/job_folders.hpp"
@@ -113,15 +114,18 @@ void Forwarder::finish(std::optional<Duration> patience, std::function<void(bool
 
 void Forwarder::make_progress() {
     for (Stream* const stream : std::exchange(paused_, {})) stream->resume();
-    if (!done_ || open_streams_ > 0) return;
-    for (Sink& sink : sinks_) {
-        sink.merger().release();
-        if (!sink.writer().finished()) return;
-    }
-    // Posted, so that it comes after any write error that the writer has posted.
+    if (!done_ || !all_written()) return;
+    // A write error may be waiting on the loop, and its message must then be written too.
     loop_.post([this] {
-        if (done_) std::exchange(done_, {})(true);
+        if (done_ && all_written()) std::exchange(done_, {})(true);
     });
+}
+
+bool Forwarder::all_written() {
+    return open_streams_ == 0 && std::all_of(sinks_.begin(), sinks_.end(), [](Sink& sink) {
+               sink.merger().release();
+               return sink.writer().finished();
+           });
 }
 
 void Forwarder::check_reader() {

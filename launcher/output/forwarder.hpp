@@ -35,6 +35,7 @@ private:
     os::UniqueFd open_copy(const std::string& path);
     void widen(int from, int to);
     void make_progress();
+    bool all_written();
     void check_reader();
 
     EventLoop& loop_;
