@@ -69,7 +69,8 @@ void remove_segments(std::chrono::system_clock::time_point since) {
     for (int index = 0; index <= last; ++index) {
         shmid_ds segment{};
         const int id = ::shmctl(index, SHM_STAT, &segment);
-        const bool like_ucx = id >= 0 && segment.shm_perm.__key == IPC_PRIVATE && segment.shm_perm.mode == kUcxMode;
+        const bool like_ucx =
+            id >= 0 && segment.shm_perm.__key == IPC_PRIVATE && segment.shm_perm.mode == kUcxMode;
         const bool of_this_job = segment.shm_perm.cuid == ::geteuid() &&
                                  segment.shm_ctime >= std::chrono::system_clock::to_time_t(since) - 1;
         if (!like_ucx || !of_this_job || segment.shm_nattch > 0 || segment.shm_cpid <= 0) continue;
