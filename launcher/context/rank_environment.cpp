@@ -100,6 +100,9 @@ void assign_forked(Assignment& assignment, const Launch& launch, const placement
     defaults.set("MPIR_CVAR_PMI_VERSION", "1");  // else MPICH 5 aborts
     defaults.set("OMPI_MCA_shmem_RUNTIME_QUERY_hint",
                  "mmap");  // else it makes trial segments, which a kill leaves
+    // As mpirun does: the PSM libraries that Open MPI loads would turn a crash into exit code 1 and a stray
+    // file.
+    set_all(defaults, {"IPATH_NO_BACKTRACE", "HFI_NO_BACKTRACE"}, 1);
     if (!plan.own_cores) defaults.set("OMPI_MCA_mpi_oversubscribe", "1");  // else it spins
 
     if (!launch.rrun_dir.empty()) defaults.set("RRUN_COORD_DIR", launch.rrun_dir);

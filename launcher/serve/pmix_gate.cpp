@@ -1,6 +1,8 @@
 #include "serve/pmix_gate.hpp"
 
 #include <fmt/core.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <algorithm>
 
 #include "os/sockets.hpp"
@@ -11,6 +13,12 @@ namespace {
 
 constexpr const char* kLoopback = "127.0.0.1";
 constexpr std::size_t kSpareClients = 128;
+
+// PMIx leaves Nagle's algorithm on, so a delayed acknowledgement would hold its next message up for 40 ms.
+void acknowledge_now(const Connection& connection) {
+    const int on = 1;
+    ::setsockopt(connection.fd(), IPPROTO_TCP, TCP_QUICKACK, &on, sizeof on);
+}
 
 }  // namespace
 
@@ -68,6 +76,7 @@ void PmixGate::relay(Client& client, std::string_view bytes) {
     client.tap.read(bytes);
     if (client.server_side) {
         client.server_side->send(bytes);
+        acknowledge_now(*client.rank_side);
     } else {
         client.request += bytes;
         if (!client.tap.rank()) return;
@@ -90,7 +99,11 @@ void PmixGate::admit(Client& client) {
         throw resource_error("cannot connect a rank to the PMIx server", error.code());
     }
     client.server_side.emplace(
-        loop_, std::move(socket), [&client](std::string_view bytes) { client.rank_side->send(bytes); },
+        loop_, std::move(socket),
+        [&client](std::string_view bytes) {
+            client.rank_side->send(bytes);
+            acknowledge_now(*client.server_side);
+        },
         [this, &client](const std::string&) {
             if (client.rank_side->open()) --connected_;
             client.rank_side->close();
