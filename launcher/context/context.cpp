@@ -70,6 +70,9 @@ Context task_context(const Options& options, const os::Environment& environment)
                                 kMostLaunchers));
     }
     if (*tasks > 1) context.backend = meeting_backend(options, environment, true);
+    if (!environment.has("RANKRUN_COORD_DIR") && environment.has("HOME")) {
+        context.folder = fmt::format("{}/.rankrun-{}", environment.text("HOME"), step_name(environment));
+    }
     return context;
 }
 
@@ -125,6 +128,7 @@ Surroundings Surroundings::current() {
 
 Context find_context(const Options& options, const Surroundings& here) {
     Context context = choose_context(options, here);
+    if (!options.coord_dir.empty() || context.backend != "file") context.folder = options.coord_dir;
     if (context.mode == Mode::local && options.nodes > 1 && options.topology.empty()) {
         throw Error(fmt::format("-N {} needs a Slurm allocation, or --node-rank on each of the launchers; {}",
                                 *options.nodes, context.why));

@@ -32,6 +32,7 @@ struct Context {
     std::string why;
     int launcher = 0, launchers = 1;
     std::string backend;   ///< how the launchers meet; empty if there is one
+    std::string folder;    ///< where, for the file backend; empty for the environment's
     bool overlap = false;  ///< another step holds the allocation's CPUs
     std::vector<std::string> warnings;
 };

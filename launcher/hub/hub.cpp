@@ -44,7 +44,7 @@ void Hub::when_alone(Callback done) {
 }
 
 int Hub::record_end(int code) {
-    report_.write("job_ended", {{"code", code}});
+    report_.write("job_ended", {{"code", code}, {"detail", summary_}});
     const std::string error = report_.take_error();
     if (error.empty()) return code;
     say(error);  // directly, as the process is about to exit
@@ -160,6 +160,11 @@ void Hub::act(const Relaunch& /*relaunch*/) {
     }
     ++launch_.attempt;
     launch(offers, std::nullopt);
+}
+
+void Hub::act(const Finish& finish) {
+    summary_ = finish.summary;
+    broadcast(finish);
 }
 
 void Hub::decide(const Policy::Input& input) {

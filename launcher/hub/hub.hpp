@@ -57,7 +57,7 @@ private:
     void act(const KillRank& kill) { send_to_owner(kill.rank, kill); }
     void act(const StopRanks& stop);
     void act(const Relaunch& relaunch);
-    void act(const Finish& finish) { broadcast(finish); }
+    void act(const Finish& finish);
 
     void decide(const Policy::Input& input);
     void launch(const std::vector<Offer>& offers, std::optional<int> total);
@@ -86,6 +86,7 @@ private:
     control::Finished
         finished_;  // told in batches, or a large job's end would take ranks x launchers messages
     std::set<std::string> notices_;
+    std::string summary_;
     Timer policy_timer_, arrival_timer_, finished_timer_;
 };
 

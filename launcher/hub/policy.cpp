@@ -241,6 +241,7 @@ void Policy::give_up(const Failure& failure, const std::string& reason) {
     }
     end(failure.code, failure.headline + stopped_text("the other "), details,
         {SIGTERM, options_.save_signal});
+    if (!reason.empty()) finish_.summary.append("; ").append(reason);
 }
 
 void Policy::end(int code, const std::string& headline, const std::string& details, StopRanks how) {

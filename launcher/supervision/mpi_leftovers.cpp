@@ -61,19 +61,19 @@ void remove_files(std::chrono::system_clock::time_point since) {
     for (const std::string& file : files) ::unlink(file.c_str());
 }
 
-// UCX marks a segment for removal just after making it; a kill in between leaves it until the next boot.
+// UCX and Open MPI mark a segment for removal just after making it; a kill in between leaves it until the
+// next boot.
 void remove_segments(std::chrono::system_clock::time_point since) {
-    constexpr unsigned kUcxMode = 0660;
     shm_info table{};
     const int last = ::shmctl(0, SHM_INFO, reinterpret_cast<shmid_ds*>(&table));
     for (int index = 0; index <= last; ++index) {
         shmid_ds segment{};
         const int id = ::shmctl(index, SHM_STAT, &segment);
-        const bool like_ucx =
-            id >= 0 && segment.shm_perm.__key == IPC_PRIVATE && segment.shm_perm.mode == kUcxMode;
+        const bool never_shared = id >= 0 && segment.shm_perm.__key == IPC_PRIVATE &&
+                                  (segment.shm_lpid == 0 || segment.shm_lpid == segment.shm_cpid);
         const bool of_this_job = segment.shm_perm.cuid == ::geteuid() &&
                                  segment.shm_ctime >= std::chrono::system_clock::to_time_t(since) - 1;
-        if (!like_ucx || !of_this_job || segment.shm_nattch > 0 || segment.shm_cpid <= 0) continue;
+        if (!never_shared || !of_this_job || segment.shm_nattch > 0 || segment.shm_cpid <= 0) continue;
         if (::kill(segment.shm_cpid, 0) != 0 && errno == ESRCH) ::shmctl(id, IPC_RMID, nullptr);
     }
 }

@@ -83,6 +83,7 @@ def test_giving_up_after_too_many_failures(sh):
     assert (
         all(f"exited with code {code}" in summary for code in (10, 11, 12)) and "--max-failures 2" in job.err
     )
+    assert "--max-failures 2" in report.events("job_ended")[0]["detail"]
     assert job.out == "saving 2\n" and report.failures() == [(1, "exit")] * 3
 
 

@@ -71,6 +71,7 @@ def assert_nothing_left(login):
         ("srun --mpi=pmix -N3 rankrun -n 2", 6, 3),
         ("srun --mpi=pmi2 -N3 rankrun -n 2", 6, 3),
         ("srun --mpi=none -N3 rankrun -n 2", 6, 3),
+        ("srun --mpi=pmix -N2 rankrun --file-backend -n 2", 4, 2),
         ("srun --mpi=pmix -N2 -n5 --distribution=cyclic rankrun --timeout 5m", 5, 2),
         ("salloc -N2 --gpus=5 rankrun", 5, 2),
         ("salloc -N3 -n12 -c2 rankrun -N 2 -n 2 --srun-arg=--mpi=none", 4, 2),
@@ -173,9 +174,12 @@ def test_stale_pmix_variables(login):
 
 def test_two_steps_at_once(login):
     step = "srun --overlap --mpi=none -N3 rankrun -n 1 -x RANKRUN_BACKEND={} rankrun-bench wireup --json"
-    script = " & ".join(step.format(backend) for backend in ("env", "env", "file", "file")) + " & wait"
+    script = (
+        " & ".join(map(step.format, ["env", "env", "file", "file", "pmix -d meet", "pmix -d meet"]))
+        + " & wait"
+    )
     results = json_lines(login.run("salloc", "-N3", "sh", "-c", script).out)
-    assert [(result["ranks"], result["verified"]) for result in results] == [(3, True)] * 4
+    assert [(result["ranks"], result["verified"]) for result in results] == [(3, True)] * 6
     assert_nothing_left(login)
 
 
