@@ -71,7 +71,7 @@ std::optional<Place> Situation::place() const {
             throw Error(fmt::format("there is no {} {} in a job of {}; sizes are from 1 to {}",
                                     options.member, given->rank, given->size, kLargestJob));
         }
-        return Place{*given, "the caller's options", ""};
+        return Place{*given, "the caller's options", options.job};
     }
     auto place = place_from_launcher(environment, process);
     return place ? place : place_in_step(environment, process);

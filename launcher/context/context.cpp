@@ -69,6 +69,7 @@ Context task_context(const Options& options, const os::Environment& environment)
         throw Error(fmt::format("{} launchers are more than the {} of one job; run one task a node", *tasks,
                                 kMostLaunchers));
     }
+    context.job = step_name(environment);
     if (*tasks > 1) context.backend = meeting_backend(options, environment, true);
     if (!environment.has("RANKRUN_COORD_DIR") && environment.has("HOME")) {
         context.folder = fmt::format("{}/.rankrun-{}", environment.text("HOME"), step_name(environment));

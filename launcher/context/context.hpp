@@ -33,6 +33,7 @@ struct Context {
     int launcher = 0, launchers = 1;
     std::string backend;   ///< how the launchers meet; empty if there is one
     std::string folder;    ///< where, for the file backend; empty for the environment's
+    std::string job;       ///< the step's name, which keeps steps that meet in one place apart
     bool overlap = false;  ///< another step holds the allocation's CPUs
     std::vector<std::string> warnings;
 };

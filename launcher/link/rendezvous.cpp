@@ -55,6 +55,7 @@ bootstrap::Options meeting_options(const Options& options, const Context& contex
     bootstrap::Options backend;
     backend.backend = context.backend;
     backend.identity = {context.launcher, context.launchers};
+    backend.job = context.job;
     backend.directory = context.folder;
     backend.address = options.coord_address;
     backend.keep_files = options.keep_files;

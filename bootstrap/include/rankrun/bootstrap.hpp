@@ -33,7 +33,8 @@ struct Options {
     bool keep_files = false;                     ///< leave the file backend's files in place
     Duration timeout = std::chrono::minutes(5);  ///< for joining, and for each call that is given none
     std::string member = "rank";                 ///< what errors call a participant
-    std::function<bool()> interrupted;           ///< asked every 50 ms of a wait; true throws Interrupted
+    std::string job;  ///< with `identity`: tells this job from others that use the same folder or port
+    std::function<bool()> interrupted;  ///< asked every 50 ms of a wait; true throws Interrupted
 };
 
 /// One participant's view of the job. Keys and values may hold any bytes. Not thread-safe.
