@@ -69,11 +69,10 @@ void remove_segments(std::chrono::system_clock::time_point since) {
     for (int index = 0; index <= last; ++index) {
         shmid_ds segment{};
         const int id = ::shmctl(index, SHM_STAT, &segment);
-        const bool never_shared = id >= 0 && segment.shm_perm.__key == IPC_PRIVATE &&
-                                  (segment.shm_lpid == 0 || segment.shm_lpid == segment.shm_cpid);
+        const bool keyless = id >= 0 && segment.shm_perm.__key == IPC_PRIVATE;
         const bool of_this_job = segment.shm_perm.cuid == ::geteuid() &&
                                  segment.shm_ctime >= std::chrono::system_clock::to_time_t(since) - 1;
-        if (!never_shared || !of_this_job || segment.shm_nattch > 0 || segment.shm_cpid <= 0) continue;
+        if (!keyless || !of_this_job || segment.shm_nattch > 0 || segment.shm_cpid <= 0) continue;
         if (::kill(segment.shm_cpid, 0) != 0 && errno == ESRCH) ::shmctl(id, IPC_RMID, nullptr);
     }
 }
