@@ -166,6 +166,14 @@ def test_stdin_and_stdout_are_plain_streams(login, launch):
     assert sorted(login.run("sh", "-c", script, "sh", launch).out.split()) == ["0", "20000000"]
 
 
+def test_ranks_that_die_of_slurms_signal_are_not_blamed(login):
+    report = Report(login)
+    job = await_output(login.start("srun", "-N2", "rankrun", "-n", 16, *report.option, *IDLE), "up", 32)
+    step = login.run("squeue", "--noheader", "--steps", "--format=%i").out.strip()
+    login.run("scancel", "--signal=TERM", step)
+    assert "got SIGTERM" in job.finish(143).err and report.failures() == []
+
+
 def test_stale_pmix_variables(login):
     stale = {"PMIX_NAMESPACE": "gone", "PMIX_RANK": "3", "PMIX_SERVER_URI4": "gone.0;tcp4://127.0.0.1:1"}
     job = login.run("srun", "--mpi=none", "-N2", "rankrun", "-n", 2, *bench("wireup"), env=stale)
