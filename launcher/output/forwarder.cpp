@@ -27,8 +27,7 @@ bool outputs_are_one_file() {
 Forwarder::Forwarder(EventLoop& loop, const Options& options)
     : loop_(loop),
       folder_(options.output_dir),
-      buffer_(new char[kWidePipeSize]),
-
+      buffer_(new ReadBuffer),
       reader_check_(loop, [this] { check_reader(); }) {
     const auto progress = [this] { make_progress(); };
     sinks_.emplace_back(loop, STDOUT_FILENO, options.tag_output, progress);
@@ -38,8 +37,7 @@ Forwarder::Forwarder(EventLoop& loop, const Options& options)
 std::array<os::UniqueFd, 2> Forwarder::open(int rank, bool alone) {
     std::array<os::UniqueFd, 2> ends;
     for (const int number : {STDOUT_FILENO, STDERR_FILENO}) {
-        Stream::Setup setup{
-            .speaker = {rank, number}, .alone = alone, .buffer = {buffer_.get(), kWidePipeSize}};
+        Stream::Setup setup{.speaker = {rank, number}, .alone = alone, .buffer = buffer_->bytes};
         if (!folder_.empty()) {
             setup.copy_path =
                 fmt::format("{}/rank-{}.{}", folder_, rank, number == STDOUT_FILENO ? "out" : "err");

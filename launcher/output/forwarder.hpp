@@ -31,6 +31,14 @@ public:
     void finish(std::optional<Duration> patience, std::function<void(bool complete)> done);
 
 private:
+    // AMD's Zen 3 copies 18 times slower to a place that lies 1 to 31 bytes further into its page than the
+    // source. A pipe's bytes begin with a page, and a writer's queue just after, so these begin far from
+    // both.
+    struct alignas(4096) ReadBuffer {
+        std::array<char, 2048> unused;
+        std::array<char, std::size_t{128} * 1024> bytes;
+    };
+
     Sink& sink_for(int stream) { return stream == STDOUT_FILENO ? sinks_.front() : sinks_.back(); }
     os::UniqueFd open_copy(const std::string& path);
     void widen(int from, int to);
@@ -41,8 +49,8 @@ private:
     EventLoop& loop_;
     std::string folder_;
     std::set<std::string> copies_;
-    std::unique_ptr<char[]> buffer_;  // NOLINT(*-avoid-c-arrays): left untouched until there is output
-    std::list<Sink> sinks_;           // one, if stdout and stderr are the same file
+    std::unique_ptr<ReadBuffer> buffer_;
+    std::list<Sink> sinks_;  // one, if stdout and stderr are the same file
     std::list<Stream> streams_;
     std::map<int, std::array<Stream*, 2>> latest_;
     std::vector<Stream*> paused_;
