@@ -46,7 +46,6 @@ private:
     void on_stop_signal(const Signal& signal);
     void on_rank_end(RankEnded ended);
     void on_gpu_change(const placement::HealthChange& change);
-    void hold_for_cause(const RankEnded& ended);
     void release_held();
     void on_hub_lost(const std::string& why, bool cut_off);
     void stop_ranks(const StopRanks& how, Callback then);
@@ -63,8 +62,8 @@ private:
     HangWatch hangs_;
     SignalInbox signals_;
     Watch front_gone_;
-    Timer last_call_, hold_;
-    std::vector<ToHub> held_;  // while hold_ runs, to learn what really ended a rank
+    Timer last_call_, gpu_check_;
+    std::vector<ToHub> held_;  // while gpu_check_ runs
     std::optional<Program> program_;
     std::optional<Placer> placer_;
     std::optional<PmixServer> pmix_;
@@ -94,7 +93,7 @@ Agent::Agent(Setup& setup, Lifeline& front)
       signals_(loop_, [this](const Signal& signal) { on_signal(signal); }),
       front_gone_(loop_, front.fd(), Watch::For::reading, [this] { abandon(); }),
       last_call_(loop_, [this] { leave(); }),
-      hold_(loop_, [this] { release_held(); }) {}
+      gpu_check_(loop_, [this] { release_held(); }) {}
 
 void Agent::run() {
     // Discovery can take seconds. It runs while the front meets the other launchers, and before the link's
@@ -147,7 +146,7 @@ void Agent::connect() {
 }
 
 void Agent::to_hub(ToHub message) {
-    if (hold_.active()) return held_.push_back(std::move(message));
+    if (gpu_check_.active()) return held_.push_back(std::move(message));
     if (uplink_) return uplink_->send(message);
     loop_.post([this, message = std::move(message)]() mutable { hub_->receive(0, std::move(message)); });
 }
@@ -219,10 +218,8 @@ void Agent::on_stop_signal(const Signal& signal) {
     if (attempt_) attempt_->halt();
     ranks_.forward(signal);
     if (!first) return;
-    hold_.stop();  // this goes first, so that the ranks which it ended are not blamed
     to_hub(StopRequest{exit_code_for_signal(signal.number), "got " + signal_name(signal.number),
                        signal.source == Signal::Source::slurm ? 0 : signal.number});
-    release_held();
 }
 
 void Agent::on_rank_end(RankEnded ended) {
@@ -233,19 +230,12 @@ void Agent::on_rank_end(RankEnded ended) {
         } catch (const std::exception& error) {
             fail(error);  // the rest of the ranks must still be reaped
         }
-        if (!hold_.active() && !told_to_stop_) hold_for_cause(ended);
+        // A rank notices a dying GPU before the next poll would, and must not be put back on it.
+        if (!gpu_check_.active() && placer_->poll_now([this] { release_held(); })) {
+            gpu_check_.start(std::chrono::seconds(2));
+        }
     }
     to_hub(std::move(ended));
-}
-
-void Agent::hold_for_cause(const RankEnded& ended) {
-    if (setup_.inherited.has("SLURM_JOB_ID") && is_stop_signal(ended.exit_code - exit_code_for_signal(0))) {
-        // Slurm signals children first, so the agent's own copy of that signal may be on its way.
-        hold_.start(std::chrono::milliseconds(500));
-    } else if (placer_->poll_now([this] { release_held(); })) {
-        // A rank notices a dying GPU before the next poll would, and must not be put back on it.
-        hold_.start(std::chrono::seconds(2));
-    }
 }
 
 void Agent::on_gpu_change(const placement::HealthChange& change) {
@@ -264,7 +254,7 @@ void Agent::on_gpu_change(const placement::HealthChange& change) {
 }
 
 void Agent::release_held() {
-    hold_.stop();
+    gpu_check_.stop();
     for (ToHub& message : std::exchange(held_, {})) to_hub(std::move(message));
 }
 

@@ -8,6 +8,7 @@
 #include "hub/layout.hpp"
 #include "os/random.hpp"
 #include "output/messages.hpp"
+#include "supervision/signals.hpp"
 #include "wire/codec.hpp"
 
 namespace rankrun::launcher {
@@ -20,7 +21,8 @@ Hub::Hub(EventLoop& loop, Setup& setup, Handlers handlers)
       nodes_(static_cast<std::size_t>(setup.context.launchers)),
       policy_timer_(loop, [this] { decide(Tick{}); }),
       arrival_timer_(loop, [this] { give_up_on_awaited(); }),
-      finished_timer_(loop, [this] { broadcast(TellRanks{std::exchange(finished_, {})}); }) {
+      finished_timer_(loop, [this] { broadcast(TellRanks{std::exchange(finished_, {})}); }),
+      hold_timer_(loop, [this] { release_held(); }) {
     node(0) = {Node::State::present, host_name()};
     if (nodes_.size() > 1) {
         links_.emplace(
@@ -81,7 +83,19 @@ void Hub::on(int launcher, const RankStarted& started) {
 
 void Hub::on(int /*launcher*/, const RankEnded& ended) {
     record("rank_exited", {{"rank", ended.rank}, {"code", ended.exit_code}});
+    // Slurm signals children first, so their launcher's copy of the signal may be on its way. All input
+    // waits, or a failure that this one causes could come first.
+    const bool by_stop_signal = is_stop_signal(ended.exit_code - exit_code_for_signal(0));
+    if (by_stop_signal && policy_.running() && setup_.inherited.has("SLURM_JOB_ID") && !hold_timer_.active())
+        hold_timer_.start(std::chrono::milliseconds(500));
     decide(ended);
+}
+
+// A launcher's signal goes ahead of what is held, so that the ranks which it ended are not blamed.
+void Hub::on(int /*launcher*/, const StopRequest& request) {
+    if (!request.by_signal()) return decide(request);
+    held_.insert(held_.begin(), request);
+    release_held();
 }
 
 void Hub::on(int launcher, const Fence& share) {
@@ -167,7 +181,13 @@ void Hub::act(const Finish& finish) {
     broadcast(finish);
 }
 
+void Hub::release_held() {
+    hold_timer_.stop();
+    for (const Policy::Input& input : std::exchange(held_, {})) decide(input);
+}
+
 void Hub::decide(const Policy::Input& input) {
+    if (hold_timer_.active()) return held_.push_back(input);
     for (const Policy::Action& action : policy_.handle(input, Clock::now())) {
         std::visit([this](const auto& content) { this->act(content); }, action);
     }

@@ -41,6 +41,7 @@ private:
     void on(int launcher, const Offer& offer);
     void on(int launcher, const RankStarted& started);
     void on(int launcher, const RankEnded& ended);
+    void on(int launcher, const StopRequest& request);
     void on(int launcher, const Fence& share);
     void on(int launcher, const ModexRequest& request);
     void on(int launcher, const ModexReply& reply);
@@ -60,6 +61,7 @@ private:
     void act(const Finish& finish);
 
     void decide(const Policy::Input& input);
+    void release_held();
     void launch(const std::vector<Offer>& offers, std::optional<int> total);
     void provide_for_ranks();
     void lose(int launcher, const std::string& why);
@@ -83,11 +85,12 @@ private:
     std::vector<ReservedPort> ports_;
     Fences fences_;
     std::optional<StopRanks> stopping_;
-    control::Finished
-        finished_;  // told in batches, or a large job's end would take ranks x launchers messages
+    // Told in batches, or a large job's end would take ranks x launchers messages.
+    control::Finished finished_;
+    std::vector<Policy::Input> held_;  // while hold_timer_ runs
     std::set<std::string> notices_;
     std::string summary_;
-    Timer policy_timer_, arrival_timer_, finished_timer_;
+    Timer policy_timer_, arrival_timer_, finished_timer_, hold_timer_;
 };
 
 }  // namespace rankrun::launcher

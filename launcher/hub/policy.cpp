@@ -96,8 +96,8 @@ void Policy::on(const NodeLost& lost) {
 void Policy::on(const StopRequest& request) {
     if (phase_ == Phase::ending && finish_.code != 0) return;
     // After an error there is no count, since it may have come before any rank was started.
-    const bool by_signal = request.code > exit_code_for_signal(0);
-    end(request.code, request.text + (running() && by_signal ? stopped_text("") : ""), "", {request.signal});
+    end(request.code, request.text + (running() && request.by_signal() ? stopped_text("") : ""), "",
+        {request.signal});
 }
 
 void Policy::on(const AllIdle& /*idle*/) {

@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "exit_codes.hpp"
 #include "wire/control.hpp"
 
 namespace rankrun::launcher {
@@ -126,6 +127,7 @@ struct StopRequest {
     int code = 0;
     std::string text;
     int signal = 0;  ///< for the ranks; 0 if Slurm is delivering one to every node
+    bool by_signal() const { return code > exit_code_for_signal(0); }
     void fields(auto& io) { io(code, text, signal); }
 };
 

@@ -11,6 +11,8 @@ from launching import IDLE, TORCH_JOB, Report, await_output, bench, mpi_job, pyt
 from terminal import Terminal
 
 WHERE = ["sh", "-c", "echo $RANK $(hostname) $LOCAL_RANK $CUDA_VISIBLE_DEVICES"]
+# $0 is the report, which also quotes this command.
+AWAIT_AN_EXIT = 'until grep -q "rank_[e]xited" "$0"; do sleep 0.01; done'
 SAVING = python("""
 import os, signal
 wanted = {signal.SIGTERM, signal.SIGINT, signal.SIGUSR1}
@@ -171,6 +173,20 @@ def test_ranks_that_die_of_slurms_signal_are_not_blamed(login):
     job = await_output(login.start("srun", "-N2", "rankrun", "-n", 16, *report.option, *IDLE), "up", 32)
     step = login.run("squeue", "--noheader", "--steps", "--format=%i").out.strip()
     login.run("scancel", "--signal=TERM", step)
+    assert "got SIGTERM" in job.finish(143).err and report.failures() == []
+
+
+def test_a_rank_that_is_terminated_is_blamed_before_those_it_brings_down(login):
+    report = Report(login)
+    script = f"[ $RANK = 1 ] && kill $$; {AWAIT_AN_EXIT}; exit 9"
+    job = login.start("srun", "-N2", "rankrun", "-n", 1, *report.option, "sh", "-c", script, report.path)
+    assert "rank 1 on node2" in job.finish(143).err
+
+
+def test_ranks_that_slurm_signals_before_their_launcher_are_not_blamed(login):
+    report = Report(login)
+    script = f"({AWAIT_AN_EXIT}; kill $PPID) & kill $$"
+    job = login.start("srun", "-N1", "rankrun", "-n", 1, *report.option, "sh", "-c", script, report.path)
     assert "got SIGTERM" in job.finish(143).err and report.failures() == []
 
 
