@@ -109,6 +109,14 @@ bool run_on_thread(std::function<void()> work, const Wait& wait) {
     return true;
 }
 
+// A library without MUNGE, such as conda-forge's, prints a warning if it is left to try all that the server
+// offers. PMIx_Init would otherwise set this variable itself.
+void prefer_native_security() {
+    const char* const offered = std::getenv("PMIX_SECURITY_MODE");
+    if (offered != nullptr && std::string_view(offered).find("native") != std::string_view::npos)
+        ::setenv("PMIX_MCA_psec", "native", 0);
+}
+
 void initialise() {
     Connection& state = connection();
     const pmix_status_t status = PMIx_Init(&state.self, nullptr, 0);
@@ -130,6 +138,7 @@ Identity attach(const Wait& wait) {
     Connection& state = connection();
     if (state.failure.empty() && state.holder != ::getpid()) {
         constexpr std::string_view kServer = "the PMIx server that the PMIX_* variables name";
+        prefer_native_security();
         bool answered = true;
         try {
             answered = run(initialise, wait);

@@ -39,6 +39,12 @@ def test_a_silent_listener_on_the_servers_port_is_no_hang(sh):
     assert "did not answer within 0.3 s" in run.err
 
 
+def test_a_kind_of_security_that_the_library_lacks_is_passed_over_quietly(sh):
+    run = sh.run(*mpirun(), "-n", 2, "env", "PMIX_SECURITY_MODE=absent,native", PARTICIPANT, "gather")
+    assert_one_job(run.out, "pmix", 2)
+    assert run.err == ""
+
+
 def test_an_inner_launchers_size_wins(sh):
     inner = (
         f"for r in 0 1 2; do RANK=$r WORLD_SIZE=3 RANKRUN_COORD_DIR=meet {PARTICIPANT} gather & done; wait"
