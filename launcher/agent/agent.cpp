@@ -170,6 +170,9 @@ ServerHooks Agent::hooks() {
     return {[this](ToHub message) { to_hub(std::move(message)); },
             [this](int rank, Reason reason, int code, const std::string& what) {
                 ranks_.condemn(rank, reason, code, what);
+            },
+            [this](int rank, int stream, std::string text) {
+                return output_.print(rank, stream, std::move(text));
             }};
 }
 

@@ -19,6 +19,8 @@ public:
     std::array<os::UniqueFd, 2> open(int rank, bool alone);
     int descriptors_per_rank() const { return folder_.empty() ? 2 : 4; }
 
+    /// For text that a rank sends by another way than its pipes. False if it cannot be taken.
+    bool print(int rank, int stream, std::string text);
     /// Forwards all that a rank which has died wrote, and returns the end of its stderr.
     std::string last_words(int rank);
     /// The ranks are gone: forward what is left in their pipes, and wait for no more.
@@ -54,6 +56,7 @@ private:
     std::list<Stream> streams_;
     std::map<int, std::array<Stream*, 2>> latest_;
     std::vector<Stream*> paused_;
+    std::size_t overdraft_ = 0;  // what print() has put into a sink that was full
     int open_streams_ = 0, widened_ = 0;
 
     std::function<void(bool)> done_;

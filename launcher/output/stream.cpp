@@ -78,6 +78,12 @@ void Stream::catch_up(bool force) {
     }
 }
 
+void Stream::insert(std::string_view lines) {
+    catch_up(false);
+    forward(lines);
+    keep(lines);
+}
+
 void Stream::expect_no_more() {
     last_call_ = true;
     catch_up(false);

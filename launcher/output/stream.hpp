@@ -33,6 +33,8 @@ public:
     void resume();
     /// Forwards what the rank has written so far; if `force`, even into a full sink.
     void catch_up(bool force);
+    /// Forwards whole lines as if the rank had just written them.
+    void insert(std::string_view lines);
     /// From now on an empty pipe counts as ended, whoever may still hold it open.
     void expect_no_more();
     void copy_window_size() const;

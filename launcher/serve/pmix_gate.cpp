@@ -108,7 +108,7 @@ void PmixGate::admit(Client& client) {
             if (client.rank_side->open()) --connected_;
             client.rank_side->close();
         });
-    client.server_side->send(std::exchange(client.request, {}));
+    client.server_side->send(without_padding(std::exchange(client.request, {})));
     ++connected_;
     by_rank_.emplace(*client.tap.rank(), &client);
     const auto place =

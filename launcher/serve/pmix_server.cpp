@@ -4,7 +4,9 @@
 #include <fmt/core.h>
 #include <pmix.h>
 #include <pmix_server.h>
+#include <unistd.h>
 #include <algorithm>
+#include <span>
 
 #include "context/rank_environment.hpp"
 #include "os/sockets.hpp"
@@ -65,6 +67,25 @@ struct PmixServer::Upcalls {
             if (callback != nullptr) callback(PMIX_SUCCESS, context);
         });
         return PMIX_SUCCESS;
+    }
+
+    // Open MPI 5 prints its errors this way.
+    static void log(const pmix_proc_t* proc, const pmix_info_t* entries, std::size_t count,
+                    const pmix_info_t* /*directives*/, std::size_t /*directive_count*/,
+                    pmix_op_cbfunc_t callback, void* context) {
+        std::vector<std::pair<int, std::string>> texts;
+        for (const pmix_info_t& entry : std::span(entries, count)) {
+            if (entry.value.type != PMIX_STRING || entry.value.data.string == nullptr) continue;
+            const std::string_view key = entry.key;
+            if (key == PMIX_LOG_STDOUT) texts.emplace_back(STDOUT_FILENO, entry.value.data.string);
+            if (key == PMIX_LOG_STDERR) texts.emplace_back(STDERR_FILENO, entry.value.data.string);
+        }
+        server->loop_.post([who = proc != nullptr ? *proc : pmix_proc_t{}, texts, callback, context] {
+            bool printed = !texts.empty() && who.nspace == server->namespace_;
+            for (const auto& [stream, text] : texts)
+                printed = printed && server->hooks_.print(static_cast<int>(who.rank), stream, text);
+            if (callback != nullptr) callback(printed ? PMIX_SUCCESS : PMIX_ERR_NOT_AVAILABLE, context);
+        });
     }
 
     static pmix_status_t fence(const pmix_proc_t* procs, std::size_t count, const pmix_info_t* /*info*/,
@@ -137,6 +158,7 @@ PmixServer::PmixServer(EventLoop& loop, const Seat& seat, const std::string& fol
         std::array<void*, 32> later;
     } upcalls{};
     upcalls.known.abort = &Upcalls::abort;
+    upcalls.known.log = &Upcalls::log;
     upcalls.known.fence_nb = &Upcalls::fence;
     upcalls.known.direct_modex = &Upcalls::direct_modex;
     // Without this, the library would spend 20 ms on a discovery of its own.
@@ -151,6 +173,7 @@ PmixServer::PmixServer(EventLoop& loop, const Seat& seat, const std::string& fol
     settings.add_text(PMIX_SYSTEM_TMPDIR, folder);
     settings.add_topology(PMIX_TOPOLOGY2, &known_topology);
     settings.add_flag(PMIX_SERVER_SHARE_TOPOLOGY, true);
+    settings.add_flag(PMIX_IOF_LOCAL_OUTPUT, false);  // PMIx 6.1 would write to streams that it never set up
     check(PMIx_server_init(&upcalls.known, settings.data(), settings.size()), "start a server");
 }
 

@@ -10,7 +10,7 @@
 namespace rankrun::launcher {
 namespace {
 
-constexpr std::size_t kHeaderSize = 16;
+constexpr std::size_t kHeaderSize = 16, kLengthOffset = 8;
 constexpr std::size_t kLongestRequest = 4096;
 constexpr std::uint64_t kFenceCommand = 3, kFinalizeCommand = 5, kWildcardRank = UINT32_MAX - 1;
 
@@ -86,7 +86,7 @@ void PmixTap::read(std::string_view bytes) {
 }
 
 void PmixTap::read_header() {
-    const std::uint32_t length = word_at(header_, 8);
+    const std::uint32_t length = word_at(header_, kLengthOffset);
     body_left_ = rank_ ? ntohl(length) : length;  // the request alone is in the host's byte order
     if (!rank_ && body_left_ > kLongestRequest) throw ProtocolError("not a PMIx client");
 }
@@ -111,6 +111,17 @@ void PmixTap::read_command() {
     const bool ours = body.skip(body.count()) == namespace_;
     if (ours && (body.number() == kWildcardRank || members == static_cast<std::uint64_t>(job_ranks_)))
         ++progress_.fences;
+}
+
+std::string without_padding(std::string request) {
+    using namespace std::string_view_literals;
+    constexpr auto kPaddedEnd = "\1hash\0\0"sv;  // the kind of buffer, the store, and the spare byte
+    std::uint32_t length = word_at(request, kLengthOffset);
+    if (request.size() != kHeaderSize + length || !request.ends_with(kPaddedEnd)) return request;
+    request.pop_back();
+    --length;
+    std::memcpy(&request[kLengthOffset], &length, sizeof length);
+    return request;
 }
 
 }  // namespace rankrun::launcher

@@ -39,4 +39,7 @@ private:
     std::size_t body_left_ = 0;
 };
 
+/// Clients of PMIx 4.2 end their connection request with a spare byte, which PMIx 6 logs as an error.
+std::string without_padding(std::string request);
+
 }  // namespace rankrun::launcher

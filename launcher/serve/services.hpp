@@ -7,11 +7,13 @@
 
 namespace rankrun::launcher {
 
-/// How a server reaches the rest of the agent. Both are called on the loop.
+/// How a server reaches the rest of the agent. All are called on the loop.
 struct ServerHooks {
     std::function<void(ToHub)> to_hub;
     /// The rank has failed, although its process may still run.
     std::function<void(int rank, Reason reason, int code, const std::string& what)> condemn;
+    /// Adds to a rank's stdout or stderr. False if there is no room, or that output is closed.
+    std::function<bool(int rank, int stream, std::string text)> print;
 
     /// For MPI_Abort and its kin.
     void abort(int rank, int status, const std::string& message) const {

@@ -19,11 +19,33 @@ def own_shm(sh):
     return ["unshare", "--mount", "sh", "-c", script + "ls -A /dev/shm >shm; exit $code", "sh"]
 
 
+@pytest.fixture(params=["own-pmix", "pmix6"])
+def rankrun(request):
+    """The launcher on the PMIx library that it was built with, and on PMIx 6. Ranks keep their own."""
+    if request.param == "own-pmix":
+        return ["rankrun"]
+    prefix = os.environ.get("RANKRUN_TEST_PMIX6")
+    require(prefix, "PMIx 6 in RANKRUN_TEST_PMIX6")
+    return ["env", f"LD_LIBRARY_PATH={prefix}/lib", "rankrun", "-x", "LD_LIBRARY_PATH="]
+
+
 @pytest.mark.parametrize("mode", ["collect", "direct", "pairs"])
-def test_pmix_client(sh, mode):
-    job = sh.run("rankrun", "-n", 3, "pmix-client", mode)
+def test_pmix_client(sh, rankrun, mode):
+    job = sh.run(*rankrun, "-n", 3, "pmix-client", mode)
     assert (job.out, job.err) == (ONE_JOB_OF_THREE, "")
     sh.assert_nothing_left()
+
+
+def test_what_a_rank_logs_through_pmix_is_its_output(sh, rankrun):
+    job = sh.run(*rankrun, "-n", 2, "--tag-output", "--output-dir", "logs", "pmix-client", "log")
+    assert sorted(job.out.splitlines()) == ["[0] news", "[0] size 2 sum 3", "[1] news"]
+    assert sorted(job.err.splitlines()) == ["[0] trouble", "[1] trouble"]
+    assert (sh.folder / "logs/rank-1.err").read_text() == "trouble\n"
+
+
+def test_logs_that_nobody_reads_are_refused(sh):
+    unread = 'mkfifo pipe && exec "$@" 1<>pipe'
+    sh.run("sh", "-c", unread, "sh", "rankrun", "--grace", 0, "pmix-client", "log-flood", code=3)
 
 
 def test_one_pmix_program_after_another(sh):
@@ -32,17 +54,18 @@ def test_one_pmix_program_after_another(sh):
 
 
 @pytest.mark.parametrize("mpi", MPIS)
-def test_mpi(sh, mpi):
-    job = sh.run("rankrun", "-n", 3, mpi_job(mpi))
+def test_mpi(sh, rankrun, mpi):
+    job = sh.run(*rankrun, "-n", 3, mpi_job(mpi))
     assert (job.out, job.err) == (ONE_JOB_OF_THREE, "")
     sh.assert_nothing_left()
 
 
 @pytest.mark.parametrize("mpi", MPIS)
-def test_mpi_abort(sh, mpi):
+def test_mpi_abort(sh, rankrun, mpi):
     report = Report(sh)
-    job = sh.run("rankrun", "-n", 3, *report.option, mpi_job(mpi), "abort", code=42)
+    job = sh.run(*rankrun, "-n", 3, *report.option, mpi_job(mpi), "abort", code=42)
     assert report.failures() == [(2, "abort")] and "aborted with code 42" in job.err
+    assert "mpi_abort" in job.err.lower()  # the MPI's own message
     sh.assert_nothing_left()
 
 

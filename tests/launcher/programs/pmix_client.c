@@ -5,6 +5,8 @@
  *   pmix_client pairs      ranks 2k and 2k+1 fence among themselves first
  *   pmix_client desert     the last rank finalizes and exits 0 without the fence
  *   pmix_client abort      the last rank aborts with 42
+ *   pmix_client log        each rank logs a line to stdout, and one to stderr
+ *   pmix_client log-flood  logs to stdout until it is refused, and then exits 3
  */
 #include <pmix.h>
 #include <stdio.h>
@@ -26,6 +28,12 @@ static uint32_t get_number(pmix_proc_t owner, pmix_rank_t rank, const char* key)
     return number;
 }
 
+static pmix_status_t log_text(const char* stream, char* text) {
+    pmix_info_t entry = {.value = {.type = PMIX_STRING, .data.string = text}};
+    snprintf(entry.key, sizeof entry.key, "%s", stream);
+    return PMIx_Log(&entry, 1, NULL, 0);
+}
+
 int main(int argc, char** argv) {
     const char* const mode = argc > 1 ? argv[1] : "";
     pmix_proc_t self;
@@ -33,6 +41,16 @@ int main(int argc, char** argv) {
     const uint32_t size = get_number(self, PMIX_RANK_WILDCARD, PMIX_JOB_SIZE);
     if (self.rank == size - 1 && strcmp(mode, "desert") == 0) return PMIx_Finalize(NULL, 0);
     if (self.rank == size - 1 && strcmp(mode, "abort") == 0) PMIx_Abort(42, "no input", NULL, 0);
+    if (strcmp(mode, "log") == 0) {
+        check(log_text(PMIX_LOG_STDOUT, "news\n"), "log");
+        check(log_text(PMIX_LOG_STDERR, "trouble"), "log");
+    }
+    if (strcmp(mode, "log-flood") == 0) {
+        char line[4096] = "";
+        memset(line, 'x', sizeof line - 1);
+        while (log_text(PMIX_LOG_STDOUT, line) == PMIX_SUCCESS) continue;
+        return 3;
+    }
 
     pmix_value_t mine = {.type = PMIX_UINT32, .data.uint32 = self.rank + 1};
     check(PMIx_Put(PMIX_GLOBAL, "number", &mine), "put");
