@@ -116,3 +116,5 @@ def test_the_librarys_thread_takes_no_signals(sh):
     [status] = [(task / "status").read_text() for task in threads]
     blocked = int(status.split("SigBlk:")[1].split()[0], 16)
     assert all(blocked >> (number - 1) & 1 for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1))
+    (sh.folder / "computed").touch()
+    job.finish()
