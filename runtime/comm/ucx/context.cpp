@@ -14,13 +14,18 @@ namespace {
 
 using UcxConfig = std::unique_ptr<ucp_config_t, decltype(&ucp_config_release)>;
 
-// Sets `field` of the first of `scopes`, unless the user has set it there, in another, or for all.
-void set_ucx_default(const UcxConfig& config, std::initializer_list<std::string> scopes,
-                     const std::string& field, const char* value) {
+using Scopes = std::initializer_list<std::string>;
+
+bool user_has_set(Scopes scopes, const std::string& field) {
     const auto is_set = [&](const std::string& scope) {
         return std::getenv(("UCX_" + scope + field).c_str()) != nullptr;
     };
-    if (is_set("") || std::any_of(scopes.begin(), scopes.end(), is_set)) return;
+    return is_set("") || std::any_of(scopes.begin(), scopes.end(), is_set);
+}
+
+// Sets `field` of the first of `scopes`, unless the user has set it there, in another, or for all.
+void set_ucx_default(const UcxConfig& config, Scopes scopes, const std::string& field, const char* value) {
+    if (user_has_set(scopes, field)) return;
     // Whether a transport's field goes by its scope's name depends on the field and on UCX's version.
     ucp_config_modify(config.get(), field.c_str(), value);
     if (scopes.size() > 0) ucp_config_modify(config.get(), (*scopes.begin() + field).c_str(), value);
@@ -33,7 +38,10 @@ UcxConfig read_ucx_config() {
     const MutedUcxLog muted;  // a version that lacks a field does without it
 
     // Otherwise endpoints that handle a peer's failure use TCP even within a host.
-    set_ucx_default(config, {"MM_", "SYSV_", "POSIX_"}, "ERROR_HANDLING", "y");
+    const Scopes shared_memory = {"MM_", "SYSV_", "POSIX_"};
+    set_ucx_default(config, shared_memory, "ERROR_HANDLING", "y");
+    // Long messages move a quarter faster in pieces of 32 KiB than of 8. The bare name would reach NICs too.
+    if (!user_has_set(shared_memory, "SEG_SIZE")) ucp_config_modify(config.get(), "MM_SEG_SIZE", "32832");
     // One kind of shared memory halves the cost of a worker. SysV segments need no room in /dev/shm, and
     // their ids, unlike posix's /proc/PID/fd/N, do not come to mean something else when a worker is gone.
     set_ucx_default(config, {}, "TLS", "^posix,cma");
