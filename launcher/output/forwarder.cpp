@@ -77,10 +77,8 @@ os::UniqueFd Forwarder::open_copy(const std::string& path) {
 }
 
 bool Forwarder::print(int rank, int stream, std::string text) {
-    constexpr std::size_t kLargestOverdraft = std::size_t{1} << 20;
-    overdraft_ = sink_for(stream).writer().full() ? overdraft_ + text.size() : 0;
     const auto streams = latest_.find(rank);
-    if (streams == latest_.end() || overdraft_ > kLargestOverdraft) return false;
+    if (streams == latest_.end() || !sink_for(stream).admit(text.size())) return false;
     if (!text.ends_with('\n')) text += '\n';
     streams->second.at(static_cast<std::size_t>(stream - STDOUT_FILENO))->insert(text);
     return true;

@@ -56,7 +56,6 @@ private:
     std::list<Stream> streams_;
     std::map<int, std::array<Stream*, 2>> latest_;
     std::vector<Stream*> paused_;
-    std::size_t overdraft_ = 0;  // what print() has put into a sink that was full
     int open_streams_ = 0, widened_ = 0;
 
     std::function<void(bool)> done_;

@@ -26,6 +26,12 @@ void Sink::lines(LineMerger::Speaker speaker, std::string_view text) {
     }
 }
 
+bool Sink::admit(std::size_t size) {
+    constexpr std::size_t kLargestOverdraft = std::size_t{1} << 20;
+    overdraft_ = writer_.full() ? overdraft_ + size : 0;
+    return overdraft_ <= kLargestOverdraft;
+}
+
 Clock::duration Sink::patience() const {
     return std::chrono::milliseconds(terminal_ ? 500 : 2000);
 }

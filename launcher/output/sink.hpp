@@ -14,6 +14,8 @@ public:
     Sink(EventLoop& loop, int fd, bool tagged, Callback on_progress);
 
     void lines(LineMerger::Speaker speaker, std::string_view text);
+    /// For text whose sender cannot be made to wait: a full sink takes 1 MiB more, and then refuses.
+    bool admit(std::size_t size);
     LineMerger& merger() { return merger_; }
     Writer& writer() { return writer_; }
 
@@ -28,6 +30,7 @@ private:
     Writer writer_;
     LineMerger merger_;
     Timer release_;
+    std::size_t overdraft_ = 0;  // what admit() was offered since it last found room
 };
 
 }  // namespace rankrun::launcher

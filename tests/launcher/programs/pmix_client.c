@@ -6,7 +6,7 @@
  *   pmix_client desert     the last rank finalizes and exits 0 without the fence
  *   pmix_client abort      the last rank aborts with 42
  *   pmix_client log        each rank logs a line to stdout, and one to stderr
- *   pmix_client log-flood  logs to stdout until it is refused, and then exits 3
+ *   pmix_client log-flood  logs to stderr and stdout in turn; exits 3 if stdout refuses within 4 MiB, else 4
  */
 #include <pmix.h>
 #include <stdio.h>
@@ -48,8 +48,11 @@ int main(int argc, char** argv) {
     if (strcmp(mode, "log-flood") == 0) {
         char line[4096] = "";
         memset(line, 'x', sizeof line - 1);
-        while (log_text(PMIX_LOG_STDOUT, line) == PMIX_SUCCESS) continue;
-        return 3;
+        for (int i = 0; i < 1024; ++i) {
+            check(log_text(PMIX_LOG_STDERR, "."), "log");
+            if (log_text(PMIX_LOG_STDOUT, line) != PMIX_SUCCESS) return 3;
+        }
+        return 4;
     }
 
     pmix_value_t mine = {.type = PMIX_UINT32, .data.uint32 = self.rank + 1};
