@@ -11,10 +11,12 @@ rankrun_library(bootstrap
   choice.cpp
   identity.cpp
   job.cpp
+  os/enclosing_step.cpp
   os/environment.cpp
   os/files.cpp
   os/random.cpp
   os/sockets.cpp
+  os/text.cpp
   wait.cpp
   wire/frames.cpp
   wire/handshake.cpp)

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 #include <array>
 
+#include "os/enclosing_step.hpp"
 #include "os/unique_fd.hpp"
 
 namespace rankrun::bootstrap {
@@ -60,7 +61,10 @@ Process Process::current(const os::Environment& environment) {
     if (environment.has("SLURM_PTY_PORT")) {
         process.terminal = static_cast<bool>(os::UniqueFd(::open("/dev/tty", O_RDONLY | O_CLOEXEC)));
     }
-    if (environment.has("SLURM_STEP_ID") && environment.text("HOME").empty()) {
+    if (!environment.has("SLURM_STEP_ID")) return process;
+    const auto step = os::EnclosingStep::find();
+    process.stale_step = step && !step->is_named_by(environment);
+    if (environment.text("HOME").empty()) {
         passwd entry{};
         passwd* found = nullptr;
         std::array<char, 16384> storage{};
@@ -72,7 +76,8 @@ Process Process::current(const os::Environment& environment) {
 
 std::optional<Place> place_in_step(const os::Environment& environment, const Process& process) {
     const auto step = environment.number("SLURM_STEP_ID");
-    if (!step || *step < 0 || *step >= kFirstReservedStep || under_pty_shell(environment, process)) {
+    if (!step || *step < 0 || *step >= kFirstReservedStep || process.stale_step ||
+        under_pty_shell(environment, process)) {
         return std::nullopt;
     }
     Place place = read_family(environment, kSlurmFamily);

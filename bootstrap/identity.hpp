@@ -17,6 +17,8 @@ struct Process {
     bool terminal = false;     ///< it has a controlling terminal
     std::string home;          ///< the user's home folder, if HOME does not say
     std::string pmix_failure;  ///< why the PMIx server that is offered proved useless, once it has been tried
+    bool stale_step =
+        false;  ///< the SLURM_STEP_* variables are left over from the job that submitted this one
 
     /// Looks up only what `environment` makes relevant.
     static Process current(const os::Environment& environment);

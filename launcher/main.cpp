@@ -1,17 +1,18 @@
 // rankrun: from the arguments and the environment to a context, and from there to one of the ways of running.
 #include <fmt/core.h>
-#include <array>
-#include <thread>
 
 #include "agent/agent.hpp"
 #include "agent/dry_run.hpp"
 #include "context/rank_environment.hpp"
+#include "context/relay.hpp"
 #include "exit_codes.hpp"
 #include "link/addresses.hpp"
 #include "os/random.hpp"
 #include "output/messages.hpp"
 #include "slurm/allocation.hpp"
 #include "slurm/passthrough.hpp"
+#include "slurm/step.hpp"
+#include "slurm/surroundings.hpp"
 #include "supervision/limits.hpp"
 #include "supervision/signals.hpp"
 #include "wire/codec.hpp"
@@ -30,13 +31,6 @@ Duration link_timeout(const os::Environment& environment) {
     return std::max(parse_duration(kName, environment.get(kName).value_or("10s")), Duration(100));
 }
 
-// srun sends every task a copy of its stdin, and stalls on one that is left unread or closed.
-void discard_input() {
-    std::array<char, 16384> ignored{};
-    while (::read(STDIN_FILENO, ignored.data(), ignored.size()) > 0) {
-    }
-}
-
 int run_with_agent(const Options& options, const Context& context, const os::Environment& inherited) {
     const std::string id = os::random_hex(12);
     Setup setup{.options = options,
@@ -53,7 +47,6 @@ int run_with_agent(const Options& options, const Context& context, const os::Env
         if (context.launcher == 0) setup.door = open_hub_door(options, context, inherited);
         plan.meanwhile = [&](const auto& send) {
             setup.door.listener.reset();
-            if (context.mode == Mode::hybrid && context.launcher > 0) std::thread(discard_input).detach();
             ::setenv("PMIX_MCA_gds", "hash", 0);  // as Slurm's client, this starts 10 ms sooner
             raise_open_file_limit();              // the env backend holds a connection for each launcher
             meet(meeting_options(options, context), setup.door.invitation, inherited,
@@ -64,32 +57,48 @@ int run_with_agent(const Options& options, const Context& context, const os::Env
         return run_front(plan);
     } catch (const Interrupted&) {
         const int signal = pending_stop_signal();
+        if (signal == 0)
+            return context.relayed ? 0 : kExitError;  // the launcher that called it off has said why
         throw ExitError(exit_code_for_signal(signal),
                         fmt::format("got {} while waiting for the other launchers", signal_name(signal)));
     }
 }
 
-int run(const std::vector<std::string>& arguments) {
+int run_here(const Options& options, const Context& context, const os::Environment& inherited) {
+    if (!options.interface.empty() && context.mode != Mode::allocation) {
+        own_addresses(options.interface, inherited);  // so that a mistake stops every launcher at once
+    }
+    if (options.dry_run) return print(dry_run(options, context, inherited));
+    if (context.mode == Mode::passthrough) run_passthrough(options, context, inherited);
+    take_over_signals();
+    hide_inherited_descriptors();
+    if (context.mode == Mode::allocation) return run_in_allocation(options, context, inherited);
+    return run_with_agent(options, context, inherited);
+}
+
+int run(std::vector<std::string> arguments) {
     reserve_standard_descriptors();
+    Surroundings here = current_surroundings();
+    here.relayed = take_relayed(arguments, here.environment.text("SLURMD_NODENAME"));
     Options options = parse_options(arguments);
     if (!options.answer.empty()) return print(options.answer);
 
-    const Surroundings here = Surroundings::current();
     const Context context = find_context(options, here);
     const bool task = context.mode == Mode::hybrid || context.mode == Mode::passthrough;
-    if (task && !options.counts_ranks()) options.ranks = 1;
+    if (task && !context.relayed && !options.counts_ranks()) options.ranks = 1;
     if (options.verbose && context.launcher == 0)
         say(fmt::format("{} mode, since {}", mode_name(context.mode), context.why));
 
-    if (!options.interface.empty() && context.mode != Mode::allocation) {
-        own_addresses(options.interface, here.environment);  // so that a mistake stops every launcher at once
+    try {
+        return run_here(options, context, here.environment);
+    } catch (const std::exception& error) {
+        if (context.mode != Mode::hybrid || context.launchers == 1 || options.dry_run ||
+            pending_stop_signal() != 0)
+            throw;
+        say(fmt::format("on {}: {}", host_name(), error.what()));
+        call_off_meeting(here.environment);
+        return exit_code_for(error);
     }
-    if (options.dry_run) return print(dry_run(options, context, here.environment));
-    if (context.mode == Mode::passthrough) run_passthrough(options, context, here.environment);
-    take_over_signals();
-    hide_inherited_descriptors();
-    if (context.mode == Mode::allocation) return run_in_allocation(options, context, here.environment);
-    return run_with_agent(options, context, here.environment);
 }
 
 }  // namespace

@@ -1,9 +1,10 @@
 """The fixtures of every end-to-end test."""
 
 import contextlib
+import getpass
 
 import pytest
-from harness import Cluster, Shell
+from harness import ON_SITE, Cluster, Shell, Site
 
 
 @pytest.fixture
@@ -15,7 +16,7 @@ def sh(tmp_path):
 
 @pytest.fixture(scope="session")
 def cluster():
-    with contextlib.closing(Cluster()) as running:
+    with contextlib.closing(Site() if ON_SITE else Cluster()) as running:
         yield running
 
 
@@ -24,4 +25,4 @@ def login(cluster):
     """A shell on the Slurm cluster's login node."""
     with contextlib.closing(cluster.shell()) as shell:
         yield shell
-        shell.run("scancel", "--user=root")
+        shell.run("scancel", f"--user={getpass.getuser()}")

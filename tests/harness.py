@@ -15,7 +15,8 @@ import pytest
 
 SOURCE = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("RANKRUN_TEST_BUILD", SOURCE / "build")).resolve()
-DEADLINE = 60
+ON_SITE = "RANKRUN_TEST_SITE" in os.environ  # inside tools/slurm-site, where everything is slow
+DEADLINE = 600 if ON_SITE else 60
 MARK = "RR_TEST_MARK"  # inherited by every process that a test starts, however it daemonizes
 
 # UCX, the MPIs and gloo would pick the host's other interfaces.
@@ -169,4 +170,25 @@ class Cluster:
 
     def close(self):
         subprocess.run([self.TOOL, "down", self.folder], check=True, timeout=180)
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+class Site:
+    """The emulated site (tools/slurm-site), seen from node1, where scripts/test-site runs the tests."""
+
+    def __init__(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="tests-", dir=Path.home()))
+
+    def shell(self):
+        shell = Shell(Path(tempfile.mkdtemp(dir=self.folder)), confine={})
+        shell.env |= {k: v for k, v in os.environ.items() if k.startswith("UCX_")} | {"HOME": str(shell.folder)}
+        del shell.env["TMPDIR"]
+        return shell
+
+    @staticmethod
+    def as_root(host, script):
+        command = ["ssh", f"root@{host}", script]
+        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True, timeout=DEADLINE).stdout
+
+    def close(self):
         shutil.rmtree(self.folder, ignore_errors=True)

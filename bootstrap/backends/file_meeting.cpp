@@ -7,6 +7,7 @@
 
 #include "os/files.hpp"
 #include "os/random.hpp"
+#include "os/system_error.hpp"
 #include "transport.hpp"
 #include "wire/codec.hpp"
 #include "wire/handshake.hpp"
@@ -80,6 +81,7 @@ public:
     }
 
     Meeting visit() {
+        require_writable();
         std::unique_ptr<Seat> seat;
         std::optional<Wait> inquiry;
         while (true) {
@@ -112,6 +114,15 @@ private:
 
     Outcome twice(int rank) const {
         return clash(fmt::format("two processes are {} {}", options_.member, rank));
+    }
+
+    // Rank 0 fails at once in a folder that cannot be written, and has no way to say so.
+    void require_writable() const {
+        for (path folder = folder_; ::access(folder.c_str(), W_OK) != 0; folder = folder.parent_path()) {
+            const int code = errno;
+            if ((code != ENOENT && code != ESTALE) || !folder.has_relative_path())
+                throw os::SystemError("cannot write in " + folder.string(), code);
+        }
     }
 
     path room_of(const Call& call) const { return folder_ / ("rankrun-" + call.room); }

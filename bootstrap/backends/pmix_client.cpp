@@ -1,4 +1,5 @@
-// Only functions that PMIx 4.2, 5 and 6 all export are used here, and none of the headers' macros.
+// Only functions that PMIx 3.2 to 6 all export are used here, and none of the headers' macros. They all have
+// one soname, so a cluster's modules decide which is loaded.
 
 #include "backends/pmix_client.hpp"
 
@@ -60,7 +61,8 @@ pmix_proc_t process_of(pmix_rank_t rank) {
 
 struct FreeValue {
     void operator()(pmix_value_t* value) const {
-        PMIx_Value_destruct(value);
+        if (value->type == PMIX_BYTE_OBJECT)
+            std::free(value->data.bo.bytes);  // the others asked for are numbers
         std::free(value);
     }
 };

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <charconv>
 
 namespace rankrun::os {
@@ -30,6 +31,19 @@ std::optional<long long> Environment::number(std::string_view name) const {
 
 void Environment::erase(std::string_view name) {
     if (const auto found = entries_.find(name); found != entries_.end()) entries_.erase(found);
+}
+
+void Environment::erase_matching(Patterns patterns) {
+    std::erase_if(entries_, [patterns](const auto& entry) { return matches(entry.first, patterns); });
+}
+
+bool matches(std::string_view name, Patterns patterns) {
+    return std::any_of(patterns.begin(), patterns.end(), [name](std::string_view pattern) {
+        const auto star = pattern.find('*');
+        if (star == std::string_view::npos) return name == pattern;
+        return name.starts_with(pattern.substr(0, star)) &&
+               name.substr(star).ends_with(pattern.substr(star + 1));
+    });
 }
 
 std::optional<long long> parse_integer(std::string_view text) {

@@ -9,6 +9,11 @@
 
 namespace rankrun::os {
 
+using Patterns = std::initializer_list<std::string_view>;
+
+/// In a pattern, one '*' stands for any text.
+bool matches(std::string_view name, Patterns patterns);
+
 class Environment {
 public:
     using Map = std::map<std::string, std::string, std::less<>>;
@@ -32,6 +37,8 @@ public:
         entries_.try_emplace(std::move(name), std::move(value));
     }
     void erase(std::string_view name);
+    /// Erases those whose names match one of the patterns.
+    void erase_matching(Patterns patterns);
 
     const Map& entries() const { return entries_; }
 

@@ -7,6 +7,7 @@
 #include "exit_codes.hpp"
 #include "hub/hub.hpp"
 #include "link/uplink.hpp"
+#include "output/messages.hpp"
 #include "slurm/status_file.hpp"
 #include "supervision/limits.hpp"
 #include "wire/codec.hpp"
@@ -57,6 +58,7 @@ private:
     Lifeline& front_;
     const rlimit open_files_ = raise_open_file_limit();
     EventLoop loop_;
+    RankInput input_;
     Forwarder output_;
     RankSet ranks_;
     HangWatch hangs_;
@@ -72,6 +74,7 @@ private:
     std::optional<Uplink> uplink_;
 
     std::optional<int> exit_code_;  // set once the job is over
+    std::optional<int> jobs_code_;  // as the hub gave it
     int interrupts_ = 0;
     bool told_to_stop_ = false;
     std::optional<StopRequest> failure_;
@@ -80,6 +83,7 @@ private:
 Agent::Agent(Setup& setup, Lifeline& front)
     : setup_(setup),
       front_(front),
+      input_(loop_, setup.options, setup.context),
       output_(loop_, setup.options),
       ranks_(loop_, setup.options.grace,
              {.on_death = [this](RankEnded& ended) { attempt_->retire(ended); },
@@ -109,7 +113,7 @@ void Agent::run() {
         if (unprepared) std::rethrow_exception(unprepared);
         if (failure_) return;
         for (const std::string& warning : setup_.context.warnings) to_hub(Notice{warning});
-        to_hub(placer_->offer(setup_.context.launcher));
+        to_hub(placer_->offer());
         placer_->watch(loop_, [this](const placement::HealthChange& change) { on_gpu_change(change); });
     });
     front_gone_.start();
@@ -120,7 +124,7 @@ void Agent::run() {
 void Agent::prepare() {
     prepare_environment_for_pmix_server();
     program_.emplace(setup_.options.command, setup_.user);
-    placer_.emplace(setup_.options, setup_.inherited);
+    placer_.emplace(setup_.options, setup_.context, setup_.inherited);
     setup_.folders.private_folder();
 }
 
@@ -181,14 +185,16 @@ void Agent::on(const Launch& launch) {
     const auto seat = std::find_if(seats.begin(), seats.end(), [this](const Seat& each) {
         return each.launcher == setup_.context.launcher;
     });
-    if (seat == seats.end() || seat->ranks == 0 || told_to_stop_ || failure_) return;
-    attempt_.emplace(Workshop{loop_, setup_, *placer_, *program_, output_, ranks_, hangs_, pmix_, hooks(),
-                              front_.front_group(), open_files_},
+    if (seat == seats.end() || told_to_stop_ || failure_) return;
+    input_.assign(*seat);
+    if (seat->ranks == 0) return;
+    attempt_.emplace(Workshop{loop_, setup_, *placer_, *program_, input_, output_, ranks_, hangs_, pmix_,
+                              hooks(), front_.front_group(), open_files_},
                      launch, *seat);
 }
 
 void Agent::on(const StopRanks& how) {
-    stop_ranks(how, [this] { to_hub(Idle{}); });
+    stop_ranks(how, [this] { to_hub(Idle{input_.bytes_read()}); });
 }
 
 void Agent::on(const Finish& finish) {
@@ -197,7 +203,7 @@ void Agent::on(const Finish& finish) {
         // Under srun, node 0's words reach the same terminal.
         if (setup_.context.mode == Mode::joined) output_.say(finish.summary);
     }
-    exit_code_ = finish.code;
+    exit_code_ = jobs_code_ = finish.code;
     if (failure_ && finish.code == 0) own_up();
     flush_and_leave();
 }
@@ -268,9 +274,10 @@ void Agent::on_hub_lost(const std::string& why, bool cut_off) {
         fmt::format("on {}: {}{}", host_name(), why, attempt_ ? "; stopped the ranks here" : "");
     stop_ranks({SIGTERM, setup_.options.failure.save_signal}, [this, text] {
         // Under any other policy, this may be the side that is cut off from a job that goes on.
-        if (setup_.options.failure.action == OnFailure::abort)
-            write_status_file(setup_.inherited, {kExitError, true});
-        output_.say(text);
+        if (setup_.options.failure.action != OnFailure::abort ||
+            !write_status_file(setup_.inherited,
+                               {.code = kExitError, .lost_a_launcher = true, .verdict = text}))
+            output_.say(text);
         exit_code_ = kExitError;
         flush_and_leave();
     });
@@ -315,10 +322,12 @@ void Agent::flush_and_leave() {
 
 void Agent::leave() {
     if (hub_) {
-        exit_code_ = hub_->record_end(*exit_code_);
-        write_status_file(setup_.inherited, {*exit_code_, hub_->lost_a_launcher()});
+        const JobStatus status = hub_->record_end(*exit_code_);
+        if (!write_status_file(setup_.inherited, status)) say(status.verdict);
+        front_.finish(status.code);
     }
-    front_.finish(*exit_code_);
+    // srun prints a line for each task that fails. Node 0's code is enough for Slurm's records.
+    front_.finish(setup_.context.relayed && exit_code_ == jobs_code_ ? 0 : *exit_code_);
 }
 
 // The front was killed, or gave up. Nobody waits for an exit code any more.

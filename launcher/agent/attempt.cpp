@@ -4,6 +4,8 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
+#include "context/network_settings.hpp"
+#include "context/slurm_variables.hpp"
 #include "exit_codes.hpp"
 #include "info/plan_view.hpp"
 #include "slurm/step.hpp"
@@ -25,11 +27,23 @@ Attempt::Attempt(Workshop workshop, Launch launch, Seat seat)
                 pmix();
                 return pmix_port_;
             }),
-      nothing_(::open("/dev/null", O_RDONLY | O_CLOEXEC)),
       terminal_(::open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK)),
       starter_(shop_.loop, [this] { start_some(); }) {
     require_descriptors(1);  // PMI-1
 
+    shared_ = shared_environment();
+    warn(plan_.warnings);
+    if (shop_.setup.context.mode == Mode::hybrid && !shop_.placer.sees_other_gpus())
+        warn(hidden_gpu_warning(shop_.setup.inherited));
+    if (shop_.setup.options.verbose) {
+        shop_.output.say(info::plan_table(plan_, {seat_.first_rank, seat_.node_rank, seat_.first_local}));
+    }
+    for (int index = 0; index < seat_.ranks; ++index) waiting_.push_back(index);
+    starter_.start({});
+}
+
+os::Environment Attempt::shared_environment() {
+    const Setup& setup = shop_.setup;
     Assignment servers;
     gate_.describe(servers.identity);
     servers.identity.set("PMI_FD", kExtraDescriptor);
@@ -40,14 +54,18 @@ Attempt::Attempt(Workshop workshop, Launch launch, Seat seat)
             servers.defaults.set(fmt::format("OMPI_MCA_{}_backing_directory", part), folder);
         }
     }
-    shared_ = combine(shop_.setup.user, servers);
-    warn(plan_.warnings);
-    if (shop_.setup.context.mode == Mode::hybrid) warn(hidden_gpu_warning(shop_.setup.inherited));
-    if (shop_.setup.options.verbose) {
-        shop_.output.say(info::plan_table(plan_, {seat_.first_rank, seat_.node_rank, seat_.first_local}));
+    if (launch_.layout.hosts > 1) {
+        const Networks networks = judge_networks(own_interfaces(), launch_.networks, launch_.master_host);
+        keep_off_dead_ends(servers.defaults, networks, setup.user);
+        for (const DeadEnd& each : setup.options.verbose ? networks.dead_ends : std::vector<DeadEnd>())
+            shop_.output.say(fmt::format("on {}, ranks are kept off {}", seat_.host, dead_end_text(each)));
     }
-    for (int index = 0; index < seat_.ranks; ++index) waiting_.push_back(index);
-    starter_.start({});
+    os::Environment shared = combine(setup.user, servers);
+    describe_ranks_to_slurm_programs(shared, launch_.layout, seat_, shop_.placer.asked_cpus(seat_));
+    for (const Setting& setting : setup.options.settings) {
+        if (setting.name.starts_with("SLURM_") && setting.value) shared.set(setting.name, *setting.value);
+    }
+    return shared;
 }
 
 void Attempt::respawn(int rank) {
@@ -119,10 +137,9 @@ void Attempt::begin(Start& start) {
     const os::UniqueFd pmi = pmi1_.open(rank);
     start.binding = placement::Binding(plan_of(rank));
     // The others give the terminal up: reading from it would stop them, unseen, where now it fails.
-    start.reads_terminal = rank == 0 && ::tcgetpgrp(STDIN_FILENO) > 0;
+    start.reads_terminal = shop_.input.fd(rank) == STDIN_FILENO && ::tcgetpgrp(STDIN_FILENO) > 0;
     start.spawn.emplace(shop_.program, environment_for(rank - seat_.first_rank),
-                        SpawnRequest{.standard = {rank == 0 ? STDIN_FILENO : nothing_.get(), output[0].get(),
-                                                  output[1].get()},
+                        SpawnRequest{.standard = {shop_.input.fd(rank), output[0].get(), output[1].get()},
                                      .extra = pmi.get(),
                                      .group = start.reads_terminal ? shop_.foreground_group : 0,
                                      .leave_terminal = start.reads_terminal ? -1 : terminal_.get(),

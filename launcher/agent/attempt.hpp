@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "agent/placer.hpp"
+#include "agent/rank_input.hpp"
 #include "agent/setup.hpp"
 #include "context/rank_environment.hpp"
 #include "output/forwarder.hpp"
@@ -21,6 +22,7 @@ struct Workshop {
     Setup& setup;
     Placer& placer;
     const Program& program;
+    RankInput& input;
     Forwarder& output;
     RankSet& ranks;
     HangWatch& hangs;
@@ -56,6 +58,7 @@ private:
         placement::BindResult bound;
         std::optional<Spawn> spawn;  // last, since the child uses the rest
     };
+    os::Environment shared_environment();
     void start_some();
     void begin(Start& start);
     void enlist(Start& start);
@@ -76,7 +79,7 @@ private:
     std::uint16_t pmix_port_ = 0;
 
     os::Environment shared_;  // the user's variables, and the servers' addresses
-    os::UniqueFd nothing_, terminal_;
+    os::UniqueFd terminal_;
     std::deque<int> waiting_;
     Timer starter_;
     bool warned_of_binding_ = false, halted_ = false;

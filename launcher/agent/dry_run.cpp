@@ -39,14 +39,14 @@ std::map<std::string, std::string> shown_variables(const Options& options, const
 }  // namespace
 
 std::string dry_run(const Options& options, const Context& context, const os::Environment& inherited) {
-    for (const std::string& warning : context.warnings) say(warning);
+    say_notices(options, context.warnings);
     if (context.mode == Mode::allocation) return srun_text(options, context, inherited);
 
-    Placer placer(options, inherited);
-    const Launch launch{.layout = own_layout(options, context, inherited, placer.offer(context.launcher))};
+    Placer placer(options, context, inherited);
+    const Launch launch{.layout = own_layout(options, context, inherited, placer.offer())};
     const Seat& seat = launch.layout.seats.front();
     const placement::Plan plan = placer.place(seat);
-    for (const std::string& warning : plan.warnings) say(warning);
+    say_notices(options, plan.warnings);
 
     const info::PlanNumbering numbering{seat.first_rank, seat.node_rank, seat.first_local};
     if (!options.json) return info::plan_table(plan, numbering);

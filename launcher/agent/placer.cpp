@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 #include <algorithm>
 
-#include "link/addresses.hpp"
+#include "link/networks.hpp"
 #include "rankrun/error.hpp"
+#include "slurm/surroundings.hpp"
+#include "supervision/cgroup.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -28,10 +30,28 @@ placement::Request request_for(const Options& options, const os::Environment& en
     return request;
 }
 
+// Slurm deals out cores without regard to GPUs. This adds one line about all ranks that are far from theirs.
+void mention_remote_ranks(placement::Plan& plan, const Seat& seat) {
+    placement::IdSet ranks;
+    for (int index = 0; index < seat.ranks; ++index) {
+        if (plan.ranks[static_cast<std::size_t>(index)].remote) ranks.insert(seat.first_rank + index);
+    }
+    if (ranks.empty()) return;
+    const bool one = ranks.size() == 1;
+    plan.warnings.push_back(
+        fmt::format("{} {} on {} {} cores that are not near {}; to get nearer ones, give Slurm "
+                    "--exclusive or --gres-flags=enforce-binding",
+                    one ? "rank" : "ranks", ranks.text(), seat.host, one ? "has" : "have",
+                    one ? "its GPU" : "their GPUs"));
+}
+
 }  // namespace
 
-Placer::Placer(const Options& options, const os::Environment& environment)
-    : request_(request_for(options, environment)), wanted_(options.ranks) {
+Placer::Placer(const Options& options, const Context& context, const os::Environment& environment)
+    : options_(options),
+      context_(context),
+      slurm_node_(environment.text("SLURMD_NODENAME")),
+      request_(request_for(options, environment)) {
     if (!options.topology.empty()) {
         machine_ = placement::load_machine(options.topology);
         return;
@@ -40,6 +60,14 @@ Placer::Placer(const Options& options, const os::Environment& environment)
     discovery.nics |= options.dry_run || options.verbose;
     host_.emplace(discovery);
     machine_ = host_->machine();
+    if (const auto allowed = gpus_allowed_by_slurm(environment, static_cast<int>(machine_.gpus.size()))) {
+        request_.visible_devices = allowed;
+        request_.device_order = "PCI_BUS_ID";
+        holds_no_gpu_ = allowed->empty();
+    }
+    if (holds_no_gpu_ && (options.gpus || request_.gpus_per_rank > 1))
+        throw Error(
+            "GPUs were asked for, but Slurm gave this job or step none here; give Slurm --gpus-per-node");
     health_.emplace(*host_, placement::candidate_gpus(machine_, request_));
     request_.excluded = health_->faults();
 }
@@ -53,14 +81,18 @@ Placer::~Placer() {
     if (watcher_.joinable()) watcher_.join();
 }
 
-Offer Placer::offer(int launcher) const {
-    Offer offer{.launcher = launcher,
+Offer Placer::offer() const {
+    Offer offer{.launcher = context_.launcher,
                 .host = host_name(),
                 .host_id = host_id(),
-                .wanted = wanted_.value_or(0),
+                .wanted = options_.ranks.value_or(0),
                 .gpu_slots = placement::usable_gpu_count(machine_, request_) / request_.gpus_per_rank,
                 .gpu_set = placement::gpu_set_id(machine_, request_),
-                .core_set = placement::core_set_id(machine_)};
+                .core_set = placement::core_set_id(machine_),
+                .tasks = options_.rank_per_gpu ? 0 : context_.tasks,
+                .slurm_node = slurm_node_,
+                .cpus = machine_.cpus().text()};
+    if (context_.launchers > 1 && context_.mode != Mode::passthrough) offer.interfaces = own_interfaces();
     if (offer.gpu_slots == 0) return offer;
     for (const placement::IdSet& cpus : placement::near_cpus(machine_, request_))
         offer.near.push_back(cpus.text());
@@ -75,11 +107,44 @@ placement::Plan Placer::place(const Seat& seat) {
     request_.core_share_near.clear();
     for (const std::string& cpus : seat.core_near)
         request_.core_share_near.push_back(placement::IdSet::parse(cpus));
-    return placement::plan(machine_, request_);
+    request_.gpu_share_cpus.clear();
+    for (const std::string& cpus : seat.gpu_cpus)
+        request_.gpu_share_cpus.push_back(placement::IdSet::parse(cpus));
+    if (seat.gpu_cpus.empty() && !slurm_node_.empty() && !machine_.gpus.empty())
+        request_.gpu_share_cpus.assign(static_cast<std::size_t>(seat.gpu_total), machine_.cpus());
+    request_.least_cpus = asked_cpus(seat);
+    if (const auto quota = host_ ? cpu_quota() : std::nullopt)
+        most_threads_ = std::max(1, static_cast<int>(*quota / seat.local_ranks));
+
+    placement::Plan plan = placement::plan(machine_, request_);
+    for (placement::RankPlan& rank : plan.ranks) adjust(rank);
+    if (!slurm_node_.empty()) mention_remote_ranks(plan, seat);
+    return plan;
+}
+
+// For the limits that are no part of the machine.
+void Placer::adjust(placement::RankPlan& rank) const {
+    if (holds_no_gpu_) rank.identity = {{"CUDA_VISIBLE_DEVICES", ""}};
+    for (auto& [name, value] : rank.defaults) {
+        if (name == "OMP_NUM_THREADS" && most_threads_)
+            value = std::to_string(std::min(rank.cores, *most_threads_));
+    }
+}
+
+int Placer::asked_cpus(const Seat& seat) const {
+    return context_.asked_cpus == 0
+               ? 0
+               : options_.cpus_per_rank.value_or(std::max(1, context_.asked_cpus / seat.ranks));
+}
+
+bool Placer::sees_other_gpus() const {
+    return machine_.gpus.size() > placement::candidate_gpus(machine_, request_).size();
 }
 
 placement::Plan Placer::place_again(placement::Plan plan, int index) const {
-    return placement::replace_rank(machine_, request_, std::move(plan), index);
+    plan = placement::replace_rank(machine_, request_, std::move(plan), index);
+    adjust(plan.ranks.at(static_cast<std::size_t>(index)));
+    return plan;
 }
 
 void Placer::watch(EventLoop& loop, std::function<void(const placement::HealthChange&)> on_change) {

@@ -5,9 +5,8 @@
 #include <rankrun/placement.hpp>
 #include <thread>
 
+#include "context/context.hpp"
 #include "link/messages.hpp"
-#include "options/options.hpp"
-#include "os/environment.hpp"
 #include "supervision/event_loop.hpp"
 
 namespace rankrun::launcher {
@@ -15,13 +14,18 @@ namespace rankrun::launcher {
 class Placer {
 public:
     /// Discovers the machine, or reads --topology, and checks the GPUs.
-    Placer(const Options& options, const os::Environment& environment);
+    Placer(const Options& options, const Context& context, const os::Environment& environment);
     ~Placer();
 
-    Offer offer(int launcher) const;
+    Offer offer() const;
     placement::Plan place(const Seat& seat);
     /// `plan` is the last that place() or this returned.
     placement::Plan place_again(placement::Plan plan, int index) const;
+
+    /// What Slurm was asked to give each of the seat's ranks; 0 if it was not.
+    int asked_cpus(const Seat& seat) const;
+    /// Whether the driver shows GPUs besides those that this launcher may use, and so no cgroup hides them.
+    bool sees_other_gpus() const;
 
     void* topology() const { return host_->hwloc_topology(); }
 
@@ -33,8 +37,14 @@ public:
     bool poll_now(Callback done);
 
 private:
+    void adjust(placement::RankPlan& rank) const;
+
+    const Options& options_;
+    const Context& context_;
+    std::string slurm_node_;
     placement::Request request_;
-    std::optional<int> wanted_;
+    std::optional<int> most_threads_;  // of a rank, under a CPU quota
+    bool holds_no_gpu_ = false;        // on a node whose GPUs Slurm manages
     placement::Machine machine_;
     // Once watch() has been called, only its thread may use these two, apart from the host's topology.
     std::optional<placement::Host> host_;

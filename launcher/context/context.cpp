@@ -1,9 +1,9 @@
 #include "context/context.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
+#include <algorithm>
 
-#include "os/unique_fd.hpp"
+#include "context/srun_arguments.hpp"
 #include "rankrun/error.hpp"
 
 namespace rankrun::launcher {
@@ -46,7 +46,8 @@ Context joined_context(const Options& options, const os::Environment& environmen
     return context;
 }
 
-Context task_context(const Options& options, const os::Environment& environment) {
+Context task_context(const Options& options, const Surroundings& here) {
+    const os::Environment& environment = here.environment;
     const auto task = environment.number("SLURM_PROCID");
     const auto tasks =
         environment.number(environment.has("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS");
@@ -62,10 +63,28 @@ Context task_context(const Options& options, const os::Environment& environment)
     }
     Context context{Mode::hybrid, "this is a task of an srun step, and an option needs ranks to be forked",
                     static_cast<int>(*task), static_cast<int>(*tasks)};
-    if (passthrough_suffices(options)) {
-        context.mode = Mode::passthrough;
-        context.why = "this is a task of an srun step";
-    } else if (*tasks > kMostLaunchers) {
+    context.asked_cpus = requested_count(environment.text("SLURM_CPUS_PER_TASK"));
+    if (here.relayed) {
+        context.why = "rankrun's own srun started this launcher";
+        context.relayed = true;
+        context.tasks = here.relayed->tasks;
+        if (context.asked_cpus == 0) context.asked_cpus = here.relayed->asked_cpus;
+    } else if (passthrough_suffices(options)) {
+        if (*tasks > 1 && here.lacks_pmi && here.lacks_pmi(options.command)) {
+            context.why =
+                "this is a task of an srun step, which offers the program's MPI no PMI that it can use";
+        } else {
+            context.mode = Mode::passthrough;
+            context.why = "this is a task of an srun step";
+        }
+    }
+    if (options.failure.action != OnFailure::abort && environment.number("SLURM_OOM_KILL_STEP") == 1) {
+        context.warnings.emplace_back(
+            "Slurm ends this whole step if one rank runs out of memory, whatever --on-failure says; give "
+            "srun "
+            "--oom-kill-step=0");
+    }
+    if (context.mode == Mode::hybrid && *tasks > kMostLaunchers) {
         throw Error(fmt::format("{} launchers are more than the {} of one job; run one task a node", *tasks,
                                 kMostLaunchers));
     }
@@ -77,25 +96,66 @@ Context task_context(const Options& options, const os::Environment& environment)
     return context;
 }
 
-Context allocation_context(const Options& options, const os::Environment& environment, bool interactive) {
-    const auto nodes = static_cast<int>(environment.number("SLURM_JOB_NUM_NODES").value_or(1));
-    if (options.nodes > nodes) {
-        throw Error(fmt::format("-N {} was given, but this allocation has {}", *options.nodes,
-                                counted(nodes, "node")));
+// Whether -n is what the job asked of each node. Someone who gives the whole job's count expects it to mean
+// that.
+bool fits_each_node(const Options& options, const Context& context) {
+    int tasks = 0;
+    bool as_tasks = true, as_gpus = true;
+    for (const StepPart& part : context.step) {
+        for (const HeldNode& node : part.nodes) {
+            tasks += node.tasks;
+            as_tasks &= context.allocation.parts[part.part].counts_tasks && node.tasks == options.ranks;
+            as_gpus &= node.gpus / options.gpus_per_rank.value_or(1) == options.ranks;
+        }
     }
-    const bool on_its_node = environment.has("SLURMD_NODENAME") && !environment.has("SLURM_STEP_ID");
-    if (nodes == 1 && on_its_node && options.srun_arguments.empty()) {
-        return {Mode::local, "this is a batch job of one node"};
+    return as_tasks || (as_gpus && (tasks != options.ranks || tasks == context.launchers));
+}
+
+void remark_on_allocation(Context& context, const Options& options, const os::Environment& environment) {
+    if (context.launchers == 1) return;
+    const bool chose_nodes =
+        options.nodes || SrunArguments(options.srun_arguments).has({"nodes", "nodelist", "nodefile"});
+    if (options.ranks && !chose_nodes && !fits_each_node(options, context)) {
+        context.warnings.push_back(fmt::format(
+            "-n {} is per node, so the allocation's {} nodes run {}; -N or --total changes that",
+            *options.ranks, context.launchers, counted(1LL * *options.ranks * context.launchers, "rank")));
     }
+    // srun sets this for its tasks whether or not it was asked to.
+    const std::string order = environment.has("SLURM_STEP_ID") ? "" : environment.text("SLURM_DISTRIBUTION");
+    if (order.starts_with("cyclic") || order.starts_with("plane") || order.starts_with("arbitrary") ||
+        environment.has("SLURM_HOSTFILE")) {
+        context.warnings.emplace_back(
+            "ranks are numbered node by node, whatever --distribution or SLURM_HOSTFILE says; "
+            "'srun rankrun' keeps Slurm's numbering");
+    }
+}
+
+Context allocation_context(const Options& options, const Surroundings& here, bool interactive) {
+    const os::Environment& environment = here.environment;
     Context context{Mode::allocation, interactive ? "this is an interactive shell under srun --pty"
                                                   : "this is inside a Slurm allocation"};
-    context.launchers = options.nodes.value_or(std::min(nodes, options.total.value_or(nodes)));
     context.overlap = interactive;
-    if (options.ranks && !options.nodes && nodes > 1) {
-        context.warnings.push_back(
-            fmt::format("-n {} is per node, so the allocation's {} nodes run {}; -N or --total changes that",
-                        *options.ranks, nodes, counted(1LL * *options.ranks * nodes, "rank")));
+    context.allocation = SlurmJob::describe(environment, here.job_record ? here.job_record() : "");
+    context.step = choose_nodes(context.allocation, options, environment);
+    context.launchers = 0;
+    for (const StepPart& part : context.step) context.launchers += static_cast<int>(part.nodes.size());
+
+    const std::vector<JobPart>& parts = context.allocation.parts;
+    if (parts.size() == 1 && parts[0].nodes.size() == 1 && environment.has("SLURMD_NODENAME") &&
+        !environment.has("SLURM_STEP_ID") && options.srun_arguments.empty()) {
+        const HeldNode& node = parts[0].nodes[0];
+        if (environment.number("SLURM_OOM_KILL_STEP") != 1 || !context.allocation.on_record)
+            return {
+                .why = "this is a batch job of one node", .tasks = node.tasks, .asked_cpus = node.asked_cpus};
+        context.why = "Slurm would end this whole batch job if a rank ran out of memory in it";
+        context.overlap = true;  // so that several can still run at once
     }
+    if (here.job_record && !context.allocation.on_record) {
+        context.warnings.emplace_back(
+            "scontrol does not show this job, so srun chooses the GPUs and may leave some out; "
+            "see what 'scontrol show job $SLURM_JOB_ID' says");
+    }
+    remark_on_allocation(context, options, environment);
     return context;
 }
 
@@ -108,10 +168,10 @@ Context choose_context(const Options& options, const Surroundings& here) {
         return {Mode::local, "this is inside a rank that rankrun forked"};
     }
     if (in_step(environment)) {
-        return in_interactive_shell(here) ? allocation_context(options, environment, true)
-                                          : task_context(options, environment);
+        return in_interactive_shell(here) ? allocation_context(options, here, true)
+                                          : task_context(options, here);
     }
-    if (environment.has("SLURM_JOB_ID")) return allocation_context(options, environment, false);
+    if (environment.has("SLURM_JOB_ID")) return allocation_context(options, here, false);
     if (options.backend == "slurm") {
         throw Error(
             "the slurm backend was asked for, but this is not inside a Slurm job; use srun, salloc or "
@@ -121,11 +181,6 @@ Context choose_context(const Options& options, const Surroundings& here) {
 }
 
 }  // namespace
-
-Surroundings Surroundings::current() {
-    const os::UniqueFd terminal(::open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-    return {os::Environment::current(), ::getpid(), static_cast<bool>(terminal)};
-}
 
 Context find_context(const Options& options, const Surroundings& here) {
     Context context = choose_context(options, here);
@@ -138,8 +193,7 @@ Context find_context(const Options& options, const Surroundings& here) {
         if (context.launcher == 0)
             context.warnings.push_back(fmt::format("{} has no effect, since {}", option, reason));
     };
-    if (!options.srun_arguments.empty() && context.mode != Mode::allocation &&
-        !here.environment.has(kStatusVariable)) {
+    if (!options.srun_arguments.empty() && context.mode != Mode::allocation && !context.relayed) {
         unused("--srun-arg", "rankrun starts no srun here");
     }
     if (context.mode == Mode::local && !options.coord_address.empty())

@@ -1,6 +1,9 @@
 // Where rankrun finds itself, and so what it does: a pure function of the options and the surroundings.
 #pragma once
 
+#include <functional>
+
+#include "context/node_choice.hpp"
 #include "options/options.hpp"
 #include "os/environment.hpp"
 
@@ -12,11 +15,15 @@ constexpr const char* kForkedInVariable = "RANKRUN_FORKED_IN";
 constexpr const char* kStatusVariable = "RANKRUN_STATUS_FILE";
 
 struct Surroundings {
-    os::Environment environment;
+    os::Environment environment;  ///< without another job's step
     int pid = 0;
     bool has_terminal = false;
+    std::optional<HeldNode> relayed;  ///< set if rankrun's own srun started this process
 
-    static Surroundings current();
+    // These cost time, so they are asked only where the answer matters.
+    std::function<std::string()> job_record;  ///< for SlurmJob::describe()
+    /// Whether the command's MPI would find no PMI that it can use in this step.
+    std::function<bool(const std::vector<std::string>& command)> lacks_pmi;
 };
 
 enum class Mode {
@@ -35,6 +42,11 @@ struct Context {
     std::string folder;    ///< where, for the file backend; empty for the environment's
     std::string job;       ///< the step's name, which keeps steps that meet in one place apart
     bool overlap = false;  ///< another step holds the allocation's CPUs
+    bool relayed = false;  ///< rankrun's own srun started this launcher
+    int tasks = 0;         ///< those of the Slurm job that this launcher's ranks stand for; 0 for none
+    int asked_cpus = 0;    ///< what Slurm was asked to give this launcher's ranks together; 0 if it was not
+    SlurmJob allocation;   ///< in that mode
+    std::vector<StepPart> step;  ///< and its nodes that get a launcher
     std::vector<std::string> warnings;
 };
 

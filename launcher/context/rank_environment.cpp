@@ -9,26 +9,16 @@
 namespace rankrun::launcher {
 namespace {
 
-using Names = std::initializer_list<std::string_view>;
-
-// A name that ends in '*' stands for all that begin so.
-bool matches(std::string_view name, Names patterns) {
-    return std::any_of(patterns.begin(), patterns.end(), [name](std::string_view pattern) {
-        return pattern.ends_with('*') ? name.starts_with(pattern.substr(0, pattern.size() - 1))
-                                      : name == pattern;
-    });
-}
-
-void set_all(os::Environment& environment, Names names, long long value) {
+void set_all(os::Environment& environment, std::initializer_list<std::string_view> names, long long value) {
     for (const std::string_view name : names) environment.set(std::string(name), value);
 }
 
 }  // namespace
 
 bool is_launcher_identity(std::string_view name) {
-    if (matches(name, {"PMIX_MCA_*", "PMIX_INSTALL_PREFIX", "PMIX_PREFIX", "PMIX_DEBUG"})) return false;
+    if (os::matches(name, {"PMIX_MCA_*", "PMIX_INSTALL_PREFIX", "PMIX_PREFIX", "PMIX_DEBUG"})) return false;
     // clang-format off
-    return matches(name, {
+    return os::matches(name, {
         "PMIX_*", "PMI_*", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", "PRTE_LAUNCHED",
         "OMPI_COMM_WORLD_*", "OMPI_WORLD_*", "OMPI_UNIVERSE_SIZE", "OMPI_APP_CTX_NUM_PROCS", "OMPI_NUM_APP_CTX",
         "OMPI_FIRST_RANKS", "OMPI_ARGV", "OMPI_COMMAND", "OMPI_FILE_LOCATION", "OMPI_MCA_orte_*", "OMPI_MCA_ess*",
@@ -44,6 +34,9 @@ os::Environment user_environment(const os::Environment& inherited, const Options
         if (forking && is_launcher_identity(name)) user.erase(name);
     }
     user.erase("RANKRUN_CONTROL");
+    // A rank that submitted this job, or started this step, has left its own job's behind.
+    if (inherited.has(kForkedInVariable) || inherited.has("RANKRUN_LOCAL_RANK"))
+        user.erase_matching({"MASTER_ADDR", "MASTER_PORT"});
     for (const Setting& setting : options.settings) {
         if (const auto value = setting.value ? setting.value : inherited.get(setting.name))
             user.set(setting.name, *value);
@@ -96,8 +89,8 @@ void assign_forked(Assignment& assignment, const Launch& launch, const placement
         set_all(identity, {"SLURM_NTASKS", "SLURM_NPROCS", "SLURM_STEP_NUM_TASKS"}, launch.layout.ranks);
     }
 
-    defaults.set("OMPI_MCA_schizo", "^orte");    // else Open MPI 4 runs each rank as a job of its own
-    defaults.set("MPIR_CVAR_PMI_VERSION", "1");  // else MPICH 5 aborts
+    defaults.set("OMPI_MCA_schizo", "^orte,slurm");  // else Open MPI 4 runs each rank as a job of its own
+    defaults.set("MPIR_CVAR_PMI_VERSION", "1");      // else MPICH 5 aborts
     defaults.set("OMPI_MCA_shmem_RUNTIME_QUERY_hint",
                  "mmap");  // else it makes trial segments, which a kill leaves
     // As mpirun does: the PSM libraries that Open MPI loads would turn a crash into exit code 1 and a stray

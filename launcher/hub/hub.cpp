@@ -6,6 +6,7 @@
 
 #include "exit_codes.hpp"
 #include "hub/layout.hpp"
+#include "link/networks.hpp"
 #include "os/random.hpp"
 #include "output/messages.hpp"
 #include "supervision/signals.hpp"
@@ -45,17 +46,14 @@ void Hub::when_alone(Callback done) {
     links_ ? links_->when_closed(std::move(done)) : done();
 }
 
-int Hub::record_end(int code) {
+JobStatus Hub::record_end(int code) {
     report_.write("job_ended", {{"code", code}, {"detail", summary_}});
     const std::string error = report_.take_error();
-    if (error.empty()) return code;
     say(error);  // directly, as the process is about to exit
-    return code == 0 ? kExitError : code;
-}
-
-bool Hub::lost_a_launcher() const {
-    return std::any_of(nodes_.begin(), nodes_.end(),
-                       [](const Node& each) { return each.state == Node::State::lost; });
+    status_.code = code == 0 && !error.empty() ? kExitError : code;
+    status_.lost_a_launcher = std::any_of(nodes_.begin(), nodes_.end(),
+                                          [](const Node& each) { return each.state == Node::State::lost; });
+    return status_;
 }
 
 void Hub::on(int launcher, const Arrival& arrival) {
@@ -83,6 +81,7 @@ void Hub::on(int launcher, const RankStarted& started) {
 
 void Hub::on(int /*launcher*/, const RankEnded& ended) {
     record("rank_exited", {{"rank", ended.rank}, {"code", ended.exit_code}});
+    status_.out_of_memory |= ended.out_of_memory;
     // Slurm signals children first, so their launcher's copy of the signal may be on its way. All input
     // waits, or a failure that this one causes could come first.
     const bool by_stop_signal = is_stop_signal(ended.exit_code - exit_code_for_signal(0));
@@ -114,7 +113,7 @@ void Hub::on(int /*launcher*/, const ModexReply& reply) {
 }
 
 void Hub::on(int /*launcher*/, const Notice& notice) {
-    if (notices_.insert(notice.text).second) handlers_.say(notice.text);
+    if (!setup_.options.quiet && notices_.insert(notice.text).second) handlers_.say(notice.text);
 }
 
 void Hub::on(int launcher, const GpuChanged& change) {
@@ -126,7 +125,8 @@ void Hub::on(int launcher, const GpuChanged& change) {
                       : fmt::format("GPU {} on {} is left out: {}", change.gpu, host, change.reason));
 }
 
-void Hub::on(int launcher, const Idle& /*idle*/) {
+void Hub::on(int launcher, const Idle& idle) {
+    status_.input_bytes = std::max(status_.input_bytes, idle.input_bytes);
     node(launcher).idle = true;
     check_idle();
 }
@@ -139,6 +139,13 @@ void Hub::act(const Failure& failure) {
                                {"code", failure.code},
                                {"detail", failure.headline}});
     }
+}
+
+// srun's own words would follow a verdict that went through it.
+void Hub::act(const Say& say) {
+    if (!say.verdict || !setup_.context.relayed) return handlers_.say(say.text);
+    status_.verdict = say.text;
+    if (stopping_) handlers_.say("ending the job: " + say.text.substr(0, say.text.find_first_of(";\n")));
 }
 
 void Hub::act(const TellRanks& tell) {
@@ -201,6 +208,13 @@ void Hub::decide(const Policy::Input& input) {
 void Hub::launch(const std::vector<Offer>& offers, std::optional<int> total) {
     const FailureOptions& failure = setup_.options.failure;
     launch_.layout = lay_out(offers, total);
+    if (const auto reader = setup_.options.stdin_rank;
+        launch_.attempt == 0 && reader >= launch_.layout.ranks) {
+        throw Error(fmt::format("--stdin {} names no rank of this job of {}; they count from 0", *reader,
+                                counted(launch_.layout.ranks, "rank")));
+    }
+    if (!total) on(0, Notice{task_count_notice(offers, launch_.layout)});
+    launch_.networks = compare_networks(offers);
     launch_.job_id = setup_.id;
     launch_.recovers = failure.keeps_survivors();
     launch_.restarts = failure.action == OnFailure::restart;

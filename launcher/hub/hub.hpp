@@ -10,6 +10,7 @@
 #include "hub/report.hpp"
 #include "link/addresses.hpp"
 #include "link/hub_links.hpp"
+#include "slurm/status_file.hpp"
 
 namespace rankrun::launcher {
 
@@ -25,9 +26,9 @@ public:
     void receive(int launcher, ToHub message);
     /// Calls `done` once the other launchers have left.
     void when_alone(Callback done);
-    /// Writes the last event. Returns the code to exit with, which a failed write turns into an error.
-    int record_end(int code);
-    bool lost_a_launcher() const;
+    /// Writes the last event, and says how the job ended. A failed write turns the code into an error. Under
+    /// rankrun's own srun, the verdict has not been said yet.
+    JobStatus record_end(int code);
 
 private:
     struct Node {
@@ -52,7 +53,7 @@ private:
     void on(int /*launcher*/, const Policy::Input& input) { decide(input); }
 
     void act(const Failure& failure);
-    void act(const Say& say) { handlers_.say(say.text); }
+    void act(const Say& say);
     void act(const TellRanks& tell);
     void act(const Respawn& respawn) { send_to_owner(respawn.rank, respawn); }
     void act(const KillRank& kill) { send_to_owner(kill.rank, kill); }
@@ -90,6 +91,7 @@ private:
     std::vector<Policy::Input> held_;  // while hold_timer_ runs
     std::set<std::string> notices_;
     std::string summary_;
+    JobStatus status_;
     Timer policy_timer_, arrival_timer_, finished_timer_, hold_timer_;
 };
 

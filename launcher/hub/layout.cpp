@@ -42,6 +42,10 @@ std::vector<int> apportion(int total, const std::vector<int>& weights) {
     return shares;
 }
 
+int tasks_of(const Offer& offer) {
+    return offer.gpu_slots > 0 ? 1 : std::max(offer.tasks, 1);
+}
+
 std::vector<int> rank_counts(const std::vector<Offer>& offers, const std::vector<Group>& gpu_sharers,
                              std::optional<int> total) {
     std::vector<int> slots(offers.size());
@@ -51,12 +55,14 @@ std::vector<int> rank_counts(const std::vector<Offer>& offers, const std::vector
     }
     if (!total) {
         for (std::size_t i = 0; i < offers.size(); ++i) {
-            slots[i] = offers[i].wanted > 0 ? offers[i].wanted : std::max(slots[i], 1);
+            slots[i] = offers[i].wanted > 0 ? offers[i].wanted
+                       : slots[i] > 0       ? slots[i]
+                                            : tasks_of(offers[i]);
         }
         return slots;
     }
     if (std::all_of(slots.begin(), slots.end(), [](int count) { return count == 0; }))
-        slots.assign(slots.size(), 1);
+        std::transform(offers.begin(), offers.end(), slots.begin(), tasks_of);
     std::vector<int> counts = apportion(*total, slots);
     if (counts[0] == 0) {  // rank 0 belongs with the hub, which has the job's stdin and MASTER_ADDR
         --*std::max_element(counts.begin(), counts.end());
@@ -93,6 +99,16 @@ void share_near_cpus(std::vector<Seat>& seats, const std::vector<Offer>& offers,
     for (const std::size_t i : group) seats[i].core_near = near;
 }
 
+// Launchers that split the same GPUs, each on CPUs of its own, must all come to the same matching of the two.
+void share_own_cpus(std::vector<Seat>& seats, const std::vector<Offer>& offers, const Group& group) {
+    const auto same_cpus = [&](std::size_t i) { return offers[i].cpus == offers[group[0]].cpus; };
+    if (offers[group[0]].gpu_slots == 0 || std::all_of(group.begin(), group.end(), same_cpus)) return;
+    std::vector<std::string> cpus;
+    for (const std::size_t i : group)
+        cpus.insert(cpus.end(), static_cast<std::size_t>(seats[i].ranks), offers[i].cpus);
+    for (const std::size_t i : group) seats[i].gpu_cpus = cpus;
+}
+
 }  // namespace
 
 Layout lay_out(const std::vector<Offer>& offers, std::optional<int> total) {
@@ -109,6 +125,7 @@ Layout lay_out(const std::vector<Offer>& offers, std::optional<int> total) {
         }
         layout.seats.push_back({.launcher = offers[i].launcher,
                                 .host = offers[i].host,
+                                .slurm_node = offers[i].slurm_node,
                                 .first_rank = layout.ranks,
                                 .ranks = counts[i]});
         layout.ranks += counts[i];
@@ -117,11 +134,26 @@ Layout lay_out(const std::vector<Offer>& offers, std::optional<int> total) {
     share_out(layout.seats, gpu_sharers, &Seat::gpu_first, &Seat::gpu_total);
     share_out(layout.seats, core_sharers, &Seat::core_first, &Seat::core_total);
     for (const Group& group : core_sharers) share_near_cpus(layout.seats, offers, group);
+    for (const Group& group : gpu_sharers) share_own_cpus(layout.seats, offers, group);
     for (const Group& host : hosts) {
         for (const std::size_t i : host) layout.seats[i].node_rank = layout.hosts;
         if (layout.seats[host[0]].local_ranks > 0) ++layout.hosts;
     }
     return layout;
+}
+
+std::string task_count_notice(const std::vector<Offer>& offers, const Layout& layout) {
+    int tasks = 0, ranks = 0, nodes = 0;
+    for (std::size_t i = 0; i < offers.size(); ++i) {
+        if (offers[i].wanted > 0 || offers[i].gpu_slots == 0 || offers[i].tasks == 0) continue;
+        tasks += offers[i].tasks;
+        ranks += layout.seats[i].ranks;
+        ++nodes;
+    }
+    if (tasks == ranks || tasks == nodes) return "";
+    return fmt::format(
+        "Slurm was asked for {} tasks, but ranks follow the GPUs, so there {} {}; --total {} changes that",
+        tasks, ranks == 1 ? "is" : "are", counted(ranks, "rank"), tasks);
 }
 
 const Seat* seat_of_rank(const Layout& layout, int rank) {

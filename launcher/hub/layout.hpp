@@ -7,9 +7,13 @@
 
 namespace rankrun::launcher {
 
-/// Ranks are numbered in blocks, in the offers' order. `total` is spread by GPU count, else evenly; a
+/// Ranks are numbered in blocks, in the offers' order. `total` is spread by GPU count, else by tasks; a
 /// launcher may then get none. Throws Error past the limits on ranks.
 Layout lay_out(const std::vector<Offer>& offers, std::optional<int> total);
+
+/// For a layout that was given no total: says if it has a rank for each GPU where Slurm was asked for another
+/// number of tasks, and not just one a node. Else "".
+std::string task_count_notice(const std::vector<Offer>& offers, const Layout& layout);
 
 /// The seat that holds a rank, or null.
 const Seat* seat_of_rank(const Layout& layout, int rank);

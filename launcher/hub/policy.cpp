@@ -254,7 +254,7 @@ void Policy::end(int code, const std::string& headline, const std::string& detai
 
 void Policy::say_verdict() {
     verdict_deadline_.reset();
-    if (!verdict_.empty()) actions_.emplace_back(Say{std::exchange(verdict_, {})});
+    if (!verdict_.empty()) actions_.emplace_back(Say{std::exchange(verdict_, {}), true});
 }
 
 std::string Policy::stopped_text(const char* which) const {

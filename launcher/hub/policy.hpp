@@ -30,6 +30,7 @@ struct Tick {};
 
 struct Say {
     std::string text;
+    bool verdict = false;  ///< why the job ends
 };
 struct Relaunch {};
 

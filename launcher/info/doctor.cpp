@@ -9,7 +9,11 @@
 
 #include "choice.hpp"
 #include "context/context.hpp"
+#include "link/networks.hpp"
 #include "options/version.hpp"
+#include "os/text.hpp"
+#include "slurm/surroundings.hpp"
+#include "supervision/cgroup.hpp"
 #include "supervision/limits.hpp"
 #include "supervision/spawn.hpp"
 #include "table.hpp"
@@ -21,7 +25,7 @@ using Status = Finding::Status;
 using launcher::counted;
 
 struct Examination {
-    launcher::Surroundings here = launcher::Surroundings::current();
+    launcher::Surroundings here = launcher::current_surroundings();
     std::string bin = launcher::own_program().substr(0, launcher::own_program().rfind('/') + 1);
 
     bool has_bench() const { return ::access((bin + "rankrun-bench").c_str(), X_OK) == 0; }
@@ -121,6 +125,45 @@ Finding ucx(const Examination& exam) {
             .fix = "use a UCX that is built with CUDA"};
 }
 
+// Only the launchers of a job can compare their nodes' interfaces, so in an allocation this runs one.
+Finding network(const Examination& exam) {
+    constexpr std::string_view kPrefix = "rankrun: ", kMark = "ranks are kept off ";
+    constexpr std::size_t kMostNamed = 8;
+    const launcher::Context context = launcher::find_context({}, exam.here);
+    const bool compares = context.mode == launcher::Mode::allocation && context.launchers > 1;
+    const launcher::Networks own = launcher::judge_networks(launcher::own_interfaces(), {}, "");
+    std::vector<std::string> found;
+    if (compares) {
+        const auto result = Examination::run(
+            {exam.bin + "rankrun", "-v", "-n", "1", "--stdin=none", "--srun-arg=--overlap", "true"},
+            exam.here.environment);
+        if (result.code != 0) {
+            const std::vector<std::string> lines = os::split(result.output, '\n');
+            return {.status = Status::problem,
+                    .found = "a job on all nodes fails: " + one_line(lines.empty() ? "" : lines.back()),
+                    .fix = "read the whole message from: rankrun -n 1 true"};
+        }
+        for (const std::string& line : os::split(result.output, '\n')) {
+            if (line.find(kMark) != std::string::npos && found.size() < kMostNamed)
+                found.push_back(line.substr(kPrefix.size()));
+        }
+    } else {
+        for (const launcher::DeadEnd& each : own.dead_ends)
+            found.push_back(fmt::format("across nodes, {}{}", kMark, launcher::dead_end_text(each)));
+    }
+    if (found.empty()) {
+        return {
+            .found =
+                compares
+                    ? "every interface leads to the other nodes"
+                    : "no interface is known to be a dead end; an allocation of several nodes shows more"};
+    }
+    return {
+        .status = Status::note,
+        .found = joined(found, "; "),
+        .fix = "leave it out of any UCX_NET_DEVICES, NCCL_SOCKET_IFNAME or btl_tcp_if_include that you set"};
+}
+
 Finding gpus(const Examination& exam) {
     placement::Host host(placement::Discovery::everything());
     const placement::Machine& machine = host.machine();
@@ -134,6 +177,16 @@ Finding gpus(const Examination& exam) {
     placement::Request request;
     request.visible_devices = exam.here.environment.get("CUDA_VISIBLE_DEVICES");
     request.device_order = exam.here.environment.get("CUDA_DEVICE_ORDER");
+    if (const auto allowed =
+            launcher::gpus_allowed_by_slurm(exam.here.environment, static_cast<int>(machine.gpus.size()))) {
+        if (allowed->empty()) {
+            return {.status = Status::note,
+                    .found = fmt::format("the driver sees {}, but Slurm gave this job or step none",
+                                         counted(std::ssize(machine.gpus), "GPU")),
+                    .fix = "ask Slurm for GPUs"};
+        }
+        request.visible_devices = allowed;
+    }
     request.excluded = placement::HealthMonitor(host, placement::candidate_gpus(machine, request)).faults();
     const int usable = placement::usable_gpu_count(machine, request);
     std::string text = fmt::format("the driver sees {}, and {} can be used",
@@ -154,9 +207,9 @@ Finding gpus(const Examination& exam) {
 Finding cpuset(const Examination& /*exam*/) {
     const placement::Host host({.gpus = false});
     const placement::Machine& machine = host.machine();
-    const std::string text =
-        fmt::format("{} (CPUs {}), NUMA nodes {}", counted(std::ssize(machine.cores), "core"),
-                    machine.cpus().text(), machine.numa.text());
+    std::string text = fmt::format("{} (CPUs {}), NUMA nodes {}", counted(std::ssize(machine.cores), "core"),
+                                   machine.cpus().text(), machine.numa.text());
+    if (const auto quota = launcher::cpu_quota()) text += fmt::format(", with a quota of {:g} CPUs", *quota);
     if (machine.cores.size() > 1 || ::sysconf(_SC_NPROCESSORS_ONLN) <= machine.cpus().size())
         return {.found = text};
     return {.status = Status::note,
@@ -234,6 +287,7 @@ DoctorReport DoctorReport::gather() {
                                {"slurm", slurm},
                                {"pmix", pmix},
                                {"ucx", ucx},
+                               {"network", network},
                                {"gpus", gpus},
                                {"cpuset", cpuset},
                                {"limits", limits},

@@ -5,9 +5,11 @@
 #include <fmt/core.h>
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <netdb.h>
 #include <sys/utsname.h>
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <memory>
 #include <set>
 
@@ -29,16 +31,29 @@ std::string usable_address(const sockaddr* address) {
     return text.data();
 }
 
-// Connecting a datagram socket only consults the routing table; nothing is sent.
-std::string address_toward(const std::string& ipv4) {
-    sockaddr_in peer{.sin_family = AF_INET, .sin_port = htons(9)};
-    if (::inet_pton(AF_INET, ipv4.c_str(), &peer.sin_addr) != 1) return "";
-    const os::UniqueFd probe(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-    if (::connect(probe.get(), reinterpret_cast<const sockaddr*>(&peer), sizeof peer) != 0) return "";
-    return os::local_endpoint(probe.get()).host;
+std::string network_of(const ifaddrs& entry) {
+    sockaddr_storage network{};
+    const std::size_t size =
+        entry.ifa_addr->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
+    std::memcpy(&network, entry.ifa_addr, size);
+    for (std::size_t at = sizeof(sa_family_t); entry.ifa_netmask != nullptr && at < size; ++at)
+        reinterpret_cast<unsigned char*>(&network)[at] &=
+            reinterpret_cast<const unsigned char*>(entry.ifa_netmask)[at];
+    return usable_address(reinterpret_cast<const sockaddr*>(&network));
 }
 
 }  // namespace
+
+// Connecting a datagram socket only consults the routing table.
+std::string address_toward(const std::string& peer) {
+    const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_DGRAM};
+    addrinfo* found = nullptr;
+    if (peer.empty() || ::getaddrinfo(peer.c_str(), "9", &hints, &found) != 0) return "";
+    const std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> owner(found, &::freeaddrinfo);
+    const os::UniqueFd probe(::socket(found->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    if (::connect(probe.get(), found->ai_addr, found->ai_addrlen) != 0) return "";
+    return os::local_endpoint(probe.get()).host;
+}
 
 std::string host_name() {
     utsname names{};
@@ -53,19 +68,30 @@ std::string host_id() {
     return host_name() + ' ' + boot.data();
 }
 
-std::vector<std::string> own_addresses(const std::string& interface, const os::Environment& environment) {
+std::vector<Interface> interface_addresses() {
     ifaddrs* first = nullptr;
     if (::getifaddrs(&first) != 0) throw os::SystemError("cannot list the network interfaces");
     const std::unique_ptr<ifaddrs, decltype(&::freeifaddrs)> list(first, &::freeifaddrs);
 
-    std::vector<std::string> addresses;
-    std::set<std::string> names;
+    std::vector<Interface> found;
     for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
         const std::string address = usable_address(entry->ifa_addr);
         if (address.empty() || (entry->ifa_flags & IFF_UP) == 0) continue;
-        names.insert(entry->ifa_name);
-        if (interface.empty() ? !os::is_loopback(address) : interface == entry->ifa_name)
-            addresses.push_back(address);
+        found.push_back(
+            {entry->ifa_name, address, network_of(*entry), (entry->ifa_flags & IFF_RUNNING) != 0});
+    }
+    std::stable_partition(found.begin(), found.end(),
+                          [](const Interface& each) { return each.address.find(':') == std::string::npos; });
+    return found;
+}
+
+std::vector<std::string> own_addresses(const std::string& interface, const os::Environment& environment) {
+    std::vector<std::string> addresses;
+    std::set<std::string> names;
+    for (const Interface& each : interface_addresses()) {
+        names.insert(each.name);
+        if (interface.empty() ? !os::is_loopback(each.address) : interface == each.name)
+            addresses.push_back(each.address);
     }
     if (addresses.empty() && !interface.empty()) {
         std::string choices;
@@ -74,11 +100,8 @@ std::vector<std::string> own_addresses(const std::string& interface, const os::E
                                 host_name(), interface, choices));
     }
     const std::string best = address_toward(environment.text("SLURM_LAUNCH_NODE_IPADDR"));
-    const auto place = [&best](const std::string& address) {
-        return std::pair(address != best, address.find(':') != std::string::npos);
-    };
-    std::stable_sort(addresses.begin(), addresses.end(),
-                     [&place](const auto& a, const auto& b) { return place(a) < place(b); });
+    std::stable_partition(addresses.begin(), addresses.end(),
+                          [&best](const std::string& address) { return address == best; });
     return addresses;
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "link/messages.hpp"
 #include "os/environment.hpp"
 #include "os/sockets.hpp"
 
@@ -13,6 +14,13 @@ namespace rankrun::launcher {
 std::string host_name();
 /// Equal for launchers on one host, and only for them, even if two hosts have one name.
 std::string host_id();
+
+/// An entry for each address of each interface that is up, IPv4 before IPv6.
+std::vector<Interface> interface_addresses();
+
+/// The address that this host would send from to reach a numeric one; "" if there is no route. Nothing is
+/// sent.
+std::string address_toward(const std::string& peer);
 
 /// The addresses of `interface`, or with none given of every interface that is up, without loopback.
 /// The one that leads to srun's host comes first, and IPv4 before IPv6.

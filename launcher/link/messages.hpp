@@ -15,24 +15,25 @@
 namespace rankrun::launcher {
 
 constexpr const char* kLinkService = "rankrun launcher";
-constexpr const char* kLinkVersion = RANKRUN_VERSION " (link 1)";
+constexpr const char* kLinkVersion = RANKRUN_VERSION " (link 2)";
 constexpr std::size_t kLinkFrameLimit = std::size_t{512} << 20;
 
 /// A launcher's ranks, and its share of its host.
 struct Seat {
     int launcher = 0;
-    std::string host;
+    std::string host, slurm_node;
     int node_rank = 0;  ///< its host's number
     int first_rank = 0, ranks = 0;
     int first_local = 0, local_ranks = 0;
     int gpu_first = 0, gpu_total = 0;    ///< among the host's ranks that split the same GPUs
     int core_first = 0, core_total = 0;  ///< and the same cores
     std::vector<std::string> core_near;  ///< the CPUs near each of the latter, if their GPUs differ
+    std::vector<std::string> gpu_cpus;   ///< the CPUs allowed to each of the former, if those differ
 
     bool holds(int rank) const { return rank >= first_rank && rank - first_rank < ranks; }
     void fields(auto& io) {
-        io(launcher, host, node_rank, first_rank, ranks, first_local, local_ranks, gpu_first, gpu_total,
-           core_first, core_total, core_near);
+        io(launcher, host, slurm_node, node_rank, first_rank, ranks, first_local, local_ranks, gpu_first,
+           gpu_total, core_first, core_total, core_near, gpu_cpus);
     }
 };
 
@@ -40,6 +41,20 @@ struct Layout {
     int ranks = 0, hosts = 0;
     std::vector<Seat> seats;  ///< in rank order
     void fields(auto& io) { io(ranks, hosts, seats); }
+};
+
+struct Interface {
+    std::string name, address, network;
+    bool running = false;       ///< it has a carrier
+    bool inner_bridge = false;  ///< a bridge that no wire leads out of
+    bool operator==(const Interface&) const = default;
+    void fields(auto& io) { io(name, address, network, running, inner_bridge); }
+};
+
+struct PeerNetworks {
+    std::vector<std::vector<Interface>> samples;  ///< of two hosts, so that every host has another's
+    std::vector<std::string> shared_addresses;    ///< those that several hosts have
+    void fields(auto& io) { io(samples, shared_addresses); }
 };
 
 enum class Reason : std::uint8_t { none, exit, signal, abort, hang, gpu, node };
@@ -61,7 +76,14 @@ struct Offer {
     int gpu_slots = 0;  ///< how many ranks could have GPUs of their own
     std::string gpu_set, core_set;
     std::vector<std::string> near;  ///< the CPUs near each slot
-    void fields(auto& io) { io(launcher, host, host_id, wanted, gpu_slots, gpu_set, core_set, near); }
+    int tasks = 0;                  ///< of the Slurm job: how many ranks to run if there is no GPU
+    std::string slurm_node;
+    std::string cpus;  ///< that it is confined to; empty if unknown
+    std::vector<Interface> interfaces;
+    void fields(auto& io) {
+        io(launcher, host, host_id, wanted, gpu_slots, gpu_set, core_set, near, tasks, slurm_node, cpus,
+           interfaces);
+    }
 };
 
 struct RankStarted {
@@ -81,9 +103,10 @@ struct RankEnded {
     std::int64_t milliseconds = 0;
     int pmix_fences = 0, pmi1_fences = 0;  ///< the whole-job fences that it joined
     bool unfinalized = false;              ///< it began to use PMIx or PMI-1, and never finalized
+    bool out_of_memory = false;
     void fields(auto& io) {
         io(rank, pid, host, gpus, exit_code, reason, code, what, last_words, milliseconds, pmix_fences,
-           pmi1_fences, unfinalized);
+           pmi1_fences, unfinalized, out_of_memory);
     }
 };
 
@@ -145,7 +168,10 @@ struct GpuChanged {
 };
 
 /// The answer to StopRanks: none of this launcher's ranks or their descendants is left.
-struct Idle {};
+struct Idle {
+    std::int64_t input_bytes = -1;  ///< RankInput::bytes_read()
+    void fields(auto& io) { io(input_bytes); }
+};
 struct Ping {};
 
 using ToHub = std::variant<Arrival, Offer, RankStarted, RankEnded, FenceReached, Fence, ModexRequest,
@@ -163,9 +189,10 @@ struct Launch {
     std::string rrun_dir, ranks_dir;  ///< empty where no folder is shared
     bool recovers = false, restarts = false;
     std::int64_t recovery_ms = 0;
+    PeerNetworks networks;
     void fields(auto& io) {
         io(layout, attempt, max_restarts, job_id, pmix_namespace, master_host, master_port, store_port,
-           store_token, rrun_dir, ranks_dir, recovers, restarts, recovery_ms);
+           store_token, rrun_dir, ranks_dir, recovers, restarts, recovery_ms, networks);
     }
 };
 

@@ -6,6 +6,7 @@
 #include "link/addresses.hpp"
 #include "link/messages.hpp"
 #include "os/random.hpp"
+#include "os/system_error.hpp"
 #include "supervision/signals.hpp"
 #include "wire/codec.hpp"
 #include "wire/handshake.hpp"
@@ -28,6 +29,16 @@ bool meets_on_loopback(const Options& options, const Context& context, const os:
     const auto hosts = os::resolve(os::Endpoint::parse(address).host);
     return std::all_of(hosts.begin(), hosts.end(),
                        [](const std::string& host) { return os::is_loopback(host); });
+}
+
+std::unique_ptr<bootstrap::Backend> join_meeting(const bootstrap::Options& backend) {
+    try {
+        return bootstrap::connect(backend);
+    } catch (const os::SystemError& error) {
+        if (backend.backend != "file" && backend.backend != "slurm") throw;
+        throw Error(fmt::format(
+            "the launchers cannot meet: {}; give -d with a folder that all nodes can write", error.what()));
+    }
 }
 
 }  // namespace
@@ -61,14 +72,14 @@ bootstrap::Options meeting_options(const Options& options, const Context& contex
     backend.keep_files = options.keep_files;
     backend.timeout = options.startup_timeout;
     backend.member = "launcher";
-    backend.interrupted = [] { return pending_stop_signal() != 0; };
+    backend.interrupted = [] { return pending_stop_signal() != 0 || meeting_is_off(); };
     return backend;
 }
 
 void meet(const bootstrap::Options& backend, const Invitation& own, const os::Environment& environment,
           const std::function<void(const Invitation&)>& deliver) {
     const std::string mine = wire::encode(Card{kLinkVersion, host_name(), wire::encode(own)});
-    const auto exchange = bootstrap::connect(backend);
+    const auto exchange = join_meeting(backend);
     std::vector<Card> cards;
     for (const bootstrap::Bytes& bytes : exchange->allgather(std::as_bytes(std::span(mine)))) {
         const Card& card = cards.emplace_back(

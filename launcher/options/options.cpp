@@ -167,7 +167,13 @@ void declare_coordination(Declarations& add, Options& options) {
 }
 
 void declare_supervision(Declarations& add, Options& options) {
-    add.group("Output", true);
+    add.group("Input and output", true);
+    add.value("--stdin", "RANK|none", "Who reads stdin (default: 0)",
+              [&options](const std::string& option, const std::string& text) {
+                  options.stdin_rank.reset();
+                  if (text != "none")
+                      options.stdin_rank = parse_count(option + ", if not none,", text, 0, kMostRanks - 1);
+              });
     add.flag("--tag-output", "Put [RANK] before each line", options.tag_output);
     add.text("--output-dir", "DIR", "Also keep each rank's output in files there", options.output_dir);
     add.text("--report", "FILE", "Write the job's events as JSON Lines", options.report);
@@ -259,6 +265,7 @@ Options parse_options(const std::vector<std::string>& arguments) {
     declare_supervision(add, options);
     add.group("General", false);
     add.flag("-v,--verbose", "Say what is started, and where", options.verbose);
+    add.flag("-q,--quiet", "Print no notices, only failures and errors", options.quiet);
     add.flag("--version", "Print the versions and features in use", version);
     add.flag("-h,--help", "Print this help", help);
 

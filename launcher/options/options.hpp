@@ -52,6 +52,7 @@ struct Options {
     std::string interface;
     std::vector<std::string> srun_arguments;
 
+    std::optional<int> stdin_rank = 0;
     bool tag_output = false;
     std::string output_dir;
     std::string report;
@@ -66,6 +67,7 @@ struct Options {
     bool json = false;
     std::string topology;
     bool verbose = false;
+    bool quiet = false;
 
     bool needs_agent = false;          ///< an option was given that passthrough cannot honour
     std::vector<std::string> own;      ///< rankrun's arguments as typed, for the launchers that srun starts

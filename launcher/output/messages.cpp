@@ -21,6 +21,10 @@ void say(std::string_view text) {
     write_fully(STDERR_FILENO, own_words(text));
 }
 
+void say_notices(const Options& options, const std::vector<std::string>& notices) {
+    for (const std::string& notice : notices) say(options.quiet ? "" : notice);
+}
+
 int write_fully(int fd, std::string_view bytes, std::chrono::milliseconds patience) {
     while (!bytes.empty()) {
         const ssize_t count = ::write(fd, bytes.data(), bytes.size());

@@ -4,15 +4,19 @@
 #include <fmt/core.h>
 #include <sys/wait.h>
 #include <array>
+#include <filesystem>
 #include <thread>
 
 #include "exit_codes.hpp"
 #include "os/random.hpp"
+#include "os/text.hpp"
 #include "output/messages.hpp"
+#include "slurm/commands.hpp"
 #include "slurm/srun_command.hpp"
 #include "slurm/status_file.hpp"
+#include "slurm/step_input.hpp"
 #include "supervision/front.hpp"
-#include "supervision/limits.hpp"
+#include "supervision/pipes.hpp"
 #include "supervision/process_tree.hpp"
 #include "supervision/signals.hpp"
 #include "supervision/spawn.hpp"
@@ -24,22 +28,25 @@ constexpr auto kSlurmPatience = std::chrono::seconds(10);
 
 class Step {
 public:
-    Step(const Options& options, SrunCommand command, std::string name, std::string status_file,
+    Step(const Options& options, const SlurmJob& job, SrunCommand command, std::string status_file,
          Lifeline& front)
         : options_(options),
+          job_(job),
           command_(std::move(command)),
-          name_(std::move(name)),
           status_file_(std::move(status_file)),
           signals_(loop_, [this](const Signal& signal) { on_signal(signal); }),
           front_gone_(loop_, front.fd(), Watch::For::reading, [this] { abandon(); }),
           deadline_(loop_, [this] { force_end(); }),
           status_poll_(loop_, [this] { poll_status(); }) {}
 
-    int run(int input) {
-        create_status_file(status_file_);
-        command_.environment.set(kStatusVariable, status_file_);
+    /// If `shared`, others may read `source` after this job.
+    int run(int source, bool shared) {
+        std::optional<StepInput> input;
+        if (shared) input.emplace(loop_, source);
+        if (!status_file_.empty()) command_.environment.set(kStatusVariable, status_file_);
         srun_ = Spawn({command_.words, command_.environment}, command_.environment,
-                      {.standard = {input, STDOUT_FILENO, STDERR_FILENO}, .parent_death_signal = SIGTERM})
+                      {.standard = {input ? input->fd() : source, STDOUT_FILENO, STDERR_FILENO},
+                       .parent_death_signal = SIGTERM})
                     .finish();
         front_gone_.start();
         poll_status();
@@ -48,13 +55,24 @@ public:
 
         const auto reported = read_status_file(status_file_);
         ::unlink(status_file_.c_str());
-        if (stop_signal_ != 0 && (!reported || reported->code == 0))
-            return exit_code_for_signal(stop_signal_);
-        // A launcher other than node 0's may still have failed to write its output.
-        return reported && (reported->code != 0 || reported->lost_a_launcher) ? reported->code : srun_code_;
+        const int code = exit_code(reported);
+        if (input && !input->settle(reported ? reported->input_bytes : -1) && code == 0 && !options_.quiet)
+            say("srun took input that the ranks may not have read; in a loop that reads stdin, give --stdin "
+                "none");
+        if (reported) say(reported->verdict);
+        return code;
     }
 
 private:
+    int exit_code(const std::optional<JobStatus>& reported) const {
+        if (reported && reported->code != 0) return reported->code;
+        if (stop_signal_ != 0) return exit_code_for_signal(stop_signal_);
+        // A launcher other than node 0's may still have failed to write its output.
+        const bool recovered =
+            reported && (reported->lost_a_launcher || (reported->out_of_memory && srun_code_ != kExitError));
+        return recovered ? 0 : srun_code_;
+    }
+
     void on_signal(const Signal& signal) {
         if (signal.number == SIGCHLD) return reap();
         if (signal.number == SIGWINCH) return;
@@ -103,36 +121,31 @@ private:
         }
     }
 
-    std::string ask_slurm(std::vector<std::string> words) const {
-        os::Environment environment = command_.environment;
-        for (const auto& [name, value] : command_.environment.entries()) {
-            if (name.starts_with("SQUEUE_") || name.starts_with("SCANCEL_")) environment.erase(name);
-        }
-        const CommandResult result = run_command(words, environment, kSlurmPatience);
-        return result.code == 0 ? result.output : "failed";
+    std::string show_queue(std::vector<std::string> words) const {
+        std::vector<std::string> ids;
+        for (const JobPart& part : job_.parts) ids.push_back(part.id);
+        words.insert(words.begin(), {"squeue", "--noheader", "--jobs=" + os::join(ids, ",")});
+        return ask_slurm(words, command_.environment).value_or("");
     }
 
-    std::string job_option() const { return "--jobs=" + command_.environment.text("SLURM_JOB_ID"); }
-
-    bool job_is_ending() const {
-        return !ask_slurm({"squeue", "--noheader", job_option(), "--format=%T"}).starts_with("RUNNING");
-    }
+    bool job_is_ending() const { return !show_queue({"--format=%T"}).starts_with("RUNNING"); }
 
     bool signal_launchers(int signal) {
-        if (id_.empty()) {
-            const std::string steps =
-                '\n' + ask_slurm({"squeue", "--noheader", "--steps", job_option(), "--format=%i %j"});
-            const auto end = steps.find(' ' + name_ + '\n');
-            if (end == std::string::npos) return false;
-            const auto start = steps.rfind('\n', end) + 1;
-            id_ = steps.substr(start, end - start);
+        for (const std::string& line :
+             os::split(ids_.empty() ? show_queue({"--steps", "--format=%i %j"}) : "", '\n')) {
+            const std::string id = line.substr(0, line.find(' '));
+            if (line == id + ' ' + command_.step) ids_.push_back(id);
         }
-        return ask_slurm({"scancel", fmt::format("--signal={}", signal), id_}) != "failed";
+        std::vector<std::string> words{"scancel", fmt::format("--signal={}", signal)};
+        words.insert(words.end(), ids_.begin(), ids_.end());
+        return !ids_.empty() && ask_slurm(words, command_.environment);
     }
 
     const Options& options_;
+    const SlurmJob& job_;
     SrunCommand command_;
-    std::string name_, status_file_, id_;
+    std::string status_file_;
+    std::vector<std::string> ids_;  // one for each part of the step
     EventLoop loop_;
     SignalInbox signals_;
     Watch front_gone_;
@@ -160,25 +173,38 @@ void relay_terminal(os::UniqueFd pipe) {
     }
 }
 
+// Makes the file where the nodes are likeliest to see it, and returns its path; "" if there is no such place.
+std::string place_status_file(const std::string& name, const Options& options, const SrunCommand& command) {
+    for (const std::string& folder :
+         {options.coord_dir, command.environment.text("HOME"), std::string(".")}) {
+        if (folder.empty()) continue;
+        std::error_code ignored;  // a working folder that was deleted
+        const std::string path = std::filesystem::absolute(folder, ignored) / fmt::format(".{}.status", name);
+        if (create_status_file(path) == 0) return path;
+    }
+    return "";
+}
+
 }  // namespace
 
 int run_in_allocation(const Options& options, const Context& context, const os::Environment& inherited) {
     const std::string name = "rankrun-" + os::random_hex(12);
-    const std::string status_file = fmt::format("{}/.{}.status", inherited.get("HOME").value_or("."), name);
     SrunCommand command = srun_command(options, context, inherited, name);
-    for (const std::string& warning : context.warnings) say(warning);
+    say_notices(options, context.warnings);
     if (options.verbose) say("starting " + quoted(command.words));
 
-    std::array<int, 2> ends{-1, -1};
-    if (::tcgetpgrp(STDIN_FILENO) > 0 && ::pipe2(ends.data(), O_CLOEXEC) != 0)
-        throw resource_error("cannot make a pipe");
-    os::UniqueFd reader(ends[0]);
-    os::UniqueFd writer(ends[1]);
+    os::UniqueFd reader, writer;
+    if (!options.stdin_rank) {
+        reader = os::UniqueFd(::open("/dev/null", O_RDONLY | O_CLOEXEC));
+    } else if (::tcgetpgrp(STDIN_FILENO) > 0) {
+        std::tie(reader, writer) = make_pipe();
+    }
+    const std::string status_file = place_status_file(name, options, command);
     return run_front({.child =
                           [&](Lifeline& front) {
                               writer.reset();
-                              Step step(options, std::move(command), name, status_file, front);
-                              front.finish(step.run(reader ? reader.get() : STDIN_FILENO));
+                              Step step(options, context.allocation, std::move(command), status_file, front);
+                              front.finish(step.run(reader ? reader.get() : STDIN_FILENO, !reader));
                           },
                       .meanwhile =
                           [&](const auto&) {

@@ -1,20 +1,60 @@
 #include "slurm/passthrough.hpp"
 
 #include <fmt/core.h>
+#include <algorithm>
 
 #include "agent/placer.hpp"
+#include "context/network_settings.hpp"
 #include "context/rank_environment.hpp"
+#include "link/addresses.hpp"
 #include "output/messages.hpp"
 #include "slurm/step.hpp"
 #include "supervision/program.hpp"
 
 namespace rankrun::launcher {
+namespace {
+
+bool names_this_host(const std::string& name, const os::Environment& environment, bool alone) {
+    if (name == host_name() || name == environment.text("SLURMD_NODENAME")) return true;
+    try {
+        const std::vector<std::string> own = own_addresses("", environment), named = os::resolve(name);
+        return std::any_of(named.begin(), named.end(), [&](const std::string& address) {
+            return os::is_loopback(address) ? alone : std::count(own.begin(), own.end(), address) > 0;
+        });
+    } catch (const Error&) {
+        return false;
+    }
+}
+
+// What only task 0 says, for all of them.
+std::vector<std::string> step_notices(const Options& options, const os::Environment& user, const Offer& offer,
+                                      const Layout& layout) {
+    std::vector<std::string> notices;
+    const int ranks = layout.seats.front().gpu_total;
+    if (offer.gpu_slots > ranks && !options.gpus && !options.gpus_per_rank) {
+        notices.push_back(
+            fmt::format("each task is one rank with one GPU, which leaves {} of {} unused on {}; "
+                        "-n gpu starts a rank for each, and --gpus-per-rank gives a rank several",
+                        offer.gpu_slots - ranks, offer.gpu_slots, offer.host));
+    }
+    if (const auto master = user.get("MASTER_ADDR");
+        master && !names_this_host(*master, user, layout.hosts == 1)) {
+        notices.push_back(
+            fmt::format("MASTER_ADDR={} was set beforehand and is kept, but rank 0 is on {}; unset it, "
+                        "and rankrun sets it",
+                        *master, offer.host));
+    }
+    return notices;
+}
+
+}  // namespace
 
 void run_passthrough(const Options& options, const Context& context, const os::Environment& inherited) {
     const os::Environment user = user_environment(inherited, options, false);
-    Placer placer(options, inherited);
+    Placer placer(options, context, inherited);
+    const Offer offer = placer.offer();
     const os::Endpoint master = step_master(inherited);
-    const Launch launch{.layout = own_layout(options, context, inherited, placer.offer(context.launcher)),
+    const Launch launch{.layout = own_layout(options, context, inherited, offer),
                         .job_id = step_name(inherited),
                         .master_host = master.host,
                         .master_port = master.port};
@@ -23,18 +63,23 @@ void run_passthrough(const Options& options, const Context& context, const os::E
     const Program program(options.command, user);
     const placement::Plan plan = placer.place(seat);
     const placement::RankPlan& mine = plan.ranks.front();
-    const Assignment assignment = assign_rank(launch, seat, 0, mine);
+    Assignment assignment = assign_rank(launch, seat, 0, mine);
+    if (launch.layout.hosts > 1) {
+        const Networks networks =
+            judge_networks(own_interfaces(), {}, inherited.text("SLURM_LAUNCH_NODE_IPADDR"));
+        keep_off_dead_ends(assignment.defaults, networks, user);
+    }
     const placement::Binding binding(mine);
     const std::string refusal = judge_binding(binding, binding.apply(), seat.first_rank, options);
 
     if (context.launcher == 0) {
-        for (const auto& list : {context.warnings, hidden_gpu_warning(inherited),
-                                 ineffective_settings(options, inherited, assignment)}) {
-            for (const std::string& warning : list) say(warning);
-        }
+        say_notices(options, context.warnings);
+        if (!placer.sees_other_gpus()) say_notices(options, hidden_gpu_warning(inherited));
+        say_notices(options, ineffective_settings(options, inherited, assignment));
+        say_notices(options, step_notices(options, user, offer, launch.layout));
     }
-    for (const std::string& warning : plan.warnings) say(warning);
-    say(refusal);
+    say_notices(options, plan.warnings);
+    say_notices(options, {refusal});
     if (options.verbose) {
         say(fmt::format("passthrough: rank {} on {} has GPU [{}] and CPUs {}", seat.first_rank, seat.host,
                         gpu_text(mine), mine.cpus.text()));

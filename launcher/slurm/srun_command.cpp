@@ -4,120 +4,225 @@
 #include <unistd.h>
 #include <algorithm>
 #include <array>
-#include <numeric>
-#include <sstream>
-#include <utility>
 
+#include "context/relay.hpp"
+#include "context/slurm_variables.hpp"
+#include "context/srun_arguments.hpp"
 #include "exit_codes.hpp"
+#include "os/text.hpp"
 #include "supervision/spawn.hpp"
 
 namespace rankrun::launcher {
 namespace {
 
-// srun reads these as options. They describe the user's tasks, and would split or bind the launchers.
-constexpr std::array kTaskVariables{
-    "SLURM_NTASKS",          "SLURM_NPROCS",         "SLURM_NTASKS_PER_NODE",
-    "SLURM_NTASKS_PER_CORE", "SLURM_NTASKS_PER_GPU", "SLURM_NTASKS_PER_SOCKET",
-    "SLURM_NTASKS_PER_TRES", "SLURM_CPUS_PER_TASK",  "SRUN_CPUS_PER_TASK",
-    "SLURM_CPUS_PER_GPU",    "SLURM_GPUS",           "SLURM_GPUS_PER_TASK",
-    "SLURM_TRES_PER_TASK",   "SLURM_TRES_BIND",      "SLURM_GPU_BIND",
-    "SLURM_CPU_BIND",        "SLURM_CPU_BIND_LIST",  "SLURM_CPU_BIND_TYPE",
-    "SLURM_MEM_BIND",        "SLURM_DISTRIBUTION",   "SLURM_EXACT",
-    "SLURM_PTY_PORT",        "SLURM_PTY_WIN_COL",    "SLURM_PTY_WIN_ROW"};
+// srun reads many variables as options. Those that describe the user's tasks would split or bind the
+// launchers, and any may be left over from the job that submitted this one.
+os::Environment srun_environment(const SlurmJob& job, os::Environment environment) {
+    environment.erase_matching({"SLURM_NTASKS*",
+                                "SLURM_NPROCS*",
+                                "SLURM_CPUS_PER_*",
+                                "SRUN_CPUS_PER_TASK",
+                                "SLURM_THREADS_PER_CORE*",
+                                "SLURM_TRES_PER_TASK*",
+                                "SLURM_TRES_BIND*",
+                                "SLURM_GPU_BIND*",
+                                "SLURM_CPU_BIND*",
+                                "SLURM_MEM_BIND*",
+                                "SLURM_DISTRIBUTION*",
+                                "SLURM_DIST_PLANESIZE*",
+                                "SLURM_ARBITRARY_NODELIST*",
+                                "SLURM_HOSTFILE",
+                                "SLURM_OVERCOMMIT*",
+                                "SLURM_EXACT",
+                                "SLURM_PTY_*",
+                                "SLURM_OOM_KILL_STEP*",
+                                "SLURM_GPUS_PER_TASK*",
+                                "SLURM_GPUS_PER_SOCKET*",
+                                "SLURM_GPUS",
+                                "SLURM_GPUS_HET_*",
+                                "SLURM_GPUS_PACK_*"});
+    environment.set("SLURM_OOM_KILL_STEP",
+                    "0");  // as a variable, since Slurm before 24.11 has no such option
+    if (const std::string name = part_variable(environment, "SLURM_JOB_NAME", 0); !name.empty())
+        environment.set(kJobNameVariable, name);
+    if (!job.on_record) return environment;
 
-// PMIx spares the launchers a shared folder. Without it they meet in one, and need no plugin.
-std::string mpi_plugin(const Options& options, const os::Environment& environment) {
-    if (options.backend == "pmix") return "pmix";
-    const bool by_slurm =
-        options.backend == "slurm" ||
-        (options.backend == "auto" && options.coord_dir.empty() && options.coord_address.empty());
-    if (!by_slurm) return "none";
+    // Where the record has the fact, Slurm has set the variable for this job.
+    constexpr std::array<std::array<const char*, 2>, 4> kVouchedBy{{{"SLURM_MEM_PER_CPU", "MinMemoryCPU"},
+                                                                    {"SLURM_MEM_PER_NODE", "MinMemoryNode"},
+                                                                    {"SLURM_MEM_PER_GPU", "MemPerTres"},
+                                                                    {"SLURM_GPU_FREQ", "TresFreq"}}};
+    const os::Environment before = environment;
+    environment.erase_matching(
+        {"SLURM_MEM_PER_*", "SLURM_GPU_FREQ*", "SLURM_GPUS_PER_NODE*", "SLURM_GRES", "SLURM_STEP_GRES"});
+    for (std::size_t part = 0; part < job.parts.size(); ++part) {
+        for (const auto& [name, key] : kVouchedBy) {
+            const std::string fact = job.parts[part].fact(key), value = part_variable(before, name, part);
+            if (fact.empty() || fact == "0" || value.empty()) continue;
+            environment.set(job.parts.size() > 1 ? fmt::format("{}_HET_GROUP_{}", name, part) : name, value);
+        }
+    }
+    if (job.parts.size() > 1) return environment;
+    // Scripts read this one, so it stays if it is true.
+    const std::string per_node = before.text("SLURM_GPUS_PER_NODE");
+    const auto holds_that = [&per_node](const HeldNode& node) {
+        return node.gpus == requested_count(per_node);
+    };
+    if (!per_node.empty() && std::all_of(job.parts[0].nodes.begin(), job.parts[0].nodes.end(), holds_that))
+        environment.set("SLURM_GPUS_PER_NODE", per_node);
+    for (const auto& [name, value] : before.entries()) {
+        if (name.find("_HET_") != std::string::npos || name.find("_PACK_") != std::string::npos) {
+            if (name.starts_with("SLURM_")) environment.erase(name);
+        }
+    }
+    return environment;
+}
+
+struct Abilities {
+    bool pmix = false, binding = false;
+};
+
+// `srun --mpi=list` names plugins that it cannot load. This loads one, and then fails on a node that the job
+// does not have, before it starts anything.
+Abilities try_srun(const SlurmJob& job, const os::Environment& environment, bool with_pmix) {
     try {
-        const CommandResult plugins =
-            run_command({"srun", "--mpi=list"}, environment, std::chrono::seconds(10));
-        return plugins.output.find("pmix_v") != std::string::npos ? "pmix" : "none";
+        const std::string said =
+            run_command({"srun", with_pmix ? "--mpi=pmix" : "--mpi=none", "--cpu-bind=none",
+                         fmt::format("--relative={}", job.parts.at(0).nodes.size()), "true"},
+                        environment, std::chrono::seconds(10))
+                .output;
+        return {.pmix = with_pmix && said.find("--relative") != std::string::npos,
+                .binding = said.find("lacks support for cpu binding") == std::string::npos};
     } catch (const ExitError& error) {
         throw Error(fmt::format("this is inside a Slurm allocation, but {}; --backend local ignores Slurm",
                                 error.what()));
     }
 }
 
-// The GPUs in a value such as "gpu:a100:2(IDX:0,3),nic:1(IDX:0)".
-int gpus_in(std::string_view resources) {
-    int gpus = 0;
-    for (auto at = resources.find("gpu:"); at != std::string_view::npos;
-         at = resources.find("gpu:", at + 1)) {
-        const std::string_view entry = resources.substr(at, resources.find_first_of("(,", at) - at);
-        gpus += static_cast<int>(os::parse_integer(entry.substr(entry.rfind(':') + 1)).value_or(0));
+// A step inherits the job's request for GPUs, which need not be what the job holds; so it asks for that. It
+// then inherits none of the job's other resources, and must name those too.
+std::vector<std::string> resource_words(const JobPart& job, const StepPart& part, bool per_node_is_set) {
+    std::vector<std::string> resources, words;
+    for (const std::string& request : os::split(job.fact("TresPerNode"), ',')) {
+        const std::string resource = request.substr(request.starts_with("gres") ? 5 : 0);
+        if (os::matches(resource, {"shard*", "mps*"})) return {};  // shares of GPUs, which exclude whole ones
+        if (!os::matches(resource, {"gpu", "gpu:*", "gpu=*"})) resources.push_back(resource);
     }
-    return gpus;
+    int total = 0;
+    for (const HeldNode& node : part.nodes) total += node.gpus;
+    // Slurm refuses a count for each node that any node of the job lacks, even one that the step does not
+    // use.
+    const bool even = std::all_of(job.nodes.begin(), job.nodes.end(),
+                                  [&job](const HeldNode& node) { return node.gpus == job.nodes[0].gpus; });
+    if (total == 0) return {};
+    if (!even) {
+        words.push_back(fmt::format("--gpus={}", total));
+    } else if (per_node_is_set) {
+        words.push_back(fmt::format("--gpus-per-node={}", part.nodes[0].gpus));
+    } else {
+        resources.push_back(fmt::format("gpu:{}", part.nodes[0].gpus));  // which every site understands
+    }
+    if (!resources.empty()) words.push_back("--gres=" + os::join(resources, ","));
+    return words;
 }
 
-// A step inherits the job's request for GPUs. One per task would leave a launcher with one task's, and one
-// for the whole job cannot be met on fewer nodes; so these are replaced by what the richest nodes really
-// hold.
-int gpus_to_ask_for(const Context& context, const os::Environment& environment) {
-    const bool fewer_nodes = context.launchers < environment.number("SLURM_JOB_NUM_NODES");
-    if (!environment.has("SLURM_GPUS_PER_TASK") && !(environment.has("SLURM_GPUS") && fewer_nodes)) return 0;
-    const auto show = [&environment](const char* what, const std::string& which) {
-        return run_command({"scontrol", "--details", "show", what, which}, environment,
-                           std::chrono::seconds(10))
-            .output;
+// Under --exact a launcher gets what its ranks would as tasks, and not the one CPU of a single task.
+int exact_cpus(const Options& options, const Context& context, const StepPart& part) {
+    const HeldNode& poorest =
+        *std::min_element(part.nodes.begin(), part.nodes.end(),
+                          [](const HeldNode& a, const HeldNode& b) { return a.cpus < b.cpus; });
+    int ranks = poorest.gpus > 0 ? poorest.gpus / options.gpus_per_rank.value_or(1) : poorest.tasks;
+    if (options.total) ranks = (*options.total + context.launchers - 1) / context.launchers;
+    const long long each =
+        options.cpus_per_rank.value_or(std::max(1, poorest.asked_cpus / std::max(1, poorest.tasks)));
+    return static_cast<int>(
+        std::max(1LL, std::min<long long>(options.ranks.value_or(ranks) * each, poorest.cpus)));
+}
+
+// The options for one part. Each of rankrun's own makes way for those of the user's that it clashes with.
+std::vector<std::string> step_words(const Options& options, const Context& context, const StepPart& part,
+                                    const os::Environment& environment) {
+    const SrunArguments given(options.srun_arguments);
+    std::vector<std::string> words{fmt::format("--nodes={}", part.nodes.size())};
+    const auto add = [&](const std::vector<std::string>& own, SrunArguments::Names unless = {}) {
+        if (!given.has(unless)) words.insert(words.end(), own.begin(), own.end());
     };
-    std::vector<int> counts;
-    std::ptrdiff_t nodes = 0;
-    std::istringstream job(show("job", environment.text("SLURM_JOB_ID")));
-    for (std::string word; job >> word;) {
-        if (word.starts_with("Nodes=")) {
-            const std::string names = show("hostnames", word.substr(word.find('=') + 1));
-            nodes = std::count(names.begin(), names.end(), '\n');
-        } else if (word.starts_with("GRES=")) {
-            std::fill_n(std::back_inserter(counts), std::exchange(nodes, 0), gpus_in(word));
-        }
+    if (context.allocation.parts.size() > 1) add({fmt::format("--het-group={}", part.part)});
+    if (part.named) {
+        std::vector<std::string> names;
+        for (const HeldNode& node : part.nodes) names.push_back(node.name);
+        add({"--nodelist=" + os::join(names, ",")});
     }
-    std::sort(counts.rbegin(), counts.rend());
-    counts.resize(static_cast<std::size_t>(context.launchers));
-    return std::accumulate(counts.begin(), counts.end(), 0);
+    add({fmt::format("--ntasks={}", part.nodes.size()), "--ntasks-per-node=1"},
+        {"ntasks", "ntasks-per-node"});
+    if (given.has({"exact", "exclusive"})) {
+        add({fmt::format("--cpus-per-task={}", exact_cpus(options, context, part))},
+            {"cpus-per-task", "cpus-per-gpu", "tres-per-task", "ntasks", "ntasks-per-node"});
+    } else {
+        add({"--whole"}, {"cpus-per-task", "cpus-per-gpu", "tres-per-task"});
+    }
+    add(resource_words(context.allocation.parts[part.part], part, environment.has("SLURM_GPUS_PER_NODE")),
+        {"gres", "gpus", "gpus-per-node", "gpus-per-task", "tres-per-task"});
+    add({"--kill-on-bad-exit=0", "--wait=0", "--no-kill", "--export=ALL"});
+    // Which launcher gets another rank than 0 is not known yet.
+    add({!options.stdin_rank       ? "--input=none"
+         : options.stdin_rank == 0 ? "--input=0"
+                                   : "--input=all"},
+        {"pty"});
+    add({"--quiet"}, {"verbose"});
+    // This shows prompts, but gives the launchers terminals, and lets different nodes' lines tear.
+    if (::isatty(STDOUT_FILENO) == 1) add({"--unbuffered"});
+    if (context.overlap) add({"--overlap"}, {"exclusive"});
+    add(given.words_without({"nodes", "nodelist", "nodefile", "exclude", "relative", "het-group"}));
+    return words;
+}
+
+std::vector<std::string> launcher_words(const Options& options, JobPart job) {
+    std::vector<std::string> words;
+    std::copy_if(options.own.begin(), options.own.end(), std::back_inserter(words),
+                 [&options](const std::string& word) {
+                     return !options.dry_run || (word != "--dry-run" && word != "--json");
+                 });
+    words.emplace_back("--");
+    words.insert(words.end(), options.command.begin(), options.command.end());
+    if (SrunArguments(options.srun_arguments).has({"ntasks", "ntasks-per-node"})) {
+        for (HeldNode& node : job.nodes) node = {.tasks = 0};  // a launcher no longer stands for a node
+    }
+    words = relayed_arguments(job, words);
+    words.insert(words.begin(), own_program());
+    return words;
 }
 
 }  // namespace
 
 SrunCommand srun_command(const Options& options, const Context& context, const os::Environment& inherited,
                          const std::string& step) {
-    SrunCommand command{{}, inherited};
-    for (const char* const name : kTaskVariables) command.environment.erase(name);
+    const SrunArguments given(options.srun_arguments);
+    SrunCommand command{
+        {"srun"}, srun_environment(context.allocation, inherited), given.value({"job-name"}).value_or(step)};
+    if (given.has({"gres", "gpus", "gpus-per-task", "tres-per-task"}))
+        command.environment.erase("SLURM_GPUS_PER_NODE");
+
+    // PMIx spares the launchers a shared folder. Without it they meet in one, and need no plugin.
+    const bool by_slurm =
+        options.backend == "slurm" ||
+        (options.backend == "auto" && options.coord_dir.empty() && options.coord_address.empty());
+    // Slurm's PMIx fails in a step of several parts whose nodes are not in order.
+    const bool wants_pmix = by_slurm && context.step.size() == 1 && !given.has({"mpi"});
+    const Abilities can = try_srun(context.allocation, command.environment, wants_pmix);
+    const std::string mpi =
+        given.value({"mpi"}).value_or(can.pmix || options.backend == "pmix" ? "pmix" : "none");
 
     std::vector<std::string>& words = command.words;
-    words = {"srun",
-             fmt::format("--nodes={}", context.launchers),
-             fmt::format("--ntasks={}", context.launchers),
-             "--ntasks-per-node=1",
-             "--whole",
-             "--cpu-bind=none",
-             "--mpi=" + mpi_plugin(options, inherited),
-             "--kill-on-bad-exit=0",
-             "--wait=0",
-             "--no-kill",
-             "--export=ALL",
-             "--input=0",
-
-             "--quiet",
-             "--job-name=" + step};
-    if (const int gpus = gpus_to_ask_for(context, inherited); gpus > 0)
-        words.push_back(fmt::format("--gpus={}", gpus));
-    // This shows prompts, but gives the launchers terminals, and lets different nodes' lines tear.
-    if (::isatty(STDOUT_FILENO) == 1) words.emplace_back("--unbuffered");
-    if (context.overlap) words.emplace_back("--overlap");
-    words.insert(words.end(), options.srun_arguments.begin(), options.srun_arguments.end());
-
-    words.push_back(own_program());
-    std::copy_if(options.own.begin(), options.own.end(), std::back_inserter(words),
-                 [&options](const std::string& word) {
-                     return !options.dry_run || (word != "--dry-run" && word != "--json");
-                 });
-    if (!options.counts_ranks()) words.insert(words.end(), {"-n", "gpu"});
-    words.emplace_back("--");
-    words.insert(words.end(), options.command.begin(), options.command.end());
+    for (const StepPart& part : context.step) {
+        if (&part != &context.step.front()) words.emplace_back(":");
+        words.insert(words.end(), {"--job-name=" + command.step, "--mpi=" + mpi});
+        if (can.binding) words.emplace_back("--cpu-bind=none");  // elsewhere srun remarks on it
+        for (const auto& more : {step_words(options, context, part, command.environment),
+                                 launcher_words(options, context.allocation.parts[part.part])}) {
+            words.insert(words.end(), more.begin(), more.end());
+        }
+    }
     return command;
 }
 

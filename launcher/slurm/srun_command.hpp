@@ -1,5 +1,5 @@
-// The srun that rankrun starts inside an allocation: one launcher a node, with all of the job's CPUs and
-// GPUs.
+// The srun that rankrun starts inside an allocation: one launcher a node, with all of the CPUs and GPUs that
+// the job holds there.
 #pragma once
 
 #include "context/context.hpp"
@@ -9,9 +9,10 @@ namespace rankrun::launcher {
 struct SrunCommand {
     std::vector<std::string> words;
     os::Environment environment;
+    std::string step;  ///< its name, by which it is found again
 };
 
-/// `step` is the step's name, by which it is found again. Asks srun whether it has PMIx.
+/// Tries srun first, to learn which of its plugins work. `step` is the name to use unless the user gave one.
 SrunCommand srun_command(const Options& options, const Context& context, const os::Environment& inherited,
                          const std::string& step);
 

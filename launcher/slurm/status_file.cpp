@@ -3,27 +3,39 @@
 #include <fcntl.h>
 
 #include "context/context.hpp"
+#include "os/text.hpp"
 #include "os/unique_fd.hpp"
 #include "output/messages.hpp"
 #include "wire/codec.hpp"
 
 namespace rankrun::launcher {
 
-void write_status_file(const os::Environment& environment, const JobStatus& status) {
+bool write_status_file(const os::Environment& environment, const JobStatus& status) {
+    constexpr std::size_t kLongestVerdict = 60000;  // what read_text() takes
     const auto path = environment.get(kStatusVariable);
-    const os::UniqueFd file(path ? ::open(path->c_str(), O_WRONLY | O_CLOEXEC | O_NOFOLLOW) : -1);
-    if (file) write_fully(file.get(), wire::encode(status));
+    os::UniqueFd file(path ? ::open(path->c_str(), O_WRONLY | O_CLOEXEC | O_NOFOLLOW) : -1);
+    const bool fits = status.verdict.size() <= kLongestVerdict;
+    JobStatus written = status;
+    if (!fits) written.verdict.clear();
+    // NFS reports a full disk at close().
+    return file && write_fully(file.get(), wire::encode(written)) == 0 && ::close(file.release()) == 0 &&
+           fits;
 }
 
-void create_status_file(const std::string& path) {
+int create_status_file(const std::string& path) {
     const os::UniqueFd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    return file ? 0 : errno;
 }
 
 std::optional<JobStatus> read_status_file(const std::string& path) {
-    std::string bytes = wire::encode(JobStatus{});
-    const os::UniqueFd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-    if (!file || ::read(file.get(), bytes.data(), bytes.size()) != std::ssize(bytes)) return std::nullopt;
-    return wire::decode<JobStatus>(bytes);
+    const std::string bytes = os::read_text(path);
+    try {
+        JobStatus status;
+        wire::Decoder{bytes}(status);  // the end of a longer one that it replaced may follow
+        return status;
+    } catch (const ProtocolError&) {
+        return std::nullopt;
+    }
 }
 
 }  // namespace rankrun::launcher

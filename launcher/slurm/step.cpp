@@ -1,20 +1,21 @@
 #include "slurm/step.hpp"
 
+#include <fmt/core.h>
 #include <algorithm>
+#include <charconv>
+#include <rankrun/placement/id_set.hpp>
+#include <thread>
 
+#include "context/slurm_lists.hpp"
 #include "hub/layout.hpp"
+#include "link/addresses.hpp"
+#include "os/enclosing_step.hpp"
+#include "os/text.hpp"
+#include "slurm/commands.hpp"
+#include "supervision/signals.hpp"
 
 namespace rankrun::launcher {
 namespace {
-
-std::vector<std::string> comma_list(std::string_view text) {
-    std::vector<std::string> items;
-    while (!text.empty()) {
-        items.emplace_back(text.substr(0, text.find(',')));
-        text.remove_prefix(std::min(text.size(), items.back().size() + 1));
-    }
-    return items;
-}
 
 bool gpus_are_per_task(const os::Environment& environment) {
     const std::string binding = environment.text("SLURMD_TRES_BIND") + environment.text("SLURM_TRES_BIND") +
@@ -25,18 +26,43 @@ bool gpus_are_per_task(const os::Environment& environment) {
            environment.text("SLURM_TRES_PER_TASK").find("gpu") != std::string::npos;
 }
 
-// The first name in a list such as "rack[2-3]-node[07,09],spare".
-std::string first_host(std::string_view list) {
-    std::string name;
-    for (std::size_t at = 0; at < list.size() && list[at] != ','; ++at) {
-        if (list[at] != '[') {
-            name += list[at];
-            continue;
-        }
-        name += list.substr(at + 1, list.find_first_of("-,]", at) - at - 1);
-        at = std::min(list.find(']', at), list.size());
+// The CPUs in an entry of SLURM_CPU_BIND_LIST, in the kernel's form; "" for the types that do not list CPUs.
+std::string bound_cpus(std::string_view type, std::string_view entry) {
+    if (type.starts_with("map_cpu") && os::parse_integer(entry)) return std::string(entry);
+    if (!type.starts_with("mask_cpu")) return "";
+    if (entry.starts_with("0x")) entry.remove_prefix(2);
+    constexpr std::size_t kDigits = 2 * sizeof(unsigned long);
+    std::vector<unsigned long> words;
+    for (; !entry.empty(); entry.remove_suffix(std::min(entry.size(), kDigits))) {
+        std::from_chars(entry.end() - std::min(entry.size(), kDigits), entry.end(), words.emplace_back(), 16);
     }
-    return name;
+    return placement::IdSet::from_mask(words).text();
+}
+
+// Slurm sorts the step's node list, so task 0 is on its first node unless the user placed the tasks.
+std::string node_of_first_task(const os::Environment& environment) {
+    const auto step = os::EnclosingStep::find();
+    if (environment.text("SLURM_DISTRIBUTION").starts_with("arbitrary") ||
+        environment.has("SLURM_HET_SIZE") || (step && step->step.find('+') != std::string::npos)) {
+        // A line reads "Node 1 (node2), 2 task(s): 0 2".
+        const auto layout = ask_slurm({"sattach", "--layout", step_name(environment)}, environment);
+        for (const std::string& line : os::split(layout.value_or(""), '\n')) {
+            const auto name = line.find('(') + 1;
+            if ((line + ' ').find("task(s): 0 ") != std::string::npos)
+                return line.substr(name, line.find(')') - name);
+        }
+    }
+    const std::vector<std::string> nodes = expand_hosts(environment.text("SLURM_STEP_NODELIST"));
+    return nodes.empty() ? "" : nodes.front();
+}
+
+// Where this node's name in Slurm is not its host name, the others' may not resolve.
+std::string address_of_node(const std::string& node, const os::Environment& environment) {
+    const auto stem = [](const std::string& name) { return name.substr(0, name.find('.')); };
+    const auto own = environment.get("SLURMD_NODENAME");
+    const std::string address =
+        own && stem(*own) != stem(host_name()) ? node_fact(node, "NodeAddr", environment) : "";
+    return address.empty() ? node : address;
 }
 
 }  // namespace
@@ -53,14 +79,16 @@ Layout own_layout(const Options& options, const Context& context, const os::Envi
     Offer& mine = offers.at(static_cast<std::size_t>(context.launcher));
 
     // SLURM_GTIDS lists the node's tasks in the order of their local ids, as does the list of CPU masks.
-    const auto neighbours = comma_list(in_step ? environment.text("SLURM_GTIDS") : "");
-    const auto masks = comma_list(environment.text("SLURM_CPU_BIND_LIST"));
+    const auto neighbours = os::split(in_step ? environment.text("SLURM_GTIDS") : "", ',');
+    const auto masks = os::split(environment.text("SLURM_CPU_BIND_LIST"), ',');
     for (std::size_t local = 0; local < neighbours.size(); ++local) {
         const auto task = static_cast<std::size_t>(os::parse_integer(neighbours[local]).value_or(-1));
         if (task >= offers.size()) continue;
         offers[task].host_id = mine.host_id;
         if (gpus_are_per_task(environment)) offers[task].gpu_set = neighbours[local];
-        if (!masks.empty()) offers[task].core_set = masks[local % masks.size()];
+        if (masks.empty()) continue;
+        offers[task].core_set = masks[local % masks.size()];
+        offers[task].cpus = bound_cpus(environment.text("SLURM_CPU_BIND_TYPE"), offers[task].core_set);
     }
     Layout layout = lay_out(offers, options.total);
     Seat seat = layout.seats.at(static_cast<std::size_t>(context.launcher));
@@ -80,19 +108,31 @@ os::Endpoint step_master(const os::Environment& environment) {
         return static_cast<unsigned long long>(environment.number(name).value_or(0));
     };
     const auto port = kFirstPort + (number("SLURM_JOB_ID") + kStepStride * number("SLURM_STEP_ID")) % kPorts;
-    const std::string first = first_host(environment.text("SLURM_STEP_NODELIST"));
-    const bool one_node = first.empty() || number("SLURM_STEP_NUM_NODES") == 1;
-    return {one_node ? "127.0.0.1" : first, static_cast<std::uint16_t>(port)};
+    const std::string first = number("SLURM_STEP_NUM_NODES") == 1 ? "" : node_of_first_task(environment);
+    return {first.empty() ? "127.0.0.1" : address_of_node(first, environment),
+            static_cast<std::uint16_t>(port)};
 }
 
 std::vector<std::string> hidden_gpu_warning(const os::Environment& environment) {
-    const bool shared = environment.text("SLURM_GRES_FLAGS").find("allow-task-sharing") != std::string::npos;
-    if (shared || !gpus_are_per_task(environment) || comma_list(environment.text("SLURM_GTIDS")).size() < 2)
+    if (!gpus_are_per_task(environment) || os::split(environment.text("SLURM_GTIDS"), ',').size() < 2)
         return {};
     return {
         "--gpus-per-task and --gpu-bind can hide each task's GPUs from the others on its node, which turns "
         "off NVLink "
         "and CUDA IPC; ask for --gpus-per-node instead, and rankrun deals them out"};
+}
+
+// Twice, since a launcher that starts late misses the first.
+void call_off_meeting(const os::Environment& environment) {
+    std::vector<std::string> words{"scancel", fmt::format("--signal={}", kMeetingIsOff),
+                                   step_name(environment)};
+    for (std::size_t part = 1; environment.has(fmt::format("SLURM_JOB_ID_HET_GROUP_{}", part)); ++part)
+        words.push_back(part_variable(environment, "SLURM_JOB_ID", part) + '.' +
+                        environment.text("SLURM_STEP_ID"));
+    for (const int pause : {200, 1000}) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(pause));
+        ask_slurm(words, environment);
+    }
 }
 
 }  // namespace rankrun::launcher

@@ -1,4 +1,4 @@
-// What a task can tell of its step from its variables alone.
+// What a task can tell of its step without meeting the others.
 #pragma once
 
 #include "context/context.hpp"
@@ -12,11 +12,15 @@ namespace rankrun::launcher {
 Layout own_layout(const Options& options, const Context& context, const os::Environment& environment,
                   const Offer& own);
 
-/// MASTER_ADDR and MASTER_PORT for passthrough, which every task derives alike from the step's variables.
-/// They cannot be exchanged: Slurm's PMIx serves a task once, and an MPI program that came second would fail.
+/// MASTER_ADDR and MASTER_PORT for passthrough, which every task derives alike: task 0's node, and a port
+/// from the step's number. They cannot be exchanged: Slurm's PMIx serves a task once, and an MPI program that
+/// came second would fail.
 os::Endpoint step_master(const os::Environment& environment);
 
 /// Empty, or the one warning that the step's options keep its tasks from seeing each other's GPUs.
 std::vector<std::string> hidden_gpu_warning(const os::Environment& environment);
+
+/// For a launcher that cannot come to the meeting: has the step's others stop waiting for it.
+void call_off_meeting(const os::Environment& environment);
 
 }  // namespace rankrun::launcher

@@ -65,6 +65,13 @@ void RankSet::end(int rank, int wait_status) {
         ended.reason = Reason::exit;
         ended.what = fmt::format("exited with code {}", ended.code);
     }
+    ended.out_of_memory = ended.reason != Reason::none && !process.verdict && memory_kills_.take_one();
+    if (ended.out_of_memory && ended.exit_code == exit_code_for_signal(SIGKILL)) {
+        ended.what = fmt::format("ran out of memory{} and {}", memory_kills_.limit_text(), ended.what);
+    } else if (ended.out_of_memory) {
+        ended.what +=
+            fmt::format(", when a process of the job had run out of memory{},", memory_kills_.limit_text());
+    }
     ranks_.erase(rank);
     handlers_.on_end(std::move(ended));
 }

@@ -9,6 +9,7 @@
 
 #include "link/messages.hpp"
 #include "options/values.hpp"
+#include "supervision/cgroup.hpp"
 #include "supervision/event_loop.hpp"
 #include "supervision/process_tree.hpp"
 #include "supervision/signals.hpp"
@@ -61,6 +62,7 @@ private:
     Handlers handlers_;
     std::map<int, Rank> ranks_;
     std::map<pid_t, int> by_pid_;
+    MemoryKills memory_kills_;
 
     Phase phase_ = Phase::running;
     int stop_signal_ = 0;  // the one that the groups in told_ have had

@@ -41,8 +41,9 @@ sigset_t handled_signals() {
 }  // namespace
 
 void take_over_signals() {
-    const sigset_t handled = handled_signals();
-    ::sigprocmask(SIG_SETMASK, &handled, nullptr);
+    sigset_t blocked = handled_signals();
+    sigaddset(&blocked, kMeetingIsOff);
+    ::sigprocmask(SIG_SETMASK, &blocked, nullptr);
     std::signal(SIGCHLD, SIG_DFL);  // if it were ignored, exit codes would be lost
     std::signal(SIGPIPE, SIG_IGN);
     std::signal(SIGXFSZ, SIG_IGN);
@@ -50,6 +51,12 @@ void take_over_signals() {
 
 bool is_stop_signal(int signal) {
     return std::find(kStopSignals.begin(), kStopSignals.end(), signal) != kStopSignals.end();
+}
+
+bool meeting_is_off() {
+    sigset_t pending;
+    ::sigpending(&pending);
+    return sigismember(&pending, kMeetingIsOff) == 1;
 }
 
 int pending_stop_signal() {

@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <csignal>
 #include <list>
 #include <optional>
 
@@ -13,6 +14,10 @@ namespace rankrun::launcher {
 
 /// Blocks the handled signals and undoes what the caller may have left. SIGHUP stays ignored under nohup.
 void take_over_signals();
+
+/// Tells the launchers of a step that one of them will not come. Any other process ignores it.
+constexpr int kMeetingIsOff = SIGURG;
+bool meeting_is_off();
 
 /// A signal to stop that is waiting to be read, or 0.
 int pending_stop_signal();

@@ -16,7 +16,7 @@
 
 #include "exit_codes.hpp"
 #include "os/unique_fd.hpp"
-#include "supervision/limits.hpp"
+#include "supervision/pipes.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -32,10 +32,11 @@ constexpr bool kSanitized = __has_feature(address_sanitizer);
 constexpr bool kSanitized = false;
 #endif
 
-// Only ignored signals survive an exec. They are the same for every child, so they are looked up once.
+// Only ignored signals survive an exec. They are looked up once; the first three are those that the
+// launcher may come to ignore later.
 const std::vector<int>& ignored_signals() {
     static const std::vector<int> ignored = [] {
-        std::vector<int> found;
+        std::vector<int> found{SIGPIPE, SIGXFSZ, SIGTTOU};
         for (int signal = 1; signal <= SIGRTMAX; ++signal) {
             struct sigaction action {};
             if (::sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN)
@@ -141,13 +142,11 @@ void Spawn::become_program() noexcept {
 CommandResult run_command(const std::vector<std::string>& command, const os::Environment& environment,
                           std::chrono::milliseconds limit) {
     using std::chrono::steady_clock;
-    std::array<int, 2> ends{};
-    if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw resource_error("cannot make a pipe");
-    const os::UniqueFd reader(ends[0]);
-    os::UniqueFd writer(ends[1]);
+    auto [reader, writer] = make_pipe();
     const os::UniqueFd nothing(::open("/dev/null", O_RDONLY | O_CLOEXEC));
     const pid_t pid =
-        Spawn({command, environment}, environment, {.standard = {nothing.get(), ends[1], ends[1]}}).finish();
+        Spawn({command, environment}, environment, {.standard = {nothing.get(), writer.get(), writer.get()}})
+            .finish();
     writer.reset();
 
     CommandResult result;

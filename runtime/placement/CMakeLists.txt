@@ -13,6 +13,7 @@ rankrun_library(placement
   plan/core_deal.cpp
   plan/gpu_deal.cpp
   plan/gpu_lists.cpp
+  plan/gpu_match.cpp
   plan/plan.cpp
   plan/usable_gpus.cpp)
 target_link_libraries(rankrun_placement PRIVATE PkgConfig::hwloc ${CMAKE_DL_LIBS})

@@ -6,12 +6,17 @@
 //   init ERROR         nvmlInit fails
 //
 // Keys: uuid, pci, name ('_' for a space); cpus, mig and nvlink (lists; a link leads to a GPU's index, or to
-// "switch"); ecc, recovery, remap_failed; error (what every call on it returns); no_p2p; and bare (it
-// supports nothing optional).
+// "switch"); ecc, recovery, remap_failed; error (what every call on it returns); no_p2p; bare (it supports
+// nothing optional); and device (a file: as under Slurm's device cgroup, the GPU is hidden from a process
+// that may not open that, and the others are numbered from 0).
 
 #include "nvml/api.hpp"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
@@ -44,6 +49,12 @@ struct FakeGpu : std::map<std::string, std::string> {
     }
 };
 
+bool is_forbidden(const std::string& device) {
+    const int fd = open(device.c_str(), O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) close(fd);
+    return fd < 0 && errno != ENXIO;  // ENXIO: it may be opened, but has no driver
+}
+
 struct World {
     Result init = driver_not_loaded;
     std::vector<FakeGpu> gpus;
@@ -65,6 +76,7 @@ struct World {
             if (word != "gpu") continue;
             FakeGpu& gpu = gpus.emplace_back();
             while (words >> word) gpu[word.substr(0, word.find('='))] = word.substr(word.find('=') + 1);
+            if (gpu.contains("device") && is_forbidden(gpu["device"])) gpus.pop_back();
         }
     }
 };

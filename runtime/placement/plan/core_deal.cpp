@@ -36,12 +36,19 @@ std::vector<int> cores_near(const Machine& machine, const IdSet& cpus) {
     return cores;
 }
 
+/// The cores that hold `cpus` threads, or as many as each of the ranks can have.
+long cores_holding(const Machine& machine, long cpus, size_t ranks) {
+    const long cores = std::ssize(machine.cores);
+    const long threads = std::max(1, machine.cpus().size());
+    return std::max(1L, std::min((cpus * cores + threads - 1) / threads, cores / static_cast<long>(ranks)));
+}
+
 class CoreDeal {
 public:
-    CoreDeal(const Machine& machine, const std::vector<IdSet>& near, std::optional<int> per_rank)
+    CoreDeal(const Machine& machine, const std::vector<IdSet>& near, const Request& request)
         : machine_(machine),
-          per_rank_(per_rank),
-          least_(per_rank.value_or(1)),
+          per_rank_(request.cpus_per_rank),
+          least_(per_rank_ ? *per_rank_ : cores_holding(machine, request.least_cpus, near.size())),
           owner_(machine.cores.size(), -1),
           users_(machine.cores.size()) {
         form_groups(near);
@@ -210,7 +217,8 @@ CoreLot make_lot(const Machine& machine, const std::vector<int>& cores) {
 }
 
 std::vector<CoreLot> deal_cores(const Machine& machine, const std::vector<IdSet>& near,
-                                std::optional<int> per_rank, int first, int count) {
+                                const Request& request, int first, int count) {
+    const std::optional<int> per_rank = request.cpus_per_rank;
     if (machine.cores.empty()) return std::vector<CoreLot>(count);
     if (per_rank && *per_rank > static_cast<int>(machine.cores.size())) {
         throw PlacementError("--cpus-per-rank " + std::to_string(*per_rank) +
@@ -218,7 +226,7 @@ std::vector<CoreLot> deal_cores(const Machine& machine, const std::vector<IdSet>
                              " can be used (CPUs " + machine.cpus().text() +
                              "); ask for fewer, or allocate more");
     }
-    return CoreDeal(machine, near, per_rank).lots(first, count);
+    return CoreDeal(machine, near, request).lots(first, count);
 }
 
 std::string core_set_id(const Machine& machine) {

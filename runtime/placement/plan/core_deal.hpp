@@ -17,8 +17,8 @@ struct CoreLot {
 CoreLot make_lot(const Machine& machine, const std::vector<int>& cores);
 
 /// Deals to one rank for each of `near` (its GPUs' near CPUs, or empty), and returns the lots of `count` of
-/// them from `first`. Throws PlacementError if the machine has fewer than `per_rank` cores.
+/// them from `first`. Throws PlacementError if the machine has fewer than Request::cpus_per_rank cores.
 std::vector<CoreLot> deal_cores(const Machine& machine, const std::vector<IdSet>& near,
-                                std::optional<int> per_rank, int first, int count);
+                                const Request& request, int first, int count);
 
 }  // namespace rankrun::placement

@@ -3,6 +3,7 @@
 #include <rankrun/placement/error.hpp>
 
 #include "plan/gpu_lists.hpp"
+#include "plan/gpu_match.hpp"
 
 #include <algorithm>
 #include <map>
@@ -124,6 +125,25 @@ GpuDeal sets_in_list_order(const UsableGpus& usable, const Places& places, size_
     return sets;
 }
 
+bool any_is_far(const Machine& machine, const UsableGpus& usable, const GpuDeal& deal,
+                const std::vector<IdSet>& cpus) {
+    if (cpus.size() != deal.size()) return false;
+    for (size_t rank = 0; rank < deal.size(); ++rank) {
+        const IdSet near = near_places(machine, usable, deal[rank]).cpus;
+        if (!near.empty() && !cpus[rank].empty() && !near.intersects(cpus[rank])) return true;
+    }
+    return false;
+}
+
+GpuDeal deal_near(const Machine& machine, const UsableGpus& usable, const GpuDeal& sets,
+                  const std::vector<IdSet>& cpus) {
+    std::vector<IdSet> near;
+    for (const Places& set : sets) near.push_back(near_places(machine, usable, set).cpus);
+    GpuDeal deal;
+    for (size_t set : match_gpus(cpus, near)) deal.push_back(sets[set]);
+    return deal;
+}
+
 /// Finds stand-ins for unhealthy GPUs, and keeps count of how many ranks use each healthy one.
 class Spares {
 public:
@@ -206,11 +226,16 @@ GpuDeal deal_gpus(const Machine& machine, const Request& request, const UsableGp
     for (size_t place = 0; place < usable.list.size(); ++place) {
         if (request.ranks || usable.list[place].fault.empty()) places.push_back(static_cast<int>(place));
     }
-    const size_t count = std::min<size_t>(ranks, places.size() / size);
-    const GpuDeal sets = size > 1 && machine.gpus_known && !request.gpu_list
-                             ? best_connected_sets(Connections(machine, usable), places, size, count)
-                             : sets_in_list_order(usable, places, size, count);
-    for (size_t rank = 0; rank < deal.size(); ++rank) deal[rank] = sets[rank % count];
+    const auto make_sets = [&](size_t count) {
+        return size > 1 && machine.gpus_known && !request.gpu_list
+                   ? best_connected_sets(Connections(machine, usable), places, size, count)
+                   : sets_in_list_order(usable, places, size, count);
+    };
+    const GpuDeal sets = make_sets(std::min<size_t>(ranks, places.size() / size));
+    for (size_t rank = 0; rank < deal.size(); ++rank) deal[rank] = sets[rank % sets.size()];
+    if (!request.gpu_list && any_is_far(machine, usable, deal, request.gpu_share_cpus)) {
+        deal = deal_near(machine, usable, make_sets(places.size() / size), request.gpu_share_cpus);
+    }
 
     if (usable.healthy() < static_cast<int>(usable.list.size())) {
         Spares spares(machine, usable, deal);

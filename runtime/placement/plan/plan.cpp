@@ -42,17 +42,6 @@ struct GpuPlan {
     GpuDeal deal;
 };
 
-Locality near_places(const Machine& machine, const UsableGpus& usable, const std::vector<int>& places) {
-    Locality near;
-    for (int place : places) {
-        if (const int gpu = usable.list[place].gpu; gpu >= 0) {
-            near.cpus |= machine.gpus[gpu].near.cpus;
-            near.numa |= machine.gpus[gpu].near.numa;
-        }
-    }
-    return near;
-}
-
 std::vector<IdSet> near_slice(const Machine& machine, const GpuPlan& gpus, int first, int count) {
     std::vector<IdSet> near;
     for (int rank = first; rank < first + count; ++rank) {
@@ -228,8 +217,8 @@ CoreLot lot_after_move(const Machine& machine, const Request& request, const Pla
 Plan plan(const Machine& machine, const Request& request) {
     GpuPlan gpus(machine, request);
     const Share cores = checked_share(request.core_share, gpus.ranks);
-    const std::vector<CoreLot> lots = deal_cores(machine, near_of_sharers(machine, request, gpus, cores),
-                                                 request.cpus_per_rank, cores.first, gpus.ranks);
+    const std::vector<CoreLot> lots =
+        deal_cores(machine, near_of_sharers(machine, request, gpus, cores), request, cores.first, gpus.ranks);
     Plan result;
     RankMaker maker(machine, request, gpus.usable, gpus.deal);
     result.ranks.reserve(gpus.ranks);

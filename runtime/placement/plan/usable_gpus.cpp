@@ -242,6 +242,17 @@ UsableGpus usable_gpus(const Machine& machine, const Request& request) {
     return usable;
 }
 
+Locality near_places(const Machine& machine, const UsableGpus& usable, const std::vector<int>& places) {
+    Locality near;
+    for (int place : places) {
+        if (const int gpu = usable.list[place].gpu; gpu >= 0) {
+            near.cpus |= machine.gpus[gpu].near.cpus;
+            near.numa |= machine.gpus[gpu].near.numa;
+        }
+    }
+    return near;
+}
+
 int usable_gpu_count(const Machine& machine, const Request& request) {
     return usable_gpus(machine, request).healthy();
 }

@@ -21,4 +21,7 @@ struct UsableGpus {
 
 UsableGpus usable_gpus(const Machine& machine, const Request& request);
 
+/// The CPUs and memory near any of these places in the list.
+Locality near_places(const Machine& machine, const UsableGpus& usable, const std::vector<int>& places);
+
 }  // namespace rankrun::placement

@@ -52,6 +52,13 @@ struct Request {
     /// For sharers of cores whose GPUs differ: near_cpus() of them all, in the core share's order.
     /// Without it, they split the cores evenly with no regard to GPUs.
     std::vector<IdSet> core_share_near;
+
+    /// For sharers of GPUs that are confined, as Slurm's tasks are: the CPUs of each, in the GPU share's
+    /// order. Unless `gpu_list` fixes the order, as many as possible then get GPUs near those.
+    std::vector<IdSet> gpu_share_cpus;
+    /// Each rank gets at least this many hardware threads if there are enough, even if some are far from its
+    /// GPUs. `cpus_per_rank` overrides it.
+    int least_cpus = 0;
 };
 
 struct PlannedGpu {

@@ -1,0 +1,68 @@
+#include "agent/rank_input.hpp"
+
+#include <sys/stat.h>
+#include <thread>
+
+#include "supervision/pipes.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+void discard_input() {
+    std::array<char, 16384> ignored{};
+    while (::read(STDIN_FILENO, ignored.data(), ignored.size()) > 0) {
+    }
+}
+
+bool input_is_a_pipe() {
+    struct stat status {};
+    return ::fstat(STDIN_FILENO, &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
+}  // namespace
+
+RankInput::RankInput(EventLoop& loop, const Options& options, const Context& context)
+    : loop_(loop),
+      reader_(options.stdin_rank),
+      copied_(context.mode == Mode::hybrid),
+      counted_(context.relayed && input_is_a_pipe()),
+      nothing_(::open("/dev/null", O_RDONLY | O_CLOEXEC)) {}
+
+void RankInput::assign(const Seat& seat) {
+    if (!reader_ || !copied_ || discarding_ || ranks_end_) return;
+    if (!seat.holds(*reader_)) {
+        discarding_ = true;
+        std::thread(discard_input).detach();
+    } else if (counted_) {
+        std::tie(ranks_end_, own_end_) = make_pipe();
+        readable_.emplace(loop_, STDIN_FILENO, Watch::For::reading, [this] { pass_on(); });
+        writable_.emplace(loop_, own_end_.get(), Watch::For::writing, [this] {
+            writable_->stop();
+            readable_->start();
+        });
+        readable_->start();
+    }
+}
+
+void RankInput::pass_on() {
+    constexpr std::size_t kPiece = std::size_t{1} << 20;
+    const ssize_t count = ::splice(STDIN_FILENO, nullptr, own_end_.get(), nullptr, kPiece, SPLICE_F_NONBLOCK);
+    if (count > 0) {
+        passed_ += count;
+        return;
+    }
+    const bool full = count < 0 && errno == EAGAIN;
+    readable_->stop();
+    full ? writable_->start() : own_end_.reset();
+}
+
+int RankInput::fd(int rank) const {
+    if (rank != reader_ || discarding_) return nothing_.get();
+    return ranks_end_ ? ranks_end_.get() : STDIN_FILENO;
+}
+
+std::int64_t RankInput::bytes_read() const {
+    return ranks_end_ ? passed_ - bytes_in_pipe(ranks_end_.get()) : -1;
+}
+
+}  // namespace rankrun::launcher

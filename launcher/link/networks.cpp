@@ -1,0 +1,96 @@
+#include "link/networks.hpp"
+
+#include <fmt/core.h>
+#include <algorithm>
+#include <filesystem>
+#include <map>
+#include <set>
+
+#include "link/addresses.hpp"
+#include "os/files.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+// A bridge none of whose ports is hardware, or built on hardware as a bond or VLAN is.
+bool is_inner_bridge(const std::string& name) {
+    const std::string folder = "/sys/class/net/";
+    std::error_code ignored;
+    if (!std::filesystem::exists(folder + name + "/brif", ignored)) return false;
+    for (const std::string& port : os::list_folder(folder + name + "/brif")) {
+        for (const std::string& entry : os::list_folder(folder + port)) {
+            if (entry == "device" || entry.starts_with("lower_")) return false;
+        }
+    }
+    return true;
+}
+
+std::string why_dead(const Interface& own, const std::vector<Interface>& peer,
+                     const std::set<std::string>& shared, const Router& route) {
+    if (shared.contains(own.address)) return "another node has the same address";
+    if (own.inner_bridge) return "it is a bridge that only this node is on";
+    const auto reaches = [&](const Interface& other) {
+        return !shared.contains(other.address) &&
+               (other.network == own.network || route(other.address) == own.address);
+    };
+    return peer.empty() || std::any_of(peer.begin(), peer.end(), reaches)
+               ? ""
+               : "no route to the other nodes uses it";
+}
+
+}  // namespace
+
+std::vector<Interface> own_interfaces() {
+    std::vector<Interface> interfaces;
+    for (Interface& each : interface_addresses()) {
+        const auto same = [&each](const Interface& known) { return known.name == each.name; };
+        if (os::is_loopback(each.address) || each.name == "lo" ||
+            std::any_of(interfaces.begin(), interfaces.end(), same))
+            continue;
+        each.inner_bridge = is_inner_bridge(each.name);
+        interfaces.push_back(std::move(each));
+    }
+    return interfaces;
+}
+
+PeerNetworks compare_networks(const std::vector<Offer>& offers) {
+    PeerNetworks peers;
+    std::set<std::string> hosts;
+    std::map<std::string, int> holders;
+    for (const Offer& offer : offers) {
+        if (!hosts.insert(offer.host_id).second) continue;
+        if (peers.samples.size() < 2) peers.samples.push_back(offer.interfaces);
+        for (const Interface& each : offer.interfaces) {
+            if (++holders[each.address] == 2) peers.shared_addresses.push_back(each.address);
+        }
+    }
+    return hosts.size() > 1 ? peers : PeerNetworks{};
+}
+
+Networks judge_networks(const std::vector<Interface>& own, const PeerNetworks& peers,
+                        const std::string& reachable, const Router& route) {
+    const std::set<std::string> shared(peers.shared_addresses.begin(), peers.shared_addresses.end());
+    std::vector<Interface> peer;
+    for (const std::vector<Interface>& sample : peers.samples) {
+        if (peer.empty() && sample != own) peer = sample;
+    }
+    const std::string proven = shared.contains(reachable) ? "" : route(reachable);
+
+    Networks networks;
+    for (const Interface& each : own) {
+        if (each.address == proven) {
+            networks.usable.insert(networks.usable.begin(), each);
+            continue;
+        }
+        const std::string why = why_dead(each, peer, shared, route);
+        why.empty() ? networks.usable.push_back(each) : networks.dead_ends.push_back({each, why});
+    }
+    return networks.usable.empty() ? Networks{own} : networks;
+}
+
+std::string dead_end_text(const DeadEnd& dead_end) {
+    return fmt::format("{} ({}), since {}", dead_end.interface.name, dead_end.interface.address,
+                       dead_end.why);
+}
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,61 @@
+"""On the emulated site: ranks' real CPUs and memory, under Slurm's binding and cgroups."""
+
+import pytest
+from harness import json_lines
+from launching import bench, mpi_job
+from slurm_jobs import WHERE, is_near, per_host, ranks_in, with_gpus
+
+EXCLUSIVE = ["salloc", "-N2", "--exclusive", "rankrun"]
+
+
+def test_an_exclusive_job_needs_no_flag(login):
+    with_gpus(login)
+    assert login.run(*EXCLUSIVE, mpi_job("openmpi")).out == "size 8 sum 36\n"
+    results = json_lines(login.run(*EXCLUSIVE, *bench("allreduce", "--bytes", 1024, "--iterations", 5)).out)
+    assert [(result["ranks"], result["verified"]) for result in results] == [(8, True)]
+
+    ranks = ranks_in(login.run(*EXCLUSIVE, WHERE).out)
+    assert per_host(ranks) == {"node1": 4, "node2": 4} and all(map(is_near, ranks))
+    assert [(rank.gpus, rank.cpus) for rank in ranks] == [([gpu], {2 * gpu, 2 * gpu + 1}) for gpu in range(4)] * 2
+
+
+@pytest.mark.parametrize("forking", [[], ["-n", 1]], ids=["passthrough", "hybrid"])
+@pytest.mark.parametrize(
+    "step",
+    [
+        "--ntasks-per-node=4 -c2",
+        "--ntasks-per-node=4 -c2 --distribution=block:block",
+        "--ntasks-per-node=2 -c2",
+        "--ntasks-per-node=4 --exclusive --cpu-bind=sockets",
+        "--ntasks-per-node=4 --exclusive --cpu-bind=map_cpu:6,0,4,2",
+        "--ntasks-per-node=1 --exclusive --cpu-bind=mask_cpu:0xc0",
+    ],
+)
+def test_each_task_gets_a_gpu_near_its_cores(login, step, forking):
+    job = with_gpus(login).run("srun", "-N1", "--gpus-per-node=4", *step.split(), "rankrun", *forking, WHERE)
+    ranks = ranks_in(job.out)
+    assert all(map(is_near, ranks)) and len({rank.gpus[0] for rank in ranks}) == len(ranks)
+    assert "not near" not in job.err
+
+
+@pytest.mark.parametrize("forking", [[], ["-n", 1]], ids=["passthrough", "hybrid"])
+def test_a_rank_that_stays_remote_is_mentioned_once(login, forking):
+    step = ["srun", "-N1", "-n3", "--exclusive", "--gpus=4", "--cpu-bind=map_cpu:0,1,2"]
+    job = with_gpus(login).run(*step, "rankrun", *forking, WHERE)
+    assert [is_near(rank) for rank in ranks_in(job.out)] == [True, True, False]
+    assert job.err.count("not near") == 1 and "rank 2 on" in job.err
+
+
+@pytest.mark.parametrize(("flags", "warnings"), [([], 1), (["--gres-flags=allow-task-sharing"], 0)])
+def test_the_warning_about_hidden_gpus_comes_only_where_they_are_hidden(login, flags, warnings):
+    job = with_gpus(login).run("srun", "-N1", "-n2", "--gpus-per-task=1", *flags, "rankrun", WHERE)
+    assert len({rank.gpus[0] for rank in ranks_in(job.out)}) == 2 and job.err.count("NVLink") == warnings
+
+
+@pytest.mark.parametrize(("quota", "ranks", "threads"), [("max", 1, 4), (100000, 1, 1), (250000, 1, 2), (300000, 2, 1)])
+def test_threads_stay_within_a_cpu_quota(login, cluster, quota, ranks, threads):
+    group = "/sys/fs/cgroup/quota"
+    script = f"mkdir -p {group}/inner; echo {quota} 100000 >{group}/cpu.max; echo $$ >{group}/inner/cgroup.procs"
+    cluster.as_root("node1", "echo +cpu >/sys/fs/cgroup/cgroup.subtree_control")
+    job = login.run("sh", "-ec", f'ssh root@node1 "{script}"; exec rankrun -n {ranks} {WHERE}')
+    assert [rank.threads for rank in ranks_in(job.out)] == [threads] * ranks
