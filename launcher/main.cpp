@@ -57,8 +57,7 @@ int run_with_agent(const Options& options, const Context& context, const os::Env
         return run_front(plan);
     } catch (const Interrupted&) {
         const int signal = pending_stop_signal();
-        if (signal == 0)
-            return context.relayed ? 0 : kExitError;  // the launcher that called it off has said why
+        if (signal == 0) return kExitError;  // the launcher that called it off has said why
         throw ExitError(exit_code_for_signal(signal),
                         fmt::format("got {} while waiting for the other launchers", signal_name(signal)));
     }

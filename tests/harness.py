@@ -42,7 +42,7 @@ def wait_until(condition, what, limit=DEADLINE):
     deadline = time.monotonic() + limit
     while not (value := condition()):
         assert time.monotonic() < deadline, f"waited {limit} s for {what}"
-        time.sleep(0.005)
+        time.sleep(0.2 if ON_SITE else 0.005)
     return value
 
 
@@ -143,12 +143,12 @@ class Cluster:
 
     TOOL = SOURCE / "tests/tools/slurm-cluster"
 
-    def __init__(self):
+    def __init__(self, **settings):
         require(os.geteuid() == 0, "root, to make the Slurm cluster's namespaces")
         require(shutil.which("slurmd", path=f"{os.environ['PATH']}:/usr/sbin"), "Slurm")
         self.folder = Path(tempfile.mkdtemp(prefix="rr-cluster-", dir="/tmp"))
         hidden = [str(p) for p in (SOURCE, BUILD) if p.is_relative_to("/tmp") or p.is_relative_to("/var/tmp")]
-        env = os.environ | {"SLURM_CLUSTER_SHARE": ":".join(hidden)}
+        env = os.environ | settings | {"SLURM_CLUSTER_SHARE": ":".join(hidden)}
         subprocess.run([self.TOOL, "up", self.folder, "3"], env=env, check=True, timeout=180)
 
     def shell(self, host="login", like=None):
@@ -181,14 +181,18 @@ class Site:
 
     def shell(self):
         shell = Shell(Path(tempfile.mkdtemp(dir=self.folder)), confine={})
-        shell.env |= {k: v for k, v in os.environ.items() if k.startswith("UCX_")} | {"HOME": str(shell.folder)}
+        shell.env |= {k: v for k, v in os.environ.items() if k.startswith("UCX_")} | {
+            "HOME": str(shell.folder)
+        }
         del shell.env["TMPDIR"]
         return shell
 
     @staticmethod
     def as_root(host, script):
         command = ["ssh", f"root@{host}", script]
-        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True, timeout=DEADLINE).stdout
+        return subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True, timeout=DEADLINE
+        ).stdout
 
     def close(self):
         shutil.rmtree(self.folder, ignore_errors=True)

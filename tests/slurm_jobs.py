@@ -63,13 +63,19 @@ def ranks_in(text):
     assert [(row["rank"], row["size"]) for row in rows] == [(rank, len(rows)) for rank in range(len(rows))]
 
     def gpus(row):
-        return [int(row["allowed"][int(i)]) for i in row["visible"].split(",") if i and int(i) < len(row["allowed"])]
+        return [
+            int(row["allowed"][int(i)])
+            for i in row["visible"].split(",")
+            if i and int(i) < len(row["allowed"])
+        ]
 
     def cpus(row):
         ranges = [[int(end) for end in part.split("-")] for part in row["cpus"].split(",")]
         return {cpu for ends in ranges for cpu in range(ends[0], ends[-1] + 1)}
 
-    return [Rank(row["rank"], row["host"], gpus(row), cpus(row), row["memory"], row["threads"]) for row in rows]
+    return [
+        Rank(row["rank"], row["host"], gpus(row), cpus(row), row["memory"], row["threads"]) for row in rows
+    ]
 
 
 def per_host(ranks):

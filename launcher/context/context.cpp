@@ -112,6 +112,14 @@ bool fits_each_node(const Options& options, const Context& context) {
 }
 
 void remark_on_allocation(Context& context, const Options& options, const os::Environment& environment) {
+    for (const StepPart& part : context.step) {
+        const JobPart& held = context.allocation.parts[part.part];
+        if (!held.has_gpus_on_only_some_nodes()) continue;
+        context.warnings.push_back(fmt::format(
+            "only some of {} have GPUs, which one step cannot ask for, so "
+            "ranks run without; ask for the two kinds apart, as in 'salloc -N2 --gpus-per-node=4 : -N1'",
+            held.node_list));
+    }
     if (context.launchers == 1) return;
     const bool chose_nodes =
         options.nodes || SrunArguments(options.srun_arguments).has({"nodes", "nodelist", "nodefile"});
@@ -144,7 +152,8 @@ Context allocation_context(const Options& options, const Surroundings& here, boo
     if (parts.size() == 1 && parts[0].nodes.size() == 1 && environment.has("SLURMD_NODENAME") &&
         !environment.has("SLURM_STEP_ID") && options.srun_arguments.empty()) {
         const HeldNode& node = parts[0].nodes[0];
-        if (environment.number("SLURM_OOM_KILL_STEP") != 1 || !context.allocation.on_record)
+        if (environment.number("SLURM_OOM_KILL_STEP") != 1 || !context.allocation.on_record ||
+            options.dry_run)
             return {
                 .why = "this is a batch job of one node", .tasks = node.tasks, .asked_cpus = node.asked_cpus};
         context.why = "Slurm would end this whole batch job if a rank ran out of memory in it";

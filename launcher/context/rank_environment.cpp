@@ -5,12 +5,30 @@
 
 #include "context/context.hpp"
 #include "os/sockets.hpp"
+#include "os/text.hpp"
 
 namespace rankrun::launcher {
 namespace {
 
 void set_all(os::Environment& environment, std::initializer_list<std::string_view> names, long long value) {
     for (const std::string_view name : names) environment.set(std::string(name), value);
+}
+
+// Lists the defaults that took effect, so that a rankrun below a rank, in this job or in one that the rank
+// submits, does not take them for the user's choice. Each has a digest of its value, which shows if the user
+// changed it.
+constexpr const char* kDefaultsVariable = "RANKRUN_DEFAULTS";
+
+std::string default_mark(const std::string& name, const std::string& value) {
+    return fmt::format("{}:{:x}", name, std::hash<std::string>()(value) & 0xffffffU);
+}
+
+void forget_outer_defaults(os::Environment& environment) {
+    for (const std::string& mark : os::split(environment.text(kDefaultsVariable), ',')) {
+        const std::string name = mark.substr(0, mark.find(':'));
+        if (mark == default_mark(name, environment.text(name))) environment.erase(name);
+    }
+    environment.erase(kDefaultsVariable);
 }
 
 }  // namespace
@@ -34,9 +52,7 @@ os::Environment user_environment(const os::Environment& inherited, const Options
         if (forking && is_launcher_identity(name)) user.erase(name);
     }
     user.erase("RANKRUN_CONTROL");
-    // A rank that submitted this job, or started this step, has left its own job's behind.
-    if (inherited.has(kForkedInVariable) || inherited.has("RANKRUN_LOCAL_RANK"))
-        user.erase_matching({"MASTER_ADDR", "MASTER_PORT"});
+    forget_outer_defaults(user);
     for (const Setting& setting : options.settings) {
         if (const auto value = setting.value ? setting.value : inherited.get(setting.name))
             user.set(setting.name, *value);
@@ -107,7 +123,13 @@ void assign_forked(Assignment& assignment, const Launch& launch, const placement
 }
 
 os::Environment combine(os::Environment user, const Assignment& assignment) {
-    for (const auto& [name, value] : assignment.defaults.entries()) user.set_default(name, value);
+    std::string marks = user.text(kDefaultsVariable);
+    for (const auto& [name, value] : assignment.defaults.entries()) {
+        if (user.has(name)) continue;
+        user.set(name, value);
+        marks.append(default_mark(name, value)).append(1, ',');
+    }
+    user.set(kDefaultsVariable, marks);
     for (const auto& [name, value] : assignment.identity.entries()) user.set(name, value);
     return user;
 }

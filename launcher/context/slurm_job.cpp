@@ -46,7 +46,9 @@ std::vector<Record> records_of(const std::string& id, const std::string& text) {
                                 : records.back().part.facts.merge(facts);
     }
     std::erase_if(records, [&id](const Record& record) {
-        return record.part.fact("JobId") != id && record.part.fact("HetJobId") != id;
+        const std::string nodes = record.part.fact("NodeList");
+        return (record.part.fact("JobId") != id && record.part.fact("HetJobId") != id) || nodes.empty() ||
+               nodes == "(null)";
     });
     std::sort(records.begin(), records.end(), [](const Record& a, const Record& b) {
         return whole_number(a.part.fact("HetJobOffset")) < whole_number(b.part.fact("HetJobOffset"));
@@ -111,7 +113,12 @@ void add_tasks_and_cpus(JobPart& part, const os::Environment& environment, std::
     const int tasks = part.counts_tasks ? recorded("NumTasks", "SLURM_NTASKS") : 0;
     const int cpus_per_task = std::max(1, recorded("CPUs/Task", "SLURM_CPUS_PER_TASK"));
     const std::vector<int> layout = expand_counts(variable("SLURM_TASKS_PER_NODE"));
-    if (layout.size() == part.nodes.size() && std::accumulate(layout.begin(), layout.end(), 0LL) == tasks) {
+    if (tasks > 0 &&
+        (part.fact("NtasksPerN:B:S:C").ends_with(":1") || part.fact("ReqB:S:C:T").ends_with(":1"))) {
+        // Each task has whole cores, which that variable takes for as many tasks as they have threads.
+        spread_tasks(part.nodes, tasks, std::max(cpus_per_task, whole_number(part.fact("NumCPUs")) / tasks));
+    } else if (layout.size() == part.nodes.size() &&
+               std::accumulate(layout.begin(), layout.end(), 0LL) == tasks) {
         assign(layout, &HeldNode::tasks);
     } else {
         spread_tasks(part.nodes, tasks, cpus_per_task);
@@ -145,6 +152,12 @@ JobPart part_from_variables(const os::Environment& environment, std::size_t inde
 std::string JobPart::fact(std::string_view key) const {
     const auto found = facts.find(key);
     return found == facts.end() ? "" : found->second;
+}
+
+bool JobPart::has_gpus_on_only_some_nodes() const {
+    const auto without =
+        std::count_if(nodes.begin(), nodes.end(), [](const HeldNode& node) { return node.gpus == 0; });
+    return without > 0 && without < std::ssize(nodes);
 }
 
 SlurmJob SlurmJob::describe(const os::Environment& environment, const std::string& record) {

@@ -26,6 +26,8 @@ struct JobPart {
     std::map<std::string, std::string, std::less<>> facts;  ///< the record's, such as MinMemoryCPU
 
     std::string fact(std::string_view key) const;
+    /// Only --exclusive gives this, and Slurm then refuses most steps that ask for those GPUs.
+    bool has_gpus_on_only_some_nodes() const;
 };
 
 struct SlurmJob {

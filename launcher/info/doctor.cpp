@@ -87,13 +87,11 @@ Finding slurm(const Examination& exam) {
     }
     const std::string text = "PMI plugins: " + joined(names, ", ");
     if (plugins.output.find("pmix_v") != std::string::npos) return {.found = text};
-    return {
-        .status = Status::note,
-        .found = text +
-                 "; without pmix, launchers meet in the home folder, and passthrough cannot run MPI programs",
-        .fix =
-            "give rankrun -n or --total; if the nodes do not share the home folder, also -d with one they "
-            "do"};
+    return {.status = Status::note,
+            .found = text +
+                     "; without pmix, launchers meet in the home folder, and an Open MPI program behind a "
+                     "script needs -n",
+            .fix = "if the nodes do not share the home folder, give rankrun -d with one that they do"};
 }
 
 Finding pmix(const Examination& /*exam*/) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "backends/backends.hpp"
+#include "context/context.hpp"
 #include "exit_codes.hpp"
 #include "os/text.hpp"
 #include "supervision/spawn.hpp"
@@ -49,8 +50,8 @@ bool lacks_pmi(const std::vector<std::string>& command, const os::Environment& e
         if (links({"libopen-pal*"})) return !offers_pmix;
         if (!links({"libmpi.so*", "libmpich.so*"})) continue;
         // MPICH and its kin speak PMI on a descriptor, unless they were built on one of these libraries.
-        return !environment.has("PMI_FD") && !links({"libpmi.so*", "libpmi2.so*"}) &&
-               !(offers_pmix && links({"libpmix.so*"}));
+        return environment.get("PMI_JOBID") != step_name(environment) &&
+               !links({"libpmi.so*", "libpmi2.so*"}) && !(offers_pmix && links({"libpmix.so*"}));
     }
     return false;
 }

@@ -114,7 +114,7 @@ std::vector<std::string> resource_words(const JobPart& job, const StepPart& part
     // use.
     const bool even = std::all_of(job.nodes.begin(), job.nodes.end(),
                                   [&job](const HeldNode& node) { return node.gpus == job.nodes[0].gpus; });
-    if (total == 0) return {};
+    if (total == 0 || job.has_gpus_on_only_some_nodes()) return {};
     if (!even) {
         words.push_back(fmt::format("--gpus={}", total));
     } else if (per_node_is_set) {
@@ -169,7 +169,7 @@ std::vector<std::string> step_words(const Options& options, const Context& conte
          : options.stdin_rank == 0 ? "--input=0"
                                    : "--input=all"},
         {"pty"});
-    add({"--quiet"}, {"verbose"});
+    if (!environment.has("SLURM_DEBUG")) add({"--quiet"}, {"verbose"});
     // This shows prompts, but gives the launchers terminals, and lets different nodes' lines tear.
     if (::isatty(STDOUT_FILENO) == 1) add({"--unbuffered"});
     if (context.overlap) add({"--overlap"}, {"exclusive"});

@@ -46,8 +46,9 @@ std::optional<double> cpu_quota(const CgroupFiles& files) {
         std::vector<long long> share = numbers_in(folder + "/cpu.max");
         if (share.empty()) share = numbers_in(folder + "/cpu.cfs_quota_us");
         if (share.empty() || share[0] <= 0) continue;
-        if (share.size() == 1) share.push_back(numbers_in(folder + "/cpu.cfs_period_us").at(0));
-        const double cpus = static_cast<double>(share[0]) / static_cast<double>(share[1]);
+        const auto period = share.size() > 1 ? share : numbers_in(folder + "/cpu.cfs_period_us");
+        if (period.empty() || period.back() <= 0) continue;
+        const double cpus = static_cast<double>(share[0]) / static_cast<double>(period.back());
         least = std::min(cpus, least.value_or(cpus));
     }
     return least;

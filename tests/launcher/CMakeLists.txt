@@ -1,5 +1,6 @@
 rankrun_unit_test(launcher-unit
-  SOURCES context_test.cpp layout_test.cpp line_merger_test.cpp options_test.cpp policy_test.cpp protocols_test.cpp
+  SOURCES cgroup_test.cpp context_test.cpp layout_test.cpp line_merger_test.cpp networks_test.cpp options_test.cpp
+          policy_test.cpp protocols_test.cpp slurm_job_test.cpp
   LIBRARIES rankrun_launcher)
 
 add_executable(pmix-client programs/pmix_client.c)

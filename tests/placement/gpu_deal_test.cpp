@@ -96,3 +96,52 @@ TEST_CASE("a respawned rank takes neither the GPU nor the cores of another launc
     CHECK(cpu_lists(moved) == cpu_lists(first));
     CHECK(moved.ranks[0].remote);
 }
+
+TEST_CASE("confined ranks get the GPUs near their CPUs, unless -g gives the order") {
+    const auto dealt = [](const std::vector<IdSet>& cpus, Request request = {}) {
+        request.ranks = static_cast<int>(cpus.size());
+        request.gpu_share_cpus = cpus;
+        return devices(plan(make_machine(), request));
+    };
+    CHECK(dealt({{0}, {4}, {1}, {5}}) == Texts{"0", "2", "1", "3"});
+    CHECK(dealt({{0}, {4}, {1}, {5}}, {.gpu_list = "0-3"}) == Texts{"0", "1", "2", "3"});
+    CHECK(dealt({{4}}) == Texts{"2"});
+    CHECK(dealt({{4}, {0}}, {.gpus_per_rank = 2}) == Texts{"2,3", "0,1"});
+}
+
+TEST_CASE("for every way to confine up to six ranks, no matching has more of them near") {
+    const std::vector<IdSet> choices{{0}, {4}, {0, 4}};
+    for (int ranks = 1, ways = 3; ranks <= 6; ++ranks, ways *= 3) {
+        for (int way = 0; way < ways; ++way) {
+            Request request{.ranks = ranks};
+            for (int rank = 0, rest = way; rank < ranks; ++rank, rest /= 3)
+                request.gpu_share_cpus.push_back(choices[rest % 3]);
+            const auto near_in = [&](const std::vector<int>& gpus) {
+                int near = 0;
+                for (int rank = 0; rank < ranks; ++rank)
+                    near += request.gpu_share_cpus[rank].contains(gpus[rank] / 2 * 4);
+                return near;
+            };
+            std::vector<int> slots, given;
+            for (int slot = 0; slot < std::max(ranks, 4); ++slot) slots.push_back(slot % 4);
+            std::sort(slots.begin(), slots.end());
+            int best = 0;
+            do best = std::max(best, near_in(slots));
+            while (std::next_permutation(slots.begin(), slots.end()));
+
+            for (const std::string& gpu : devices(plan(make_machine(), request)))
+                given.push_back(std::stoi(gpu));
+            REQUIRE(near_in(given) == best);
+            std::sort(given.begin(), given.end());
+            REQUIRE(std::includes(slots.begin(), slots.end(), given.begin(), given.end()));
+        }
+    }
+}
+
+TEST_CASE("CPUs that were asked for are given, even far ones, as long as there are enough") {
+    CHECK(plan(make_machine(), {.ranks = 1, .least_cpus = 4}).ranks[0].cores == 4);
+    const RankPlan wide = plan(make_machine(), {.ranks = 1, .least_cpus = 11}).ranks[0];
+    CHECK((wide.cores == 6 && wide.remote));
+    const Plan tight = plan(make_machine(), {.ranks = 2, .least_cpus = 99});
+    CHECK((tight.ranks[0].cores == 4 && !tight.ranks[0].cpus.intersects(tight.ranks[1].cpus)));
+}

@@ -16,7 +16,9 @@ def test_an_exclusive_job_needs_no_flag(login):
 
     ranks = ranks_in(login.run(*EXCLUSIVE, WHERE).out)
     assert per_host(ranks) == {"node1": 4, "node2": 4} and all(map(is_near, ranks))
-    assert [(rank.gpus, rank.cpus) for rank in ranks] == [([gpu], {2 * gpu, 2 * gpu + 1}) for gpu in range(4)] * 2
+    assert [(rank.gpus, rank.cpus) for rank in ranks] == [
+        ([gpu], {2 * gpu, 2 * gpu + 1}) for gpu in range(4)
+    ] * 2
 
 
 @pytest.mark.parametrize("forking", [[], ["-n", 1]], ids=["passthrough", "hybrid"])
@@ -52,10 +54,14 @@ def test_the_warning_about_hidden_gpus_comes_only_where_they_are_hidden(login, f
     assert len({rank.gpus[0] for rank in ranks_in(job.out)}) == 2 and job.err.count("NVLink") == warnings
 
 
-@pytest.mark.parametrize(("quota", "ranks", "threads"), [("max", 1, 4), (100000, 1, 1), (250000, 1, 2), (300000, 2, 1)])
+@pytest.mark.parametrize(
+    ("quota", "ranks", "threads"), [("max", 1, 4), (100000, 1, 1), (250000, 1, 2), (300000, 2, 1)]
+)
 def test_threads_stay_within_a_cpu_quota(login, cluster, quota, ranks, threads):
     group = "/sys/fs/cgroup/quota"
-    script = f"mkdir -p {group}/inner; echo {quota} 100000 >{group}/cpu.max; echo $$ >{group}/inner/cgroup.procs"
+    script = (
+        f"mkdir -p {group}/inner; echo {quota} 100000 >{group}/cpu.max; echo $$ >{group}/inner/cgroup.procs"
+    )
     cluster.as_root("node1", "echo +cpu >/sys/fs/cgroup/cgroup.subtree_control")
     job = login.run("sh", "-ec", f'ssh root@node1 "{script}"; exec rankrun -n {ranks} {WHERE}')
     assert [rank.threads for rank in ranks_in(job.out)] == [threads] * ranks

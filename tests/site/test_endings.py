@@ -7,7 +7,9 @@ from slurm_jobs import run_job
 
 EAT = "dd if=/dev/zero of=/dev/null bs=1G count=1"
 # Open MPI's shared memory is made, a process leaves its session, and then all wait.
-MESSY = "setsid sleep 600 & {} loop; touch up$RANK; until [ -e go ]; do sleep 1; done; [ $RANK = 3 ] || sleep 600"
+MESSY = (
+    "setsid sleep 600 & {} loop; touch up$RANK; until [ -e go ]; do sleep 1; done; [ $RANK = 3 ] || sleep 600"
+)
 
 
 def leftovers(cluster):
@@ -27,7 +29,11 @@ def test_nothing_is_left(login, cluster, ending):
     wait_until(lambda: len(list(login.folder.glob("up*"))) == 4, "the ranks")
     assert set(leftovers(cluster)) - before
 
-    command = {"scancel": f"scancel {job}", "time-limit": f"scontrol update job={job} TimeLimit=1", "memory": "touch go"}
+    command = {
+        "scancel": f"scancel {job}",
+        "time-limit": f"scontrol update job={job} TimeLimit=1",
+        "memory": "touch go",
+    }
     login.run(*command[ending].split())
     wait_until(lambda: not login.run("squeue", "--noheader").out, "the job to end")
     said = (login.folder / "job.out").read_text()
@@ -40,7 +46,10 @@ def test_nothing_is_left(login, cluster, ending):
 def test_a_rank_that_runs_out_of_memory_is_named_with_the_limit(login, how, nodes):
     script = f"rankrun --total 2 sh -c '[ $RANK = 0 ] && exec sleep 600; exec {EAT}'"
     job = run_job(login, how, f"-N{nodes} --mem=300", script, code=137)
-    assert "rank 1 on" in job.notices[-1] and "ran out of memory (the limit is 300 MiB)" in job.err.splitlines()[-1]
+    assert (
+        "rank 1 on" in job.notices[-1]
+        and "ran out of memory (the limit is 300 MiB)" in job.err.splitlines()[-1]
+    )
 
 
 def test_a_helper_that_runs_out_of_memory_is_mentioned(login):
@@ -49,13 +58,17 @@ def test_a_helper_that_runs_out_of_memory_is_mentioned(login):
 
 
 def test_a_plain_kill_is_not_taken_for_that(login):
-    assert "memory" not in run_job(login, "salloc", "-N1 --mem=300", "rankrun sh -c 'kill -9 $$'", code=137).err
+    assert (
+        "memory" not in run_job(login, "salloc", "-N1 --mem=300", "rankrun sh -c 'kill -9 $$'", code=137).err
+    )
 
 
 @pytest.mark.parametrize(("how", "nodes"), [("salloc", 2), ("sbatch", 1)])
 def test_recovery_where_slurm_would_end_the_step(login, how, nodes):
     rank = f"[ $RANKRUN_ATTEMPT$RANK = 01 ] && exec {EAT}; [ $RANKRUN_ATTEMPT = 1 ] || sleep 600; echo done"
-    job = run_job(login, how, f"-N{nodes} --mem=300", f"rankrun --total 2 --on-failure restart sh -c '{rank}'")
+    job = run_job(
+        login, how, f"-N{nodes} --mem=300", f"rankrun --total 2 --on-failure restart sh -c '{rank}'"
+    )
     assert job.out == "done\n" * 2 and "ran out of memory" in job.err
 
 

@@ -16,7 +16,15 @@ def scenario(login):
 
 
 @pytest.mark.parametrize(
-    "name", ["matching", "message_errors", "deadlines_and_cancellation", "one_sided", "own_ucx_code", "close_flushes"]
+    "name",
+    [
+        "matching",
+        "message_errors",
+        "deadlines_and_cancellation",
+        "one_sided",
+        "own_ucx_code",
+        "close_flushes",
+    ],
 )
 def test_messages(scenario, name):
     scenario(2, name)
@@ -33,7 +41,11 @@ def test_collectives(scenario, ranks):
 
 @pytest.mark.parametrize(
     ("ranks", "arguments", "lost"),
-    [(6, ["every_call_is_revoked"], 1), (3, ["old_messages_never_match"], 1), (4, ["death_during_recovery", "before"], 2)],
+    [
+        (6, ["every_call_is_revoked"], 1),
+        (3, ["old_messages_never_match"], 1),
+        (4, ["death_during_recovery", "before"], 2),
+    ],
 )
 def test_shrink(scenario, ranks, arguments, lost):
     scenario(ranks, *arguments, options=SHRINK, lost=lost)

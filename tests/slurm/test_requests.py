@@ -19,7 +19,7 @@ WITHOUT_GPUS = [
     ("-N2 --ntasks-per-node=3", 6, 4),
     ("-N2 --ntasks-per-node=2 -c4", 4, 4),
     ("-N2 -n4 --ntasks-per-core=1", 4, 2),
-    ("-N2 --ntasks-per-node=2 --hint=nomultithread", 4, 2),
+    ("-N2 -n4 --hint=nomultithread", 4, 2),
     ("-N1 -n6 --overcommit", 6, 2),
     ("-N1 -n2 -c2 --mem=500", 2, 2),
 ]
@@ -53,13 +53,20 @@ def assert_cores(ranks, cpus):
         assert len(rank.cpus) == cpus
         neighbours = [other for other in ranks if other.host == rank.host]
         cores = len(set().union(*(other.cpus for other in neighbours))) // 2
-        assert cores < len(neighbours) or not any(other.cpus & rank.cpus for other in neighbours if other != rank)
+        assert cores < len(neighbours) or not any(
+            other.cpus & rank.cpus for other in neighbours if other != rank
+        )
 
 
 @pytest.mark.parametrize("how", ["salloc", "sbatch"])
 @pytest.mark.parametrize(("options", "count", "cpus"), WITHOUT_GPUS, ids=[row[0] for row in WITHOUT_GPUS])
 def test_each_request_without_gpus(login, how, options, count, cpus):
-    job = run_job(with_gpus(login), how, options, f"rankrun {WHERE} && SRUN_CPUS_PER_TASK=${{SLURM_CPUS_PER_TASK-1}} srun hostname")
+    job = run_job(
+        with_gpus(login),
+        how,
+        options,
+        f"rankrun {WHERE} && SRUN_CPUS_PER_TASK=${{SLURM_CPUS_PER_TASK-1}} srun hostname",
+    )
     ranks = ranks_in(job.out)
     slurms_own = collections.Counter(line for line in job.out.splitlines() if line.startswith("node"))
     assert (len(ranks), per_host(ranks), job.notices) == (count, slurms_own, [])

@@ -22,7 +22,10 @@ def add_interface(login, cluster):
     def add(addresses, bridge=True):
         for host, address in addresses.items():
             shells.append(cluster.shell(host, like=login))
-            lines = [f"link add {'port' if bridge else 'docker0'} type veth peer name inner", "link set inner up"]
+            lines = [
+                f"link add {'port' if bridge else 'docker0'} type veth peer name inner",
+                "link set inner up",
+            ]
             lines += ["link add docker0 type bridge", "link set port master docker0 up"] if bridge else []
             lines += [f"address add {address} dev docker0", "link set docker0 up"]
             shells[-1].run("sh", "-ec", "; ".join(f"ip {line}" for line in lines))
@@ -40,11 +43,19 @@ def docker0(add_interface):
 
 @pytest.mark.parametrize("arguments", ["", f"--interface {GOOD}"])
 def test_the_library_keeps_off_an_address_that_all_nodes_have(login, docker0, arguments):
-    job = run_job(login, "salloc", "-N2", f"rankrun {arguments} --total 2 rankrun-bench latency --bytes 8 --iterations 10 --json")
+    job = run_job(
+        login,
+        "salloc",
+        "-N2",
+        f"rankrun {arguments} --total 2 rankrun-bench latency --bytes 8 --iterations 10 --json",
+    )
     assert json_lines(job.out)[0]["verified"] and job.err == ""
 
 
-@pytest.mark.parametrize("program", ["openmpi", *(pytest.param(name, marks=namespaces) for name in ("openmpi5", "mpich5", "torch"))])
+@pytest.mark.parametrize(
+    "program",
+    ["openmpi", *(pytest.param(name, marks=namespaces) for name in ("openmpi5", "mpich5", "torch"))],
+)
 def test_other_peoples_programs_keep_off_it(login, docker0, program):
     command = TORCH_JOB if program == "torch" else [mpi_job(program)]
     assert login.run("salloc", "-N2", "rankrun", "--total", 4, *command).out == "size 4 sum 10\n"
@@ -76,7 +87,10 @@ def test_the_users_choice_of_interfaces_stands(login, docker0):
 
 @namespaces
 def test_nothing_is_set_where_all_interfaces_work(login):
-    assert login.run("salloc", "-N2", "rankrun", "sh", "-c", "env | grep -E '^UCX_|IFNAME|_if_' || true").out == ""
+    assert (
+        login.run("salloc", "-N2", "rankrun", "sh", "-c", "env | grep -E '^UCX_|IFNAME|_if_' || true").out
+        == ""
+    )
 
 
 def test_the_doctor_names_the_interface(login, docker0):
@@ -88,8 +102,12 @@ def test_the_doctor_names_the_interface(login, docker0):
 @namespaces
 def test_a_pmix_plugin_that_srun_lists_but_cannot_load(login):
     libraries = "$(find /usr/lib -name 'libpmix.so.2.*')"
-    script = f"for f in {libraries}; do mount --bind /dev/null $f; done; srun --mpi=list; ! srun --mpi=pmix true"
-    job = login.run("salloc", "-N2", "unshare", "--mount", "sh", "-ec", f"{script}; rankrun printenv WORLD_SIZE")
+    script = (
+        f"for f in {libraries}; do mount --bind /dev/null $f; done; srun --mpi=list; ! srun --mpi=pmix true"
+    )
+    job = login.run(
+        "salloc", "-N2", "unshare", "--mount", "sh", "-ec", f"{script}; rankrun printenv WORLD_SIZE"
+    )
     assert "pmix_v" in job.out + job.err and job.out.endswith("2\n2\n")
 
 
@@ -100,7 +118,9 @@ def test_an_old_pmix_library_first_on_the_path(login, launch):
     assert job.out == "size 2 sum 3\n"
 
 
-@pytest.mark.parametrize("launch", ["srun --mpi=none -N2 rankrun -n 1", "salloc -N2 rankrun --srun-arg=--mpi=none"])
+@pytest.mark.parametrize(
+    "launch", ["srun --mpi=none -N2 rankrun -n 1", "salloc -N2 rankrun --srun-arg=--mpi=none"]
+)
 def test_an_unwritable_home_ends_the_job_at_once(login, launch):
     job = login.run(*launch.split(), "true", env={"HOME": "/proc/none"}, code=125)
     assert "give -d" in job.err and "never arrived" not in job.err
@@ -109,12 +129,14 @@ def test_an_unwritable_home_ends_the_job_at_once(login, launch):
 
 @pytest.mark.parametrize("node", [0, 1])
 def test_a_launcher_that_cannot_come_does_not_hold_the_others(login, node):
-    script = f"[ $SLURM_PROCID = {node} ] && set -- --interface nothing0; exec rankrun -n 1 \"$@\" true"
+    script = f'[ $SLURM_PROCID = {node} ] && set -- --interface nothing0; exec rankrun -n 1 "$@" true'
     job = login.run("srun", "--mpi=none", "-N2", "sh", "-c", script, "sh", code=125)
     assert job.err.count("rankrun: ") == 1 and "nothing0" in job.err
 
 
 def test_without_scontrol_the_job_runs_and_says_so(login):
     (login.folder / "scontrol").symlink_to(shutil.which("false"))
-    job = run_job(login, "salloc", "-N2 -n3 --gpus-per-node=2", f"PATH={login.folder}:$PATH rankrun printenv WORLD_SIZE")
+    job = run_job(
+        login, "salloc", "-N2 -n3 --gpus-per-node=2", f"PATH={login.folder}:$PATH rankrun printenv WORLD_SIZE"
+    )
     assert job.out == "4\n" * 4 and "scontrol does not show this job" in job.notices[0]

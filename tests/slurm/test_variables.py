@@ -28,7 +28,9 @@ def test_slurms_variables_agree_with_the_ranks(login, options, launch, counts, c
     hosts = list(dict.fromkeys(rank["HOST"] for rank in ranks))
     for rank in ranks:
         neighbours = [other["RANK"] for other in ranks if other["HOST"] == rank["HOST"]]
-        expected = dict.fromkeys(["SLURM_NTASKS", "SLURM_NPROCS", "SLURM_STEP_NUM_TASKS"], str(len(ranks))) | {
+        expected = dict.fromkeys(
+            ["SLURM_NTASKS", "SLURM_NPROCS", "SLURM_STEP_NUM_TASKS"], str(len(ranks))
+        ) | {
             "SLURM_PROCID": rank["RANK"],
             "SLURM_LOCALID": rank["LOCAL_RANK"],
             "SLURM_NODEID": str(hosts.index(rank["HOST"])),
@@ -50,14 +52,21 @@ def test_slurms_variables_agree_with_the_ranks(login, options, launch, counts, c
         f"srun -N2 -n3 rankrun {SHOW}",
         f"srun -n3 --distribution=arbitrary -w node2,node1,node2 rankrun {SHOW}",
         f"srun -N1 -n1 -w node2 rankrun {SHOW} : -N1 -n1 -w node1 rankrun {SHOW}",
-        f"MASTER_ADDR=node9 RANKRUN_FORKED_IN=1.0 srun -N2 -n2 rankrun {SHOW}",
+        f"rankrun --backend local -n 1 srun -N2 -n2 rankrun {SHOW}",
     ],
     ids=["block", "arbitrary", "two-parts", "left-over"],
 )
 def test_master_addr_is_where_rank_0_is(login, launch):
-    job = run_job(login, "salloc", "-w node[1-2] --ntasks-per-node=2", f"unset ${{!SLURM_NTASKS*}} SLURM_NPROCS; {launch}")
+    job = run_job(
+        login,
+        "salloc",
+        "-w node[1-2] --ntasks-per-node=2",
+        f"unset ${{!SLURM_NTASKS*}} SLURM_NPROCS; {launch}",
+    )
     ranks = variables(login)
-    assert len(ranks) > 1 and {rank["MASTER_ADDR"] for rank in ranks} == {ranks[0]["HOST"]} and not job.notices
+    assert (
+        len(ranks) > 1 and {rank["MASTER_ADDR"] for rank in ranks} == {ranks[0]["HOST"]} and not job.notices
+    )
 
 
 def test_master_addr_in_a_heterogeneous_job(login):
@@ -67,5 +76,7 @@ def test_master_addr_in_a_heterogeneous_job(login):
 
 @pytest.mark.parametrize(("address", "lines"), [("node1", 0), ("node2", 1), ("localhost", 1)])
 def test_the_users_master_addr_is_kept_with_a_line_if_it_is_wrong(login, address, lines):
-    job = login.run("srun", "-w", "node[1-2]", "rankrun", "printenv", "MASTER_ADDR", env={"MASTER_ADDR": address})
+    job = login.run(
+        "srun", "-w", "node[1-2]", "rankrun", "printenv", "MASTER_ADDR", env={"MASTER_ADDR": address}
+    )
     assert (job.out.split(), job.err.count("but rank 0 is on node1")) == ([address] * 2, lines)

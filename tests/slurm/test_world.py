@@ -1,9 +1,10 @@
 """The ranks that run, and the GPUs that they get, where a job is more than one plain request."""
 
+import contextlib
 import shlex
 
 import pytest
-from harness import ON_SITE, wait_until
+from harness import ON_SITE, Cluster, wait_until
 from launching import mpi_job
 from slurm_jobs import WHERE, per_host, ranks_in, run_job, with_gpus
 
@@ -20,7 +21,11 @@ def test_open_mpi_in_a_batch_job_of_one_node(login):
     [
         ("srun --pty", "-N2 --gpus-per-node=2", [2, 2]),
         ("srun --pty", "-N1 --gpus=3", [3]),
-        ("srun --label --mem=100 -c2 --gpus-per-task=1 -n1 --mpi=pmix", "-N2 --mem-per-cpu=50 --gres=gpu:2", [2, 2]),
+        (
+            "srun --label --mem=100 -c2 --gpus-per-task=1 -n1 --mpi=pmix",
+            "-N2 --mem-per-cpu=50 --gres=gpu:2",
+            [2, 2],
+        ),
         ("srun --mem-per-cpu=50 -n1 rankrun -n 1", "-N2 -n3 --mem=200", [1, 2]),
         ("salloc -N1 --ntasks-per-node=3 --gpus-per-node=1 --mem=100", "-N2", [1, 1]),
         ("salloc -n3 --mem=100", "-N1", [1]),
@@ -32,6 +37,14 @@ def test_nothing_is_inherited_from_the_job_that_submitted(login, submitter, opti
     assert (sorted(per_host(ranks_in(job.out)).values()), job.err) == (counts, "")
 
 
+def test_a_job_that_a_rank_submits_gets_defaults_of_its_own(login):
+    show = "sh -c 'echo $OMP_NUM_THREADS $OMPI_MCA_btl_sm_backing_directory $RANKRUN_JOB_ID $ROLE_NAME'"
+    submitter = ["rankrun", "-n", "1", "env", "ROLE_NAME=changed"]
+    job = run_job(login, "sbatch", "-N1", f"rankrun --cpus-per-rank 1 {show}", inside=submitter)
+    threads, folder, job_id, role = job.out.split()
+    assert (threads, folder, role) == ("1", f"/dev/shm/rankrun-{job_id}-shm", "changed")
+
+
 def test_salloc_inside_a_step(login):
     inside = ["srun", "--pty", "--mem=100"]
     job = run_job(with_gpus(login), "salloc", "-N2 --gpus-per-node=2", f"rankrun -q {WHERE}", inside=inside)
@@ -40,7 +53,9 @@ def test_salloc_inside_a_step(login):
 
 def test_the_library_takes_no_batch_script_for_a_task_of_its_submitter(login):
     first_only = ["srun", "-N1", "-n2", "sh", "-c", '[ $SLURM_PROCID = 1 ] || "$@"', "sh"]
-    assert '"ranks":1,' in run_job(login, "sbatch", "-N1", "rankrun-bench wireup --json", inside=first_only).out
+    assert (
+        '"ranks":1,' in run_job(login, "sbatch", "-N1", "rankrun-bench wireup --json", inside=first_only).out
+    )
 
 
 def test_each_task_of_an_array_gets_its_own_job(login):
@@ -67,10 +82,27 @@ def test_heterogeneous_jobs(login, how, options, arguments, gpus):
     assert ([len(rank.gpus) for rank in ranks_in(job.out)], job.err) == (gpus, "")
 
 
+@namespaces
+def test_a_job_with_gpus_on_only_some_of_its_nodes():
+    with (
+        contextlib.closing(Cluster(SLURM_CLUSTER_NO_GPUS="node2")) as cluster,
+        contextlib.closing(cluster.shell()) as login,
+    ):
+        job = run_job(with_gpus(login), "salloc", "-N3 --exclusive", f"rankrun {WHERE}")
+        assert ["only some of node[1-3] have GPUs" in line for line in job.notices] == [True]
+        # Where Slurm manages no GPU, a rank takes what the driver shows.
+        assert per_host(rank for rank in ranks_in(job.out) if rank.gpus) == {"node2": 4}
+
+
 def test_a_signal_reaches_all_parts_of_a_heterogeneous_job_once(login):
     rank = 'trap "echo got $RANK" TERM; touch up$RANK; sleep 600 & wait; sleep 1 & wait'
-    script = f"rankrun sh -c '{rank}' & until [ -e up0 -a -e up1 ]; do sleep 0.1; done; kill $!; wait $!"
-    assert sorted(run_job(login, "salloc", "-N1 : -N1", script, code=143).out.splitlines()) == ["got 0", "got 1"]
+    script = (
+        f"rankrun -q -n 1 sh -c '{rank}' & until [ -e up0 -a -e up1 ]; do sleep 0.1; done; kill $!; wait $!"
+    )
+    assert sorted(run_job(login, "salloc", "-N1 : -N1", script, code=143).out.splitlines()) == [
+        "got 0",
+        "got 1",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -113,11 +145,18 @@ def test_a_program_that_needs_no_help_stays_the_task(login):
 def test_srun_arguments_that_choose_nodes(login, arguments, hosts):
     (login.folder / "nodes").write_bytes(b"node1\r\n\r\n# not node2\r\nnode3")
     given = [f"--srun-arg={word}" for word in arguments.split()]
-    job = run_job(login, "salloc", "-N3 --ntasks-per-node=2", shlex.join(["rankrun", "-q", "-n", "1", *given, "hostname"]))
+    job = run_job(
+        login,
+        "salloc",
+        "-N3 --ntasks-per-node=2",
+        shlex.join(["rankrun", "-q", "-n", "1", *given, "hostname"]),
+    )
     assert (sorted(job.out.split()), job.err) == ([f"node{number}" for number in hosts.split()], "")
 
 
-@pytest.mark.parametrize("argument", ["--exact", "-v", "-c2", "--exclusive", "--overlap", "--gpus-per-node=2", "-Jmine"])
+@pytest.mark.parametrize(
+    "argument", ["--exact", "-v", "-c2", "--exclusive", "--overlap", "--gpus-per-node=2", "-Jmine"]
+)
 def test_srun_arguments_do_not_clash_with_rankruns_own(login, argument):
     options = "-N2 --ntasks-per-node=2 -c2 --gres=gpu:2"
     job = run_job(with_gpus(login), "salloc", options, f"rankrun -q --srun-arg={argument} {WHERE}")
@@ -128,20 +167,29 @@ def test_srun_arguments_do_not_clash_with_rankruns_own(login, argument):
 
 @pytest.mark.parametrize(
     ("argument", "cause"),
-    [("--nodelist=node9", "node9"), (":", "for a program"), ("-xnode[1-3]", "none"), ("-wnode[1", "not a list")],
+    [
+        ("--nodelist=node9", "node9"),
+        (":", "for a program"),
+        ("-xnode[1-3]", "none"),
+        ("-wnode[1", "not a list"),
+    ],
 )
 def test_srun_arguments_that_cannot_be_met(login, argument, cause):
     assert cause in run_job(login, "salloc", "-N2", f"rankrun '--srun-arg={argument}' true", code=125).err
 
 
 def test_two_at_once_on_a_node_each(login):
-    meet = "rankrun -N 1 sh -c 'touch $(hostname); until [ -e node1 -a -e node2 ]; do sleep 0.1; done; hostname'"
+    meet = (
+        "rankrun -N 1 sh -c 'touch $(hostname); until [ -e node1 -a -e node2 ]; do sleep 0.1; done; hostname'"
+    )
     job = run_job(login, "salloc", "-w node[1-2]", f"{meet} & {meet}; wait")
     assert sorted(job.out.split()) == ["node1", "node2"]
 
 
 def test_a_total_is_spread_as_the_tasks_are(login):
-    job = run_job(login, "salloc", "-N2 -n4 -c2", "rankrun --total 4 hostname | sort; echo; srun -c2 hostname | sort")
+    job = run_job(
+        login, "salloc", "-N2 -n4 -c2", "rankrun --total 4 hostname | sort; echo; srun -c2 hostname | sort"
+    )
     own, slurms = job.out.split("\n\n")
     assert own.split() == slurms.split()
 
@@ -163,7 +211,10 @@ def test_only_gpus_that_slurm_gave_are_used(login, options, launch, gpus):
 
 @namespaces
 def test_naming_a_gpu_that_the_job_does_not_hold(login):
-    assert "Slurm gave this job or step none" in with_gpus(login).run("srun", "rankrun", "-g", 0, "true", code=125).err
+    assert (
+        "Slurm gave this job or step none"
+        in with_gpus(login).run("srun", "rankrun", "-g", 0, "true", code=125).err
+    )
 
 
 def test_gpus_that_a_task_leaves_unused_are_mentioned(login):
