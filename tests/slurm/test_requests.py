@@ -6,8 +6,8 @@ import pytest
 from harness import ON_SITE
 from slurm_jobs import WHERE, is_near, per_host, ranks_in, run_job, with_gpus
 
-# The request; the ranks; and each rank's CPUs on the site, whose nodes have four cores of two threads. Ranks that
-# outnumber their cores share them.
+# The request; the ranks; and each rank's CPUs on the site, whose nodes have four cores of two threads. Ranks
+# that outnumber their cores share them.
 WITHOUT_GPUS = [
     ("-N1", 1, 2),
     ("-N2", 2, 2),
@@ -23,7 +23,7 @@ WITHOUT_GPUS = [
     ("-N1 -n6 --overcommit", 6, 2),
     ("-N1 -n2 -c2 --mem=500", 2, 2),
 ]
-# The request; the ranks on each node; their CPUs; and the number of tasks, where a line must say that it differs.
+# The request; the ranks on each node; their CPUs; and the number of tasks, if a line must name it.
 WITH_GPUS = [
     ("-N1 --gpus=4 -c8", [4], 2, None),
     ("-N1 --gpus=1 -c8", [1], 8, None),

@@ -1,4 +1,4 @@
-"""Jobs run in spite of what sites have: interfaces that lead nowhere, broken PMIx libraries, a read-only home."""
+"""Jobs run in spite of interfaces that lead nowhere and broken PMIx libraries, or else end at once."""
 
 import json
 import shutil
@@ -79,7 +79,8 @@ def test_other_interfaces_that_lead_nowhere(login, add_interface, addresses, bri
 
 def test_the_users_choice_of_interfaces_stands(login, docker0):
     (login.folder / ".nccl.conf").write_text("NCCL_SOCKET_IFNAME=mine\n")
-    show = "echo $UCX_NET_DEVICES ${OMPI_MCA_btl_tcp_if_exclude-unset} ${NCCL_SOCKET_IFNAME-unset} $GLOO_SOCKET_IFNAME"
+    show = "echo $UCX_NET_DEVICES ${OMPI_MCA_btl_tcp_if_exclude-unset}"
+    show += " ${NCCL_SOCKET_IFNAME-unset} $GLOO_SOCKET_IFNAME"
     chosen = {"UCX_NET_DEVICES": "mine", "OMPI_MCA_btl_tcp_if_include": "mine"}
     job = login.run("salloc", "-N2", "rankrun", "sh", "-c", show, env=chosen)
     assert job.out == f"mine unset unset {GOOD}\n" * 2

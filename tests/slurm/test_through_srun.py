@@ -100,7 +100,8 @@ def test_input_that_cannot_be_given_back_is_mentioned(login):
 
 @PLACES
 def test_stdin_for_nobody_or_for_no_such_rank(login, how, options):
-    script = "echo kept | { rankrun --total 2 --stdin none cat; echo then; cat; }; rankrun --total 2 --stdin 2 true"
+    script = "echo kept | { rankrun --total 2 --stdin none cat; echo then; cat; }"
+    script += "; rankrun --total 2 --stdin 2 true"
     job = run_job(login, how, options, script, code=125)
     assert job.out == "then\nkept\n" and "--stdin 2 names no rank" in job.err.splitlines()[-1]
 

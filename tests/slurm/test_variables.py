@@ -3,7 +3,7 @@
 import pytest
 from slurm_jobs import run_job
 
-SHOW = "sh -c 'env | grep -E \"^(SLURM|RANK=|LOCAL_RANK=|MASTER_)\" >env.$RANK; echo HOST=$(hostname) >>env.$RANK'"
+SHOW = "sh -c 'HOST=$(hostname) env | grep -E \"^(SLURM|RANK=|LOCAL_RANK=|MASTER_|HOST=)\" >env.$RANK'"
 
 
 def variables(login):

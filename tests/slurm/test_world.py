@@ -59,7 +59,7 @@ def test_the_library_takes_no_batch_script_for_a_task_of_its_submitter(login):
 
 
 def test_each_task_of_an_array_gets_its_own_job(login):
-    script = f"rankrun -q {WHERE} >$SLURM_ARRAY_TASK_ID.new && mv $SLURM_ARRAY_TASK_ID.new $SLURM_ARRAY_TASK_ID.out"
+    script = f"n=$SLURM_ARRAY_TASK_ID; rankrun -q {WHERE} >$n.new && mv $n.new $n.out"
     with_gpus(login).run("sbatch", "--array=1-2", "-N2", "--gpus-per-node=2", "--wrap", script)
     for path in login.folder / "1.out", login.folder / "2.out":
         wait_until(path.exists, "the array's tasks")
