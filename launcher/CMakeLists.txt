@@ -32,6 +32,7 @@ add_library(rankrun_launcher STATIC
   link/uplink.cpp
   options/consistency.cpp
   options/options.cpp
+  options/suggestions.cpp
   options/values.cpp
   options/version.cpp
   output/forwarder.cpp

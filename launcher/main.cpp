@@ -1,5 +1,6 @@
 // rankrun: from the arguments and the environment to a context, and from there to one of the ways of running.
 #include <fmt/core.h>
+#include <algorithm>
 
 #include "agent/agent.hpp"
 #include "agent/dry_run.hpp"
@@ -15,6 +16,7 @@
 #include "slurm/surroundings.hpp"
 #include "supervision/limits.hpp"
 #include "supervision/signals.hpp"
+#include "supervision/spawn.hpp"
 #include "wire/codec.hpp"
 
 namespace rankrun::launcher {
@@ -31,7 +33,25 @@ Duration link_timeout(const os::Environment& environment) {
     return std::max(parse_duration(kName, environment.get(kName).value_or("10s")), Duration(100));
 }
 
-int run_with_agent(const Options& options, const Context& context, const os::Environment& inherited) {
+// Call before any descriptor of rankrun's own is open.
+std::vector<int> descriptors_for_ranks(const Options& options, const Context& context) {
+    std::vector<std::string> words = options.command;
+    for (const Setting& setting : options.settings) words.push_back(setting.value.value_or(""));
+    std::vector<int> named = descriptors_named_in(words);
+    if (!named.empty() && context.mode == Mode::allocation) {
+        say_notices(options, {fmt::format("the arguments name descriptor {}, which srun does not pass on; "
+                                          "use a file that all nodes share",
+                                          named[0])});
+    } else if (std::count(named.begin(), named.end(), kExtraDescriptor) > 0) {
+        throw Error(
+            fmt::format("the arguments name descriptor {}, which is PMI_FD in every rank; use another",
+                        kExtraDescriptor));
+    }
+    return named;
+}
+
+int run_with_agent(const Options& options, const Context& context, const os::Environment& inherited,
+                   const std::vector<int>& descriptors) {
     const std::string id = os::random_hex(12);
     Setup setup{.options = options,
                 .context = context,
@@ -39,7 +59,8 @@ int run_with_agent(const Options& options, const Context& context, const os::Env
                 .user = user_environment(inherited, options, true),
                 .id = id,
                 .folders = JobFolders(id, options, inherited),
-                .link_timeout = link_timeout(inherited)};
+                .link_timeout = link_timeout(inherited),
+                .named_descriptors = descriptors};
     FrontPlan plan{.child = [&setup](Lifeline& front) { run_agent(setup, front); },
                    .clean_up = [&setup] { setup.folders.remove(); },
                    .suspends = context.mode != Mode::hybrid};
@@ -69,10 +90,11 @@ int run_here(const Options& options, const Context& context, const os::Environme
     }
     if (options.dry_run) return print(dry_run(options, context, inherited));
     if (context.mode == Mode::passthrough) run_passthrough(options, context, inherited);
+    const std::vector<int> descriptors = descriptors_for_ranks(options, context);
     take_over_signals();
     hide_inherited_descriptors();
     if (context.mode == Mode::allocation) return run_in_allocation(options, context, inherited);
-    return run_with_agent(options, context, inherited);
+    return run_with_agent(options, context, inherited, descriptors);
 }
 
 int run(std::vector<std::string> arguments) {

@@ -109,6 +109,8 @@ void Agent::run() {
         unprepared = std::current_exception();
     }
     connect();
+    // If the report's name was forgotten, it is the program's, and what follows is no program.
+    if (hub_ && program_) hub_->open_report();
     loop_.post([this, unprepared] {
         if (unprepared) std::rethrow_exception(unprepared);
         if (failure_) return;
@@ -186,7 +188,8 @@ void Agent::on(const Launch& launch) {
         return each.launcher == setup_.context.launcher;
     });
     if (seat == seats.end() || told_to_stop_ || failure_) return;
-    input_.assign(*seat);
+    if (const std::string notice = input_.assign(*seat, launch.attempt); !notice.empty())
+        to_hub(Notice{notice});
     if (seat->ranks == 0) return;
     attempt_.emplace(Workshop{loop_, setup_, *placer_, *program_, input_, output_, ranks_, hangs_, pmix_,
                               hooks(), front_.front_group(), open_files_},
@@ -210,7 +213,10 @@ void Agent::on(const Finish& finish) {
 
 void Agent::on_signal(const Signal& signal) {
     if (signal.number == SIGCHLD) return ranks_.reap(signal.sender);
-    if (is_stop_signal(signal.number)) return on_stop_signal(signal);
+    const bool stops = is_stop_signal(signal.number);
+    if (hub_ && (stops || signal.number == SIGTSTP || signal.number == SIGCONT))
+        hub_->suspend(signal.number == SIGTSTP);
+    if (stops) return on_stop_signal(signal);
     if (signal.number == SIGWINCH) output_.copy_window_size();
     if (signal.number == SIGTSTP || signal.number == SIGCONT) hangs_.pause(signal.number == SIGTSTP);
     ranks_.forward(signal);
@@ -272,7 +278,10 @@ void Agent::on_hub_lost(const std::string& why, bool cut_off) {
         cut_off && attempt_ && (attempt_->launch().recovers || attempt_->launch().restarts);
     const std::string text =
         fmt::format("on {}: {}{}", host_name(), why, attempt_ ? "; stopped the ranks here" : "");
-    stop_ranks({SIGTERM, setup_.options.failure.save_signal}, [this, text] {
+    // Given the time to save, they would overwrite what their successors have saved.
+    const StopRanks how =
+        job_goes_on ? StopRanks{SIGKILL} : StopRanks{SIGTERM, setup_.options.failure.save_signal};
+    stop_ranks(how, [this, text] {
         // Under any other policy, this may be the side that is cut off from a job that goes on.
         if (setup_.options.failure.action != OnFailure::abort ||
             !write_status_file(setup_.inherited,

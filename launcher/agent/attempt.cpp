@@ -32,6 +32,8 @@ Attempt::Attempt(Workshop workshop, Launch launch, Seat seat)
     require_descriptors(1);  // PMI-1
 
     shared_ = shared_environment();
+    if (launch_.attempt == 0 && seat_.first_local == 0)
+        shop_.output.remove_stale_copies(launch_.layout.ranks);
     warn(plan_.warnings);
     if (shop_.setup.context.mode == Mode::hybrid && !shop_.placer.sees_other_gpus())
         warn(hidden_gpu_warning(shop_.setup.inherited));
@@ -141,6 +143,7 @@ void Attempt::begin(Start& start) {
     start.spawn.emplace(shop_.program, environment_for(rank - seat_.first_rank),
                         SpawnRequest{.standard = {shop_.input.fd(rank), output[0].get(), output[1].get()},
                                      .extra = pmi.get(),
+                                     .kept = shop_.setup.named_descriptors,
                                      .group = start.reads_terminal ? shop_.foreground_group : 0,
                                      .leave_terminal = start.reads_terminal ? -1 : terminal_.get(),
                                      .open_files = shop_.open_files,

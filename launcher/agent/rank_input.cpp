@@ -25,11 +25,13 @@ RankInput::RankInput(EventLoop& loop, const Options& options, const Context& con
     : loop_(loop),
       reader_(options.stdin_rank),
       copied_(context.mode == Mode::hybrid),
-      counted_(context.relayed && input_is_a_pipe()),
+      counted_((context.relayed || options.failure.action == OnFailure::restart) && input_is_a_pipe()),
       nothing_(::open("/dev/null", O_RDONLY | O_CLOEXEC)) {}
 
-void RankInput::assign(const Seat& seat) {
-    if (!reader_ || !copied_ || discarding_ || ranks_end_) return;
+std::string RankInput::assign(const Seat& seat, int attempt) {
+    if (!reader_) return "";
+    if (attempt > 0) return seat.holds(*reader_) ? start_again() : "";
+    if (!copied_) return "";
     if (!seat.holds(*reader_)) {
         discarding_ = true;
         std::thread(discard_input).detach();
@@ -42,6 +44,15 @@ void RankInput::assign(const Seat& seat) {
         });
         readable_->start();
     }
+    return "";
+}
+
+std::string RankInput::start_again() const {
+    if (::isatty(STDIN_FILENO) == 1 || bytes_read() == 0 ||
+        (start_ >= 0 && ::lseek(STDIN_FILENO, start_, SEEK_SET) >= 0))
+        return "";
+    return "stdin cannot be wound back, so a restarted job does not get what was already read; have the "
+           "program open a file";
 }
 
 void RankInput::pass_on() {

@@ -15,6 +15,7 @@ struct Setup {
     std::string id;        ///< this launcher's; node 0's is also the job's
     JobFolders folders;
     Duration link_timeout;
+    std::vector<int> named_descriptors;  ///< those that the command names, which stay open in the ranks
     HubDoor door;  ///< node 0 of several has one from the start; the others learn its invitation
 };
 

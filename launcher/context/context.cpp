@@ -207,6 +207,10 @@ Context find_context(const Options& options, const Surroundings& here) {
     }
     if (context.mode == Mode::local && !options.coord_address.empty())
         unused("--coord-addr", "this job has one launcher");
+    if (context.mode == Mode::local && !options.interface.empty())
+        unused("--interface", "this job has one launcher");
+    if (context.launcher == 0 && !context.relayed)
+        context.warnings.insert(context.warnings.end(), options.notices.begin(), options.notices.end());
     return context;
 }
 

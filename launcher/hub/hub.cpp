@@ -34,8 +34,22 @@ Hub::Hub(EventLoop& loop, Setup& setup, Handlers handlers)
         const Duration to_arrive = setup.link_timeout * kBeatsToArrive / kBeatsUntilHubGivesUp;
         arrival_timer_.start(std::min(to_arrive, setup.options.startup_timeout));
     }
+}
+
+void Hub::open_report() {
     // On the loop, where an error ends the job on every node.
-    if (!setup.options.report.empty()) loop.post([this] { report_.open(setup_.options.report); });
+    if (!setup_.options.report.empty()) loop_.post([this] { report_.open(setup_.options.report); });
+}
+
+void Hub::suspend(bool suspended) {
+    if (suspended == suspended_at_.has_value()) return;
+    if (!suspended) time_suspended_ += Clock::now() - *suspended_at_;
+    suspended_at_ = suspended ? std::optional(Clock::now()) : std::nullopt;
+    decide(Tick{});
+}
+
+Clock::time_point Hub::job_time() const {
+    return suspended_at_.value_or(Clock::now()) - time_suspended_;
 }
 
 void Hub::receive(int launcher, ToHub message) {
@@ -195,11 +209,11 @@ void Hub::release_held() {
 
 void Hub::decide(const Policy::Input& input) {
     if (hold_timer_.active()) return held_.push_back(input);
-    for (const Policy::Action& action : policy_.handle(input, Clock::now())) {
+    for (const Policy::Action& action : policy_.handle(input, job_time())) {
         std::visit([this](const auto& content) { this->act(content); }, action);
     }
-    if (const auto deadline = policy_.deadline()) {
-        policy_timer_.start(*deadline - Clock::now());
+    if (const auto deadline = policy_.deadline(); deadline && !suspended_at_) {
+        policy_timer_.start(*deadline - job_time());
     } else {
         policy_timer_.stop();
     }
@@ -282,6 +296,7 @@ void Hub::give_up_on_awaited() {
         names += fmt::format("{}{}", names.empty() ? "" : ", ", launcher);
     }
     if (names.empty()) return;
+    links_->stop_admitting();
     decide(StopRequest{
         kExitError,
         fmt::format("launcher {} met the others, but never connected to {}; look for a firewall, or "

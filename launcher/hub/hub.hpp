@@ -23,6 +23,9 @@ public:
 
     Hub(EventLoop& loop, Setup& setup, Handlers handlers);
 
+    void open_report();
+    /// While the job is suspended, its time stands still.
+    void suspend(bool suspended);
     void receive(int launcher, ToHub message);
     /// Calls `done` once the other launchers have left.
     void when_alone(Callback done);
@@ -62,6 +65,7 @@ private:
     void act(const Finish& finish);
 
     void decide(const Policy::Input& input);
+    Clock::time_point job_time() const;
     void release_held();
     void launch(const std::vector<Offer>& offers, std::optional<int> total);
     void provide_for_ranks();
@@ -92,6 +96,8 @@ private:
     std::set<std::string> notices_;
     std::string summary_;
     JobStatus status_;
+    std::optional<Clock::time_point> suspended_at_;
+    Clock::duration time_suspended_{};
     Timer policy_timer_, arrival_timer_, finished_timer_, hold_timer_;
 };
 

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "os/system_error.hpp"
+#include "os/text.hpp"
 #include "output/messages.hpp"
 
 namespace rankrun::launcher {
@@ -27,11 +28,21 @@ int standard_descriptor_for(const std::string& path) {
     return -1;
 }
 
+bool holds_something_else(const std::string& path) {
+    struct stat file {};
+    return ::stat(path.c_str(), &file) == 0 && S_ISREG(file.st_mode) && file.st_size > 0 &&
+           !os::read_text(path).starts_with(R"({"event":)");
+}
+
 }  // namespace
 
 void Report::open(const std::string& path) {
     path_ = path;
     const int standard = standard_descriptor_for(path);
+    if (standard < 0 && holds_something_else(path)) {
+        throw Error("--report would overwrite " + path +
+                    ", which is not a report; name another file, or remove that one");
+    }
     // Without O_NONBLOCK, a FIFO that nobody reads would hold the launcher for ever.
     file_.reset(standard >= 0
                     ? ::fcntl(standard, F_DUPFD_CLOEXEC, 0)

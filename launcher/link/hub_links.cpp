@@ -27,6 +27,11 @@ void HubLinks::send(int launcher, std::string_view encoded) {
         peer->link->channel().send_frame(encoded);
 }
 
+void HubLinks::stop_admitting() {
+    listener_.reset();
+    arrived_.assign(arrived_.size(), true);
+}
+
 void HubLinks::when_closed(Callback done) {
     when_closed_ = std::move(done);
     if (std::all_of(linked_.begin(), linked_.end(), [](const Peer* peer) { return peer == nullptr; })) {

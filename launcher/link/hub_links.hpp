@@ -22,6 +22,8 @@ public:
     void send(int launcher, std::string_view encoded);
     /// The hub's address as the other launchers reached it; loopback only if all of them used that.
     const std::string& reached_address() const { return reached_address_; }
+    /// Turns away every launcher that has not arrived yet.
+    void stop_admitting();
     /// Calls `done` once every agent has closed its link, and so has read all that was sent, or is lost.
     void when_closed(Callback done);
 

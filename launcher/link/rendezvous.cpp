@@ -7,6 +7,7 @@
 #include "link/messages.hpp"
 #include "os/random.hpp"
 #include "os/system_error.hpp"
+#include "output/messages.hpp"
 #include "supervision/signals.hpp"
 #include "wire/codec.hpp"
 #include "wire/handshake.hpp"
@@ -72,7 +73,16 @@ bootstrap::Options meeting_options(const Options& options, const Context& contex
     backend.keep_files = options.keep_files;
     backend.timeout = options.startup_timeout;
     backend.member = "launcher";
-    backend.interrupted = [] { return pending_stop_signal() != 0 || meeting_is_off(); };
+    // Under srun all launchers write to one place, so one speaks for them.
+    const bool speaks = !options.quiet && (context.mode == Mode::joined || context.launcher == 0);
+    auto notice = std::make_shared<std::string>(
+        !speaks ? ""
+                : fmt::format("launcher {} of {} is waiting for the others, for up to {} (--startup-timeout)",
+                              context.launcher, context.launchers, duration_text(options.startup_timeout)));
+    backend.interrupted = [notice, due = Clock::now() + std::chrono::seconds(5)] {
+        if (Clock::now() >= due) say(std::exchange(*notice, ""));
+        return pending_stop_signal() != 0 || meeting_is_off();
+    };
     return backend;
 }
 

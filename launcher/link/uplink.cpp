@@ -88,7 +88,7 @@ void Uplink::adopt(Attempt& attempt) {
 
 void Uplink::fail(Attempt& attempt, const std::string& why) {
     if (link_ != nullptr)
-        return lose(fmt::format("lost launcher 0 on {} ({})", invitation_.host, why), false);
+        return lose(fmt::format("lost launcher 0 on {} ({})", invitation_.host, why), was_frozen());
     attempt.failed = true;
     failures_ += fmt::format("; {}: {}", attempt.address, why);
     stagger_.start({});
@@ -111,8 +111,17 @@ void Uplink::lose(const std::string& why, bool cut_off) {
     handlers_.on_lost(why, cut_off);
 }
 
+// After a thaw, the timer and the closed link may be noticed in either order.
+bool Uplink::was_frozen() const {
+    return Clock::now() - last_beat_ >= beat_ * kBeatsUntilAgentGivesUp ||
+           beats_since_thaw_ < kBeatsUntilHubGivesUp;
+}
+
 void Uplink::beat() {
     timer_.start(beat_);
+    const auto now = Clock::now();
+    const bool thawed = now - std::exchange(last_beat_, now) >= beat_ * kBeatsUntilAgentGivesUp;
+    beats_since_thaw_ = thawed ? 0 : std::min(beats_since_thaw_ + 1, kBeatsUntilHubGivesUp);
     if (link_ == nullptr) {
         if (++beats_connecting_ >= kBeatsToArrive) give_up_connecting();
     } else if (link_->count_beat() >= kBeatsUntilAgentGivesUp) {

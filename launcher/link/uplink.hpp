@@ -14,7 +14,8 @@ class Uplink {
 public:
     struct Handlers {
         std::function<void(ToAgent)> on_message;
-        /// Called once. If `cut_off`, the hub may be alive and going on without this launcher.
+        /// Called once. If `cut_off`, the hub may be alive and going on without this launcher: the link was
+        /// silent, or this process was frozen until just now.
         std::function<void(const std::string& why, bool cut_off)> on_lost;
     };
 
@@ -39,6 +40,7 @@ private:
     void give_up_connecting();
     void lose(const std::string& why, bool cut_off);
     void beat();
+    bool was_frozen() const;
 
     EventLoop& loop_;
     Invitation invitation_;
@@ -49,6 +51,8 @@ private:
     std::vector<std::string> queued_;
     std::string failures_;
     int beats_connecting_ = 0;
+    Clock::time_point last_beat_ = Clock::now();
+    int beats_since_thaw_ = kBeatsUntilHubGivesUp;
     bool closed_ = false;
     Timer stagger_, timer_;
 };

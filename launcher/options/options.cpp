@@ -6,13 +6,15 @@
 #include <CLI/CLI.hpp>
 
 #include "options/consistency.hpp"
+#include "options/suggestions.hpp"
 #include "options/version.hpp"
 #include "rankrun/error.hpp"
 
 namespace rankrun::launcher {
 namespace {
 
-constexpr const char* kExamples = R"(Durations are written 500ms, 30s, 5m or 2h; a bare number is seconds.
+constexpr const char* kExamples =
+    R"(Durations are written 500ms, 30s, 1h30m, 2d or as in Slurm, 1:30:00; a bare number is seconds.
 
 Examples:
   rankrun ./app                            one rank per GPU
@@ -197,15 +199,24 @@ void declare_supervision(Declarations& add, Options& options) {
               });
 }
 
+std::string advice_on(const CLI::App& app, const std::string& word) {
+    std::vector<std::string> known;
+    for (const CLI::Option* const option : app.get_options())
+        known.insert(known.end(), option->get_lnames().begin(), option->get_lnames().end());
+    return advice_on_option(word, known);
+}
+
 // Whether the option in `word` takes the next word as its value. Of bundled short options, the first that
 // takes a value takes the rest of the word.
 bool awaits_value(const CLI::App& app, const std::string& word) {
-    const auto takes_value = [&app, &word](const std::string& name) {
+    const auto unknown = [&app, &word] {
+        const std::string advice = advice_on(app, word);
+        return Error(fmt::format("unknown option '{}'; {}", word.substr(0, word.find('=')),
+                                 advice.empty() ? "see rankrun --help" : advice));
+    };
+    const auto takes_value = [&app, &unknown](const std::string& name) {
         const CLI::Option* const option = app.get_option_no_throw(name);
-        if (option == nullptr) {
-            throw Error(
-                fmt::format("unknown option '{}'; see rankrun --help", word.substr(0, word.find('='))));
-        }
+        if (option == nullptr) throw unknown();
         return option->get_items_expected_max() > 0;
     };
     if (word.starts_with("--")) {
@@ -214,6 +225,7 @@ bool awaits_value(const CLI::App& app, const std::string& word) {
         if (equals == word.size() - 1) throw Error(word.substr(0, equals) + " was given an empty value");
         return takes && equals == std::string::npos;
     }
+    if (word.size() > 2 && !advice_on(app, word).empty()) throw unknown();
     for (std::size_t i = 1; i < word.size(); ++i) {
         if (takes_value({'-', word[i]})) return i + 1 == word.size();
     }
@@ -281,6 +293,13 @@ Options parse_options(const std::vector<std::string>& arguments) {
     }
     options.dry_run |= !options.topology.empty();
     check_consistency(options);
+    for (const char* const name : {"--max-failures", "--min-ranks"}) {
+        if (app.count(name) > 0 && options.failure.action == OnFailure::abort)
+            options.notices.push_back(
+                fmt::format("{} has no effect without --on-failure restart, shrink or respawn", name));
+    }
+    if (options.bind_strict && options.bind_to == std::vector<std::string>{"none"})
+        options.notices.emplace_back("--bind-strict has no effect with --bind-to none");
     return options;
 }
 

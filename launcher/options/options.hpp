@@ -72,6 +72,7 @@ struct Options {
     bool needs_agent = false;          ///< an option was given that passthrough cannot honour
     std::vector<std::string> own;      ///< rankrun's arguments as typed, for the launchers that srun starts
     std::vector<std::string> command;  ///< the program and its arguments
+    std::vector<std::string> notices;  ///< about options that have no effect
     std::string answer;                ///< for --help and --version: print this and do nothing else
 
     bool counts_ranks() const { return ranks || rank_per_gpu || total; }

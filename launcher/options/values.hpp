@@ -9,7 +9,7 @@ namespace rankrun::launcher {
 
 using Duration = std::chrono::milliseconds;
 
-/// 500ms, 30s, 1.5m, 2h, or a bare number of seconds. Errors name `option`.
+/// 500ms, 1.5m, 1h30m, 2d, Slurm's 1:00:00 and 2-00:00:00, or a bare number of seconds. Errors name `option`.
 Duration parse_duration(std::string_view option, std::string_view text);
 int parse_count(std::string_view option, std::string_view text, int least, int most);
 /// USR1, SIGUSR1 or 10.

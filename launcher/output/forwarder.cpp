@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <algorithm>
 
+#include "os/files.hpp"
 #include "output/messages.hpp"
 #include "supervision/job_folders.hpp"
 #include "supervision/limits.hpp"
@@ -32,6 +33,19 @@ Forwarder::Forwarder(EventLoop& loop, const Options& options)
     const auto progress = [this] { make_progress(); };
     sinks_.emplace_back(loop, STDOUT_FILENO, options.tag_output, progress);
     if (!outputs_are_one_file()) sinks_.emplace_back(loop, STDERR_FILENO, options.tag_output, progress);
+}
+
+void Forwarder::remove_stale_copies(int ranks) const {
+    if (folder_.empty() || ::access(folder_.c_str(), R_OK) != 0) return;
+    for (const std::string& name : os::list_folder(folder_)) {
+        if (!os::matches(name, {"rank-*.out", "rank-*.err"})) continue;
+        const std::string number = name.substr(5, name.size() - 9), path = folder_ + '/' + name;
+        const long long rank = os::parse_integer(number).value_or(0);
+        struct stat file {};
+        if (rank >= ranks && number == std::to_string(rank) && ::lstat(path.c_str(), &file) == 0 &&
+            S_ISREG(file.st_mode))
+            ::unlink(path.c_str());
+    }
 }
 
 std::array<os::UniqueFd, 2> Forwarder::open(int rank, bool alone) {

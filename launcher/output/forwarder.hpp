@@ -15,6 +15,8 @@ class Forwarder {
 public:
     Forwarder(EventLoop& loop, const Options& options);
 
+    /// Removes the files that an earlier job with more ranks left under --output-dir.
+    void remove_stale_copies(int ranks) const;
     /// The stdout and stderr for a rank's next process.
     std::array<os::UniqueFd, 2> open(int rank, bool alone);
     int descriptors_per_rank() const { return folder_.empty() ? 2 : 4; }

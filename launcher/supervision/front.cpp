@@ -35,7 +35,7 @@ int relay_until_exit(pid_t child, bool suspends) {
     const os::UniqueFd signals = open_signal_descriptor();
     for (;;) {
         int status = 0;
-        for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
+        for (pid_t pid = 0; (pid = reap_child(-1, &status, WNOHANG)) > 0;) {
             if (pid == child) return status;
         }
         pollfd ready{signals.get(), POLLIN, 0};
@@ -66,8 +66,7 @@ void Lifeline::finish(int code) {
 
 int run_front(const FrontPlan& plan) {
     // A shell that execs rankrun hands its own children on, such as the tee in "> >(tee log)".
-    std::vector<pid_t> strangers;
-    for (const Process& process : own_descendants()) strangers.push_back(process.group);
+    const std::vector<Process> strangers = own_descendants();
 
     std::array<int, 2> ends{};
     if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {

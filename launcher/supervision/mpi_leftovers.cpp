@@ -1,64 +1,40 @@
 #include "supervision/mpi_leftovers.hpp"
 
+#include <fcntl.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <array>
 #include <csignal>
 #include <filesystem>
-#include <fstream>
-#include <set>
 
 #include "os/environment.hpp"
+#include "os/unique_fd.hpp"
+#include "supervision/process_tree.hpp"
 
 namespace rankrun::launcher {
 namespace {
 
-constexpr std::array kLeftoverPrefixes{"mpich_shar_tmp", "mpich_shm_", "mpich_vci_", "ucx_shm_posix_"};
-
-// Processes come and go during the scan, so errors only end a listing.
-void for_each_entry(const std::filesystem::path& folder, const auto& visit) {
-    std::error_code error;
-    for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
-         entry.increment(error)) {
-        visit(entry->path());
-    }
-}
-
-// Descriptors before mappings: a file is opened, then mapped, then closed.
-void spare_those_used_by(const std::filesystem::path& process, std::set<std::string>& files) {
-    for_each_entry(process / "fd", [&files](const std::filesystem::path& descriptor) {
-        std::error_code ignored;
-        files.erase(std::filesystem::read_symlink(descriptor, ignored).string());
-    });
-    std::ifstream maps(process / "maps");
-    for (std::string line; std::getline(maps, line);) {
-        if (const auto path = line.find("/dev/shm/"); path != std::string::npos)
-            files.erase(line.substr(path));
-    }
+// The kernel grants a write lease only if nobody else has the file open or mapped, in whatever namespace.
+void remove_unless_held(const std::string& path, std::chrono::system_clock::time_point since) {
+    const os::UniqueFd file(::open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+    struct stat status {};
+    if (!file || ::fstat(file.get(), &status) != 0) return;
+    const auto changed =
+        std::chrono::seconds(status.st_ctim.tv_sec) + std::chrono::nanoseconds(status.st_ctim.tv_nsec);
+    if (status.st_uid != ::geteuid() || changed < since.time_since_epoch()) return;
+    ::fcntl(file.get(), F_SETSIG, SIGURG);  // whoever opens it now would else end this process with SIGIO
+    if (::fcntl(file.get(), F_SETLEASE, F_WRLCK) == 0) ::unlink(path.c_str());
 }
 
 void remove_files(std::chrono::system_clock::time_point since) {
-    std::set<std::string> files;
-    for_each_entry("/dev/shm", [&](const std::filesystem::path& path) {
-        const std::string name = path.filename().string();
-        const auto named = [&name](const char* prefix) { return name.starts_with(prefix); };
-        struct stat status {};
-        if (std::none_of(kLeftoverPrefixes.begin(), kLeftoverPrefixes.end(), named) ||
-            ::lstat(path.c_str(), &status) != 0)
-            return;
-        const auto changed =
-            std::chrono::seconds(status.st_ctim.tv_sec) + std::chrono::nanoseconds(status.st_ctim.tv_nsec);
-        if (status.st_uid == ::geteuid() && changed >= since.time_since_epoch()) files.insert(path.string());
-    });
-    if (files.empty()) return;
-    for_each_entry("/proc", [&files](const std::filesystem::path& process) {
-        if (!files.empty() && os::parse_integer(process.filename().string()))
-            spare_those_used_by(process, files);
-    });
-    for (const std::string& file : files) ::unlink(file.c_str());
+    std::error_code error;
+    for (std::filesystem::directory_iterator entry("/dev/shm", error), end; !error && entry != end;
+         entry.increment(error)) {
+        if (os::matches(entry->path().filename().string(),
+                        {"mpich_shar_tmp*", "mpich_shm_*", "mpich_vci_*", "ucx_shm_posix_*"}))
+            remove_unless_held(entry->path(), since);
+    }
 }
 
 // UCX and Open MPI mark a segment for removal just after making it; a kill in between leaves it until the
@@ -72,8 +48,8 @@ void remove_segments(std::chrono::system_clock::time_point since) {
         const bool keyless = id >= 0 && segment.shm_perm.__key == IPC_PRIVATE;
         const bool of_this_job = segment.shm_perm.cuid == ::geteuid() &&
                                  segment.shm_ctime >= std::chrono::system_clock::to_time_t(since) - 1;
-        if (!keyless || !of_this_job || segment.shm_nattch > 0 || segment.shm_cpid <= 0) continue;
-        if (::kill(segment.shm_cpid, 0) != 0 && errno == ESRCH) ::shmctl(id, IPC_RMID, nullptr);
+        if (keyless && of_this_job && segment.shm_nattch == 0 && was_reaped(segment.shm_cpid))
+            ::shmctl(id, IPC_RMID, nullptr);
     }
 }
 

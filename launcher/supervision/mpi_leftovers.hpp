@@ -6,7 +6,8 @@
 
 namespace rankrun::launcher {
 
-/// Removes those that this user made after `since`, and that no process has open or mapped.
+/// Removes those that this user made after `since`, and that no process holds. A segment must also be the
+/// work of a process that this one has reaped; a file does not say who made it.
 void remove_mpi_leftovers(std::chrono::system_clock::time_point since);
 
 }  // namespace rankrun::launcher

@@ -16,6 +16,15 @@
 #include "os/unique_fd.hpp"
 
 namespace rankrun::launcher {
+namespace {
+
+// One for the process, as its children are.
+std::set<pid_t>& reaped_pids() {
+    static std::set<pid_t> pids;
+    return pids;
+}
+
+}  // namespace
 
 Process describe_process(pid_t pid) {
     const os::UniqueFd file(::open(fmt::format("/proc/{}/stat", pid).c_str(), O_RDONLY | O_CLOEXEC));
@@ -64,20 +73,34 @@ bool has_children() {
     return ::waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
 }
 
+pid_t reap_child(pid_t wanted, int* status, int flags) {
+    const pid_t pid = ::waitpid(wanted, status, flags);
+    if (pid > 0 && (WIFEXITED(*status) || WIFSIGNALED(*status))) reaped_pids().insert(pid);
+    return pid;
+}
+
+bool was_reaped(pid_t pid) {
+    return reaped_pids().contains(pid);
+}
+
 std::vector<Process> own_descendants() {
     return has_children() ? descendants_of(::getpid()) : std::vector<Process>{};
 }
 
-std::vector<Process> kill_descendants(std::chrono::milliseconds limit, const std::vector<pid_t>& spared) {
+std::vector<Process> kill_descendants(std::chrono::milliseconds limit, const std::vector<Process>& spared) {
     const auto deadline = std::chrono::steady_clock::now() + limit;
     for (;;) {
-        while (::waitpid(-1, nullptr, WNOHANG | __WALL) > 0) {
+        for (int status = 0; reap_child(-1, &status, WNOHANG | __WALL) > 0;) {
         }
         std::vector<Process> doomed;
         std::set<pid_t> safe;
         for (Process& process : own_descendants()) {
-            if (safe.contains(process.parent) ||
-                std::count(spared.begin(), spared.end(), process.group) != 0) {
+            // This process's own group proves nothing: a rank that reads the terminal is in it.
+            const auto covers = [&process](const Process& other) {
+                return other.pid == process.pid ||
+                       (other.group == process.group && other.group != ::getpgrp());
+            };
+            if (safe.contains(process.parent) || std::any_of(spared.begin(), spared.end(), covers)) {
                 safe.insert(process.pid);
             } else {
                 ::kill(process.pid, SIGKILL);

@@ -28,12 +28,19 @@ std::vector<Process> descendants_of(pid_t root);
 
 bool has_children();
 
+/// waitpid(), which also notes for was_reaped() a child that has ended.
+pid_t reap_child(pid_t wanted, int* status, int flags);
+/// Whether this process has reaped one with that pid, which was therefore its descendant.
+bool was_reaped(pid_t pid);
+
 /// This process's descendants. With no children, which is the usual case at the end, /proc is not read.
 std::vector<Process> own_descendants();
 
-/// Kills and reaps this process's descendants, but for the process groups in `spared` and what descends from
-/// them. Gives up on those that outlast `limit`, as one stuck in a driver can, and returns them.
-std::vector<Process> kill_descendants(std::chrono::milliseconds limit, const std::vector<pid_t>& spared = {});
+/// Kills and reaps this process's descendants, but for those in `spared`, the other groups that
+/// they are in, and what descends from them. Gives up on those that outlast `limit`, as one stuck in a driver
+/// can, and returns them.
+std::vector<Process> kill_descendants(std::chrono::milliseconds limit,
+                                      const std::vector<Process>& spared = {});
 
 /// The message about such processes.
 std::string unkillable_text(const std::vector<Process>& stuck);

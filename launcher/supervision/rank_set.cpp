@@ -29,7 +29,7 @@ void RankSet::add(int rank, pid_t pid, bool in_foreground, bool recovers) {
 void RankSet::reap(pid_t first) {
     for (pid_t wanted = first > 0 ? first : -1;; wanted = -1) {
         int status = 0;
-        const pid_t pid = ::waitpid(wanted, &status, WNOHANG | WUNTRACED | WCONTINUED | __WALL);
+        const pid_t pid = reap_child(wanted, &status, WNOHANG | WUNTRACED | WCONTINUED | __WALL);
         if (pid <= 0 && wanted == -1) break;
         const auto entry = by_pid_.find(pid);
         if (entry == by_pid_.end()) continue;

@@ -12,7 +12,9 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <charconv>
 #include <cstdlib>
+#include <set>
 
 #include "exit_codes.hpp"
 #include "os/unique_fd.hpp"
@@ -63,8 +65,19 @@ void arrange_descriptors(const SpawnRequest& request) {
         ::dup2(request.extra, kExtraDescriptor);
         ::fcntl(kExtraDescriptor, F_SETFD, 0);
     }
-    close_between(STDERR_FILENO + 1, request.extra >= 0 ? kExtraDescriptor - 1 : kExtraDescriptor);
-    close_between(kExtraDescriptor + 1, ~0U);
+    unsigned first = STDERR_FILENO + 1;
+    const auto close_up_to = [&](unsigned last) {
+        constexpr unsigned kExtra = kExtraDescriptor;
+        if (request.extra >= 0 && first <= kExtra && kExtra <= last)
+            close_between(std::exchange(first, kExtra + 1), kExtra - 1);
+        close_between(first, last);
+    };
+    for (const int fd : request.kept) {
+        close_up_to(static_cast<unsigned>(fd) - 1);
+        ::fcntl(fd, F_SETFD, 0);
+        first = static_cast<unsigned>(fd) + 1;
+    }
+    close_up_to(~0U);
 }
 
 }  // namespace
@@ -167,6 +180,20 @@ CommandResult run_command(const std::vector<std::string>& command, const os::Env
     ::waitpid(pid, &status, 0);
     result.code = exit_code_of(status);
     return result;
+}
+
+std::vector<int> descriptors_named_in(const std::vector<std::string>& words) {
+    std::set<int> named;
+    for (const std::string& word : words) {
+        for (const std::string_view folder : {"/dev/fd/", "/proc/self/fd/"}) {
+            for (auto at = word.find(folder); at != std::string::npos; at = word.find(folder, at + 1)) {
+                int fd = 0;
+                std::from_chars(word.data() + at + folder.size(), word.data() + word.size(), fd);
+                if (fd > STDERR_FILENO && ::fcntl(fd, F_GETFD) >= 0) named.insert(fd);
+            }
+        }
+    }
+    return {named.begin(), named.end()};
 }
 
 int exit_code_of(int wait_status) {

@@ -11,6 +11,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -24,8 +25,9 @@ constexpr int kExtraDescriptor = 19;
 struct SpawnRequest {
     std::array<int, 3> standard{0, 1, 2};
     int extra = -1;
-    pid_t group = 0;          ///< the process group to join; 0 for one of its own
-    int leave_terminal = -1;  ///< the controlling terminal, if the child is to give it up
+    std::span<const int> kept;  ///< more that stay open, under their own numbers; ascending
+    pid_t group = 0;            ///< the process group to join; 0 for one of its own
+    int leave_terminal = -1;    ///< the controlling terminal, if the child is to give it up
     int parent_death_signal = SIGKILL;
     std::optional<rlimit> open_files;
     std::function<bool()> before_exec;  ///< async-signal-safe, and shares this memory; false cancels the exec
@@ -64,6 +66,9 @@ struct CommandResult {
 /// Runs a short command, and kills it at the deadline.
 CommandResult run_command(const std::vector<std::string>& command, const os::Environment& environment,
                           std::chrono::milliseconds limit);
+
+/// The open descriptors above 2 that these words name, as a shell's <(...) does with /dev/fd/63; ascending.
+std::vector<int> descriptors_named_in(const std::vector<std::string>& words);
 
 /// The code that a shell would give for a wait status.
 int exit_code_of(int wait_status);

@@ -32,11 +32,28 @@ TEST_CASE("values reach the options as typed") {
     CHECK(parse_options({"--srun-arg", "[a,b]", "app"}).srun_arguments == Words{"[a,b]"});
 }
 
+TEST_CASE("short options with their values attached are not taken for mistyped long ones") {
+    const Options options = parse_options({"-dreport", "-ngpu", "-xquiet=1", "-g0", "-vq", "app"});
+    CHECK((options.coord_dir == "report" && options.rank_per_gpu && options.setting("quiet") == "1" &&
+           options.quiet));
+}
+
 TEST_CASE("durations") {
     CHECK(parse_duration("", "500ms") == Duration(500));
     CHECK(parse_duration("", "1.5") == Duration(1500));
     CHECK(parse_duration("", "5m") == Duration(300000));
     CHECK(parse_duration("", "0.0001") == Duration(1));
+    CHECK(parse_duration("", "1h30m") == std::chrono::minutes(90));
+    CHECK(parse_duration("", "2d1s5ms") == Duration(172801005));
+    CHECK(parse_duration("", "1:30") == std::chrono::seconds(90));
+    CHECK(parse_duration("", "1:00:00") == std::chrono::hours(1));
+    CHECK(parse_duration("", "2-3") == std::chrono::hours(51));
+    CHECK(parse_duration("", "2-00:30") == std::chrono::minutes(2910));
+    CHECK(parse_duration("", "2-00:00:01") == std::chrono::seconds(172801));
+    for (const char* const bad :
+         {"1h30", "30m1h", "1m1m", "1:", ":1", "1:2:3:4", "1:2-3", "1-2-3", "1:30m", "366d"}) {
+        CHECK_THROWS_WITH(parse_duration("--grace", bad), ContainsSubstring("--grace takes a duration"));
+    }
     for (const char* const bad : {"", "s", "-1", "nan", "inf", "1e3", "5 m", "5min", "99999999999999h"}) {
         CHECK_THROWS_WITH(parse_duration("--grace", bad), ContainsSubstring("--grace takes a duration"));
     }

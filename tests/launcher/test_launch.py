@@ -3,11 +3,12 @@
 import json
 import os
 import re
+import signal
 import socket
 
 import pytest
-from harness import json_lines, require
-from launching import Report, bench, python
+from harness import json_lines, require, wait_until
+from launching import Report, bench, python, state_of
 
 SHOW_VARIABLES = python("import json, os; print(json.dumps(dict(os.environ)))")
 
@@ -53,6 +54,13 @@ def test_two_ranks_on_two_cores_get_one_each(sh):
         ("-n 99999999999 true", "16384"),
         ("-g x true", "'x'"),
         ("--frobnicate true", "unknown option '--frobnicate'"),
+        ("-dry-run true", "did you mean --dry-run?"),
+        ("-dryrun true", "did you mean --dry-run?"),
+        ("--tag_output true", "did you mean --tag-output?"),
+        ("--timout=3 true", "did you mean --timeout?"),
+        ("--nproc_per_node=2 true", "rankrun's form is -n"),
+        ("-hostfile hosts true", "from Slurm"),
+        ("-genv A 1 true", "-x VAR=VALUE"),
         ("-n 2", "no program"),
         ("-n", "-n needs a value"),
         ("-N 2 true", "Slurm allocation"),
@@ -150,3 +158,59 @@ def test_verbose_goes_to_stderr(sh):
 def test_version_names_the_libraries(sh):
     text = sh.run("rankrun", "--version").out
     assert re.match(r"rankrun \d+\.\d+\.\d+\n", text) and re.search(r"PMIx \d", text) and "UCX" in text
+
+
+@pytest.mark.parametrize(("program", "code"), [("in.dat", 127), ("true", 125)])
+def test_a_file_that_is_no_report_is_not_overwritten(sh, program, code):
+    mine = sh.folder / "mine"
+    mine.write_text("#!/bin/sh\n")
+    sh.run("rankrun", "--report", "./mine", program, code=code)
+    assert mine.read_text() == "#!/bin/sh\n"
+
+
+def test_a_report_is_replaced_but_only_once_the_program_is_found(sh):
+    report = Report(sh)
+    sh.run("rankrun", *report.option, "./missing", code=127)
+    assert not report.path.exists()
+    for _ in range(2):
+        sh.run("rankrun", *report.option, "true")
+    assert len(report.events("job_ended")) == 1
+
+
+def test_a_reused_output_folder_holds_only_this_jobs_ranks(sh):
+    sh.run("rankrun", "-n", 3, "--output-dir", "logs", "touch", "logs/rank-07.out", "logs/rank-7.txt")
+    sh.run("rankrun", "-n", 1, "--output-dir", "logs", "true")
+    left = sorted(path.name for path in (sh.folder / "logs").iterdir())
+    assert left == ["rank-0.err", "rank-0.out", "rank-07.out", "rank-7.txt"]
+
+
+@pytest.mark.parametrize(
+    "option", ["--max-failures 5", "--min-ranks 1", "--interface lo", "--bind-strict --bind-to none"]
+)
+def test_an_option_without_effect_gets_a_line(sh, option):
+    (line,) = sh.run("rankrun", *option.split(), "true").err.splitlines()
+    assert f"{option.split()[0]} has no effect" in line
+    assert sh.run("rankrun", "--quiet", *option.split(), "true").err == ""
+
+
+def test_descriptors_that_the_arguments_name_stay_open_and_no_others(sh):
+    rank = "cat $0 ${1#*=} $X; echo $(ls /proc/$$/fd | sort -n)"
+    script = (
+        f"rankrun -n 1 -x X=/dev/fd/7 sh -c '{rank}' <(echo x) --in=<(echo y) 7<<<z 8</dev/null 20</dev/null"
+    )
+    *read, listed = sh.run("bash", "-c", script).out.splitlines()
+    assert read == ["x", "y", "z"] and {"7", "8", "19", "20"} & set(listed.split()) == {"7", "19"}
+
+
+def test_time_spent_suspended_does_not_count(sh):
+    report = Report(sh)
+    job = sh.start(
+        "rankrun", "--timeout", "2s", *report.option, "sh", "-c", "until [ -e go ]; do sleep 0.01; done"
+    )
+    rank = report.pids(1)[0]
+    job.send_signal(signal.SIGTSTP)
+    wait_until(lambda: state_of(rank) == state_of(job.pid) == "T", "the job to stop")
+    sh.run("rankrun", "--timeout", "2s", "sleep", 600, code=124)  # as long as the first one had
+    (sh.folder / "go").touch()
+    job.send_signal(signal.SIGCONT)
+    job.finish()

@@ -1,12 +1,14 @@
 """Several launchers, started by hand on one host, as one job."""
 
 import contextlib
+import fcntl
 import os
 import re
 import shutil
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import BUILD, json_lines, wait_until
@@ -141,3 +143,48 @@ def test_another_version_is_a_clear_error(sh):
     jobs = [launcher(sh, 0, 2, *IDLE), launcher(sh, 1, 2, *IDLE, executable=other)]
     finish(jobs, 125)
     assert all("(link 9)" in job.err and "use one version everywhere" in job.err for job in jobs)
+
+
+def test_a_thawed_launchers_ranks_do_not_get_to_save(sh):
+    report = Report(sh)
+    rank = 'trap "touch saved-$RANKRUN_ATTEMPT-$RANK" USR1 TERM; echo up; while :; do sleep 600 & wait; done'
+    options = ["-n", 1, "--on-failure", "restart", "--save-signal", "USR1", "--grace", 1, *report.option]
+    jobs = start_launchers([sh] * 2, *options, "sh", "-c", rank, env={"RANKRUN_LINK_TIMEOUT": "2s"})
+    await_output(jobs[1], "up")
+    agent = parent_of(report.pids(2)[1])
+    os.kill(agent, signal.SIGSTOP)
+    report.wait("job_restarted")
+    os.kill(agent, signal.SIGCONT)
+    jobs[1].finish(125)
+    assert jobs[0].poll() is None and not (sh.folder / "saved-0-1").exists()
+
+
+def test_a_launcher_that_comes_after_node_0_gave_up_is_turned_away(sh):
+    def agent_of(job):
+        children = Path(f"/proc/{job.pid}/task/{job.pid}/children")
+        return int(wait_until(children.read_text, "the agent"))
+
+    late = launcher(sh, 1, 2, *IDLE)
+    frozen = agent_of(late)
+    os.kill(frozen, signal.SIGSTOP)
+    # Node 0 is still there when it comes, since its last words wait for their reader.
+    reader, writer = os.pipe()
+    os.write(writer, b"." * fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ))
+    first = launcher(sh, 0, 2, "--startup-timeout", "3s", "--grace", "10m", *IDLE, stderr=writer)
+    os.close(writer)
+    threads = Path(f"/proc/{agent_of(first)}/task")
+    wait_until(
+        lambda: any("pipe_write" in path.read_text() for path in threads.glob("*/wchan")), "its verdict"
+    )
+    os.kill(frozen, signal.SIGCONT)
+    assert "cannot reach launcher 0" in late.finish(125).err
+    with open(reader) as said:
+        assert "never connected" in said.read()
+    first.finish(125)
+
+
+def test_a_launcher_says_that_it_waits(sh):
+    first = launcher(sh, 0, 2, "-n", 1, "true")
+    wait_until(lambda: "launcher 0 of 2 is waiting for the others" in first.err, "the notice")
+    finish([first, launcher(sh, 1, 2, "-n", 1, "true")])
+    assert len(first.err.splitlines()) == 1

@@ -130,3 +130,22 @@ def test_a_segment_that_ucx_had_no_time_to_mark_is_removed(sh):
         "unshare", "--ipc", "sh", "-c", '"$@"; cat /proc/sysvipc/shm', "sh", "rankrun", "-n", 1, *make
     )
     assert [line.split()[0] for line in job.out.splitlines()] == ["key", "77"]
+
+
+def test_another_programs_segment_is_left(sh):
+    require(os.geteuid() == 0, "root, for System V segments of the test's own")
+    make = python("import ctypes; ctypes.CDLL(None).shmget(0, 4096, 0o1660)")
+    job = sh.run(
+        "unshare", "--ipc", "sh", "-c", '"$@"; rankrun -n 1 true; cat /proc/sysvipc/shm', "sh", *make
+    )
+    assert len(job.out.splitlines()) == 2
+
+
+def test_a_file_that_is_held_in_another_pid_namespace_is_left(sh):
+    require(os.geteuid() == 0, "root, to mount a private /dev/shm")
+    rank = "touch up; until [ -e held ]; do sleep 0.01; done; touch /dev/shm/mpich_shm_free"
+    script = f"""mount -t tmpfs tmpfs /dev/shm
+        unshare --pid --fork --mount-proc rankrun -n 1 sh -c '{rank}' &
+        until [ -e up ]; do sleep 0.01; done; sleep 0.02  # files' times are that coarse
+        exec 3>/dev/shm/mpich_shm_held; touch held; wait $!; ls /dev/shm"""
+    assert sh.run("unshare", "--mount", "sh", "-ec", script).out == "mpich_shm_held\n"

@@ -182,3 +182,16 @@ def test_restart_goes_on_without_a_lost_launcher(sh):
     wait_until(lambda: all(job.out == "0\n0\n" for job in jobs), "the first attempt")
     jobs[1].kill()
     assert jobs[0].finish().out.endswith("size 4 sum 10\n") and jobs[2].finish().out == "0\n0\n1\n1\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "second", "notices"),
+    [("<input", "b\nc\n", 0), ("< <(cat input)", "", 1)],
+    ids=["file", "pipe"],
+)
+def test_stdin_after_a_restart(sh, source, second, notices):
+    (sh.folder / "input").write_text("a\nb\nc\n")
+    rank = "cat >read-$RANKRUN_ATTEMPT; [ $RANKRUN_ATTEMPT = 1 ]"
+    job = sh.run("bash", "-c", f"{{ read a; rankrun -n 1 --on-failure restart sh -c '{rank}'; }} {source}")
+    assert [(sh.folder / f"read-{attempt}").read_text() for attempt in (0, 1)] == ["b\nc\n", second]
+    assert job.err.count("cannot be wound back") == notices

@@ -1,13 +1,15 @@
 """Keys, prompts and job control, through a real pseudo-terminal."""
 
 import contextlib
+import os
 import shutil
+import signal
 import sys
 import termios
 
 import pytest
 from harness import require, wait_until
-from launching import Report, state_of
+from launching import Report, parent_of, state_of
 from terminal import Terminal
 
 INTERRUPTIBLE = """
@@ -97,3 +99,13 @@ def test_closing_the_terminal_ends_the_job(sh, terminal):
     terminal.expect(r"(up\d\s+){2}")
     terminal.close()
     sh.assert_nothing_left()
+
+
+def test_rank_0s_children_are_not_spared_with_a_tee(sh, terminal):
+    report = Report(sh)
+    rank = "sleep 600 & echo $! >child; wait"
+    terminal.type(f"rankrun -n 1 --report {report.path} sh -c '{rank}' > >(tee log)\n")
+    path = sh.folder / "child"
+    child = int(wait_until(lambda: path.exists() and path.read_text(), "the child"))
+    os.kill(parent_of(report.pids(1)[0]), signal.SIGKILL)
+    assert terminal.exit_code() == 125 and state_of(child) is None
