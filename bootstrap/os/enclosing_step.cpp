@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "os/text.hpp"
 
 namespace rankrun::os {
@@ -47,9 +45,9 @@ std::optional<EnclosingStep> EnclosingStep::from_cgroups(std::string_view cgroup
 }
 
 bool EnclosingStep::is_in_job(const Environment& environment) const {
-    // Each part of a heterogeneous job has a number of its own, and its tasks are told the first part's.
-    const long long offset = job - environment.number("SLURM_JOB_ID").value_or(0);
-    return offset >= 0 && offset < std::max(1LL, environment.number("SLURM_HET_SIZE").value_or(1));
+    // Each part of a heterogeneous job has a higher number than the first, which its tasks are told.
+    const auto named = environment.number("SLURM_JOB_ID");
+    return job == named || (named && job > named && environment.number("SLURM_HET_SIZE") > 1);
 }
 
 bool EnclosingStep::is_named_by(const Environment& environment) const {

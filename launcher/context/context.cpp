@@ -69,6 +69,12 @@ Context task_context(const Options& options, const Surroundings& here) {
         context.relayed = true;
         context.tasks = here.relayed->tasks;
         if (context.asked_cpus == 0) context.asked_cpus = here.relayed->asked_cpus;
+        if (const auto gpus = environment.number("SLURM_GPUS_ON_NODE").value_or(0);
+            gpus < here.relayed->gpus) {
+            context.warnings.push_back(fmt::format(
+                "on a node where the job holds {}, Slurm gave this step {}; -v shows the srun that asked",
+                counted(here.relayed->gpus, "GPU"), gpus));
+        }
     } else if (passthrough_suffices(options)) {
         if (*tasks > 1 && here.lacks_pmi && here.lacks_pmi(options.command)) {
             context.why =
@@ -170,6 +176,7 @@ Context allocation_context(const Options& options, const Surroundings& here, boo
 
 Context choose_context(const Options& options, const Surroundings& here) {
     const os::Environment& environment = here.environment;
+    if (here.relayed) return task_context(options, here);
     if (options.node_rank) return joined_context(options, environment);
     if (options.backend == "local") return {Mode::local, "--backend local was given"};
     if (!options.topology.empty()) return {Mode::local, "--topology was given"};

@@ -118,9 +118,8 @@ std::vector<StepPart> choose_nodes(const SlurmJob& job, const Options& options,
     }
     for (StepPart& part : step) {
         const std::vector<HeldNode>& held = job.parts[part.part].nodes;
-        const bool alike = std::all_of(held.begin(), held.end(), [&held](const HeldNode& node) {
-            return riches(node) == riches(held[0]);
-        });
+        const bool alike = std::all_of(held.begin(), held.end(),
+                                       [&held](const HeldNode& node) { return node.gpus == held[0].gpus; });
         part.named = part.nodes.size() < held.size() &&
                      (!alike || given.has({"nodelist", "nodefile", "exclude", "relative"}));
     }

@@ -1,5 +1,5 @@
-// The form is --relayed=TASKS/CPUS/NODES, in Slurm's lists. Then come the words; one that is a colon after
-// any number of backslashes gets one more of those.
+// The form is --relayed=TASKS/CPUS/GPUS/NODES, in Slurm's lists. Then come the words; one that is a colon
+// after any number of backslashes gets one more of those.
 #include "context/relay.hpp"
 
 #include <fmt/core.h>
@@ -20,13 +20,16 @@ bool is_colon(const std::string& word) {
 }  // namespace
 
 std::vector<std::string> relayed_arguments(const JobPart& part, const std::vector<std::string>& words) {
-    std::vector<int> tasks, cpus;
+    std::vector<int> tasks, cpus, gpus;
     for (const HeldNode& node : part.nodes) {
         tasks.push_back(node.tasks);
         cpus.push_back(node.asked_cpus);
+        gpus.push_back(
+            node.gpu_indices.empty() ? 0 : node.gpus);  // Slurm tells a task only of those with indices
     }
-    std::vector<std::string> arguments{
-        fmt::format("{}{}/{}/{}", kRelayed, compress_counts(tasks), compress_counts(cpus), part.node_list)};
+    std::vector<std::string> arguments{fmt::format("{}{}/{}/{}/{}", kRelayed, compress_counts(tasks),
+                                                   compress_counts(cpus), compress_counts(gpus),
+                                                   part.node_list)};
     for (const std::string& word : words) arguments.push_back(is_colon(word) ? '\\' + word : word);
     return arguments;
 }
@@ -34,19 +37,22 @@ std::vector<std::string> relayed_arguments(const JobPart& part, const std::vecto
 std::optional<HeldNode> take_relayed(std::vector<std::string>& arguments, const std::string& name) {
     if (arguments.empty() || !arguments[0].starts_with(kRelayed)) return std::nullopt;
     std::vector<std::string> lists = os::split(arguments[0].substr(kRelayed.size()), '/');
-    lists.resize(3);
+    lists.resize(4);
     arguments.erase(arguments.begin());
     for (std::string& word : arguments) {
         if (word.size() > 1 && is_colon(word)) word.erase(0, 1);
     }
 
-    const std::vector<std::string> nodes = expand_hosts(lists[2]);
+    const std::vector<std::string> nodes = expand_hosts(lists[3]);
     const auto place = static_cast<std::size_t>(std::find(nodes.begin(), nodes.end(), name) - nodes.begin());
     const auto count_in = [place](const std::string& list) {
         const std::vector<int> counts = expand_counts(list);
         return place < counts.size() ? counts[place] : 0;
     };
-    return HeldNode{.name = name, .tasks = count_in(lists[0]), .asked_cpus = count_in(lists[1])};
+    return HeldNode{.name = name,
+                    .gpus = count_in(lists[2]),
+                    .tasks = count_in(lists[0]),
+                    .asked_cpus = count_in(lists[1])};
 }
 
 }  // namespace rankrun::launcher

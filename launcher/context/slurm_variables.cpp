@@ -11,8 +11,9 @@ void describe_ranks_to_slurm_programs(os::Environment& environment, const Layout
                                       int cpus) {
     if (!environment.has("SLURM_JOB_ID")) return;
     if (const auto name = environment.get(kJobNameVariable)) environment.set("SLURM_JOB_NAME", *name);
-    environment.erase_matching({kJobNameVariable, "SLURM_NTASKS_PER_*", "SLURM_CPU_BIND*",
-                                "SLURM_TRES_PER_TASK", "SLURM_GPUS_PER_TASK", "SLURM_GTIDS"});
+    environment.erase_matching({kJobNameVariable, "SLURM_EXTERNAL_LAUNCHER", "SLURM_NTASKS_PER_*",
+                                "SLURM_CPU_BIND*", "SLURM_TRES_PER_TASK", "SLURM_GPUS_PER_TASK",
+                                "SLURM_GTIDS"});
 
     std::vector<int> counts(static_cast<std::size_t>(layout.hosts));
     std::vector<std::string> nodes(counts.size()), neighbours;

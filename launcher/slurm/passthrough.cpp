@@ -15,7 +15,8 @@ namespace rankrun::launcher {
 namespace {
 
 bool names_this_host(const std::string& name, const os::Environment& environment, bool alone) {
-    if (name == host_name() || name == environment.text("SLURMD_NODENAME")) return true;
+    if (name == host_name() || name == environment.text("SLURMD_NODENAME") || (alone && name == "127.0.0.1"))
+        return true;
     try {
         const std::vector<std::string> own = own_addresses("", environment), named = os::resolve(name);
         return std::any_of(named.begin(), named.end(), [&](const std::string& address) {
@@ -28,21 +29,20 @@ bool names_this_host(const std::string& name, const os::Environment& environment
 
 // What only task 0 says, for all of them.
 std::vector<std::string> step_notices(const Options& options, const os::Environment& user, const Offer& offer,
-                                      const Layout& layout) {
+                                      const Launch& launch) {
     std::vector<std::string> notices;
-    const int ranks = layout.seats.front().gpu_total;
+    const int ranks = launch.layout.seats.front().gpu_total;
     if (offer.gpu_slots > ranks && !options.gpus && !options.gpus_per_rank) {
         notices.push_back(
             fmt::format("each task is one rank with one GPU, which leaves {} of {} unused on {}; "
                         "-n gpu starts a rank for each, and --gpus-per-rank gives a rank several",
                         offer.gpu_slots - ranks, offer.gpu_slots, offer.host));
     }
-    if (const auto master = user.get("MASTER_ADDR");
-        master && !names_this_host(*master, user, layout.hosts == 1)) {
-        notices.push_back(
-            fmt::format("MASTER_ADDR={} was set beforehand and is kept, but rank 0 is on {}; unset it, "
-                        "and rankrun sets it",
-                        *master, offer.host));
+    const std::string master = user.get("MASTER_ADDR").value_or(launch.master_host);
+    if (!names_this_host(master, user, launch.layout.hosts == 1)) {
+        notices.push_back(fmt::format("MASTER_ADDR is {}, but rank 0 is on {}; {}", master, offer.host,
+                                      user.has("MASTER_ADDR") ? "unset it, and rankrun sets it"
+                                                              : "with -n 1 rankrun can find that out"));
     }
     return notices;
 }
@@ -76,7 +76,7 @@ void run_passthrough(const Options& options, const Context& context, const os::E
         say_notices(options, context.warnings);
         if (!placer.sees_other_gpus()) say_notices(options, hidden_gpu_warning(inherited));
         say_notices(options, ineffective_settings(options, inherited, assignment));
-        say_notices(options, step_notices(options, user, offer, launch.layout));
+        say_notices(options, step_notices(options, user, offer, launch));
     }
     say_notices(options, plan.warnings);
     say_notices(options, {refusal});

@@ -99,13 +99,22 @@ Abilities try_srun(const SlurmJob& job, const os::Environment& environment, bool
     }
 }
 
+bool chooses_gpus(const SrunArguments& given) {
+    return given.has({"gres", "gpus", "gpus-per-node", "gpus-per-task", "tres-per-task"});
+}
+
+// Of GPUs; a step cannot ask for whole ones beside them.
+bool holds_shares(const JobPart& job) {
+    const std::string request = job.fact("TresPerNode");
+    return request.find("shard") != std::string::npos || request.find("mps") != std::string::npos;
+}
+
 // A step inherits the job's request for GPUs, which need not be what the job holds; so it asks for that. It
 // then inherits none of the job's other resources, and must name those too.
 std::vector<std::string> resource_words(const JobPart& job, const StepPart& part, bool per_node_is_set) {
     std::vector<std::string> resources, words;
     for (const std::string& request : os::split(job.fact("TresPerNode"), ',')) {
         const std::string resource = request.substr(request.starts_with("gres") ? 5 : 0);
-        if (os::matches(resource, {"shard*", "mps*"})) return {};  // shares of GPUs, which exclude whole ones
         if (!os::matches(resource, {"gpu", "gpu:*", "gpu=*"})) resources.push_back(resource);
     }
     int total = 0;
@@ -114,7 +123,7 @@ std::vector<std::string> resource_words(const JobPart& job, const StepPart& part
     // use.
     const bool even = std::all_of(job.nodes.begin(), job.nodes.end(),
                                   [&job](const HeldNode& node) { return node.gpus == job.nodes[0].gpus; });
-    if (total == 0 || job.has_gpus_on_only_some_nodes()) return {};
+    if (total == 0 || job.has_gpus_on_only_some_nodes() || holds_shares(job)) return {};
     if (!even) {
         words.push_back(fmt::format("--gpus={}", total));
     } else if (per_node_is_set) {
@@ -161,8 +170,9 @@ std::vector<std::string> step_words(const Options& options, const Context& conte
     } else {
         add({"--whole"}, {"cpus-per-task", "cpus-per-gpu", "tres-per-task"});
     }
-    add(resource_words(context.allocation.parts[part.part], part, environment.has("SLURM_GPUS_PER_NODE")),
-        {"gres", "gpus", "gpus-per-node", "gpus-per-task", "tres-per-task"});
+    if (!chooses_gpus(given))
+        add(resource_words(context.allocation.parts[part.part], part,
+                           environment.has("SLURM_GPUS_PER_NODE")));
     add({"--kill-on-bad-exit=0", "--wait=0", "--no-kill", "--export=ALL"});
     // Which launcher gets another rank than 0 is not known yet.
     add({!options.stdin_rank       ? "--input=none"
@@ -185,8 +195,13 @@ std::vector<std::string> launcher_words(const Options& options, JobPart job) {
                  });
     words.emplace_back("--");
     words.insert(words.end(), options.command.begin(), options.command.end());
-    if (SrunArguments(options.srun_arguments).has({"ntasks", "ntasks-per-node"})) {
-        for (HeldNode& node : job.nodes) node = {.tasks = 0};  // a launcher no longer stands for a node
+    const SrunArguments given(options.srun_arguments);
+    const bool splits_nodes = given.has({"ntasks", "ntasks-per-node"});
+    const bool gets_all_gpus =
+        !chooses_gpus(given) && !job.has_gpus_on_only_some_nodes() && !holds_shares(job);
+    for (HeldNode& node : job.nodes) {
+        if (splits_nodes) node = {.tasks = 0};  // a launcher no longer stands for a node
+        if (!gets_all_gpus) node.gpus = 0;
     }
     words = relayed_arguments(job, words);
     words.insert(words.begin(), own_program());
@@ -200,8 +215,14 @@ SrunCommand srun_command(const Options& options, const Context& context, const o
     const SrunArguments given(options.srun_arguments);
     SrunCommand command{
         {"srun"}, srun_environment(context.allocation, inherited), given.value({"job-name"}).value_or(step)};
-    if (given.has({"gres", "gpus", "gpus-per-task", "tres-per-task"}))
+    if (chooses_gpus(given) && !given.has({"gpus-per-node"}))
         command.environment.erase("SLURM_GPUS_PER_NODE");
+    // Slurm 24.11 gives a step that overlaps only the GPUs near its cores. One of this kind gets all that the
+    // job holds. It is asked for by a variable, since Slurm before 23.11 has no such option.
+    if ((context.overlap || given.has({"overlap"})) && context.step.at(0).nodes.at(0).gpus > 0 &&
+        !chooses_gpus(given) &&
+        !given.has({"ntasks", "ntasks-per-node", "exact", "exclusive", "cpus-per-task", "cpus-per-gpu"}))
+        command.environment.set("SLURM_EXTERNAL_LAUNCHER", "1");
 
     // PMIx spares the launchers a shared folder. Without it they meet in one, and need no plugin.
     const bool by_slurm =

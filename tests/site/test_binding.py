@@ -30,7 +30,7 @@ def test_an_exclusive_job_needs_no_flag(login):
         "--ntasks-per-node=2 -c2",
         "--ntasks-per-node=4 --exclusive --cpu-bind=sockets",
         "--ntasks-per-node=4 --exclusive --cpu-bind=map_cpu:6,0,4,2",
-        "--ntasks-per-node=1 --exclusive --cpu-bind=mask_cpu:0xc0",
+        "--ntasks-per-node=1 -c8 --cpu-bind=mask_cpu:0xc0",
     ],
 )
 def test_each_task_gets_a_gpu_near_its_cores(login, step, forking):
@@ -42,9 +42,9 @@ def test_each_task_gets_a_gpu_near_its_cores(login, step, forking):
 
 @pytest.mark.parametrize("forking", [[], ["-n", 1]], ids=["passthrough", "hybrid"])
 def test_a_rank_that_stays_remote_is_mentioned_once(login, forking):
-    step = ["srun", "-N1", "-n3", "--exclusive", "--gpus=4", "--cpu-bind=map_cpu:0,1,2"]
+    step = ["srun", "-N1", "-n4", "-c2", "--gpus=4", "--cpu-bind=map_cpu:0,1,2,4"]
     job = with_gpus(login).run(*step, "rankrun", *forking, WHERE)
-    assert [is_near(rank) for rank in ranks_in(job.out)] == [True, True, False]
+    assert [is_near(rank) for rank in ranks_in(job.out)] == [True, True, False, True]
     assert job.err.count("not near") == 1 and "rank 2 on" in job.err
 
 

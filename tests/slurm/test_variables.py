@@ -3,7 +3,9 @@
 import pytest
 from slurm_jobs import run_job
 
-SHOW = "sh -c 'HOST=$(hostname) env | grep -E \"^(SLURM|RANK=|LOCAL_RANK=|MASTER_|HOST=)\" >env.$RANK'"
+# Rank 0 stays for rank 1, as in a real job: Slurm forgets where a part of a step was once that has ended.
+SHOW = """sh -c 'HOST=$(hostname) env | grep -E "^(SLURM|RANK=|LOCAL_RANK=|MASTER_|HOST=)" >env.$RANK
+    until [ -e env.1 ]; do sleep 0.1; done'"""
 
 
 def variables(login):

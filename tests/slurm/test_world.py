@@ -2,11 +2,13 @@
 
 import contextlib
 import shlex
+import shutil
 
 import pytest
 from harness import ON_SITE, Cluster, wait_until
 from launching import mpi_job
 from slurm_jobs import WHERE, per_host, ranks_in, run_job, with_gpus
+from terminal import Terminal
 
 namespaces = pytest.mark.namespaces
 BOTH = ["salloc", "sbatch"]
@@ -43,6 +45,33 @@ def test_a_job_that_a_rank_submits_gets_defaults_of_its_own(login):
     job = run_job(login, "sbatch", "-N1", f"rankrun --cpus-per-rank 1 {show}", inside=submitter)
     threads, folder, job_id, role = job.out.split()
     assert (threads, folder, role) == ("1", f"/dev/shm/rankrun-{job_id}-shm", "changed")
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_a_shell_under_srun_gets_all_of_the_jobs_gpus(login, nodes):
+    with contextlib.closing(Terminal(with_gpus(login))) as terminal:
+        terminal.type(f"srun -N{nodes} --gpus-per-node=4 --pty env PS1='node> ' bash --norc --noediting\n")
+        terminal.expect(r"\n.*node> ")
+        terminal.type(f"rankrun -q {WHERE} >ranks; echo ended $?\n")
+        terminal.expect("ended 0")
+    ranks = ranks_in((login.folder / "ranks").read_text())
+    assert sorted(rank.gpus[0] for rank in ranks) == sorted([0, 1, 2, 3] * nodes)
+
+
+def test_sallocs_own_shell(login):
+    with contextlib.closing(Terminal(with_gpus(login))) as terminal:
+        terminal.type("SHELL=/bin/sh salloc -N2 --gpus-per-node=2 --ntasks-per-node=2\n")
+        terminal.expect("Granted")
+        terminal.type(f"rankrun -q {WHERE} >ranks; echo ended $?\n")
+        terminal.expect("ended 0")
+    assert list(per_host(ranks_in((login.folder / "ranks").read_text())).values()) == [2, 2]
+
+
+def test_a_step_that_gets_fewer_gpus_than_the_job_holds_says_so(login):
+    (login.folder / "srun").write_text(f'#!/bin/bash\nexec {shutil.which("srun")} "${{@/gpu:2/gpu:1}}"\n')
+    (login.folder / "srun").chmod(0o755)
+    job = run_job(login, "salloc", "-N2 --gres=gpu:2", f"PATH={login.folder}:$PATH rankrun true")
+    assert ["holds 2 GPUs, Slurm gave this step 1" in line for line in job.notices] == [True]
 
 
 def test_salloc_inside_a_step(login):
@@ -178,11 +207,10 @@ def test_srun_arguments_that_cannot_be_met(login, argument, cause):
     assert cause in run_job(login, "salloc", "-N2", f"rankrun '--srun-arg={argument}' true", code=125).err
 
 
-def test_two_at_once_on_a_node_each(login):
-    meet = (
-        "rankrun -N 1 sh -c 'touch $(hostname); until [ -e node1 -a -e node2 ]; do sleep 0.1; done; hostname'"
-    )
-    job = run_job(login, "salloc", "-w node[1-2]", f"{meet} & {meet}; wait")
+@pytest.mark.parametrize("tasks", ["-n2", "-n4 -c2"], ids=["even", "uneven"])
+def test_two_at_once_on_a_node_each(login, tasks):
+    meet = "rankrun -N 1 -n 1 sh -c 'touch $(hostname); until [ -e node1 -a -e node2 ]; do sleep 0.1; done; hostname'"
+    job = run_job(login, "salloc", f"-w node[1-2] {tasks}", f"{meet} & {meet}; wait")
     assert sorted(job.out.split()) == ["node1", "node2"]
 
 
