@@ -107,6 +107,7 @@ int run(std::vector<std::string> arguments) {
     const Context context = find_context(options, here);
     const bool task = context.mode == Mode::hybrid || context.mode == Mode::passthrough;
     if (task && !context.relayed && !options.counts_ranks()) options.ranks = 1;
+    if (context.relayed) here.environment.erase("SLURM_CPUS_PER_TASK");  // the launcher's, and no rank's
     if (options.verbose && context.launcher == 0)
         say(fmt::format("{} mode, since {}", mode_name(context.mode), context.why));
 

@@ -46,6 +46,25 @@ Context joined_context(const Options& options, const os::Environment& environmen
     return context;
 }
 
+// A launcher of rankrun's own srun stands for all that the job asked of its node.
+void take_over_request(Context& context, const HeldNode& request, const os::Environment& environment) {
+    context.why = "rankrun's own srun started this launcher";
+    context.relayed = true;
+    context.tasks = request.tasks;
+    // The step's own count is the node's, or one that the user gave to srun.
+    context.asked_cpus =
+        context.asked_cpus > 0 ? std::min(context.asked_cpus, request.asked_cpus) : request.asked_cpus;
+    const auto check = [&](int held, const char* noun, const char* variable) {
+        const long long given = environment.number(variable).value_or(0);
+        if (given >= held) return;
+        context.warnings.push_back(fmt::format(
+            "on a node where the job holds {}, Slurm gave this step {}; -v shows the srun that asked",
+            counted(held, noun), given));
+    };
+    check(request.gpus, "GPU", "SLURM_GPUS_ON_NODE");
+    check(context.asked_cpus, "CPU", "SLURM_CPUS_ON_NODE");
+}
+
 Context task_context(const Options& options, const Surroundings& here) {
     const os::Environment& environment = here.environment;
     const auto task = environment.number("SLURM_PROCID");
@@ -65,16 +84,7 @@ Context task_context(const Options& options, const Surroundings& here) {
                     static_cast<int>(*task), static_cast<int>(*tasks)};
     context.asked_cpus = requested_count(environment.text("SLURM_CPUS_PER_TASK"));
     if (here.relayed) {
-        context.why = "rankrun's own srun started this launcher";
-        context.relayed = true;
-        context.tasks = here.relayed->tasks;
-        if (context.asked_cpus == 0) context.asked_cpus = here.relayed->asked_cpus;
-        if (const auto gpus = environment.number("SLURM_GPUS_ON_NODE").value_or(0);
-            gpus < here.relayed->gpus) {
-            context.warnings.push_back(fmt::format(
-                "on a node where the job holds {}, Slurm gave this step {}; -v shows the srun that asked",
-                counted(here.relayed->gpus, "GPU"), gpus));
-        }
+        take_over_request(context, *here.relayed, environment);
     } else if (passthrough_suffices(options)) {
         if (*tasks > 1 && here.lacks_pmi && here.lacks_pmi(options.command)) {
             context.why =

@@ -115,8 +115,10 @@ void add_tasks_and_cpus(JobPart& part, const os::Environment& environment, std::
     const std::vector<int> layout = expand_counts(variable("SLURM_TASKS_PER_NODE"));
     if (tasks > 0 &&
         (part.fact("NtasksPerN:B:S:C").ends_with(":1") || part.fact("ReqB:S:C:T").ends_with(":1"))) {
-        // Each task has whole cores, which that variable takes for as many tasks as they have threads.
-        spread_tasks(part.nodes, tasks, std::max(cpus_per_task, whole_number(part.fact("NumCPUs")) / tasks));
+        // Each task has whole cores, which that variable may take for as many tasks as they have threads.
+        int cpus = 0;
+        for (const HeldNode& node : part.nodes) cpus += node.cpus;
+        spread_tasks(part.nodes, tasks, std::max(cpus_per_task, cpus / tasks));
     } else if (layout.size() == part.nodes.size() &&
                std::accumulate(layout.begin(), layout.end(), 0LL) == tasks) {
         assign(layout, &HeldNode::tasks);
@@ -128,6 +130,7 @@ void add_tasks_and_cpus(JobPart& part, const os::Environment& environment, std::
     const int per_gpu = requested_count(part.fact("CpusPerTres"));
     for (HeldNode& node : part.nodes) {
         node.asked_cpus = per_gpu > 0 ? per_gpu * node.gpus : per_task ? cpus_per_task * node.tasks : 0;
+        if (node.cpus > 0) node.asked_cpus = std::min(node.asked_cpus, node.cpus);  // as under --overcommit
     }
 }
 

@@ -135,6 +135,16 @@ std::vector<std::string> resource_words(const JobPart& job, const StepPart& part
     return words;
 }
 
+// Slurm 24.11 gives a step with --whole and GPUs only the cores near those. A count gets all, but is one for
+// all nodes.
+std::string all_cpus_word(const StepPart& part) {
+    const HeldNode& first = part.nodes.at(0);
+    const bool even = std::all_of(part.nodes.begin(), part.nodes.end(),
+                                  [&first](const HeldNode& node) { return node.cpus == first.cpus; });
+    return first.gpus > 0 && first.cpus > 0 && even ? fmt::format("--cpus-per-task={}", first.cpus)
+                                                    : "--whole";
+}
+
 // Under --exact a launcher gets what its ranks would as tasks, and not the one CPU of a single task.
 int exact_cpus(const Options& options, const Context& context, const StepPart& part) {
     const HeldNode& poorest =
@@ -168,7 +178,8 @@ std::vector<std::string> step_words(const Options& options, const Context& conte
         add({fmt::format("--cpus-per-task={}", exact_cpus(options, context, part))},
             {"cpus-per-task", "cpus-per-gpu", "tres-per-task", "ntasks", "ntasks-per-node"});
     } else {
-        add({"--whole"}, {"cpus-per-task", "cpus-per-gpu", "tres-per-task"});
+        add({given.has({"ntasks", "ntasks-per-node"}) ? "--whole" : all_cpus_word(part)},
+            {"cpus-per-task", "cpus-per-gpu", "tres-per-task"});
     }
     if (!chooses_gpus(given))
         add(resource_words(context.allocation.parts[part.part], part,

@@ -35,22 +35,27 @@ WITH_GPUS = [
     ("-N2 --gpus-per-node=1", [1, 1], 2, None),
     ("-N2 --gpus-per-node=4 --ntasks-per-node=1 -c8", [4, 4], 2, None),
     ("-N2 --gres=gpu:4 --ntasks-per-node=4 -c2", [4, 4], 2, None),
-    ("-N2 --gpus=5 --cpus-per-gpu=2", [1, 4], 2, None),
+    ("-N2 --gpus=5 --cpus-per-gpu=2", [1, 4], [2, 2, 2, 2, 4], None),
     ("-N2 --ntasks-per-node=4 --gpus-per-task=1", [4, 4], 2, None),
     ("-N2 --ntasks-per-node=2 --gpus-per-task=1 -c4", [2, 2], 4, None),
     ("-n5 --gpus-per-task=1 -c2", [1, 4], 2, None),
     ("-N1 -n2 --gpus-per-task=2 -c4", [4], 2, 2),
     ("-N2 --ntasks-per-node=4 --gpus-per-node=2 -c2", [2, 2], 4, 8),
     ("-N1 --gpus=2 --ntasks-per-gpu=2 -c2", [2], 4, 4),
-    ("-N1 --sockets-per-node=2 --gpus-per-socket=2 -n4 -c2", [4], 2, None),
     ("-N2 --gpus-per-node=2 --cpus-per-gpu=4 --mem-per-gpu=300", [2, 2], 4, None),
     ("-N2 --gpus-per-node=4 --ntasks-per-node=4 -c2 --gpu-bind=single:1", [4, 4], 2, None),
 ]
+if ON_SITE:  # elsewhere Slurm does not know the GPUs' sockets
+    WITH_GPUS.append(("-N1 --sockets-per-node=2 --gpus-per-socket=2 -n4 -c2", [4], 2, None))
 
 
 def assert_cores(ranks, cpus):
-    for rank in ranks if ON_SITE and cpus else []:
-        assert len(rank.cpus) == cpus
+    if not ON_SITE or not cpus:
+        return
+    assert sorted(len(rank.cpus) for rank in ranks) == (
+        cpus if isinstance(cpus, list) else [cpus] * len(ranks)
+    )
+    for rank in ranks:
         neighbours = [other for other in ranks if other.host == rank.host]
         cores = len(set().union(*(other.cpus for other in neighbours))) // 2
         assert cores < len(neighbours) or not any(

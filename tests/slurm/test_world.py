@@ -209,7 +209,8 @@ def test_srun_arguments_that_cannot_be_met(login, argument, cause):
 
 @pytest.mark.parametrize("tasks", ["-n2", "-n4 -c2"], ids=["even", "uneven"])
 def test_two_at_once_on_a_node_each(login, tasks):
-    meet = "rankrun -N 1 -n 1 sh -c 'touch $(hostname); until [ -e node1 -a -e node2 ]; do sleep 0.1; done; hostname'"
+    rank = "touch $(hostname); until [ -e node1 -a -e node2 ]; do sleep 0.1; done; hostname"
+    meet = f"rankrun -N 1 -n 1 sh -c '{rank}'"
     job = run_job(login, "salloc", f"-w node[1-2] {tasks}", f"{meet} & {meet}; wait")
     assert sorted(job.out.split()) == ["node1", "node2"]
 
