@@ -26,7 +26,7 @@ if(RANKRUN_SANITIZE)
   list(APPEND test_environment "UBSAN_OPTIONS=print_stacktrace=1"
        "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp':print_suppressions=0"
        # These spend their time in Python, or repeat what other tests run.
-       "PYTEST_ADDOPTS=-k 'not torch and not gpu_check and not each_request'")
+       "PYTEST_ADDOPTS=-k 'not torch and not gpu_check and not each_request_with_gpus'")
 endif()
 
 # rankrun_unit_test(NAME SOURCES ... LIBRARIES ...)

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import re
 import shlex
 import uuid
 
@@ -42,7 +43,10 @@ def run_job(shell, how, options, script, code=0, inside=(), **more):
     shell.run(*inside, how, "--quiet", *shlex.split(options), files["sh"], **more)
     # sbatch --wait looks only every few seconds.
     ended = wait_until(lambda: files["code"].exists() and files["code"].read_text(), "the job to end")
-    result = Result(files["out"].read_text(), files["err"].read_text(), int(ended))
+    err = re.sub(
+        r"rankrun: launcher 0 of \d is waiting .*\n", "", files["err"].read_text()
+    )  # on a slow machine
+    result = Result(files["out"].read_text(), err, int(ended))
     assert code in (None, result.code), result
     return result
 

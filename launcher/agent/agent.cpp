@@ -330,6 +330,7 @@ void Agent::flush_and_leave() {
 }
 
 void Agent::leave() {
+    input_.let_discarding_end();
     if (hub_) {
         const JobStatus status = hub_->record_end(*exit_code_);
         if (!write_status_file(setup_.inherited, status)) say(status.verdict);

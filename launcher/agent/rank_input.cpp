@@ -8,10 +8,11 @@
 namespace rankrun::launcher {
 namespace {
 
-void discard_input() {
+void discard_input(std::atomic<std::int64_t>& total) {
     std::array<char, 16384> ignored{};
-    while (::read(STDIN_FILENO, ignored.data(), ignored.size()) > 0) {
-    }
+    for (ssize_t count = 0; (count = ::read(STDIN_FILENO, ignored.data(), ignored.size())) > 0;)
+        total += count;
+    total = 0;
 }
 
 bool input_is_a_pipe() {
@@ -34,7 +35,7 @@ std::string RankInput::assign(const Seat& seat, int attempt) {
     if (!copied_) return "";
     if (!seat.holds(*reader_)) {
         discarding_ = true;
-        std::thread(discard_input).detach();
+        std::thread(discard_input, std::ref(discarded_)).detach();  // the agent exits without destroying this
     } else if (counted_) {
         std::tie(ranks_end_, own_end_) = make_pipe();
         readable_.emplace(loop_, STDIN_FILENO, Watch::For::reading, [this] { pass_on(); });
@@ -65,6 +66,15 @@ void RankInput::pass_on() {
     const bool full = count < 0 && errno == EAGAIN;
     readable_->stop();
     full ? writable_->start() : own_end_.reset();
+}
+
+void RankInput::let_discarding_end() const {
+    constexpr int kMostPauses = 10;
+    std::int64_t seen = 0;
+    for (int pause = 0; pause < kMostPauses && discarded_ > seen; ++pause) {
+        seen = discarded_;
+        std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    }
 }
 
 int RankInput::fd(int rank) const {

@@ -5,6 +5,8 @@
 // that what it took can be counted.
 #pragma once
 
+#include <atomic>
+
 #include "context/context.hpp"
 #include "link/messages.hpp"
 #include "supervision/event_loop.hpp"
@@ -23,6 +25,10 @@ public:
     /// Negative unless this launcher counts them.
     std::int64_t bytes_read() const;
 
+    /// Call before exiting. srun aborts a step whose node hangs up on input that is still arriving, so this
+    /// waits a moment while input is being discarded.
+    void let_discarding_end() const;
+
 private:
     std::string start_again() const;
     void pass_on();
@@ -33,6 +39,7 @@ private:
     os::UniqueFd nothing_, ranks_end_, own_end_;
     off_t start_ = ::lseek(STDIN_FILENO, 0, SEEK_CUR);
     std::int64_t passed_ = 0;
+    std::atomic<std::int64_t> discarded_ = 0;  // 0 again at the end of the input
     std::optional<Watch> readable_, writable_;
 };
 

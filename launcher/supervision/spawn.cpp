@@ -185,6 +185,8 @@ CommandResult run_command(const std::vector<std::string>& command, const os::Env
 std::vector<int> descriptors_named_in(const std::vector<std::string>& words) {
     std::set<int> named;
     for (const std::string& word : words) {
+        if (word.find_first_of(" \t\n") != std::string::npos)
+            continue;  // a script, whose descriptors are its own
         for (const std::string_view folder : {"/dev/fd/", "/proc/self/fd/"}) {
             for (auto at = word.find(folder); at != std::string::npos; at = word.find(folder, at + 1)) {
                 int fd = 0;
