@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "context/srun_arguments.hpp"
+#include "os/text.hpp"
 #include "rankrun/error.hpp"
 
 namespace rankrun::launcher {
@@ -44,6 +45,20 @@ Context joined_context(const Options& options, const os::Environment& environmen
     Context context{Mode::joined, "--node-rank was given", *options.node_rank, *options.nodes};
     if (context.launchers > 1) context.backend = meeting_backend(options, environment, false);
     return context;
+}
+
+void remark_on_oom_kill_step(Context& context, const Options& options, const os::Environment& environment) {
+    if (options.failure.action == OnFailure::abort || environment.number("SLURM_OOM_KILL_STEP") != 1) return;
+    context.warnings.emplace_back(
+        "Slurm ends this whole step if one rank runs out of memory, whatever --on-failure says; "
+        "give Slurm --oom-kill-step=0");
+}
+
+// Whether CUDA_VISIBLE_DEVICES is the user's choice, and not Slurm's.
+bool narrows_gpus(const os::Environment& environment) {
+    const auto visible = environment.get("CUDA_VISIBLE_DEVICES");
+    return visible &&
+           std::ssize(os::split(*visible, ',')) != environment.number("SLURM_GPUS_ON_NODE").value_or(0);
 }
 
 // A launcher of rankrun's own srun stands for all that the job asked of its node.
@@ -94,12 +109,7 @@ Context task_context(const Options& options, const Surroundings& here) {
             context.why = "this is a task of an srun step";
         }
     }
-    if (options.failure.action != OnFailure::abort && environment.number("SLURM_OOM_KILL_STEP") == 1) {
-        context.warnings.emplace_back(
-            "Slurm ends this whole step if one rank runs out of memory, whatever --on-failure says; give "
-            "srun "
-            "--oom-kill-step=0");
-    }
+    remark_on_oom_kill_step(context, options, environment);
     if (context.mode == Mode::hybrid && *tasks > kMostLaunchers) {
         throw Error(fmt::format("{} launchers are more than the {} of one job; run one task a node", *tasks,
                                 kMostLaunchers));
@@ -136,6 +146,10 @@ void remark_on_allocation(Context& context, const Options& options, const os::En
             "ranks run without; ask for the two kinds apart, as in 'salloc -N2 --gpus-per-node=4 : -N1'",
             held.node_list));
     }
+    if (narrows_gpus(environment) && context.step.at(0).nodes.at(0).gpus > 0) {
+        context.warnings.emplace_back(
+            "CUDA_VISIBLE_DEVICES has no effect, since srun sets it anew; choose GPUs with -g");
+    }
     if (context.launchers == 1) return;
     const bool chose_nodes =
         options.nodes || SrunArguments(options.srun_arguments).has({"nodes", "nodelist", "nodefile"});
@@ -168,10 +182,16 @@ Context allocation_context(const Options& options, const Surroundings& here, boo
     if (parts.size() == 1 && parts[0].nodes.size() == 1 && environment.has("SLURMD_NODENAME") &&
         !environment.has("SLURM_STEP_ID") && options.srun_arguments.empty()) {
         const HeldNode& node = parts[0].nodes[0];
-        if (environment.number("SLURM_OOM_KILL_STEP") != 1 || !context.allocation.on_record ||
-            options.dry_run)
-            return {
+        // A step would undo what the script has narrowed.
+        const bool narrowed =
+            narrows_gpus(environment) || here.cpus < environment.number("SLURM_CPUS_ON_NODE");
+        if (environment.number("SLURM_OOM_KILL_STEP") != 1 || !context.allocation.on_record || narrowed ||
+            options.dry_run) {
+            Context local{
                 .why = "this is a batch job of one node", .tasks = node.tasks, .asked_cpus = node.asked_cpus};
+            if (!options.dry_run) remark_on_oom_kill_step(local, options, environment);
+            return local;
+        }
         context.why = "Slurm would end this whole batch job if a rank ran out of memory in it";
         context.overlap = true;  // so that several can still run at once
     }

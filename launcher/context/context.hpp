@@ -18,6 +18,7 @@ struct Surroundings {
     os::Environment environment;  ///< without another job's step
     int pid = 0;
     bool has_terminal = false;
+    int cpus = 0;                     ///< how many this process may run on
     std::optional<HeldNode> relayed;  ///< set if rankrun's own srun started this process
 
     // These cost time, so they are asked only where the answer matters.

@@ -41,8 +41,8 @@ os::Environment srun_environment(const SlurmJob& job, os::Environment environmen
                                 "SLURM_GPUS",
                                 "SLURM_GPUS_HET_*",
                                 "SLURM_GPUS_PACK_*"});
-    environment.set("SLURM_OOM_KILL_STEP",
-                    "0");  // as a variable, since Slurm before 24.11 has no such option
+    // As a variable, since Slurm before 24.11 has no such option.
+    environment.set("SLURM_OOM_KILL_STEP", "0");
     if (const std::string name = part_variable(environment, "SLURM_JOB_NAME", 0); !name.empty())
         environment.set(kJobNameVariable, name);
     if (!job.on_record) return environment;

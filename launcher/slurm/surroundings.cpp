@@ -1,6 +1,7 @@
 #include "slurm/surroundings.hpp"
 
 #include <fcntl.h>
+#include <rankrun/placement/binding.hpp>
 
 #include "context/slurm_lists.hpp"
 #include "os/enclosing_step.hpp"
@@ -32,6 +33,7 @@ void forget_other_step(os::Environment& environment) {
 Surroundings current_surroundings() {
     const os::UniqueFd terminal(::open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     Surroundings here{os::Environment::current(), ::getpid(), static_cast<bool>(terminal)};
+    if (here.environment.has("SLURM_CPUS_ON_NODE")) here.cpus = placement::current_binding().cpus.size();
     forget_other_step(here.environment);
     here.job_record = [] { return job_record(os::Environment::current()); };
     here.lacks_pmi = [](const std::vector<std::string>& command) {

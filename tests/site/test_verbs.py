@@ -2,8 +2,6 @@
 
 import pytest
 
-# UCX 1.18 fails an assertion if a device repeats an event, as Soft-RoCE does for a dead peer's queue pair.
-VERBS = {"UCX_TLS": "rc,self", "UCX_IB_ASYNC_EVENTS": "n"}
 SHRINK = ["--on-failure", "shrink"]
 
 
@@ -11,7 +9,7 @@ SHRINK = ["--on-failure", "shrink"]
 def scenario(login):
     def run(ranks, *arguments, options=(), lost=0):
         launch = ["salloc", "--quiet", "-N2", "--exclusive", "rankrun", "--total", ranks, *options]
-        job = login.run(*launch, "comm-scenario", *arguments, env=VERBS)
+        job = login.run(*launch, "comm-scenario", *arguments, env={"UCX_TLS": "rc,self"})
         assert job.out.splitlines() == ["passed"] * (ranks - lost), job.err
 
     return run

@@ -246,6 +246,23 @@ def test_naming_a_gpu_that_the_job_does_not_hold(login):
     )
 
 
+@pytest.mark.parametrize(
+    ("narrow", "gpus"), [("CUDA_VISIBLE_DEVICES=1,3", [1, 3]), ("taskset -c 1", [0, 1, 2, 3])]
+)
+def test_what_a_batch_script_narrows_stands_even_under_oom_kill_step(login, narrow, gpus):
+    job = run_job(
+        with_gpus(login), "sbatch", "-N1 --exclusive", f"SLURM_OOM_KILL_STEP=1 {narrow} rankrun {WHERE}"
+    )
+    ranks = ranks_in(job.out)
+    assert [rank.gpus[0] for rank in ranks] == gpus
+    assert "taskset" not in narrow or all(rank.cpus == {1} for rank in ranks)
+
+
+def test_visible_devices_that_srun_replaces_get_a_line(login):
+    job = run_job(login, "sbatch", "-N2 --gpus-per-node=2", "CUDA_VISIBLE_DEVICES=1 rankrun true")
+    assert ["choose GPUs with -g" in line for line in job.notices] == [True]
+
+
 def test_gpus_that_a_task_leaves_unused_are_mentioned(login):
     job = with_gpus(login).run("srun", "-N2", "--gpus-per-node=4", "rankrun", "true")
     assert job.err.count("leaves 3 of 4 unused") == 1
