@@ -1,3 +1,14 @@
+# Everything builds on these two. They are installed as part of the bootstrap library, so that its users link one file.
+add_library(rankrun_os OBJECT
+  os/enclosing_step.cpp os/environment.cpp os/files.cpp os/random.cpp os/sockets.cpp os/text.cpp)
+add_library(rankrun_wire OBJECT wire/frames.cpp wire/handshake.cpp)
+foreach(target rankrun_os rankrun_wire)
+  rankrun_source_target(${target})
+  target_include_directories(${target} PRIVATE . include)
+  target_link_libraries(${target} PRIVATE fmt::fmt)
+endforeach()
+target_link_libraries(rankrun_wire PRIVATE PkgConfig::nettle)
+
 rankrun_library(bootstrap
   backends/env.cpp
   backends/file.cpp
@@ -11,15 +22,9 @@ rankrun_library(bootstrap
   choice.cpp
   identity.cpp
   job.cpp
-  os/enclosing_step.cpp
-  os/environment.cpp
-  os/files.cpp
-  os/random.cpp
-  os/sockets.cpp
-  os/text.cpp
   wait.cpp
-  wire/frames.cpp
-  wire/handshake.cpp)
+  $<TARGET_OBJECTS:rankrun_os>
+  $<TARGET_OBJECTS:rankrun_wire>)
 target_link_libraries(rankrun_bootstrap PRIVATE PMIx::PMIx PkgConfig::nettle fmt::fmt Threads::Threads)
 
 # choice.hpp, os/ and wire/ are not installed, but the launcher and the communicator build on them too.

@@ -33,7 +33,7 @@ install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package_folder})
 install(FILES cmake/FindPMIx.cmake DESTINATION ${package_folder})
 
 file(GLOB man_pages CONFIGURE_DEPENDS docs/man/*.1)
-file(GLOB completions CONFIGURE_DEPENDS launcher/completion/*.bash)
+file(GLOB completions CONFIGURE_DEPENDS launcher/cli/*.bash)
 install(FILES ${man_pages} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES ${completions} DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 install(FILES LICENSE TYPE DOC)

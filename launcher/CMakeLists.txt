@@ -1,107 +1,70 @@
-add_subdirectory(info)
+# Each folder is a library, which links the folders that it may include. scripts/check-includes reads these lines.
 
-# Everything but main(), so that the tests can link it.
-add_library(rankrun_launcher STATIC
-  agent/agent.cpp
-  agent/attempt.cpp
-  agent/dry_run.cpp
-  agent/placer.cpp
-  agent/rank_input.cpp
-  context/context.cpp
-  context/network_settings.cpp
-  context/node_choice.cpp
-  context/rank_environment.cpp
-  context/relay.cpp
-  context/slurm_job.cpp
-  context/slurm_lists.cpp
-  context/slurm_variables.cpp
-  context/srun_arguments.cpp
-  hub/desertion.cpp
-  hub/failure.cpp
-  hub/fences.cpp
-  hub/hub.cpp
-  hub/layout.cpp
-  hub/membership.cpp
-  hub/policy.cpp
-  hub/report.cpp
-  link/addresses.cpp
-  link/hub_links.cpp
-  link/link.cpp
-  link/networks.cpp
-  link/rendezvous.cpp
-  link/uplink.cpp
-  options/consistency.cpp
-  options/options.cpp
-  options/suggestions.cpp
-  options/values.cpp
-  options/version.cpp
-  output/forwarder.cpp
-  output/line_merger.cpp
-  output/messages.cpp
-  output/sink.cpp
-  output/stream.cpp
-  output/writer.cpp
-  serve/control_server.cpp
-  serve/pmi1_protocol.cpp
-  serve/pmi1_server.cpp
-  serve/pmix_gate.cpp
-  serve/pmix_info.cpp
-  serve/pmix_server.cpp
-  serve/pmix_tap.cpp
-  slurm/allocation.cpp
-  slurm/commands.cpp
-  slurm/mpi_detection.cpp
-  slurm/passthrough.cpp
-  slurm/srun_command.cpp
-  slurm/status_file.cpp
-  slurm/step.cpp
-  slurm/step_input.cpp
-  slurm/surroundings.cpp
-  supervision/cgroup.cpp
-  supervision/connection.cpp
-  supervision/event_loop.cpp
-  supervision/front.cpp
-  supervision/hang_watch.cpp
-  supervision/job_folders.cpp
-  supervision/limits.cpp
-  supervision/mpi_leftovers.cpp
-  supervision/process_tree.cpp
-  supervision/program.cpp
-  supervision/rank_set.cpp
-  supervision/signals.cpp
-  supervision/spawn.cpp)
-rankrun_source_target(rankrun_launcher)
-target_include_directories(rankrun_launcher PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(rankrun_launcher
-  PUBLIC rankrun_bootstrap_internal rankrun::placement Threads::Threads
-  PRIVATE rankrun_plan_view CLI11::CLI11 nlohmann_json::nlohmann_json PMIx::PMIx PkgConfig::hwloc PkgConfig::libevent
-          ${CMAKE_DL_LIBS})
-target_compile_definitions(rankrun_launcher
+# launcher_folder(NAME [USES folders...] [LIBRARIES ...]) takes every source in the folder but those in `apart`.
+set(apart "/(main|option_pages|lazy_library)\\.cpp$")
+function(launcher_folder name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LIBRARIES")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX ${apart})
+  list(TRANSFORM arg_USES PREPEND rankrun_)
+  add_library(rankrun_${name} STATIC ${sources})
+  rankrun_source_target(rankrun_${name})
+  target_include_directories(rankrun_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(rankrun_${name} PUBLIC ${arg_USES} rankrun_bootstrap_internal PRIVATE ${arg_LIBRARIES})
+endfunction()
+
+launcher_folder(job)
+launcher_folder(io USES job LIBRARIES PkgConfig::libevent Threads::Threads)
+launcher_folder(hub USES job)
+launcher_folder(link USES io)
+launcher_folder(ranks USES link LIBRARIES nlohmann_json::nlohmann_json)
+launcher_folder(serve USES ranks LIBRARIES PMIx::PMIx PkgConfig::hwloc)
+launcher_folder(agent USES serve hub LIBRARIES nlohmann_json::nlohmann_json)
+launcher_folder(start USES agent LIBRARIES nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+launcher_folder(info USES start LIBRARIES nlohmann_json::nlohmann_json PMIx::PMIx PkgConfig::hwloc PkgConfig::libevent)
+launcher_folder(cli USES info LIBRARIES CLI11::CLI11)
+
+target_link_libraries(rankrun_ranks PUBLIC rankrun::placement)
+target_compile_definitions(rankrun_link INTERFACE RANKRUN_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(rankrun_info
   PRIVATE RANKRUN_UCX_FEATURE="$<IF:$<BOOL:${RANKRUN_WITH_UCX}>,${ucx_VERSION},not built>"
-          RANKRUN_CUDA_FEATURE="$<IF:$<BOOL:${CUDAToolkit_FOUND}>,CUDA ${CUDAToolkit_VERSION},not built>"
-  INTERFACE RANKRUN_VERSION="${PROJECT_VERSION}")
-
-add_executable(rankrun main.cpp)
-rankrun_source_target(rankrun)
-target_link_libraries(rankrun PRIVATE rankrun_launcher)
+          RANKRUN_CUDA_FEATURE="$<IF:$<BOOL:${CUDAToolkit_FOUND}>,CUDA ${CUDAToolkit_VERSION},not built>")
 
 # Loading shared libraries is a third of a small job's cost. So PMIx is loaded on first use and, where the toolchain
 # allows, the C++ runtime is linked in.
-add_library(rankrun_lazy_pmix OBJECT startup/lazy_pmix.cpp)
+set(lazy_pmix serve/pmix/lazy_library.cpp)
+add_library(rankrun_lazy_pmix OBJECT ${lazy_pmix})
 rankrun_source_target(rankrun_lazy_pmix)
 get_filename_component(pmix_folder "${PMIx_LIBRARY}" DIRECTORY)
 target_compile_definitions(rankrun_lazy_pmix PRIVATE RANKRUN_PMIX_FOLDER="${pmix_folder}")
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS startup/lazy_pmix.cpp)
-file(STRINGS startup/lazy_pmix.cpp wrapped REGEX "^LAZY")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${lazy_pmix})
+file(STRINGS ${lazy_pmix} wrapped REGEX "^LAZY")
 list(TRANSFORM wrapped REPLACE "^LAZY.([A-Za-z_]+).*" "LINKER:--wrap=\\1")
 target_link_options(rankrun_lazy_pmix INTERFACE LINKER:--as-needed ${wrapped})
 target_link_libraries(rankrun_lazy_pmix PRIVATE rankrun::bootstrap PMIx::PMIx ${CMAKE_DL_LIBS})
-target_link_libraries(rankrun PRIVATE rankrun_lazy_pmix)
+
+add_executable(rankrun main.cpp)
+rankrun_source_target(rankrun)
+target_link_libraries(rankrun PRIVATE rankrun_cli rankrun_lazy_pmix)
 
 include(CheckLinkerFlag)
 check_linker_flag(CXX "-static-libstdc++;-static-libgcc" RANKRUN_HAS_STATIC_RUNTIME)
 if(RANKRUN_HAS_STATIC_RUNTIME AND NOT RANKRUN_SANITIZE)
-  target_sources(rankrun PRIVATE startup/inline_fmt.cpp)
+  target_sources(rankrun PRIVATE inline_fmt.cpp)
   set_target_properties(rankrun PROPERTIES UNITY_BUILD OFF)
   target_link_options(rankrun PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections)
+endif()
+
+add_executable(rankrun-info info/main.cpp)
+rankrun_source_target(rankrun-info)
+target_link_libraries(rankrun-info PRIVATE rankrun_info rankrun_lazy_pmix CLI11::CLI11)
+
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
+  add_executable(write-option-pages cli/option_pages.cpp)
+  rankrun_source_target(write-option-pages)
+  target_compile_options(write-option-pages PRIVATE -O0)
+  target_link_libraries(write-option-pages PRIVATE rankrun_cli)
+  set_target_properties(write-option-pages PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
+  add_custom_target(option-pages write-option-pages docs/options.md docs/man/rankrun.1
+                    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endif()

@@ -9,7 +9,7 @@ import uuid
 from fake_gpus import FakeGpus
 from harness import ON_SITE, SOURCE, json_lines, wait_until
 
-WHERE = SOURCE / "tests/slurm/where"
+WHERE = SOURCE / "tests/launcher/start/slurm/where"
 
 
 def with_gpus(shell):

@@ -51,9 +51,9 @@ public:
         }
         // Before anyone hears the outcome, or one who connects again at once would reach this store.
         listener_.reset();
-        for (auto link = links_.begin(); link != links_.end();) {
-            const Store::Peer& peer = store_.peer(link->fd.get());
-            link = peer.rank < 0 && !peer.dismissed ? drop(link) : std::next(link);
+        for (auto client = clients_.begin(); client != clients_.end();) {
+            const Store::Peer& peer = store_.peer(client->fd.get());
+            client = peer.rank < 0 && !peer.dismissed ? drop(client) : std::next(client);
         }
 
         const bool done = outcome->kind == Outcome::Kind::done;
@@ -69,72 +69,72 @@ public:
     }
 
 private:
-    struct Link {
+    struct Client {
         os::UniqueFd fd;
         std::size_t sent = 0;  ///< of the first message in its outbox
     };
-    using Links = std::list<Link>;  // oldest first
+    using Clients = std::list<Client>;  // oldest first
 
     std::vector<int> unserved() {
         std::vector<int> ranks;
-        for (const Link& link : links_) {
-            const Store::Peer& peer = store_.peer(link.fd.get());
+        for (const Client& client : clients_) {
+            const Store::Peer& peer = store_.peer(client.fd.get());
             if (!peer.outbox.empty() && peer.rank >= 0) ranks.push_back(peer.rank);
         }
         std::sort(ranks.begin(), ranks.end());
         return ranks;
     }
 
-    Links::iterator drop(Links::iterator link) {
-        store_.close(link->fd.get());
-        return links_.erase(link);
+    Clients::iterator drop(Clients::iterator client) {
+        store_.close(client->fd.get());
+        return clients_.erase(client);
     }
 
     // A real participant that is dropped before it has entered connects again.
     bool drop_oldest_stranger() {
-        const auto stranger = std::find_if(links_.begin(), links_.end(), [&](const Link& link) {
-            return !store_.peer(link.fd.get()).handshake.accepted();
+        const auto stranger = std::find_if(clients_.begin(), clients_.end(), [&](const Client& client) {
+            return !store_.peer(client.fd.get()).handshake.accepted();
         });
-        if (stranger == links_.end()) return false;
+        if (stranger == clients_.end()) return false;
         drop(stranger);
         return true;
     }
 
     void step(Duration patience, bool reading) {
         std::vector<pollfd> watched;
-        for (const Link& link : links_) {
-            const bool writing = !store_.peer(link.fd.get()).outbox.empty();
+        for (const Client& client : clients_) {
+            const bool writing = !store_.peer(client.fd.get()).outbox.empty();
             const auto events = static_cast<short>((reading ? POLLIN : 0) | (writing ? POLLOUT : 0));
-            watched.push_back({events == 0 ? -1 : link.fd.get(), events, 0});
+            watched.push_back({events == 0 ? -1 : client.fd.get(), events, 0});
         }
         if (listener_) watched.push_back({listener_.get(), POLLIN, 0});
         if (::poll(watched.data(), watched.size(), static_cast<int>(patience.count())) <= 0) return;
 
         auto state = watched.begin();
-        for (auto link = links_.begin(); link != links_.end(); ++state) {
-            const bool open = state->revents == 0 || ((!reading || read_from(*link)) && write_to(*link));
-            link = open ? std::next(link) : drop(link);
+        for (auto client = clients_.begin(); client != clients_.end(); ++state) {
+            const bool open = state->revents == 0 || ((!reading || read_from(*client)) && write_to(*client));
+            client = open ? std::next(client) : drop(client);
         }
         if (listener_ && state->revents != 0) admit();
     }
 
     // These two say whether the connection stays open.
-    bool read_from(const Link& link) {
-        const ssize_t count = ::recv(link.fd.get(), buffer_.data(), buffer_.size(), 0);
-        if (count > 0) store_.receive(link.fd.get(), {buffer_.data(), static_cast<std::size_t>(count)});
+    bool read_from(const Client& client) {
+        const ssize_t count = ::recv(client.fd.get(), buffer_.data(), buffer_.size(), 0);
+        if (count > 0) store_.receive(client.fd.get(), {buffer_.data(), static_cast<std::size_t>(count)});
         return count > 0 || (count < 0 && (errno == EAGAIN || errno == EINTR));
     }
 
-    bool write_to(Link& link) {
-        Store::Peer& peer = store_.peer(link.fd.get());
+    bool write_to(Client& client) {
+        Store::Peer& peer = store_.peer(client.fd.get());
         while (!peer.outbox.empty()) {
-            const auto rest = std::string_view(*peer.outbox.front()).substr(link.sent);
-            const ssize_t count = ::send(link.fd.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
+            const auto rest = std::string_view(*peer.outbox.front()).substr(client.sent);
+            const ssize_t count = ::send(client.fd.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
             if (count < 0) return errno == EAGAIN || errno == EINTR;
-            link.sent += static_cast<std::size_t>(count);
-            if (link.sent < peer.outbox.front()->size()) continue;
+            client.sent += static_cast<std::size_t>(count);
+            if (client.sent < peer.outbox.front()->size()) continue;
             peer.outbox.pop_front();
-            link.sent = 0;
+            client.sent = 0;
         }
         return !peer.dismissed;
     }
@@ -153,9 +153,9 @@ private:
                 }
                 return;
             }
-            if (links_.size() >= self_.size + kSpareConnections) drop_oldest_stranger();
+            if (clients_.size() >= self_.size + kSpareConnections) drop_oldest_stranger();
             store_.open(fd.get());
-            links_.push_back({std::move(fd)});
+            clients_.push_back({std::move(fd)});
         }
     }
 
@@ -163,7 +163,7 @@ private:
     std::string member_;
     Store store_;
     os::UniqueFd listener_;
-    Links links_;
+    Clients clients_;
     std::vector<char> buffer_ = std::vector<char>(65536);
 };
 

@@ -2,12 +2,14 @@
 //
 //     struct Vote { int rank; bool yes;  void fields(auto& io) { io(rank, yes); } };
 //
-// Fields may be integers, enums, bools, strings, vectors, variants and such structs. Integers are
-// little-endian at their own width; strings and vectors have a 32-bit count; a variant has an 8-bit index, so
-// new alternatives go at the end. Decoding trusts nothing: bad bytes throw ProtocolError.
+// Fields may be integers, enums, bools, durations, strings, optionals, vectors, variants and such structs.
+// Integers are little-endian at their own width; strings and vectors have a 32-bit count; a variant has an
+// 8-bit index, so new alternatives go at the end. Decoding trusts nothing: bad bytes throw ProtocolError.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -36,6 +38,12 @@ private:
     void write(const std::string& text) {
         write(static_cast<std::uint32_t>(text.size()));
         bytes_ += text;
+    }
+    void write(const std::chrono::milliseconds& duration) { write(std::int64_t{duration.count()}); }
+    template <class T>
+    void write(const std::optional<T>& maybe) {
+        write(maybe.has_value());
+        if (maybe) write(*maybe);
     }
     template <class T>
     void write(const std::vector<T>& items) {
@@ -80,6 +88,12 @@ private:
         }
     }
     void read(std::string& text) { text = take(number(4)); }
+    void read(std::chrono::milliseconds& duration) { duration = std::chrono::milliseconds(number(8)); }
+    template <class T>
+    void read(std::optional<T>& maybe) {
+        maybe.reset();
+        if (number(1) != 0) read(maybe.emplace());
+    }
     template <class T>
     void read(std::vector<T>& items) {
         static_assert(!std::is_empty_v<T>, "each item must use up input, or a false count would allocate");

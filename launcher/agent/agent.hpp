@@ -3,7 +3,7 @@
 #pragma once
 
 #include "agent/setup.hpp"
-#include "supervision/front.hpp"
+#include "ranks/front.hpp"
 
 namespace rankrun::launcher {
 

@@ -1,22 +1,36 @@
 // All that is settled before the launcher forks, and so known to both of its processes.
 #pragma once
 
-#include "context/context.hpp"
-#include "link/rendezvous.hpp"
-#include "supervision/job_folders.hpp"
+#include "job/status.hpp"
+#include "link/invitation.hpp"
+#include "ranks/job_folders.hpp"
+#include "ranks/placer.hpp"
 
 namespace rankrun::launcher {
 
+/// What the agent owes to, and needs from, whatever started its launcher.
+struct StartHooks {
+    AllowedGpus allowed_gpus;
+    /// Rewrites the variables in which that describes the launcher, so that they describe the seat's ranks.
+    /// `cpus` is Placer::asked_cpus().
+    std::function<void(os::Environment&, const Layout&, const Seat&, int cpus)> describe_ranks;
+    /// To be given if the launcher cannot see the other GPUs of its node.
+    std::vector<std::string> hidden_gpu_warnings;
+    /// Empty if nobody waits for it. It may block, and returns whether it arrived.
+    std::function<bool(const JobStatus&)> pass_on_status;
+};
+
 struct Setup {
-    Options options;
-    Context context;
+    JobSpec spec;
+    Role role;
     os::Environment inherited;
-    os::Environment user;  ///< what ranks start from: user_environment()
-    std::string id;        ///< this launcher's; node 0's is also the job's
+    std::vector<os::Environment> users;  ///< what each app's ranks start from: user_environment()
+    std::string id;                      ///< this launcher's; node 0's is also the job's
     JobFolders folders;
     Duration link_timeout;
     std::vector<int> named_descriptors;  ///< those that the command names, which stay open in the ranks
-    HubDoor door;  ///< node 0 of several has one from the start; the others learn its invitation
+    HubListener hub;  ///< node 0 of several has one from the start; the others learn its invitation
+    StartHooks hooks;
 };
 
 }  // namespace rankrun::launcher

@@ -38,7 +38,7 @@ std::optional<std::string> Desertion::verdict(Time now) const {
            " exited with code 0 without finalizing MPI or PMIx, while other ranks still ran";
 }
 
-std::optional<Desertion::Time> Desertion::deadline() const {
+std::optional<Time> Desertion::deadline() const {
     // Ranks that use the library hear of a peer's exit themselves, so they need not finalize.
     return unfinalized_ && connecting_.empty() ? std::optional(unfinalized_->first) : std::nullopt;
 }

@@ -2,18 +2,15 @@
 // the others would wait for ever. It does no I/O, and is given the time.
 #pragma once
 
-#include <chrono>
 #include <optional>
 #include <set>
 
-#include "link/messages.hpp"
+#include "job/orders.hpp"
 
 namespace rankrun::launcher {
 
 class Desertion {
 public:
-    using Time = std::chrono::steady_clock::time_point;
-
     void note(const RankEnded& clean_exit, Time now);
     void note(const FenceReached& fence);
     /// The rank is in the library's connect(), which waits for every rank.

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 #include <deque>
 
-#include "exit_codes.hpp"
-#include "options/values.hpp"
+#include "job/exit_codes.hpp"
+#include "job/wording.hpp"
 
 namespace rankrun::launcher {
 namespace {

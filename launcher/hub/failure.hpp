@@ -1,7 +1,7 @@
 // A failure, and how it is put to the user.
 #pragma once
 
-#include "link/messages.hpp"
+#include "job/orders.hpp"
 
 namespace rankrun::launcher {
 

@@ -5,7 +5,7 @@
 #include <map>
 #include <optional>
 
-#include "link/messages.hpp"
+#include "job/orders.hpp"
 
 namespace rankrun::launcher {
 

@@ -1,58 +1,98 @@
-// The job's one authority, inside node 0's agent. It lays the ranks out, completes fences, feeds the policy
-// and carries out its actions, prints what happened and writes the report. A job on one host has a hub too.
+// The job's one authority, as a pure state machine: (state, input, now) -> (state, outputs). It lays the
+// ranks out, completes fences, and turns the policy's decisions into orders. agent/hub_host.hpp runs it.
+//
+//     gathering --every launcher has offered--> preparing --the rendezvous is ready--> launched
+//     any of these --the policy stops the ranks--> stopping --every launcher is idle or lost--> finished
+//     stopping --the same, for a restart--> preparing
+//
+// No attempt is launched until every launcher has said that the last one's ranks are gone, or is lost. That a
+// lost launcher's ranks no longer run is the link's promise: see link/liveness.hpp.
 #pragma once
 
 #include <set>
 
-#include "agent/setup.hpp"
 #include "hub/fences.hpp"
 #include "hub/policy.hpp"
-#include "hub/report.hpp"
-#include "link/addresses.hpp"
-#include "link/hub_links.hpp"
-#include "slurm/status_file.hpp"
+#include "hub/roster.hpp"
+#include "job/record.hpp"
+#include "job/status.hpp"
 
 namespace rankrun::launcher {
 
 class Hub {
 public:
-    struct Handlers {
-        std::function<void(ToAgent)> to_own_agent;
-        std::function<void(std::string_view)> say;
+    struct Settings {
+        std::string job_id, host;
+        int launchers = 1;
+        Duration arrival_limit{0};  ///< for the other launchers' links
+        bool under_slurm = false;
+        bool keeps_verdict = false;  ///< for status(), where srun's own words would follow it if it were said
     };
 
-    Hub(EventLoop& loop, Setup& setup, Handlers handlers);
-
-    void open_report();
+    struct Arrived {
+        int launcher = 0;
+        std::string host;
+    };
+    struct Received {
+        int launcher = 0;
+        Stamped<Event> event;
+    };
+    struct LinkLost {
+        int launcher = 0;
+        std::string why;
+    };
+    /// The answer to Prepare.
+    struct Prepared {
+        int attempt = 0;
+        Rendezvous rendezvous;
+    };
     /// While the job is suspended, its time stands still.
-    void suspend(bool suspended);
-    void receive(int launcher, ToHub message);
-    /// Calls `done` once the other launchers have left.
-    void when_alone(Callback done);
-    /// Writes the last event, and says how the job ended. A failed write turns the code into an error. Under
-    /// rankrun's own srun, the verdict has not been said yet.
-    JobStatus record_end(int code);
+    struct Suspended {
+        bool suspended = false;
+    };
+    using Input = std::variant<Arrived, Received, LinkLost, Prepared, Suspended, Tick>;
+
+    struct Send {
+        std::vector<int> launchers;
+        Stamped<Order> order;
+    };
+    /// Asks for an attempt's rendezvous. If that cannot be made, a StopRequest must follow.
+    struct Prepare {
+        int attempt = 0;
+        bool several_hosts = false;
+    };
+    struct StopAdmitting {};
+    using Output = std::variant<Send, Say, Record, Prepare, StopAdmitting>;
+
+    /// Launcher 0 is present from the start. `spec` must outlive the hub.
+    Hub(const JobSpec& spec, Settings settings, Time now);
+
+    std::vector<Output> handle(Input input, Time now);
+    /// When it next needs a Tick.
+    std::optional<Time> deadline() const;
+
+    /// These take the code that node 0 is about to exit with.
+    Record last_record(int code) const;
+    JobStatus status(int code) const;
 
 private:
-    struct Node {
-        enum class State { awaited, present, lost } state = State::awaited;
-        std::string host;
-        std::optional<Offer> offer;
-        bool idle = false;
-    };
+    void take(const Arrived& arrived);
+    void take(Received& received);
+    void take(const LinkLost& lost);
+    void take(const Prepared& prepared);
+    void take(const Suspended& change);
+    void take(const Tick& tick);
 
-    void on(int launcher, const Arrival& arrival);
     void on(int launcher, const Offer& offer);
     void on(int launcher, const RankStarted& started);
     void on(int launcher, const RankEnded& ended);
     void on(int launcher, const StopRequest& request);
-    void on(int launcher, const Fence& share);
-    void on(int launcher, const ModexRequest& request);
-    void on(int launcher, const ModexReply& reply);
+    void on(int launcher, Fence& share);
+    void on(int /*launcher*/, const ModexRequest& request) { send_to_owner(request.rank, request); }
+    void on(int /*launcher*/, const ModexReply& reply) { send({reply.asker}, reply); }
     void on(int launcher, const Notice& notice);
     void on(int launcher, const GpuChanged& change);
     void on(int launcher, const Idle& idle);
-    void on(int /*launcher*/, const Ping& /*ping*/) {}
     void on(int /*launcher*/, const Policy::Input& input) { decide(input); }
 
     void act(const Failure& failure);
@@ -65,40 +105,38 @@ private:
     void act(const Finish& finish);
 
     void decide(const Policy::Input& input);
-    Clock::time_point job_time() const;
     void release_held();
-    void launch(const std::vector<Offer>& offers, std::optional<int> total);
-    void provide_for_ranks();
-    void lose(int launcher, const std::string& why);
+    void lay_out_attempt(const std::vector<Offer>& offers, std::optional<int> total);
     void give_up_on_awaited();
     void check_idle();
-    void record(const char* event, Report::Fields fields);
-    void send(int launcher, const ToAgent& message);
-    void send_to_owner(int rank, const ToAgent& message);
-    void broadcast(const ToAgent& message);
-    Node& node(int launcher) { return nodes_.at(static_cast<std::size_t>(launcher)); }
+    void send(std::vector<int> launchers, Order order);
+    void send_to_owner(int rank, Order order);
+    void broadcast(Order order);
 
-    EventLoop& loop_;
-    Setup& setup_;
-    Handlers handlers_;
+    const JobSpec& spec_;
+    Settings settings_;
     Policy policy_;
-    Report report_;
-    std::optional<HubLinks> links_;
-    std::vector<Node> nodes_;
-
+    LauncherRoster roster_;
     Launch launch_;
-    std::vector<ReservedPort> ports_;
     Fences fences_;
     std::optional<StopRanks> stopping_;
-    // Told in batches, or a large job's end would take ranks x launchers messages.
-    control::Finished finished_;
-    std::vector<Policy::Input> held_;  // while hold_timer_ runs
     std::set<std::string> notices_;
     std::string summary_;
     JobStatus status_;
-    std::optional<Clock::time_point> suspended_at_;
+
+    std::optional<Time> arrive_by_;
+    std::optional<Time> prepare_by_;  // and until then, orders wait behind the Launch
+    std::vector<Send> behind_launch_;
+    std::optional<Time>
+        tell_finished_at_;  // in batches, or a job's end would take ranks x launchers messages
+    control::Finished finished_;
+    std::optional<Time> hold_until_;  // the policy's input waits for a signal from Slurm
+    std::vector<Policy::Input> held_;
+    std::optional<Time> suspended_at_;
     Clock::duration time_suspended_{};
-    Timer policy_timer_, arrival_timer_, finished_timer_, hold_timer_;
+
+    Time now_;
+    std::vector<Output> outputs_;
 };
 
 }  // namespace rankrun::launcher

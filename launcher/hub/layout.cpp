@@ -4,8 +4,10 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <set>
 
-#include "options/options.hpp"
+#include "job/spec.hpp"
+#include "job/wording.hpp"
 #include "rankrun/error.hpp"
 
 namespace rankrun::launcher {
@@ -156,11 +158,18 @@ std::string task_count_notice(const std::vector<Offer>& offers, const Layout& la
         tasks, ranks == 1 ? "is" : "are", counted(ranks, "rank"), tasks);
 }
 
-const Seat* seat_of_rank(const Layout& layout, int rank) {
-    const auto found =
-        std::partition_point(layout.seats.begin(), layout.seats.end(),
-                             [rank](const Seat& seat) { return seat.first_rank + seat.ranks <= rank; });
-    return found != layout.seats.end() && found->holds(rank) ? &*found : nullptr;
+PeerNetworks compare_networks(const std::vector<Offer>& offers) {
+    PeerNetworks peers;
+    std::set<std::string> hosts;
+    std::map<std::string, int> holders;
+    for (const Offer& offer : offers) {
+        if (!hosts.insert(offer.host_id).second) continue;
+        if (peers.samples.size() < 2) peers.samples.push_back(offer.interfaces);
+        for (const Interface& each : offer.interfaces) {
+            if (++holders[each.address] == 2) peers.shared_addresses.push_back(each.address);
+        }
+    }
+    return hosts.size() > 1 ? peers : PeerNetworks{};
 }
 
 }  // namespace rankrun::launcher

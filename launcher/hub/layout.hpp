@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "link/messages.hpp"
+#include "job/orders.hpp"
 
 namespace rankrun::launcher {
 
@@ -15,7 +15,7 @@ Layout lay_out(const std::vector<Offer>& offers, std::optional<int> total);
 /// number of tasks, and not just one a node. Else "".
 std::string task_count_notice(const std::vector<Offer>& offers, const Layout& layout);
 
-/// The seat that holds a rank, or null.
-const Seat* seat_of_rank(const Layout& layout, int rank);
+/// What all launchers need to know of the hosts' interfaces; nothing if there is one host.
+PeerNetworks compare_networks(const std::vector<Offer>& offers);
 
 }  // namespace rankrun::launcher

@@ -1,5 +1,9 @@
 // Who is in each epoch, and the votes within one: the launcher's half of wire/control.hpp. It does no I/O;
 // each call returns what every rank is to be told.
+//
+//     epoch n --a failure, or a Join--> revoked --every member has joined--> epoch n + 1
+//
+// While it is revoked, a further failure only changes who is waited for, and votes are not counted.
 #pragma once
 
 #include <map>

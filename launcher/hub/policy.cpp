@@ -4,7 +4,8 @@
 #include <csignal>
 #include <utility>
 
-#include "exit_codes.hpp"
+#include "job/exit_codes.hpp"
+#include "job/wording.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -16,8 +17,8 @@ constexpr auto kVerdictWait = std::chrono::seconds(1);
 
 }  // namespace
 
-Policy::Policy(const FailureOptions& options, Duration timeout, Duration recovery_limit)
-    : options_(options), timeout_(timeout), recovery_limit_(recovery_limit) {}
+Policy::Policy(const FailureRules& rules, Duration timeout, Duration recovery_limit)
+    : rules_(rules), timeout_(timeout), recovery_limit_(recovery_limit) {}
 
 std::vector<Policy::Action> Policy::handle(const Input& input, Time now) {
     now_ = now;
@@ -26,7 +27,7 @@ std::vector<Policy::Action> Policy::handle(const Input& input, Time now) {
     return std::exchange(actions_, {});
 }
 
-std::optional<Policy::Time> Policy::deadline() const {
+std::optional<Time> Policy::deadline() const {
     if (phase_ == Phase::restarting) return job_deadline_;
     if (!running()) return verdict_deadline_;
     std::optional<Time> first;
@@ -70,7 +71,7 @@ void Policy::on(const FromRank& from) {
     } else if (std::holds_alternative<control::Leave>(from.message)) {
         membership.leave(from.rank);
     } else if (const auto* const join = std::get_if<control::Join>(&from.message)) {
-        if (options_.keeps_survivors()) tell(membership.join(from.rank, *join));
+        if (rules_.keeps_survivors()) tell(membership.join(from.rank, *join));
     }
 }
 
@@ -119,7 +120,7 @@ void Policy::on(const Tick& /*tick*/) {
     } else if (passed(job_deadline_)) {
         end(kExitTimeout,
             fmt::format("the job reached its --timeout of {}{}", duration_text(timeout_), stopped_text("")),
-            "", {SIGTERM, options_.save_signal});
+            "", {SIGTERM, rules_.save_signal});
     } else if (running() && passed(attempt_.recovery_deadline)) {
         attempt_.recovery_deadline.reset();
         for (const int rank : attempt_.membership.awaited()) {
@@ -143,39 +144,38 @@ bool Policy::retire(int rank, State state) {
 void Policy::fail(const Failure& failure) {
     actions_.emplace_back(failure);
     attempt_.had_failure = true;
-    if (!options_.keeps_survivors() || attempt_.uses_library) return decide(failure);
+    if (!rules_.keeps_survivors() || attempt_.uses_library) return decide(failure);
     attempt_.undecided.push_back(failure);
     if (!attempt_.library_deadline) attempt_.library_deadline = now_ + kLibraryWait;
 }
 
 void Policy::decide(const Failure& failure) {
     failures_.push_back(failure.headline);
-    if (options_.action == OnFailure::abort) return give_up(failure, "");
-    if (std::cmp_greater(failures_.size(), options_.max_failures)) {
-        return give_up(failure,
-                       fmt::format("giving up: {} is more than --max-failures {}",
-                                   counted(std::ssize(failures_), "failure"), options_.max_failures));
+    if (rules_.action == OnFailure::abort) return give_up(failure, "");
+    if (std::cmp_greater(failures_.size(), rules_.max_failures)) {
+        return give_up(failure, fmt::format("giving up: {} is more than --max-failures {}",
+                                            counted(std::ssize(failures_), "failure"), rules_.max_failures));
     }
     absorb(failure);
 }
 
 void Policy::absorb(const Failure& failure) {
-    const bool restart = options_.action == OnFailure::restart;
+    const bool restart = rules_.action == OnFailure::restart;
     // Once a rank has left, the job is winding up, and a replacement would have nothing to join.
-    const bool replace = options_.action == OnFailure::respawn && failure.reason != Reason::node &&
+    const bool replace = rules_.action == OnFailure::respawn && failure.reason != Reason::node &&
                          !attempt_.membership.anyone_left();
     const int remaining = restart
                               ? attempt_.seats
                               : static_cast<int>(attempt_.ranks.size()) - attempt_.failed + (replace ? 1 : 0);
-    if (remaining < options_.min_ranks) {
+    if (remaining < rules_.min_ranks) {
         return give_up(failure, fmt::format("giving up: {} would remain, and --min-ranks is {}",
-                                            counted(remaining, "rank"), options_.min_ranks));
+                                            counted(remaining, "rank"), rules_.min_ranks));
     }
     const std::string plan =
         replace ? "respawning it"
                 : fmt::format("{} with {}", restart ? "restarting" : "going on", counted(remaining, "rank"));
     actions_.emplace_back(Say{fmt::format("{}; {} (failure {} of {} tolerated){}", failure.headline, plan,
-                                          failures_.size(), options_.max_failures, failure.details)});
+                                          failures_.size(), rules_.max_failures, failure.details)});
     if (restart) {
         if (running()) actions_.emplace_back(StopRanks{SIGTERM});
         phase_ = Phase::restarting;
@@ -228,7 +228,7 @@ void Policy::review() {
     }
     // After a failure, ranks abandon fences or skip them, so counting them proves nothing.
     if (const auto stuck = attempt_.had_failure ? std::nullopt : attempt_.desertion.verdict(now_)) {
-        end(kExitError, *stuck + stopped_text("the other "), "", {SIGTERM, options_.save_signal});
+        end(kExitError, *stuck + stopped_text("the other "), "", {SIGTERM, rules_.save_signal});
     }
 }
 
@@ -239,8 +239,7 @@ void Policy::give_up(const Failure& failure, const std::string& reason) {
         details += "\nevery failure, in order:";
         for (const std::string& headline : failures_) details.append("\n    ").append(headline);
     }
-    end(failure.code, failure.headline + stopped_text("the other "), details,
-        {SIGTERM, options_.save_signal});
+    end(failure.code, failure.headline + stopped_text("the other "), details, {SIGTERM, rules_.save_signal});
     if (!reason.empty()) finish_.summary.append("; ").append(reason);
 }
 

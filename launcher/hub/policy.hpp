@@ -10,7 +10,7 @@
 #include "hub/desertion.hpp"
 #include "hub/failure.hpp"
 #include "hub/membership.hpp"
-#include "options/options.hpp"
+#include "job/spec.hpp"
 
 namespace rankrun::launcher {
 
@@ -36,16 +36,16 @@ struct Relaunch {};
 
 class Policy {
 public:
-    using Time = std::chrono::steady_clock::time_point;
     using Input =
         std::variant<Launched, RankEnded, FromRank, FenceReached, NodeLost, StopRequest, AllIdle, Tick>;
     /// A Failure is for the record.
     using Action = std::variant<Failure, Say, TellRanks, Respawn, KillRank, StopRanks, Relaunch, Finish>;
 
-    Policy(const FailureOptions& options, Duration timeout, Duration recovery_limit);
+    Policy(const FailureRules& rules, Duration timeout, Duration recovery_limit);
 
     std::vector<Action> handle(const Input& input, Time now);
     std::optional<Time> deadline() const;
+    bool ended() const { return phase_ == Phase::ended; }
     bool running() const { return phase_ == Phase::running; }
 
 private:
@@ -53,7 +53,7 @@ private:
     enum class State { live, finished, failed };
 
     /// All that a restart forgets.
-    struct Attempt {
+    struct AttemptState {
         std::vector<State> ranks;
         int live = 0, failed = 0;
         int seats = 0;  // ranks on launchers that are not lost
@@ -85,10 +85,10 @@ private:
     void say_verdict();
     std::string stopped_text(const char* which) const;
 
-    FailureOptions options_;
+    FailureRules rules_;
     Duration timeout_, recovery_limit_;
     Phase phase_ = Phase::running;
-    Attempt attempt_;
+    AttemptState attempt_;
     std::vector<std::string> failures_;
     std::optional<Time> job_deadline_, verdict_deadline_;
     Finish finish_;

@@ -1,4 +1,4 @@
-#include "doctor.hpp"
+#include "info/doctor.hpp"
 
 #include <fmt/core.h>
 #include <sys/statvfs.h>
@@ -8,15 +8,16 @@
 #include <rankrun/placement.hpp>
 
 #include "choice.hpp"
-#include "context/context.hpp"
+#include "info/version.hpp"
+#include "io/limits.hpp"
+#include "io/table.hpp"
+#include "job/wording.hpp"
 #include "link/networks.hpp"
-#include "options/version.hpp"
 #include "os/text.hpp"
-#include "slurm/surroundings.hpp"
-#include "supervision/cgroup.hpp"
-#include "supervision/limits.hpp"
-#include "supervision/spawn.hpp"
-#include "table.hpp"
+#include "ranks/cgroup.hpp"
+#include "ranks/spawn.hpp"
+#include "start/context.hpp"
+#include "start/surroundings.hpp"
 
 namespace rankrun::info {
 namespace {
@@ -176,7 +177,7 @@ Finding gpus(const Examination& exam) {
     request.visible_devices = exam.here.environment.get("CUDA_VISIBLE_DEVICES");
     request.device_order = exam.here.environment.get("CUDA_DEVICE_ORDER");
     if (const auto allowed =
-            launcher::gpus_allowed_by_slurm(exam.here.environment, static_cast<int>(machine.gpus.size()))) {
+            launcher::gpus_allowed_by_slurm(exam.here.environment)(static_cast<int>(machine.gpus.size()))) {
         if (allowed->empty()) {
             return {.status = Status::note,
                     .found = fmt::format("the driver sees {}, but Slurm gave this job or step none",

@@ -1,7 +1,7 @@
 // The reports as JSON.
 
-#include "json_values.hpp"
-#include "reports.hpp"
+#include "info/reports.hpp"
+#include "ranks/json_values.hpp"
 
 namespace rankrun::info {
 namespace {

@@ -1,7 +1,7 @@
 // The reports as tables.
 
-#include "reports.hpp"
-#include "table.hpp"
+#include "info/reports.hpp"
+#include "io/table.hpp"
 
 #include <map>
 

@@ -1,7 +1,7 @@
 // rankrun-info: shows a machine, and the calling process's place in it.
 
-#include "doctor.hpp"
-#include "reports.hpp"
+#include "info/doctor.hpp"
+#include "info/reports.hpp"
 
 #include <CLI/CLI.hpp>
 

@@ -1,4 +1,4 @@
-#include "reports.hpp"
+#include "info/reports.hpp"
 
 #include <unistd.h>
 

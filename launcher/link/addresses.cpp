@@ -13,7 +13,7 @@
 #include <memory>
 #include <set>
 
-#include "supervision/limits.hpp"
+#include "io/limits.hpp"
 
 namespace rankrun::launcher {
 namespace {

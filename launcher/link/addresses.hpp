@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "link/messages.hpp"
+#include "job/layout.hpp"
 #include "os/environment.hpp"
 #include "os/sockets.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "options/values.hpp"
+#include "job/wording.hpp"
 #include "os/sockets.hpp"
 #include "wire/codec.hpp"
 
@@ -22,9 +22,11 @@ HubLinks::HubLinks(EventLoop& loop, os::UniqueFd listener, std::string key, int 
     timer_.start(beat_);
 }
 
-void HubLinks::send(int launcher, std::string_view encoded) {
-    if (Peer* const peer = linked_.at(static_cast<std::size_t>(launcher)))
-        peer->link->channel().send_frame(encoded);
+void HubLinks::send(const std::vector<int>& launchers, const ToAgent& message) {
+    const std::string frame = wire::frame(wire::encode(message));
+    for (const int launcher : launchers) {
+        if (Peer* const peer = linked(launcher)) peer->channel->send(frame);
+    }
 }
 
 void HubLinks::stop_admitting() {
@@ -40,17 +42,16 @@ void HubLinks::when_closed(Callback done) {
 }
 
 void HubLinks::accept(os::UniqueFd socket) {
-    // Strangers must not use up the descriptors; the oldest makes way, so they cannot hold the door shut
-    // either.
+    // Strangers must not use up the descriptors. The oldest makes way, so that they cannot keep others out.
     constexpr std::size_t kSpare = 128;
-    peers_.remove_if([](Peer& peer) { return !peer.link->channel().open(); });
+    peers_.remove_if([](Peer& peer) { return !peer.channel->open(); });
     if (peers_.size() >= linked_.size() + kSpare) {
         const auto stranger =
-            std::find_if(peers_.begin(), peers_.end(), [](Peer& peer) { return !peer.link->admitted(); });
+            std::find_if(peers_.begin(), peers_.end(), [](Peer& peer) { return !peer.channel->admitted(); });
         if (stranger != peers_.end()) peers_.erase(stranger);
     }
     Peer& peer = peers_.emplace_back();
-    peer.link.emplace(
+    peer.channel.emplace(
         loop_, std::move(socket), wire::Handshake::Role::server, key_, [] {},
         [this, &peer](std::string_view frame) { receive(peer, frame); },
         [this, &peer](const std::string& why) { drop(peer, why); });
@@ -58,10 +59,15 @@ void HubLinks::accept(os::UniqueFd socket) {
 
 void HubLinks::receive(Peer& peer, std::string_view frame) {
     auto message = wire::decode<ToHub>(frame);
-    const auto* const arrival = std::get_if<Arrival>(&message);
-    if ((arrival != nullptr) != (peer.launcher < 0)) throw ProtocolError("a message came out of turn");
-    if (arrival != nullptr) admit(peer, *arrival);
-    handlers_.on_message(peer.launcher, std::move(message));
+    const bool opening = std::holds_alternative<Arrival>(message) || std::holds_alternative<Probe>(message);
+    if (opening != (peer.launcher < 0)) throw ProtocolError("a message came out of turn");
+    if (const auto* const arrival = std::get_if<Arrival>(&message)) return admit(peer, *arrival);
+    if (const auto* const probe = std::get_if<Probe>(&message)) return answer(peer, *probe);
+    if (const auto* const ping = std::get_if<Ping>(&message)) {
+        peer.latest = *ping;
+    } else {
+        handlers_.on_event(peer.launcher, std::get<Stamped<Event>>(std::move(message)));
+    }
 }
 
 void HubLinks::admit(Peer& peer, const Arrival& arrival) {
@@ -71,14 +77,22 @@ void HubLinks::admit(Peer& peer, const Arrival& arrival) {
     arrived_[index] = true;
     linked_[index] = &peer;
 
-    std::string address = os::local_endpoint(peer.link->channel().fd()).host;
+    std::string address = os::local_endpoint(peer.channel->fd()).host;
     if (address.starts_with("::ffff:")) address.erase(0, address.rfind(':') + 1);
     if (!os::is_loopback(address)) reached_address_ = address;
-    if (std::find(arrived_.begin(), arrived_.end(), false) == arrived_.end()) listener_.reset();
+    handlers_.on_arrival(arrival);
+}
+
+void HubLinks::answer(Peer& peer, const Probe& probe) {
+    if (Peer* const asker = linked(probe.launcher)) {
+        asker->silence.heard();
+        peer.channel->send_frame(wire::encode(ToAgent(probe.ping)));
+    }
+    peer.channel->close();
 }
 
 void HubLinks::drop(Peer& peer, const std::string& why) {
-    peer.link->channel().close();
+    peer.channel->close();
     if (peer.launcher < 0) return;
     linked_[static_cast<std::size_t>(peer.launcher)] = nullptr;
     if (when_closed_) {
@@ -90,16 +104,21 @@ void HubLinks::drop(Peer& peer, const std::string& why) {
 
 void HubLinks::beat() {
     timer_.start(beat_);
-    const std::string ping = wire::encode(ToAgent(Ping{}));
     for (Peer& peer : peers_) {
-        if (!peer.link->channel().open()) continue;
-        if (peer.link->count_beat() >= kBeatsUntilHubGivesUp) {
+        if (!peer.channel->open()) continue;
+        if (peer.channel->take_heard() && peer.launcher >= 0) peer.silence.heard();
+        if (peer.silence.beat()) {
             drop(peer,
                  "silent for " + duration_text(std::chrono::round<Duration>(beat_ * kBeatsUntilHubGivesUp)));
         } else if (peer.launcher >= 0) {
-            peer.link->channel().send_frame(ping);
+            peer.channel->send_frame(wire::encode(ToAgent(peer.latest)));
         }
     }
+}
+
+HubLinks::Peer* HubLinks::linked(int launcher) const {
+    const auto index = static_cast<std::size_t>(launcher);
+    return index < linked_.size() ? linked_[index] : nullptr;
 }
 
 }  // namespace rankrun::launcher

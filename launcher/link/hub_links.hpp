@@ -1,9 +1,10 @@
-// The hub's end of the links. It listens until every launcher has arrived, and drops strangers silently.
+// The hub's end of the links. It answers probes, and drops strangers silently.
 #pragma once
 
 #include <list>
 
-#include "link/link.hpp"
+#include "link/keyed_channel.hpp"
+#include "link/liveness.hpp"
 #include "link/messages.hpp"
 
 namespace rankrun::launcher {
@@ -11,15 +12,16 @@ namespace rankrun::launcher {
 class HubLinks {
 public:
     struct Handlers {
-        std::function<void(int launcher, ToHub)> on_message;  ///< the first is an Arrival
+        std::function<void(const Arrival&)> on_arrival;
+        std::function<void(int launcher, Stamped<Event>)> on_event;
         std::function<void(int launcher, const std::string& why)> on_lost;
     };
 
     HubLinks(EventLoop& loop, os::UniqueFd listener, std::string key, int launchers, Clock::duration timeout,
              Handlers handlers);
 
-    /// Does nothing for a launcher that is not linked.
-    void send(int launcher, std::string_view encoded);
+    /// Skips the launchers that are not linked.
+    void send(const std::vector<int>& launchers, const ToAgent& message);
     /// The hub's address as the other launchers reached it; loopback only if all of them used that.
     const std::string& reached_address() const { return reached_address_; }
     /// Turns away every launcher that has not arrived yet.
@@ -29,14 +31,18 @@ public:
 
 private:
     struct Peer {
-        std::optional<Link> link;
-        int launcher = -1;
+        std::optional<KeyedChannel> channel;
+        int launcher = -1;  // for a stranger or a probe
+        Silence silence;
+        Ping latest;
     };
     void accept(os::UniqueFd socket);
     void receive(Peer& peer, std::string_view frame);
     void admit(Peer& peer, const Arrival& arrival);
+    void answer(Peer& peer, const Probe& probe);
     void drop(Peer& peer, const std::string& why);
     void beat();
+    Peer* linked(int launcher) const;
 
     EventLoop& loop_;
     std::string key_, reached_address_ = "127.0.0.1";

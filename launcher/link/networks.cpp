@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <algorithm>
 #include <filesystem>
-#include <map>
 #include <set>
 
 #include "link/addresses.hpp"
@@ -51,20 +50,6 @@ std::vector<Interface> own_interfaces() {
         interfaces.push_back(std::move(each));
     }
     return interfaces;
-}
-
-PeerNetworks compare_networks(const std::vector<Offer>& offers) {
-    PeerNetworks peers;
-    std::set<std::string> hosts;
-    std::map<std::string, int> holders;
-    for (const Offer& offer : offers) {
-        if (!hosts.insert(offer.host_id).second) continue;
-        if (peers.samples.size() < 2) peers.samples.push_back(offer.interfaces);
-        for (const Interface& each : offer.interfaces) {
-            if (++holders[each.address] == 2) peers.shared_addresses.push_back(each.address);
-        }
-    }
-    return hosts.size() > 1 ? peers : PeerNetworks{};
 }
 
 Networks judge_networks(const std::vector<Interface>& own, const PeerNetworks& peers,

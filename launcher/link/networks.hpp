@@ -4,17 +4,14 @@
 
 #include <functional>
 
+#include "job/layout.hpp"
 #include "link/addresses.hpp"
-#include "link/messages.hpp"
 
 namespace rankrun::launcher {
 
 /// Those that are up and have an address, without loopback. The address is the first, and IPv4 if there is
 /// one.
 std::vector<Interface> own_interfaces();
-
-/// What all launchers need to know of the hosts' interfaces; nothing if there is one host.
-PeerNetworks compare_networks(const std::vector<Offer>& offers);
 
 struct DeadEnd {
     Interface interface;

@@ -1,21 +1,26 @@
-// An agent's end of its link. It tries the hub's addresses in order, without waiting long for any, and keeps
-// the first at which the hub proves itself.
+// An agent's end of its link.
+//
+//     dialing --the hub shows the key--> linked <--the lease runs out, or is renewed--> in doubt
+//     any of these --no way, a closed link, or silence--> lost
+//
+// While it is in doubt, orders wait: they may be from before the hub gave this launcher up.
 #pragma once
 
-#include <list>
+#include <deque>
 
-#include "link/link.hpp"
+#include "link/dialer.hpp"
+#include "link/invitation.hpp"
+#include "link/liveness.hpp"
 #include "link/messages.hpp"
-#include "link/rendezvous.hpp"
 
 namespace rankrun::launcher {
 
 class Uplink {
 public:
     struct Handlers {
-        std::function<void(ToAgent)> on_message;
-        /// Called once. If `cut_off`, the hub may be alive and going on without this launcher: the link was
-        /// silent, or this process was frozen until just now.
+        std::function<void(const Stamped<Order>&)> on_order;
+        std::function<void(bool in_doubt)> on_doubt;
+        /// Called once. If `cut_off`, the hub may be alive and going on without this launcher.
         std::function<void(const std::string& why, bool cut_off)> on_lost;
     };
 
@@ -26,35 +31,27 @@ public:
     void close();
 
 private:
-    struct Attempt {
-        std::string address;
-        os::UniqueFd socket;
-        std::optional<Watch> connected;
-        std::optional<Link> link;
-        bool failed = false;
-    };
-    void try_next();
-    void greet(Attempt& attempt);
-    void adopt(Attempt& attempt);
-    void fail(Attempt& attempt, const std::string& why);
-    void give_up_connecting();
+    void begin();
+    void receive(std::string_view frame, bool on_link);
+    void review();
+    void tick();
+    void probe();
+    void give_up_dialing();
     void lose(const std::string& why, bool cut_off);
-    void beat();
-    bool was_frozen() const;
 
     EventLoop& loop_;
     Invitation invitation_;
+    int launcher_;
     Clock::duration beat_;
     Handlers handlers_;
-    std::list<Attempt> attempts_;
-    Link* link_ = nullptr;
-    std::vector<std::string> queued_;
-    std::string failures_;
-    int beats_connecting_ = 0;
-    Clock::time_point last_beat_ = Clock::now();
-    int beats_since_thaw_ = kBeatsUntilHubGivesUp;
-    bool closed_ = false;
-    Timer stagger_, timer_;
+    Dialer link_;
+    std::list<Dialer> probes_;
+    std::optional<Lease> lease_;  // once the link is open
+    std::vector<std::string> unsent_;
+    std::deque<Stamped<Order>> orders_;
+    int ticks_dialing_ = 0;
+    bool in_doubt_ = false, closed_ = false;
+    Timer timer_;
 };
 
 }  // namespace rankrun::launcher

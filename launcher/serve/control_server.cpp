@@ -3,7 +3,8 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
-#include "exit_codes.hpp"
+#include "job/exit_codes.hpp"
+#include "job/wording.hpp"
 #include "os/sockets.hpp"
 #include "wire/codec.hpp"
 
@@ -13,12 +14,13 @@ ControlServer::ControlServer(EventLoop& loop, std::string path, const Launch& la
                              HangWatch& hangs, ServerHooks hooks)
     : loop_(loop),
       path_(std::move(path)),
+      job_(launch.job),
       seat_(seat),
       hangs_(hangs),
       hooks_(std::move(hooks)),
       welcome_{.recovers = launch.recovers,
                .heartbeat_ms = static_cast<std::uint64_t>(hangs.heartbeat().count()),
-               .recovery_ms = static_cast<std::uint64_t>(launch.recovery_ms)},
+               .recovery_ms = static_cast<std::uint64_t>(launch.recovery_limit.count())},
       listener_(loop, os::listen_unix(path_), [this](os::UniqueFd socket) { accept(std::move(socket)); }) {
     ::chmod(path_.c_str(), 0600);  // whatever the umask
 }
@@ -67,10 +69,10 @@ void ControlServer::receive(Client& client, std::string_view frame) {
     if (const auto* const hello = std::get_if<control::Hello>(&message)) welcome(client, *hello);
     const int rank = client.rank;
     if (rank < 0) throw ProtocolError("a rank must say Hello first");
-    hangs_.heard(rank);
+    hangs_.heard({job_, rank});
     if (const auto* const stalled = std::get_if<control::Stalled>(&message)) {
         const auto limit = Duration(static_cast<Duration::rep>(stalled->milliseconds));
-        hooks_.condemn(
+        hooks_.fail_rank(
             rank, Reason::hang, kExitTimeout,
             fmt::format("missed its own progress deadline of {}, and was killed", duration_text(limit)));
         return;
@@ -84,7 +86,7 @@ void ControlServer::welcome(Client& client, const control::Hello& hello) {
     if (client.rank >= 0 || !seat_.holds(hello.rank)) throw ProtocolError("not a rank of this launcher");
     client.rank = hello.rank;
     by_rank_.emplace(hello.rank, &client);
-    hangs_.expect_heartbeats(hello.rank, true);
+    hangs_.expect_heartbeats({job_, hello.rank}, true);
 
     const auto send = [&client](const control::ToRank& message) {
         client.channel->send_frame(wire::encode(message));
@@ -102,7 +104,7 @@ bool ControlServer::dismiss(Client& client) {
     if (entry == last) return false;
     by_rank_.erase(entry);
     if (by_rank_.contains(rank)) return false;
-    hangs_.expect_heartbeats(rank, false);
+    hangs_.expect_heartbeats({job_, rank}, false);
     return true;
 }
 

@@ -6,9 +6,9 @@
 #include <map>
 #include <set>
 
+#include "io/connection.hpp"
+#include "ranks/hang_watch.hpp"
 #include "serve/services.hpp"
-#include "supervision/connection.hpp"
-#include "supervision/hang_watch.hpp"
 
 namespace rankrun::launcher {
 
@@ -16,6 +16,9 @@ class ControlServer {
 public:
     ControlServer(EventLoop& loop, std::string path, const Launch& launch, const Seat& seat, HangWatch& hangs,
                   ServerHooks hooks);
+    ControlServer(const ControlServer&) = delete;
+    ControlServer& operator=(const ControlServer&) = delete;
+    ~ControlServer() { ::unlink(path_.c_str()); }
 
     const std::string& path() const { return path_; }
     void tell(const control::ToRank& message);
@@ -35,6 +38,7 @@ private:
 
     EventLoop& loop_;
     std::string path_;
+    int job_;
     const Seat& seat_;
     HangWatch& hangs_;
     ServerHooks hooks_;

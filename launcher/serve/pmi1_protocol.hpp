@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "link/messages.hpp"
+#include "job/layout.hpp"
 
 namespace rankrun::launcher {
 

@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 #include <array>
 
-#include "exit_codes.hpp"
-#include "supervision/limits.hpp"
+#include "io/limits.hpp"
+#include "job/exit_codes.hpp"
 
 namespace rankrun::launcher {
 
@@ -49,8 +49,8 @@ void Pmi1Server::receive(int rank, Client& client, std::string_view bytes) {
         outcome = client.session.receive(bytes, store_);
         if (client.connection->unsent() > kMostUnread) throw ProtocolError("the replies are not being read");
     } catch (const ProtocolError& error) {
-        hooks_.condemn(rank, Reason::abort, kExitError,
-                       fmt::format("broke the PMI-1 protocol ({})", error.what()));
+        hooks_.fail_rank(rank, Reason::abort, kExitError,
+                         fmt::format("broke the PMI-1 protocol ({})", error.what()));
         throw;
     }
     client.connection->send(outcome.reply);

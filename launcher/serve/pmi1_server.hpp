@@ -3,9 +3,9 @@
 
 #include <map>
 
+#include "io/connection.hpp"
 #include "serve/pmi1_protocol.hpp"
 #include "serve/services.hpp"
-#include "supervision/connection.hpp"
 
 namespace rankrun::launcher {
 

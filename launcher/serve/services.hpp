@@ -3,15 +3,15 @@
 
 #include <functional>
 
-#include "link/messages.hpp"
+#include "job/orders.hpp"
 
 namespace rankrun::launcher {
 
 /// How a server reaches the rest of the agent. All are called on the loop.
 struct ServerHooks {
-    std::function<void(ToHub)> to_hub;
+    std::function<void(Event)> to_hub;
     /// The rank has failed, although its process may still run.
-    std::function<void(int rank, Reason reason, int code, const std::string& what)> condemn;
+    std::function<void(int rank, Reason reason, int code, const std::string& what)> fail_rank;
     /// Adds to a rank's stdout or stderr. False if there is no room, or that output is closed.
     std::function<bool(int rank, int stream, std::string text)> print;
 
@@ -19,7 +19,7 @@ struct ServerHooks {
     void abort(int rank, int status, const std::string& message) const {
         const int code =
             (status & 0xff) == 0 && status != 0 ? 1 : status & 0xff;  // 256 must not read as success
-        condemn(
+        fail_rank(
             rank, Reason::abort, code,
             "aborted with code " + std::to_string(status) + (message.empty() ? "" : " (" + message + ")"));
     }

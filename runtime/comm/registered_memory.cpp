@@ -19,11 +19,11 @@ struct RegionOffer {
 
 }  // namespace
 
-class RegisteredMemory::State final : public comm::Tenant {
+class RegisteredMemory::State final : public comm::HandleOwner {
 public:
     State(comm::Session& owner, std::shared_ptr<comm::Gpu> gpu, Buffer memory,
           std::chrono::milliseconds timeout)
-        : Tenant(owner), gpu_(std::move(gpu)), memory_(memory), timeout_(timeout) {
+        : HandleOwner(owner), gpu_(std::move(gpu)), memory_(memory), timeout_(timeout) {
         if (memory.empty()) return;
         ucp_mem_map_params_t params{};
         params.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH;

@@ -55,8 +55,8 @@ bool Session::has_finished(int peer) const {
 }
 
 bool Session::has_sends_under_way(std::optional<int> to) const {
-    return std::any_of(tenants_.begin(), tenants_.end(), [to](const Tenant* tenant) {
-        const auto transfer = tenant->under_way();
+    return std::any_of(owners_.begin(), owners_.end(), [to](const HandleOwner* owner) {
+        const auto transfer = owner->under_way();
         return transfer && transfer->is_send && to.value_or(transfer->peer) == transfer->peer;
     });
 }
@@ -75,10 +75,10 @@ void Session::abandon(const std::exception_ptr& reason) noexcept {
     if (fault_) return;
     fault_ = reason;
     stop_transfers();
-    for (Tenant* const tenant : std::exchange(tenants_, {})) {
-        tenant->release_handles();
-        tenant->session_ = nullptr;
-        tenant->eviction_ = reason;
+    for (HandleOwner* const owner : std::exchange(owners_, {})) {
+        owner->release_handles();
+        owner->session_ = nullptr;
+        owner->why_ended_ = reason;
     }
 }
 
@@ -86,23 +86,22 @@ void Session::abandon(const std::exception_ptr& reason) noexcept {
 // worker is destroyed with one under way. Only closing its endpoint by force ends a transfer.
 void Session::stop_transfers() noexcept {
     const MutedUcxLog muted;
-    for (Tenant* const tenant : tenants_) tenant->withdraw();
+    for (HandleOwner* const owner : owners_) owner->withdraw();
     if (has_sends_under_way()) surroundings_.beacon.retract_sends(roster_.epoch);
     if (!worker_.is_safe_to_close()) {
         worker_.mark_stuck();
         if (surroundings_.workers.context().moves_only_with_progress()) return;
     }
-    const auto is_busy = [](const Tenant* tenant) { return tenant->under_way().has_value(); };
-    for (const Tenant* const tenant : tenants_) {
-        const auto transfer = tenant->under_way();
+    const auto is_busy = [](const HandleOwner* owner) { return owner->under_way().has_value(); };
+    for (const HandleOwner* const owner : owners_) {
+        const auto transfer = owner->under_way();
         if (!transfer) continue;
         if (transfer->peer >= 0) links_.sever(transfer->peer);
         for (int peer = 0; transfer->peer < 0 && peer < size_; ++peer) {
             if (transfer->peer == kAnySource || links_[peer].endpoint != nullptr) links_.sever(peer);
         }
     }
-    for (Deadline deadline(kTimeToStopTransfers, "");
-         std::any_of(tenants_.begin(), tenants_.end(), is_busy);) {
+    for (Deadline deadline(kTimeToStopTransfers, ""); std::any_of(owners_.begin(), owners_.end(), is_busy);) {
         if (ucp_worker_progress(worker()) == 0 && deadline.passed(Clock::now())) return worker_.mark_stuck();
     }
 }

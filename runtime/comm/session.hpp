@@ -22,35 +22,35 @@ namespace rankrun::comm {
 class Session;
 
 /// Holds UCX handles of a session, and may outlive it in the program's hands.
-class Tenant {
+class HandleOwner {
 public:
     struct UnderWay {
         int peer;  ///< negative if it could be any
         bool is_send;
     };
 
-    Tenant(const Tenant&) = delete;
-    Tenant& operator=(const Tenant&) = delete;
+    HandleOwner(const HandleOwner&) = delete;
+    HandleOwner& operator=(const HandleOwner&) = delete;
 
 protected:
-    explicit Tenant(Session& session);
-    virtual ~Tenant();
+    explicit HandleOwner(Session& session);
+    virtual ~HandleOwner();
     /// Cancels what can be cancelled.
     virtual void withdraw() noexcept {}
     virtual std::optional<UnderWay> under_way() const noexcept { return std::nullopt; }
     virtual void release_handles() noexcept = 0;
     /// Throws what ended the session, if it has ended.
     Session& session() const {
-        if (session_ == nullptr) std::rethrow_exception(eviction_);
+        if (session_ == nullptr) std::rethrow_exception(why_ended_);
         return *session_;
     }
-    bool evicted() const { return session_ == nullptr; }
+    bool session_ended() const { return session_ == nullptr; }
 
 private:
     friend class Session;
     Session* session_;
     std::size_t slot_;
-    std::exception_ptr eviction_;
+    std::exception_ptr why_ended_;
 };
 
 class Session {
@@ -96,7 +96,7 @@ public:
     void abandon(const char* cause) noexcept;
 
 private:
-    friend class Tenant;
+    friend class HandleOwner;
     void attend();
     void stop_transfers() noexcept;
     [[noreturn]] void reject_rank(int peer) const;
@@ -110,19 +110,19 @@ private:
     std::uint32_t collectives_ = 0;
     const std::atomic<bool>* attention_;
     std::exception_ptr fault_;
-    std::vector<Tenant*> tenants_;
+    std::vector<HandleOwner*> owners_;
 };
 
-inline Tenant::Tenant(Session& session) : session_(&session), slot_(session.tenants_.size()) {
-    session.tenants_.push_back(this);
+inline HandleOwner::HandleOwner(Session& session) : session_(&session), slot_(session.owners_.size()) {
+    session.owners_.push_back(this);
 }
 
-inline Tenant::~Tenant() {
+inline HandleOwner::~HandleOwner() {
     if (session_ == nullptr) return;
-    std::vector<Tenant*>& tenants = session_->tenants_;
-    tenants[slot_] = tenants.back();
-    tenants[slot_]->slot_ = slot_;
-    tenants.pop_back();
+    std::vector<HandleOwner*>& owners = session_->owners_;
+    owners[slot_] = owners.back();
+    owners[slot_]->slot_ = slot_;
+    owners.pop_back();
 }
 
 }  // namespace rankrun::comm

@@ -134,7 +134,7 @@ void Transfer::withdraw() noexcept {
     if (kind_ == Kind::receive && under_way()) ucp_request_cancel(session().worker(), request_);
 }
 
-std::optional<Tenant::UnderWay> Transfer::under_way() const noexcept {
+std::optional<HandleOwner::UnderWay> Transfer::under_way() const noexcept {
     if (request_ == nullptr || ucp_request_check_status(request_) != UCS_INPROGRESS) return std::nullopt;
     return UnderWay{result_.peer, kind_ == Kind::send};
 }

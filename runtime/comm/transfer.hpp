@@ -30,9 +30,9 @@ struct PostedSend {
     return {request, {peer, tag, data.size()}};
 }
 
-class Transfer final : public Tenant {
+class Transfer final : public HandleOwner {
 public:
-    explicit Transfer(Session& owner) : Tenant(owner) {}
+    explicit Transfer(Session& owner) : HandleOwner(owner) {}
     /// Withdraws the request, or abandons the session if that cannot be done.
     ~Transfer() override {
         if (request_ != nullptr) give_up();

@@ -2,17 +2,17 @@ rankrun_unit_test(comm_unit SOURCES roster_test.cpp LIBRARIES rankrun::comm rank
 target_include_directories(comm_unit PRIVATE ${PROJECT_SOURCE_DIR}/runtime/comm)
 
 # What the end-to-end tests run as ranks.
-add_executable(comm-scenario
-  scenarios/collectives.cpp
-  scenarios/device.cpp
-  scenarios/lifetime.cpp
-  scenarios/main.cpp
-  scenarios/messages.cpp
-  scenarios/recovery.cpp)
-target_link_libraries(comm-scenario PRIVATE rankrun::comm)
-set_target_properties(comm-scenario PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+add_executable(comm-case
+  cases/collectives.cpp
+  cases/device.cpp
+  cases/lifetime.cpp
+  cases/main.cpp
+  cases/messages.cpp
+  cases/recovery.cpp)
+target_link_libraries(comm-case PRIVATE rankrun::comm)
+set_target_properties(comm-case PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 # The serial reference goes through hundreds of megabytes.
-target_compile_options(comm-scenario PRIVATE -O1)
+target_compile_options(comm-case PRIVATE -O1)
 
 if(CUDAToolkit_FOUND)
   add_library(cuda_stand_in SHARED cuda_stand_in.cpp)

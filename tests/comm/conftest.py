@@ -1,4 +1,4 @@
-"""Runs the scenarios of comm-scenario as jobs."""
+"""Runs the cases of comm-case as jobs."""
 
 import pytest
 from harness import SOURCE
@@ -23,11 +23,11 @@ def transport(request, sh):
 
 
 @pytest.fixture
-def scenario(sh):
-    """Runs a scenario under rankrun. All but `lost` ranks must pass, and nothing but rankrun may complain."""
+def run_case(sh):
+    """Runs a case under rankrun. All but `lost` ranks must pass, and nothing but rankrun may complain."""
 
     def run(ranks, *arguments, options=(), lost=0, env=None):
-        job = sh.run("rankrun", "-n", ranks, *options, "comm-scenario", *arguments, env=env)
+        job = sh.run("rankrun", "-n", ranks, *options, "comm-case", *arguments, env=env)
         assert job.out.splitlines() == ["passed"] * (ranks - lost), job.err
         assert [line for line in job.err.splitlines() if not (options and line.startswith("rankrun: "))] == []
         return job
@@ -37,10 +37,10 @@ def scenario(sh):
 
 @pytest.fixture
 def unlaunched(sh):
-    """Starts two ranks of a scenario with no launcher; they meet through the file backend."""
+    """Starts two ranks of a case with no launcher; they meet through the file backend."""
 
     def start(*arguments):
         job = {"RANKRUN_COORD_DIR": sh.folder / "meet", "RANKRUN_NRANKS": 2}
-        return [sh.start("comm-scenario", *arguments, env=job | {"RANKRUN_RANK": rank}) for rank in (0, 1)]
+        return [sh.start("comm-case", *arguments, env=job | {"RANKRUN_RANK": rank}) for rank in (0, 1)]
 
     return start

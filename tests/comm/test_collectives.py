@@ -1,4 +1,4 @@
-"""Collectives match a serial reference; scenarios/collectives.cpp draws the cases from the seed."""
+"""Collectives match a serial reference; cases/collectives.cpp draws the cases from the seed."""
 
 import os
 
@@ -7,12 +7,12 @@ from harness import json_lines, require
 
 
 @pytest.mark.parametrize("ranks", range(1, 10))
-def test_collectives_match_the_reference(scenario, transport, ranks):
-    scenario(ranks, "collectives", ranks * 100 + len(transport), transport)
+def test_collectives_match_the_reference(run_case, transport, ranks):
+    run_case(ranks, "collectives", ranks * 100 + len(transport), transport)
 
 
 def test_collectives_follow_a_shuffled_ring(sh):
-    shuffled = 'RANKRUN_RING_POSITION=$((RANKRUN_RANK * 3 % 5)) exec comm-scenario "$@"'
+    shuffled = 'RANKRUN_RING_POSITION=$((RANKRUN_RANK * 3 % 5)) exec comm-case "$@"'
     job = sh.run("rankrun", "-n", 5, "sh", "-c", shuffled, "sh", "ring_and_waiting")
     assert "ring 0 2 4 1 3," in job.out
     job = sh.run("rankrun", "-n", 5, "sh", "-c", shuffled, "sh", "collectives", 1, "sysv")
@@ -28,7 +28,7 @@ def test_collectives_follow_a_shuffled_ring(sh):
     ids=["srun", "hybrid"],
 )
 def test_collectives_across_nodes(login, launch):
-    job = login.run(*launch, "comm-scenario", "collectives", 7, "")
+    job = login.run(*launch, "comm-case", "collectives", 7, "")
     assert (job.out.split(), job.err) == (["passed"] * 7, "")
 
 
@@ -42,12 +42,12 @@ def test_ranks_use_shared_memory_within_a_node_and_tcp_across(login):
     assert "rank 2 on node2: connected, tcp/" in job.err
 
 
-def test_barrier_holds_everyone(scenario):
-    scenario(5, "barrier_holds_everyone")
+def test_barrier_holds_everyone(run_case):
+    run_case(5, "barrier_holds_everyone")
 
 
-def test_wrong_arguments_are_typed_errors(scenario):
-    scenario(2, "collective_arguments")
+def test_wrong_arguments_are_typed_errors(run_case):
+    run_case(2, "collective_arguments")
 
 
 def test_ranks_spin_only_on_cores_of_their_own(sh):
@@ -63,7 +63,7 @@ def test_ranks_spin_only_on_cores_of_their_own(sh):
             2,
             "--bind-to",
             "none",
-            "comm-scenario",
+            "comm-case",
             "ring_and_waiting",
         )
         assert f"ring 0 1, {manner}" in job.out

@@ -14,13 +14,13 @@ def stand_in(sh):
     sh.env["LD_LIBRARY_PATH"] = ":".join(filter(None, [str(STAND_IN), sh.env.get("LD_LIBRARY_PATH")]))
 
 
-def test_messages_are_staged(stand_in, scenario):
-    scenario(2, "device_messages")
+def test_messages_are_staged(stand_in, run_case):
+    run_case(2, "device_messages")
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 7])
-def test_collectives_take_any_mix_of_host_and_device_memory(stand_in, scenario, ranks):
-    scenario(ranks, "collectives", ranks, "sysv", "device")
+def test_collectives_take_any_mix_of_host_and_device_memory(stand_in, run_case, ranks):
+    run_case(ranks, "collectives", ranks, "sysv", "device")
 
 
 @pytest.mark.parametrize("test", ["wireup", "latency", "bandwidth", "allreduce", "alltoall", "recovery"])
@@ -47,13 +47,13 @@ def test_a_wrong_or_missing_device_is_named(stand_in, sh, device, message):
     assert message in sh.run("rankrun-bench", "wireup", "--memory", "cuda", env=env, code=1).err
 
 
-def test_a_driver_without_devices_is_no_obstacle(stand_in, scenario):
-    scenario(2, "no_device", env={"STAND_IN_DEVICES": 0})
+def test_a_driver_without_devices_is_no_obstacle(stand_in, run_case):
+    run_case(2, "no_device", env={"STAND_IN_DEVICES": 0})
 
 
-def test_without_a_gpu_only_cuda_memory_is_refused(sh, scenario):
+def test_without_a_gpu_only_cuda_memory_is_refused(sh, run_case):
     sh.env["CUDA_VISIBLE_DEVICES"] = ""
-    scenario(2, "no_device")
+    run_case(2, "no_device")
     job = sh.run("rankrun-bench", "allreduce", "--memory", "cuda", code=125)
     assert job.err.startswith("rankrun-bench: --memory cuda needs a GPU, but ")
 

@@ -21,17 +21,17 @@ from harness import DEADLINE, json_lines, wait_until
         "close_flushes",
     ],
 )
-def test_two_ranks(scenario, transport, name):
-    scenario(2, name)
+def test_two_ranks(run_case, transport, name):
+    run_case(2, name)
 
 
-def test_links(scenario, transport):
-    scenario(2, "links", transport)
+def test_links(run_case, transport):
+    run_case(2, "links", transport)
 
 
-def test_the_users_ucx_settings_win(scenario):
-    scenario(2, "links", "posix", env={"UCX_TLS": "posix,self"})
-    scenario(2, "links", "tcp", env={"UCX_SYSV_ERROR_HANDLING": "n"})
+def test_the_users_ucx_settings_win(run_case):
+    run_case(2, "links", "posix", env={"UCX_TLS": "posix,self"})
+    run_case(2, "links", "tcp", env={"UCX_SYSV_ERROR_HANDLING": "n"})
 
 
 def test_an_abandoned_send_never_delivers_the_reused_buffer(stuck_workers, unlaunched, sh):
@@ -40,12 +40,12 @@ def test_an_abandoned_send_never_delivers_the_reused_buffer(stuck_workers, unlau
     assert [rank.finish().out for rank in unlaunched("abandoned_send")] == ["passed\n"] * 2
 
 
-def test_waiting_for_a_rank_that_exited_throws(stuck_workers, scenario, transport):
-    scenario(2, "peer_finishes")
+def test_waiting_for_a_rank_that_exited_throws(stuck_workers, run_case, transport):
+    run_case(2, "peer_finishes")
 
 
 def test_the_launcher_blames_the_rank_that_died(sh, transport):
-    job = sh.run("rankrun", "-n", 2, "--report", "report", "comm-scenario", "peer_dies", code=137)
+    job = sh.run("rankrun", "-n", 2, "--report", "report", "comm-case", "peer_dies", code=137)
     failures = [e for e in json_lines((sh.folder / "report").read_text()) if e["event"] == "rank_failed"]
     assert [(e["rank"], e["reason"]) for e in failures] == [(1, "signal")]
     assert job.out == ""
@@ -58,9 +58,9 @@ def test_a_death_is_noticed_without_a_launcher(stuck_workers, unlaunched, transp
 
 def test_a_death_on_another_node_is_noticed_without_a_launcher(cluster, login):
     job = {"RANKRUN_COORD_DIR": login.folder / "meet", "RANKRUN_NRANKS": 2}
-    survivor = login.start("comm-scenario", "peer_dies", env=job | {"RANKRUN_RANK": 0})
+    survivor = login.start("comm-case", "peer_dies", env=job | {"RANKRUN_RANK": 0})
     node = cluster.shell("node1", like=login)
-    node.run("comm-scenario", "peer_dies", env=job | {"RANKRUN_RANK": 1}, code=None)
+    node.run("comm-case", "peer_dies", env=job | {"RANKRUN_RANK": 1}, code=None)
     assert (survivor.finish().out, survivor.err) == ("passed\n", "")
 
 
@@ -70,8 +70,8 @@ def test_close_returns_when_a_peer_is_gone(stuck_workers, unlaunched, transport,
     assert (survivor.finish().out, survivor.err) == ("passed\n", "")
 
 
-def test_a_rank_can_connect_again(scenario):
-    scenario(3, "connect_twice")
+def test_a_rank_can_connect_again(run_case):
+    run_case(3, "connect_twice")
 
 
 def test_waits_fail_when_the_control_socket_closes(sh):
@@ -81,7 +81,7 @@ def test_waits_fail_when_the_control_socket_closes(sh):
         launcher.listen()
         launcher.settimeout(DEADLINE)
         env = {"RANKRUN_CONTROL": sh.tmpdir / "c", "RANKRUN_RANK": 0, "RANKRUN_NRANKS": 1}
-        rank = sh.start("comm-scenario", "launcher_dies", env=env)
+        rank = sh.start("comm-case", "launcher_dies", env=env)
         with launcher.accept()[0] as connection:
             welcome = struct.pack("<BI??IQQ", 0, 1, False, False, 0, 0, 0)
             connection.sendall(struct.pack("<I", len(welcome)) + welcome)
@@ -95,10 +95,10 @@ def computing_pids(job, count):
 
 
 def test_a_long_computation_is_no_hang(sh):
-    job = sh.start("rankrun", "-n", 2, "--hang-timeout", "1s", "comm-scenario", "long_computation")
+    job = sh.start("rankrun", "-n", 2, "--hang-timeout", "1s", "comm-case", "long_computation")
     computing_pids(job, 2)
     # A second job that is declared hung under a longer limit shows that the time has passed.
-    other = sh.start("rankrun", "--hang-timeout", "1500ms", "comm-scenario", "long_computation")
+    other = sh.start("rankrun", "--hang-timeout", "1500ms", "comm-case", "long_computation")
     os.kill(int(computing_pids(other, 1)[0]), signal.SIGSTOP)
     other.finish(124)
     (sh.folder / "computed").touch()
@@ -106,7 +106,7 @@ def test_a_long_computation_is_no_hang(sh):
 
 
 def test_the_librarys_thread_takes_no_signals(sh):
-    job = sh.start("rankrun", "comm-scenario", "long_computation")
+    job = sh.start("rankrun", "comm-case", "long_computation")
     [pid] = computing_pids(job, 1)
     threads = [
         task

@@ -1,4 +1,4 @@
-"""The library's side of shrink and respawn; scenarios/recovery.cpp has the expectations."""
+"""The library's side of shrink and respawn; cases/recovery.cpp has the expectations."""
 
 import json
 import os
@@ -14,48 +14,48 @@ SHRINK = ["--on-failure", "shrink"]
 RESPAWN = ["--on-failure", "respawn"]
 
 
-def test_blocked_and_later_calls_throw(scenario, transport):
-    scenario(6, "every_call_is_revoked", options=SHRINK, lost=1)
+def test_blocked_and_later_calls_throw(run_case, transport):
+    run_case(6, "every_call_is_revoked", options=SHRINK, lost=1)
 
 
-def test_old_messages_never_match(scenario, transport):
-    scenario(3, "old_messages_never_match", options=SHRINK, lost=1)
+def test_old_messages_never_match(run_case, transport):
+    run_case(3, "old_messages_never_match", options=SHRINK, lost=1)
 
 
 @pytest.mark.parametrize("callback", ["before", "after"])
-def test_the_leader_dies_during_recovery(scenario, callback):
-    scenario(4, "death_during_recovery", callback, options=SHRINK, lost=2)
+def test_the_leader_dies_during_recovery(run_case, callback):
+    run_case(4, "death_during_recovery", callback, options=SHRINK, lost=2)
 
 
 @pytest.mark.parametrize("backend", ["pmix", "file", "env"])
-def test_connect_survives_a_death(scenario, backend):
-    scenario(
+def test_connect_survives_a_death(run_case, backend):
+    run_case(
         3, "death_before_connect", 0, 1, 2, options=[*SHRINK, "-x", f"RANKRUN_BACKEND={backend}"], lost=1
     )
 
 
-def test_connect_waits_for_a_replacement(scenario):
-    scenario(3, "death_before_connect", 1, 0, 1, 2, options=RESPAWN)
+def test_connect_waits_for_a_replacement(run_case):
+    run_case(3, "death_before_connect", 1, 0, 1, 2, options=RESPAWN)
 
 
-def test_a_replacement_gets_new_links(scenario, transport):
-    scenario(3, "replacement_joins", options=RESPAWN)
+def test_a_replacement_gets_new_links(run_case, transport):
+    run_case(3, "replacement_joins", options=RESPAWN)
 
 
-def test_all_survivors_get_a_verdict_or_none(scenario):
-    scenario(8, "verdict_outlives_the_epoch", options=[*SHRINK, "--max-failures", 6], lost=6)
+def test_all_survivors_get_a_verdict_or_none(run_case):
+    run_case(8, "verdict_outlives_the_epoch", options=[*SHRINK, "--max-failures", 6], lost=6)
 
 
-def test_recover_mends_a_communicator_that_timed_out(scenario, transport):
-    scenario(3, "recover_without_a_failure", options=SHRINK)
+def test_recover_mends_a_communicator_that_timed_out(run_case, transport):
+    run_case(3, "recover_without_a_failure", options=SHRINK)
 
 
-def test_recover_can_be_called_again_after_its_deadline(scenario):
-    scenario(3, "recover_times_out", options=SHRINK, lost=1)
+def test_recover_can_be_called_again_after_its_deadline(run_case):
+    run_case(3, "recover_times_out", options=SHRINK, lost=1)
 
 
-def test_the_progress_deadline_catches_the_rank_that_is_stuck(scenario, sh):
-    scenario(3, "progress_deadline", options=[*SHRINK, "--report", "report"], lost=1)
+def test_the_progress_deadline_catches_the_rank_that_is_stuck(run_case, sh):
+    run_case(3, "progress_deadline", options=[*SHRINK, "--report", "report"], lost=1)
     failures = [e for e in json_lines((sh.folder / "report").read_text()) if e["event"] == "rank_failed"]
     assert [(e["rank"], e["reason"]) for e in failures] == [(1, "hang")]
 

@@ -1,7 +1,9 @@
-rankrun_unit_test(launcher-unit
-  SOURCES cgroup_test.cpp context_test.cpp layout_test.cpp line_merger_test.cpp networks_test.cpp options_test.cpp
-          policy_test.cpp protocols_test.cpp slurm_job_test.cpp
-  LIBRARIES rankrun_launcher)
+# The folders mirror the launcher's. Those under start/site run only on the emulated site.
+set(folders agent cli hub info io job link ranks serve start)
+
+list(TRANSFORM folders APPEND /*_test.cpp OUTPUT_VARIABLE patterns)
+file(GLOB unit_tests CONFIGURE_DEPENDS ${patterns})
+rankrun_unit_test(launcher-unit SOURCES ${unit_tests} hub/simulator.cpp LIBRARIES rankrun_cli)
 
 add_executable(pmix-client programs/pmix_client.c)
 target_link_libraries(pmix-client PRIVATE PMIx::PMIx)
@@ -9,4 +11,5 @@ target_link_libraries(pmix-client PRIVATE PMIx::PMIx)
 target_compile_options(pmix-client PRIVATE -fno-sanitize=all)
 target_link_options(pmix-client PRIVATE -fno-sanitize=all)
 
-rankrun_end_to_end_tests(launcher)
+rankrun_end_to_end_tests(launcher ${folders})
+add_subdirectory(start/slurm)

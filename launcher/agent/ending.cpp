@@ -1,0 +1,115 @@
+#include "agent/ending.hpp"
+
+#include <algorithm>
+
+#include "io/time_limit.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+constexpr auto kSharedFileLimit = std::chrono::seconds(10);
+
+}  // namespace
+
+void Ending::on_stop_signal(int signal) {
+    told_to_stop_ = true;
+    if (signal == SIGINT) ++interrupts_;
+    if (!begun()) return;
+    if (*code_ == 0) code_ = exit_code_for_signal(signal);
+    leave();
+}
+
+void Ending::begin(const Finish& finish) {
+    line_.close();
+    // Under srun, node 0's words reach the same terminal.
+    if (line_.host() == nullptr && parts_.setup.role.mode == Mode::joined) parts_.output.say(finish.summary);
+    jobs_code_ = finish.code;
+    begin_with(finish.code);
+}
+
+// Under any policy but abort, this may be the side that is cut off from a job that goes on.
+void Ending::begin_alone(const std::string& verdict) {
+    if (parts_.setup.spec.failure.action != OnFailure::abort ||
+        !pass_on({.code = kExitError, .lost_a_launcher = true, .verdict = verdict}))
+        parts_.output.say(verdict);
+    begin_with(kExitError);
+}
+
+void Ending::own_up(const StopRequest& error) {
+    if (*code_ == 0) code_ = error.code;
+    parts_.output.say(error.text);
+}
+
+void Ending::abandon() {
+    kill_descendants(std::chrono::seconds(30));
+    remove_folders();
+    code_ = exit_code_for_signal(SIGKILL);
+    leave();
+}
+
+void Ending::begin_with(int code) {
+    code_ = code;
+    remove_folders();
+    flush([this] {
+        if (line_.host() == nullptr) leave();
+        line_.host()->when_alone([this] {
+            record_end();
+            flush([this] {
+                pass_on_jobs_status();
+                flush([this] { leave(); });
+            });
+        });
+    });
+}
+
+void Ending::remove_folders() {
+    const JobFolders& folders = parts_.setup.folders;
+    folders.remove_own();
+    const auto remove_shared = [&folders] {
+        folders.remove_shared();
+        return true;
+    };
+    if (folders.shares() && !succeeds_within(kSharedFileLimit, remove_shared))
+        parts_.output.say("left the job's shared folder behind, since its file system does not answer");
+}
+
+// After a clean job the reader may take its time, as with any command. After any other it gets the grace.
+void Ending::flush(Callback then) {
+    const JobSpec& spec = parts_.setup.spec;
+    const Duration patience = hurried() ? Duration(200) : std::max(spec.grace, Duration(1000));
+    const bool limited = *code_ != 0 || told_to_stop_ || spec.timeout.count() > 0;
+    parts_.output.finish(limited ? std::optional(patience) : std::nullopt,
+                         [this, then = std::move(then)](bool complete) {
+                             if (complete) return then();
+                             if (*code_ == 0) code_ = kExitError;
+                             parts_.output.say("dropped output that its reader did not take");
+                             leave();
+                         });
+}
+
+void Ending::record_end() {
+    if (line_.host() != nullptr && !std::exchange(recorded_, true)) line_.host()->record_end(*code_);
+}
+
+bool Ending::pass_on(const JobStatus& status) const {
+    const auto& hook = parts_.setup.hooks.pass_on_status;
+    return hook && succeeds_within(kSharedFileLimit, [&hook, status] { return hook(status); });
+}
+
+void Ending::pass_on_jobs_status() {
+    if (line_.host() == nullptr || std::exchange(passed_on_, true)) return;
+    if (const JobStatus status = line_.host()->status(*code_); !pass_on(status))
+        parts_.output.say(status.verdict);
+}
+
+void Ending::leave() {
+    record_end();
+    pass_on_jobs_status();
+    parts_.input.let_discarding_end();
+    parts_.output.flush_briefly();
+    // srun prints a line for each task that fails. Node 0's code is enough for Slurm's records.
+    const bool said_by_node_0 = line_.host() == nullptr && parts_.setup.role.relayed && code_ == jobs_code_;
+    parts_.front.finish(said_by_node_0 ? 0 : *code_);
+}
+
+}  // namespace rankrun::launcher

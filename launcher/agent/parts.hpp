@@ -1,0 +1,31 @@
+// The parts of an agent that outlive attempts.
+#pragma once
+
+#include "agent/setup.hpp"
+#include "ranks/front.hpp"
+#include "ranks/hang_watch.hpp"
+#include "ranks/input.hpp"
+#include "ranks/output/forwarder.hpp"
+#include "ranks/starter.hpp"
+#include "serve/pmix/server.hpp"
+
+namespace rankrun::launcher {
+
+struct AgentParts {
+    Setup& setup;
+    Lifeline& front;
+    EventLoop& loop;
+    std::function<void(Event)> to_hub;
+    rlimit open_files;  ///< as the caller had it
+
+    RankInput input;
+    Forwarder output;
+    RankSet ranks;
+    Starter starter;
+    HangWatch hangs;
+    std::vector<Program> programs;  ///< one for each app
+    std::optional<Placer> placer;
+    std::optional<PmixServer> pmix;
+};
+
+}  // namespace rankrun::launcher

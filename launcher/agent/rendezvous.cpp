@@ -1,0 +1,41 @@
+#include "agent/rendezvous.hpp"
+
+#include <fmt/core.h>
+
+#include "os/random.hpp"
+
+namespace rankrun::launcher {
+
+void RendezvousMaker::make(int attempt, bool several_hosts, const std::string& host,
+                           std::function<void(const Rendezvous&)> then) {
+    // PMIx believes the user id that a client claims, so the namespace serves as the password.
+    Rendezvous made{.pmix_namespace = "rankrun-" + os::random_hex(24), .master_host = host};
+    const std::string backend = setup_.users.front().text("RANKRUN_BACKEND");
+    std::vector<ReservedPort> ports(backend == "env" ? 2 : 1);
+    ports_.swap(ports);  // only now, so that the new ones differ from the old
+    made.master_port = ports_.front().number();
+    if (backend == "env") {
+        made.store_port = ports_.back().number();
+        made.store_token = os::random_hex(64);
+    }
+
+    const auto folder = [&](const char* name) {
+        return fmt::format("{}/{}-{}", setup_.folders.coordination_folder(several_hosts), name, attempt);
+    };
+    if (!several_hosts || !setup_.spec.coord_dir.empty()) made.rrun_dir = folder("rrun");
+    if (backend == "file") made.ranks_dir = folder("ranks");
+    const auto make_both = [made] {
+        for (const std::string& path : {made.rrun_dir, made.ranks_dir}) {
+            if (!path.empty()) make_folders(path, 0700);
+        }
+    };
+    if (!setup_.folders.shares()) {
+        make_both();
+        return then(made);
+    }
+    loop_.in_background(make_both, [made, then = std::move(then)](bool succeeded) {
+        if (succeeded) then(made);
+    });
+}
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,72 @@
+// For the build only: writes the option table into the manual's page and the man page that it is given.
+#include <fmt/core.h>
+#include <fstream>
+#include <regex>
+
+#include "cli/option_table.hpp"
+#include "os/text.hpp"
+#include "rankrun/error.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+std::string replaced(const std::string& text, const char* pattern, const char* with) {
+    return std::regex_replace(text, std::regex(pattern), with);
+}
+
+std::string names_of(const OptionRow& row) {
+    return replaced(row.names, ",", ", ") + (std::string_view(row.names) == "--total" ? ", -np" : "");
+}
+
+std::string meaning_of(const OptionRow& row) {
+    const std::string summary = replaced(row.summary, "; -np N means the same", "");
+    return *row.details == '\0' ? summary : fmt::format("{}. {}", summary, row.details);
+}
+
+std::string as_markdown() {
+    std::string text = "| Option | Meaning |\n|---|---|\n";
+    for (const OptionGroup& group : option_table()) {
+        for (const OptionRow& row : group.rows) {
+            text += fmt::format("| `{}{}{}` | {} |\n", names_of(row), *row.value == '\0' ? "" : " ",
+                                replaced(row.value, "\\|", "\\|"), meaning_of(row));
+        }
+    }
+    return text + '\n';
+}
+
+std::string as_man_page() {
+    std::string text;
+    for (const OptionGroup& group : option_table()) {
+        text += fmt::format(".SS {}\n", group.title);
+        for (const OptionRow& row : group.rows) {
+            text += fmt::format(
+                ".TP\n\\fB{}\\fR{}\n{}.\n", replaced(names_of(row), "-", "\\-"),
+                replaced(row.value, ".+", R"( \fI$&\fR)"),
+                replaced(replaced(meaning_of(row), R"(\[([^\]]*)\]\([^)]*\)|`)", "$1"), "-", "\\-"));
+        }
+    }
+    return text;
+}
+
+// Replaces what stands from `first` up to `next`.
+void rewrite(const std::string& path, std::string_view first, std::string_view next,
+             const std::string& with) {
+    std::string page = os::read_text(path);
+    const auto begin = page.find(first), end = page.find(next, begin);
+    if (end == std::string::npos) throw Error(path + " has no list of options");
+    if (!(std::ofstream(path) << page.replace(begin, end - begin, with) << std::flush))
+        throw Error("cannot write " + path);
+}
+
+}  // namespace
+}  // namespace rankrun::launcher
+
+int main(int argc, char** argv) try {
+    using namespace rankrun::launcher;
+    if (argc != 3) throw rankrun::Error("give docs/options.md and docs/man/rankrun.1");
+    rewrite(argv[1], "| Option |", "## ", as_markdown());
+    rewrite(argv[2], ".SS ", ".SH ", as_man_page());
+} catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return 1;
+}

@@ -1,0 +1,196 @@
+#include "cli/option_table.hpp"
+
+#include <fmt/core.h>
+#include <algorithm>
+#include <utility>
+
+#include "os/text.hpp"
+#include "rankrun/error.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+void read_ranks(Options& to, const Given& given) {
+    to.rank_per_gpu = given.text == "gpu";
+    to.ranks.reset();
+    if (!to.rank_per_gpu) to.ranks = given.count(1, kMostRanksPerLauncher);
+}
+
+void read_setting(Options& to, const Given& given) {
+    const auto equals = given.text.find('=');
+    if (equals == 0 || given.text.empty())
+        throw Error(fmt::format("{} takes VAR or VAR=VALUE, not '{}'", given.option, given.text));
+    Setting& setting = to.settings.emplace_back(Setting{given.text.substr(0, equals), {}});
+    if (equals != std::string::npos) setting.value = given.text.substr(equals + 1);
+}
+
+void read_binding(Options& to, const Given& given) {
+    given.choice();
+    to.bind_to.push_back(given.text);
+}
+
+void choose_backend(Options& to, const std::string& backend) {
+    if (to.backend != "auto" && to.backend != backend)
+        throw Error(
+            fmt::format("the backends {} and {} were both asked for; choose one", to.backend, backend));
+    to.backend = backend;
+}
+
+void read_backend(Options& to, const Given& given) {
+    given.choice();
+    choose_backend(to, given.text);
+}
+
+void read_stdin(Options& to, const Given& given) {
+    to.stdin_rank.reset();
+    if (given.text != "none")
+        to.stdin_rank = parse_count(given.option + ", if not none,", given.text, 0, kMostRanks - 1);
+}
+
+OptionGroup ranks_group() {
+    return {"Ranks",
+            false,
+            {{"-n", "N|gpu", "Ranks per launcher (default: one per usable GPU, else 1)",
+              "[In an allocation](slurm.md#in-an-allocation) without GPUs, the default is one per task",
+              read_ranks},
+             {"--total", "N", "Ranks in the whole job; -np N means the same",
+              "They are spread by GPU count, else by the allocation's tasks, else evenly",
+              [](Options& to, const Given& given) { to.total = given.count(1, kMostRanks); }},
+             {"-N,--nodes", "N", "Nodes to use",
+              "Those of the allocation, or the number of launchers that you start",
+              [](Options& to, const Given& given) { to.nodes = given.count(1, kMostLaunchers); }},
+             {"--node-rank", "N", "This launcher's place among the -N that you start yourself",
+              "It counts from 0, and is for jobs [without Slurm](slurm.md#without-slurm)",
+              [](Options& to, const Given& given) { to.node_rank = given.count(0, kMostLaunchers - 1); }},
+             {"-x,--set-env", "VAR[=VALUE]", "Set a variable for every rank; repeatable", "", read_setting}}};
+}
+
+OptionGroup placement_group() {
+    return {
+        "Placement",
+        false,
+        {{"-g,--gpus", "LIST", "GPUs to use: nvidia-smi indices, ranges or UUIDs",
+          "They must be within an inherited `CUDA_VISIBLE_DEVICES`. Repeat one to [share it](placement.md)",
+          [](Options& to, const Given& given) { to.gpus = given.text; }},
+         {"--gpus-per-rank", "N", "GPUs for each rank (default: 1)", "",
+          [](Options& to, const Given& given) { to.gpus_per_rank = given.count(1, 1024); }},
+         {"--cpus-per-rank", "N", "Whole cores for each rank (default: an even share)",
+          "They are those near its GPU",
+          [](Options& to, const Given& given) { to.cpus_per_rank = given.count(1, 65536); }},
+         {"--gpu-visibility", "own|all", "Which GPUs a rank sees (default: own)",
+          "`all` is all of the job's on its host",
+          [](Options& to, const Given& given) { to.all_gpus_visible = given.choice() == 1; }},
+         {"--bind-to", "cpu|memory|network|all|none",
+          "What to bind; repeatable (default: cores, and near memory preferred)", "", read_binding},
+         {"--bind-strict", "", "Make a refused binding an error", "",
+          [](Options& to, const Given&) { to.bind_strict = true; }},
+         {"--dry-run", "", "Print this node's plan and start nothing",
+          "In an allocation it prints the srun command",
+          [](Options& to, const Given&) { to.dry_run = true; }},
+         {"--json", "", "Print that plan as JSON", "", [](Options& to, const Given&) { to.json = true; }},
+         {"--topology", "FILE", "Print the plan for the machine in an hwloc XML file", "",
+          [](Options& to, const Given& given) { to.topology = given.filled(); }}}};
+}
+
+OptionGroup across_nodes_group() {
+    return {
+        "Across nodes",
+        false,
+        {{"--backend", "auto|local|pmix|slurm|file|env", "How launchers find each other; local ignores Slurm",
+          "A lone launcher has nobody to meet", read_backend},
+         {"--slurm", "", "The same as --backend slurm", "",
+          [](Options& to, const Given&) { choose_backend(to, "slurm"); }},
+         {"--file-backend", "", "The same as --backend file", "",
+          [](Options& to, const Given&) { choose_backend(to, "file"); }},
+         {"-d,--coord-dir", "DIR", "A folder that all nodes share, for the file backend",
+          "Only what rankrun made in it is removed",
+          [](Options& to, const Given& given) { to.coord_dir = given.filled(); }},
+         {"--no-cleanup", "", "Keep the coordination files", "",
+          [](Options& to, const Given&) { to.keep_files = true; }},
+         {"--coord-addr", "HOST:PORT", "Node 0's address, for the env backend", "",
+          [](Options& to, const Given& given) { to.coord_address = given.filled(); }},
+         {"--interface", "NAME", "The network interface between launchers", "It is node 0's that counts",
+          [](Options& to, const Given& given) { to.interface = given.filled(); }},
+         {"--srun-arg", "ARG", "Pass this to the srun that rankrun starts; repeatable",
+          "It [overrides rankrun's own](slurm.md#in-an-allocation)",
+          [](Options& to, const Given& given) { to.srun_arguments.push_back(given.text); }},
+         {"--startup-timeout", "TIME",
+          "How long launchers, and recovering ranks, wait for each other (default: 5m)",
+          "A launcher says after 5 s that it waits",
+          [](Options& to, const Given& given) { to.startup_timeout = given.duration(); }}}};
+}
+
+OptionGroup input_and_output_group() {
+    return {"Input and output",
+            true,
+            {{"--stdin", "RANK|none", "Who reads stdin (default: 0)", "", read_stdin},
+             {"--tag-output", "", "Put [RANK] before each line", "",
+              [](Options& to, const Given&) { to.tag_output = true; }},
+             {"--output-dir", "DIR", "Also keep each rank's output in files there",
+              "They are `rank-N.out` and `rank-N.err`. Those of an earlier job's higher ranks are removed",
+              [](Options& to, const Given& given) { to.output_dir = given.filled(); }},
+             {"--report", "FILE", "Write the job's events as JSON Lines",
+              "[The report](formats.md#the-report) replaces only a report or an empty file",
+              [](Options& to, const Given& given) { to.report = given.filled(); }}}};
+}
+
+OptionGroup failure_group() {
+    return {
+        "Failure",
+        true,
+        {{"--timeout", "TIME", "End the job after this long (default: never)",
+          "Restarts count; time suspended by TSTP does not",
+          [](Options& to, const Given& given) { to.timeout = given.duration(); }},
+         {"--grace", "TIME", "Time from SIGTERM to SIGKILL (default: 5s)", "",
+          [](Options& to, const Given& given) { to.grace = given.duration(); }},
+         {"--on-failure", "abort|restart|shrink|respawn", "What a rank's failure leads to (default: abort)",
+          "End the job, start all ranks again, go on without the failed rank, or replace it. The last two "
+          "need [ranks that use the library](recovery.md)",
+          [](Options& to, const Given& given) {
+              to.failure.action = static_cast<OnFailure>(given.choice());
+          }},
+         {"--max-failures", "N", "Failures to tolerate (default: 3)", "",
+          [](Options& to, const Given& given) { to.failure.max_failures = given.count(0, 1000000); }},
+         {"--min-ranks", "N", "Ranks that must remain (default: 1)", "",
+          [](Options& to, const Given& given) { to.failure.min_ranks = given.count(1, kMostRanks); }},
+         {"--hang-timeout", "TIME", "A rank that uses the library fails if silent this long (default: off)",
+          "", [](Options& to, const Given& given) { to.hang_timeout = given.duration(); }},
+         {"--save-signal", "SIG",
+          "Send this to the survivors, and wait the grace, before ending a failed job",
+          "A job that has timed out gets it too", [](Options& to, const Given& given) {
+              to.failure.save_signal = parse_signal(given.option, given.text);
+          }}}};
+}
+
+OptionGroup general_group() {
+    return {"General",
+            false,
+            {{"-v,--verbose", "", "Say what is started, and where; -vv traces every event and order", "",
+              [](Options& to, const Given&) { to.trace = std::exchange(to.verbose, true); }},
+             {"-q,--quiet", "", "Print no notices, only failures and errors", "",
+              [](Options& to, const Given&) { to.quiet = true; }},
+             {"--version", "", "Print the versions and features in use", "",
+              [](Options& to, const Given&) { to.version = true; }},
+             {"-h,--help", "", "Print this help", "", [](Options& to, const Given&) { to.help = true; }}}};
+}
+
+}  // namespace
+
+std::string Given::filled() const {
+    if (text.empty()) throw Error(option + " was given an empty value");
+    return text;
+}
+
+int Given::choice() const {
+    const std::vector<std::string> words = os::split(form, '|');
+    const auto found = std::find(words.begin(), words.end(), text);
+    if (found == words.end()) throw Error(fmt::format("{} takes {}, not '{}'", option, form, text));
+    return static_cast<int>(found - words.begin());
+}
+
+std::vector<OptionGroup> option_table() {
+    return {ranks_group(),   placement_group(), across_nodes_group(), input_and_output_group(),
+            failure_group(), general_group()};
+}
+
+}  // namespace rankrun::launcher

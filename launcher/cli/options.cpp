@@ -1,0 +1,148 @@
+// CLI11 reads the options. The program's own arguments are split off first and never reach it, since it would
+// interpret some of them.
+#include "cli/options.hpp"
+
+#include <fmt/core.h>
+#include <CLI/CLI.hpp>
+
+#include "cli/consistency.hpp"
+#include "cli/option_table.hpp"
+#include "cli/suggestions.hpp"
+#include "info/version.hpp"
+#include "rankrun/error.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+constexpr const char* kExamples =
+    R"(Durations are written 500ms, 30s, 1h30m, 2d or as in Slurm, 1:30:00; a bare number is seconds.
+
+Examples:
+  rankrun ./app                            one rank per GPU
+  rankrun -n 2 -g 4,5 ./app                two ranks, on GPUs 4 and 5
+  rankrun --dry-run                        show who would get which GPU and cores
+  salloc -N2 --gpus=8 rankrun ./app        one job on two Slurm nodes
+  rankrun --on-failure restart ./app       start again when a rank dies
+
+'man rankrun' has the rest, and 'rankrun-info doctor' checks this machine.)";
+
+void declare(CLI::App& app, const OptionGroup& group, const OptionRow& row, Options& options) {
+    const auto read = [&group, &row, &options](const std::string& text) {
+        const std::string names = row.names;
+        options.needs_agent |= group.needs_agent;
+        row.read(options, {names.substr(0, names.find(',')), text, row.value});
+    };
+    const CLI::callback_t read_each = [read](const std::vector<std::string>& texts) {
+        std::for_each(texts.begin(), texts.end(), read);
+        return true;
+    };
+    const auto read_times = [read](std::int64_t times) {
+        while (times-- > 0) read("");
+    };
+    CLI::Option* const option =
+        *row.value == '\0'
+            ? app.add_flag_function(row.names, read_times, row.summary)->disable_flag_override()
+            : app.add_option(row.names, read_each, row.summary)->take_all()->type_name(row.value);
+    option->group(group.title);
+}
+
+std::string advice_on(const CLI::App& app, const std::string& word) {
+    std::vector<std::string> known;
+    for (const CLI::Option* const option : app.get_options())
+        known.insert(known.end(), option->get_lnames().begin(), option->get_lnames().end());
+    return advice_on_option(word, known);
+}
+
+// Whether the option in `word` takes the next word as its value. Of bundled short options, the first that
+// takes a value takes the rest of the word.
+bool awaits_value(const CLI::App& app, const std::string& word) {
+    const auto unknown = [&app, &word] {
+        const std::string advice = advice_on(app, word);
+        return Error(fmt::format("unknown option '{}'; {}", word.substr(0, word.find('=')),
+                                 advice.empty() ? "see rankrun --help" : advice));
+    };
+    const auto takes_value = [&app, &unknown](const std::string& name) {
+        const CLI::Option* const option = app.get_option_no_throw(name);
+        if (option == nullptr) throw unknown();
+        return option->get_items_expected_max() > 0;
+    };
+    if (word.starts_with("--")) {
+        const auto equals = word.find('=');
+        const bool takes = takes_value(word.substr(0, equals));
+        if (equals == word.size() - 1) throw Error(word.substr(0, equals) + " was given an empty value");
+        return takes && equals == std::string::npos;
+    }
+    if (word.size() > 2 && !advice_on(app, word).empty()) throw unknown();
+    for (std::size_t i = 1; i < word.size(); ++i) {
+        if (takes_value({'-', word[i]})) return i + 1 == word.size();
+    }
+    return false;
+}
+
+// Leaves rankrun's own words in `words`, and the rest in `command`.
+void split_arguments(const CLI::App& app, const std::vector<std::string>& arguments, Options& options) {
+    auto next = arguments.begin();
+    while (next != arguments.end() && next->size() > 1 && next->front() == '-') {
+        const std::string& typed = *next++;
+        if (typed == "--") break;
+        options.words.push_back(typed == "-np" || typed == "--np" ? "--total" : typed);
+        if (!awaits_value(app, options.words.back())) continue;
+        if (next == arguments.end()) throw Error(typed + " needs a value; see rankrun --help");
+        options.words.push_back(*next++);
+    }
+    options.command.assign(next, arguments.end());
+}
+
+void complete_spec(Options& options) {
+    options.apps = {static_cast<const App&>(options)};
+    std::vector<std::string>& words = options.words;
+    if (options.dry_run)
+        std::erase_if(words, [](const std::string& word) { return word == "--dry-run" || word == "--json"; });
+    words.emplace_back("--");
+    words.insert(words.end(), options.command.begin(), options.command.end());
+}
+
+std::string help_text(CLI::App& app) {
+    const auto formatter = app.get_formatter();
+    formatter->column_width(34);
+    formatter->label("OPTIONS", "options] [--] PROGRAM [ARGS...");
+    app.footer(kExamples);
+    return app.help();
+}
+
+}  // namespace
+
+Options parse_options(const std::vector<std::string>& arguments) {
+    Options options;
+    CLI::App app("Runs a program as many ranks, each bound to its GPU and the cores and memory near it.",
+                 "rankrun");
+    app.set_help_flag();
+    const std::vector<OptionGroup> table = option_table();
+    for (const OptionGroup& group : table) {
+        for (const OptionRow& row : group.rows) declare(app, group, row, options);
+    }
+
+    split_arguments(app, arguments, options);
+    try {
+        app.parse(std::vector<std::string>(options.words.rbegin(), options.words.rend()));
+    } catch (const CLI::ParseError& error) {
+        throw Error(fmt::format("{}; see rankrun --help", error.what()));
+    }
+    if (options.help || options.version) {
+        options.answer = options.help ? help_text(app) : version_text();
+        return options;
+    }
+    options.dry_run |= !options.topology.empty();
+    check_consistency(options);
+    for (const char* const name : {"--max-failures", "--min-ranks"}) {
+        if (app.count(name) > 0 && options.failure.action == OnFailure::abort)
+            options.notices.push_back(
+                fmt::format("{} has no effect without --on-failure restart, shrink or respawn", name));
+    }
+    if (options.bind_strict && options.bind_to == std::vector<std::string>{"none"})
+        options.notices.emplace_back("--bind-strict has no effect with --bind-to none");
+    complete_spec(options);
+    return options;
+}
+
+}  // namespace rankrun::launcher

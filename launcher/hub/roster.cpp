@@ -1,0 +1,39 @@
+#include "hub/roster.hpp"
+
+#include <algorithm>
+
+namespace rankrun::launcher {
+
+bool LauncherRoster::believes(int launcher, const Stamped<Event>& event) const {
+    const bool about_launcher =
+        std::holds_alternative<Offer>(event.message) || std::holds_alternative<StopRequest>(event.message) ||
+        std::holds_alternative<Notice>(event.message) || std::holds_alternative<GpuChanged>(event.message);
+    return entries_.at(static_cast<std::size_t>(launcher)).state == State::present &&
+           (about_launcher || event.generation == generation_);
+}
+
+std::vector<int> LauncherRoster::in_state(State state) const {
+    std::vector<int> launchers;
+    for (std::size_t launcher = 0; launcher < entries_.size(); ++launcher) {
+        if (entries_[launcher].state == state) launchers.push_back(static_cast<int>(launcher));
+    }
+    return launchers;
+}
+
+std::vector<Offer> LauncherRoster::all_offers() const {
+    if (!std::all_of(entries_.begin(), entries_.end(),
+                     [](const Entry& each) { return each.offer.has_value(); }))
+        return {};
+    std::vector<Offer> offers;
+    for (const Entry& each : entries_) offers.push_back(*each.offer);
+    return offers;
+}
+
+bool LauncherRoster::take_all_idle() {
+    const auto done = [](const Entry& each) { return each.idle || each.state == State::lost; };
+    if (!std::all_of(entries_.begin(), entries_.end(), done)) return false;
+    for (Entry& each : entries_) each.idle = false;
+    return true;
+}
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,83 @@
+// Sockets on the event loop: a listener, a byte stream that never blocks, and a stream of frames.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "io/event_loop.hpp"
+#include "wire/frames.hpp"
+
+struct evbuffer;
+struct evconnlistener;
+
+namespace rankrun::launcher {
+
+class Listener {
+public:
+    /// Running out of descriptors throws from the loop, and accepting pauses for a moment.
+    Listener(EventLoop& loop, os::UniqueFd socket, std::function<void(os::UniqueFd)> on_accept);
+    int fd() const { return socket_.get(); }
+    /// Without waiting for the loop.
+    void accept_waiting();
+
+private:
+    void pause(Clock::duration time);
+
+    EventLoop& loop_;
+    os::UniqueFd socket_;
+    std::function<void(os::UniqueFd)> on_accept_;
+    std::unique_ptr<evconnlistener, void (*)(evconnlistener*)> listener_;
+    Timer resume_;
+    unsigned accepted_ = 0;
+};
+
+/// Handlers may close the connection, but must not destroy it.
+class Connection {
+public:
+    using OnData = std::function<void(std::string_view)>;
+    /// Called once, if the peer closes, the socket fails, or `on_data` throws ProtocolError; not after
+    /// close().
+    using OnClose = std::function<void(const std::string& why)>;
+
+    Connection(EventLoop& loop, os::UniqueFd socket, OnData on_data, OnClose on_close);
+
+    /// Queues what the socket cannot take now. Does nothing once closed.
+    void send(std::string_view bytes);
+    /// Handles what has arrived, without waiting for the loop.
+    void catch_up();
+    void close();
+
+    bool open() const { return static_cast<bool>(socket_); }
+    int fd() const { return socket_.get(); }
+    std::size_t unsent() const;
+
+private:
+    bool read_once();
+    void write_queued();
+
+    os::UniqueFd socket_;
+    OnData on_data_;
+    OnClose on_close_;
+    Watch readable_, writable_;
+    std::unique_ptr<evbuffer, void (*)(evbuffer*)> outgoing_;
+};
+
+class Channel : public Connection {
+public:
+    Channel(EventLoop& loop, os::UniqueFd socket, std::size_t limit, OnData on_frame, OnClose on_close);
+
+    void send_frame(std::string_view payload) { send(wire::frame(payload)); }
+    void set_limit(std::size_t limit) { frames_.set_limit(limit); }
+    /// Whether any bytes have come since the last call.
+    bool take_heard() { return std::exchange(heard_, false); }
+
+private:
+    void receive(std::string_view bytes);
+
+    wire::FrameReader frames_;
+    OnData on_frame_;
+    bool heard_ = false;
+};
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,135 @@
+// What agents tell the hub. Node 0's agent sends the same, with no socket between. Launchers must be of one
+// version: change kLinkVersion with any of these.
+#pragma once
+
+#include <cstdint>
+#include <variant>
+
+#include "job/exit_codes.hpp"
+#include "job/layout.hpp"
+#include "job/proc_id.hpp"
+#include "wire/control.hpp"
+
+namespace rankrun::launcher {
+
+enum class Reason : std::uint8_t { none, exit, signal, abort, hang, gpu, node };
+enum class Protocol : std::uint8_t { pmix, pmi1 };
+
+struct Offer {
+    int launcher = 0;
+    std::string host, host_id;
+    int wanted = 0;     ///< ranks; 0 for one per GPU slot
+    int gpu_slots = 0;  ///< how many ranks could have GPUs of their own
+    std::string gpu_set, core_set;
+    std::vector<std::string> near;  ///< the CPUs near each slot
+    int tasks = 0;                  ///< of the Slurm job: how many ranks to run if there is no GPU
+    std::string slurm_node;
+    std::string cpus;  ///< that it is confined to; empty if unknown
+    std::vector<Interface> interfaces;
+    void fields(auto& io) {
+        io(launcher, host, host_id, wanted, gpu_slots, gpu_set, core_set, near, tasks, slurm_node, cpus,
+           interfaces);
+    }
+};
+
+struct RankStarted {
+    int job = 0, rank = 0, pid = 0;
+    std::string gpus;
+    void fields(auto& io) { io(job, rank, pid, gpus); }
+};
+
+struct RankEnded {
+    int job = 0, rank = 0, pid = 0;
+    std::string host, gpus;
+    int exit_code = 0;             ///< the process's own, as a shell gives it
+    Reason reason = Reason::none;  ///< none for a clean exit
+    int code = 0;                  ///< what the job exits with if this ends it
+    std::string what;              ///< "was killed by SIGSEGV"
+    std::string last_words;
+    std::int64_t milliseconds = 0;
+    int pmix_fences = 0, pmi1_fences = 0;  ///< the whole-job fences that it joined
+    bool unfinalized = false;              ///< it began to use PMIx or PMI-1, and never finalized
+    bool out_of_memory = false;
+
+    ProcId id() const { return {job, rank}; }
+    void fields(auto& io) {
+        io(job, rank, pid, host, gpus, exit_code, reason, code, what, last_words, milliseconds, pmix_fences,
+           pmi1_fences, unfinalized, out_of_memory);
+    }
+};
+
+/// Some rank has joined its `count`th whole-job fence.
+struct FenceReached {
+    Protocol protocol = Protocol::pmix;
+    int count = 0;
+    void fields(auto& io) { io(protocol, count); }
+};
+
+/// To the hub, one launcher's share of a fence; from it, everyone's.
+struct Fence {
+    Protocol protocol = Protocol::pmix;
+    std::vector<int> ranks;  ///< ascending; empty for the whole job
+    std::vector<std::string> data;
+    void fields(auto& io) { io(protocol, ranks, data); }
+};
+
+/// Direct modex: the hub passes the request to the launcher of `rank`, and the reply back to `asker`.
+struct ModexRequest {
+    int asker = 0, rank = 0;
+    std::uint64_t id = 0;
+    void fields(auto& io) { io(asker, rank, id); }
+};
+
+struct ModexReply {
+    int asker = 0, status = 0;
+    std::uint64_t id = 0;
+    std::string data;
+    void fields(auto& io) { io(asker, status, id, data); }
+};
+
+struct FromRank {
+    int rank = 0;
+    control::ToLauncher message;
+    void fields(auto& io) { io(rank, message); }
+};
+
+/// End the job: for a signal, or for an error that no policy absorbs.
+struct StopRequest {
+    int code = 0;
+    std::string text;
+    int signal = 0;  ///< for the ranks; 0 if Slurm is delivering one to every node
+    bool by_signal() const { return code > exit_code_for_signal(0); }
+    void fields(auto& io) { io(code, text, signal); }
+};
+
+/// A warning. Equal ones from several launchers are printed once.
+struct Notice {
+    std::string text;
+    void fields(auto& io) { io(text); }
+};
+
+struct GpuChanged {
+    int gpu = 0;
+    bool healthy = false;
+    std::string reason;
+    void fields(auto& io) { io(gpu, healthy, reason); }
+};
+
+/// The answer to StopRanks: none of this launcher's ranks or their descendants is left.
+struct Idle {
+    std::int64_t input_bytes = -1;  ///< RankInput::bytes_read()
+    void fields(auto& io) { io(input_bytes); }
+};
+
+using Event = std::variant<Offer, RankStarted, RankEnded, FenceReached, Fence, ModexRequest, ModexReply,
+                           FromRank, StopRequest, Notice, GpuChanged, Idle>;
+
+/// An order with the roster's generation, or an event with that of the last order before it.
+template <class Message>
+struct Stamped {
+    int generation = 0;
+    Message message;
+    void fields(auto& io) { io(generation, message); }
+};
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,57 @@
+// Where a job's ranks are, and the networks between their hosts.
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+namespace rankrun::launcher {
+
+/// A launcher's ranks, and its share of its host.
+struct Seat {
+    int launcher = 0;
+    std::string host, slurm_node;
+    int node_rank = 0;  ///< its host's number
+    int first_rank = 0, ranks = 0;
+    int first_local = 0, local_ranks = 0;
+    int gpu_first = 0, gpu_total = 0;    ///< among the host's ranks that split the same GPUs
+    int core_first = 0, core_total = 0;  ///< and the same cores
+    std::vector<std::string> core_near;  ///< the CPUs near each of the latter, if their GPUs differ
+    std::vector<std::string> gpu_cpus;   ///< the CPUs allowed to each of the former, if those differ
+
+    bool holds(int rank) const { return rank >= first_rank && rank - first_rank < ranks; }
+    void fields(auto& io) {
+        io(launcher, host, slurm_node, node_rank, first_rank, ranks, first_local, local_ranks, gpu_first,
+           gpu_total, core_first, core_total, core_near, gpu_cpus);
+    }
+};
+
+struct Layout {
+    int ranks = 0, hosts = 0;
+    std::vector<Seat> seats;  ///< in rank order
+    void fields(auto& io) { io(ranks, hosts, seats); }
+};
+
+/// The seat that holds a rank, or null.
+inline const Seat* seat_of_rank(const Layout& layout, int rank) {
+    const auto found =
+        std::partition_point(layout.seats.begin(), layout.seats.end(),
+                             [rank](const Seat& seat) { return seat.first_rank + seat.ranks <= rank; });
+    return found != layout.seats.end() && found->holds(rank) ? &*found : nullptr;
+}
+
+struct Interface {
+    std::string name, address, network;
+    bool running = false;       ///< it has a carrier
+    bool inner_bridge = false;  ///< a bridge that no wire leads out of
+    bool operator==(const Interface&) const = default;
+    void fields(auto& io) { io(name, address, network, running, inner_bridge); }
+};
+
+struct PeerNetworks {
+    std::vector<std::vector<Interface>> samples;  ///< of two hosts, so that every host has another's
+    std::vector<std::string> shared_addresses;    ///< those that several hosts have
+    void fields(auto& io) { io(samples, shared_addresses); }
+};
+
+}  // namespace rankrun::launcher

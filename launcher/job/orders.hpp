@@ -1,0 +1,69 @@
+// What the hub tells agents to do. Change kLinkVersion with any of these.
+#pragma once
+
+#include "job/events.hpp"
+#include "job/time.hpp"
+
+namespace rankrun::launcher {
+
+/// How an attempt's ranks find each other. Each attempt gets its own, so that nothing of the one before is
+/// believed.
+struct Rendezvous {
+    std::string pmix_namespace;
+    std::string master_host;
+    std::uint16_t master_port = 0, store_port = 0;
+    std::string store_token;
+    std::string rrun_dir, ranks_dir;  ///< empty where no folder is shared
+    void fields(auto& io) {
+        io(pmix_namespace, master_host, master_port, store_port, store_token, rrun_dir, ranks_dir);
+    }
+};
+
+struct Launch {
+    Layout layout;
+    int job = 0, attempt = 0, max_restarts = 0;
+    std::string job_id;
+    Rendezvous rendezvous;
+    bool recovers = false, restarts = false;
+    Duration recovery_limit{0};
+    PeerNetworks networks;
+    void fields(auto& io) {
+        io(layout, job, attempt, max_restarts, job_id, rendezvous, recovers, restarts, recovery_limit,
+           networks);
+    }
+};
+
+struct Respawn {
+    int rank = 0;
+    void fields(auto& io) { io(rank); }
+};
+
+/// The rank is hung: kill it, and report that as its end.
+struct KillRank {
+    int rank = 0;
+    std::string what;
+    int job = 0;
+    void fields(auto& io) { io(rank, what, job); }
+};
+
+struct TellRanks {
+    control::ToRank message;
+    void fields(auto& io) { io(message); }
+};
+
+struct StopRanks {
+    int signal = 0;       ///< 0: they have ended, or have been signalled by Slurm
+    int save_signal = 0;  ///< sent first, with a grace period of its own
+    void fields(auto& io) { io(signal, save_signal); }
+};
+
+struct Finish {
+    int code = 0;
+    std::string summary;
+    void fields(auto& io) { io(code, summary); }
+};
+
+using Order =
+    std::variant<Launch, Respawn, KillRank, TellRanks, StopRanks, Finish, Fence, ModexRequest, ModexReply>;
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,26 @@
+// One launcher's place in a job, however it came to be started.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace rankrun::launcher {
+
+enum class Mode {
+    local,        ///< a job on this host
+    joined,       ///< one of several launchers that the user started
+    hybrid,       ///< one of a step's launchers
+    passthrough,  ///< a task of a step, which becomes the program
+    allocation,   ///< starts srun
+};
+
+struct Role {
+    Mode mode = Mode::local;
+    int launcher = 0, launchers = 1;
+    bool relayed = false;  ///< rankrun's own srun started this launcher
+    int tasks = 0;         ///< those of the Slurm job that this launcher's ranks stand for; 0 for none
+    int asked_cpus = 0;    ///< what Slurm was asked to give this launcher's ranks together; 0 if it was not
+    std::vector<std::string> warnings;
+};
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,92 @@
+#include "job/trace.hpp"
+
+#include <fmt/core.h>
+#include <array>
+
+#include "job/wording.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+std::string signal_or_none(int signal) {
+    return signal == 0 ? "none" : signal_name(signal);
+}
+
+const char* protocol_name(Protocol protocol) {
+    return protocol == Protocol::pmix ? "PMIx" : "PMI-1";
+}
+
+struct Describe {
+    using Text = std::string;
+
+    Text operator()(const Offer& offer) const {
+        return fmt::format("Offer host={} wanted={} gpu_slots={} tasks={}", offer.host, offer.wanted,
+                           offer.gpu_slots, offer.tasks);
+    }
+    Text operator()(const RankStarted& started) const {
+        return fmt::format("RankStarted job={} rank={} pid={}", started.job, started.rank, started.pid);
+    }
+    Text operator()(const RankEnded& ended) const {
+        return fmt::format("RankEnded job={} rank={} code={}", ended.job, ended.rank, ended.code);
+    }
+    Text operator()(const FenceReached& fence) const {
+        return fmt::format("FenceReached {} count={}", protocol_name(fence.protocol), fence.count);
+    }
+    Text operator()(const Fence& fence) const {
+        std::size_t bytes = 0;
+        for (const std::string& piece : fence.data) bytes += piece.size();
+        return fmt::format("Fence {} ranks={} bytes={}", protocol_name(fence.protocol),
+                           fence.ranks.empty() ? "all" : std::to_string(fence.ranks.size()), bytes);
+    }
+    Text operator()(const ModexRequest& request) const {
+        return fmt::format("ModexRequest asker={} id={} rank={}", request.asker, request.id, request.rank);
+    }
+    Text operator()(const ModexReply& reply) const {
+        return fmt::format("ModexReply asker={} id={} status={} bytes={}", reply.asker, reply.id,
+                           reply.status, reply.data.size());
+    }
+    Text operator()(const FromRank& from) const {
+        constexpr std::array kNames{"Hello", "Heartbeat", "Join", "Vote", "Stalled", "Leave"};
+        static_assert(kNames.size() == std::variant_size_v<control::ToLauncher>);
+        return fmt::format("FromRank rank={} {}", from.rank, kNames.at(from.message.index()));
+    }
+    Text operator()(const StopRequest& request) const {
+        return fmt::format("StopRequest code={} signal={}", request.code, signal_or_none(request.signal));
+    }
+    Text operator()(const Notice& /*notice*/) const { return "Notice"; }
+    Text operator()(const GpuChanged& change) const {
+        return fmt::format("GpuChanged gpu={} healthy={}", change.gpu, change.healthy);
+    }
+    Text operator()(const Idle& /*idle*/) const { return "Idle"; }
+
+    Text operator()(const Launch& launch) const {
+        return fmt::format("Launch job={} attempt={} ranks={} hosts={}", launch.job, launch.attempt,
+                           launch.layout.ranks, launch.layout.hosts);
+    }
+    Text operator()(const Respawn& respawn) const { return fmt::format("Respawn rank={}", respawn.rank); }
+    Text operator()(const KillRank& kill) const {
+        return fmt::format("KillRank job={} rank={}", kill.job, kill.rank);
+    }
+    Text operator()(const TellRanks& tell) const {
+        constexpr std::array kNames{"Welcome", "Revoke", "Epoch", "Verdict", "Finished"};
+        static_assert(kNames.size() == std::variant_size_v<control::ToRank>);
+        return fmt::format("TellRanks {}", kNames.at(tell.message.index()));
+    }
+    Text operator()(const StopRanks& stop) const {
+        return fmt::format("StopRanks signal={} save_signal={}", signal_or_none(stop.signal),
+                           signal_or_none(stop.save_signal));
+    }
+    Text operator()(const Finish& finish) const { return fmt::format("Finish code={}", finish.code); }
+};
+
+}  // namespace
+
+std::string trace_text(const Event& event) {
+    return std::visit(Describe(), event);
+}
+
+std::string trace_text(const Order& order) {
+    return std::visit(Describe(), order);
+}
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,53 @@
+// Finds the way to the hub. It tries the addresses in order, without waiting long for any.
+#pragma once
+
+#include <list>
+
+#include "link/keyed_channel.hpp"
+#include "os/sockets.hpp"
+
+namespace rankrun::launcher {
+
+class Dialer {
+public:
+    struct Handlers {
+        /// The hub has proved itself at one address; the others are dropped.
+        std::function<void(KeyedChannel&)> on_open;
+        Connection::OnData on_message;
+        Connection::OnClose on_close;  ///< of that connection
+        Callback on_no_way;            ///< every address has failed
+    };
+
+    /// Handlers may close the dialer, but must not destroy it.
+    Dialer(EventLoop& loop, std::vector<os::Endpoint> addresses, std::string key, Handlers handlers);
+
+    /// These two are for after `on_open`.
+    KeyedChannel& channel() { return *candidates_.front().channel; }
+    const os::Endpoint& address() const { return candidates_.front().address; }
+    /// "; ADDRESS: WHY" for each that was tried.
+    std::string failures() const;
+    void close();
+
+private:
+    struct Candidate {
+        os::Endpoint address;
+        os::UniqueFd socket;
+        std::optional<Watch> connected;
+        std::optional<KeyedChannel> channel;
+        std::string failure;
+    };
+    void try_next();
+    void greet(Candidate& candidate);
+    void adopt(Candidate& candidate);
+    void fail(Candidate& candidate, const std::string& why);
+
+    EventLoop& loop_;
+    std::vector<os::Endpoint> addresses_;
+    std::string key_;
+    Handlers handlers_;
+    std::list<Candidate> candidates_;
+    bool open_ = false;
+    Timer stagger_;
+};
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,27 @@
+// What a launcher must know of node 0 to open its link.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "os/unique_fd.hpp"
+
+namespace rankrun::launcher {
+
+struct Invitation {
+    std::string host, host_id;
+    std::vector<std::string> addresses;  ///< best first
+    bool on_loopback = false;            ///< it listens there as well
+    std::uint16_t port = 0;
+    std::string key;
+    void fields(auto& io) { io(host, host_id, addresses, on_loopback, port, key); }
+};
+
+/// Node 0's listening socket, and the invitation to it.
+struct HubListener {
+    os::UniqueFd socket;
+    Invitation invitation;
+};
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,118 @@
+#include "ranks/front.hpp"
+
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <array>
+#include <csignal>
+
+#include "io/console.hpp"
+#include "io/limits.hpp"
+#include "job/exit_codes.hpp"
+#include "job/wording.hpp"
+#include "ranks/process_tree.hpp"
+#include "ranks/signals.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+[[noreturn]] void become_child(const FrontPlan& plan, Lifeline lifeline) {
+    ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+    std::signal(SIGTTOU, SIG_IGN);  // it writes to the terminal from the background
+    ::setpgid(0, 0);
+    try {
+        plan.child(lifeline);
+    } catch (const std::exception& error) {
+        say(error.what());
+    }
+    ::_exit(kExitError);
+}
+
+// Returns the child's wait status.
+int relay_until_exit(pid_t child, bool suspends) {
+    const os::UniqueFd signals = open_signal_descriptor();
+    for (;;) {
+        int status = 0;
+        for (pid_t pid = 0; (pid = reap_child(-1, &status, WNOHANG)) > 0;) {
+            if (pid == child) return status;
+        }
+        pollfd ready{signals.get(), POLLIN, 0};
+        ::poll(&ready, 1, -1);
+        while (const auto signal = read_signal(signals.get())) {
+            if (signal->number == SIGCHLD) continue;
+            relay_signal(child, *signal);
+            if (signal->number == SIGCONT || is_stop_signal(signal->number)) ::kill(child, SIGCONT);
+            if (signal->number == SIGTSTP && suspends) ::raise(SIGSTOP);
+        }
+    }
+}
+
+}  // namespace
+
+std::optional<std::string> Lifeline::receive() {
+    std::string message(std::size_t{64} * 1024, '\0');
+    const ssize_t size = ::recv(socket_.get(), message.data(), message.size(), 0);
+    if (size <= 0) return std::nullopt;
+    message.resize(static_cast<std::size_t>(size));
+    return message;
+}
+
+void Lifeline::finish(int code) {
+    ::send(socket_.get(), "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+    ::_exit(code);
+}
+
+int run_front(const FrontPlan& plan) {
+    // A shell that execs rankrun hands its own children on, such as the tee in "> >(tee log)".
+    const std::vector<Process> strangers = own_descendants();
+
+    std::array<int, 2> ends{};
+    if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+        throw resource_error("cannot make a socket");
+    }
+    os::UniqueFd own_end(ends[0]);
+    os::UniqueFd child_end(ends[1]);
+    const pid_t group = ::getpgrp();
+    ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+    const pid_t child = ::fork();
+    if (child < 0) throw resource_error("cannot start rankrun's second process");
+    if (child == 0) {
+        own_end.reset();
+        become_child(plan, Lifeline(std::move(child_end), group));
+    }
+    child_end.reset();
+
+    const auto clean_up = [&] {
+        const auto deadline = Clock::now() + plan.term_first;
+        while (Clock::now() < deadline && ::waitpid(-1, nullptr, WNOHANG) >= 0) ::poll(nullptr, 0, 10);
+        const auto stuck = kill_descendants(std::chrono::seconds(30), strangers);
+        plan.clean_up();
+        if (!stuck.empty()) say(unkillable_text(stuck));
+    };
+    int status = 0;
+    try {
+        if (plan.meanwhile) {
+            plan.meanwhile([&](const std::string& message) {
+                ::send(own_end.get(), message.data(), message.size(), MSG_NOSIGNAL);
+            });
+        }
+        status = relay_until_exit(child, plan.suspends);
+    } catch (const std::exception&) {
+        ::kill(child, SIGKILL);
+        clean_up();
+        throw;
+    }
+    char finished = 0;
+    if (::recv(own_end.get(), &finished, 1, MSG_DONTWAIT) == 1 && WIFEXITED(status))
+        return WEXITSTATUS(status);
+    clean_up();
+    if (WIFSIGNALED(status)) {
+        say(fmt::format("rankrun's second process (pid {}) was killed by {}; killed the ranks", child,
+                        signal_name(WTERMSIG(status))));
+    }
+    return kExitError;
+}
+
+}  // namespace rankrun::launcher

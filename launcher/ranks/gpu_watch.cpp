@@ -1,0 +1,78 @@
+#include "ranks/gpu_watch.hpp"
+
+#include <fmt/core.h>
+
+namespace rankrun::launcher {
+namespace {
+
+RankEnded* failure_in(Event& event) {
+    auto* const ended = std::get_if<RankEnded>(&event);
+    return ended != nullptr && ended->reason != Reason::none ? ended : nullptr;
+}
+
+}  // namespace
+
+GpuWatch::GpuWatch(EventLoop& loop, RankSet& ranks, Handlers handlers)
+    : loop_(loop), ranks_(ranks), handlers_(std::move(handlers)), hold_(loop, [this] { release_held(); }) {}
+
+GpuWatch::~GpuWatch() {
+    {
+        const std::lock_guard lock(mutex_);
+        closed_ = true;
+    }
+    wake_.notify_one();
+    if (poller_.joinable()) poller_.join();
+}
+
+void GpuWatch::start(Placer& placer) {
+    if (placer.can_poll()) poller_ = std::thread([this, &placer] { keep_polling(placer); });
+}
+
+void GpuWatch::pass(Event event) {
+    if (failure_in(event) != nullptr && poller_.joinable() && !hold_.active()) {
+        hold_.start(std::chrono::seconds(2));
+        const std::lock_guard lock(mutex_);
+        poll_awaited_ = true;
+        wake_.notify_one();
+    }
+    hold_.active() ? held_.push_back(std::move(event)) : handlers_.send(std::move(event));
+}
+
+void GpuWatch::keep_polling(Placer& placer) {
+    for (;;) {
+        std::unique_lock lock(mutex_);
+        wake_.wait_for(lock, std::chrono::seconds(1), [this] { return closed_ || poll_awaited_; });
+        if (closed_) return;
+        const bool awaited = std::exchange(poll_awaited_, false);
+        lock.unlock();
+        if (auto health = placer.poll()) {
+            loop_.post([this, &placer, found = std::move(*health)] {
+                placer.accept(found);
+                for (const placement::HealthChange& change : found.changes) on_change(change);
+            });
+        }
+        if (awaited) loop_.post([this] { release_held(); });
+    }
+}
+
+void GpuWatch::on_change(const placement::HealthChange& change) {
+    pass(GpuChanged{change.gpu, change.healthy, change.reason});
+    if (change.healthy) return;
+    const std::string what = fmt::format("lost GPU {} ({})", change.gpu, change.reason);
+    const std::set<ProcId> users = handlers_.users_of(change.gpu);
+    for (const ProcId id : users) ranks_.fail_rank(id, Reason::gpu, kExitError, what);
+    for (Event& event : held_) {
+        RankEnded* const ended = failure_in(event);
+        if (ended == nullptr || !users.contains(ended->id())) continue;
+        ended->reason = Reason::gpu;
+        ended->code = kExitError;
+        ended->what = what;
+    }
+}
+
+void GpuWatch::release_held() {
+    hold_.stop();
+    for (Event& event : std::exchange(held_, {})) handlers_.send(std::move(event));
+}
+
+}  // namespace rankrun::launcher

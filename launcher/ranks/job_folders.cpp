@@ -1,0 +1,82 @@
+#include "ranks/job_folders.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "os/system_error.hpp"
+#include "ranks/mpi_leftovers.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+std::string inside(const std::string& folder, const std::string& name) {
+    std::error_code ignored;  // a working folder that was deleted
+    return (std::filesystem::absolute(folder, ignored) / name).string();
+}
+
+void remove_folder(const std::string& path) {
+    if (path.empty() || ::rmdir(path.c_str()) == 0 || errno == ENOENT) return;
+    std::error_code ignored;
+    std::filesystem::remove_all(path, ignored);
+}
+
+}  // namespace
+
+JobFolders::JobFolders(const std::string& id, const JobSpec& spec, const os::Environment& environment)
+    : given_folder_(!spec.coord_dir.empty()), keep_(spec.keep_files) {
+    const std::string name = "rankrun-" + id;
+    for (const std::string& parent :
+         {environment.text("TMPDIR"), std::string("/tmp"), std::string("/dev/shm")}) {
+        if (!parent.empty()) candidates_.push_back(inside(parent, name));
+    }
+    if (::access("/dev/shm", W_OK) == 0) shared_memory_ = inside("/dev/shm", name + "-shm");
+    if (given_folder_) {
+        shared_ = inside(spec.coord_dir, name);
+    } else if (!environment.text("HOME").empty()) {
+        shared_ = inside(environment.text("HOME"), "." + name);
+    }
+}
+
+const std::string& JobFolders::private_folder() {
+    for (auto candidate = candidates_.begin(); private_.empty(); ++candidate) {
+        if (candidate == candidates_.end())
+            throw os::SystemError("cannot make a folder in TMPDIR, /tmp or /dev/shm");
+        if (::mkdir(candidate->c_str(), 0700) != 0) continue;
+        ::chmod(candidate->c_str(), 0700);  // whatever the umask
+        private_ = *candidate;
+    }
+    return private_;
+}
+
+std::string JobFolders::coordination_folder(bool several_hosts) {
+    if (!given_folder_ && !several_hosts) return private_folder();
+    if (shared_.empty()) throw Error("the ranks need a folder that all nodes share; give one with -d");
+    shares_ = true;
+    return shared_;
+}
+
+void JobFolders::remove_shared() const {
+    if (!keep_) remove_folder(shared_);
+}
+
+void JobFolders::remove_own() const {
+    remove_mpi_leftovers(began_);
+    remove_folder(shared_memory_);
+    if (keep_ && !given_folder_) return;
+    for (const std::string& candidate : candidates_) remove_folder(candidate);
+}
+
+void make_folders(const std::string& path, mode_t mode) {
+    if (::mkdir(path.c_str(), mode) == 0 || errno == EEXIST) return;
+    const std::string parent = std::filesystem::path(path).parent_path().string();
+    if (errno == ENOENT && !parent.empty() && parent != path) {
+        make_folders(parent, mode);
+        if (::mkdir(path.c_str(), mode) == 0 || errno == EEXIST) return;
+    }
+    const int code = errno;
+    throw os::SystemError("cannot make the folder " + path, code);
+}
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,43 @@
+// The folders that a job makes. Their names are chosen before the launcher forks, so that either of its
+// processes can remove them, whenever the other dies.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <vector>
+
+#include "job/spec.hpp"
+#include "os/environment.hpp"
+
+namespace rankrun::launcher {
+
+class JobFolders {
+public:
+    /// `id` is random, and no secret.
+    JobFolders(const std::string& id, const JobSpec& spec, const os::Environment& environment);
+
+    /// The folder that only this user can enter, made at the first call: under TMPDIR, or wherever works.
+    const std::string& private_folder();
+    /// Where Open MPI is told to keep its shared memory, or "". It is made only for a job that needs it.
+    const std::string& shared_memory_folder() const { return shared_memory_; }
+    /// A folder for ranks to meet in: under -d, else in the home folder if they are on several hosts. The
+    /// caller makes it.
+    std::string coordination_folder(bool several_hosts);
+    /// Whether this process has asked for one of those two, whose file system may stall.
+    bool shares() const { return shares_; }
+
+    void remove_own() const;
+    void remove_shared() const;
+
+private:
+    std::vector<std::string> candidates_;
+    std::string private_, shared_memory_, shared_;
+    bool given_folder_, keep_, shares_ = false;
+    std::chrono::system_clock::time_point began_ = std::chrono::system_clock::now();
+};
+
+/// Makes a folder and its missing parents.
+void make_folders(const std::string& path, mode_t mode);
+
+}  // namespace rankrun::launcher

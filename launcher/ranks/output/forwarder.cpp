@@ -1,0 +1,152 @@
+#include "ranks/output/forwarder.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <algorithm>
+
+#include "io/console.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+constexpr int kWidePipeSize = 256 * 1024;
+
+bool outputs_are_one_file() {
+    struct stat out {};
+    struct stat err {};
+    return ::fstat(STDOUT_FILENO, &out) == 0 && ::fstat(STDERR_FILENO, &err) == 0 &&
+           out.st_dev == err.st_dev && out.st_ino == err.st_ino &&
+           ::fcntl(STDOUT_FILENO, F_GETFL) == ::fcntl(STDERR_FILENO, F_GETFL);
+}
+
+}  // namespace
+
+Forwarder::Forwarder(EventLoop& loop, const JobSpec& spec)
+    : loop_(loop),
+      files_(loop, spec.output_dir, [this] { make_progress(); }),
+      buffer_(new ReadBuffer),
+      reader_check_(loop, [this] { check_reader(); }) {
+    const auto resume = [this] { make_progress(); };
+    sinks_.emplace_back(loop, STDOUT_FILENO, spec.tag_output, resume);
+    if (!outputs_are_one_file()) sinks_.emplace_back(loop, STDERR_FILENO, spec.tag_output, resume);
+}
+
+std::array<os::UniqueFd, 2> Forwarder::open(ProcId id, bool alone) {
+    std::array<os::UniqueFd, 2> ends;
+    for (const int number : {STDOUT_FILENO, STDERR_FILENO}) {
+        Stream::Setup setup{.speaker = {id.rank, number},
+                            .alone = alone,
+                            .copy = files_.writer(id.rank, number),
+                            .buffer = buffer_->bytes};
+        setup.on_pause = [this](Stream& stream) { paused_.push_back(&stream); };
+        setup.on_flood = [this, number](int pipe) { widen(pipe, sink_for(number).fd()); };
+        setup.on_end = [this] {
+            if (--open_streams_ == 0 && done_) loop_.post([this] { make_progress(); });
+        };
+        Stream& stream = streams_.emplace_back(loop_, sink_for(number), std::move(setup));
+        ++open_streams_;
+        const auto index = static_cast<std::size_t>(number - STDOUT_FILENO);
+        latest_[id][index] = &stream;
+        ends[index] = stream.take_rank_end();
+    }
+    return ends;
+}
+
+// Wider pipes mean fewer switches between processes. Only a few, as a user's pipes have a common allowance.
+void Forwarder::widen(int from, int to) {
+    constexpr int kMostWidened = 16;
+    if (++widened_ > kMostWidened) return;
+    for (const int pipe : {from, to}) {
+        if (::fcntl(pipe, F_GETPIPE_SZ) < kWidePipeSize) ::fcntl(pipe, F_SETPIPE_SZ, kWidePipeSize);
+    }
+}
+
+Writer& Forwarder::adopt(os::UniqueFd file, const std::string& failure) {
+    return adopted_.emplace_back(loop_, std::move(file), failure, [this] { make_progress(); }).writer;
+}
+
+bool Forwarder::print(ProcId id, int stream, std::string text) {
+    const auto streams = latest_.find(id);
+    if (!text.ends_with('\n')) text += '\n';
+    return streams != latest_.end() &&
+           streams->second.at(static_cast<std::size_t>(stream - STDOUT_FILENO))->insert(text);
+}
+
+std::string Forwarder::last_words(ProcId id) {
+    const auto& [out, err] = latest_.at(id);
+    out->catch_up(false);
+    err->catch_up(true);
+    return err->tail();
+}
+
+void Forwarder::expect_no_more() {
+    for (Stream& stream : streams_) stream.expect_no_more();
+    if (open_streams_ > 0) return;
+    paused_.clear();
+    latest_.clear();
+    streams_.clear();
+}
+
+void Forwarder::say(std::string_view text) {
+    sink_for(STDERR_FILENO).merger().announce(own_words(text));
+}
+
+void Forwarder::copy_window_size() const {
+    for (const Stream& stream : streams_) stream.copy_window_size();
+}
+
+void Forwarder::finish(std::optional<Duration> patience, std::function<void(bool)> done) {
+    done_ = std::move(done);
+    if (patience) {
+        patience_ = *patience;
+        seen_progress_ = progress();
+        reader_check_.start(patience_);
+    }
+    expect_no_more();
+    make_progress();
+}
+
+void Forwarder::make_progress() {
+    for (Stream* const stream : std::exchange(paused_, {})) stream->resume();
+    if (!done_ || !all_written()) return;
+    // A write error may be waiting on the loop, and its message must then be written too.
+    loop_.post([this] {
+        if (done_ && all_written()) std::exchange(done_, {})(true);
+    });
+}
+
+void Forwarder::flush_briefly() {
+    const Time deadline = Clock::now() + std::chrono::milliseconds(200);
+    for (Writer* const writer : writers()) writer->wait_until(deadline);
+}
+
+std::vector<Writer*> Forwarder::writers() {
+    std::vector<Writer*> all;
+    for (Sink& sink : sinks_) all.push_back(&sink.writer());
+    for (OutputFile& file : adopted_) all.push_back(&file.writer);
+    files_.add_writers(all);
+    return all;
+}
+
+std::uint64_t Forwarder::progress() {
+    std::uint64_t sum = 0;
+    for (const Writer* const writer : writers()) sum += writer->progress();
+    return sum;
+}
+
+bool Forwarder::all_written() {
+    if (open_streams_ > 0) return false;
+    for (Sink& sink : sinks_) sink.merger().release();
+    const std::vector<Writer*> all = writers();
+    return std::all_of(all.begin(), all.end(), [](Writer* writer) { return writer->finished(); });
+}
+
+void Forwarder::check_reader() {
+    if (const std::uint64_t now = progress(); std::exchange(seen_progress_, now) != now) {
+        reader_check_.start(patience_);
+    } else if (done_) {
+        std::exchange(done_, {})(false);
+    }
+}
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,77 @@
+#include "ranks/output/line_merger.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+constexpr std::size_t kMostWaiting = std::size_t{1} << 20;
+
+void append_tagged(std::string& out, int rank, std::string_view text, bool mid_line) {
+    const std::string tag = std::string("[").append(std::to_string(rank)).append("] ");
+    while (!text.empty()) {
+        const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
+        if (!mid_line) out += tag;
+        out += line;
+        mid_line = false;
+        text.remove_prefix(line.size());
+    }
+}
+
+}  // namespace
+
+LineMerger::LineMerger(bool tagged, std::function<void(std::string_view)> emit)
+    : tagged_(tagged), emit_(std::move(emit)) {}
+
+void LineMerger::lines(Speaker speaker, std::string_view text) {
+    if (floor_is_free_for(speaker)) {
+        show(speaker, text);
+        release();
+        return;
+    }
+    if (tagged_) {
+        append_tagged(waiting_, speaker.rank, text, false);
+    } else {
+        waiting_ += text;
+    }
+    if (waiting_.size() > kMostWaiting) release();
+}
+
+void LineMerger::fragment(Speaker speaker, std::string_view text) {
+    if (!floor_is_free_for(speaker)) release();
+    show(speaker, text);
+    unfinished_ = speaker;
+    floor_ = speaker.rank;
+    if (text.find('\r') != std::string_view::npos) release();  // a progress bar will be drawn again
+}
+
+void LineMerger::announce(std::string_view text) {
+    release();
+    end_unfinished_line();
+    emit_(text);
+}
+
+void LineMerger::release() {
+    floor_.reset();
+    if (waiting_.empty()) return;
+    if (tagged_) end_unfinished_line();
+    emit_(waiting_);
+    unfinished_.reset();
+    std::string().swap(waiting_);
+}
+
+void LineMerger::show(Speaker speaker, std::string_view text) {
+    if (tagged_) {
+        if (!continues(speaker)) end_unfinished_line();
+        scratch_.clear();
+        append_tagged(scratch_, speaker.rank, text, continues(speaker));
+        text = scratch_;
+    }
+    emit_(text);
+    unfinished_.reset();
+}
+
+void LineMerger::end_unfinished_line() {
+    if (unfinished_) emit_("\n");
+    unfinished_.reset();
+}
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,39 @@
+#include "ranks/output/sink.hpp"
+
+#include "os/system_error.hpp"
+
+namespace rankrun::launcher {
+
+Sink::Sink(EventLoop& loop, int fd, bool tagged, Callback on_progress)
+    : fd_(fd),
+      terminal_(::isatty(fd) == 1),
+      writer_(loop, fd, std::move(on_progress),
+              [fd](int code) {
+                  throw os::SystemError(
+                      fd == STDOUT_FILENO ? "cannot write to stdout" : "cannot write to stderr", code);
+              }),
+      merger_(tagged, [this](std::string_view bytes) { writer_.write(bytes); }),
+      release_(loop, [this] { merger_.release(); }) {}
+
+void Sink::lines(LineMerger::Speaker speaker, std::string_view text) {
+    const bool waited = merger_.lines_wait();
+    merger_.lines(speaker, text);
+    if (merger_.lines_wait() == waited) return;
+    if (waited) {
+        release_.stop();
+    } else {
+        release_.start(patience());
+    }
+}
+
+bool Sink::admit(std::size_t size) {
+    constexpr std::size_t kLargestOverdraft = std::size_t{1} << 20;
+    overdraft_ = writer_.full() ? overdraft_ + size : 0;
+    return overdraft_ <= kLargestOverdraft;
+}
+
+Clock::duration Sink::patience() const {
+    return std::chrono::milliseconds(terminal_ ? 500 : 2000);
+}
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,181 @@
+#include "ranks/output/stream.hpp"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "io/limits.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+constexpr std::size_t kTailSize = 4096;
+constexpr std::size_t kUsualPipeSize = 65536;
+constexpr std::size_t kStdioBlock = 4096;
+constexpr auto kPromptDelay = std::chrono::milliseconds(50);
+constexpr auto kSlowLine = std::chrono::seconds(1);
+
+// Returns the master, or nothing if the system has no terminal to spare.
+os::UniqueFd open_pseudo_terminal(os::UniqueFd& slave) {
+    os::UniqueFd master(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC));
+    std::array<char, 64> name{};
+    if (!master || ::unlockpt(master.get()) != 0 || ::ptsname_r(master.get(), name.data(), name.size()) != 0)
+        return {};
+    slave.reset(::open(name.data(), O_RDWR | O_NOCTTY | O_CLOEXEC));
+    termios modes{};
+    if (!slave || ::tcgetattr(slave.get(), &modes) != 0) return {};
+    modes.c_oflag &= ~static_cast<tcflag_t>(OPOST);  // the real terminal adds the carriage returns
+    ::tcsetattr(slave.get(), TCSANOW, &modes);
+    return master;
+}
+
+}  // namespace
+
+Stream::Stream(EventLoop& loop, Sink& sink, Setup setup)
+    : sink_(sink),
+      setup_(std::move(setup)),
+      source_(open_source()),
+      readable_(loop, source_.get(), Watch::For::reading,
+                [this] { last_call_ ? catch_up(false) : void(read_once(false)); }),
+      fragment_timer_(loop, [this] { consider_fragment(); }) {
+    copy_window_size();
+    readable_.start();
+}
+
+os::UniqueFd Stream::open_source() {
+    os::UniqueFd source = sink_.is_terminal() ? open_pseudo_terminal(rank_end_) : os::UniqueFd();
+    if (!source) {
+        std::array<int, 2> ends{};
+        if (::pipe2(ends.data(), O_CLOEXEC) != 0)
+            throw resource_error("cannot make a pipe for a rank's output");
+        source.reset(ends[0]);
+        rank_end_.reset(ends[1]);
+    }
+    ::fcntl(source.get(), F_SETFL, O_NONBLOCK);
+    return source;
+}
+
+void Stream::copy_window_size() const {
+    winsize size{};
+    if (sink_.is_terminal() && source_ && ::ioctl(sink_.fd(), TIOCGWINSZ, &size) == 0) {
+        ::ioctl(source_.get(), TIOCSWINSZ, &size);
+    }
+}
+
+void Stream::resume() {
+    if (ended()) return;
+    readable_.start();
+    if (last_call_) catch_up(false);
+}
+
+void Stream::catch_up(bool force) {
+    constexpr int kMostReads = 32;  // more than a pipe holds; a child of the rank may never stop writing
+    for (int i = 0; i < kMostReads && !ended() && read_once(force); ++i) {
+    }
+}
+
+bool Stream::insert(std::string_view lines) {
+    if ((setup_.copy != nullptr && setup_.copy->backlog() > kLongestLine) || !sink_.admit(lines.size()))
+        return false;
+    catch_up(false);
+    forward(lines);
+    keep(lines);
+    return true;
+}
+
+void Stream::expect_no_more() {
+    last_call_ = true;
+    catch_up(false);
+}
+
+bool Stream::read_once(bool force) {
+    if (!force && (sink_.writer().full() || (setup_.copy != nullptr && setup_.copy->full()))) {
+        if (readable_.active()) setup_.on_pause(*this);
+        readable_.stop();
+        return false;
+    }
+    const std::span<char> buffer = setup_.buffer;
+    const ssize_t count = ::read(source_.get(), buffer.data(), buffer.size());
+    if (count <= 0) {
+        if (count == 0 || errno != EAGAIN || last_call_) end();  // a pseudo-terminal ends with EIO
+        return false;
+    }
+    const std::string_view bytes(buffer.data(), static_cast<std::size_t>(count));
+    if (bytes.size() == kUsualPipeSize && !std::exchange(widened_, true)) setup_.on_flood(source_.get());
+    forward(bytes);
+    keep(bytes);
+    return true;
+}
+
+void Stream::keep(std::string_view bytes) {
+    if (setup_.speaker.stream == STDERR_FILENO) {
+        tail_ += bytes.substr(bytes.size() - std::min(bytes.size(), kTailSize));
+        tail_.erase(0, tail_.size() - std::min(tail_.size(), kTailSize));
+    }
+    if (setup_.copy != nullptr) setup_.copy->write(bytes);
+}
+
+void Stream::forward(std::string_view bytes) {
+    burst_ += bytes.size();
+    if (const auto last = bytes.rfind('\n'); last != std::string_view::npos) {
+        std::string_view whole = bytes.substr(0, last + 1);
+        bytes.remove_prefix(whole.size());
+        if (!fragment_.empty()) {
+            const std::size_t rest = whole.find('\n') + 1;
+            sink_.lines(setup_.speaker, fragment_.append(whole.substr(0, rest)));
+            whole.remove_prefix(rest);
+            std::string().swap(fragment_);
+        }
+        if (!whole.empty()) sink_.lines(setup_.speaker, whole);
+    }
+    if (bytes.empty()) {
+        burst_ = 0;
+        return;
+    }
+    if (fragment_.empty()) fragment_began_ = Clock::now();
+    fragment_ += bytes;
+    grew_ = true;
+    if (setup_.alone || fragment_.size() > kLongestLine || sink_.merger().continues(setup_.speaker)) {
+        show_fragment();
+    } else if (!fragment_timer_.active()) {
+        fragment_timer_.start(kPromptDelay);
+    }
+}
+
+// Tells a prompt or a progress bar, which must be shown, from a line whose end is on its way.
+void Stream::consider_fragment() {
+    if (fragment_.empty()) return;
+    const bool redrawn = fragment_.find('\r') != std::string::npos;
+    if (burst_ % kStdioBlock == 0 && !redrawn) return;  // stdio cut the line where its buffer was full
+
+    int unread = 0;
+    ::ioctl(source_.get(), FIONREAD, &unread);
+    if (unread > 0 && !redrawn) fragment_began_ = Clock::now();
+    const auto age = Clock::now() - fragment_began_;
+    const bool quiet = !std::exchange(grew_, false) && unread == 0;
+    const bool due = redrawn || (quiet && fragment_.size() < kStdioBlock) || age > kSlowLine;
+    if (due && (sink_.merger().floor_is_free_for(setup_.speaker) || age > sink_.patience())) {
+        show_fragment();
+    } else {
+        fragment_timer_.start(kPromptDelay);
+    }
+}
+
+void Stream::show_fragment() {
+    sink_.merger().fragment(setup_.speaker, fragment_);
+    std::string().swap(fragment_);
+}
+
+void Stream::end() {
+    if (!fragment_.empty()) show_fragment();
+    if (sink_.merger().continues(setup_.speaker)) sink_.merger().release();
+    fragment_timer_.stop();
+    readable_.stop();
+    source_.reset();
+    setup_.on_end();
+}
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,66 @@
+// One rank's stdout or stderr, read from a pipe or a pseudo-terminal and cut into lines.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "ranks/output/sink.hpp"
+
+namespace rankrun::launcher {
+
+/// The longest line that is kept whole. A longer one is passed on in pieces.
+constexpr std::size_t kLongestLine = std::size_t{2} << 20;
+
+class Stream {
+public:
+    struct Setup {
+        LineMerger::Speaker speaker;
+        bool alone = false;      ///< the job has one rank, so nothing need wait for the end of a line
+        Writer* copy = nullptr;  ///< a file that gets every byte too
+        std::span<char> buffer;  ///< room to read into, which all streams share
+        std::function<void(Stream&)>
+            on_pause;  ///< the sink or the file is full; call resume() once it is not
+        std::function<void(int pipe)> on_flood;  ///< the rank has filled its pipe, for the first time
+        Callback on_end;
+    };
+
+    Stream(EventLoop& loop, Sink& sink, Setup setup);
+
+    /// The end that the rank writes to: a pseudo-terminal if the sink is a terminal, so that stdio flushes
+    /// lines.
+    os::UniqueFd take_rank_end() { return std::move(rank_end_); }
+
+    void resume();
+    /// Forwards what the rank has written so far; if `force`, even into a full sink.
+    void catch_up(bool force);
+    /// Forwards whole lines as if the rank had just written them. False if there is no room.
+    bool insert(std::string_view lines);
+    /// From now on an empty pipe counts as ended, whoever may still hold it open.
+    void expect_no_more();
+    void copy_window_size() const;
+
+    bool ended() const { return !source_; }
+    /// The last few kilobytes, for stderr only.
+    const std::string& tail() const { return tail_; }
+
+private:
+    os::UniqueFd open_source();
+    bool read_once(bool force);
+    void keep(std::string_view bytes);
+    void forward(std::string_view bytes);
+    void consider_fragment();
+    void show_fragment();
+    void end();
+
+    Sink& sink_;
+    Setup setup_;
+    os::UniqueFd rank_end_, source_;
+    Watch readable_;
+    Timer fragment_timer_;
+    std::string fragment_, tail_;
+    std::size_t burst_ = 0;  // bytes since a read last ended a line
+    Clock::time_point fragment_began_;
+    bool grew_ = false, widened_ = false, last_call_ = false;
+};
+
+}  // namespace rankrun::launcher

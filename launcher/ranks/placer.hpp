@@ -1,0 +1,70 @@
+// The launcher's use of the placement library: from the job to a request, and from a seat to a plan.
+#pragma once
+
+#include <functional>
+#include <rankrun/placement.hpp>
+
+#include "job/orders.hpp"
+#include "job/role.hpp"
+#include "job/spec.hpp"
+#include "os/environment.hpp"
+
+namespace rankrun::launcher {
+
+/// For the number of GPUs that the driver shows: the CUDA_VISIBLE_DEVICES that keeps to those which this
+/// launcher may use, or nothing if it may use all.
+using AllowedGpus = std::function<std::optional<std::string>(int seen)>;
+
+class Placer {
+public:
+    /// Discovers the machine, or reads --topology, and checks the GPUs.
+    Placer(const JobSpec& spec, const Role& role, const os::Environment& environment,
+           const AllowedGpus& allowed_gpus);
+
+    Offer offer() const;
+    placement::Plan place(const Seat& seat);
+    /// `plan` is the last that place() or this returned.
+    placement::Plan place_again(placement::Plan plan, int index) const;
+
+    /// What Slurm was asked to give each of the seat's ranks; 0 if it was not.
+    int asked_cpus(const Seat& seat) const;
+    /// Whether the driver shows GPUs besides those that this launcher may use, and so no cgroup hides them.
+    bool sees_other_gpus() const;
+
+    void* topology() const { return host_->hwloc_topology(); }
+
+    /// What a poll of the GPUs found.
+    struct Health {
+        std::vector<placement::HealthChange> changes;
+        placement::Machine machine;
+        decltype(placement::Request::excluded) faults;
+    };
+    bool can_poll() const { return health_ && health_->active(); }
+    /// May block, and may run on another thread than all else. Gives nothing if nothing has changed.
+    std::optional<Health> poll();
+    /// Later plans take it into account.
+    void accept(const Health& health);
+
+private:
+    void adjust(placement::RankPlan& rank) const;
+
+    const JobSpec& spec_;
+    const Role& role_;
+    std::string slurm_node_;
+    placement::Request request_;
+    std::optional<int> most_threads_;  // of a rank, under a CPU quota
+    bool holds_no_gpu_ = false;        // on a node whose GPUs Slurm manages
+    placement::Machine machine_;
+    // Once polling has begun, only poll() may use these two, apart from the host's topology.
+    std::optional<placement::Host> host_;
+    std::optional<placement::HealthMonitor> health_;
+};
+
+/// "3", or "2,3", as a message names a rank's GPUs; empty for none.
+std::string gpu_text(const placement::RankPlan& plan);
+
+/// What a refused binding leads to: nothing, or the warning returned, or under --bind-strict an exception.
+std::string judge_binding(const placement::Binding& binding, placement::BindResult result, int rank,
+                          const JobSpec& spec);
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,127 @@
+// A grandchild's pid could be freed and reused between the scan and the signal. That needs the whole pid
+// space to wrap within those milliseconds, and is accepted.
+#include "ranks/process_tree.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/wait.h>
+#include <algorithm>
+#include <array>
+#include <bitset>
+#include <map>
+#include <set>
+#include <thread>
+
+#include "os/environment.hpp"
+#include "os/unique_fd.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+// One for the process, as its children are. A bit for every pid that Linux can give, so that it never grows.
+std::bitset<std::size_t{1} << 22>& reaped_pids() {
+    static std::bitset<std::size_t{1} << 22> pids;
+    return pids;
+}
+
+}  // namespace
+
+Process describe_process(pid_t pid) {
+    const os::UniqueFd file(::open(fmt::format("/proc/{}/stat", pid).c_str(), O_RDONLY | O_CLOEXEC));
+    std::array<char, 1024> buffer{};
+    const ssize_t size = file ? ::read(file.get(), buffer.data(), buffer.size()) : 0;
+    const std::string_view text(buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0)));
+    const auto open = text.find('(');
+    const auto close = text.rfind(')');  // the name may hold brackets itself
+    if (open == std::string_view::npos || close == std::string_view::npos) return {};
+
+    Process process{.pid = pid, .name = std::string(text.substr(open + 1, close - open - 1))};
+    std::string_view fields = text.substr(close + 1);
+    for (int field = 3; field <= 33 && fields.size() > 1; ++field) {  // numbered as in proc(5)
+        fields.remove_prefix(1);
+        const std::string_view value = fields.substr(0, fields.find(' '));
+        fields.remove_prefix(value.size());
+        const long long number = os::parse_integer(value).value_or(0);
+        if (field == 4) process.parent = static_cast<pid_t>(number);
+        if (field == 5) process.group = static_cast<pid_t>(number);
+        if (field == 33) process.ignored_signals = static_cast<std::uint64_t>(number);
+    }
+    return process;
+}
+
+std::vector<Process> descendants_of(pid_t root) {
+    std::multimap<pid_t, Process> by_parent;
+    if (DIR* const folder = ::opendir("/proc")) {
+        while (const dirent* const entry = ::readdir(folder)) {
+            const auto pid = os::parse_integer(entry->d_name);
+            const Process process = pid ? describe_process(static_cast<pid_t>(*pid)) : Process{};
+            if (process.pid != 0) by_parent.emplace(process.parent, process);
+        }
+        ::closedir(folder);
+    }
+    std::vector<Process> found;
+    const auto adopt = [&](pid_t parent) {
+        while (auto child = by_parent.extract(parent)) found.push_back(std::move(child.mapped()));
+    };
+    adopt(root);
+    for (std::size_t i = 0; i < found.size(); ++i) adopt(found[i].pid);
+    return found;
+}
+
+bool has_children() {
+    siginfo_t info{};
+    return ::waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
+pid_t reap_child(pid_t wanted, int* status, int flags) {
+    const pid_t pid = ::waitpid(wanted, status, flags);
+    if (pid > 0 && (WIFEXITED(*status) || WIFSIGNALED(*status)))
+        reaped_pids().set(static_cast<std::size_t>(pid));
+    return pid;
+}
+
+bool was_reaped(pid_t pid) {
+    return reaped_pids().test(static_cast<std::size_t>(pid));
+}
+
+std::vector<Process> own_descendants() {
+    return has_children() ? descendants_of(::getpid()) : std::vector<Process>{};
+}
+
+std::vector<Process> kill_descendants(std::chrono::milliseconds limit, const std::vector<Process>& spared) {
+    const auto deadline = std::chrono::steady_clock::now() + limit;
+    for (;;) {
+        for (int status = 0; reap_child(-1, &status, WNOHANG | __WALL) > 0;) {
+        }
+        std::vector<Process> doomed;
+        std::set<pid_t> safe;
+        for (Process& process : own_descendants()) {
+            // This process's own group proves nothing: a rank that reads the terminal is in it.
+            const auto covers = [&process](const Process& other) {
+                return other.pid == process.pid ||
+                       (other.group == process.group && other.group != ::getpgrp());
+            };
+            if (safe.contains(process.parent) || std::any_of(spared.begin(), spared.end(), covers)) {
+                safe.insert(process.pid);
+            } else {
+                ::kill(process.pid, SIGKILL);
+                doomed.push_back(std::move(process));
+            }
+        }
+        // A scan can miss a process that forks and exits under it; having no children at all cannot be wrong.
+        const bool done = doomed.empty() && (!spared.empty() || !has_children());
+        if (done || std::chrono::steady_clock::now() > deadline) return doomed;
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+}
+
+std::string unkillable_text(const std::vector<Process>& stuck) {
+    std::string names;
+    for (const Process& process : stuck) {
+        names += fmt::format("{}{} ({})", names.empty() ? "" : ", ", process.pid, process.name);
+    }
+    return fmt::format("SIGKILL did not end pid {}; look for a stuck driver or file system", names);
+}
+
+}  // namespace rankrun::launcher

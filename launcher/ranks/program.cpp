@@ -1,0 +1,111 @@
+#include "ranks/program.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <array>
+#include <climits>
+
+#include "job/exit_codes.hpp"
+#include "os/system_error.hpp"
+#include "os/unique_fd.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+int execute_permission(const std::string& path) {
+    struct stat status {};
+    if (::stat(path.c_str(), &status) != 0) return errno;
+    if (S_ISDIR(status.st_mode)) return EISDIR;
+    return ::access(path.c_str(), X_OK) == 0 ? 0 : errno;
+}
+
+bool is_text(const char* path) noexcept {
+    std::array<char, 128> start{};
+    const os::UniqueFd file(::open(path, O_RDONLY | O_CLOEXEC));
+    const ssize_t size = ::read(file.get(), start.data(), start.size());
+    return size >= 0 && std::string_view(start.data(), static_cast<std::size_t>(size)).find('\0') ==
+                            std::string_view::npos;
+}
+
+}  // namespace
+
+Program::Program(std::vector<std::string> command, const os::Environment& environment)
+    : command_(std::move(command)), path_(command_.at(0)) {
+    const std::string& name = command_[0];
+    if (name.find('/') != std::string::npos) {
+        if (const int code = execute_permission(name); code != 0) throw_exec_error(code);
+        return;
+    }
+    const std::string folders = environment.get("PATH").value_or("/usr/local/bin:/usr/bin:/bin");
+    std::string forbidden;
+    for (std::size_t start = 0; start <= folders.size();) {
+        const auto end = std::min(folders.find(':', start), folders.size());
+        path_ = (end == start ? "." : folders.substr(start, end - start)) + '/' + name;
+        const int code = execute_permission(path_);
+        if (code == 0) return;
+        if (code == EACCES && forbidden.empty() && ::access(path_.c_str(), F_OK) == 0) forbidden = path_;
+        start = end + 1;
+    }
+    path_ = forbidden;
+    if (!forbidden.empty()) throw_exec_error(EACCES);
+    throw ExitError(
+        kExitNotFound,
+        fmt::format("cannot run '{}': it is not in PATH{}", name,
+                    execute_permission(name) == 0 ? "; put ./ before it to run the one here" : ""));
+}
+
+void Program::throw_exec_error(int code) const {
+    const bool missing = code == ENOENT || code == ENOTDIR;
+    const bool interpreter = code == ENOENT && ::access(path_.c_str(), F_OK) == 0;
+    throw ExitError(missing ? kExitNotFound : kExitNotExecutable,
+                    fmt::format("cannot run '{}': {}", path_,
+                                interpreter ? "the interpreter or loader that it names does not exist"
+                                            : std::generic_category().message(code)));
+}
+
+void Program::exec(const os::Environment& environment) const {
+    throw_exec_error(ExecImage(*this, environment).exec());
+}
+
+ExecImage::ExecImage(const Program& program, const os::Environment& environment)
+    : path_(program.path().c_str()) {
+    arguments_.push_back(nullptr);  // room for the shell's name
+    for (const std::string& word : program.command()) arguments_.push_back(word.c_str());
+    arguments_.push_back(nullptr);
+
+    std::size_t size = 0;
+    for (const auto& [name, value] : environment.entries()) size += name.size() + value.size() + 2;
+    text_.resize(size);
+    variables_.reserve(environment.entries().size() + 1);
+    char* next = text_.data();
+    for (const auto& [name, value] : environment.entries()) {
+        variables_.push_back(next);
+        next += name.copy(next, name.size());
+        *next++ = '=';
+        next += value.copy(next, value.size()) + 1;
+    }
+    variables_.push_back(nullptr);
+}
+
+int ExecImage::exec() noexcept {
+    auto* const arguments = const_cast<char**>(arguments_.data());
+    ::execve(path_, arguments + 1, variables_.data());
+    const int code = errno;
+    if (code == ENOEXEC && is_text(path_)) {
+        arguments_[0] = "/bin/sh";
+        arguments_[1] = path_;
+        ::execve(arguments_[0], arguments, variables_.data());
+    }
+    return code;
+}
+
+std::string own_program() {
+    std::array<char, PATH_MAX> path{};
+    if (::readlink("/proc/self/exe", path.data(), path.size() - 1) < 0) {
+        throw os::SystemError("cannot find rankrun's own file");
+    }
+    return path.data();
+}
+
+}  // namespace rankrun::launcher

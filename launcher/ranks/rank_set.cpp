@@ -1,0 +1,195 @@
+#include "ranks/rank_set.hpp"
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+#include "ranks/spawn.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+constexpr auto kKillLimit = std::chrono::seconds(30);  // freeing much memory, or a GPU's, takes a while
+constexpr auto kSweepLimit = std::chrono::seconds(2);
+constexpr auto kLinger = std::chrono::milliseconds(250);  // for a rank's "| tee" to finish by itself
+
+}  // namespace
+
+RankSet::RankSet(EventLoop& loop, Duration grace, Handlers handlers)
+    : loop_(loop), grace_(grace), handlers_(std::move(handlers)), timer_(loop, [this] { advance(true); }) {}
+
+void RankSet::add(ProcId id, pid_t pid, bool in_foreground, bool recovers) {
+    Rank& process = ranks_[id];
+    process.pid = pid;
+    process.in_foreground = in_foreground;
+    process.recovers = recovers;
+    process.started = Clock::now();
+    by_pid_[pid] = id;
+    if (held_) send(process, SIGSTOP, true);
+}
+
+void RankSet::forget(ProcId id) {
+    if (const auto entry = ranks_.extract(id)) by_pid_.erase(entry.mapped().pid);
+}
+
+void RankSet::reap(pid_t first) {
+    for (pid_t wanted = first > 0 ? first : -1;; wanted = -1) {
+        int status = 0;
+        const pid_t pid = reap_child(wanted, &status, WNOHANG | WUNTRACED | WCONTINUED | __WALL);
+        if (pid <= 0 && wanted == -1) break;
+        const auto entry = by_pid_.find(pid);
+        if (entry == by_pid_.end()) continue;
+        if (WIFSTOPPED(status) || WIFCONTINUED(status)) {
+            handlers_.on_stop(entry->second, WIFSTOPPED(status));
+        } else {
+            end(entry->second, status);
+        }
+    }
+    advance(false);
+}
+
+void RankSet::end(ProcId id, int wait_status) {
+    Rank& process = ranks_.at(id);
+    // At once, while the group's number cannot yet be another's.
+    if (process.recovers && wait_status != 0 && !process.in_foreground) ::kill(-process.pid, SIGKILL);
+
+    RankEnded ended{
+        .job = id.job, .rank = id.rank, .pid = process.pid, .exit_code = exit_code_of(wait_status)};
+    ended.milliseconds = std::chrono::round<Duration>(Clock::now() - process.started).count();
+    by_pid_.erase(process.pid);
+    handlers_.on_death(ended);
+
+    ended.code = ended.exit_code;
+    if (process.verdict) {
+        ended.reason = process.verdict->reason;
+        ended.code = process.verdict->code;
+        ended.what = process.verdict->what;
+    } else if (WIFSIGNALED(wait_status)) {
+        ended.reason = Reason::signal;
+        ended.what = fmt::format("was killed by {}{}", signal_name(WTERMSIG(wait_status)),
+                                 WCOREDUMP(wait_status) ? " (core dumped)" : "");
+    } else if (ended.code != 0) {
+        ended.reason = Reason::exit;
+        ended.what = fmt::format("exited with code {}", ended.code);
+    }
+    ended.out_of_memory = ended.reason != Reason::none && !process.verdict && memory_kills_.take_one();
+    if (ended.out_of_memory && ended.exit_code == exit_code_for_signal(SIGKILL)) {
+        ended.what = fmt::format("ran out of memory{} and {}", memory_kills_.limit_text(), ended.what);
+    } else if (ended.out_of_memory) {
+        ended.what +=
+            fmt::format(", when a process of the job had run out of memory{},", memory_kills_.limit_text());
+    }
+    ranks_.erase(id);
+    handlers_.on_end(std::move(ended));
+}
+
+void RankSet::fail_rank(ProcId id, Reason reason, int code, const std::string& what) {
+    const auto entry = ranks_.find(id);
+    if (entry == ranks_.end() || entry->second.verdict) return;
+    Rank& process = entry->second;
+    process.verdict = RankEnded{.reason = reason, .code = code, .what = what};
+    if (by_pid_.contains(process.pid)) send(process, SIGKILL, true);  // unless it is being reaped right now
+    // Stuck in the kernel with SIGKILL pending, it would never run again; the job need not wait for it.
+    process.deadline.emplace(loop_, [this, id] {
+        end(id, SIGKILL);
+        advance(false);
+    });
+    process.deadline->start(kKillLimit);
+}
+
+void RankSet::send(const Rank& process, int signal, bool with_descendants) {
+    if (held_ && signal == SIGCONT) return;
+    if (with_descendants && process.in_foreground) {
+        for (const Process& descendant : descendants_of(process.pid)) ::kill(descendant.pid, signal);
+    }
+    const bool to_group = with_descendants && !process.in_foreground;
+    if (to_group) ::kill(-process.pid, signal);
+    if (!to_group || ::getpgid(process.pid) != process.pid) ::kill(process.pid, signal);  // it may have moved
+}
+
+// USR1 and USR2 go to the rank alone: they would kill a helper process that does not expect them.
+void RankSet::forward(const Signal& signal) {
+    const bool stopping = is_stop_signal(signal.number);
+    if (stopping) stop_signal_ = signal.number;
+    if (stopping || signal.number == SIGTSTP || signal.number == SIGCONT)
+        suspended_ = signal.number == SIGTSTP;
+    for (const auto& [id, process] : ranks_) {
+        if (stopping) told_.insert(::getpgid(process.pid));
+        const bool has_it =
+            signal.delivered || (process.in_foreground && signal.source == Signal::Source::terminal);
+        if (!has_it) send(process, signal.number, signal.number != SIGUSR1 && signal.number != SIGUSR2);
+        if (stopping) send(process, SIGCONT, true);  // a stopped rank could not act on it
+    }
+}
+
+void RankSet::hold(bool held) {
+    if (held == std::exchange(held_, held) || (!held && suspended_)) return;
+    for (const auto& [id, process] : ranks_) send(process, held ? SIGSTOP : SIGCONT, true);
+}
+
+void RankSet::stop(const StopRanks& how, std::function<void(const std::vector<Process>&)> done) {
+    done_ = std::move(done);
+    if (phase_ != Phase::running) return;
+    if (how.save_signal != 0 && stop_signal_ == 0 && !ranks_.empty()) {
+        for (const auto& [id, process] : ranks_) send(process, how.save_signal, false);
+        phase_ = Phase::saving;
+        timer_.start(grace_);
+    } else if (how.signal == 0 && ranks_.empty() && stop_signal_ == 0) {
+        phase_ = Phase::lingering;
+        timer_.start(kLinger);
+    } else {
+        ask_to_stop(how.signal);
+    }
+    advance(false);
+}
+
+void RankSet::ask_to_stop(int signal) {
+    if (signal != 0 && stop_signal_ == 0) forward({.number = signal});
+    phase_ = Phase::stopping;
+    timer_.start(grace_);
+}
+
+void RankSet::hurry() {
+    if (phase_ == Phase::running || phase_ == Phase::killing) return;
+    phase_ = Phase::sweeping;
+    advance(true);
+}
+
+void RankSet::advance(bool time_is_up) {
+    if (phase_ == Phase::running) return;
+    if (has_children() && !(phase_ == Phase::killing && time_is_up)) {
+        if ((phase_ == Phase::saving && (time_is_up || ranks_.empty())) ||
+            (phase_ == Phase::lingering && time_is_up)) {
+            ask_to_stop(SIGTERM);
+            time_is_up = false;
+        }
+        if (time_is_up) {
+            phase_ = Phase::killing;
+            timer_.start(kKillLimit);
+        } else if (phase_ == Phase::stopping && ranks_.empty()) {
+            phase_ = Phase::sweeping;
+            signal_leftovers();
+        }
+        if (phase_ != Phase::killing) return;
+        if (!time_is_up && !ranks_.empty()) return;
+        for (const Process& process : own_descendants()) ::kill(process.pid, SIGKILL);
+        if (!ranks_.empty()) return;  // their ends are reported as they are reaped
+    }
+    const std::vector<Process> stuck = kill_descendants(kSweepLimit);
+    while (!ranks_.empty()) end(ranks_.begin()->first, SIGKILL);
+    timer_.stop();
+    phase_ = Phase::running;
+    stop_signal_ = 0;
+    told_.clear();
+    std::exchange(done_, {})(stuck);
+}
+
+// Those that were told already are left to their handlers. A shell's background jobs ignore SIGINT.
+void RankSet::signal_leftovers() const {
+    for (const Process& process : own_descendants()) {
+        if (told_.contains(process.group) && !process.ignores(stop_signal_)) continue;
+        ::kill(process.pid, SIGTERM);
+        if (!held_) ::kill(process.pid, SIGCONT);
+    }
+}
+
+}  // namespace rankrun::launcher

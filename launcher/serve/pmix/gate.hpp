@@ -1,0 +1,70 @@
+// The address that one attempt's ranks know as their PMIx server. It relays bytes to the real server, which
+// lets that start only when a rank first asks for it: most of the cost of launching a plain program is saved.
+//
+// It also chooses when the library sees a disconnection. The library drops a vanished client from the fences
+// in progress and lets them succeed, even if the client had finalized and the rank's next program is on its
+// way. No setting turns that off. So a connection goes through these states:
+//
+//     stranger --it names the job--> open --the client exits--> spent --see below--> gone
+//
+// A spent one is closed if it had finalized, at a moment when no client waits for other ranks, and only once
+// some rank has connected twice. The rest are closed when the attempt is over.
+#pragma once
+
+#include <list>
+#include <map>
+
+#include "io/connection.hpp"
+#include "os/environment.hpp"
+#include "serve/pmix/server.hpp"
+#include "serve/pmix/tap.hpp"
+
+namespace rankrun::launcher {
+
+class PmixGate {
+public:
+    /// `start_server` readies the real server for this attempt, and returns its port.
+    PmixGate(EventLoop& loop, const Launch& launch, const Seat& seat, ServerHooks hooks,
+             std::function<std::uint16_t()> start_server);
+
+    /// What PMIx_server_setup_fork() would set, apart from the rank.
+    void describe(os::Environment& variables) const;
+    /// Relays the last words of a rank that has died.
+    Progress retire(int rank);
+    /// The library has had a PMIx_Finalize() from this rank.
+    void finalized(int rank);
+    /// Closes every connection to the library, and waits until it has seen that.
+    void hang_up();
+
+private:
+    struct Client {
+        explicit Client(PmixTap reader) : tap(std::move(reader)) {}
+        PmixTap tap;
+        std::string request;
+        std::optional<Connection> rank_side, server_side;
+        std::uint64_t spoke = 0;  // when, in the order of all clients' messages
+        bool finalized = false;
+    };
+    void accept(os::UniqueFd socket);
+    void relay(Client& client, std::string_view bytes);
+    void admit(Client& client);
+    void sweep_soon();
+    void sweep();
+
+    EventLoop& loop_;
+    const Launch& launch_;
+    const Seat& seat_;
+    ServerHooks hooks_;
+    std::function<std::uint16_t()> start_server_;
+    std::uint16_t server_port_ = 0;
+    Listener listener_;
+    std::list<Client> strangers_, clients_;
+    std::multimap<int, Client*> by_rank_;
+    std::map<int, int> fences_;  // by rank, over all its connections
+    int most_fences_ = 0;
+    std::uint64_t messages_ = 0;
+    bool sweep_due_ = false;
+    Timer sweeper_;
+};
+
+}  // namespace rankrun::launcher

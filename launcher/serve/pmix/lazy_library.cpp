@@ -1,0 +1,102 @@
+// Loads the PMIx library at its first call instead of before main(), since most programs never use it. The
+// linker's --wrap sends each call here. A function that is missing from this list still works: it only brings
+// the library back to start-up.
+#include <dlfcn.h>
+#include <pmix.h>
+#include <pmix_server.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+#include "rankrun/error.hpp"
+
+namespace {
+
+constexpr const char* kSoname = "libpmix.so.2";
+
+// In the order in which the loader would try them, and then the one that rankrun was built with.
+std::vector<std::string> other_libraries() {
+    std::vector<std::string> files;
+    void* const self = ::dlopen(nullptr, RTLD_LAZY);
+    if (Dl_serinfo size{}; ::dlinfo(self, RTLD_DI_SERINFOSIZE, &size) == 0) {
+        std::vector<Dl_serinfo> room(size.dls_size / sizeof size + 1, size);
+        ::dlinfo(self, RTLD_DI_SERINFO, room.data());
+        const Dl_serpath* const folders = room.front().dls_serpath;
+        for (unsigned i = 0; i < size.dls_cnt; ++i)
+            files.push_back(std::string(folders[i].dls_name) + '/' + kSoname);
+    }
+    files.push_back(std::string(RANKRUN_PMIX_FOLDER "/") + kSoname);
+    return files;
+}
+
+// Null, with the reason added to `refusals`, unless it is PMIx 4.2 or later.
+void* load_if_recent(const std::string& file, std::string& refusals) {
+    void* const library = ::dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL);
+    void* const ask = library != nullptr ? ::dlsym(library, "PMIx_Get_version") : nullptr;
+    const std::string version = ask != nullptr ? reinterpret_cast<const char* (*)()>(ask)() : ::dlerror();
+    std::pair<int, int> number;
+    if (ask != nullptr) std::sscanf(version.c_str(), "%*[^0-9]%d.%d", &number.first, &number.second);
+    if (number >= std::pair(4, 2))
+        return ::dlopen(file.c_str(), RTLD_LAZY | RTLD_GLOBAL);  // its plugins need its symbols
+    if (refusals.empty()) refusals = ask != nullptr ? "the first on the library path is " + version : version;
+    if (library != nullptr) ::dlclose(library);
+    return nullptr;
+}
+
+// PMIx 3.2 to 6 have one soname, and an MPI's module may put an old one first on LD_LIBRARY_PATH.
+void* load_pmix() {
+    std::string refusals;
+    if (void* const library = load_if_recent(kSoname, refusals)) return library;
+    // These would lead to the old one's plugins. Ranks keep them, as their variables were noted before.
+    for (const char* const name : {"PMIX_INSTALL_PREFIX", "PMIX_PREFIX", "PMIX_MCA_mca_base_component_path"})
+        ::unsetenv(name);
+    for (const std::string& file : other_libraries()) {
+        if (void* const library = load_if_recent(file, refusals)) return library;
+    }
+    throw rankrun::Error("cannot load a PMIx library of version 4.2 or later: " + refusals);
+}
+
+void* pmix_library() {
+    static void* const library = load_pmix();
+    return library;
+}
+
+template <class Function>
+Function* pmix_function(const char* name) {
+    void* const address = ::dlsym(pmix_library(), name);
+    if (address == nullptr) throw rankrun::Error(std::string("the PMIx library has no ") + name);
+    return reinterpret_cast<Function*>(address);
+}
+
+}  // namespace
+
+// NOLINTBEGIN(*-reserved-identifier,*-macro-parentheses,cert-dcl*)
+#define LAZY(name, parameters, arguments)                                   \
+    extern "C" auto __wrap_##name parameters->decltype(name arguments) {    \
+        static auto* const function = pmix_function<decltype(name)>(#name); \
+        return function arguments;                                          \
+    }
+
+// clang-format off
+LAZY(PMIx_Commit, (), ())
+LAZY(PMIx_Error_string, (pmix_status_t a), (a))
+LAZY(PMIx_Fence, (const pmix_proc_t* a, size_t b, const pmix_info_t* c, size_t d), (a, b, c, d))
+LAZY(PMIx_Finalize, (const pmix_info_t* a, size_t b), (a, b))
+LAZY(PMIx_Get, (const pmix_proc_t* a, const char* b, const pmix_info_t* c, size_t d, pmix_value_t** e), (a, b, c, d, e))
+LAZY(PMIx_Get_nb, (const pmix_proc_t* a, const char* b, const pmix_info_t* c, size_t d, pmix_value_cbfunc_t e, void* f),
+     (a, b, c, d, e, f))
+LAZY(PMIx_Get_version, (), ())
+LAZY(PMIx_Init, (pmix_proc_t* a, pmix_info_t* b, size_t c), (a, b, c))
+LAZY(PMIx_Put, (pmix_scope_t a, const char* b, pmix_value_t* c), (a, b, c))
+LAZY(PMIx_server_deregister_nspace, (const char* a, pmix_op_cbfunc_t b, void* c), (a, b, c))
+LAZY(PMIx_server_dmodex_request, (const pmix_proc_t* a, pmix_dmodex_response_fn_t b, void* c), (a, b, c))
+LAZY(PMIx_server_init, (pmix_server_module_t* a, pmix_info_t* b, size_t c), (a, b, c))
+LAZY(PMIx_server_register_client, (const pmix_proc_t* a, uid_t b, gid_t c, void* d, pmix_op_cbfunc_t e, void* f),
+     (a, b, c, d, e, f))
+LAZY(PMIx_server_register_nspace, (const char* a, int b, pmix_info_t* c, size_t d, pmix_op_cbfunc_t e, void* f),
+     (a, b, c, d, e, f))
+LAZY(PMIx_server_setup_fork, (const pmix_proc_t* a, char*** b), (a, b))
+// clang-format on
+// NOLINTEND(*-reserved-identifier,*-macro-parentheses,cert-dcl*)

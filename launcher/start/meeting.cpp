@@ -1,0 +1,112 @@
+#include "start/meeting.hpp"
+
+#include <fmt/core.h>
+#include <algorithm>
+
+#include "io/console.hpp"
+#include "job/wording.hpp"
+#include "link/addresses.hpp"
+#include "link/messages.hpp"
+#include "os/random.hpp"
+#include "os/system_error.hpp"
+#include "ranks/signals.hpp"
+#include "wire/codec.hpp"
+#include "wire/handshake.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+// This outer form is the same in every version, so that each can name another.
+struct Card {
+    std::string version, host, invitation;
+    void fields(auto& io) { io(version, host, invitation); }
+};
+
+// With no token, the env backend stays on loopback, and so may the link.
+bool meets_on_loopback(const JobSpec& spec, const Context& context, const os::Environment& environment) {
+    if (context.backend != "env" || environment.has("RANKRUN_TOKEN")) return false;
+    const std::string address =
+        spec.coord_address.empty() ? environment.text("RANKRUN_ADDR") : spec.coord_address;
+    if (address.empty()) return false;
+    const auto hosts = os::resolve(os::Endpoint::parse(address).host);
+    return std::all_of(hosts.begin(), hosts.end(),
+                       [](const std::string& host) { return os::is_loopback(host); });
+}
+
+std::unique_ptr<bootstrap::Backend> join_meeting(const bootstrap::Options& backend) {
+    try {
+        return bootstrap::connect(backend);
+    } catch (const os::SystemError& error) {
+        if (backend.backend != "file" && backend.backend != "slurm") throw;
+        throw Error(fmt::format(
+            "the launchers cannot meet: {}; give -d with a folder that all nodes can write", error.what()));
+    }
+}
+
+}  // namespace
+
+HubListener listen_for_launchers(const JobSpec& spec, const Context& context,
+                                 const os::Environment& environment) {
+    Invitation invitation{.host = host_name(), .host_id = host_id(), .key = os::random_hex(64)};
+    const bool one_host = context.mode == Mode::hybrid && environment.number("SLURM_STEP_NUM_NODES") == 1;
+    std::string bound;
+    if (!spec.interface.empty()) {
+        bound = own_addresses(spec.interface, environment).front();
+        invitation.addresses = {bound};
+    } else if (one_host || meets_on_loopback(spec, context, environment)) {
+        bound = "127.0.0.1";
+        invitation.on_loopback = true;
+    } else {
+        invitation.addresses = own_addresses("", environment);
+        invitation.on_loopback = true;
+    }
+    os::UniqueFd listener = os::listen_tcp({bound, 0});
+    invitation.port = os::local_endpoint(listener.get()).port;
+    return {std::move(listener), std::move(invitation)};
+}
+
+bootstrap::Options meeting_options(const JobSpec& spec, const Context& context) {
+    bootstrap::Options backend;
+    backend.backend = context.backend;
+    backend.identity = {context.launcher, context.launchers};
+    backend.job = context.job;
+    backend.directory = context.folder;
+    backend.address = spec.coord_address;
+    backend.keep_files = spec.keep_files;
+    backend.timeout = spec.startup_timeout;
+    backend.member = "launcher";
+    // Under srun all launchers write to one place, so one speaks for them.
+    const bool speaks = !spec.quiet && (context.mode == Mode::joined || context.launcher == 0);
+    auto notice = std::make_shared<std::string>(
+        !speaks ? ""
+                : fmt::format("launcher {} of {} is waiting for the others, for up to {} (--startup-timeout)",
+                              context.launcher, context.launchers, duration_text(spec.startup_timeout)));
+    backend.interrupted = [notice, due = Clock::now() + std::chrono::seconds(5)] {
+        if (Clock::now() >= due) say(std::exchange(*notice, ""));
+        return pending_stop_signal() != 0 || meeting_is_off();
+    };
+    return backend;
+}
+
+void meet(const bootstrap::Options& backend, const Invitation& own, const os::Environment& environment,
+          const std::function<void(const Invitation&)>& deliver) {
+    const std::string mine = wire::encode(Card{kLinkVersion, host_name(), wire::encode(own)});
+    const auto exchange = join_meeting(backend);
+    std::vector<Card> cards;
+    for (const bootstrap::Bytes& bytes : exchange->allgather(std::as_bytes(std::span(mine)))) {
+        const Card& card = cards.emplace_back(
+            wire::decode<Card>({reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
+        if (card.version != kLinkVersion) {
+            throw Error(
+                fmt::format("launcher {} on {} is rankrun {}, and this one is {}; use one version everywhere",
+                            cards.size() - 1, card.host, card.version, kLinkVersion));
+        }
+    }
+    auto invitation = wire::decode<Invitation>(cards.at(0).invitation);
+    // The env backend's traffic can be overheard, so what it carried must not be the key itself.
+    if (exchange->name() == "env")
+        invitation.key = wire::keyed_digest(environment.text("RANKRUN_TOKEN"), invitation.key);
+    deliver(invitation);
+}
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,23 @@
+// How launchers find the hub: one exchange through the bootstrap library. The front does it, because one
+// process cannot be both Slurm's PMIx client and its own ranks' PMIx server.
+#pragma once
+
+#include <functional>
+#include <rankrun/bootstrap.hpp>
+
+#include "link/invitation.hpp"
+#include "start/context.hpp"
+
+namespace rankrun::launcher {
+
+HubListener listen_for_launchers(const JobSpec& spec, const Context& context,
+                                 const os::Environment& environment);
+
+/// The backend's settings for this launcher. A signal to stop interrupts its waits.
+bootstrap::Options meeting_options(const JobSpec& spec, const Context& context);
+
+/// Calls `deliver` with node 0's invitation as soon as it is known; leaving the backend can take longer.
+void meet(const bootstrap::Options& backend, const Invitation& own, const os::Environment& environment,
+          const std::function<void(const Invitation&)>& deliver);
+
+}  // namespace rankrun::launcher

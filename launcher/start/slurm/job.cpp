@@ -1,0 +1,202 @@
+#include "start/slurm/job.hpp"
+
+#include <fmt/core.h>
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "os/text.hpp"
+#include "start/slurm/lists.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+using Facts = decltype(JobPart::facts);
+
+struct Record {
+    JobPart part;
+    std::vector<Facts> holdings;  // the lines "Nodes=... GRES=..."
+};
+
+int whole_number(std::string_view text) {
+    return static_cast<int>(std::clamp(os::parse_integer(text).value_or(0), 0LL, 1LL << 30));
+}
+
+// Other lines, and the job's name, hold the user's own text, which could look like anything.
+Facts facts_in(const std::string& line) {
+    constexpr std::array kLines{"JobId=",       "NodeList=",    "NumNodes=",    "Socks/Node=", "Nodes=",
+                                "MinCPUsNode=", "TresPerNode=", "CpusPerTres=", "MemPerTres=", "TresFreq="};
+    const auto words = os::split(line.substr(0, line.find(" JobName=")), ' ');
+    Facts facts;
+    const auto opens = [&words](const char* key) { return words[0].starts_with(key); };
+    if (words.empty() || std::none_of(kLines.begin(), kLines.end(), opens)) return facts;
+    for (const std::string& word : words)
+        facts.emplace(word.substr(0, word.find('=')), word.substr(word.find('=') + 1));
+    return facts;
+}
+
+// Asked for one job, scontrol also shows the other parts of it, or the other tasks of its array.
+std::vector<Record> records_of(const std::string& id, const std::string& text) {
+    std::vector<Record> records;
+    for (const std::string& line : os::split(text, '\n')) {
+        Facts facts = facts_in(line);
+        if (facts.contains("JobId")) records.emplace_back();
+        if (records.empty()) continue;
+        facts.contains("Nodes") ? records.back().holdings.push_back(facts)
+                                : records.back().part.facts.merge(facts);
+    }
+    std::erase_if(records, [&id](const Record& record) {
+        const std::string nodes = record.part.fact("NodeList");
+        return (record.part.fact("JobId") != id && record.part.fact("HetJobId") != id) || nodes.empty() ||
+               nodes == "(null)";
+    });
+    std::sort(records.begin(), records.end(), [](const Record& a, const Record& b) {
+        return whole_number(a.part.fact("HetJobOffset")) < whole_number(b.part.fact("HetJobOffset"));
+    });
+    return records;
+}
+
+// From a value such as "gpu:a100:2(IDX:0,3),nic:1(IDX:0)".
+void count_gpus(std::string_view resources, HeldNode& node) {
+    while (!resources.empty()) {
+        const std::string_view name = resources.substr(0, resources.find_first_of("(,"));
+        resources.remove_prefix(name.size());
+        const std::string_view detail =
+            resources.substr(0, resources.starts_with('(') ? resources.find(')') : 0);
+        resources.remove_prefix(detail.size());
+        resources.remove_prefix(std::min(resources.find_first_not_of("),"), resources.size()));
+        if (!name.starts_with("gpu:")) continue;
+        node.gpus += requested_count(name);
+        if (detail.starts_with("(IDX:"))
+            node.gpu_indices.append(node.gpu_indices.empty() ? "" : ",")
+                .append(detail.substr(detail.find(':') + 1));
+    }
+}
+
+void add_gpus(JobPart& part, std::vector<Facts>& holdings) {
+    std::map<std::string, const std::string*> resources;
+    for (Facts& holding : holdings) {
+        for (const std::string& name : expand_hosts(holding["Nodes"])) resources[name] = &holding["GRES"];
+    }
+    for (HeldNode& node : part.nodes) {
+        if (resources.contains(node.name)) count_gpus(*resources[node.name], node);
+    }
+}
+
+// As srun does it: by turns, first to the nodes that have CPUs left.
+void spread_tasks(std::vector<HeldNode>& nodes, int tasks, int cpus_per_task) {
+    int left = tasks - static_cast<int>(nodes.size());
+    for (bool full = false; left > 0;) {
+        const int before = left;
+        for (HeldNode& node : nodes) {
+            if (left == 0 || (!full && node.tasks >= node.cpus / cpus_per_task)) continue;
+            ++node.tasks;
+            --left;
+        }
+        full |= left == before;
+    }
+}
+
+void add_tasks_and_cpus(JobPart& part, const os::Environment& environment, std::size_t index) {
+    const auto variable = [&](const char* name) { return part_variable(environment, name, index); };
+    const auto recorded = [&](const char* key, const char* name) {
+        return whole_number(part.facts.contains(key) ? part.fact(key) : variable(name));
+    };
+    const auto assign = [&part](const std::vector<int>& counts, int HeldNode::*member) {
+        for (std::size_t i = 0; i < counts.size() && counts.size() == part.nodes.size(); ++i)
+            part.nodes[i].*member = counts[i];
+    };
+    assign(expand_counts(variable("SLURM_JOB_CPUS_PER_NODE")), &HeldNode::cpus);
+
+    // Where no count was asked for, SLURM_TASKS_PER_NODE and some versions' NumTasks count CPUs.
+    part.counts_tasks = !variable("SLURM_NTASKS").empty() || !variable("SLURM_NTASKS_PER_NODE").empty();
+    const int tasks = part.counts_tasks ? recorded("NumTasks", "SLURM_NTASKS") : 0;
+    const int cpus_per_task = std::max(1, recorded("CPUs/Task", "SLURM_CPUS_PER_TASK"));
+    const std::vector<int> layout = expand_counts(variable("SLURM_TASKS_PER_NODE"));
+    if (tasks > 0 &&
+        (part.fact("NtasksPerN:B:S:C").ends_with(":1") || part.fact("ReqB:S:C:T").ends_with(":1"))) {
+        // Each task has whole cores, which that variable may take for as many tasks as they have threads.
+        int cpus = 0;
+        for (const HeldNode& node : part.nodes) cpus += node.cpus;
+        spread_tasks(part.nodes, tasks, std::max(cpus_per_task, cpus / tasks));
+    } else if (layout.size() == part.nodes.size() &&
+               std::accumulate(layout.begin(), layout.end(), 0LL) == tasks) {
+        assign(layout, &HeldNode::tasks);
+    } else {
+        spread_tasks(part.nodes, tasks, cpus_per_task);
+    }
+
+    const bool per_task = cpus_per_task > 1 || !variable("SLURM_CPUS_PER_TASK").empty();
+    const int per_gpu = requested_count(part.fact("CpusPerTres"));
+    for (HeldNode& node : part.nodes) {
+        node.asked_cpus = per_gpu > 0 ? per_gpu * node.gpus : per_task ? cpus_per_task * node.tasks : 0;
+        if (node.cpus > 0) node.asked_cpus = std::min(node.asked_cpus, node.cpus);  // as under --overcommit
+    }
+}
+
+std::size_t parts_in(const os::Environment& environment) {
+    const bool current = environment.get("SLURM_JOB_ID_HET_GROUP_0") == environment.get("SLURM_JOB_ID");
+    return current ? static_cast<std::size_t>(
+                         std::clamp(whole_number(environment.text("SLURM_HET_SIZE")), 1, 128))
+                   : 1;
+}
+
+JobPart part_from_variables(const os::Environment& environment, std::size_t index) {
+    JobPart part{part_variable(environment, "SLURM_JOB_ID", index),
+                 part_variable(environment, "SLURM_JOB_NODELIST", index)};
+    const auto nodes =
+        static_cast<std::size_t>(whole_number(part_variable(environment, "SLURM_JOB_NUM_NODES", index)));
+    if (part.node_list.empty()) part.nodes.resize(std::clamp<std::size_t>(nodes, 1, kLongestSlurmList));
+    return part;
+}
+
+}  // namespace
+
+std::string JobPart::fact(std::string_view key) const {
+    const auto found = facts.find(key);
+    return found == facts.end() ? "" : found->second;
+}
+
+bool JobPart::has_gpus_on_only_some_nodes() const {
+    const auto without =
+        std::count_if(nodes.begin(), nodes.end(), [](const HeldNode& node) { return node.gpus == 0; });
+    return without > 0 && without < std::ssize(nodes);
+}
+
+SlurmJob SlurmJob::describe(const os::Environment& environment, const std::string& record) {
+    std::vector<Record> records = records_of(environment.text("SLURM_JOB_ID"), record);
+    SlurmJob job{.on_record = !records.empty()};
+    for (Record& each : records) {
+        each.part.id = each.part.fact("JobId");
+        each.part.node_list = each.part.fact("NodeList");
+    }
+    while (!job.on_record && records.size() < parts_in(environment))
+        records.push_back({part_from_variables(environment, records.size())});
+    for (auto& [part, holdings] : records) {
+        for (const std::string& name : expand_hosts(part.node_list)) part.nodes.push_back({name});
+        if (part.nodes.empty()) continue;
+        add_gpus(part, holdings);
+        add_tasks_and_cpus(part, environment, job.parts.size());
+        job.parts.push_back(std::move(part));
+    }
+    return job;
+}
+
+const HeldNode* SlurmJob::node(std::string_view name) const {
+    for (const JobPart& part : parts) {
+        for (const HeldNode& held : part.nodes) {
+            if (held.name == name) return &held;
+        }
+    }
+    return nullptr;
+}
+
+std::string part_variable(const os::Environment& environment, const std::string& name, std::size_t part) {
+    return environment.text(parts_in(environment) > 1 ? fmt::format("{}_HET_GROUP_{}", name, part) : name);
+}
+
+int requested_count(std::string_view request) {
+    return whole_number(request.substr(request.find_last_of(":=") + 1));
+}
+
+}  // namespace rankrun::launcher

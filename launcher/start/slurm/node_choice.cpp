@@ -1,0 +1,129 @@
+#include "start/slurm/node_choice.hpp"
+
+#include <fmt/core.h>
+#include <algorithm>
+#include <set>
+
+#include "os/text.hpp"
+#include "rankrun/error.hpp"
+#include "start/slurm/lists.hpp"
+#include "start/slurm/srun_arguments.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+struct Candidate {
+    std::size_t part, place;
+    const HeldNode* node;
+    bool wanted;
+};
+
+// srun takes a value with a slash in it for a file of names.
+std::set<std::string> names_given(const SrunArguments& given, const char* option) {
+    std::string list = given.value({option}).value_or("");
+    if (list.find('/') != std::string::npos || (!list.empty() && option == std::string_view("nodefile"))) {
+        const std::string file = std::exchange(list, "");
+        for (const std::string& line : os::split(os::read_text(file), '\n'))
+            list += line.substr(0, line.find('#')) + ',';
+        if (expand_hosts(list).empty())
+            throw Error(fmt::format(
+                "--srun-arg gives --{} the file {}, which cannot be read or names no node", option, file));
+    }
+    const std::vector<std::string> names = expand_hosts(list);
+    return {names.begin(), names.end()};
+}
+
+std::vector<Candidate> candidates(const SlurmJob& job, const SrunArguments& given) {
+    std::set<std::string> wanted = names_given(given, "nodelist");
+    wanted.merge(names_given(given, "nodefile"));
+    const std::set<std::string> excluded = names_given(given, "exclude");
+    const auto groups = expand_hosts('[' + given.value({"het-group"}).value_or("0-127") + ']');
+    const auto skipped = static_cast<std::size_t>(
+        parse_count("srun's --relative", given.value({"relative"}).value_or("0"), 0, kLongestSlurmList));
+
+    std::vector<Candidate> found;
+    for (std::size_t part = 0; part < job.parts.size(); ++part) {
+        if (std::count(groups.begin(), groups.end(), std::to_string(part)) == 0) continue;
+        for (std::size_t place = skipped; place < job.parts[part].nodes.size(); ++place) {
+            const HeldNode& node = job.parts[part].nodes[place];
+            if (!excluded.contains(node.name))
+                found.push_back({part, place, &node, wanted.erase(node.name) > 0});
+        }
+    }
+    if (!wanted.empty()) {
+        throw Error(
+            fmt::format("--srun-arg names the node {}, which is excluded or not in this allocation ({})",
+                        *wanted.begin(), job.parts.at(0).node_list));
+    }
+    if (found.empty()) throw Error("the --srun-arg options leave none of this allocation's nodes");
+    return found;
+}
+
+std::size_t node_count(const std::vector<Candidate>& nodes, const JobSpec& spec, const SrunArguments& given,
+                       std::optional<long long> inherited) {
+    const auto available = static_cast<int>(nodes.size());
+    std::optional<int> asked = spec.nodes;
+    if (const auto range = given.value({"nodes"})) {
+        const auto count = [](const std::string& text) {
+            return parse_count("srun's --nodes", text, 1, kMostLaunchers);
+        };
+        const int most = count(range->substr(range->find('-') + 1));
+        asked = std::max(count(range->substr(0, range->find('-'))), std::min(most, available));
+        if (spec.nodes && spec.nodes != asked)
+            throw Error(
+                fmt::format("-N {} and srun's --nodes={} disagree; give one of them", *spec.nodes, *range));
+    }
+    if (asked > available) {
+        throw Error(
+            fmt::format("-N {} was given, but this allocation has {}{}", *asked, counted(available, "node"),
+                        given.has({"exclude", "relative", "het-group"}) ? " that --srun-arg allows" : ""));
+    }
+    if (asked) return static_cast<std::size_t>(*asked);
+    long long count =
+        std::count_if(nodes.begin(), nodes.end(), [](const Candidate& each) { return each.wanted; });
+    if (count == 0) count = std::clamp<long long>(inherited.value_or(available), 1, available);
+    return static_cast<std::size_t>(std::min<long long>(count, spec.total.value_or(available)));
+}
+
+auto riches(const HeldNode& node) {
+    return std::tuple(node.gpus, node.tasks, node.cpus);
+}
+
+}  // namespace
+
+std::vector<StepPart> choose_nodes(const SlurmJob& job, const JobSpec& spec,
+                                   const os::Environment& environment) {
+    const SrunArguments given(spec.srun_arguments);
+    std::vector<Candidate> nodes = candidates(job, given);
+    // A shell that srun started on some of the job's nodes is told their number, and srun would use that.
+    const auto inherited = job.parts.size() == 1 ? environment.number("SLURM_JOB_NUM_NODES") : std::nullopt;
+    const std::size_t count = node_count(nodes, spec, given, inherited);
+    if (count > kMostLaunchers)
+        throw Error(fmt::format("{} nodes are more than the {} of one job; give -N", count, kMostLaunchers));
+
+    if (!given.has({"relative"})) {
+        std::stable_sort(nodes.begin(), nodes.end(), [](const Candidate& a, const Candidate& b) {
+            return std::pair(a.wanted, riches(*a.node)) > std::pair(b.wanted, riches(*b.node));
+        });
+    }
+    nodes.resize(count);
+    std::sort(nodes.begin(), nodes.end(), [](const Candidate& a, const Candidate& b) {
+        return std::pair(a.part, a.place) < std::pair(b.part, b.place);
+    });
+
+    std::vector<StepPart> step;
+    for (const Candidate& chosen : nodes) {
+        if (step.empty() || step.back().part != chosen.part) step.push_back({chosen.part});
+        step.back().nodes.push_back(*chosen.node);
+    }
+    for (StepPart& part : step) {
+        const std::vector<HeldNode>& held = job.parts[part.part].nodes;
+        const bool alike = std::all_of(held.begin(), held.end(),
+                                       [&held](const HeldNode& node) { return node.gpus == held[0].gpus; });
+        part.named = part.nodes.size() < held.size() &&
+                     (!alike || given.has({"nodelist", "nodefile", "exclude", "relative"}));
+    }
+    return step;
+}
+
+}  // namespace rankrun::launcher

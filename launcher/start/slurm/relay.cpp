@@ -1,0 +1,58 @@
+// The form is --relayed=TASKS/CPUS/GPUS/NODES, in Slurm's lists. Then come the words; one that is a colon
+// after any number of backslashes gets one more of those.
+#include "start/slurm/relay.hpp"
+
+#include <fmt/core.h>
+#include <algorithm>
+
+#include "os/text.hpp"
+#include "start/slurm/lists.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+constexpr std::string_view kRelayed = "--relayed=";
+
+bool is_colon(const std::string& word) {
+    return word.ends_with(':') && word.find_first_not_of('\\') == word.size() - 1;
+}
+
+}  // namespace
+
+std::vector<std::string> relayed_arguments(const JobPart& part, const std::vector<std::string>& words) {
+    std::vector<int> tasks, cpus, gpus;
+    for (const HeldNode& node : part.nodes) {
+        tasks.push_back(node.tasks);
+        cpus.push_back(node.asked_cpus);
+        gpus.push_back(
+            node.gpu_indices.empty() ? 0 : node.gpus);  // Slurm tells a task only of those with indices
+    }
+    std::vector<std::string> arguments{fmt::format("{}{}/{}/{}/{}", kRelayed, compress_counts(tasks),
+                                                   compress_counts(cpus), compress_counts(gpus),
+                                                   part.node_list)};
+    for (const std::string& word : words) arguments.push_back(is_colon(word) ? '\\' + word : word);
+    return arguments;
+}
+
+std::optional<HeldNode> take_relayed(std::vector<std::string>& arguments, const std::string& name) {
+    if (arguments.empty() || !arguments[0].starts_with(kRelayed)) return std::nullopt;
+    std::vector<std::string> lists = os::split(arguments[0].substr(kRelayed.size()), '/');
+    lists.resize(4);
+    arguments.erase(arguments.begin());
+    for (std::string& word : arguments) {
+        if (word.size() > 1 && is_colon(word)) word.erase(0, 1);
+    }
+
+    const std::vector<std::string> nodes = expand_hosts(lists[3]);
+    const auto place = static_cast<std::size_t>(std::find(nodes.begin(), nodes.end(), name) - nodes.begin());
+    const auto count_in = [place](const std::string& list) {
+        const std::vector<int> counts = expand_counts(list);
+        return place < counts.size() ? counts[place] : 0;
+    };
+    return HeldNode{.name = name,
+                    .gpus = count_in(lists[2]),
+                    .tasks = count_in(lists[0]),
+                    .asked_cpus = count_in(lists[1])};
+}
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,264 @@
+#include "start/slurm/srun_command.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+#include <algorithm>
+#include <array>
+
+#include "job/exit_codes.hpp"
+#include "os/text.hpp"
+#include "ranks/spawn.hpp"
+#include "start/slurm/relay.hpp"
+#include "start/slurm/srun_arguments.hpp"
+#include "start/slurm/variables.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+// srun reads many variables as options. Those that describe the user's tasks would split or bind the
+// launchers, and any may be left over from the job that submitted this one.
+os::Environment srun_environment(const SlurmJob& job, os::Environment environment) {
+    environment.erase_matching({"SLURM_NTASKS*",
+                                "SLURM_NPROCS*",
+                                "SLURM_CPUS_PER_*",
+                                "SRUN_CPUS_PER_TASK",
+                                "SLURM_THREADS_PER_CORE*",
+                                "SLURM_TRES_PER_TASK*",
+                                "SLURM_TRES_BIND*",
+                                "SLURM_GPU_BIND*",
+                                "SLURM_CPU_BIND*",
+                                "SLURM_MEM_BIND*",
+                                "SLURM_DISTRIBUTION*",
+                                "SLURM_DIST_PLANESIZE*",
+                                "SLURM_ARBITRARY_NODELIST*",
+                                "SLURM_HOSTFILE",
+                                "SLURM_OVERCOMMIT*",
+                                "SLURM_EXACT",
+                                "SLURM_PTY_*",
+                                "SLURM_OOM_KILL_STEP*",
+                                "SLURM_GPUS_PER_TASK*",
+                                "SLURM_GPUS_PER_SOCKET*",
+                                "SLURM_GPUS",
+                                "SLURM_GPUS_HET_*",
+                                "SLURM_GPUS_PACK_*"});
+    // As a variable, since Slurm before 24.11 has no such option.
+    environment.set("SLURM_OOM_KILL_STEP", "0");
+    if (const std::string name = part_variable(environment, "SLURM_JOB_NAME", 0); !name.empty())
+        environment.set(kJobNameVariable, name);
+    if (!job.on_record) return environment;
+
+    // Where the record has the fact, Slurm has set the variable for this job.
+    constexpr std::array<std::array<const char*, 2>, 4> kVouchedBy{{{"SLURM_MEM_PER_CPU", "MinMemoryCPU"},
+                                                                    {"SLURM_MEM_PER_NODE", "MinMemoryNode"},
+                                                                    {"SLURM_MEM_PER_GPU", "MemPerTres"},
+                                                                    {"SLURM_GPU_FREQ", "TresFreq"}}};
+    const os::Environment before = environment;
+    environment.erase_matching(
+        {"SLURM_MEM_PER_*", "SLURM_GPU_FREQ*", "SLURM_GPUS_PER_NODE*", "SLURM_GRES", "SLURM_STEP_GRES"});
+    for (std::size_t part = 0; part < job.parts.size(); ++part) {
+        for (const auto& [name, key] : kVouchedBy) {
+            const std::string fact = job.parts[part].fact(key), value = part_variable(before, name, part);
+            if (fact.empty() || fact == "0" || value.empty()) continue;
+            environment.set(job.parts.size() > 1 ? fmt::format("{}_HET_GROUP_{}", name, part) : name, value);
+        }
+    }
+    if (job.parts.size() > 1) return environment;
+    // Scripts read this one, so it stays if it is true.
+    const std::string per_node = before.text("SLURM_GPUS_PER_NODE");
+    const auto holds_that = [&per_node](const HeldNode& node) {
+        return node.gpus == requested_count(per_node);
+    };
+    if (!per_node.empty() && std::all_of(job.parts[0].nodes.begin(), job.parts[0].nodes.end(), holds_that))
+        environment.set("SLURM_GPUS_PER_NODE", per_node);
+    for (const auto& [name, value] : before.entries()) {
+        if (name.find("_HET_") != std::string::npos || name.find("_PACK_") != std::string::npos) {
+            if (name.starts_with("SLURM_")) environment.erase(name);
+        }
+    }
+    return environment;
+}
+
+struct Abilities {
+    bool pmix = false, binding = false;
+};
+
+// `srun --mpi=list` names plugins that it cannot load. This loads one, and then fails on a node that the job
+// does not have, before it starts anything.
+Abilities try_srun(const SlurmJob& job, const os::Environment& environment, bool with_pmix) {
+    try {
+        const std::string said =
+            run_command({"srun", with_pmix ? "--mpi=pmix" : "--mpi=none", "--cpu-bind=none",
+                         fmt::format("--relative={}", job.parts.at(0).nodes.size()), "true"},
+                        environment, std::chrono::seconds(10))
+                .output;
+        return {.pmix = with_pmix && said.find("--relative") != std::string::npos,
+                .binding = said.find("lacks support for cpu binding") == std::string::npos};
+    } catch (const ExitError& error) {
+        throw Error(fmt::format("this is inside a Slurm allocation, but {}; --backend local ignores Slurm",
+                                error.what()));
+    }
+}
+
+bool chooses_gpus(const SrunArguments& given) {
+    return given.has({"gres", "gpus", "gpus-per-node", "gpus-per-task", "tres-per-task"});
+}
+
+// Of GPUs; a step cannot ask for whole ones beside them.
+bool holds_shares(const JobPart& job) {
+    const std::string request = job.fact("TresPerNode");
+    return request.find("shard") != std::string::npos || request.find("mps") != std::string::npos;
+}
+
+// A step inherits the job's request for GPUs, which need not be what the job holds; so it asks for that. It
+// then inherits none of the job's other resources, and must name those too.
+std::vector<std::string> resource_words(const JobPart& job, const StepPart& part, bool per_node_is_set) {
+    std::vector<std::string> resources, words;
+    for (const std::string& request : os::split(job.fact("TresPerNode"), ',')) {
+        const std::string resource = request.substr(request.starts_with("gres") ? 5 : 0);
+        if (!os::matches(resource, {"gpu", "gpu:*", "gpu=*"})) resources.push_back(resource);
+    }
+    int total = 0;
+    for (const HeldNode& node : part.nodes) total += node.gpus;
+    // Slurm refuses a count for each node that any node of the job lacks, even one that the step does not
+    // use.
+    const bool even = std::all_of(job.nodes.begin(), job.nodes.end(),
+                                  [&job](const HeldNode& node) { return node.gpus == job.nodes[0].gpus; });
+    if (total == 0 || job.has_gpus_on_only_some_nodes() || holds_shares(job)) return {};
+    if (!even) {
+        words.push_back(fmt::format("--gpus={}", total));
+    } else if (per_node_is_set) {
+        words.push_back(fmt::format("--gpus-per-node={}", part.nodes[0].gpus));
+    } else {
+        resources.push_back(fmt::format("gpu:{}", part.nodes[0].gpus));  // which every site understands
+    }
+    if (!resources.empty()) words.push_back("--gres=" + os::join(resources, ","));
+    return words;
+}
+
+// Slurm 24.11 gives a step with --whole and GPUs only the cores near those. A count gets all, but is one for
+// all nodes.
+std::string all_cpus_word(const StepPart& part) {
+    const HeldNode& first = part.nodes.at(0);
+    const bool even = std::all_of(part.nodes.begin(), part.nodes.end(),
+                                  [&first](const HeldNode& node) { return node.cpus == first.cpus; });
+    return first.gpus > 0 && first.cpus > 0 && even ? fmt::format("--cpus-per-task={}", first.cpus)
+                                                    : "--whole";
+}
+
+// Under --exact a launcher gets what its ranks would as tasks, and not the one CPU of a single task.
+int exact_cpus(const JobSpec& spec, const Context& context, const StepPart& part) {
+    const HeldNode& poorest =
+        *std::min_element(part.nodes.begin(), part.nodes.end(),
+                          [](const HeldNode& a, const HeldNode& b) { return a.cpus < b.cpus; });
+    int ranks = poorest.gpus > 0 ? poorest.gpus / spec.gpus_per_rank.value_or(1) : poorest.tasks;
+    if (spec.total) ranks = (*spec.total + context.launchers - 1) / context.launchers;
+    const long long each =
+        spec.cpus_per_rank.value_or(std::max(1, poorest.asked_cpus / std::max(1, poorest.tasks)));
+    return static_cast<int>(
+        std::max(1LL, std::min<long long>(spec.ranks.value_or(ranks) * each, poorest.cpus)));
+}
+
+// The options for one part. Each of rankrun's own makes way for those of the user's that it clashes with.
+std::vector<std::string> step_words(const JobSpec& spec, const Context& context, const StepPart& part,
+                                    const os::Environment& environment) {
+    const SrunArguments given(spec.srun_arguments);
+    std::vector<std::string> words{fmt::format("--nodes={}", part.nodes.size())};
+    const auto add = [&](const std::vector<std::string>& own, SrunArguments::Names unless = {}) {
+        if (!given.has(unless)) words.insert(words.end(), own.begin(), own.end());
+    };
+    if (context.allocation.parts.size() > 1) add({fmt::format("--het-group={}", part.part)});
+    if (part.named) {
+        std::vector<std::string> names;
+        for (const HeldNode& node : part.nodes) names.push_back(node.name);
+        add({"--nodelist=" + os::join(names, ",")});
+    }
+    add({fmt::format("--ntasks={}", part.nodes.size()), "--ntasks-per-node=1"},
+        {"ntasks", "ntasks-per-node"});
+    if (given.has({"exact", "exclusive"})) {
+        add({fmt::format("--cpus-per-task={}", exact_cpus(spec, context, part))},
+            {"cpus-per-task", "cpus-per-gpu", "tres-per-task", "ntasks", "ntasks-per-node"});
+    } else {
+        add({given.has({"ntasks", "ntasks-per-node"}) ? "--whole" : all_cpus_word(part)},
+            {"cpus-per-task", "cpus-per-gpu", "tres-per-task"});
+    }
+    if (!chooses_gpus(given))
+        add(resource_words(context.allocation.parts[part.part], part,
+                           environment.has("SLURM_GPUS_PER_NODE")));
+    add({"--kill-on-bad-exit=0", "--wait=0", "--no-kill", "--export=ALL"});
+    // Which launcher gets another rank than 0 is not known yet.
+    add({!spec.stdin_rank ? "--input=none" : spec.stdin_rank == 0 ? "--input=0" : "--input=all"}, {"pty"});
+    if (!environment.has("SLURM_DEBUG")) add({"--quiet"}, {"verbose"});
+    // This shows prompts, but gives the launchers terminals, and lets different nodes' lines tear.
+    if (::isatty(STDOUT_FILENO) == 1) add({"--unbuffered"});
+    if (context.overlap) add({"--overlap"}, {"exclusive"});
+    add(given.words_without({"nodes", "nodelist", "nodefile", "exclude", "relative", "het-group"}));
+    return words;
+}
+
+std::vector<std::string> launcher_words(const JobSpec& spec, JobPart job) {
+    const SrunArguments given(spec.srun_arguments);
+    const bool splits_nodes = given.has({"ntasks", "ntasks-per-node"});
+    const bool gets_all_gpus =
+        !chooses_gpus(given) && !job.has_gpus_on_only_some_nodes() && !holds_shares(job);
+    for (HeldNode& node : job.nodes) {
+        if (splits_nodes) node = {.tasks = 0};  // a launcher no longer stands for a node
+        if (!gets_all_gpus) node.gpus = 0;
+    }
+    std::vector<std::string> words = relayed_arguments(job, spec.words);
+    words.insert(words.begin(), own_program());
+    return words;
+}
+
+}  // namespace
+
+SrunCommand srun_command(const JobSpec& spec, const Context& context, const os::Environment& inherited,
+                         const std::string& step) {
+    const SrunArguments given(spec.srun_arguments);
+    SrunCommand command{
+        {"srun"}, srun_environment(context.allocation, inherited), given.value({"job-name"}).value_or(step)};
+    if (chooses_gpus(given) && !given.has({"gpus-per-node"}))
+        command.environment.erase("SLURM_GPUS_PER_NODE");
+    // Slurm 24.11 gives a step that overlaps only the GPUs near its cores. One of this kind gets all that the
+    // job holds. It is asked for by a variable, since Slurm before 23.11 has no such option.
+    if ((context.overlap || given.has({"overlap"})) && context.step.at(0).nodes.at(0).gpus > 0 &&
+        !chooses_gpus(given) &&
+        !given.has({"ntasks", "ntasks-per-node", "exact", "exclusive", "cpus-per-task", "cpus-per-gpu"}))
+        command.environment.set("SLURM_EXTERNAL_LAUNCHER", "1");
+
+    // PMIx spares the launchers a shared folder. Without it they meet in one, and need no plugin.
+    const bool by_slurm = spec.backend == "slurm" ||
+                          (spec.backend == "auto" && spec.coord_dir.empty() && spec.coord_address.empty());
+    // Slurm's PMIx fails in a step of several parts whose nodes are not in order.
+    const bool wants_pmix = by_slurm && context.step.size() == 1 && !given.has({"mpi"});
+    const Abilities can = try_srun(context.allocation, command.environment, wants_pmix);
+    const std::string mpi =
+        given.value({"mpi"}).value_or(can.pmix || spec.backend == "pmix" ? "pmix" : "none");
+
+    std::vector<std::string>& words = command.words;
+    for (const StepPart& part : context.step) {
+        if (&part != &context.step.front()) words.emplace_back(":");
+        words.insert(words.end(), {"--job-name=" + command.step, "--mpi=" + mpi});
+        if (can.binding) words.emplace_back("--cpu-bind=none");  // elsewhere srun remarks on it
+        for (const auto& more : {step_words(spec, context, part, command.environment),
+                                 launcher_words(spec, context.allocation.parts[part.part])}) {
+            words.insert(words.end(), more.begin(), more.end());
+        }
+    }
+    return command;
+}
+
+std::string quoted(const std::vector<std::string>& words) {
+    std::string line;
+    for (const std::string& word : words) {
+        const bool plain = !word.empty() && std::all_of(word.begin(), word.end(), [](unsigned char letter) {
+            return std::isalnum(letter) != 0 ||
+                   std::string_view("-_=/.,:+@%").find(static_cast<char>(letter)) != std::string_view::npos;
+        });
+        line.append(line.empty() ? "" : " ").append(plain ? "" : "'");
+        for (const char letter : word) line += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+        line.append(plain ? "" : "'");
+    }
+    return line;
+}
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,138 @@
+#include "start/slurm/step.hpp"
+
+#include <fmt/core.h>
+#include <algorithm>
+#include <charconv>
+#include <rankrun/placement/id_set.hpp>
+#include <thread>
+
+#include "hub/layout.hpp"
+#include "link/addresses.hpp"
+#include "os/enclosing_step.hpp"
+#include "os/text.hpp"
+#include "ranks/signals.hpp"
+#include "start/slurm/commands.hpp"
+#include "start/slurm/lists.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+bool gpus_are_per_task(const os::Environment& environment) {
+    const std::string binding = environment.text("SLURMD_TRES_BIND") + environment.text("SLURM_TRES_BIND") +
+                                environment.text("SLURM_GPU_BIND");
+    if (binding.find("none") != std::string::npos) return false;
+    return !binding.empty() || environment.has("SLURM_GPUS_PER_TASK") ||
+           environment.has("SLURM_NTASKS_PER_GPU") ||
+           environment.text("SLURM_TRES_PER_TASK").find("gpu") != std::string::npos;
+}
+
+// The CPUs in an entry of SLURM_CPU_BIND_LIST, in the kernel's form; "" for the types that do not list CPUs.
+std::string bound_cpus(std::string_view type, std::string_view entry) {
+    if (type.starts_with("map_cpu") && os::parse_integer(entry)) return std::string(entry);
+    if (!type.starts_with("mask_cpu")) return "";
+    if (entry.starts_with("0x")) entry.remove_prefix(2);
+    constexpr std::size_t kDigits = 2 * sizeof(unsigned long);
+    std::vector<unsigned long> words;
+    for (; !entry.empty(); entry.remove_suffix(std::min(entry.size(), kDigits))) {
+        std::from_chars(entry.end() - std::min(entry.size(), kDigits), entry.end(), words.emplace_back(), 16);
+    }
+    return placement::IdSet::from_mask(words).text();
+}
+
+// Slurm sorts the step's node list, so task 0 is on its first node unless the user placed the tasks.
+std::string node_of_first_task(const os::Environment& environment) {
+    const auto step = os::EnclosingStep::find();
+    if (environment.text("SLURM_DISTRIBUTION").starts_with("arbitrary") ||
+        environment.has("SLURM_HET_SIZE") || (step && step->step.find('+') != std::string::npos)) {
+        // A line reads "Node 1 (node2), 2 task(s): 0 2".
+        const auto layout = ask_slurm({"sattach", "--layout", step_name(environment)}, environment);
+        for (const std::string& line : os::split(layout.value_or(""), '\n')) {
+            const auto name = line.find('(') + 1;
+            if ((line + ' ').find("task(s): 0 ") != std::string::npos)
+                return line.substr(name, line.find(')') - name);
+        }
+    }
+    const std::vector<std::string> nodes = expand_hosts(environment.text("SLURM_STEP_NODELIST"));
+    return nodes.empty() ? "" : nodes.front();
+}
+
+// Where this node's name in Slurm is not its host name, the others' may not resolve.
+std::string address_of_node(const std::string& node, const os::Environment& environment) {
+    const auto stem = [](const std::string& name) { return name.substr(0, name.find('.')); };
+    const auto own = environment.get("SLURMD_NODENAME");
+    const std::string address =
+        own && stem(*own) != stem(host_name()) ? node_fact(node, "NodeAddr", environment) : "";
+    return address.empty() ? node : address;
+}
+
+}  // namespace
+
+Layout own_layout(const JobSpec& spec, const Context& context, const os::Environment& environment,
+                  const Offer& own) {
+    const bool in_step = context.mode == Mode::hybrid || context.mode == Mode::passthrough;
+    std::vector<Offer> offers(static_cast<std::size_t>(context.launchers), own);
+    for (std::size_t i = 0; i < offers.size(); ++i) {
+        offers[i].launcher = static_cast<int>(i);
+        offers[i].host_id = std::to_string(i);
+        offers[i].near.clear();
+    }
+    Offer& mine = offers.at(static_cast<std::size_t>(context.launcher));
+
+    // SLURM_GTIDS lists the node's tasks in the order of their local ids, as does the list of CPU masks.
+    const auto neighbours = os::split(in_step ? environment.text("SLURM_GTIDS") : "", ',');
+    const auto masks = os::split(environment.text("SLURM_CPU_BIND_LIST"), ',');
+    for (std::size_t local = 0; local < neighbours.size(); ++local) {
+        const auto task = static_cast<std::size_t>(os::parse_integer(neighbours[local]).value_or(-1));
+        if (task >= offers.size()) continue;
+        offers[task].host_id = mine.host_id;
+        if (gpus_are_per_task(environment)) offers[task].gpu_set = neighbours[local];
+        if (masks.empty()) continue;
+        offers[task].core_set = masks[local % masks.size()];
+        offers[task].cpus = bound_cpus(environment.text("SLURM_CPU_BIND_TYPE"), offers[task].core_set);
+    }
+    Layout layout = lay_out(offers, spec.total);
+    Seat seat = layout.seats.at(static_cast<std::size_t>(context.launcher));
+    seat.core_near.clear();  // the neighbours' GPUs are unknown
+    if (in_step) {
+        seat.node_rank = static_cast<int>(environment.number("SLURM_NODEID").value_or(seat.node_rank));
+        layout.hosts = static_cast<int>(environment.number("SLURM_STEP_NUM_NODES").value_or(layout.hosts));
+    }
+    layout.seats = {seat};
+    return layout;
+}
+
+os::Endpoint step_master(const os::Environment& environment) {
+    // Below the ports that the kernel hands out. Neighbouring jobs, and a job's steps, all differ.
+    constexpr unsigned kFirstPort = 17000, kPorts = 12281, kStepStride = 4691;
+    const auto number = [&environment](const char* name) {
+        return static_cast<unsigned long long>(environment.number(name).value_or(0));
+    };
+    const auto port = kFirstPort + (number("SLURM_JOB_ID") + kStepStride * number("SLURM_STEP_ID")) % kPorts;
+    const std::string first = number("SLURM_STEP_NUM_NODES") == 1 ? "" : node_of_first_task(environment);
+    return {first.empty() ? "127.0.0.1" : address_of_node(first, environment),
+            static_cast<std::uint16_t>(port)};
+}
+
+std::vector<std::string> hidden_gpu_warning(const os::Environment& environment) {
+    if (!gpus_are_per_task(environment) || os::split(environment.text("SLURM_GTIDS"), ',').size() < 2)
+        return {};
+    return {
+        "--gpus-per-task and --gpu-bind can hide each task's GPUs from the others on its node, which turns "
+        "off NVLink "
+        "and CUDA IPC; ask for --gpus-per-node instead, and rankrun deals them out"};
+}
+
+// Twice, since a launcher that starts late misses the first.
+void call_off_meeting(const os::Environment& environment) {
+    std::vector<std::string> words{"scancel", fmt::format("--signal={}", kMeetingIsOff),
+                                   step_name(environment)};
+    for (std::size_t part = 1; environment.has(fmt::format("SLURM_JOB_ID_HET_GROUP_{}", part)); ++part)
+        words.push_back(part_variable(environment, "SLURM_JOB_ID", part) + '.' +
+                        environment.text("SLURM_STEP_ID"));
+    for (const int pause : {200, 1000}) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(pause));
+        ask_slurm(words, environment);
+    }
+}
+
+}  // namespace rankrun::launcher

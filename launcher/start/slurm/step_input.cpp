@@ -1,0 +1,86 @@
+#include "start/slurm/step_input.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+
+#include "io/pipes.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+constexpr int kHeldInput = 1 << 20;  // the most that Linux allows a user by default
+
+bool has_event(int fd, short event) {
+    pollfd state{fd, event, 0};
+    return ::poll(&state, 1, 0) > 0 && (state.revents & event) != 0;
+}
+
+}  // namespace
+
+StepInput::StepInput(EventLoop& loop, int source)
+    : loop_(loop), source_(source), look_again_(loop, [this] { pump(); }) {
+    struct stat status {};
+    ::fstat(source, &status);
+    if (S_ISREG(status.st_mode)) file_start_ = ::lseek(source, 0, SEEK_CUR);
+    if (!S_ISFIFO(status.st_mode)) return;
+
+    std::tie(sruns_end_, to_srun_) = make_pipe();
+    std::tie(copy_out_, copy_in_) = make_pipe();
+    nothing_ = os::UniqueFd(::open("/dev/null", O_WRONLY | O_CLOEXEC));
+    // The copy is no larger than the source, so that a full source shows as a full copy.
+    if (::fcntl(source, F_GETPIPE_SZ) < kHeldInput) ::fcntl(source, F_SETPIPE_SZ, kHeldInput);
+    ::fcntl(copy_in_.get(), F_SETPIPE_SZ, std::min(kHeldInput, ::fcntl(source, F_GETPIPE_SZ)));
+    readable_.emplace(loop_, source, Watch::For::reading, [this] { pump(); });
+    writable_.emplace(loop_, to_srun_.get(), Watch::For::writing, [this] { pump(); });
+    readable_->start();
+}
+
+void StepInput::pump() {
+    readable_->stop();
+    writable_->stop();
+    const bool closed = has_event(source_, POLLHUP);  // first, as its writer may add to it and then close it
+    if (!streaming_ && bytes_in_pipe(copy_out_.get()) == 0 && !copy_more() && full_ && !closed) {
+        discard(source_, std::exchange(copied_, 0));
+        streaming_ = true;
+    }
+    const int from = streaming_ ? source_ : copy_out_.get();
+    if (bytes_in_pipe(from) > 0) {
+        ::splice(from, nullptr, to_srun_.get(), nullptr, kHeldInput, SPLICE_F_NONBLOCK);
+        writable_->start();
+    } else if (closed && (streaming_ || bytes_in_pipe(source_) <= copied_)) {
+        writable_.reset();
+        to_srun_.reset();
+    } else if (closed) {  // a larger pipe than can be copied
+        discard(source_, std::exchange(copied_, 0));
+        streaming_ = true;
+        readable_->start();
+    } else if (copied_ > 0) {
+        look_again_.start(
+            std::chrono::milliseconds(20));  // the source stays readable, so no event says that it grew
+    } else {
+        readable_->start();
+    }
+}
+
+bool StepInput::copy_more() {
+    if (bytes_in_pipe(source_) <= copied_) return false;
+    const ssize_t size = ::tee(source_, copy_in_.get(), kHeldInput, SPLICE_F_NONBLOCK);
+    full_ = !has_event(copy_in_.get(), POLLOUT);
+    discard(copy_out_.get(), copied_);
+    return size > std::exchange(copied_, std::max<std::int64_t>(size, copied_));
+}
+
+void StepInput::discard(int from, std::int64_t bytes) const {
+    if (bytes > 0)
+        ::splice(from, nullptr, nothing_.get(), nullptr, static_cast<std::size_t>(bytes), SPLICE_F_NONBLOCK);
+}
+
+bool StepInput::settle(std::int64_t read) {
+    if (file_start_ >= 0 && read < 0) return ::lseek(source_, 0, SEEK_CUR) == file_start_;
+    if (file_start_ >= 0) return ::lseek(source_, file_start_ + read, SEEK_SET) >= 0;
+    discard(source_, read < 0 ? copied_ : std::min(read, copied_));
+    return streaming_ ? read > 0 : read >= 0 || copied_ == 0;
+}
+
+}  // namespace rankrun::launcher

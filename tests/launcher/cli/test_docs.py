@@ -1,0 +1,82 @@
+"""The manual's commands run, and the help, the man pages, the docs and completion list the same options."""
+
+import re
+import shlex
+
+import pytest
+from harness import SOURCE
+from launching import TORCH_JOB, bench, mpi_job
+
+PAGES = [SOURCE / "README.md", *sorted(SOURCE.glob("docs/*.md"))]
+# install.md's commands build and install, and are tests/install's and scripts/check-install's to run.
+BLOCKS = [
+    pytest.param(block, id=f"{page.stem}-{number}")
+    for page in PAGES
+    for number, block in enumerate(re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.S | re.M))
+    if page.name != "install.md" and "scripts/" not in block
+]
+
+
+def options_in(text):
+    return set(re.findall(r"(?<![\w-])(--[a-z][a-z-]*|-np|-[a-zA-Z])(?![\w-])", text))
+
+
+@pytest.mark.parametrize("block", BLOCKS)
+def test_commands(login, block):
+    wire_up, mpi = shlex.join(bench("wireup")), mpi_job("openmpi")
+    programs = dict.fromkeys(["app", "bench_comm"], wire_up) | {"python3": shlex.join(map(str, TORCH_JOB))}
+    programs |= dict.fromkeys(["mpi_app", "all_reduce_perf", "osu_bw", "osu_latency"], mpi)
+    for name, command in programs.items():
+        (login.folder / name).write_text(f"#!/bin/sh\nexec {command}\n")
+        (login.folder / name).chmod(0o755)
+    login.env["PATH"] = f"{login.folder}:{login.env['PATH']}"
+    (login.folder / "block.sh").write_text(block)
+
+    if "#SBATCH" in block:
+        login.run("sbatch", "--output=job.out", "block.sh")
+        login.run("sh", "-c", "while squeue --noheader | grep -q .; do sleep 0.1; done")
+        assert '"verified":true' in (login.folder / "job.out").read_text()
+    else:
+        job = login.run("bash", "-e", "block.sh", limit=180)
+        assert job.out and '"verified":false' not in job.out
+
+
+@pytest.mark.parametrize("program", ["rankrun", "rankrun-bench", "rankrun-info"])
+def test_the_man_page_lists_the_options_of_the_help(sh, program):
+    if program == "rankrun-bench":
+        bench()
+    text = sh.run(program, "--help").out
+    if program == "rankrun-info":
+        text += sh.run(program, "topology", "--help").out
+    listed = options_in("\n".join(re.findall(r"^ +-.*", text, re.M)))
+    page = sh.run(
+        "man", "--warnings", "--no-hyphenation", "-l", SOURCE / f"docs/man/{program}.1", env={"LC_ALL": "C"}
+    )
+    assert options_in(page.out) == listed and page.err == ""
+
+
+def test_the_docs_and_completion_list_the_options_of_the_help(sh):
+    listed = options_in(sh.run("rankrun", "--help").out.partition("Durations")[0])
+    table = (SOURCE / "docs/options.md").read_text().partition("## Options")[2].partition("\n## ")[0]
+    assert options_in(" ".join(re.findall(r"^\| (.*?) \|", table, re.M))) == listed
+
+    def complete(*words):
+        script = (
+            'source "$0"; COMP_WORDS=(rankrun "$@"); COMP_CWORD=$#; _rankrun rankrun; echo "${COMPREPLY[@]}"'
+        )
+        return set(sh.run("bash", "-c", script, SOURCE / "launcher/cli/rankrun.bash", *words).out.split())
+
+    assert complete("-") == listed
+    assert complete("-v", "-x", "A", "=", "1", "--on-failure", "re") == {"restart", "respawn"}
+    assert "rankrun-info" in complete("-n", "2", "rankrun-i")
+    assert complete("./app", "--") == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)#?([\w-]*)\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / path if path else page).read_text(), re.M)
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings
+        ]
+    assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text()
