@@ -24,7 +24,10 @@ void RendezvousMaker::make(int attempt, bool several_hosts, const std::string& h
     };
     if (!several_hosts || !setup_.spec.coord_dir.empty()) made.rrun_dir = folder("rrun");
     if (backend == "file") made.ranks_dir = folder("ranks");
-    const auto make_both = [made] {
+    auto stale = std::exchange(folders_, {made.rrun_dir, made.ranks_dir});
+    if (setup_.spec.keep_files) stale.clear();
+    const auto make_both = [made, stale] {
+        for (const std::string& path : stale) remove_folder(path);
         for (const std::string& path : {made.rrun_dir, made.ranks_dir}) {
             if (!path.empty()) make_folders(path, 0700);
         }

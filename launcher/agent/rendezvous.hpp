@@ -20,6 +20,7 @@ private:
     EventLoop& loop_;
     Setup& setup_;
     std::vector<ReservedPort> ports_;
+    std::vector<std::string> folders_;  // the latest attempt's
 };
 
 }  // namespace rankrun::launcher

@@ -16,12 +16,6 @@ std::string inside(const std::string& folder, const std::string& name) {
     return (std::filesystem::absolute(folder, ignored) / name).string();
 }
 
-void remove_folder(const std::string& path) {
-    if (path.empty() || ::rmdir(path.c_str()) == 0 || errno == ENOENT) return;
-    std::error_code ignored;
-    std::filesystem::remove_all(path, ignored);
-}
-
 }  // namespace
 
 JobFolders::JobFolders(const std::string& id, const JobSpec& spec, const os::Environment& environment)
@@ -66,6 +60,12 @@ void JobFolders::remove_own() const {
     remove_folder(shared_memory_);
     if (keep_ && !given_folder_) return;
     for (const std::string& candidate : candidates_) remove_folder(candidate);
+}
+
+void remove_folder(const std::string& path) {
+    if (path.empty() || ::rmdir(path.c_str()) == 0 || errno == ENOENT) return;
+    std::error_code ignored;
+    std::filesystem::remove_all(path, ignored);
 }
 
 void make_folders(const std::string& path, mode_t mode) {

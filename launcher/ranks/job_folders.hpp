@@ -39,5 +39,7 @@ private:
 
 /// Makes a folder and its missing parents.
 void make_folders(const std::string& path, mode_t mode);
+/// With all that is in it, as far as that can be done. An empty `path` is none.
+void remove_folder(const std::string& path);
 
 }  // namespace rankrun::launcher

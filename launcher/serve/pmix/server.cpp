@@ -6,7 +6,6 @@
 #include <pmix_server.h>
 #include <unistd.h>
 #include <algorithm>
-#include <filesystem>
 #include <span>
 
 #include "os/sockets.hpp"
@@ -216,8 +215,7 @@ void PmixServer::release() {
     loop_.post([old = proc_of(std::exchange(namespace_, {}), 0), folder = attempt_folder_] {
         PMIx_server_deregister_nspace(
             old.nspace, [](pmix_status_t, void*) {}, nullptr);
-        std::error_code ignored;
-        std::filesystem::remove_all(folder, ignored);
+        remove_folder(folder);
     });
 }
 

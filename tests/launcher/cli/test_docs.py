@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import shutil
+from pathlib import Path
 
 import pytest
 from harness import SOURCE
@@ -53,6 +55,14 @@ def test_the_man_page_lists_the_options_of_the_help(sh, program):
         "man", "--warnings", "--no-hyphenation", "-l", SOURCE / f"docs/man/{program}.1", env={"LC_ALL": "C"}
     )
     assert options_in(page.out) == listed and page.err == ""
+
+
+def test_the_pages_of_options_are_those_that_the_table_gives(sh):
+    pages = [SOURCE / "docs/options.md", SOURCE / "docs/man/rankrun.1"]
+    copies = [Path(shutil.copy(page, sh.folder)) for page in pages]
+    sh.run("write-option-pages", *copies)
+    for page, copy in zip(pages, copies, strict=True):
+        assert page.read_text() == copy.read_text(), "build the target option-pages"
 
 
 def test_the_docs_and_completion_list_the_options_of_the_help(sh):

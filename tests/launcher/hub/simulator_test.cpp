@@ -21,6 +21,7 @@ TEST_CASE("every job ends, with one exit code, and never runs two attempts at on
         REQUIRE(broken.empty());
         const int code = *job.launchers().front().exit_code;
         codes.insert(code);
+        if (job.launchers().front().fate != Fate::sound) continue;  // or the others rightly leave it
         for (const Launcher& launcher : job.launchers()) {
             if (code == 0 && job.attempts() > 1 && !launcher.told_code) outlived.insert(launcher.fate);
         }

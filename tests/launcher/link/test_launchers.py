@@ -183,6 +183,18 @@ def test_a_launcher_that_comes_after_node_0_gave_up_is_turned_away(sh):
     first.finish(125)
 
 
+def test_the_trace_has_every_event_and_order(sh):
+    jobs = start_launchers([sh] * 2, "-vv", "-n", 1, "pmix-client")
+    assert finish(jobs) == "size 2 sum 3\n"
+    traced = re.findall(r"^rankrun: \d+\.\d{3} (?:from 1|to 0-1): (\w+)", jobs[0].err, re.M)
+    assert " ".join(name for name in traced if name not in ("FenceReached", "TellRanks")) == (
+        "Arrival Offer Launch RankStarted Fence Fence RankEnded StopRanks Idle Finish"
+    )
+    assert (
+        "rankrun-" not in jobs[0].err.partition("Launch")[2].partition("\n")[0]
+    )  # the namespace admits ranks
+
+
 def test_a_launcher_says_that_it_waits(sh):
     first = launcher(sh, 0, 2, "-n", 1, "true")
     wait_until(lambda: "launcher 0 of 2 is waiting for the others" in first.err, "the notice")

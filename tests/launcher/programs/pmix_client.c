@@ -3,6 +3,7 @@
  *   pmix_client            a fence that collects the data
  *   pmix_client direct     one that does not, so that each get is a direct modex
  *   pmix_client pairs      ranks 2k and 2k+1 fence among themselves first
+ *   pmix_client fences N   N more fences first, each after a put of 10 KB
  *   pmix_client desert     the last rank finalizes and exits 0 without the fence
  *   pmix_client abort      the last rank aborts with 42
  *   pmix_client log        each rank logs a line to stdout, and one to stderr
@@ -32,6 +33,17 @@ static pmix_status_t log_text(const char* stream, char* text) {
     pmix_info_t entry = {.value = {.type = PMIX_STRING, .data.string = text}};
     snprintf(entry.key, sizeof entry.key, "%s", stream);
     return PMIx_Log(&entry, 1, NULL, 0);
+}
+
+static void fence_often(long count, pmix_info_t* collect) {
+    char text[10000] = "";
+    for (long i = 0; i < count; ++i) {
+        for (size_t at = 0; at + 1 < sizeof text; ++at) text[at] = (char)('!' + random() % 90);
+        pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {text, sizeof text}};
+        check(PMIx_Put(PMIX_GLOBAL, "text", &value), "put");
+        check(PMIx_Commit(), "commit");
+        check(PMIx_Fence(NULL, 0, collect, 1), "fence");
+    }
 }
 
 int main(int argc, char** argv) {
@@ -65,6 +77,7 @@ int main(int argc, char** argv) {
         pair[1].rank = self.rank | 1U;
         check(PMIx_Fence(pair, 2, &collect, 1), "fence of two");
     }
+    if (strcmp(mode, "fences") == 0) fence_often(strtol(argv[2], NULL, 10), &collect);
     const int direct = strcmp(mode, "direct") == 0;
     check(PMIx_Fence(NULL, 0, direct ? NULL : &collect, direct ? 0 : 1), "fence");
 

@@ -19,16 +19,6 @@ def own_shm(sh):
     return ["unshare", "--mount", "sh", "-c", script + "ls -A /dev/shm >shm; exit $code", "sh"]
 
 
-@pytest.fixture(params=["own-pmix", "pmix6"])
-def rankrun(request):
-    """The launcher on the PMIx library that it was built with, and on PMIx 6. Ranks keep their own."""
-    if request.param == "own-pmix":
-        return ["rankrun"]
-    prefix = os.environ.get("RANKRUN_TEST_PMIX6")
-    require(prefix, "PMIx 6 in RANKRUN_TEST_PMIX6")
-    return ["env", f"LD_LIBRARY_PATH={prefix}/lib", "rankrun", "-x", "LD_LIBRARY_PATH="]
-
-
 @pytest.mark.parametrize("mode", ["collect", "direct", "pairs"])
 def test_pmix_client(sh, rankrun, mode):
     job = sh.run(*rankrun, "-n", 3, "pmix-client", mode)

@@ -4,6 +4,7 @@ import contextlib
 import re
 import shlex
 import signal
+import subprocess
 
 import pytest
 from harness import json_lines, wait_until
@@ -300,6 +301,19 @@ def test_a_cut_link_ends_both_sides(login, cluster):
     with cluster.partition("node2"):
         assert all("silent for" in job.finish(125).err for job in jobs)
     assert_nothing_left(login)
+
+
+def test_an_outage_well_within_the_time_out_is_survived(login, cluster):
+    shells = [cluster.shell(host, like=login) for host in ("node1", "node2")]
+    rank = "echo up; until [ -e go ]; do sleep 0.1; done; pmix-client"
+    jobs = start_launchers(shells, "-n", 1, "sh", "-c", rank, env={"RANKRUN_LINK_TIMEOUT": "30s"})
+    for job in jobs:
+        await_output(job, "up")
+    with cluster.partition("node2"):
+        (login.folder / "go").touch()
+        with pytest.raises(subprocess.TimeoutExpired):
+            jobs[1].wait(15)
+    assert [job.finish().err for job in jobs] == ["", ""] and "size 2 sum 3" in jobs[0].out
 
 
 def test_srun_is_not_left_waiting_for_a_node_that_is_cut_off(login, cluster):

@@ -1,4 +1,4 @@
-# These run on the cluster in namespaces, and also on the emulated site, with ../site, through scripts/test-site.
+# These run on the cluster in namespaces, and also on the emulated site, with those in ../site, through scripts/test-site.
 
 add_library(old_pmix SHARED old_pmix.c)
 set_target_properties(old_pmix PROPERTIES
