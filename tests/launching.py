@@ -87,10 +87,10 @@ class Report:
         return [(event["rank"], event["reason"]) for event in self.events("rank_failed")]
 
 
-def start_launchers(shells, *arguments, meet=None, **options):
+def start_launchers(shells, *arguments, meet=None, launcher=("rankrun",), **options):
     """One job of a launcher in each shell. They meet in a folder unless `meet` gives other options."""
     meet = meet or ["-d", shells[0].folder / "meet", *(["--interface", "lo"] if not shells[0].prefix else [])]
     return [
-        shell.start("rankrun", "-N", len(shells), "--node-rank", index, *meet, *arguments, **options)
+        shell.start(*launcher, "-N", len(shells), "--node-rank", index, *meet, *arguments, **options)
         for index, shell in enumerate(shells)
     ]
