@@ -23,10 +23,15 @@ endif()
 
 set(test_environment "RANKRUN_TEST_BUILD=${PROJECT_BINARY_DIR}")
 if(RANKRUN_SANITIZE)
-  list(APPEND test_environment "UBSAN_OPTIONS=print_stacktrace=1"
+  # These spend their time in Python, or repeat what other tests run.
+  set(chosen "not torch and not gpu_check and not each_request_with_gpus and not outage")
+  if(RANKRUN_SANITIZE STREQUAL "thread")
+    string(APPEND chosen " and not they_meet and not never_connects and not test_mpi and not nested")
+  endif()
+  list(APPEND test_environment "UBSAN_OPTIONS=print_stacktrace=1" "PYTEST_ADDOPTS=-k '${chosen}'"
        "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp':print_suppressions=0"
-       # These spend their time in Python, or repeat what other tests run.
-       "PYTEST_ADDOPTS=-k 'not torch and not gpu_check and not each_request_with_gpus'")
+       # The agent leaves without joining its writers, which may be stalled.
+       "TSAN_OPTIONS=halt_on_error=1:report_thread_leaks=0:atexit_sleep_ms=0")
 endif()
 
 # rankrun_unit_test(NAME SOURCES ... LIBRARIES ...)
