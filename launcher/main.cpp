@@ -17,7 +17,7 @@ int main(int argc, char** argv) {
         Surroundings here = current_surroundings();
         here.relayed = take_relayed(arguments, here.environment.text("SLURMD_NODENAME"));
         const Options options = parse_options(arguments);
-        if (options.answer.empty()) return run_job(options, std::move(here));
+        if (options.answer.empty()) return run_job(static_cast<const JobSpec&>(options), std::move(here));
         print(options.answer);
     } catch (const std::exception& error) {
         say(error.what());

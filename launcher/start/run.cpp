@@ -64,7 +64,7 @@ int run_with_agent(const JobSpec& spec, const Context& context, const os::Enviro
                    const std::vector<int>& descriptors) {
     const std::string id = os::random_hex(12);
     Setup setup{.spec = spec,
-                .role = context,
+                .role = static_cast<const Role&>(context),
                 .inherited = inherited,
                 .id = id,
                 .folders = JobFolders(id, spec, inherited),

@@ -10,7 +10,7 @@ using namespace rankrun::launcher;
 namespace wire = rankrun::wire;
 
 TEST_CASE("a job survives being sent") {
-    const JobSpec sent = parse_options({"--total", "6", "-x", "A", "-x", "B=", "--stdin", "none", "--timeout",
+    const Options sent = parse_options({"--total", "6", "-x", "A", "-x", "B=", "--stdin", "none", "--timeout",
                                         "90s", "--on-failure", "restart", "-vv", "app", "", "\n:"});
     const auto got = wire::decode<JobSpec>(wire::encode(sent));
     CHECK(got.apps.at(0).command == std::vector<std::string>{"app", "", "\n:"});

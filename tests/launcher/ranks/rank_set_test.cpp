@@ -10,7 +10,8 @@ namespace rank_set_test {
 using namespace rankrun::launcher;
 using namespace std::chrono_literals;
 
-constexpr const char* kIdle = "echo up; while :; do sleep 600 & wait; done";
+// A child that a signal reaches between fork and exec loses it to its parent's trap, so the child says "up".
+constexpr const char* kIdle = "(echo up; exec sleep 600) & wait; while :; do sleep 600 & wait; done";
 
 struct Ranks : LoopFixture {
     void make(Duration grace) {
