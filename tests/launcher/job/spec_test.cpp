@@ -12,7 +12,7 @@ namespace wire = rankrun::wire;
 TEST_CASE("a job survives being sent") {
     const Options sent = parse_options({"--total", "6", "-x", "A", "-x", "B=", "--stdin", "none", "--timeout",
                                         "90s", "--on-failure", "restart", "-vv", "app", "", "\n:"});
-    const auto got = wire::decode<JobSpec>(wire::encode(sent));
+    const auto got = wire::decode<JobSpec>(wire::encode(static_cast<const JobSpec&>(sent)));
     CHECK(got.apps.at(0).command == std::vector<std::string>{"app", "", "\n:"});
     CHECK((!got.apps[0].settings.at(0).value && got.apps[0].settings.at(1).value == ""));
     CHECK((got.total == 6 && !got.ranks && !got.stdin_rank && got.trace));
