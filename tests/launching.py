@@ -13,13 +13,14 @@ from harness import BUILD, SOURCE, json_lines, require, wait_until
 
 PROGRAMS = SOURCE / "tests/launcher/programs"
 TORCH_JOB = [sys.executable, PROGRAMS / "torch_job.py"]
+RRUN_CLIENT = [sys.executable, "-IS", PROGRAMS / "rrun_client.py"]
 IDLE = ["sh", "-c", "echo up; exec sleep 600"]
 PREFIXES = {"openmpi5": "RANKRUN_TEST_OMPI5", "mpich5": "RANKRUN_TEST_MPICH5"}
 
 
 @functools.cache
-def mpi_job(mpi):
-    """programs/mpi_job.c built with the system's openmpi or mpich, or with openmpi5 or mpich5."""
+def mpi_job(mpi, name="mpi_job"):
+    """A program in programs/, built with the system's openmpi or mpich, or with openmpi5 or mpich5."""
     if mpi in PREFIXES:
         prefix = require(os.environ.get(PREFIXES[mpi]), f"{PREFIXES[mpi]}, the prefix of that MPI")
         compiler, flags = (
@@ -28,10 +29,26 @@ def mpi_job(mpi):
         )
     else:
         compiler, flags = require(shutil.which(f"mpicc.{mpi}"), f"mpicc.{mpi}"), []
-    program = BUILD / "tests/bin" / f"mpi-job-{mpi}"
+    return compiled(compiler, name, flags, f"{name.replace('_', '-')}-{mpi}")
+
+
+@functools.cache
+def pmi2_client():
+    require(Path("/usr/include/slurm/pmi2.h").exists(), "Slurm's libpmi2")
+    return compiled("cc", "pmi2_client", ["-lpmi2"], "pmi2-client")
+
+
+def compiled(compiler, source, flags, name):
+    program = BUILD / "tests/bin" / name
     draft = program.with_suffix(f".{os.getpid()}")  # another test file may be building it too
-    subprocess.run([compiler, PROGRAMS / "mpi_job.c", "-o", draft, *flags], check=True, timeout=120)
+    subprocess.run([compiler, PROGRAMS / f"{source}.c", "-o", draft, *flags], check=True, timeout=120)
     return draft.replace(program)
+
+
+def dynamic(mpi, *arguments):
+    """programs/mpi_dynamic.c. MPICH's UCX addresses are too long for the name of a port."""
+    settings = ["-x", "MPIR_CVAR_CH4_NETMOD=ofi", "-x", "FI_PROVIDER=tcp"] if mpi == "mpich5" else []
+    return [*settings, mpi_job(mpi, "mpi_dynamic"), *arguments]
 
 
 def python(code):

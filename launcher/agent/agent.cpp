@@ -1,7 +1,6 @@
 #include "agent/agent.hpp"
 
 #include <fmt/core.h>
-#include <algorithm>
 
 #include "agent/attempt.hpp"
 #include "agent/ending.hpp"
@@ -28,9 +27,8 @@ private:
     void obey(const KillRank& kill) {
         parts_.ranks.fail_rank({kill.job, kill.rank}, Reason::hang, kExitTimeout, kill.what);
     }
-    void obey(const Respawn& respawn) { attempt_ ? attempt_->respawn(respawn.rank) : void(); }
-    // There may be no attempt: this launcher has no ranks, or they have been stopped.
-    void obey(const auto& for_servers) { attempt_ ? attempt_->servers().obey(for_servers) : void(); }
+    // There may be no attempt: it could not begin, or its ranks have been stopped.
+    void obey(const auto& for_attempt) { attempt_ ? attempt_->obey(for_attempt) : void(); }
 
     void on_signal(const Signal& signal);
     void on_stop_signal(const Signal& signal);
@@ -39,7 +37,7 @@ private:
     void on_doubt(bool in_doubt);
     void on_hub_lost(const std::string& why, bool cut_off);
     bool job_outlives_launchers() const {
-        return attempt_ && (attempt_->launch().recovers || attempt_->launch().restarts);
+        return attempt_ && parts_.setup.spec.failure.action != OnFailure::abort;
     }
     void stop_ranks(const StopRanks& how, Callback then);
 
@@ -64,14 +62,15 @@ Agent::Agent(Setup& setup, Lifeline& front)
              .output{loop_, setup.spec},
              .ranks{loop_,
                     setup.spec.grace,
-                    {.on_death = [this](RankEnded& ended) { attempt_->retire(ended); },
+                    {.on_death = [this](RankEnded& ended) { attempt_->job(ended.job).retire(ended); },
                      .on_end = [this](RankEnded ended) { on_rank_end(std::move(ended)); },
                      .on_stop = [this](ProcId id, bool stopped) { parts_.hangs.stopped(id, stopped); }}},
              .starter{loop_,
                       setup.spec,
                       parts_.ranks,
-                      {.recipe_for = [this](ProcId id) { return attempt_->recipe_for(id.rank); },
-                       .on_running = [this](ProcId id, pid_t pid) { attempt_->on_running(id.rank, pid); },
+                      {.recipe_for = [this](ProcId id) { return attempt_->job(id.job).recipe_for(id.rank); },
+                       .on_running = [this](ProcId id,
+                                            pid_t pid) { attempt_->job(id.job).on_running(id.rank, pid); },
                        .on_notice = [this](Notice notice) { parts_.to_hub(std::move(notice)); }}},
              .hangs{loop_, setup.spec.hang_timeout, [this](ProcId id) { on_hang(id); }}},
       gpus_(
@@ -143,14 +142,12 @@ void Agent::fail(const std::exception& error) {
 }
 
 void Agent::obey(const Launch& launch) {
-    const auto& seats = launch.layout.seats;
-    const auto seat = std::find_if(seats.begin(), seats.end(), [this](const Seat& each) {
-        return each.launcher == parts_.setup.role.launcher;
-    });
-    if (seat == seats.end() || ending_.told_to_stop() || failure_) return;
-    if (const std::string notice = parts_.input.assign(*seat, launch.attempt); !notice.empty())
+    if (launch.job > 0) return attempt_ ? attempt_->obey(launch) : void();
+    if (ending_.told_to_stop() || failure_) return;
+    const Seat seat = seat_of_launcher(launch.layout, parts_.setup.role.launcher);
+    if (const std::string notice = parts_.input.assign(seat, launch.attempt); !notice.empty())
         parts_.to_hub(Notice{notice});
-    if (seat->ranks > 0) attempt_.emplace(parts_, launch, *seat);
+    attempt_.emplace(parts_, launch);
 }
 
 void Agent::obey(const StopRanks& how) {
@@ -186,8 +183,12 @@ void Agent::on_stop_signal(const Signal& signal) {
 void Agent::on_rank_end(RankEnded ended) {
     parts_.hangs.forget(ended.id());
     // Whatever happens, the rest of the ranks must still be reaped.
-    if (ended.reason != Reason::none)
-        loop_.call([&] { ended.last_words = parts_.output.last_words(ended.id()); });
+    loop_.call([&] {
+        const bool failed = ended.reason != Reason::none;
+        std::string words = parts_.output.last_words(ended.id(), failed);
+        if (const auto notice = notice_on_closed_pmi(words)) parts_.to_hub(*notice);
+        if (failed) ended.last_words = std::move(words);
+    });
     parts_.to_hub(std::move(ended));
 }
 
@@ -204,8 +205,8 @@ void Agent::on_doubt(bool in_doubt) {
 
 void Agent::on_hub_lost(const std::string& why, bool cut_off) {
     const bool job_goes_on = cut_off && job_outlives_launchers();
-    const std::string verdict =
-        fmt::format("on {}: {}{}", host_name(), why, attempt_ ? "; stopped the ranks here" : "");
+    const std::string verdict = fmt::format(
+        "on {}: {}{}", host_name(), why, attempt_ && attempt_->has_ranks() ? "; stopped the ranks here" : "");
     if (!job_goes_on) parts_.ranks.hold(false);
     stop_ranks(job_goes_on ? StopRanks{SIGKILL} : StopRanks{SIGTERM, parts_.setup.spec.failure.save_signal},
                [this, verdict] { ending_.begin_alone(verdict); });
@@ -214,6 +215,7 @@ void Agent::on_hub_lost(const std::string& why, bool cut_off) {
 
 void Agent::stop_ranks(const StopRanks& how, Callback then) {
     if (attempt_) attempt_->halt();
+    parts_.ranks.reap(0);  // those that have died by now did so by themselves
     parts_.ranks.stop(how, [this, then = std::move(then)](const std::vector<Process>& stuck) {
         if (!stuck.empty()) parts_.output.say(unkillable_text(stuck));
         // A restart comes after this on the loop; the last attempt is not worth taking apart.

@@ -1,47 +1,38 @@
-// One attempt's ranks on this launcher: their plan, their variables, and the servers that they talk to.
+// One attempt's jobs on this launcher: the one that was asked for, and those that its ranks spawn.
 #pragma once
 
-#include "agent/parts.hpp"
-#include "serve/servers.hpp"
+#include "agent/local_job.hpp"
 
 namespace rankrun::launcher {
 
 class Attempt {
 public:
-    /// Plans, and has every rank started once its files are open. `seat` is one of `launch`'s.
-    Attempt(AgentParts& parts, Launch launch, Seat seat);
+    /// Has job 0 started.
+    Attempt(AgentParts& parts, const Launch& first);
+    Attempt(const Attempt&) = delete;
+    Attempt& operator=(const Attempt&) = delete;
+    ~Attempt();
 
-    const Launch& launch() const { return launch_; }
-    Servers& servers() { return servers_; }
-
-    Starter::Recipe recipe_for(int rank);
-    void on_running(int rank, pid_t pid);
-    void respawn(int rank);
+    const Launch& launch() const { return jobs_.at(0).launch(); }
+    LocalJob& job(int number) { return jobs_.at(number); }
+    bool has_ranks() const;
+    std::set<ProcId> users_of(int gpu) const;
     /// Starts no more ranks.
     void halt();
-    /// Fills in what this attempt knows of a rank that has died.
-    void retire(RankEnded& ended);
-    std::set<ProcId> users_of(int gpu);
+
+    void obey(const Launch& spawned);
+    void obey(const StartJob& start) { halted_ ? void() : job(start.job).start(); }
+    void obey(const JobOver& over);
+    void obey(const Respawn& respawn) { job(0).respawn(respawn.rank); }
+    void obey(const TellRanks& tell) { job(0).tell(tell); }
+    void obey(const ModexRequest& request) { parts_.pmix.obey(request); }
+    void obey(const RanksDied& died) { parts_.pmix.obey(died); }
+    void obey(const auto& reply) { parts_.hub_calls.obey(reply); }
 
 private:
-    ServerHooks hooks() const;
-    PmixServer& pmix_server();
-    os::Environment shared_environment(std::size_t app);
-    void require_descriptors(int sockets_per_rank) const;
-    void warn(const std::vector<std::string>& warnings) const;
-    placement::RankPlan& plan_of(int rank) {
-        return plan_.ranks.at(static_cast<std::size_t>(rank - seat_.first_rank));
-    }
-
     AgentParts& parts_;
-    const Setup& setup_;
-    Launch launch_;
-    Seat seat_;
-    placement::Plan plan_;
-    Servers servers_;
-    std::vector<os::Environment> shared_;  // by app: the user's variables, and the servers' addresses
-    os::UniqueFd terminal_;
-    std::shared_ptr<bool> halted_ = std::make_shared<bool>(false);  // the wait for the files may outlast this
+    std::map<int, LocalJob> jobs_;
+    bool halted_ = false;
 };
 
 }  // namespace rankrun::launcher

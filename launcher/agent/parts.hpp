@@ -25,7 +25,16 @@ struct AgentParts {
     HangWatch hangs;
     std::vector<Program> programs;  ///< one for each app
     std::optional<Placer> placer;
-    std::optional<PmixServer> pmix;
+
+    HubCalls hub_calls{to_hub};
+    ServerHooks server_hooks{
+        .hub = hub_calls,
+        .fail_rank = [this](ProcId id, Reason reason, int code,
+                            const std::string& what) { ranks.fail_rank(id, reason, code, what); },
+        .print = [this](ProcId id, int stream,
+                        std::string text) { return output.print(id, stream, std::move(text)); },
+        .pid_of = [this](ProcId id) { return ranks.pid_of(id); }};
+    PmixServer pmix{loop, setup.folders, server_hooks};
 };
 
 }  // namespace rankrun::launcher

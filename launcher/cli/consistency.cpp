@@ -16,7 +16,7 @@ void check_consistency(const Options& options) {
     if (options.gpus) placement::check_gpu_list(*options.gpus);
     if (!options.coord_address.empty()) os::Endpoint::parse(options.coord_address);
 
-    refuse(options.command.empty() && !options.dry_run,
+    refuse(options.command.empty() && options.listed.empty() && !options.dry_run,
            "no program was given; usage: rankrun [options] PROGRAM [ARGS...]");
     refuse(options.total && (options.ranks || options.rank_per_gpu),
            "-n counts ranks per launcher, and --total those of the whole job; give one of them");

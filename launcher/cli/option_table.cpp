@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "cli/app_file.hpp"
 #include "os/text.hpp"
 #include "rankrun/error.hpp"
 
@@ -16,12 +17,19 @@ void read_ranks(Options& to, const Given& given) {
     if (!to.rank_per_gpu) to.ranks = given.count(1, kMostRanksPerLauncher);
 }
 
-void read_setting(Options& to, const Given& given) {
-    const auto equals = given.text.find('=');
-    if (equals == 0 || given.text.empty())
-        throw Error(fmt::format("{} takes VAR or VAR=VALUE, not '{}'", given.option, given.text));
-    Setting& setting = to.settings.emplace_back(Setting{given.text.substr(0, equals), {}});
-    if (equals != std::string::npos) setting.value = given.text.substr(equals + 1);
+void read_gpus_per_rank(Options& to, const Given& given) {
+    to.all_gpus_per_rank = given.text == "all";
+    to.gpus_per_rank.reset();
+    if (!to.all_gpus_per_rank)
+        to.gpus_per_rank = parse_count(given.option + ", if not all,", given.text, 1, kMostGpusPerRank);
+}
+
+void read_app(Options& to, const Given& given) {
+    try {
+        to.listed.push_back(parse_app(given.text));
+    } catch (const Error& error) {
+        throw Error(fmt::format("--app '{}': {}", given.text, error.what()));
+    }
 }
 
 void read_binding(Options& to, const Given& given) {
@@ -62,7 +70,19 @@ OptionGroup ranks_group() {
              {"--node-rank", "N", "This launcher's place among the -N that you start yourself",
               "It counts from 0, and is for jobs [without Slurm](slurm.md#without-slurm)",
               [](Options& to, const Given& given) { to.node_rank = given.count(0, kMostLaunchers - 1); }},
-             {"-x,--set-env", "VAR[=VALUE]", "Set a variable for every rank; repeatable", "", read_setting}}};
+             {"-x,--set-env", "VAR[=VALUE]", "Set a variable for every rank; repeatable", "",
+              [](Options& to, const Given& given) { to.settings.push_back(given.setting()); }}}};
+}
+
+OptionGroup programs_group() {
+    return {"Programs",
+            true,
+            {{"--app-file", "FILE", "Run several programs as one job: a line for each, in place of PROGRAM",
+              "[Each line](programs.md#several-programs-in-one-job) has its own `-n`, `-x`, GPUs and cores",
+              nullptr},  // it has been turned into --app by then
+             {"--app", "LINE", "One such line; repeatable", "", read_app},
+             {"--pmi-port", "", "Serve PMI on a port, for MPICH behind a wrapper that closes descriptors", "",
+              [](Options& to, const Given&) { to.pmi_port = true; }}}};
 }
 
 OptionGroup placement_group() {
@@ -72,11 +92,11 @@ OptionGroup placement_group() {
         {{"-g,--gpus", "LIST", "GPUs to use: nvidia-smi indices, ranges or UUIDs",
           "They must be within an inherited `CUDA_VISIBLE_DEVICES`. Repeat one to [share it](placement.md)",
           [](Options& to, const Given& given) { to.gpus = given.text; }},
-         {"--gpus-per-rank", "N", "GPUs for each rank (default: 1)", "",
-          [](Options& to, const Given& given) { to.gpus_per_rank = given.count(1, 1024); }},
+         {"--gpus-per-rank", "N|all", "GPUs for each rank (default: 1)",
+          "With `all`, the default is one rank a node", read_gpus_per_rank},
          {"--cpus-per-rank", "N", "Whole cores for each rank (default: an even share)",
           "They are those near its GPU",
-          [](Options& to, const Given& given) { to.cpus_per_rank = given.count(1, 65536); }},
+          [](Options& to, const Given& given) { to.cpus_per_rank = given.count(1, kMostCoresPerRank); }},
          {"--gpu-visibility", "own|all", "Which GPUs a rank sees (default: own)",
           "`all` is all of the job's on its host",
           [](Options& to, const Given& given) { to.all_gpus_visible = given.choice() == 1; }},
@@ -126,6 +146,9 @@ OptionGroup input_and_output_group() {
             {{"--stdin", "RANK|none", "Who reads stdin (default: 0)", "", read_stdin},
              {"--tag-output", "", "Put [RANK] before each line", "",
               [](Options& to, const Given&) { to.tag_output = true; }},
+             {"--line-buffered", "", "Have C's stdout flushed at each line, so that a crash loses none",
+              "Each rank's stdout is a pseudo-terminal then",
+              [](Options& to, const Given&) { to.line_buffered = true; }},
              {"--output-dir", "DIR", "Also keep each rank's output in files there",
               "They are `rank-N.out` and `rank-N.err`. Those of an earlier job's higher ranks are removed",
               [](Options& to, const Given& given) { to.output_dir = given.filled(); }},
@@ -143,9 +166,12 @@ OptionGroup failure_group() {
           [](Options& to, const Given& given) { to.timeout = given.duration(); }},
          {"--grace", "TIME", "Time from SIGTERM to SIGKILL (default: 5s)", "",
           [](Options& to, const Given& given) { to.grace = given.duration(); }},
-         {"--on-failure", "abort|restart|shrink|respawn", "What a rank's failure leads to (default: abort)",
-          "End the job, start all ranks again, go on without the failed rank, or replace it. The last two "
-          "need [ranks that use the library](recovery.md)",
+         {"--on-failure", "abort|restart|shrink|respawn|continue",
+          "What a rank's failure leads to (default: abort)",
+          "End the job, start all ranks again, go on without the failed rank, replace it, or tell the others "
+          "through PMIx. "
+          "`shrink` and `respawn` need [ranks that use the library](recovery.md), and `continue` a program "
+          "that uses ULFM",
           [](Options& to, const Given& given) {
               to.failure.action = static_cast<OnFailure>(given.choice());
           }},
@@ -181,6 +207,14 @@ std::string Given::filled() const {
     return text;
 }
 
+Setting Given::setting() const {
+    const auto equals = text.find('=');
+    if (equals == 0 || text.empty())
+        throw Error(fmt::format("{} takes VAR or VAR=VALUE, not '{}'", option, text));
+    return {text.substr(0, equals),
+            equals == std::string::npos ? std::nullopt : std::optional(text.substr(equals + 1))};
+}
+
 int Given::choice() const {
     const std::vector<std::string> words = os::split(form, '|');
     const auto found = std::find(words.begin(), words.end(), text);
@@ -189,8 +223,9 @@ int Given::choice() const {
 }
 
 std::vector<OptionGroup> option_table() {
-    return {ranks_group(),   placement_group(), across_nodes_group(), input_and_output_group(),
-            failure_group(), general_group()};
+    return {ranks_group(),        programs_group(),         placement_group(),
+            across_nodes_group(), input_and_output_group(), failure_group(),
+            general_group()};
 }
 
 }  // namespace rankrun::launcher

@@ -6,14 +6,17 @@
 
 namespace rankrun::launcher {
 
+constexpr int kMostGpusPerRank = 1024, kMostCoresPerRank = 65536;
+
 /// An option as it was typed. Values stay text until they are read here, so that errors share one form.
 struct Given {
     std::string option, text;
-    const char* form;  ///< OptionRow::value
+    const char* form = "";  ///< OptionRow::value
 
     std::string filled() const;
     int count(int least, int most) const { return parse_count(option, text, least, most); }
     Duration duration() const { return parse_duration(option, text); }
+    Setting setting() const;
     /// Its place among the words of `form`.
     int choice() const;
 };

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 #include <CLI/CLI.hpp>
 
+#include "cli/app_file.hpp"
 #include "cli/consistency.hpp"
 #include "cli/option_table.hpp"
 #include "cli/suggestions.hpp"
@@ -79,22 +80,33 @@ bool awaits_value(const CLI::App& app, const std::string& word) {
     return false;
 }
 
-// Leaves rankrun's own words in `words`, and the rest in `command`.
+// Leaves rankrun's own words in `words`, and the rest in `command`. An app file is read here, so that other
+// nodes need not have it.
 void split_arguments(const CLI::App& app, const std::vector<std::string>& arguments, Options& options) {
     auto next = arguments.begin();
     while (next != arguments.end() && next->size() > 1 && next->front() == '-') {
         const std::string& typed = *next++;
         if (typed == "--") break;
         options.words.push_back(typed == "-np" || typed == "--np" ? "--total" : typed);
-        if (!awaits_value(app, options.words.back())) continue;
-        if (next == arguments.end()) throw Error(typed + " needs a value; see rankrun --help");
-        options.words.push_back(*next++);
+        const bool awaits = awaits_value(app, options.words.back());
+        if (awaits && next == arguments.end()) throw Error(typed + " needs a value; see rankrun --help");
+        if (typed.substr(0, typed.find('=')) == "--app-file") {
+            options.words.pop_back();
+            for (const std::string& line :
+                 read_app_file(awaits ? *next++ : typed.substr(typed.find('=') + 1)))
+                options.words.insert(options.words.end(), {"--app", line});
+        } else if (awaits) {
+            options.words.push_back(*next++);
+        }
     }
     options.command.assign(next, arguments.end());
 }
 
 void complete_spec(Options& options) {
     options.apps = {static_cast<const App&>(options)};
+    if (!options.listed.empty()) combine_apps(options);
+    if (std::string notice = notice_on_colon(options.command); !notice.empty())
+        options.notices.push_back(std::move(notice));
     std::vector<std::string>& words = options.words;
     if (options.dry_run)
         std::erase_if(words, [](const std::string& word) { return word == "--dry-run" || word == "--json"; });
@@ -136,12 +148,16 @@ Options parse_options(const std::vector<std::string>& arguments) {
     check_consistency(options);
     for (const char* const name : {"--max-failures", "--min-ranks"}) {
         if (app.count(name) > 0 && options.failure.action == OnFailure::abort)
-            options.notices.push_back(
-                fmt::format("{} has no effect without --on-failure restart, shrink or respawn", name));
+            options.notices.push_back(fmt::format(
+                "{} has no effect without --on-failure restart, shrink, respawn or continue", name));
     }
     if (options.bind_strict && options.bind_to == std::vector<std::string>{"none"})
         options.notices.emplace_back("--bind-strict has no effect with --bind-to none");
     complete_spec(options);
+    // A restart that has lost a node would leave the last apps short.
+    if (options.apps.size() > 1 && options.failure.action == OnFailure::restart &&
+        app.count("--min-ranks") == 0)
+        options.failure.min_ranks = *options.total;
     return options;
 }
 

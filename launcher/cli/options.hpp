@@ -6,8 +6,10 @@
 
 namespace rankrun::launcher {
 
-/// This command line names one app. It is gathered in the second base, and ends up as the spec's only one.
+/// The app that this command line names is gathered in the second base, and ends up as the spec's only one,
+/// unless apps are `listed`.
 struct Options : JobSpec, App {
+    std::vector<App> listed;
     bool help = false, version = false;
     std::string answer;  ///< for those two: print this and do nothing else
 };

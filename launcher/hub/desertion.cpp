@@ -4,30 +4,33 @@
 
 namespace rankrun::launcher {
 
-void Desertion::note(const RankEnded& clean_exit, Time now) {
+void Desertion::note(const RankEnded& ended, Time now) {
     // Ranks that all skip finalizing end at about the same time, and are left to do so.
     constexpr auto kLeeway = std::chrono::seconds(5);
-    for (const auto& [fences, joined] :
-         {std::pair{&pmix_, clean_exit.pmix_fences}, {&pmi1_, clean_exit.pmi1_fences}}) {
-        if (fences->fewest && *fences->fewest <= joined) continue;
-        fences->fewest = joined;
-        fences->deserter = rank_text(clean_exit);
+    const bool clean = ended.reason == Reason::none;
+    for (std::size_t protocol = 0; protocol < fences_.size(); ++protocol) {
+        Fences& fences = fences_[protocol];
+        const int joined = ended.fences()[protocol];
+        if (fences.fewest && *fences.fewest <= joined) continue;
+        fences.fewest = joined;
+        fences.verdict =
+            clean
+                ? rank_text(ended) + " exited with code 0 without joining a fence that other ranks wait in"
+                : "ranks wait in a fence for " + rank_text(ended) + ", which has failed; " + kCannotContinue;
     }
-    if (!connecting_.contains(clean_exit.rank) && never_connected_.empty())
-        never_connected_ = rank_text(clean_exit);
-    if (clean_exit.unfinalized && !unfinalized_) unfinalized_.emplace(now + kLeeway, rank_text(clean_exit));
+    if (!clean) return;
+    if (!connecting_.contains(ended.rank) && never_connected_.empty()) never_connected_ = rank_text(ended);
+    if (ended.unfinalized && !unfinalized_) unfinalized_.emplace(now + kLeeway, rank_text(ended));
 }
 
 void Desertion::note(const FenceReached& fence) {
-    int& reached = (fence.protocol == Protocol::pmix ? pmix_ : pmi1_).reached;
+    int& reached = fences_.at(static_cast<std::size_t>(fence.protocol)).reached;
     reached = std::max(reached, fence.count);
 }
 
 std::optional<std::string> Desertion::verdict(Time now) const {
-    for (const Fences* fences : {&pmix_, &pmi1_}) {
-        if (fences->fewest && *fences->fewest < fences->reached) {
-            return fences->deserter + " exited with code 0 without joining a fence that other ranks wait in";
-        }
+    for (const Fences& fences : fences_) {
+        if (fences.fewest && *fences.fewest < fences.reached) return fences.verdict;
     }
     if (!connecting_.empty() && !never_connected_.empty()) {
         return never_connected_ +

@@ -1,5 +1,5 @@
-// Notices a rank that exited with 0 although the others cannot go on without it. Neither PMIx nor MPI would:
-// the others would wait for ever. It does no I/O, and is given the time.
+// Notices that a rank has ended although the others of its job cannot go on without it. Neither PMIx nor MPI
+// would: the others would wait for ever. It does no I/O, and is given the time.
 #pragma once
 
 #include <optional>
@@ -9,9 +9,13 @@
 
 namespace rankrun::launcher {
 
+constexpr const char* kCannotContinue =
+    "--on-failure continue is for programs that handle a rank's death, as with MPI's ULFM";
+
 class Desertion {
 public:
-    void note(const RankEnded& clean_exit, Time now);
+    /// For a clean exit, or a failure under --on-failure continue.
+    void note(const RankEnded& ended, Time now);
     void note(const FenceReached& fence);
     /// The rank is in the library's connect(), which waits for every rank.
     void note_connecting(int rank) { connecting_.insert(rank); }
@@ -24,9 +28,9 @@ private:
     struct Fences {
         int reached = 0;
         std::optional<int> fewest;  // joined by any rank that has exited
-        std::string deserter;
+        std::string verdict;
     };
-    Fences pmix_, pmi1_;
+    std::array<Fences, 3> fences_;  // by protocol
     std::set<int> connecting_;
     std::string never_connected_;
     std::optional<std::pair<Time, std::string>> unfinalized_;

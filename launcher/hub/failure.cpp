@@ -9,8 +9,15 @@
 namespace rankrun::launcher {
 namespace {
 
-// The last lines as a terminal would have left them, without control characters, which could hide the report.
-std::string quoted_lines(std::string_view text) {
+std::string indented(const std::vector<std::string>& lines) {
+    std::string text;
+    for (const std::string& line : lines) text.append("\n    ").append(line);
+    return text;
+}
+
+}  // namespace
+
+std::vector<std::string> last_lines(std::string_view text) {
     constexpr std::size_t kMostLines = 5;
     constexpr std::size_t kLongest = 300;
     std::deque<std::string> lines;
@@ -34,26 +41,24 @@ std::string quoted_lines(std::string_view text) {
         if (size < line.size()) kept += "...";
         if (lines.size() > kMostLines) lines.pop_front();
     }
-    std::string quoted;
-    for (const std::string& line : lines) quoted.append("\n    ").append(line);
-    return quoted;
+    return {lines.begin(), lines.end()};
 }
 
-}  // namespace
-
 std::string rank_text(const RankEnded& ended) {
-    return fmt::format("rank {} on {} (pid {}{}{})", ended.rank, ended.host, ended.pid,
+    return fmt::format("{} on {} (pid {}{}{})", rank_name(ended.id()), ended.host, ended.pid,
                        ended.gpus.empty() ? "" : ", GPU ", ended.gpus);
 }
 
 Failure failure_of(const RankEnded& ended) {
-    Failure failure{ended.reason, ended.code, {ended.rank}};
+    Failure failure{ended.reason, ended.code, {ended.id()}, ended.host};
     failure.headline = fmt::format("{} {} after {}", rank_text(ended), ended.what,
                                    duration_text(Duration(ended.milliseconds)));
-    if (const std::string lines = quoted_lines(ended.last_words); !lines.empty()) {
-        failure.details = "\nits last lines on stderr:" + lines;
-    }
-    if (ended.last_words.find("invalid device ordinal") != std::string::npos) {
+    failure.error_time = ended.error_time;
+    const std::string said = indented(last_lines(ended.last_words)),
+                      error = indented(last_lines(ended.error));
+    if (!said.empty()) failure.details = "\nits last lines on stderr:" + said;
+    if (said.find(error) == std::string::npos) failure.details += "\nthe error that it recorded:" + error;
+    if ((ended.last_words + ended.error).find("invalid device ordinal") != std::string::npos) {
         failure.details +=
             "\nby default a rank sees only its own GPU, as device 0; a program that selects device "
             "LOCAL_RANK "
@@ -63,10 +68,10 @@ Failure failure_of(const RankEnded& ended) {
 }
 
 Failure failure_of_node(int launcher, const std::string& host, const std::string& why,
-                        std::vector<int> ranks) {
+                        std::vector<ProcId> ranks) {
     std::string headline = fmt::format("lost launcher {} on {}, with {} ({})", launcher, host,
                                        counted(static_cast<long long>(ranks.size()), "rank"), why);
-    return {Reason::node, kExitError, std::move(ranks), std::move(headline), {}};
+    return {Reason::node, kExitError, std::move(ranks), host, std::move(headline), {}};
 }
 
 const char* reason_name(Reason reason) {

@@ -8,15 +8,19 @@ namespace rankrun::launcher {
 struct Failure {
     Reason reason = Reason::none;
     int code = 0;
-    std::vector<int> ranks;
-    std::string headline;  ///< "rank 5 on node2 (pid 4121, GPU 1) was killed by SIGSEGV after 12.4 s"
-    std::string details;   ///< further lines, each after a newline
+    std::vector<ProcId> ranks;
+    std::string host;
+    std::string headline;         ///< "rank 5 on node2 (pid 4121, GPU 1) was killed by SIGSEGV after 12.4 s"
+    std::string details;          ///< further lines, each after a newline
+    std::int64_t error_time = 0;  ///< RankEnded's
 };
 
 Failure failure_of(const RankEnded& ended);
 Failure failure_of_node(int launcher, const std::string& host, const std::string& why,
-                        std::vector<int> ranks);
+                        std::vector<ProcId> ranks);
 
+/// The last few lines as a terminal would have left them, without control characters.
+std::vector<std::string> last_lines(std::string_view text);
 /// "rank 5 on node2 (pid 4121, GPU 1)"
 std::string rank_text(const RankEnded& ended);
 /// As --report spells it.

@@ -4,21 +4,36 @@
 #include <utility>
 
 namespace rankrun::launcher {
+namespace {
 
-std::optional<Fences::Complete> Fences::add(const Layout& layout, int launcher, Fence share) {
-    const auto entry = open_.try_emplace({share.protocol, share.ranks}).first;
-    Shares& shares = entry->second;
-    shares[launcher].push_back(std::exchange(share.data, {}));
-
-    Complete complete{{}, std::move(share)};
-    const std::vector<int>& ranks = complete.fence.ranks;
-    for (const Seat& seat : layout.seats) {
-        const auto first = std::lower_bound(ranks.begin(), ranks.end(), seat.first_rank);
-        if (ranks.empty() ? seat.ranks == 0 : first == ranks.end() || !seat.holds(*first)) continue;
-        if (!shares.contains(seat.launcher)) return std::nullopt;
-        complete.launchers.push_back(seat.launcher);
+std::set<int> launchers_of(const std::vector<ProcId>& members, const Layouts& layouts) {
+    std::set<int> launchers;
+    for (const ProcId member : members) {
+        const auto layout = layouts.find(member.job);
+        if (layout == layouts.end()) continue;
+        if (const Seat* const seat = seat_of_rank(layout->second, member.rank))
+            launchers.insert(seat->launcher);
+        if (member.rank != kEveryRank) continue;
+        for (const Seat& seat : layout->second.seats) {
+            if (seat.ranks > 0) launchers.insert(seat.launcher);
+        }
     }
-    for (const int member : complete.launchers) {
+    return launchers;
+}
+
+}  // namespace
+
+std::optional<Fences::Complete> Fences::add(const Layouts& layouts, int launcher, Fence share) {
+    const auto [entry, is_new] = open_.try_emplace(share.key());
+    auto& [launchers, shares] = entry->second;
+    if (is_new) launchers = launchers_of(share.members, layouts);
+    launchers.insert(launcher);
+    shares[launcher].push_back(std::exchange(share.data, {}));
+    if (shares.size() < launchers.size()) return std::nullopt;
+
+    Complete complete{{launchers.begin(), launchers.end()}, std::move(share)};
+    complete.fence.serial = ++completed_;
+    for (const int member : launchers) {
         auto& queue = shares[member];
         std::move(queue.front().begin(), queue.front().end(), std::back_inserter(complete.fence.data));
         queue.pop_front();
@@ -26,6 +41,12 @@ std::optional<Fences::Complete> Fences::add(const Layout& layout, int launcher, 
     }
     if (shares.empty()) open_.erase(entry);
     return complete;
+}
+
+bool Fences::wait_for(int launcher) const {
+    return std::any_of(open_.begin(), open_.end(), [launcher](const auto& entry) {
+        return entry.second.launchers.contains(launcher) && !entry.second.shares.contains(launcher);
+    });
 }
 
 }  // namespace rankrun::launcher

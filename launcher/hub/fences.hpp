@@ -1,13 +1,17 @@
-// Gathers the launchers' shares of each fence. Fences over the same ranks complete in the order they began.
+// Gathers the launchers' shares of each fence. Fences of one key complete in the order they began.
 #pragma once
 
 #include <deque>
 #include <map>
 #include <optional>
+#include <set>
 
 #include "job/orders.hpp"
 
 namespace rankrun::launcher {
+
+/// By job.
+using Layouts = std::map<int, Layout>;
 
 class Fences {
 public:
@@ -16,11 +20,17 @@ public:
         Fence fence;
     };
 
-    std::optional<Complete> add(const Layout& layout, int launcher, Fence share);
+    std::optional<Complete> add(const Layouts& layouts, int launcher, Fence share);
+    /// Whether any fence lacks that launcher's share.
+    bool wait_for(int launcher) const;
 
 private:
-    using Shares = std::map<int, std::deque<std::vector<std::string>>>;  // by launcher
-    std::map<std::pair<Protocol, std::vector<int>>, Shares> open_;
+    struct Open {
+        std::set<int> launchers;
+        std::map<int, std::deque<std::vector<std::string>>> shares;  // by launcher
+    };
+    std::map<Fence::Key, Open> open_;
+    std::uint32_t completed_ = 0;
 };
 
 }  // namespace rankrun::launcher

@@ -8,12 +8,25 @@
 #include "job/wording.hpp"
 
 namespace rankrun::launcher {
+namespace {
+
+Record about_rank(const char* event, ProcId id, decltype(Record::values) values) {
+    if (id.job > 0) values.emplace(values.begin(), "job", id.job);
+    values.emplace(values.begin(), "rank", id.rank);
+    return {event, std::move(values)};
+}
+
+}  // namespace
 
 Hub::Hub(const JobSpec& spec, Settings settings, Time now)
     : spec_(spec),
       settings_(std::move(settings)),
       policy_(spec.failure, spec.timeout, spec.startup_timeout),
-      roster_(settings_.launchers) {
+      roster_(settings_.launchers),
+      exchange_(spec, roster_,
+                {.send = [this](std::vector<int> to, Order order) { send(std::move(to), std::move(order)); },
+                 .on_running = [this](const Launch& launch) { on_spawned(launch); },
+                 .say = [this](std::string text) { outputs_.emplace_back(Say{std::move(text)}); }}) {
     roster_[0] = {LauncherRoster::State::present, settings_.host};
     if (settings_.launchers > 1) arrive_by_ = now + std::min(settings_.arrival_limit, spec.startup_timeout);
 }
@@ -27,10 +40,7 @@ std::vector<Hub::Output> Hub::handle(Input input, Time now) {
 std::optional<Time> Hub::deadline() const {
     std::optional<Time> first = suspended_at_ || hold_until_ ? std::nullopt : policy_.deadline();
     if (first) *first += time_suspended_;
-    for (const auto& time : {arrive_by_, prepare_by_, tell_finished_at_, hold_until_}) {
-        if (time && (!first || *time < *first)) first = time;
-    }
-    return first;
+    return earliest({first, arrive_by_, prepare_by_, tell_finished_at_, hold_until_, exchange_.deadline()});
 }
 
 Record Hub::last_record(int code) const {
@@ -52,19 +62,26 @@ void Hub::take(const Arrived& arrived) {
 
 void Hub::take(Received& received) {
     if (!roster_.believes(received.launcher, received.event)) return;
-    std::visit([&](auto& content) { this->on(received.launcher, content); }, received.event.message);
+    std::visit(
+        [&](auto& content) {
+            if constexpr (requires { exchange_.take(0, content, now_); }) {
+                exchange_.take(received.launcher, content, now_);
+                check_fences();
+            } else {
+                this->on(received.launcher, content);
+            }
+        },
+        received.event.message);
 }
 
 void Hub::take(const LinkLost& lost) {
     if (policy_.ended()) return;  // launchers leave once they have the code
     roster_[lost.launcher].state = LauncherRoster::State::lost;
-    NodeLost node{lost.launcher, roster_[lost.launcher].host, lost.why};
-    for (const Seat& seat : launch_.layout.seats) {
-        if (seat.launcher != lost.launcher) continue;
-        node.first_rank = seat.first_rank;
-        node.ranks = seat.ranks;
-    }
-    decide(node);
+    exchange_.note_loss(lost.launcher);
+    const Seat seat = seat_of_launcher(launch_.layout, lost.launcher);
+    decide(NodeLost{lost.launcher, roster_[lost.launcher].host, lost.why, seat.first_rank, seat.ranks,
+                    exchange_.spawned_ranks_of(lost.launcher)});
+    check_fences();
     check_idle();
 }
 
@@ -72,6 +89,7 @@ void Hub::take(const Prepared& prepared) {
     if (!prepare_by_ || prepared.attempt != launch_.attempt) return;
     prepare_by_.reset();
     launch_.rendezvous = prepared.rendezvous;
+    exchange_.set_rendezvous(prepared.rendezvous);
     broadcast(launch_);
     for (Send& waiting : std::exchange(behind_launch_, {})) outputs_.emplace_back(std::move(waiting));
 }
@@ -96,6 +114,7 @@ void Hub::take(const Tick& tick) {
                                        duration_text(spec_.startup_timeout)),
                            SIGTERM});
     }
+    exchange_.tick(now_);
     decide(tick);
 }
 
@@ -108,16 +127,16 @@ void Hub::on(int launcher, const Offer& offer) {
 }
 
 void Hub::on(int launcher, const RankStarted& started) {
-    outputs_.emplace_back(Record{"rank_started",
-                                 {{"rank", started.rank},
-                                  {"pid", started.pid},
-                                  {"host", roster_[launcher].host},
-                                  {"gpus", started.gpus},
-                                  {"attempt", launch_.attempt}}});
+    outputs_.emplace_back(about_rank("rank_started", {started.job, started.rank},
+                                     {{"pid", started.pid},
+                                      {"host", roster_[launcher].host},
+                                      {"gpus", started.gpus},
+                                      {"attempt", launch_.attempt}}));
 }
 
-void Hub::on(int /*launcher*/, const RankEnded& ended) {
-    outputs_.emplace_back(Record{"rank_exited", {{"rank", ended.rank}, {"code", ended.exit_code}}});
+void Hub::on(int launcher, const RankEnded& ended) {
+    outputs_.emplace_back(about_rank("rank_exited", ended.id(), {{"code", ended.exit_code}}));
+    exchange_.note_end(launcher, ended.id());
     status_.out_of_memory |= ended.out_of_memory;
     // Slurm signals children first, so their launcher's copy of the signal may be on its way. All input
     // waits, or a failure that this one causes could come first.
@@ -134,13 +153,10 @@ void Hub::on(int /*launcher*/, const StopRequest& request) {
     release_held();
 }
 
-void Hub::on(int launcher, Fence& share) {
-    if (auto complete = fences_.add(launch_.layout, launcher, std::move(share)))
-        send(std::move(complete->launchers), std::move(complete->fence));
-}
-
 void Hub::on(int /*launcher*/, const Notice& notice) {
-    if (spec_.quiet || notice.text.empty() || !notices_.insert(notice.text).second) return;
+    if ((spec_.quiet && !notice.explains_error) || notice.text.empty() ||
+        !notices_.insert(notice.text).second)
+        return;
     outputs_.emplace_back(Say{notice.text});
 }
 
@@ -160,13 +176,12 @@ void Hub::on(int launcher, const Idle& idle) {
 }
 
 void Hub::act(const Failure& failure) {
-    for (const int rank : failure.ranks) {
-        outputs_.emplace_back(Record{"rank_failed",
-                                     {{"rank", rank},
-                                      {"host", seat_of_rank(launch_.layout, rank)->host},
-                                      {"reason", reason_name(failure.reason)},
-                                      {"code", failure.code},
-                                      {"detail", failure.headline}}});
+    for (const ProcId id : failure.ranks) {
+        outputs_.emplace_back(about_rank("rank_failed", id,
+                                         {{"host", failure.host},
+                                          {"reason", reason_name(failure.reason)},
+                                          {"code", failure.code},
+                                          {"detail", failure.headline}}));
     }
 }
 
@@ -197,7 +212,13 @@ void Hub::act(const TellRanks& tell) {
     }
 }
 
+void Hub::act(const Respawn& respawn) {
+    exchange_.note_respawn(respawn.rank);
+    send_to_owner(respawn.rank, respawn);
+}
+
 void Hub::act(const StopRanks& stop) {
+    exchange_.close();
     stopping_ = stop;
     prepare_by_.reset();
     behind_launch_.clear();
@@ -223,6 +244,26 @@ void Hub::act(const Finish& finish) {
     broadcast(finish);
 }
 
+void Hub::on_spawned(const Launch& launch) {
+    outputs_.emplace_back(Record{"job_spawned",
+                                 {{"job", launch.job},
+                                  {"ranks", launch.layout.ranks},
+                                  {"command", launch.spawned.apps.front().command},
+                                  {"parent_job", launch.parent.job},
+                                  {"parent_rank", launch.parent.rank}}});
+    decide(Spawned{launch.job, launch.layout.ranks});
+}
+
+// The other policies restart the ranks, or have ranks that give up on a fence by themselves.
+void Hub::check_fences() {
+    const auto missed = launch_.goes_on ? exchange_.missed_launcher() : std::nullopt;
+    if (!missed) return;
+    decide(StopRequest{kExitError,
+                       fmt::format("ranks wait in a fence for those that were lost with {}; {}",
+                                   roster_[*missed].host, kCannotContinue),
+                       SIGTERM});
+}
+
 void Hub::decide(const Policy::Input& input) {
     if (hold_until_) return held_.push_back(input);
     const Time job_time = suspended_at_.value_or(now_) - time_suspended_;
@@ -238,7 +279,7 @@ void Hub::release_held() {
 
 void Hub::lay_out_attempt(const std::vector<Offer>& offers, std::optional<int> total) {
     try {
-        launch_.layout = lay_out(offers, total);
+        launch_.layout = lay_out(offers, total, spec_.apps);
         if (launch_.attempt == 0 && spec_.stdin_rank >= launch_.layout.ranks) {
             throw Error(fmt::format("--stdin {} names no rank of this job of {}; they count from 0",
                                     *spec_.stdin_rank, counted(launch_.layout.ranks, "rank")));
@@ -249,11 +290,12 @@ void Hub::lay_out_attempt(const std::vector<Offer>& offers, std::optional<int> t
     if (!total) on(0, Notice{task_count_notice(offers, launch_.layout)});
     launch_.networks = compare_networks(offers);
     launch_.job_id = settings_.job_id;
-    launch_.recovers = spec_.failure.keeps_survivors();
+    launch_.recovers = spec_.failure.forms_epochs();
     launch_.restarts = spec_.failure.action == OnFailure::restart;
+    launch_.goes_on = spec_.failure.action == OnFailure::go_on;
     launch_.max_restarts = launch_.restarts ? spec_.failure.max_failures : 0;
     launch_.recovery_limit = spec_.startup_timeout;
-    fences_ = {};
+    exchange_.begin(launch_);
     roster_.begin_generation();
     prepare_by_ = now_ + spec_.startup_timeout;
 

@@ -1,5 +1,5 @@
 // The job's one authority, as a pure state machine: (state, input, now) -> (state, outputs). It lays the
-// ranks out, completes fences, and turns the policy's decisions into orders. agent/hub_host.hpp runs it.
+// ranks out, serves their exchange, and turns the policy's decisions into orders. agent/hub_host.hpp runs it.
 //
 //     gathering --every launcher has offered--> preparing --the rendezvous is ready--> launched
 //     any of these --the policy stops the ranks--> stopping --every launcher is idle or lost--> finished
@@ -11,7 +11,7 @@
 
 #include <set>
 
-#include "hub/fences.hpp"
+#include "hub/exchange.hpp"
 #include "hub/policy.hpp"
 #include "hub/roster.hpp"
 #include "job/record.hpp"
@@ -87,23 +87,25 @@ private:
     void on(int launcher, const RankStarted& started);
     void on(int launcher, const RankEnded& ended);
     void on(int launcher, const StopRequest& request);
-    void on(int launcher, Fence& share);
-    void on(int /*launcher*/, const ModexRequest& request) { send_to_owner(request.rank, request); }
-    void on(int /*launcher*/, const ModexReply& reply) { send({reply.asker}, reply); }
     void on(int launcher, const Notice& notice);
     void on(int launcher, const GpuChanged& change);
     void on(int launcher, const Idle& idle);
-    void on(int /*launcher*/, const Policy::Input& input) { decide(input); }
+    void on(int /*launcher*/, const FromRank& from) { decide(from); }
+    void on(int /*launcher*/, const FenceReached& fence) { decide(fence); }
 
     void act(const Failure& failure);
     void act(const Say& say);
     void act(const TellRanks& tell);
-    void act(const Respawn& respawn) { send_to_owner(respawn.rank, respawn); }
+    void act(const Respawn& respawn);
+    void act(const JobOver& over) { exchange_.end_job(over.job); }
+    void act(const RanksDied& died) { broadcast(died); }
     void act(const KillRank& kill) { send_to_owner(kill.rank, kill); }
     void act(const StopRanks& stop);
     void act(const Relaunch& relaunch);
     void act(const Finish& finish);
 
+    void on_spawned(const Launch& launch);
+    void check_fences();
     void decide(const Policy::Input& input);
     void release_held();
     void lay_out_attempt(const std::vector<Offer>& offers, std::optional<int> total);
@@ -118,7 +120,7 @@ private:
     Policy policy_;
     LauncherRoster roster_;
     Launch launch_;
-    Fences fences_;
+    Exchange exchange_;
     std::optional<StopRanks> stopping_;
     std::set<std::string> notices_;
     std::string summary_;

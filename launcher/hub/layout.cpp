@@ -48,8 +48,40 @@ int tasks_of(const Offer& offer) {
     return offer.gpu_slots > 0 ? 1 : std::max(offer.tasks, 1);
 }
 
+// Each launcher takes ranks until they have its share of the GPUs that are asked for. Ranks that ask for none
+// are spread over the launchers without GPUs that come next, if any, and else stay with the rank before them.
+std::vector<int> counts_by_gpus(const std::vector<App>& apps, int demand, const std::vector<int>& gpus) {
+    const std::vector<int> shares = apportion(demand, gpus);
+    std::vector<int> counts(gpus.size());
+    std::size_t at = 0;
+    int room = shares[0];
+    const auto next_with = [&at](const std::vector<int>& amounts) {
+        std::size_t next = at + 1;
+        while (next < amounts.size() && amounts[next] == 0) ++next;
+        return next;
+    };
+    for (const App& app : apps) {
+        const int each = app.rank_gpus.value_or(1);
+        if (each == 0) {
+            const std::size_t end = next_with(gpus), first = gpus[at] == 0 || end == at + 1 ? at : at + 1;
+            for (int rank = 0; rank < app.size; ++rank)
+                ++counts[first + static_cast<std::size_t>(rank) % (end - first)];
+            at = end - 1;
+        }
+        for (int rank = 0; each > 0 && rank < app.size; ++rank) {
+            while ((room < each || gpus[at] == 0) && next_with(shares) < shares.size()) {
+                at = next_with(shares);
+                room += shares[at];
+            }
+            ++counts[at];
+            room -= each;
+        }
+    }
+    return counts;
+}
+
 std::vector<int> rank_counts(const std::vector<Offer>& offers, const std::vector<Group>& gpu_sharers,
-                             std::optional<int> total) {
+                             std::optional<int> total, const std::vector<App>& apps) {
     std::vector<int> slots(offers.size());
     for (const Group& group : gpu_sharers) {
         const auto shares = apportion(offers[group[0]].gpu_slots, std::vector<int>(group.size(), 1));
@@ -63,9 +95,14 @@ std::vector<int> rank_counts(const std::vector<Offer>& offers, const std::vector
         }
         return slots;
     }
-    if (std::all_of(slots.begin(), slots.end(), [](int count) { return count == 0; }))
-        std::transform(offers.begin(), offers.end(), slots.begin(), tasks_of);
-    std::vector<int> counts = apportion(*total, slots);
+    const bool unequal = !apps.empty() && apps[0].rank_gpus;
+    int demand = 0;
+    for (const App& app : apps) demand += app.size * app.rank_gpus.value_or(0);
+    const bool by_tasks = (unequal && demand == 0) ||
+                          std::all_of(slots.begin(), slots.end(), [](int count) { return count == 0; });
+    if (by_tasks) std::transform(offers.begin(), offers.end(), slots.begin(), tasks_of);
+    std::vector<int> counts =
+        unequal && !by_tasks ? counts_by_gpus(apps, demand, slots) : apportion(*total, slots);
     if (counts[0] == 0) {  // rank 0 belongs with the hub, which has the job's stdin and MASTER_ADDR
         --*std::max_element(counts.begin(), counts.end());
         counts[0] = 1;
@@ -73,13 +110,14 @@ std::vector<int> rank_counts(const std::vector<Offer>& offers, const std::vector
     return counts;
 }
 
-void share_out(std::vector<Seat>& seats, const std::vector<Group>& groups, int Seat::*first,
-               int Seat::*total) {
+void share_out(std::vector<Seat>& seats, const std::vector<Group>& groups, int Seat::*first, int Seat::*total,
+               int Seat::*name = nullptr) {
     for (const Group& group : groups) {
         int next = 0;
         for (const std::size_t i : group) {
             seats[i].*first = next;
             next += seats[i].ranks;
+            if (name != nullptr) seats[i].*name = seats[group[0]].launcher;
         }
         for (const std::size_t i : group) seats[i].*total = next;
     }
@@ -113,11 +151,11 @@ void share_own_cpus(std::vector<Seat>& seats, const std::vector<Offer>& offers, 
 
 }  // namespace
 
-Layout lay_out(const std::vector<Offer>& offers, std::optional<int> total) {
+Layout lay_out(const std::vector<Offer>& offers, std::optional<int> total, const std::vector<App>& apps) {
     const auto hosts = group_by(offers, [](const Offer&) { return ""; });
     const auto gpu_sharers = group_by(offers, [](const Offer& offer) { return offer.gpu_set; });
     const auto core_sharers = group_by(offers, [](const Offer& offer) { return offer.core_set; });
-    const std::vector<int> counts = rank_counts(offers, gpu_sharers, total);
+    const std::vector<int> counts = rank_counts(offers, gpu_sharers, total, apps);
 
     Layout layout;
     for (std::size_t i = 0; i < offers.size(); ++i) {
@@ -133,8 +171,8 @@ Layout lay_out(const std::vector<Offer>& offers, std::optional<int> total) {
         layout.ranks += counts[i];
     }
     share_out(layout.seats, hosts, &Seat::first_local, &Seat::local_ranks);
-    share_out(layout.seats, gpu_sharers, &Seat::gpu_first, &Seat::gpu_total);
-    share_out(layout.seats, core_sharers, &Seat::core_first, &Seat::core_total);
+    share_out(layout.seats, gpu_sharers, &Seat::gpu_first, &Seat::gpu_total, &Seat::gpu_group);
+    share_out(layout.seats, core_sharers, &Seat::core_first, &Seat::core_total, &Seat::core_group);
     for (const Group& group : core_sharers) share_near_cpus(layout.seats, offers, group);
     for (const Group& group : gpu_sharers) share_own_cpus(layout.seats, offers, group);
     for (const Group& host : hosts) {

@@ -12,6 +12,8 @@ namespace {
 
 // A rank can fail before any other has reached connect().
 constexpr auto kLibraryWait = std::chrono::seconds(2);
+// How long the rank that caused an echo may take to exit. Python with torch is slow to.
+constexpr auto kEchoWait = std::chrono::seconds(5);
 // The verdict comes after the stopped ranks' own last output, unless they are slow to stop.
 constexpr auto kVerdictWait = std::chrono::seconds(1);
 
@@ -23,37 +25,38 @@ Policy::Policy(const FailureRules& rules, Duration timeout, Duration recovery_li
 std::vector<Policy::Action> Policy::handle(const Input& input, Time now) {
     now_ = now;
     if (phase_ != Phase::ended) std::visit([this](const auto& event) { this->on(event); }, input);
-    if (running() && !attempt_.ranks.empty()) review();
+    if (running() && !attempt_.census.empty()) review();
     return std::exchange(actions_, {});
 }
 
 std::optional<Time> Policy::deadline() const {
     if (phase_ == Phase::restarting) return job_deadline_;
     if (!running()) return verdict_deadline_;
-    std::optional<Time> first;
-    const auto desertion = attempt_.had_failure ? std::nullopt : attempt_.desertion.deadline();
-    for (const auto& time :
-         {job_deadline_, attempt_.library_deadline, attempt_.recovery_deadline, desertion}) {
-        if (time && (!first || *time < *first)) first = time;
-    }
-    return first;
+    return earliest({job_deadline_, attempt_.library_deadline, attempt_.recovery_deadline,
+                     attempt_.echo_deadline, counts_fences() ? attempt_.census.deadline() : std::nullopt});
 }
 
 void Policy::on(const Launched& launched) {
     if (timeout_.count() > 0 && !job_deadline_) job_deadline_ = now_ + timeout_;
-    attempt_ = {.ranks = std::vector(static_cast<std::size_t>(launched.ranks), State::live),
-                .live = launched.ranks,
-                .seats = launched.ranks,
-                .membership = Membership(launched.ranks)};
+    attempt_ = {.seats = launched.ranks, .membership = Membership(launched.ranks)};
+    attempt_.census.add_job(0, launched.ranks);
 }
 
 void Policy::on(const RankEnded& ended) {
     const bool clean = ended.reason == Reason::none;
-    if (!running() || !retire(ended.rank, clean ? State::finished : State::failed)) return;
-    if (!clean) return fail(failure_of(ended));
-    attempt_.desertion.note(ended, now_);
-    attempt_.membership.leave(ended.rank);
-    if (attempt_.live > 0) actions_.emplace_back(TellRanks{control::Finished{{ended.rank}}});
+    if (!running()) return attempt_.others.note(ended);
+    if (!attempt_.census.retire(ended.id(), !clean)) return;
+    if (clean || rules_.action == OnFailure::go_on) attempt_.census.desertion(ended.job)->note(ended, now_);
+    if (!clean && stops_at_failure() && is_echo(ended)) {
+        attempt_.had_failure = true;
+        attempt_.echoes.push_back(ended);
+        if (!attempt_.echo_deadline) attempt_.echo_deadline = now_ + kEchoWait;
+    } else if (!clean) {
+        fail(failure_of(ended));
+    } else if (ended.job == 0) {
+        attempt_.membership.leave(ended.rank);
+        if (attempt_.census.live() > 0) actions_.emplace_back(TellRanks{control::Finished{{ended.rank}}});
+    }
 }
 
 // Votes still count while the job ends, since ranks may want to agree on what to save.
@@ -66,28 +69,28 @@ void Policy::on(const FromRank& from) {
         return;
     } else if (std::holds_alternative<control::Hello>(from.message)) {
         attempt_.uses_library = true;
-        attempt_.desertion.note_connecting(from.rank);
+        if (Desertion* const desertion = attempt_.census.desertion(0)) desertion->note_connecting(from.rank);
         membership.enter(from.rank);
     } else if (std::holds_alternative<control::Leave>(from.message)) {
         membership.leave(from.rank);
     } else if (const auto* const join = std::get_if<control::Join>(&from.message)) {
-        if (rules_.keeps_survivors()) tell(membership.join(from.rank, *join));
+        if (rules_.forms_epochs()) tell(membership.join(from.rank, *join));
     }
 }
 
 void Policy::on(const FenceReached& fence) {
-    attempt_.desertion.note(fence);
+    if (Desertion* const desertion = attempt_.census.desertion(fence.job)) desertion->note(fence);
 }
 
 void Policy::on(const NodeLost& lost) {
     attempt_.seats -= lost.ranks;
     if (phase_ == Phase::ending) return;
-    std::vector<int> ranks;
-    for (int rank = lost.first_rank; rank < lost.first_rank + lost.ranks; ++rank) {
-        if (retire(rank, State::failed)) ranks.push_back(rank);
-    }
+    std::vector<ProcId> ranks;
+    for (int rank = lost.first_rank; rank < lost.first_rank + lost.ranks; ++rank) ranks.push_back({0, rank});
+    ranks.insert(ranks.end(), lost.spawned.begin(), lost.spawned.end());
+    std::erase_if(ranks, [this](ProcId id) { return !attempt_.census.retire(id, true); });
     const Failure failure = failure_of_node(lost.launcher, lost.host, lost.why, ranks);
-    if (attempt_.ranks.empty()) {
+    if (attempt_.census.empty()) {
         end(failure.code, failure.headline, "", {SIGTERM});
     } else if (!ranks.empty() || phase_ == Phase::restarting) {
         fail(failure);
@@ -131,27 +134,23 @@ void Policy::on(const Tick& /*tick*/) {
     }
 }
 
-bool Policy::retire(int rank, State state) {
-    if (rank < 0 || std::cmp_greater_equal(rank, attempt_.ranks.size())) return false;
-    State& current = attempt_.ranks[static_cast<std::size_t>(rank)];
-    if (current != State::live) return false;
-    current = state;
-    --attempt_.live;
-    if (state == State::failed) ++attempt_.failed;
-    return true;
-}
-
 void Policy::fail(const Failure& failure) {
     actions_.emplace_back(failure);
     attempt_.had_failure = true;
-    if (!rules_.keeps_survivors() || attempt_.uses_library) return decide(failure);
+    attempt_.echo_deadline.reset();
+    for (const RankEnded& echo : std::exchange(attempt_.echoes, {})) attempt_.others.note(echo);
+    if (rules_.forms_epochs() && failure.ranks.back().job > 0)
+        return give_up(failure, "shrink and respawn are not for spawned ranks; restart and continue are");
+    if (!rules_.forms_epochs() || attempt_.uses_library) return decide(failure);
     attempt_.undecided.push_back(failure);
     if (!attempt_.library_deadline) attempt_.library_deadline = now_ + kLibraryWait;
 }
 
 void Policy::decide(const Failure& failure) {
     failures_.push_back(failure.headline);
-    if (rules_.action == OnFailure::abort) return give_up(failure, "");
+    if (rules_.action == OnFailure::abort ||
+        (rules_.action == OnFailure::go_on && failure.reason == Reason::abort))
+        return give_up(failure, "");
     if (std::cmp_greater(failures_.size(), rules_.max_failures)) {
         return give_up(failure, fmt::format("giving up: {} is more than --max-failures {}",
                                             counted(std::ssize(failures_), "failure"), rules_.max_failures));
@@ -164,9 +163,7 @@ void Policy::absorb(const Failure& failure) {
     // Once a rank has left, the job is winding up, and a replacement would have nothing to join.
     const bool replace = rules_.action == OnFailure::respawn && failure.reason != Reason::node &&
                          !attempt_.membership.anyone_left();
-    const int remaining = restart
-                              ? attempt_.seats
-                              : static_cast<int>(attempt_.ranks.size()) - attempt_.failed + (replace ? 1 : 0);
+    const int remaining = restart ? attempt_.seats : attempt_.census.sound() + (replace ? 1 : 0);
     if (remaining < rules_.min_ranks) {
         return give_up(failure, fmt::format("giving up: {} would remain, and --min-ranks is {}",
                                             counted(remaining, "rank"), rules_.min_ranks));
@@ -174,8 +171,9 @@ void Policy::absorb(const Failure& failure) {
     const std::string plan =
         replace ? "respawning it"
                 : fmt::format("{} with {}", restart ? "restarting" : "going on", counted(remaining, "rank"));
-    actions_.emplace_back(Say{fmt::format("{}; {} (failure {} of {} tolerated){}", failure.headline, plan,
-                                          failures_.size(), rules_.max_failures, failure.details)});
+    actions_.emplace_back(Say{fmt::format("{}; {} (failure {} of {} tolerated){}{}", failure.headline, plan,
+                                          failures_.size(), rules_.max_failures, failure.details,
+                                          std::exchange(attempt_.others, {}).text(failure.error_time))});
     if (restart) {
         if (running()) actions_.emplace_back(StopRanks{SIGTERM});
         phase_ = Phase::restarting;
@@ -183,12 +181,23 @@ void Policy::absorb(const Failure& failure) {
     }
     const bool own_error = failure.reason == Reason::exit || failure.reason == Reason::abort;
     if (own_error && !attempt_.unrecovered) attempt_.unrecovered = failure;
-    tell(attempt_.membership.fail(failure.ranks, replace));
+    if (rules_.action == OnFailure::go_on) return go_on_without(failure);
+    std::vector<int> ranks;
+    for (const ProcId id : failure.ranks) ranks.push_back(id.rank);
+    tell(attempt_.membership.fail(ranks, replace));
     if (replace) {
-        attempt_.ranks[static_cast<std::size_t>(failure.ranks[0])] = State::live;
-        ++attempt_.live;
-        --attempt_.failed;
-        actions_.emplace_back(Respawn{failure.ranks[0]});
+        attempt_.census.revive(failure.ranks[0]);
+        actions_.emplace_back(Respawn{ranks[0]});
+    }
+}
+
+// To ranks that use the library, it is as if these had finished.
+void Policy::go_on_without(const Failure& failure) {
+    actions_.emplace_back(RanksDied{failure.ranks});
+    for (const ProcId id : failure.ranks) {
+        if (id.job > 0) continue;
+        attempt_.membership.leave(id.rank);
+        actions_.emplace_back(TellRanks{control::Finished{{id.rank}}});
     }
 }
 
@@ -204,6 +213,14 @@ void Policy::tell(const Membership::News& news) {
 
 // What follows from the state as a whole, whichever event changed it.
 void Policy::review() {
+    const int live = attempt_.census.live();
+    if (attempt_.echo_deadline) {
+        if (live > 0 && now_ < *attempt_.echo_deadline) return;
+        const Failure first = failure_of(attempt_.echoes.front());
+        attempt_.echoes.erase(attempt_.echoes.begin());
+        return fail(first);
+    }
+    for (const int job : attempt_.census.take_ended_jobs()) actions_.emplace_back(JobOver{job});
     if (attempt_.uses_library) {
         attempt_.library_deadline.reset();
 
@@ -212,22 +229,22 @@ void Policy::review() {
         }
         if (!running()) return;
     } else if (attempt_.library_deadline) {
-        if (attempt_.live > 0 && now_ < *attempt_.library_deadline) return;
+        if (live > 0 && now_ < *attempt_.library_deadline) return;
         return give_up(attempt_.undecided.front(),
                        "shrink and respawn need ranks that use the rankrun library, and none has connected; "
                        "--on-failure restart works with any program");
     }
     tell(attempt_.membership.settle());
 
-    if (attempt_.live == attempt_.membership.stranded()) {
-        const StopRanks how{attempt_.live > 0 ? SIGTERM : 0};
+    if (attempt_.census.live() == attempt_.membership.stranded()) {
+        const StopRanks how{attempt_.census.live() > 0 ? SIGTERM : 0};
         if (!attempt_.unrecovered) return end(0, "", "", how);
-        return end(attempt_.unrecovered->code,
-                   attempt_.unrecovered->headline + ", and the other ranks ended without recovering", "",
-                   how);
+        const char* const sequel = rules_.action == OnFailure::go_on
+                                       ? ", and the other ranks went on to their end"
+                                       : ", and the other ranks ended without recovering";
+        return end(attempt_.unrecovered->code, attempt_.unrecovered->headline + sequel, "", how);
     }
-    // After a failure, ranks abandon fences or skip them, so counting them proves nothing.
-    if (const auto stuck = attempt_.had_failure ? std::nullopt : attempt_.desertion.verdict(now_)) {
+    if (const auto stuck = counts_fences() ? attempt_.census.verdict(now_) : std::nullopt) {
         end(kExitError, *stuck + stopped_text("the other "), "", {SIGTERM, rules_.save_signal});
     }
 }
@@ -240,6 +257,7 @@ void Policy::give_up(const Failure& failure, const std::string& reason) {
         for (const std::string& headline : failures_) details.append("\n    ").append(headline);
     }
     end(failure.code, failure.headline + stopped_text("the other "), details, {SIGTERM, rules_.save_signal});
+    blamed_at_ = failure.error_time;
     if (!reason.empty()) finish_.summary.append("; ").append(reason);
 }
 
@@ -253,13 +271,18 @@ void Policy::end(int code, const std::string& headline, const std::string& detai
 
 void Policy::say_verdict() {
     verdict_deadline_.reset();
-    if (!verdict_.empty()) actions_.emplace_back(Say{std::exchange(verdict_, {}), true});
+    if (verdict_.empty()) return;
+    if (blamed_at_ || !attempt_.echoes.empty()) {
+        for (const RankEnded& echo : attempt_.echoes) attempt_.others.note(echo);
+        verdict_ += attempt_.others.text(blamed_at_.value_or(0));
+    }
+    actions_.emplace_back(Say{std::exchange(verdict_, {}), true});
 }
 
 std::string Policy::stopped_text(const char* which) const {
-    if (attempt_.live == 0) return "";
-    const bool the_one = attempt_.live == 1 && *which != '\0';
-    return fmt::format("; stopped {}{}", which, the_one ? "rank" : counted(attempt_.live, "rank"));
+    if (attempt_.census.live() == 0) return "";
+    const bool the_one = attempt_.census.live() == 1 && *which != '\0';
+    return fmt::format("; stopped {}{}", which, the_one ? "rank" : counted(attempt_.census.live(), "rank"));
 }
 
 }  // namespace rankrun::launcher

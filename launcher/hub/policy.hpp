@@ -3,11 +3,12 @@
 //     running --failure, restart--> restarting --all idle--> running
 //     running --all done, failure or stop request--> ending --all idle--> ended
 //
-// Under shrink and respawn a failure leaves it running. Ranks that end once it has left `running` were
-// stopped by rankrun, and are not failures.
+// Under shrink, respawn and continue a failure leaves it running. Otherwise one that only echoes another's
+// waits a moment for that to come. Ranks that end once it has left `running` are not counted as failures.
 #pragma once
 
-#include "hub/desertion.hpp"
+#include "hub/blame.hpp"
+#include "hub/census.hpp"
 #include "hub/failure.hpp"
 #include "hub/membership.hpp"
 #include "job/spec.hpp"
@@ -18,10 +19,14 @@ namespace rankrun::launcher {
 struct Launched {
     int ranks = 0;
 };
+struct Spawned {
+    int job = 0, ranks = 0;
+};
 struct NodeLost {
     int launcher = 0;
     std::string host, why;
     int first_rank = 0, ranks = 0;
+    std::vector<ProcId> spawned;
 };
 /// Every launcher has answered StopRanks.
 struct AllIdle {};
@@ -36,10 +41,11 @@ struct Relaunch {};
 
 class Policy {
 public:
-    using Input =
-        std::variant<Launched, RankEnded, FromRank, FenceReached, NodeLost, StopRequest, AllIdle, Tick>;
+    using Input = std::variant<Launched, Spawned, RankEnded, FromRank, FenceReached, NodeLost, StopRequest,
+                               AllIdle, Tick>;
     /// A Failure is for the record.
-    using Action = std::variant<Failure, Say, TellRanks, Respawn, KillRank, StopRanks, Relaunch, Finish>;
+    using Action = std::variant<Failure, Say, TellRanks, Respawn, KillRank, StopRanks, Relaunch, Finish,
+                                JobOver, RanksDied>;
 
     Policy(const FailureRules& rules, Duration timeout, Duration recovery_limit);
 
@@ -50,22 +56,22 @@ public:
 
 private:
     enum class Phase { running, restarting, ending, ended };
-    enum class State { live, finished, failed };
 
     /// All that a restart forgets.
     struct AttemptState {
-        std::vector<State> ranks;
-        int live = 0, failed = 0;
+        Census census;
         int seats = 0;  // ranks on launchers that are not lost
         Membership membership;
-        Desertion desertion;
         bool uses_library = false, had_failure = false;
         std::vector<Failure> undecided;      // until a rank shows that it uses the library
         std::optional<Failure> unrecovered;  // a rank's own error, until an epoch has formed without it
-        std::optional<Time> library_deadline, recovery_deadline;
+        std::vector<RankEnded> echoes;       // until their cause has shown itself
+        OtherFailures others;
+        std::optional<Time> library_deadline, recovery_deadline, echo_deadline;
     };
 
     void on(const Launched& launched);
+    void on(const Spawned& spawned) { attempt_.census.add_job(spawned.job, spawned.ranks); }
     void on(const RankEnded& ended);
     void on(const FromRank& from);
     void on(const FenceReached& fence);
@@ -74,16 +80,21 @@ private:
     void on(const AllIdle& idle);
     void on(const Tick& tick);
 
-    bool retire(int rank, State state);
     void fail(const Failure& failure);
     void decide(const Failure& failure);
     void absorb(const Failure& failure);
+    void go_on_without(const Failure& failure);
     void tell(const Membership::News& news);
     void review();
     void give_up(const Failure& failure, const std::string& reason);
     void end(int code, const std::string& headline, const std::string& details, StopRanks how);
     void say_verdict();
     std::string stopped_text(const char* which) const;
+    bool stops_at_failure() const {
+        return rules_.action == OnFailure::abort || rules_.action == OnFailure::restart;
+    }
+    // After a failure, the library's ranks abandon fences or skip them, so counting them proves nothing.
+    bool counts_fences() const { return !attempt_.had_failure || rules_.action == OnFailure::go_on; }
 
     FailureRules rules_;
     Duration timeout_, recovery_limit_;
@@ -92,7 +103,8 @@ private:
     std::vector<std::string> failures_;
     std::optional<Time> job_deadline_, verdict_deadline_;
     Finish finish_;
-    std::string verdict_;  // still to be said
+    std::string verdict_;                    // still to be said
+    std::optional<std::int64_t> blamed_at_;  // Failure::error_time, if the verdict is about one
 
     Time now_;
     std::vector<Action> actions_;

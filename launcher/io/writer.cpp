@@ -86,7 +86,7 @@ void Writer::run() {
         if (code != 0) {
             broken_ = true;
             queue_.clear();
-            loop_.post([this, code] { on_error_(code); });
+            loop_.post([report = on_error_, code] { report(code); });
         }
     }
 }

@@ -2,18 +2,20 @@
 // version: change kLinkVersion with any of these.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <tuple>
 #include <variant>
 
 #include "job/exit_codes.hpp"
 #include "job/layout.hpp"
-#include "job/proc_id.hpp"
+#include "job/questions.hpp"
 #include "wire/control.hpp"
 
 namespace rankrun::launcher {
 
 enum class Reason : std::uint8_t { none, exit, signal, abort, hang, gpu, node };
-enum class Protocol : std::uint8_t { pmix, pmi1 };
+enum class Protocol : std::uint8_t { pmix, pmi, rrun };
 
 struct Offer {
     int launcher = 0;
@@ -47,44 +49,62 @@ struct RankEnded {
     std::string what;              ///< "was killed by SIGSEGV"
     std::string last_words;
     std::int64_t milliseconds = 0;
-    int pmix_fences = 0, pmi1_fences = 0;  ///< the whole-job fences that it joined
-    bool unfinalized = false;              ///< it began to use PMIx or PMI-1, and never finalized
+    int pmix_fences = 0, pmi_fences = 0, rrun_fences = 0;  ///< the whole-job fences that it joined
+    bool unfinalized = false;  ///< it began to use PMIx or PMI, and never finalized
     bool out_of_memory = false;
+    bool stopped = false;         ///< it had been told to stop
+    std::string error;            ///< the message in its TORCHELASTIC_ERROR_FILE
+    std::int64_t error_time = 0;  ///< when that was written, in microseconds of Unix time
 
     ProcId id() const { return {job, rank}; }
+    /// In the order of Protocol.
+    std::array<int, 3> fences() const { return {pmix_fences, pmi_fences, rrun_fences}; }
     void fields(auto& io) {
-        io(job, rank, pid, host, gpus, exit_code, reason, code, what, last_words, milliseconds, pmix_fences,
-           pmi1_fences, unfinalized, out_of_memory);
+        io(job, rank, pid, host, gpus, exit_code, reason, code, what, last_words, milliseconds);
+        io(pmix_fences, pmi_fences, rrun_fences, unfinalized, out_of_memory, stopped, error, error_time);
     }
 };
 
 /// Some rank has joined its `count`th whole-job fence.
 struct FenceReached {
     Protocol protocol = Protocol::pmix;
-    int count = 0;
-    void fields(auto& io) { io(protocol, count); }
+    int count = 0, job = 0;
+    void fields(auto& io) { io(protocol, count, job); }
 };
 
 /// To the hub, one launcher's share of a fence; from it, everyone's.
 struct Fence {
     Protocol protocol = Protocol::pmix;
-    std::vector<int> ranks;  ///< ascending; empty for the whole job
+    std::vector<ProcId> members;  ///< ascending
     std::vector<std::string> data;
-    void fields(auto& io) { io(protocol, ranks, data); }
+    std::string tag;           ///< tells apart those that the same members may be in at once
+    std::uint32_t serial = 0;  ///< from the hub: no other of the attempt's has it
+
+    using Key = std::tuple<Protocol, std::vector<ProcId>, std::string>;
+    Key key() const { return {protocol, members, tag}; }
+    void fields(auto& io) { io(protocol, members, data, tag, serial); }
 };
 
-/// Direct modex: the hub passes the request to the launcher of `rank`, and the reply back to `asker`.
+/// Direct modex: the hub passes the request to the launcher of `owner`, and the reply back to `asker`.
 struct ModexRequest {
-    int asker = 0, rank = 0;
+    int asker = 0;
+    ProcId owner;
     std::uint64_t id = 0;
-    void fields(auto& io) { io(asker, rank, id); }
+    void fields(auto& io) { io(asker, owner, id); }
 };
 
 struct ModexReply {
-    int asker = 0, status = 0;
+    int asker = 0;
     std::uint64_t id = 0;
-    std::string data;
-    void fields(auto& io) { io(asker, status, id, data); }
+    std::optional<std::string> data;  ///< none if it is not to be had
+    void fields(auto& io) { io(asker, id, data); }
+};
+
+/// The answer to the Launch of a spawned job, from each launcher that has ranks of it.
+struct JobReady {
+    int job = 0;
+    std::string error;  ///< why they cannot be started, if so
+    void fields(auto& io) { io(job, error); }
 };
 
 struct FromRank {
@@ -105,7 +125,8 @@ struct StopRequest {
 /// A warning. Equal ones from several launchers are printed once.
 struct Notice {
     std::string text;
-    void fields(auto& io) { io(text); }
+    bool explains_error = false;  ///< so --quiet keeps it
+    void fields(auto& io) { io(text, explains_error); }
 };
 
 struct GpuChanged {
@@ -122,7 +143,7 @@ struct Idle {
 };
 
 using Event = std::variant<Offer, RankStarted, RankEnded, FenceReached, Fence, ModexRequest, ModexReply,
-                           FromRank, StopRequest, Notice, GpuChanged, Idle>;
+                           FromRank, StopRequest, Notice, GpuChanged, Idle, Question, JobReady>;
 
 /// An order with the roster's generation, or an event with that of the last order before it.
 template <class Message>

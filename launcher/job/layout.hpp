@@ -16,13 +16,14 @@ struct Seat {
     int first_local = 0, local_ranks = 0;
     int gpu_first = 0, gpu_total = 0;    ///< among the host's ranks that split the same GPUs
     int core_first = 0, core_total = 0;  ///< and the same cores
-    std::vector<std::string> core_near;  ///< the CPUs near each of the latter, if their GPUs differ
-    std::vector<std::string> gpu_cpus;   ///< the CPUs allowed to each of the former, if those differ
+    int gpu_group = 0, core_group = 0;   ///< equal for the seats that split them
+    std::vector<std::string> core_near;  ///< the CPUs near each that splits the cores, if their GPUs differ
+    std::vector<std::string> gpu_cpus;   ///< the CPUs allowed to each that splits the GPUs, if those differ
 
     bool holds(int rank) const { return rank >= first_rank && rank - first_rank < ranks; }
     void fields(auto& io) {
         io(launcher, host, slurm_node, node_rank, first_rank, ranks, first_local, local_ranks, gpu_first,
-           gpu_total, core_first, core_total, core_near, gpu_cpus);
+           gpu_total, core_first, core_total, gpu_group, core_group, core_near, gpu_cpus);
     }
 };
 
@@ -38,6 +39,13 @@ inline const Seat* seat_of_rank(const Layout& layout, int rank) {
         std::partition_point(layout.seats.begin(), layout.seats.end(),
                              [rank](const Seat& seat) { return seat.first_rank + seat.ranks <= rank; });
     return found != layout.seats.end() && found->holds(rank) ? &*found : nullptr;
+}
+
+/// A launcher's seat, which is empty if the layout has none for it.
+inline Seat seat_of_launcher(const Layout& layout, int launcher) {
+    const auto found = std::find_if(layout.seats.begin(), layout.seats.end(),
+                                    [launcher](const Seat& seat) { return seat.launcher == launcher; });
+    return found != layout.seats.end() ? *found : Seat{.launcher = launcher};
 }
 
 struct Interface {

@@ -19,18 +19,45 @@ struct Rendezvous {
     }
 };
 
+/// The ranks that the command line asks for start at once. A spawned job's wait for StartJob, and its Launch
+/// also goes to the launchers that run none of them.
 struct Launch {
     Layout layout;
     int job = 0, attempt = 0, max_restarts = 0;
     std::string job_id;
     Rendezvous rendezvous;
-    bool recovers = false, restarts = false;
+    bool recovers = false, restarts = false, goes_on = false;  ///< under shrink or respawn; restart; continue
     Duration recovery_limit{0};
     PeerNetworks networks;
-    void fields(auto& io) {
-        io(layout, job, attempt, max_restarts, job_id, rendezvous, recovers, restarts, recovery_limit,
-           networks);
+    SpawnJob spawned;  ///< empty for job 0, whose apps every launcher knows
+    ProcId parent;
+
+    /// What PMI calls a job.
+    std::string pmi_name(int number) const {
+        return "rankrun-" + job_id + '-' + std::to_string(attempt) +
+               (number == 0 ? "" : '-' + std::to_string(number));
     }
+    void fields(auto& io) {
+        io(layout, job, attempt, max_restarts, job_id, rendezvous, recovers, restarts, goes_on,
+           recovery_limit, networks, spawned, parent);
+    }
+};
+
+struct StartJob {
+    int job = 0;
+    void fields(auto& io) { io(job); }
+};
+
+/// A spawned job has no rank left, or could not be started.
+struct JobOver {
+    int job = 0;
+    void fields(auto& io) { io(job); }
+};
+
+/// Under --on-failure continue.
+struct RanksDied {
+    std::vector<ProcId> ranks;
+    void fields(auto& io) { io(ranks); }
 };
 
 struct Respawn {
@@ -63,7 +90,7 @@ struct Finish {
     void fields(auto& io) { io(code, summary); }
 };
 
-using Order =
-    std::variant<Launch, Respawn, KillRank, TellRanks, StopRanks, Finish, Fence, ModexRequest, ModexReply>;
+using Order = std::variant<Launch, Respawn, KillRank, TellRanks, StopRanks, Finish, Fence, ModexRequest,
+                           ModexReply, Answer, StartJob, JobOver, RanksDied>;
 
 }  // namespace rankrun::launcher

@@ -5,10 +5,14 @@
 
 namespace rankrun::launcher {
 
+/// In a list of processes, stands for all of a job's.
+constexpr int kEveryRank = -1;
+
 struct ProcId {
-    int job = 0;  ///< 0 for the ranks that the command line asks for
+    int job = 0;  ///< 0 for the ranks that the command line asks for; spawned jobs count up from there
     int rank = 0;
     auto operator<=>(const ProcId&) const = default;  // NOLINT(*-use-nullptr): it compares with a literal 0
+    void fields(auto& io) { io(job, rank); }
 };
 
 }  // namespace rankrun::launcher

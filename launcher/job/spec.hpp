@@ -1,11 +1,13 @@
 // The job that was asked for, whichever command line asked. Everything below cli/ works from this.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "job/app.hpp"
 #include "job/time.hpp"
 
 namespace rankrun::launcher {
@@ -14,7 +16,8 @@ constexpr int kMostRanksPerLauncher = 16384;
 constexpr int kMostRanks = 65536;
 constexpr int kMostLaunchers = 4096;
 
-enum class OnFailure : std::uint8_t { abort, restart, shrink, respawn };
+/// The last is spelt "continue".
+enum class OnFailure : std::uint8_t { abort, restart, shrink, respawn, go_on };
 
 struct FailureRules {
     OnFailure action = OnFailure::abort;
@@ -22,25 +25,8 @@ struct FailureRules {
     int min_ranks = 1;
     int save_signal = 0;
 
-    bool keeps_survivors() const { return action == OnFailure::shrink || action == OnFailure::respawn; }
+    bool forms_epochs() const { return action == OnFailure::shrink || action == OnFailure::respawn; }
     void fields(auto& io) { io(action, max_failures, min_ranks, save_signal); }
-};
-
-struct Setting {
-    std::string name;
-    std::optional<std::string> value;  ///< none: pass the launcher's own on
-    void fields(auto& io) { io(name, value); }
-};
-
-/// One program, and the block of ranks that runs it.
-struct App {
-    std::vector<std::string> command;
-    std::vector<Setting> settings;
-    int size = 0;  ///< its ranks in the whole job; the last app has all that remain
-
-    /// The value that `settings` give a variable, or "".
-    std::string setting(std::string_view name) const;
-    void fields(auto& io) { io(command, settings, size); }
 };
 
 struct JobSpec {
@@ -54,6 +40,7 @@ struct JobSpec {
 
     std::optional<std::string> gpus;
     std::optional<int> gpus_per_rank;
+    bool all_gpus_per_rank = false;
     std::optional<int> cpus_per_rank;
     bool all_gpus_visible = false;
     std::vector<std::string> bind_to;
@@ -65,9 +52,11 @@ struct JobSpec {
     std::string coord_address;
     std::string interface;
     std::vector<std::string> srun_arguments;
+    bool pmi_port = false;
 
     std::optional<int> stdin_rank = 0;
     bool tag_output = false;
+    bool line_buffered = false;
     std::string output_dir;
     std::string report;
 
@@ -90,14 +79,17 @@ struct JobSpec {
     std::vector<std::string> words;
 
     bool counts_ranks() const { return ranks || rank_per_gpu || total; }
-    /// The place in `apps` of the one that a rank runs.
-    std::size_t app_of(int rank) const;
+    /// How many ranks can have GPUs of their own, out of so many.
+    int slots_in(int count) const {
+        return all_gpus_per_rank ? std::min(count, 1) : count / gpus_per_rank.value_or(1);
+    }
+    std::size_t app_of(int rank) const { return launcher::app_of(apps, rank); }
 
     void fields(auto& io) {
         io(apps, ranks, rank_per_gpu, total, nodes, node_rank);
-        io(gpus, gpus_per_rank, cpus_per_rank, all_gpus_visible, bind_to, bind_strict);
-        io(backend, coord_dir, keep_files, coord_address, interface, srun_arguments);
-        io(stdin_rank, tag_output, output_dir, report);
+        io(gpus, gpus_per_rank, all_gpus_per_rank, cpus_per_rank, all_gpus_visible, bind_to, bind_strict);
+        io(backend, coord_dir, keep_files, coord_address, interface, srun_arguments, pmi_port);
+        io(stdin_rank, tag_output, line_buffered, output_dir, report);
         io(timeout, startup_timeout, grace, hang_timeout, failure);
         io(dry_run, json, topology, verbose, trace, quiet, needs_agent, notices, words);
     }

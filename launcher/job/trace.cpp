@@ -13,7 +13,7 @@ std::string signal_or_none(int signal) {
 }
 
 const char* protocol_name(Protocol protocol) {
-    return protocol == Protocol::pmix ? "PMIx" : "PMI-1";
+    return std::array{"PMIx", "PMI", "rrun"}.at(static_cast<std::size_t>(protocol));
 }
 
 struct Describe {
@@ -30,20 +30,33 @@ struct Describe {
         return fmt::format("RankEnded job={} rank={} code={}", ended.job, ended.rank, ended.code);
     }
     Text operator()(const FenceReached& fence) const {
-        return fmt::format("FenceReached {} count={}", protocol_name(fence.protocol), fence.count);
+        return fmt::format("FenceReached {} job={} count={}", protocol_name(fence.protocol), fence.job,
+                           fence.count);
     }
     Text operator()(const Fence& fence) const {
         std::size_t bytes = 0;
         for (const std::string& piece : fence.data) bytes += piece.size();
-        return fmt::format("Fence {} ranks={} bytes={}", protocol_name(fence.protocol),
-                           fence.ranks.empty() ? "all" : std::to_string(fence.ranks.size()), bytes);
+        const bool whole = fence.members.size() == 1 && fence.members[0].rank == kEveryRank;
+        return fmt::format("Fence {} ranks={} bytes={}{}", protocol_name(fence.protocol),
+                           whole ? "all" : std::to_string(fence.members.size()), bytes,
+                           fence.tag.empty() ? "" : " tag=" + fence.tag);
     }
     Text operator()(const ModexRequest& request) const {
-        return fmt::format("ModexRequest asker={} id={} rank={}", request.asker, request.id, request.rank);
+        return fmt::format("ModexRequest asker={} id={} job={} rank={}", request.asker, request.id,
+                           request.owner.job, request.owner.rank);
     }
     Text operator()(const ModexReply& reply) const {
-        return fmt::format("ModexReply asker={} id={} status={} bytes={}", reply.asker, reply.id,
-                           reply.status, reply.data.size());
+        return fmt::format("ModexReply asker={} id={} bytes={}", reply.asker, reply.id,
+                           reply.data ? std::to_string(reply.data->size()) : "none");
+    }
+    Text operator()(const Question& question) const {
+        constexpr std::array kNames{"Publish", "Lookup", "Unpublish", "SpawnJob"};
+        static_assert(kNames.size() == std::variant_size_v<Request>);
+        return fmt::format("Question id={} job={} rank={} {}", question.id, question.asker.job,
+                           question.asker.rank, kNames.at(question.request.index()));
+    }
+    Text operator()(const JobReady& ready) const {
+        return fmt::format("JobReady job={} failed={}", ready.job, !ready.error.empty());
     }
     Text operator()(const FromRank& from) const {
         constexpr std::array kNames{"Hello", "Heartbeat", "Join", "Vote", "Stalled", "Leave"};
@@ -62,6 +75,14 @@ struct Describe {
     Text operator()(const Launch& launch) const {
         return fmt::format("Launch job={} attempt={} ranks={} hosts={}", launch.job, launch.attempt,
                            launch.layout.ranks, launch.layout.hosts);
+    }
+    Text operator()(const Answer& answer) const {
+        return fmt::format("Answer id={} done={}", answer.id, answer.done());
+    }
+    Text operator()(const StartJob& start) const { return fmt::format("StartJob job={}", start.job); }
+    Text operator()(const JobOver& over) const { return fmt::format("JobOver job={}", over.job); }
+    Text operator()(const RanksDied& died) const {
+        return fmt::format("RanksDied ranks={}", died.ranks.size());
     }
     Text operator()(const Respawn& respawn) const { return fmt::format("Respawn rank={}", respawn.rank); }
     Text operator()(const KillRank& kill) const {

@@ -32,6 +32,10 @@ std::string signal_name(int signal) {
     return fmt::format("signal {}", signal);
 }
 
+std::string rank_name(ProcId id) {
+    return fmt::format("rank {}{}", id.rank, id.job == 0 ? "" : fmt::format(" of spawned job {}", id.job));
+}
+
 std::string counted(long long count, std::string_view noun) {
     return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }

@@ -29,6 +29,35 @@ placement::Request request_for(const JobSpec& spec, const os::Environment& envir
     return request;
 }
 
+// What each rank that splits something with this seat asks for, where apps differ in that; else nothing.
+std::vector<int> needs_of_sharers(const std::vector<App>& apps, std::optional<int> App::*need,
+                                  const Layout& layout, const Seat& seat, int Seat::*group, int Seat::*first,
+                                  int Seat::*total) {
+    if (!(apps[0].*need)) return {};
+    std::vector<int> needs(static_cast<std::size_t>(seat.*total));
+    for (const Seat& sharer : layout.seats) {
+        for (int index = 0; sharer.*group == seat.*group && index < sharer.ranks; ++index)
+            needs.at(static_cast<std::size_t>(sharer.*first + index)) =
+                *(apps[app_of(apps, sharer.first_rank + index)].*need);
+    }
+    return needs;
+}
+
+// How many of the others are on its GPUs, and on its cores.
+std::pair<int, int> crowd_on(const placement::RankPlan& place,
+                             const std::vector<const placement::RankPlan*>& others) {
+    const auto same_gpu = [](const auto& a, const auto& b) { return a.name == b.name; };
+    std::pair<int, int> crowd;
+    for (const placement::RankPlan* const other : others) {
+        crowd.first += std::find_first_of(place.gpus.begin(), place.gpus.end(), other->gpus.begin(),
+                                          other->gpus.end(), same_gpu) != place.gpus.end()
+                           ? 1
+                           : 0;
+        crowd.second += place.cpus.intersects(other->cpus) ? 1 : 0;
+    }
+    return crowd;
+}
+
 // Slurm deals out cores without regard to GPUs. This adds one line about all ranks that are far from theirs.
 void mention_remote_ranks(placement::Plan& plan, const Seat& seat) {
     placement::IdSet ranks;
@@ -54,9 +83,12 @@ Placer::Placer(const JobSpec& spec, const Role& role, const os::Environment& env
       request_(request_for(spec, environment)) {
     if (!spec.topology.empty()) {
         machine_ = placement::load_machine(spec.topology);
+        count_all_gpus();
         return;
     }
     placement::Discovery discovery = placement::Discovery::needed_for(request_);
+    discovery.links |=
+        std::any_of(spec.apps.begin(), spec.apps.end(), [](const App& app) { return app.rank_gpus > 1; });
     discovery.nics |= spec.dry_run || spec.verbose;
     host_.emplace(discovery);
     machine_ = host_->machine();
@@ -70,6 +102,12 @@ Placer::Placer(const JobSpec& spec, const Role& role, const os::Environment& env
             "GPUs were asked for, but Slurm gave this job or step none here; give Slurm --gpus-per-node");
     health_.emplace(*host_, placement::candidate_gpus(machine_, request_));
     request_.excluded = health_->faults();
+    count_all_gpus();
+}
+
+void Placer::count_all_gpus() {
+    if (spec_.all_gpus_per_rank)
+        request_.gpus_per_rank = std::max(1, placement::usable_gpu_count(machine_, request_));
 }
 
 Offer Placer::offer() const {
@@ -90,8 +128,13 @@ Offer Placer::offer() const {
     return offer;
 }
 
-placement::Plan Placer::place(const Seat& seat) {
+placement::Plan Placer::place(const Seat& seat, const Layout& layout) {
     if (seat.ranks == 0) return {};
+    count_all_gpus();
+    request_.gpus_of_ranks = needs_of_sharers(spec_.apps, &App::rank_gpus, layout, seat, &Seat::gpu_group,
+                                              &Seat::gpu_first, &Seat::gpu_total);
+    request_.cores_of_ranks = needs_of_sharers(spec_.apps, &App::rank_cores, layout, seat, &Seat::core_group,
+                                               &Seat::core_first, &Seat::core_total);
     request_.ranks = seat.ranks;
     request_.gpu_share = {seat.gpu_first, seat.gpu_total};
     request_.core_share = {seat.core_first, seat.core_total};
@@ -108,14 +151,54 @@ placement::Plan Placer::place(const Seat& seat) {
         most_threads_ = std::max(1, static_cast<int>(*quota / seat.local_ranks));
 
     placement::Plan plan = placement::plan(machine_, request_);
-    for (placement::RankPlan& rank : plan.ranks) adjust(rank);
+    for (int index = 0; index < seat.ranks; ++index)
+        adjust(plan.ranks[static_cast<std::size_t>(index)], wants_no_gpu(index));
     if (!slurm_node_.empty()) mention_remote_ranks(plan, seat);
     return plan;
 }
 
+// The places to choose from are those of a job that fills the GPUs, or without any of one as large as all
+// here. Where launchers split the GPUs, they are this one's own.
+placement::Plan Placer::place_spawned(const Seat& seat,
+                                      const std::vector<const placement::RankPlan*>& running) const {
+    if (seat.ranks == 0) return {};
+    placement::Request request = request_;
+    if (!request.gpu_share || request.gpu_share->total == request.ranks ||
+        placement::usable_gpu_count(machine_, request) == 0) {
+        request.gpu_share = request.core_share = std::nullopt;
+        request.gpus_of_ranks = request.cores_of_ranks = {};
+        request.gpu_share_cpus = request.core_share_near = {};
+        request.ranks.reset();
+        if (placement::usable_gpu_count(machine_, request) == 0)
+            request.ranks = seat.ranks + static_cast<int>(running.size());
+    }
+    const std::vector<placement::RankPlan> places = placement::plan(machine_, request).ranks;
+    std::vector<std::pair<int, int>> crowds;
+    for (const placement::RankPlan& place : places) crowds.push_back(crowd_on(place, running));
+
+    placement::Plan plan;
+    for (int index = 0; index < seat.ranks; ++index) {
+        const auto emptiest = std::min_element(crowds.begin(), crowds.end());
+        placement::RankPlan& rank =
+            plan.ranks.emplace_back(places[static_cast<std::size_t>(emptiest - crowds.begin())]);
+        rank.own_cores &= emptiest->second == 0;
+        rank.ring_position = index;
+        adjust(rank, false);
+        if (emptiest->first > 0)
+            plan.warnings = {"spawned ranks share GPUs with other ranks, since too few are free"};
+        *emptiest = {emptiest->first + (rank.gpus.empty() ? 0 : 1), emptiest->second + 1};
+    }
+    return plan;
+}
+
+bool Placer::wants_no_gpu(int index) const {
+    const std::vector<int>& needs = request_.gpus_of_ranks;
+    return !needs.empty() && needs.at(static_cast<std::size_t>(request_.gpu_share->first + index)) == 0;
+}
+
 // For the limits that are no part of the machine.
-void Placer::adjust(placement::RankPlan& rank) const {
-    if (holds_no_gpu_) rank.identity = {{"CUDA_VISIBLE_DEVICES", ""}};
+void Placer::adjust(placement::RankPlan& rank, bool wants_no_gpu) const {
+    if (holds_no_gpu_ || wants_no_gpu) rank.identity = {{"CUDA_VISIBLE_DEVICES", ""}};
     for (auto& [name, value] : rank.defaults) {
         if (name == "OMP_NUM_THREADS" && most_threads_)
             value = std::to_string(std::min(rank.cores, *most_threads_));
@@ -133,7 +216,7 @@ bool Placer::sees_other_gpus() const {
 
 placement::Plan Placer::place_again(placement::Plan plan, int index) const {
     plan = placement::replace_rank(machine_, request_, std::move(plan), index);
-    adjust(plan.ranks.at(static_cast<std::size_t>(index)));
+    adjust(plan.ranks.at(static_cast<std::size_t>(index)), wants_no_gpu(index));
     return plan;
 }
 

@@ -22,7 +22,11 @@ public:
            const AllowedGpus& allowed_gpus);
 
     Offer offer() const;
-    placement::Plan place(const Seat& seat);
+    /// For job 0. `seat` is one of the layout's.
+    placement::Plan place(const Seat& seat, const Layout& layout);
+    /// Where the fewest of the `running` ranks are.
+    placement::Plan place_spawned(const Seat& seat,
+                                  const std::vector<const placement::RankPlan*>& running) const;
     /// `plan` is the last that place() or this returned.
     placement::Plan place_again(placement::Plan plan, int index) const;
 
@@ -46,7 +50,9 @@ public:
     void accept(const Health& health);
 
 private:
-    void adjust(placement::RankPlan& rank) const;
+    void adjust(placement::RankPlan& rank, bool wants_no_gpu) const;
+    bool wants_no_gpu(int index) const;
+    void count_all_gpus();
 
     const JobSpec& spec_;
     const Role& role_;

@@ -22,8 +22,10 @@ std::string notes_on(const placement::RankPlan& rank) {
 
 }  // namespace
 
-std::string plan_table(const placement::Plan& plan, const PlanNumbering& numbering) {
+std::string plan_table(const placement::Plan& plan, const PlanNumbering& numbering,
+                       const std::vector<launcher::App>& apps) {
     std::vector<Row> rows{{"RANK", "NODE", "LOCAL", "GPUS", "PCI", "CORES", "CPUS", "NUMA", "NICS", "NOTES"}};
+    if (apps.size() > 1) rows[0].emplace_back("PROGRAM");
     int offset = 0;
     for (const placement::RankPlan& rank : plan.ranks) {
         std::vector<std::string> gpus, addresses;
@@ -36,16 +38,20 @@ std::string plan_table(const placement::Plan& plan, const PlanNumbering& numberi
                         std::to_string(numbering.first_local_rank + offset), joined(gpus), joined(addresses),
                         rank.cores > 0 ? std::to_string(rank.cores) : "", rank.cpus.text(), rank.numa.text(),
                         joined(rank.nics), notes_on(rank)});
+        if (apps.size() > 1)
+            rows.back().push_back(apps[launcher::app_of(apps, numbering.first_rank + offset)].command.at(0));
         ++offset;
     }
     return aligned(rows);
 }
 
 std::string plan_json(const placement::Plan& plan, const PlanNumbering& numbering,
+                      const std::vector<launcher::App>& apps,
                       const std::vector<std::map<std::string, std::string>>& environments) {
     Json ranks = Json::array();
     int offset = 0;
     for (const placement::RankPlan& rank : plan.ranks) {
+        const std::size_t app = launcher::app_of(apps, numbering.first_rank + offset);
         Json gpus = Json::array();
         for (const placement::PlannedGpu& gpu : rank.gpus) {
             gpus.push_back(
@@ -64,6 +70,8 @@ std::string plan_json(const placement::Plan& plan, const PlanNumbering& numberin
                          {"cpus_bound", rank.bind_cpus},
                          {"memory_policy", memory_policy_name(rank.memory)},
                          {"ring_position", rank.ring_position},
+                         {"app", app},
+                         {"command", apps[app].command},
                          {"env", environments.at(offset)}});
         ++offset;
     }

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "job/app.hpp"
+
 namespace rankrun::info {
 
 /// Where a plan's ranks stand in the job.
@@ -16,10 +18,12 @@ struct PlanNumbering {
     int first_local_rank = 0;
 };
 
-std::string plan_table(const placement::Plan& plan, const PlanNumbering& numbering);
+std::string plan_table(const placement::Plan& plan, const PlanNumbering& numbering,
+                       const std::vector<launcher::App>& apps);
 
 /// `environments` holds each rank's variables, in the plan's order.
 std::string plan_json(const placement::Plan& plan, const PlanNumbering& numbering,
+                      const std::vector<launcher::App>& apps,
                       const std::vector<std::map<std::string, std::string>>& environments);
 
 }  // namespace rankrun::info

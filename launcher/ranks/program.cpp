@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <array>
 #include <climits>
+#include <filesystem>
 
 #include "job/exit_codes.hpp"
 #include "os/system_error.hpp"
@@ -12,6 +13,8 @@
 
 namespace rankrun::launcher {
 namespace {
+
+constexpr const char* kUsualPath = "/usr/local/bin:/usr/bin:/bin";
 
 int execute_permission(const std::string& path) {
     struct stat status {};
@@ -37,7 +40,7 @@ Program::Program(std::vector<std::string> command, const os::Environment& enviro
         if (const int code = execute_permission(name); code != 0) throw_exec_error(code);
         return;
     }
-    const std::string folders = environment.get("PATH").value_or("/usr/local/bin:/usr/bin:/bin");
+    const std::string folders = environment.get("PATH").value_or(kUsualPath);
     std::string forbidden;
     for (std::size_t start = 0; start <= folders.size();) {
         const auto end = std::min(folders.find(':', start), folders.size());
@@ -55,6 +58,22 @@ Program::Program(std::vector<std::string> command, const os::Environment& enviro
                     execute_permission(name) == 0 ? "; put ./ before it to run the one here" : ""));
 }
 
+Program Program::of_spawned(const App& app, os::Environment environment) {
+    const std::filesystem::path folder =
+        app.folder.empty() ? std::filesystem::current_path() : std::filesystem::absolute(app.folder);
+    if (::access((folder / ".").c_str(), X_OK) != 0) throw os::SystemError("cannot enter " + folder.string());
+    const std::string& name = app.file.empty() ? app.command.at(0) : app.file;
+    environment.set("PATH", environment.get("PATH").value_or(kUsualPath) + ':' + folder.string());
+    Program program({name.find('/') == std::string::npos
+                         ? name
+                         : (folder / name.substr(name.starts_with("./") ? 2 : 0)).string()},
+                    environment);
+    program.path_ = std::filesystem::absolute(program.path_);
+    program.command_ = app.command;
+    program.folder_ = folder;
+    return program;
+}
+
 void Program::throw_exec_error(int code) const {
     const bool missing = code == ENOENT || code == ENOTDIR;
     const bool interpreter = code == ENOENT && ::access(path_.c_str(), F_OK) == 0;
@@ -69,7 +88,7 @@ void Program::exec(const os::Environment& environment) const {
 }
 
 ExecImage::ExecImage(const Program& program, const os::Environment& environment)
-    : path_(program.path().c_str()) {
+    : path_(program.path().c_str()), folder_(program.folder().c_str()) {
     arguments_.push_back(nullptr);  // room for the shell's name
     for (const std::string& word : program.command()) arguments_.push_back(word.c_str());
     arguments_.push_back(nullptr);
@@ -89,6 +108,7 @@ ExecImage::ExecImage(const Program& program, const os::Environment& environment)
 }
 
 int ExecImage::exec() noexcept {
+    if (*folder_ != '\0' && ::chdir(folder_) != 0) return errno;
     auto* const arguments = const_cast<char**>(arguments_.data());
     ::execve(path_, arguments + 1, variables_.data());
     const int code = errno;

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "job/app.hpp"
 #include "os/environment.hpp"
 
 namespace rankrun::launcher {
@@ -13,6 +14,11 @@ class Program {
 public:
     Program(std::vector<std::string> command, const os::Environment& environment);
 
+    /// For a spawned job. Its folder is searched after PATH, as the MPIs' launchers do.
+    static Program of_spawned(const App& app, os::Environment environment);
+
+    /// Where it is to run; empty for here.
+    const std::string& folder() const { return folder_; }
     const std::string& path() const { return path_; }
     const std::vector<std::string>& command() const { return command_; }
     [[noreturn]] void throw_exec_error(int code) const;
@@ -22,7 +28,7 @@ public:
 
 private:
     std::vector<std::string> command_;
-    std::string path_;
+    std::string path_, folder_;
 };
 
 /// The arrays that execve() takes, built beforehand. `program` must outlive it.
@@ -37,7 +43,7 @@ public:
     int exec() noexcept;
 
 private:
-    const char* path_;
+    const char *path_, *folder_;
     std::vector<const char*> arguments_;
     std::string text_;
     std::vector<char*> variables_;

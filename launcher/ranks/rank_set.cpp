@@ -55,6 +55,7 @@ void RankSet::end(ProcId id, int wait_status) {
     RankEnded ended{
         .job = id.job, .rank = id.rank, .pid = process.pid, .exit_code = exit_code_of(wait_status)};
     ended.milliseconds = std::chrono::round<Duration>(Clock::now() - process.started).count();
+    ended.stopped = phase_ != Phase::running || stop_signal_ != 0;
     by_pid_.erase(process.pid);
     handlers_.on_death(ended);
 

@@ -42,6 +42,8 @@ public:
     void add(ProcId id, pid_t pid, bool in_foreground, bool recovers);
     /// For a process that never became its program. Its end is not reported.
     void forget(ProcId id);
+    /// 0 if it does not run.
+    pid_t pid_of(ProcId id) const { return ranks_.contains(id) ? ranks_.at(id).pid : 0; }
     /// `first` is the child that SIGCHLD named, and so the one that died first.
     void reap(pid_t first);
     /// Kills a rank, whose end is then reported with this verdict.

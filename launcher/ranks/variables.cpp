@@ -30,6 +30,15 @@ void forget_outer_defaults(os::Environment& environment) {
     environment.erase(kDefaultsVariable);
 }
 
+// For a rank that sees no others. These programs would choose by their local rank.
+void point_at_own_gpus(os::Environment& defaults, const placement::RankPlan& plan, const Seat& seat) {
+    std::vector<std::string> ordinals;
+    while (ordinals.size() < plan.gpus.size()) ordinals.push_back(std::to_string(ordinals.size()));
+    defaults.set("JAX_LOCAL_DEVICE_IDS", os::join(ordinals, ","));
+    // A node's only rank needs none, and may be a launcher whose ranks must choose.
+    if (seat.local_ranks > 1) defaults.set("NCCL_TESTS_DEVICE", "0");
+}
+
 }  // namespace
 
 std::string step_name(const os::Environment& environment) {
@@ -40,7 +49,7 @@ bool is_launcher_identity(std::string_view name) {
     if (os::matches(name, {"PMIX_MCA_*", "PMIX_INSTALL_PREFIX", "PMIX_PREFIX", "PMIX_DEBUG"})) return false;
     // clang-format off
     return os::matches(name, {
-        "PMIX_*", "PMI_*", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", "PRTE_LAUNCHED",
+        "PMIX_*", "PMI_*", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", "PRTE_LAUNCHED", "OMPI_PARENT_PORT",
         "OMPI_COMM_WORLD_*", "OMPI_WORLD_*", "OMPI_UNIVERSE_SIZE", "OMPI_APP_CTX_NUM_PROCS", "OMPI_NUM_APP_CTX",
         "OMPI_FIRST_RANKS", "OMPI_ARGV", "OMPI_COMMAND", "OMPI_FILE_LOCATION", "OMPI_MCA_orte_*", "OMPI_MCA_ess*",
         "OMPI_MCA_pmix", "OMPI_MCA_num_procs", "OMPI_MCA_initial_wdir", "OMPI_MCA_shmem_RUNTIME_QUERY_hint",
@@ -63,7 +72,8 @@ os::Environment user_environment(const os::Environment& inherited, const App& ap
     return user;
 }
 
-Assignment assign_rank(const Launch& launch, const Seat& seat, int index, const placement::RankPlan& plan) {
+Assignment assign_rank(const Launch& launch, const Seat& seat, int index, const placement::RankPlan& plan,
+                       const os::Environment& user) {
     Assignment assignment;
     auto& [identity, defaults] = assignment;
     set_all(identity, {"RANKRUN_RANK", "RRUN_RANK", "RANK", "ROLE_RANK"}, seat.first_rank + index);
@@ -86,13 +96,24 @@ Assignment assign_rank(const Launch& launch, const Seat& seat, int index, const 
     identity.set("TORCHELASTIC_USE_AGENT_STORE",
                  "False");  // rank 0 must serve torch's store; rankrun does not
     defaults.set("ROLE_NAME", "default");
+    defaults.set("PYTHONUNBUFFERED", "1");  // or a crash would take the last output with it
+    // As torchrun does: a collective that times out ends its rank. PyTorch 2.2 changed the name.
+    if (!user.has("NCCL_ASYNC_ERROR_HANDLING") && !user.has("TORCH_NCCL_ASYNC_ERROR_HANDLING"))
+        set_all(defaults, {"NCCL_ASYNC_ERROR_HANDLING", "TORCH_NCCL_ASYNC_ERROR_HANDLING"}, 1);
     if (launch.rendezvous.master_port != 0) {
         defaults.set("MASTER_ADDR", launch.rendezvous.master_host);
         defaults.set("MASTER_PORT", launch.rendezvous.master_port);
     }
     for (const auto& [name, value] : plan.identity) identity.set(name, value);
     for (const auto& [name, value] : plan.defaults) defaults.set(name, value);
+    if (!plan.gpus.empty() &&
+        os::split(identity.text("CUDA_VISIBLE_DEVICES"), ',').size() == plan.gpus.size())
+        point_at_own_gpus(defaults, plan, seat);
     return assignment;
+}
+
+void assign_nccl_port(Assignment& assignment, int port) {
+    assignment.defaults.set("NCCL_RAS_ADDR", fmt::format("localhost:{}", port));
 }
 
 void assign_forked(Assignment& assignment, const Launch& launch, const placement::RankPlan& plan,
@@ -116,6 +137,8 @@ void assign_forked(Assignment& assignment, const Launch& launch, const placement
     // file.
     set_all(defaults, {"IPATH_NO_BACKTRACE", "HFI_NO_BACKTRACE"}, 1);
     if (!plan.own_cores) defaults.set("OMPI_MCA_mpi_oversubscribe", "1");  // else it spins
+    // ULFM. Without the second, MPI_Finalize would wait for the dead.
+    if (launch.goes_on) set_all(defaults, {"OMPI_MCA_mpi_ft_enable", "OMPI_MCA_async_mpi_finalize"}, 1);
 
     if (!launch.rendezvous.rrun_dir.empty()) defaults.set("RRUN_COORD_DIR", launch.rendezvous.rrun_dir);
     if (!launch.rendezvous.ranks_dir.empty()) defaults.set("RANKRUN_COORD_DIR", launch.rendezvous.ranks_dir);

@@ -30,7 +30,11 @@ bool is_launcher_identity(std::string_view name);
 os::Environment user_environment(const os::Environment& inherited, const App& app, bool forking);
 
 /// What every rank is told, forked or not. `index` is its place in the seat.
-Assignment assign_rank(const Launch& launch, const Seat& seat, int index, const placement::RankPlan& plan);
+Assignment assign_rank(const Launch& launch, const Seat& seat, int index, const placement::RankPlan& plan,
+                       const os::Environment& user);
+
+/// NCCL's own default is one port for all jobs on a node.
+void assign_nccl_port(Assignment& assignment, int port);
 
 /// Adds what only a forked rank is told, besides the addresses of the launcher's servers.
 void assign_forked(Assignment& assignment, const Launch& launch, const placement::RankPlan& plan,

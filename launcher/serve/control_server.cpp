@@ -73,13 +73,13 @@ void ControlServer::receive(Client& client, std::string_view frame) {
     if (const auto* const stalled = std::get_if<control::Stalled>(&message)) {
         const auto limit = Duration(static_cast<Duration::rep>(stalled->milliseconds));
         hooks_.fail_rank(
-            rank, Reason::hang, kExitTimeout,
+            {job_, rank}, Reason::hang, kExitTimeout,
             fmt::format("missed its own progress deadline of {}, and was killed", duration_text(limit)));
         return;
     }
     if (std::holds_alternative<control::Heartbeat>(message)) return;
     if (std::holds_alternative<control::Leave>(message) && !dismiss(client)) return;
-    hooks_.to_hub(FromRank{rank, std::move(message)});
+    hooks_.hub.send(FromRank{rank, std::move(message)});
 }
 
 void ControlServer::welcome(Client& client, const control::Hello& hello) {

@@ -1,31 +1,42 @@
 // What the servers that ranks talk to have in common.
 #pragma once
 
-#include <functional>
-
-#include "job/orders.hpp"
+#include "serve/hub_calls.hpp"
 
 namespace rankrun::launcher {
 
 /// How a server reaches the rest of the agent. All are called on the loop.
 struct ServerHooks {
-    std::function<void(Event)> to_hub;
+    HubCalls& hub;
     /// The rank has failed, although its process may still run.
-    std::function<void(int rank, Reason reason, int code, const std::string& what)> fail_rank;
+    std::function<void(ProcId, Reason reason, int code, const std::string& what)> fail_rank;
     /// Adds to a rank's stdout or stderr. False if there is no room, or that output is closed.
-    std::function<bool(int rank, int stream, std::string text)> print;
+    std::function<bool(ProcId, int stream, std::string text)> print;
+    /// 0 if it does not run.
+    std::function<int(ProcId)> pid_of;
 
     /// For MPI_Abort and its kin.
-    void abort(int rank, int status, const std::string& message) const {
+    void abort(ProcId id, int status, std::string message) const {
+        constexpr std::size_t kLongest = 200;
+        message.resize(std::min({message.size(), message.find('\n'), kLongest}));
         const int code =
             (status & 0xff) == 0 && status != 0 ? 1 : status & 0xff;  // 256 must not read as success
         fail_rank(
-            rank, Reason::abort, code,
+            id, Reason::abort, code,
             "aborted with code " + std::to_string(status) + (message.empty() ? "" : " (" + message + ")"));
     }
 };
 
-/// How far a rank got with PMIx or PMI-1.
+/// The job that a server serves. What it refers to outlives the server.
+struct ServedJob {
+    const Launch& launch;
+    const Seat& seat;  ///< this launcher's, which may hold no rank
+    const std::vector<App>& apps;
+
+    ProcId id(int rank) const { return {launch.job, rank}; }
+};
+
+/// How far a rank got with a protocol.
 struct Progress {
     int fences = 0;  ///< over the whole job
     bool unfinalized = false;

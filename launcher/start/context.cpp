@@ -133,7 +133,7 @@ bool fits_each_node(const JobSpec& spec, const Context& context) {
         for (const HeldNode& node : part.nodes) {
             tasks += node.tasks;
             as_tasks &= context.allocation.parts[part.part].counts_tasks && node.tasks == spec.ranks;
-            as_gpus &= node.gpus / spec.gpus_per_rank.value_or(1) == spec.ranks;
+            as_gpus &= spec.slots_in(node.gpus) == spec.ranks;
         }
     }
     return as_tasks || (as_gpus && (tasks != spec.ranks || tasks == context.launchers));

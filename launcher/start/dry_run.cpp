@@ -46,19 +46,19 @@ std::string dry_run(const JobSpec& spec, const Context& context, const os::Envir
     Placer placer(spec, context, inherited, gpus_allowed_by_slurm(inherited));
     const Launch launch{.layout = own_layout(spec, context, inherited, placer.offer())};
     const Seat& seat = launch.layout.seats.front();
-    const placement::Plan plan = placer.place(seat);
+    const placement::Plan plan = placer.place(seat, launch.layout);
     say_notices(spec, plan.warnings);
 
     const info::PlanNumbering numbering{seat.first_rank, seat.node_rank, seat.first_local};
-    if (!spec.json) return info::plan_table(plan, numbering);
+    if (!spec.json) return info::plan_table(plan, numbering, spec.apps);
     std::vector<std::map<std::string, std::string>> variables;
     for (const placement::RankPlan& rank : plan.ranks) {
         const auto index = static_cast<int>(variables.size());
         const App& app = spec.apps[spec.app_of(seat.first_rank + index)];
         const os::Environment user = user_environment(inherited, app, context.mode != Mode::passthrough);
-        variables.push_back(shown_variables(app, user, assign_rank(launch, seat, index, rank)));
+        variables.push_back(shown_variables(app, user, assign_rank(launch, seat, index, rank, user)));
     }
-    return info::plan_json(plan, numbering, variables);
+    return info::plan_json(plan, numbering, spec.apps, variables);
 }
 
 }  // namespace rankrun::launcher

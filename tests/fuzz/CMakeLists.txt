@@ -30,9 +30,16 @@ rankrun_fuzzer(fuzz-store
   SOURCES store_fuzzer.cpp ${handshake} ${bootstrap}/backends/store.cpp ${bootstrap}/wait.cpp)
 
 set(launcher ${PROJECT_SOURCE_DIR}/launcher)
-rankrun_fuzzer(fuzz-pmi1
-  SOURCES pmi1_fuzzer.cpp ${launcher}/serve/pmi1_protocol.cpp ${bootstrap}/os/environment.cpp
+set(text ${bootstrap}/os/environment.cpp ${bootstrap}/os/text.cpp)
+set(pmi session store version_1 version_2 wire)
+list(TRANSFORM pmi REPLACE .+ ${launcher}/serve/pmi/\\0.cpp)
+rankrun_fuzzer(fuzz-pmi
+  SOURCES pmi_fuzzer.cpp ${pmi} ${launcher}/job/app.cpp ${text}
   INCLUDES ${launcher}
-  ARGUMENTS -dict=${CMAKE_CURRENT_SOURCE_DIR}/pmi1.dict -max_len=20000)
+  ARGUMENTS -dict=${CMAKE_CURRENT_SOURCE_DIR}/pmi.dict -max_len=20000)
+rankrun_fuzzer(fuzz-rrun
+  SOURCES rrun_fuzzer.cpp ${launcher}/serve/rrun/session.cpp ${text}
+  INCLUDES ${launcher}
+  ARGUMENTS -dict=${CMAKE_CURRENT_SOURCE_DIR}/rrun.dict)
 rankrun_fuzzer(fuzz-pmix-tap SOURCES pmix_tap_fuzzer.cpp ${launcher}/serve/pmix/tap.cpp INCLUDES ${launcher})
 rankrun_fuzzer(fuzz-link SOURCES link_fuzzer.cpp ${bootstrap}/wire/frames.cpp INCLUDES ${launcher})

@@ -112,3 +112,17 @@ TEST_CASE("a launcher with the cores to itself follows its GPUs as they are now"
     request.excluded = {{0, "broken"}};
     CHECK(cpu_lists(plan(machine, request)) == Texts{"4-7,12-15"});
 }
+
+TEST_CASE("ranks may differ in their numbers of GPUs and cores") {
+    Request request{.ranks = 3, .gpus_of_ranks = {0, 1, 2}, .cores_of_ranks = {1, 0, 0}};
+    const Plan result = plan(make_machine(), request);
+    CHECK(result.ranks[0].gpus.empty());
+    CHECK((result.ranks[1].gpus.at(0).index == 2 && result.ranks[2].gpus.at(1).index == 1));
+    CHECK(cpu_lists(result) == Texts{"0,8", "4-7,12-15", "1-3,9-11"});
+    CHECK(result.warnings.empty());
+
+    request.cores_of_ranks = {8, 1, 0};
+    CHECK_THAT(plan(make_machine(), request).warnings.at(0), ContainsSubstring("9 cores in all"));
+    request.gpus_of_ranks = {1};
+    CHECK_THROWS_WITH(plan(make_machine(), request), ContainsSubstring("all 3"));
+}

@@ -4,9 +4,11 @@
 
 #include <deque>
 #include <map>
+#include <set>
 
 #include "io/writer.hpp"
 #include "job/layout.hpp"
+#include "job/proc_id.hpp"
 
 namespace rankrun::launcher {
 
@@ -22,26 +24,34 @@ public:
     /// With no `folder` there are no files.
     RankFiles(EventLoop& loop, std::string folder, Callback on_progress);
 
-    /// Opens the files of a seat's ranks, and then calls `then`, unless that failed. The `first` attempt
-    /// replaces an earlier job's files, and removes those beyond the job's `ranks`; later ones add to theirs.
-    void open(const Seat& seat, int ranks, bool first, Callback then);
+    struct Ranks {
+        int job = 0;
+        Seat seat;
+        int in_job = 0;
+        /// The first attempt replaces an earlier run's files, and removes those that this one has no rank
+        /// for; later ones add to theirs.
+        bool first = false;
+    };
+    /// Calls `then` once their files are open, unless that failed.
+    void open(Ranks ranks, Callback then);
     /// Null if there are no files.
-    Writer* writer(int rank, int stream);
+    Writer* writer(ProcId id, int stream);
+    /// A spawned job's files are closed by the first call of the second that finds them written, and the job
+    /// not among those that are still `heard` from.
+    void close_later(int job) { any() ? void(over_.insert(job)) : void(); }
+    void close_unless(const std::set<int>& heard);
     void add_writers(std::vector<Writer*>& writers);
     bool any() const { return !folder_.empty(); }
 
 private:
-    using Key = std::pair<int, int>;  // rank and stream
-    struct Request {
-        Seat seat;
-        int ranks;
-        bool first;
+    using Key = std::pair<ProcId, int>;  // and the stream
+    struct Request : Ranks {
         Callback then;
         std::map<Key, os::UniqueFd> opened;
     };
     void open_next();
     void open_now(Request& request) const;
-    void remove_stale(int ranks) const;
+    void remove_stale(int ranks, bool spawned_too) const;
     std::string path_of(Key key) const;
 
     EventLoop& loop_;
@@ -49,6 +59,7 @@ private:
     Callback on_progress_;
     std::deque<Request> requests_;  // the first is in the background
     std::map<Key, OutputFile> files_;
+    std::set<int> over_;
 };
 
 }  // namespace rankrun::launcher

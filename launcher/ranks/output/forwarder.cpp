@@ -23,6 +23,7 @@ bool outputs_are_one_file() {
 
 Forwarder::Forwarder(EventLoop& loop, const JobSpec& spec)
     : loop_(loop),
+      line_buffered_(spec.line_buffered),
       files_(loop, spec.output_dir, [this] { make_progress(); }),
       buffer_(new ReadBuffer),
       reader_check_(loop, [this] { check_reader(); }) {
@@ -33,10 +34,15 @@ Forwarder::Forwarder(EventLoop& loop, const JobSpec& spec)
 
 std::array<os::UniqueFd, 2> Forwarder::open(ProcId id, bool alone) {
     std::array<os::UniqueFd, 2> ends;
+    // A spawned rank's lines must not land in the middle of those of a rank that was alone.
+    for (Stream* const stream : id.job > 0 && latest_.contains({}) ? latest_[{}] : std::array<Stream*, 2>()) {
+        if (stream != nullptr) stream->expect_company();
+    }
     for (const int number : {STDOUT_FILENO, STDERR_FILENO}) {
-        Stream::Setup setup{.speaker = {id.rank, number},
+        Stream::Setup setup{.speaker = {id.rank, number, id.job},
                             .alone = alone,
-                            .copy = files_.writer(id.rank, number),
+                            .line_buffered = line_buffered_ && number == STDOUT_FILENO,
+                            .copy = files_.writer(id, number),
                             .buffer = buffer_->bytes};
         setup.on_pause = [this](Stream& stream) { paused_.push_back(&stream); };
         setup.on_flood = [this, number](int pipe) { widen(pipe, sink_for(number).fd()); };
@@ -72,11 +78,24 @@ bool Forwarder::print(ProcId id, int stream, std::string text) {
            streams->second.at(static_cast<std::size_t>(stream - STDOUT_FILENO))->insert(text);
 }
 
-std::string Forwarder::last_words(ProcId id) {
+std::string Forwarder::last_words(ProcId id, bool failed) {
     const auto& [out, err] = latest_.at(id);
-    out->catch_up(false);
-    err->catch_up(true);
+    if (failed) out->catch_up(false);
+    err->catch_up(failed);
     return err->tail();
+}
+
+void Forwarder::forget(int job) {
+    std::erase_if(latest_, [job](const auto& entry) { return entry.first.job == job; });
+    const auto spent = [this](const Stream& stream) {
+        return stream.ended() && !latest_.contains(stream.rank());
+    };
+    std::erase_if(paused_, [&spent](const Stream* stream) { return spent(*stream); });
+    streams_.remove_if(spent);
+    std::set<int> heard;
+    for (const Stream& stream : streams_) heard.insert(stream.rank().job);
+    files_.close_later(job);
+    files_.close_unless(heard);
 }
 
 void Forwarder::expect_no_more() {

@@ -28,8 +28,11 @@ public:
 
     /// For text that a rank sends by another way than its pipes. False if it cannot be taken.
     bool print(ProcId id, int stream, std::string text);
-    /// Forwards all that a rank which has died wrote, and returns the end of its stderr.
-    std::string last_words(ProcId id);
+    /// Forwards what a rank which has died wrote, and returns the end of its stderr: if it `failed`, even
+    /// into a full sink.
+    std::string last_words(ProcId id, bool failed);
+    /// Frees what a spawned job that is over no longer needs, now or at a later call.
+    void forget(int job);
     /// The ranks are gone: forward what is left in their pipes, and wait for no more.
     void expect_no_more();
     void say(std::string_view text);
@@ -58,6 +61,7 @@ private:
     void check_reader();
 
     EventLoop& loop_;
+    bool line_buffered_;
     RankFiles files_;
     std::list<OutputFile> adopted_;
     std::unique_ptr<ReadBuffer> buffer_;

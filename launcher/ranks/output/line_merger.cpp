@@ -5,8 +5,10 @@ namespace {
 
 constexpr std::size_t kMostWaiting = std::size_t{1} << 20;
 
-void append_tagged(std::string& out, int rank, std::string_view text, bool mid_line) {
-    const std::string tag = std::string("[").append(std::to_string(rank)).append("] ");
+void append_tagged(std::string& out, ProcId id, std::string_view text, bool mid_line) {
+    std::string tag = "[";
+    if (id.job > 0) tag.append(std::to_string(id.job)).append(":");
+    tag.append(std::to_string(id.rank)).append("] ");
     while (!text.empty()) {
         const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
         if (!mid_line) out += tag;
@@ -28,7 +30,7 @@ void LineMerger::lines(Speaker speaker, std::string_view text) {
         return;
     }
     if (tagged_) {
-        append_tagged(waiting_, speaker.rank, text, false);
+        append_tagged(waiting_, speaker.id(), text, false);
     } else {
         waiting_ += text;
     }
@@ -39,7 +41,7 @@ void LineMerger::fragment(Speaker speaker, std::string_view text) {
     if (!floor_is_free_for(speaker)) release();
     show(speaker, text);
     unfinished_ = speaker;
-    floor_ = speaker.rank;
+    floor_ = speaker.id();
     if (text.find('\r') != std::string_view::npos) release();  // a progress bar will be drawn again
 }
 
@@ -62,7 +64,7 @@ void LineMerger::show(Speaker speaker, std::string_view text) {
     if (tagged_) {
         if (!continues(speaker)) end_unfinished_line();
         scratch_.clear();
-        append_tagged(scratch_, speaker.rank, text, continues(speaker));
+        append_tagged(scratch_, speaker.id(), text, continues(speaker));
         text = scratch_;
     }
     emit_(text);

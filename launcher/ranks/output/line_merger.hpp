@@ -9,13 +9,16 @@
 #include <string>
 #include <string_view>
 
+#include "job/proc_id.hpp"
+
 namespace rankrun::launcher {
 
 class LineMerger {
 public:
     struct Speaker {
         int rank = -1;  ///< -1 is rankrun itself
-        int stream = 0;
+        int stream = 0, job = 0;
+        ProcId id() const { return {job, rank}; }
         bool operator==(const Speaker&) const = default;
     };
 
@@ -31,7 +34,7 @@ public:
     /// Lets the waiting lines through.
     void release();
 
-    bool floor_is_free_for(Speaker speaker) const { return !floor_ || *floor_ == speaker.rank; }
+    bool floor_is_free_for(Speaker speaker) const { return !floor_ || *floor_ == speaker.id(); }
     bool continues(Speaker speaker) const { return unfinished_ == speaker; }
     bool lines_wait() const { return !waiting_.empty(); }
 
@@ -42,7 +45,7 @@ private:
     bool tagged_;
     std::function<void(std::string_view)> emit_;
     std::optional<Speaker> unfinished_;  // whose text is last in the stream, if that is not a newline
-    std::optional<int> floor_;
+    std::optional<ProcId> floor_;
     std::string waiting_, scratch_;
 };
 

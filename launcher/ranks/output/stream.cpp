@@ -46,7 +46,10 @@ Stream::Stream(EventLoop& loop, Sink& sink, Setup setup)
 }
 
 os::UniqueFd Stream::open_source() {
-    os::UniqueFd source = sink_.is_terminal() ? open_pseudo_terminal(rank_end_) : os::UniqueFd();
+    const bool terminal = sink_.is_terminal() || setup_.line_buffered;
+    os::UniqueFd source = terminal ? open_pseudo_terminal(rank_end_) : os::UniqueFd();
+    if (!source && setup_.line_buffered)
+        throw resource_error("--line-buffered needs a pseudo-terminal for each rank, and cannot get one");
     if (!source) {
         std::array<int, 2> ends{};
         if (::pipe2(ends.data(), O_CLOEXEC) != 0)

@@ -15,9 +15,10 @@ class Stream {
 public:
     struct Setup {
         LineMerger::Speaker speaker;
-        bool alone = false;      ///< the job has one rank, so nothing need wait for the end of a line
-        Writer* copy = nullptr;  ///< a file that gets every byte too
-        std::span<char> buffer;  ///< room to read into, which all streams share
+        bool alone = false;          ///< the job has one rank, so nothing need wait for the end of a line
+        bool line_buffered = false;  ///< a pseudo-terminal, whatever the sink is
+        Writer* copy = nullptr;      ///< a file that gets every byte too
+        std::span<char> buffer;      ///< room to read into, which all streams share
         std::function<void(Stream&)>
             on_pause;  ///< the sink or the file is full; call resume() once it is not
         std::function<void(int pipe)> on_flood;  ///< the rank has filled its pipe, for the first time
@@ -37,8 +38,10 @@ public:
     bool insert(std::string_view lines);
     /// From now on an empty pipe counts as ended, whoever may still hold it open.
     void expect_no_more();
+    void expect_company() { setup_.alone = false; }
     void copy_window_size() const;
 
+    ProcId rank() const { return setup_.speaker.id(); }
     bool ended() const { return !source_; }
     /// The last few kilobytes, for stderr only.
     const std::string& tail() const { return tail_; }

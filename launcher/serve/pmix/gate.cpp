@@ -34,13 +34,14 @@ void acknowledge_now(const Connection& connection) {
 
 }  // namespace
 
-PmixGate::PmixGate(EventLoop& loop, const Launch& launch, const Seat& seat, ServerHooks hooks,
-                   std::function<std::uint16_t()> start_server)
+PmixGate::PmixGate(EventLoop& loop, const Launch& launch, const Seat& seat, HubCalls& hub,
+                   OpenServer open_server)
     : loop_(loop),
       launch_(launch),
       seat_(seat),
-      hooks_(std::move(hooks)),
-      start_server_(std::move(start_server)),
+      hub_(hub),
+      open_server_(std::move(open_server)),
+      namespace_(pmix_namespace_of(launch, launch.job)),
       listener_(loop, os::listen_tcp({kLoopback, 0}),
                 [this](os::UniqueFd socket) { accept(std::move(socket)); }),
       sweeper_(loop, [this] { sweep(); }) {}
@@ -51,7 +52,7 @@ void PmixGate::describe(os::Environment& variables) const {
     for (const char* const version : {"41", "4", "3", "21", "2"}) {
         variables.set(fmt::format("PMIX_SERVER_URI{}", version), uri);
     }
-    variables.set("PMIX_NAMESPACE", launch_.rendezvous.pmix_namespace);
+    variables.set("PMIX_NAMESPACE", namespace_);
     variables.set("PMIX_HOSTNAME", pmix_node_name(seat_));
     variables.set("PMIX_BFROP_BUFFER_TYPE", "PMIX_BFROP_BUFFER_NON_DESC");
     variables.set("PMIX_SECURITY_MODE", "native");
@@ -93,8 +94,7 @@ void PmixGate::accept(os::UniqueFd socket) {
     strangers_.remove_if([](const Client& stranger) { return !stranger.rank_side->open(); });
     if (strangers_.size() >= static_cast<std::size_t>(seat_.ranks) + kSpareClients) strangers_.pop_front();
 
-    Client& client =
-        strangers_.emplace_back(PmixTap(launch_.rendezvous.pmix_namespace, launch_.layout.ranks));
+    Client& client = strangers_.emplace_back(PmixTap(namespace_, launch_.layout.ranks));
     client.rank_side.emplace(
         loop_, std::move(socket), [this, &client](std::string_view bytes) { relay(client, bytes); },
         [](const std::string&) {});
@@ -116,15 +116,15 @@ void PmixGate::relay(Client& client, std::string_view bytes) {
     fences += client.tap.fences() - fences_before;
     if (fences <= most_fences_) return;
     most_fences_ = fences;
-    hooks_.to_hub(FenceReached{Protocol::pmix, fences});
+    hub_.send(FenceReached{Protocol::pmix, fences, launch_.job});
 }
 
 void PmixGate::admit(Client& client) {
     if (!seat_.holds(*client.tap.rank())) throw ProtocolError("not a rank of this launcher");
-    if (server_port_ == 0) server_port_ = start_server_();
+    const std::uint16_t port = open_server_({launch_.job, *client.tap.rank()}, client.tap.version());
     os::UniqueFd socket;
     try {
-        socket = os::begin_connect_tcp({kLoopback, server_port_});
+        socket = os::begin_connect_tcp({kLoopback, port});
     } catch (const os::SystemError& error) {
         throw resource_error("cannot connect a rank to the PMIx server", error.code());
     }

@@ -1,4 +1,4 @@
-// The address that one attempt's ranks know as their PMIx server. It relays bytes to the real server, which
+// The address that one job's ranks know as their PMIx server. It relays bytes to the real server, which
 // lets that start only when a rank first asks for it: most of the cost of launching a plain program is saved.
 //
 // It also chooses when the library sees a disconnection. The library drops a vanished client from the fences
@@ -8,7 +8,7 @@
 //     stranger --it names the job--> open --the client exits--> spent --see below--> gone
 //
 // A spent one is closed if it had finalized, at a moment when no client waits for other ranks, and only once
-// some rank has connected twice. The rest are closed when the attempt is over.
+// some rank has connected twice. The rest are closed when the job is over.
 #pragma once
 
 #include <list>
@@ -23,9 +23,11 @@ namespace rankrun::launcher {
 
 class PmixGate {
 public:
-    /// `start_server` readies the real server for this attempt, and returns its port.
-    PmixGate(EventLoop& loop, const Launch& launch, const Seat& seat, ServerHooks hooks,
-             std::function<std::uint16_t()> start_server);
+    /// Readies the real server for a rank's client, whose library has that major version, and returns its
+    /// port.
+    using OpenServer = std::function<std::uint16_t(ProcId, int version)>;
+
+    PmixGate(EventLoop& loop, const Launch& launch, const Seat& seat, HubCalls& hub, OpenServer open_server);
 
     /// What PMIx_server_setup_fork() would set, apart from the rank.
     void describe(os::Environment& variables) const;
@@ -54,9 +56,9 @@ private:
     EventLoop& loop_;
     const Launch& launch_;
     const Seat& seat_;
-    ServerHooks hooks_;
-    std::function<std::uint16_t()> start_server_;
-    std::uint16_t server_port_ = 0;
+    HubCalls& hub_;
+    OpenServer open_server_;
+    std::string namespace_;
     Listener listener_;
     std::list<Client> strangers_, clients_;
     std::multimap<int, Client*> by_rank_;

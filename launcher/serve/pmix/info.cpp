@@ -1,32 +1,14 @@
 #include "serve/pmix/info.hpp"
 
-#include "serve/pmix/server.hpp"
+#include <pmix.h>
+#include <algorithm>
+#include <memory>
 
 namespace rankrun::launcher {
-namespace {
 
-std::string rank_list(const Seat& seat) {
-    std::string list;
-    for (int index = 0; index < seat.ranks; ++index) {
-        list.append(index == 0 ? "" : ",").append(std::to_string(seat.first_rank + index));
-    }
-    return list;
+PmixInfo::~PmixInfo() {
+    for (const std::size_t entry : allocated_) PMIx_Value_destruct(&entries_[entry].value);
 }
-
-PmixInfo describe_rank(const Seat& seat, int index, int node) {
-    PmixInfo rank;
-    rank.add_rank(PMIX_RANK, seat.first_rank + index);  // must come first
-    rank.add_rank(PMIX_GLOBAL_RANK, seat.first_rank + index);
-    rank.add_rank(PMIX_APP_RANK, seat.first_rank + index);
-    rank.add_u32(PMIX_APPNUM, 0);
-    rank.add_u16(PMIX_LOCAL_RANK, index);
-    rank.add_u16(PMIX_NODE_RANK, seat.first_local + index);
-    rank.add_u32(PMIX_NODEID, node);
-    rank.add_text(PMIX_HOSTNAME, pmix_node_name(seat));
-    return rank;
-}
-
-}  // namespace
 
 pmix_value_t& PmixInfo::add(const char* key, pmix_data_type_t type) {
     pmix_info_t& entry = entries_.emplace_back();
@@ -65,39 +47,84 @@ void PmixInfo::add_topology(const char* key, pmix_topology_t* topology) {
     add(key, PMIX_TOPO).data.topo = topology;
 }
 
-PmixInfo describe_job(const Launch& launch, const Seat& seat, const std::string& folder) {
-    std::vector<const Seat*> nodes;
-    std::string node_map;
-    std::string rank_map;
-    for (const Seat& other : launch.layout.seats) {
-        if (other.ranks == 0) continue;
-        node_map.append(nodes.empty() ? "" : ",").append(pmix_node_name(other));
-        rank_map.append(nodes.empty() ? "" : ";").append(rank_list(other));
-        nodes.push_back(&other);
-    }
+void PmixInfo::add_bytes(const char* key, std::string_view bytes) {
+    char* const copy = static_cast<char*>(std::malloc(bytes.size()));
+    if (copy == nullptr) throw std::bad_alloc();
+    allocated_.push_back(entries_.size());
+    add(key, PMIX_BYTE_OBJECT).data.bo = {copy, bytes.copy(copy, bytes.size())};
+}
 
-    PmixInfo job;
-    job.add_text(PMIX_JOBID, launch.job_id);
-    for (const char* const key : {PMIX_UNIV_SIZE, PMIX_JOB_SIZE, PMIX_MAX_PROCS, PMIX_APP_SIZE}) {
-        job.add_u32(key, launch.layout.ranks);
+void PmixInfo::add_size(const char* key, std::size_t value) {
+    add(key, PMIX_SIZE).data.size = value;
+}
+
+void PmixInfo::add_proc(const char* key, const pmix_proc_t& proc) {
+    add(key, PMIX_PROC).data.proc = procs_.emplace_back(1, proc).data();
+}
+
+void PmixInfo::add_procs(const char* key, std::vector<pmix_proc_t> procs) {
+    std::vector<pmix_proc_t>& kept = procs_.emplace_back(std::move(procs));
+    add(key, PMIX_DATA_ARRAY).data.darray =
+        &arrays_.emplace_back(pmix_data_array_t{PMIX_PROC, kept.size(), kept.data()});
+}
+
+bool PmixInfo::add_packed(const char* key, std::string packed) {
+    pmix_data_buffer_t buffer{packed.data(), packed.data() + packed.size(), packed.data(), packed.size(),
+                              packed.size()};
+    pmix_value_t value{};
+    std::int32_t count = 1;
+    if (PMIx_Data_unpack(nullptr, &buffer, &value, &count, PMIX_VALUE) != PMIX_SUCCESS) return false;
+    allocated_.push_back(entries_.size());
+    add(key, value.type) = value;
+    return true;
+}
+
+std::optional<std::string> pack_value(const pmix_value_t& value) {
+    pmix_data_buffer_t buffer{};
+    const pmix_status_t status =
+        PMIx_Data_pack(nullptr, &buffer, const_cast<pmix_value_t*>(&value), 1, PMIX_VALUE);
+    const std::unique_ptr<char, void (*)(void*)> bytes(buffer.base_ptr, std::free);
+    if (status != PMIX_SUCCESS) return std::nullopt;
+    return std::string(bytes.get(), buffer.bytes_used);
+}
+
+const pmix_value_t* InfoView::find(std::string_view key) const {
+    const auto found =
+        std::find_if(begin(), end(), [key](const pmix_info_t& entry) { return entry.key == key; });
+    return found == end() ? nullptr : &found->value;
+}
+
+std::string InfoView::text(std::string_view key) const {
+    const pmix_value_t* const value = find(key);
+    return value != nullptr && value->type == PMIX_STRING && value->data.string != nullptr
+               ? value->data.string
+               : "";
+}
+
+std::optional<long long> InfoView::number(std::string_view key) const {
+    const pmix_value_t* const value = find(key);
+    if (value == nullptr) return std::nullopt;
+    switch (value->type) {
+        case PMIX_UNDEF: return 1;  // a flag that is set by being there
+        case PMIX_BOOL: return value->data.flag ? 1 : 0;
+        case PMIX_PERSIST:
+        case PMIX_DATA_RANGE:
+        case PMIX_UINT8: return value->data.uint8;
+        case PMIX_INT:
+        case PMIX_INT32: return value->data.int32;
+        case PMIX_UINT:
+        case PMIX_UINT32: return value->data.uint32;
+        case PMIX_SIZE:
+        case PMIX_INT64:
+        case PMIX_UINT64: return value->data.int64;
+        default: return std::nullopt;
     }
-    job.add_u32(PMIX_JOB_NUM_APPS, 1);
-    job.add_u32(PMIX_NUM_NODES, static_cast<int>(nodes.size()));
-    job.add_text(PMIX_NODE_MAP, node_map);
-    job.add_text(PMIX_PROC_MAP, rank_map);
-    job.add_u32(PMIX_LOCAL_SIZE, seat.ranks);
-    job.add_u32(PMIX_NODE_SIZE, seat.ranks);
-    job.add_text(PMIX_LOCAL_PEERS, rank_list(seat));
-    job.add_rank(PMIX_LOCALLDR, seat.first_rank);
-    job.add_text(PMIX_TMPDIR, folder);
-    job.add_text(PMIX_NSDIR, folder);
-    job.add_flag(PMIX_TDIR_RMCLEAN, true);
-    for (std::size_t node = 0; node < nodes.size(); ++node) {
-        for (int index = 0; index < nodes[node]->ranks; ++index) {
-            job.add_list(PMIX_PROC_DATA, describe_rank(*nodes[node], index, static_cast<int>(node)));
-        }
-    }
-    return job;
+}
+
+std::vector<std::string> words_of(char* const* list) {
+    std::vector<std::string> words;
+    for (; list != nullptr && *list != nullptr; ++list) words.emplace_back(*list);
+    return words;
 }
 
 }  // namespace rankrun::launcher

@@ -1,6 +1,8 @@
 // Loads the PMIx library at its first call instead of before main(), since most programs never use it. The
 // linker's --wrap sends each call here. A function that is missing from this list still works: it only brings
 // the library back to start-up.
+#include "serve/pmix/lazy_library.hpp"
+
 #include <dlfcn.h>
 #include <pmix.h>
 #include <pmix_server.h>
@@ -31,29 +33,57 @@ std::vector<std::string> other_libraries() {
     return files;
 }
 
-// Null, with the reason added to `refusals`, unless it is PMIx 4.2 or later.
-void* load_if_recent(const std::string& file, std::string& refusals) {
-    void* const library = ::dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL);
+struct Candidate {
+    std::string file;
+    std::pair<int, int> version;
+};
+
+Candidate& preferred() {
+    static Candidate candidate;
+    return candidate;
+}
+
+// Its version, or 0.0 if it cannot be loaded; `said` is its name for that, or the reason. It is left loaded.
+std::pair<int, int> load(const std::string& file, int mode, void*& library, std::string& said) {
+    library = ::dlopen(file.c_str(), mode | RTLD_LOCAL);
     void* const ask = library != nullptr ? ::dlsym(library, "PMIx_Get_version") : nullptr;
-    const std::string version = ask != nullptr ? reinterpret_cast<const char* (*)()>(ask)() : ::dlerror();
+    said = ask != nullptr ? reinterpret_cast<const char* (*)()>(ask)() : ::dlerror();
     std::pair<int, int> number;
-    if (ask != nullptr) std::sscanf(version.c_str(), "%*[^0-9]%d.%d", &number.first, &number.second);
-    if (number >= std::pair(4, 2))
-        return ::dlopen(file.c_str(), RTLD_LAZY | RTLD_GLOBAL);  // its plugins need its symbols
-    if (refusals.empty()) refusals = ask != nullptr ? "the first on the library path is " + version : version;
+    if (ask != nullptr) std::sscanf(said.c_str(), "%*[^0-9]%d.%d", &number.first, &number.second);
+    return number;
+}
+
+// These would lead to another library's plugins. Ranks keep them, as their variables were noted before.
+void forget_plugin_paths() {
+    for (const char* const name : {"PMIX_INSTALL_PREFIX", "PMIX_PREFIX", "PMIX_MCA_mca_base_component_path"})
+        ::unsetenv(name);
+}
+
+// Null, with the reason added to `refusals`, unless it is at least of that version.
+void* load_if(const std::string& file, std::pair<int, int> least, int mode, std::string& refusals) {
+    void* library = nullptr;
+    std::string said;
+    if (load(file, mode, library, said) >= least)
+        return ::dlopen(file.c_str(), mode | RTLD_GLOBAL);  // its plugins need its symbols
+    if (refusals.empty()) refusals = library != nullptr ? "the first on the library path is " + said : said;
     if (library != nullptr) ::dlclose(library);
     return nullptr;
 }
 
 // PMIx 3.2 to 6 have one soname, and an MPI's module may put an old one first on LD_LIBRARY_PATH.
 void* load_pmix() {
+    constexpr std::pair kOldest(4, 2);
     std::string refusals;
-    if (void* const library = load_if_recent(kSoname, refusals)) return library;
-    // These would lead to the old one's plugins. Ranks keep them, as their variables were noted before.
-    for (const char* const name : {"PMIX_INSTALL_PREFIX", "PMIX_PREFIX", "PMIX_MCA_mca_base_component_path"})
-        ::unsetenv(name);
+    if (const auto& [file, version] = preferred(); !file.empty()) {
+        if (void* const library = load_if(kSoname, version, RTLD_LAZY, refusals)) return library;
+        // It gets this process's hwloc and libevent, so all that it needs of those is checked now.
+        if (void* const library = load_if(file, version, RTLD_NOW, refusals)) return library;
+        refusals.clear();
+    }
+    if (void* const library = load_if(kSoname, kOldest, RTLD_LAZY, refusals)) return library;
+    forget_plugin_paths();
     for (const std::string& file : other_libraries()) {
-        if (void* const library = load_if_recent(file, refusals)) return library;
+        if (void* const library = load_if(file, kOldest, RTLD_LAZY, refusals)) return library;
     }
     throw rankrun::Error("cannot load a PMIx library of version 4.2 or later: " + refusals);
 }
@@ -72,6 +102,10 @@ Function* pmix_function(const char* name) {
 
 }  // namespace
 
+void rankrun::launcher::prefer_pmix_library(std::string file, int version) {
+    preferred() = {std::move(file), {version, 0}};
+}
+
 // NOLINTBEGIN(*-reserved-identifier,*-macro-parentheses,cert-dcl*)
 #define LAZY(name, parameters, arguments)                                   \
     extern "C" auto __wrap_##name parameters->decltype(name arguments) {    \
@@ -81,6 +115,9 @@ Function* pmix_function(const char* name) {
 
 // clang-format off
 LAZY(PMIx_Commit, (), ())
+LAZY(PMIx_Data_pack, (const pmix_proc_t* a, pmix_data_buffer_t* b, void* c, int32_t d, pmix_data_type_t e), (a, b, c, d, e))
+LAZY(PMIx_Data_unpack, (const pmix_proc_t* a, pmix_data_buffer_t* b, void* c, int32_t* d, pmix_data_type_t e),
+     (a, b, c, d, e))
 LAZY(PMIx_Error_string, (pmix_status_t a), (a))
 LAZY(PMIx_Fence, (const pmix_proc_t* a, size_t b, const pmix_info_t* c, size_t d), (a, b, c, d))
 LAZY(PMIx_Finalize, (const pmix_info_t* a, size_t b), (a, b))
@@ -89,9 +126,13 @@ LAZY(PMIx_Get_nb, (const pmix_proc_t* a, const char* b, const pmix_info_t* c, si
      (a, b, c, d, e, f))
 LAZY(PMIx_Get_version, (), ())
 LAZY(PMIx_Init, (pmix_proc_t* a, pmix_info_t* b, size_t c), (a, b, c))
+LAZY(PMIx_Notify_event, (pmix_status_t a, const pmix_proc_t* b, pmix_data_range_t c, const pmix_info_t* d, size_t e,
+                         pmix_op_cbfunc_t f, void* g), (a, b, c, d, e, f, g))
 LAZY(PMIx_Put, (pmix_scope_t a, const char* b, pmix_value_t* c), (a, b, c))
+LAZY(PMIx_Value_destruct, (pmix_value_t* a), (a))
 LAZY(PMIx_server_deregister_nspace, (const char* a, pmix_op_cbfunc_t b, void* c), (a, b, c))
 LAZY(PMIx_server_dmodex_request, (const pmix_proc_t* a, pmix_dmodex_response_fn_t b, void* c), (a, b, c))
+LAZY(PMIx_server_generate_locality_string, (const pmix_cpuset_t* a, char** b), (a, b))
 LAZY(PMIx_server_init, (pmix_server_module_t* a, pmix_info_t* b, size_t c), (a, b, c))
 LAZY(PMIx_server_register_client, (const pmix_proc_t* a, uid_t b, gid_t c, void* d, pmix_op_cbfunc_t e, void* f),
      (a, b, c, d, e, f))

@@ -1,18 +1,18 @@
-// The library calls back on its own thread. Each upcall copies its arguments and posts the rest to the loop.
 #include "serve/pmix/server.hpp"
 
 #include <fmt/core.h>
 #include <pmix.h>
-#include <pmix_server.h>
 #include <unistd.h>
-#include <algorithm>
-#include <span>
+#include <fstream>
 
+#include "os/files.hpp"
 #include "os/sockets.hpp"
 #include "rankrun/error.hpp"
-#include "ranks/job_folders.hpp"
+#include "ranks/process_tree.hpp"
 #include "ranks/variables.hpp"
-#include "serve/pmix/info.hpp"
+#include "serve/pmix/description.hpp"
+#include "serve/pmix/lazy_library.hpp"
+#include "serve/pmix/upcalls.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -20,13 +20,6 @@ namespace {
 void check(pmix_status_t status, const char* doing) {
     if (status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED) return;
     throw Error(fmt::format("the PMIx library cannot {}: {}", doing, PMIx_Error_string(status)));
-}
-
-pmix_proc_t proc_of(const std::string& pmix_namespace, int rank) {
-    pmix_proc_t proc{};
-    pmix_namespace.copy(proc.nspace, PMIX_MAX_NSLEN);
-    proc.rank = static_cast<pmix_rank_t>(rank);
-    return proc;
 }
 
 // The library reveals its port only in the variables that it would give a client.
@@ -42,106 +35,35 @@ std::uint16_t listening_port(const pmix_proc_t& client) {
     return os::Endpoint::parse(uri.substr(uri.rfind('/') + 1)).port;
 }
 
+std::string mapped_pmix_library(pid_t pid) {
+    std::ifstream maps(fmt::format("/proc/{}/maps", pid));
+    for (std::string line; std::getline(maps, line);) {
+        if (line.find("/libpmix.so.2") != std::string::npos) return line.substr(line.find('/'));
+    }
+    return "";
+}
+
+// An older server cannot make groups for a newer client, so the client's own library serves it if it can.
+void prefer_library_of(pid_t rank, int version) {
+    std::string file = mapped_pmix_library(rank);
+    for (const Process& process : file.empty() ? descendants_of(rank) : std::vector<Process>()) {
+        if (file.empty()) file = mapped_pmix_library(process.pid);
+    }
+    prefer_pmix_library(file, version);
+}
+
+// Sharing the topology saves each client a discovery of its own, but it has no devices, and Open MPI finds
+// the nearest NIC by those.
+bool may_share_topology() {
+    return os::list_folder("/sys/class/infiniband").empty() && os::list_folder("/sys/class/cxi").empty();
+}
+
 }  // namespace
 
-struct PmixServer::Upcalls {
-    static inline PmixServer* server = nullptr;  // the library's callbacks carry no context
-
-    static Completion completion(pmix_modex_cbfunc_t callback, void* context) {
-        return [callback, context](int status, const std::string& data) {
-            auto* const kept = new std::string(data);  // until the library's thread has read it
-            callback(
-                status, kept->empty() ? nullptr : kept->data(), kept->size(), context,
-                [](void* text) { delete static_cast<std::string*>(text); }, kept);
-        };
-    }
-
-    static pmix_status_t abort(const pmix_proc_t* proc, void* /*object*/, int status, const char* message,
-                               pmix_proc_t* /*targets*/, std::size_t /*count*/, pmix_op_cbfunc_t callback,
-                               void* context) {
-        std::string text = message != nullptr && std::string_view(message) != "N/A" ? message : "";
-        text.resize(std::min({text.size(), text.find('\n'), std::size_t{200}}));
-        server->loop_.post([who = *proc, status, text, callback, context] {
-            if (who.nspace == server->namespace_)
-                server->hooks_.abort(static_cast<int>(who.rank), status, text);
-            if (callback != nullptr) callback(PMIX_SUCCESS, context);
-        });
-        return PMIX_SUCCESS;
-    }
-
-    static pmix_status_t finalized(const pmix_proc_t* proc, void* /*object*/, pmix_op_cbfunc_t /*callback*/,
-                                   void* /*context*/) {
-        server->loop_.post([who = *proc] {
-            if (who.nspace == server->namespace_) server->on_finalized_(static_cast<int>(who.rank));
-        });
-        return PMIX_OPERATION_SUCCEEDED;
-    }
-
-    // Open MPI 5 prints its errors this way.
-    static void log(const pmix_proc_t* proc, const pmix_info_t* entries, std::size_t count,
-                    const pmix_info_t* /*directives*/, std::size_t /*directive_count*/,
-                    pmix_op_cbfunc_t callback, void* context) {
-        std::vector<std::pair<int, std::string>> texts;
-        for (const pmix_info_t& entry : std::span(entries, count)) {
-            if (entry.value.type != PMIX_STRING || entry.value.data.string == nullptr) continue;
-            const std::string_view key = entry.key;
-            if (key == PMIX_LOG_STDOUT) texts.emplace_back(STDOUT_FILENO, entry.value.data.string);
-            if (key == PMIX_LOG_STDERR) texts.emplace_back(STDERR_FILENO, entry.value.data.string);
-        }
-        server->loop_.post([who = proc != nullptr ? *proc : pmix_proc_t{}, texts, callback, context] {
-            bool printed = !texts.empty() && who.nspace == server->namespace_;
-            for (const auto& [stream, text] : texts)
-                printed = printed && server->hooks_.print(static_cast<int>(who.rank), stream, text);
-            if (callback != nullptr) callback(printed ? PMIX_SUCCESS : PMIX_ERR_NOT_AVAILABLE, context);
-        });
-    }
-
-    static pmix_status_t fence(const pmix_proc_t* procs, std::size_t count, const pmix_info_t* /*info*/,
-                               std::size_t /*info_count*/, char* data, std::size_t size,
-                               pmix_modex_cbfunc_t callback, void* context) {
-        server->loop_.post([members = std::vector(procs, procs + count),
-                            share = std::string(data, data + size),
-                            done = completion(callback, context)] { begin_fence(members, share, done); });
-        std::free(data);  // the library leaves that to its host
-        return PMIX_SUCCESS;
-    }
-
-    static void begin_fence(const std::vector<pmix_proc_t>& members, const std::string& share,
-                            const Completion& done) {
-        std::vector<int> ranks;
-        bool whole_job = false;
-        for (const pmix_proc_t& member : members) {
-            if (member.nspace != server->namespace_) return done(PMIX_ERR_BAD_PARAM, "");
-            whole_job |= member.rank == PMIX_RANK_WILDCARD;
-            ranks.push_back(static_cast<int>(member.rank));
-        }
-        std::sort(ranks.begin(), ranks.end());
-        if (whole_job) ranks.clear();
-        server->fences_[ranks].push_back(done);
-        server->hooks_.to_hub(Fence{Protocol::pmix, ranks, {share}});
-    }
-
-    static pmix_status_t direct_modex(const pmix_proc_t* proc, const pmix_info_t* /*info*/,
-                                      std::size_t /*count*/, pmix_modex_cbfunc_t callback, void* context) {
-        server->loop_.post([who = *proc, done = completion(callback, context)] {
-            if (who.nspace != server->namespace_ ||
-                who.rank >= static_cast<pmix_rank_t>(server->job_ranks_)) {
-                return done(PMIX_ERR_NOT_FOUND, "");
-            }
-            server->requests_[++server->next_request_] = done;
-            server->hooks_.to_hub(
-                ModexRequest{server->launcher_, static_cast<int>(who.rank), server->next_request_});
-        });
-        return PMIX_SUCCESS;
-    }
-
-    static void modex_ready(pmix_status_t status, char* data, std::size_t size, void* context) {
-        const std::unique_ptr<ModexReply> reply(static_cast<ModexReply*>(context));
-        reply->status = status;
-        reply->data.assign(data, data + size);
-        server->loop_.post([message = *reply] { server->hooks_.to_hub(message); });
-    }
-};
+std::string pmix_namespace_of(const Launch& launch, int job) {
+    // Open MPI 5 takes what follows the '@' for the job's number within its family.
+    return launch.rendezvous.pmix_namespace + (job == 0 ? "" : fmt::format("@{}", job));
+}
 
 std::string pmix_node_name(const Seat& seat) {
     // PMIx compares names without their domains, so the number goes where it counts.
@@ -157,87 +79,116 @@ void prepare_environment_for_pmix_server() {
     for (const auto& [name, value] : kPmixSettings) ::setenv(name, value, 1);
 }
 
-PmixServer::PmixServer(EventLoop& loop, const Seat& seat, const std::string& folder, void* topology,
-                       ServerHooks hooks)
-    : loop_(loop), hooks_(std::move(hooks)), folder_(folder), launcher_(seat.launcher) {
-    Upcalls::server = this;
-    // Newer libraries copy a longer table than these headers declare, so zeros must follow it.
-    static struct {
-        pmix_server_module_t known;
-        std::array<void*, 32> later;
-    } upcalls{};
-    upcalls.known.abort = &Upcalls::abort;
-    upcalls.known.client_finalized = &Upcalls::finalized;
-    upcalls.known.log = &Upcalls::log;
-    upcalls.known.fence_nb = &Upcalls::fence;
-    upcalls.known.direct_modex = &Upcalls::direct_modex;
-    // Without this, the library would spend 20 ms on a discovery of its own.
-    static std::string source = "hwloc";
-    static pmix_topology_t known_topology{source.data(), topology};
-
-    PmixInfo settings;
-    settings.add_text(PMIX_SERVER_NSPACE, kPmixServerNamespace);
-    settings.add_rank(PMIX_SERVER_RANK, seat.launcher);
-    settings.add_text(PMIX_HOSTNAME, pmix_node_name(seat));
-    settings.add_text(PMIX_SERVER_TMPDIR, folder);
-    settings.add_text(PMIX_SYSTEM_TMPDIR, folder);
-    settings.add_topology(PMIX_TOPOLOGY2, &known_topology);
-    settings.add_flag(PMIX_SERVER_SHARE_TOPOLOGY, true);
-    settings.add_flag(PMIX_IOF_LOCAL_OUTPUT, false);  // PMIx 6.1 would write to streams that it never set up
-    check(PMIx_server_init(&upcalls.known, settings.data(), settings.size()), "start a server");
+void PmixServer::add(PmixJob job) {
+    const int number = job.launch.job;
+    const PmixJob& added = jobs_.emplace(number, std::move(job)).first->second;
+    if (registered_) register_job(added);
 }
 
-void PmixServer::serve(const Launch& launch, const Seat& seat, std::function<void(int)> on_finalized) {
-    on_finalized_ = std::move(on_finalized);
-    namespace_ = launch.rendezvous.pmix_namespace;
-    job_ranks_ = launch.layout.ranks;
-    attempt_folder_ = fmt::format("{}/pmix-{}", folder_, launch.attempt);
-    make_folders(attempt_folder_, 0700);
-
-    PmixInfo job = describe_job(launch, seat, attempt_folder_);
-    pmix_proc_t client = proc_of(namespace_, seat.first_rank);
-    check(PMIx_server_register_nspace(client.nspace, seat.ranks, job.data(), job.size(), nullptr, nullptr),
-          "register the job");
-    for (int index = 0; index < seat.ranks; ++index) {
-        client = proc_of(namespace_, seat.first_rank + index);
-        check(PMIx_server_register_client(&client, ::geteuid(), ::getegid(), nullptr, nullptr, nullptr),
-              "register a rank");
-    }
-    if (port_ == 0) port_ = listening_port(client);
-}
-
-void PmixServer::release() {
-    for (const auto& [ranks, waiting] : std::exchange(fences_, {})) {
-        for (const Completion& done : waiting) done(PMIX_ERR_UNREACH, "");
-    }
-    for (const auto& [id, done] : std::exchange(requests_, {})) done(PMIX_ERR_UNREACH, "");
+void PmixServer::remove(int job) {
+    const auto entry = jobs_.extract(job);
+    if (!entry) return;
+    std::erase_if(waiting_, [&](const auto& order) {
+        const auto* const request = std::get_if<ModexRequest>(&order);
+        const bool futile = request != nullptr && request->owner.job == job;
+        if (futile && job > 0) hooks_.hub.send(ModexReply{request->asker, request->id});
+        return futile || jobs_.empty();
+    });
+    if (!std::exchange(registered_, registered_ && !jobs_.empty())) return;
     // Behind the upcalls that are on their way: the library still needs the namespace to take their answers.
-    loop_.post([old = proc_of(std::exchange(namespace_, {}), 0), folder = attempt_folder_] {
+    const Launch& launch = entry.mapped().launch;
+    loop_.post([old = make_proc(pmix_namespace_of(launch, job), 0), folder = folder_of(launch)] {
         PMIx_server_deregister_nspace(
             old.nspace, [](pmix_status_t, void*) {}, nullptr);
         remove_folder(folder);
     });
 }
 
-void PmixServer::complete(const Fence& fence) {
-    const auto waiting = fences_.find(fence.ranks);
-    if (waiting == fences_.end()) return;
-    std::string data;
-    for (const std::string& share : fence.data) data += share;
-    waiting->second.front()(PMIX_SUCCESS, data);
-    waiting->second.pop_front();
-    if (waiting->second.empty()) fences_.erase(waiting);
+std::uint16_t PmixServer::open(ProcId client, int version, void* topology) {
+    PmixJob& job = jobs_.at(client.job);
+    job.client_version = std::max(job.client_version, version);
+    if (registered_) return port_;
+    if (topology_ == nullptr) {
+        if (const pid_t pid = version > 4 ? hooks_.pid_of(client) : 0; pid != 0)
+            prefer_library_of(pid, version);
+        topology_ = topology;
+        start(job.seat);
+    }
+    if (!folders_.shared_memory_folder().empty()) make_folders(folders_.shared_memory_folder(), 0700);
+    for (const auto& [number, each] : jobs_) register_job(each);
+    registered_ = true;
+    if (port_ == 0) port_ = listening_port(make_proc(pmix_namespace_of(job.launch, client.job), client.rank));
+    for (const auto& order : std::exchange(waiting_, {}))
+        std::visit([this](const auto& each) { obey(each); }, order);
+    return port_;
 }
 
-void PmixServer::answer(const ModexRequest& request) {
-    const pmix_proc_t owner = proc_of(namespace_, request.rank);
-    auto* const reply = new ModexReply{.asker = request.asker, .id = request.id};
-    const pmix_status_t status = PMIx_server_dmodex_request(&owner, &Upcalls::modex_ready, reply);
-    if (status != PMIX_SUCCESS) Upcalls::modex_ready(status, nullptr, 0, reply);
+void PmixServer::obey(const ModexRequest& request) {
+    const auto job = jobs_.find(request.owner.job);
+    if (job == jobs_.end()) return hooks_.hub.send(ModexReply{request.asker, request.id});
+    if (!registered_) return void(waiting_.emplace_back(request));
+    answer_modex(make_proc(pmix_namespace_of(job->second.launch, job->first), request.owner.rank), request);
 }
 
-void PmixServer::complete(const ModexReply& reply) {
-    if (const auto request = requests_.extract(reply.id)) request.mapped()(reply.status, reply.data);
+// The library keeps an event for the clients that have yet to ask for it.
+void PmixServer::obey(const RanksDied& died) {
+    if (!registered_) return void(waiting_.emplace_back(died));
+    const PmixJob& any = jobs_.begin()->second;
+    const pmix_proc_t source = make_proc(kPmixServerNamespace, any.seat.launcher);
+    for (const ProcId id : died.ranks) {
+        auto* const event = new PmixInfo;
+        event->add_proc(PMIX_EVENT_AFFECTED_PROC, make_proc(pmix_namespace_of(any.launch, id.job), id.rank));
+        const auto release = [](pmix_status_t, void* info) { delete static_cast<PmixInfo*>(info); };
+        const pmix_status_t status =
+            PMIx_Notify_event(PMIX_ERR_PROC_ABORTED_BY_SIG, &source, PMIX_RANGE_LOCAL, event->data(),
+                              event->size(), release, event);
+        if (status != PMIX_SUCCESS) delete event;
+        check(status, "tell of a rank's death");
+    }
+}
+
+const PmixJob* PmixServer::job_named(std::string_view pmix_namespace) const {
+    const std::size_t at = pmix_namespace.find('@');
+    const auto number = at == std::string_view::npos ? 0 : os::parse_integer(pmix_namespace.substr(at + 1));
+    const auto job = jobs_.find(static_cast<int>(number.value_or(-1)));
+    return job != jobs_.end() && pmix_namespace_of(job->second.launch, job->first) == pmix_namespace
+               ? &job->second
+               : nullptr;
+}
+
+void PmixServer::start(const Seat& seat) {
+    // Without this, the library would spend 20 ms on a discovery of its own.
+    static std::string source = "hwloc";
+    static pmix_topology_t known_topology{source.data(), topology_};
+
+    PmixInfo settings;
+    settings.add_text(PMIX_SERVER_NSPACE, kPmixServerNamespace);
+    settings.add_rank(PMIX_SERVER_RANK, seat.launcher);
+    settings.add_text(PMIX_HOSTNAME, pmix_node_name(seat));
+    settings.add_text(PMIX_SERVER_TMPDIR, folders_.private_folder());
+    settings.add_text(PMIX_SYSTEM_TMPDIR, folders_.private_folder());
+    settings.add_topology(PMIX_TOPOLOGY2, &known_topology);
+    settings.add_flag(PMIX_SERVER_SHARE_TOPOLOGY, may_share_topology());
+    settings.add_flag(PMIX_IOF_LOCAL_OUTPUT, false);  // PMIx 6.1 would write to streams that it never set up
+    check(PMIx_server_init(&upcalls_into(*this), settings.data(), settings.size()), "start a server");
+}
+
+void PmixServer::register_job(const PmixJob& job) {
+    const std::string folder = folder_of(job.launch), name = pmix_namespace_of(job.launch, job.launch.job);
+    if (job.seat.ranks > 0) make_folders(folder, 0700);
+    PmixInfo info = describe_job(job, folder, topology_);
+    check(PMIx_server_register_nspace(make_proc(name, 0).nspace, job.seat.ranks, info.data(), info.size(),
+                                      nullptr, nullptr),
+          "register the job");
+    for (int rank = job.seat.first_rank; job.seat.holds(rank); ++rank) {
+        const pmix_proc_t client = make_proc(name, rank);
+        check(PMIx_server_register_client(&client, ::geteuid(), ::getegid(), nullptr, nullptr, nullptr),
+              "register a rank");
+    }
+}
+
+std::string PmixServer::folder_of(const Launch& launch) const {
+    return fmt::format("{}/pmix-{}-{}", folders_.private_folder(), launch.attempt, launch.job);
 }
 
 }  // namespace rankrun::launcher

@@ -1,12 +1,16 @@
 // The OpenPMIx server library, hosted. A process can hold one, and it is never finalized: that hangs or
 // crashes now and then once a client has been killed. The agent removes its files and leaves with _exit().
+//
+// The library is loaded when the first client connects, and hears of an attempt's jobs when the first of that
+// attempt does. Until then, what the hub has for it waits here.
 #pragma once
 
 #include <array>
-#include <deque>
 #include <map>
+#include <rankrun/placement/plan.hpp>
 
 #include "io/event_loop.hpp"
+#include "ranks/job_folders.hpp"
 #include "serve/services.hpp"
 
 namespace rankrun::launcher {
@@ -20,42 +24,57 @@ constexpr std::array<std::pair<const char*, const char*>, 2> kPmixSettings{
 
 /// To PMIx each launcher is a node, since data for "this node" never leaves the server that it was put in.
 std::string pmix_node_name(const Seat& seat);
+/// Of any job of that launch's attempt.
+std::string pmix_namespace_of(const Launch& launch, int job);
 
 /// Drops an outer server's variables from this process. Call it before any thread starts.
 void prepare_environment_for_pmix_server();
 
+struct PmixJob : ServedJob {
+    const placement::Plan& plan;
+    /// Hears of each PMIx_Finalize() before its caller does.
+    std::function<void(int rank)> on_finalized;
+    int client_version = 0;  ///< the newest major version among its clients here
+};
+
 class PmixServer {
 public:
-    /// `topology` is an hwloc_topology_t that outlives the process.
-    PmixServer(EventLoop& loop, const Seat& seat, const std::string& folder, void* topology,
-               ServerHooks hooks);
+    PmixServer(EventLoop& loop, JobFolders& folders, ServerHooks hooks)
+        : loop_(loop), folders_(folders), hooks_(std::move(hooks)) {}
 
-    /// Registers an attempt and its ranks. `on_finalized` hears of each PMIx_Finalize() before its caller
-    /// does.
-    void serve(const Launch& launch, const Seat& seat, std::function<void(int rank)> on_finalized);
-    /// Where clients connect, once an attempt is served.
-    std::uint16_t port() const { return port_; }
-    /// Forgets the attempt, whose clients must be gone, and has the library free it. Nothing late from it
-    /// reaches the hub.
-    void release();
+    /// Every job of the attempt, also those with no rank here, whose ranks may be asked about.
+    void add(PmixJob job);
+    /// Has the library free a job, whose clients must be gone. Nothing late from it reaches the hub.
+    void remove(int job);
+    /// Where that client can connect. `topology` is an hwloc_topology_t that outlives the process.
+    std::uint16_t open(ProcId client, int version, void* topology);
 
-    void complete(const Fence& fence);
-    void answer(const ModexRequest& request);
-    void complete(const ModexReply& reply);
+    /// Whether a client of this attempt has come.
+    bool serves() const { return registered_; }
+
+    void obey(const ModexRequest& request);
+    void obey(const RanksDied& died);
+
+    // For the upcalls.
+    EventLoop& loop() const { return loop_; }
+    const ServerHooks& hooks() const { return hooks_; }
+    const std::map<int, PmixJob>& jobs() const { return jobs_; }
+    /// Null if it is none of this attempt's.
+    const PmixJob* job_named(std::string_view pmix_namespace) const;
 
 private:
-    struct Upcalls;
-    using Completion = std::function<void(int status, const std::string& data)>;
+    void start(const Seat& seat);
+    void register_job(const PmixJob& job);
+    std::string folder_of(const Launch& launch) const;
 
     EventLoop& loop_;
+    JobFolders& folders_;
     ServerHooks hooks_;
-    std::function<void(int)> on_finalized_;
-    std::string folder_, namespace_, attempt_folder_;
+    void* topology_ = nullptr;  // once the library runs
     std::uint16_t port_ = 0;
-    int launcher_, job_ranks_ = 0;
-    std::map<std::vector<int>, std::deque<Completion>> fences_;
-    std::map<std::uint64_t, Completion> requests_;
-    std::uint64_t next_request_ = 0;
+    std::map<int, PmixJob> jobs_;
+    bool registered_ = false;  // the jobs are
+    std::vector<std::variant<ModexRequest, RanksDied>> waiting_;
 };
 
 }  // namespace rankrun::launcher

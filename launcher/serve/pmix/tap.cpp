@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cstring>
 
 #include "rankrun/error.hpp"
@@ -52,6 +53,7 @@ public:
         if (fixed_) number(2);  // its type
         return number(8);
     }
+    bool ended() const { return rest_.empty(); }
     std::string_view skip(std::size_t size) {
         const std::string_view skipped = rest_.substr(0, size);
         rest_.remove_prefix(skipped.size());
@@ -112,6 +114,8 @@ void PmixTap::read_request() {
         throw ProtocolError("not a client of this job");
     }
     rank_ = static_cast<int>(ntohl(word_at(body, name + namespace_.size())));
+    const char* const version = body.data() + name + namespace_.size() + sizeof(std::uint32_t);
+    std::from_chars(version, body.data() + body.size(), version_);
 }
 
 void PmixTap::read_command() {
@@ -126,9 +130,18 @@ void PmixTap::read_command() {
 
     const std::uint64_t members = body.size();
     body.count();
-    const bool ours = body.skip(body.count()) == namespace_;
-    if (ours && (body.number() == kWildcardRank || members == static_cast<std::uint64_t>(job_ranks_)))
-        ++fences_;
+    // One that lists more, or ranks of another job, is not the whole job's alone.
+    const auto job_ranks = static_cast<std::uint64_t>(job_ranks_);
+    if (body.skip(body.count()) != namespace_) return;
+    const bool every_rank = body.number() == kWildcardRank;
+    if (members != (every_rank ? 1 : job_ranks)) return;
+    for (std::uint64_t member = 1; member < members; ++member) {
+        const std::string_view name = body.skip(body.count());
+        if (body.ended()) break;  // only the start of the message was kept
+        if (name != namespace_) return;
+        body.number();
+    }
+    ++fences_;
 }
 
 std::string without_padding(std::string request) {

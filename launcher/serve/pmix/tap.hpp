@@ -1,7 +1,9 @@
 // Reads along with a PMIx client's connection. The form is private to OpenPMIx, so this learns only what no
 // callback of the server library tells:
 //
-// - Whose connection it is, before the library runs. A stranger must not start the server, nor reach it.
+// - Whose connection it is, and of which PMIx, before the library runs. A stranger must not start the server,
+// nor
+//   reach it.
 // - That one rank has entered a fence. The library calls its host only once all local ranks have, which is
 //   never if one has exited without joining.
 // - Whether the client waits for other ranks. See gate.hpp for why that matters.
@@ -30,6 +32,8 @@ public:
 
     /// Known once the connection request is whole.
     std::optional<int> rank() const { return rank_; }
+    /// The major version of its library; 0 if unknown.
+    int version() const { return version_; }
     /// Those over the whole job that it has entered.
     int fences() const { return fences_; }
     bool waits_for_ranks() const { return !waits_.empty(); }
@@ -46,7 +50,7 @@ private:
     void read_command();
 
     std::string namespace_;
-    int job_ranks_, fences_ = 0;
+    int job_ranks_, fences_ = 0, version_ = 0;
     std::optional<int> rank_;
     bool commanded_ = false;
     std::optional<std::uint32_t> unanswered_;

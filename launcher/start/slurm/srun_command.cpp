@@ -150,7 +150,7 @@ int exact_cpus(const JobSpec& spec, const Context& context, const StepPart& part
     const HeldNode& poorest =
         *std::min_element(part.nodes.begin(), part.nodes.end(),
                           [](const HeldNode& a, const HeldNode& b) { return a.cpus < b.cpus; });
-    int ranks = poorest.gpus > 0 ? poorest.gpus / spec.gpus_per_rank.value_or(1) : poorest.tasks;
+    int ranks = poorest.gpus > 0 ? spec.slots_in(poorest.gpus) : poorest.tasks;
     if (spec.total) ranks = (*spec.total + context.launchers - 1) / context.launchers;
     const long long each =
         spec.cpus_per_rank.value_or(std::max(1, poorest.asked_cpus / std::max(1, poorest.tasks)));

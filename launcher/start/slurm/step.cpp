@@ -90,7 +90,7 @@ Layout own_layout(const JobSpec& spec, const Context& context, const os::Environ
         offers[task].core_set = masks[local % masks.size()];
         offers[task].cpus = bound_cpus(environment.text("SLURM_CPU_BIND_TYPE"), offers[task].core_set);
     }
-    Layout layout = lay_out(offers, spec.total);
+    Layout layout = lay_out(offers, spec.total, spec.apps);
     Seat seat = layout.seats.at(static_cast<std::size_t>(context.launcher));
     seat.core_near.clear();  // the neighbours' GPUs are unknown
     if (in_step) {

@@ -202,6 +202,33 @@ private:
     std::vector<long> users_;                  // for each core, how many ranks run on it
 };
 
+/// Those that name a number are dealt first, the greediest first, each kind from the cores that are left.
+std::vector<CoreLot> unequal_lots(const Machine& machine, const std::vector<IdSet>& near, Request request) {
+    std::map<int, std::vector<size_t>, std::greater<>> kinds;
+    for (size_t rank = 0; rank < near.size(); ++rank) kinds[request.cores_of_ranks[rank]].push_back(rank);
+    request.cores_of_ranks.clear();
+    std::vector<CoreLot> lots(near.size());
+    Machine left = machine;
+    bool shared = false;
+    for (const auto& [cores, ranks] : kinds) {
+        if (left.cores.size() < ranks.size() * std::max(cores, 1) &&
+            left.cores.size() < machine.cores.size()) {
+            left.cores = machine.cores;
+            shared = true;
+        }
+        request.cpus_per_rank = cores > 0 ? std::optional(cores) : std::nullopt;
+        std::vector<IdSet> theirs;
+        for (size_t rank : ranks) theirs.push_back(near[rank]);
+        const std::vector<CoreLot> dealt =
+            deal_cores(left, theirs, request, 0, static_cast<int>(ranks.size()));
+        IdSet taken;
+        for (size_t i = 0; i < ranks.size(); ++i) taken |= (lots[ranks[i]] = dealt[i]).cpus;
+        std::erase_if(left.cores, [&](const Core& core) { return core.cpus.intersects(taken); });
+    }
+    for (CoreLot& lot : lots) lot.own &= !shared;
+    return lots;
+}
+
 }  // namespace
 
 CoreLot make_lot(const Machine& machine, const std::vector<int>& cores) {
@@ -220,6 +247,10 @@ std::vector<CoreLot> deal_cores(const Machine& machine, const std::vector<IdSet>
                                 const Request& request, int first, int count) {
     const std::optional<int> per_rank = request.cpus_per_rank;
     if (machine.cores.empty()) return std::vector<CoreLot>(count);
+    if (!request.cores_of_ranks.empty()) {
+        const std::vector<CoreLot> lots = unequal_lots(machine, near, request);
+        return {lots.begin() + first, lots.begin() + first + count};
+    }
     if (per_rank && *per_rank > static_cast<int>(machine.cores.size())) {
         throw PlacementError("--cpus-per-rank " + std::to_string(*per_rank) +
                              " counts whole cores, and only " + std::to_string(machine.cores.size()) +

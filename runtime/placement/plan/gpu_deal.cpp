@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 #include <tuple>
 
@@ -125,6 +126,27 @@ GpuDeal sets_in_list_order(const UsableGpus& usable, const Places& places, size_
     return sets;
 }
 
+/// The larger sets are chosen first, if there is a choice. Once the GPUs run out, they are dealt again.
+GpuDeal unequal_sets(const Machine& machine, const Request& request, const UsableGpus& usable,
+                     const Places& places) {
+    const std::vector<int>& sizes = request.gpus_of_ranks;
+    const bool chooses = machine.gpus_known && !request.gpu_list;
+    std::vector<size_t> order(sizes.size());
+    std::iota(order.begin(), order.end(), 0);
+    if (chooses)
+        std::stable_sort(order.begin(), order.end(), [&](size_t a, size_t b) { return sizes[a] > sizes[b]; });
+    GpuDeal deal(sizes.size());
+    Places free;
+    for (size_t rank : order) {
+        const size_t size = sizes[rank];
+        if (free.size() < size) free = places;
+        deal[rank] = (size > 1 && chooses ? best_connected_sets(Connections(machine, usable), free, size, 1)
+                                          : sets_in_list_order(usable, free, size, 1))[0];
+        for (int place : deal[rank]) std::erase(free, place);
+    }
+    return deal;
+}
+
 bool any_is_far(const Machine& machine, const UsableGpus& usable, const GpuDeal& deal,
                 const std::vector<IdSet>& cpus) {
     if (cpus.size() != deal.size()) return false;
@@ -216,9 +238,10 @@ private:
 }  // namespace
 
 GpuDeal deal_gpus(const Machine& machine, const Request& request, const UsableGpus& usable, int ranks) {
-    const size_t size = request.gpus_per_rank;
+    const std::vector<int>& sizes = request.gpus_of_ranks;
+    const size_t size = sizes.empty() ? request.gpus_per_rank : *std::max_element(sizes.begin(), sizes.end());
     GpuDeal deal(ranks);
-    if (usable.list.empty() && size == 1) return deal;
+    if (size == 0 || (usable.list.empty() && size == 1)) return deal;
     require_healthy(usable, size);
 
     // A given number of ranks is dealt the unhealthy GPUs too, so that only the ranks on those move.
@@ -231,9 +254,10 @@ GpuDeal deal_gpus(const Machine& machine, const Request& request, const UsableGp
                    ? best_connected_sets(Connections(machine, usable), places, size, count)
                    : sets_in_list_order(usable, places, size, count);
     };
-    const GpuDeal sets = make_sets(std::min<size_t>(ranks, places.size() / size));
+    const GpuDeal sets = sizes.empty() ? make_sets(std::min<size_t>(ranks, places.size() / size))
+                                       : unequal_sets(machine, request, usable, places);
     for (size_t rank = 0; rank < deal.size(); ++rank) deal[rank] = sets[rank % sets.size()];
-    if (!request.gpu_list && any_is_far(machine, usable, deal, request.gpu_share_cpus)) {
+    if (sizes.empty() && !request.gpu_list && any_is_far(machine, usable, deal, request.gpu_share_cpus)) {
         deal = deal_near(machine, usable, make_sets(places.size() / size), request.gpu_share_cpus);
     }
 

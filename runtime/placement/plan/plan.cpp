@@ -24,6 +24,15 @@ Share checked_share(const std::optional<Share>& given, int ranks) {
     return share;
 }
 
+void check_numbers(const std::vector<int>& of_ranks, Share share) {
+    const bool negative =
+        std::any_of(of_ranks.begin(), of_ranks.end(), [](int number) { return number < 0; });
+    if (negative || (!of_ranks.empty() && std::ssize(of_ranks) != share.total)) {
+        throw PlacementError("the GPUs or cores of ranks must be given for all " +
+                             std::to_string(share.total) + " of the share, and be 0 or more");
+    }
+}
+
 /// The GPU half of a plan.
 struct GpuPlan {
     GpuPlan(const Machine& machine, const Request& request) : usable(usable_gpus(machine, request)) {
@@ -33,6 +42,7 @@ struct GpuPlan {
         }
         ranks = request.ranks.value_or(std::max(1, usable.healthy() / request.gpus_per_rank));
         share = checked_share(request.gpu_share, ranks);
+        check_numbers(request.gpus_of_ranks, share);
         deal = deal_gpus(machine, request, usable, share.total);
     }
 
@@ -168,7 +178,9 @@ std::vector<std::string> gpu_warnings(const Request& request, const GpuPlan& gpu
     std::set<int> places;
     std::set<std::string> names;
     bool shared = false, mig = false;
+    int users = 0;
     for (const std::vector<int>& set : gpus.deal) {
+        users += set.empty() ? 0 : 1;
         for (int place : set) shared |= !places.insert(place).second;
     }
     for (int place : places) {
@@ -176,7 +188,7 @@ std::vector<std::string> gpu_warnings(const Request& request, const GpuPlan& gpu
         mig |= gpus.usable.list[place].shown.name.starts_with("MIG-");
     }
     if (shared) {
-        warnings.push_back(std::to_string(gpus.share.total) + " ranks share " + std::to_string(names.size()) +
+        warnings.push_back(std::to_string(users) + " ranks share " + std::to_string(names.size()) +
                            (names.size() == 1 ? " GPU" : " GPUs") +
                            "; start fewer ranks, or repeat GPUs in -g if that is intended");
     }
@@ -217,6 +229,7 @@ CoreLot lot_after_move(const Machine& machine, const Request& request, const Pla
 Plan plan(const Machine& machine, const Request& request) {
     GpuPlan gpus(machine, request);
     const Share cores = checked_share(request.core_share, gpus.ranks);
+    check_numbers(request.cores_of_ranks, cores);
     const std::vector<CoreLot> lots =
         deal_cores(machine, near_of_sharers(machine, request, gpus, cores), request, cores.first, gpus.ranks);
     Plan result;
@@ -228,7 +241,9 @@ Plan plan(const Machine& machine, const Request& request) {
     set_ring_positions(machine, gpus, result.ranks);
 
     if (gpus.share.first == 0) result.warnings = gpu_warnings(request, gpus);
-    const size_t asked = static_cast<size_t>(cores.total) * request.cpus_per_rank.value_or(0);
+    const std::vector<int>& each = request.cores_of_ranks;
+    const size_t asked = each.empty() ? static_cast<size_t>(cores.total) * request.cpus_per_rank.value_or(0)
+                                      : std::accumulate(each.begin(), each.end(), size_t{0});
     if (cores.first == 0 && !machine.cores.empty() && asked > machine.cores.size()) {
         result.warnings.push_back("--cpus-per-rank asks for " + std::to_string(asked) +
                                   " cores in all, and " + std::to_string(machine.cores.size()) +

@@ -113,9 +113,9 @@ TEST_CASE_METHOD(Fixture, "a restart waits until each launcher is idle or lost, 
 
 TEST_CASE_METHOD(Fixture, "a fence goes to its members, once all have given their share") {
     launch();
-    from(2, Fence{Protocol::pmix, {0, 2}, {"c"}});
+    from(2, Fence{Protocol::pmix, {{0, 0}, {0, 2}}, {"c"}});
     CHECK(sent.empty());
-    from(0, Fence{Protocol::pmix, {0, 2}, {"a"}});
+    from(0, Fence{Protocol::pmix, {{0, 0}, {0, 2}}, {"a"}});
     CHECK(take<Fence>({0, 2}).data == std::vector<std::string>{"a", "c"});
 }
 

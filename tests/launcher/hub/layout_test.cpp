@@ -54,13 +54,13 @@ TEST_CASE("launchers with the same cores and different GPUs learn each other's n
 }
 
 TEST_CASE("a fence waits for the launchers of its ranks, and for no others") {
-    const Layout layout = layout_of({{"a", 0}, {"b", 0}, {"c", 0}}, {}, 2);
+    const Layouts layout{{0, layout_of({{"a", 0}, {"b", 0}, {"c", 0}}, {}, 2)}};
     Fences fences;
-    CHECK_FALSE(fences.add(layout, 0, {Protocol::pmix, {}, {"whole"}}));
-    CHECK_FALSE(fences.add(layout, 2, {Protocol::pmix, {1, 4}, {"c1"}}));
-    CHECK_FALSE(fences.add(layout, 2, {Protocol::pmix, {1, 4}, {"c2"}}));
+    CHECK_FALSE(fences.add(layout, 0, {Protocol::pmix, {{0, kEveryRank}}, {"whole"}}));
+    CHECK_FALSE(fences.add(layout, 2, {Protocol::pmix, {{0, 1}, {0, 4}}, {"c1"}}));
+    CHECK_FALSE(fences.add(layout, 2, {Protocol::pmix, {{0, 1}, {0, 4}}, {"c2"}}));
     for (const std::string turn : {"1", "2"}) {
-        const auto complete = fences.add(layout, 0, {Protocol::pmix, {1, 4}, {"a" + turn}}).value();
+        const auto complete = fences.add(layout, 0, {Protocol::pmix, {{0, 1}, {0, 4}}, {"a" + turn}}).value();
         CHECK(complete.launchers == std::vector{0, 2});
         CHECK(complete.fence.data == std::vector{"a" + turn, "c" + turn});
     }

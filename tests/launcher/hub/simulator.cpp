@@ -8,7 +8,7 @@ namespace control = rankrun::control;
 
 Job::Job(unsigned seed, int launchers)
     : random_(seed), launchers_(launchers), failure_odds_(2 + pick(8 * launchers)) {
-    spec_.failure = {static_cast<OnFailure>(pick(2) == 0 ? 1 : pick(4)), pick(6)};
+    spec_.failure = {static_cast<OnFailure>(pick(2) == 0 ? 1 : pick(5)), pick(6)};
     spec_.timeout = pick(5) == 0 ? up_to(60s) : 0s;
     if (pick(4) == 0) spec_.total = 1 + pick(2 * launchers);
     for (int index = 0; index < launchers; ++index) {
@@ -88,9 +88,11 @@ void Job::check_codes() {
         const bool brief = launcher.trouble_until - launcher.trouble_from <= 3 * kBeat;
         const bool spared = launcher.fate == Fate::sound || launcher.fate == Fate::slow ||
                             (brief && (launcher.fate == Fate::cut_off || launcher.fate == Fate::frozen));
+        // Node 0 may be killed while it waits for the others to leave.
+        const auto code = launcher.fate == Fate::killed ? launcher.told_code : launcher.exit_code;
         if (!launcher.exit_code) {
             broken_ = "a launcher never ended";
-        } else if (launcher.told_code && first.told_code && launcher.exit_code != first.told_code) {
+        } else if (launcher.told_code && first.told_code && code != first.told_code) {
             broken_ = "the launchers disagree on the exit code";
         } else if (!launcher.told_code && spared && launcher.lease && first.fate == Fate::sound) {
             broken_ = "a launcher in good health did not get the exit code";
@@ -231,12 +233,20 @@ void Job::obey(int index, const Stamped<Order>& order) {
     launcher.generation = order.generation;
     const auto* const tell = std::get_if<TellRanks>(&order.message);
     if (const auto* const next = std::get_if<Launch>(&order.message)) {
-        launch(index, *next);
+        next->job == 0 ? launch(index, *next) : get_ready(index, *next);
+    } else if (const auto* const start = std::get_if<StartJob>(&order.message)) {
+        const Seat& seat = launcher.spawned.at(start->job);
+        for (int rank = seat.first_rank; seat.holds(rank); ++rank) start_rank(index, {start->job, rank});
+    } else if (const auto* const over = std::get_if<JobOver>(&order.message)) {
+        const auto rank = launcher.ranks.lower_bound({over->job, 0});
+        if (rank != launcher.ranks.end() && rank->first.job == over->job)
+            broken_ = "a job was over while it ran";
+        launcher.spawned.erase(over->job);
     } else if (const auto* const respawn = std::get_if<Respawn>(&order.message)) {
-        start_rank(index, respawn->rank);
+        start_rank(index, {0, respawn->rank});
     } else if (const auto* const kill = std::get_if<KillRank>(&order.message)) {
-        if (launcher.ranks.contains(kill->rank))
-            end_rank(index, kill->rank, launcher.ranks[kill->rank], Reason::hang);
+        if (const ProcId id{0, kill->rank}; launcher.ranks.contains(id))
+            end_rank(index, id, launcher.ranks[id], Reason::hang);
     } else if (const auto* const fence = std::get_if<Fence>(&order.message)) {
         if (std::count(fence->data.begin(), fence->data.end(), std::to_string(launcher.attempt)) !=
             std::ssize(fence->data))
@@ -250,8 +260,9 @@ void Job::obey(int index, const Stamped<Order>& order) {
     } else if (const auto* const revoke =
                    tell != nullptr ? std::get_if<control::Revoke>(&tell->message) : nullptr) {
         launcher.revoked = revoke->epoch;
-        for (const auto& [rank, process] : launcher.ranks)
-            send(index, FromRank{rank, control::Join{revoke->epoch}});
+        for (const auto& [id, process] : launcher.ranks) {
+            if (id.job == 0) send(index, FromRank{id.rank, control::Join{revoke->epoch}});
+        }
     }
 }
 
@@ -262,28 +273,45 @@ void Job::launch(int index, const Launch& launch) {
     launcher.stopping = false;
     for (const Seat& seat : launch.layout.seats) {
         if (seat.launcher != index || seat.ranks == 0) continue;
-        for (int rank = seat.first_rank; seat.holds(rank); ++rank) start_rank(index, rank);
-        send(index, Fence{Protocol::pmix, {}, {std::to_string(launch.attempt)}});
+        for (int rank = seat.first_rank; seat.holds(rank); ++rank) start_rank(index, {0, rank});
+        send(index, Fence{Protocol::pmix, {{0, kEveryRank}}, {std::to_string(launch.attempt)}});
     }
 }
 
-void Job::start_rank(int index, int rank) {
-    Launcher& launcher = launchers_[index];
-    if (launcher.stopping) return;
-    if (launcher.ranks.contains(rank)) broken_ = "a rank ran twice";
-    const int process = launcher.ranks[rank] = ++processes_;
-    send(index, FromRank{rank, control::Hello{}});
-    if (launcher.revoked) send(index, FromRank{rank, control::Join{*launcher.revoked}});
-    const Reason reason = pick(failure_odds_) == 0 ? Reason::signal : Reason::none;
-    at(now_ + up_to(40s), index, [=, this] { end_rank(index, rank, process, reason); });
+void Job::get_ready(int index, const Launch& launch) {
+    const Seat& seat = launchers_[index].spawned[launch.job] = seat_of_launcher(launch.layout, index);
+    if (seat.ranks > 0) send(index, JobReady{launch.job, pick(8) == 0 ? "no such program" : ""});
 }
 
-void Job::end_rank(int index, int rank, int process, Reason reason) {
-    std::map<int, int>& ranks = launchers_[index].ranks;
-    if (!ranks.contains(rank) || ranks[rank] != process) return;
-    ranks.erase(rank);
+void Job::start_rank(int index, ProcId id) {
+    Launcher& launcher = launchers_[index];
+    if (launcher.stopping) return;
+    if (launcher.ranks.contains(id)) broken_ = "a rank ran twice";
+    const int process = launcher.ranks[id] = ++processes_;
+    if (id.job == 0) send(index, FromRank{id.rank, control::Hello{}});
+    if (id.job == 0 && launcher.revoked) send(index, FromRank{id.rank, control::Join{*launcher.revoked}});
+    const Reason reason = pick(failure_odds_) == 0 ? Reason::signal : Reason::none;
+    at(now_ + up_to(40s), index, [=, this] { end_rank(index, id, process, reason); });
+    if (pick(12) != 0) return;
+    at(now_ + up_to(20s), index, [=, this] {
+        const auto& ranks = launchers_[index].ranks;
+        if (ranks.contains(id) && ranks.at(id) == process)
+            send(index, Question{0, id, SpawnJob{{{.command = {"child"}, .size = 1 + pick(4)}}}});
+    });
+}
+
+void Job::end_rank(int index, ProcId id, int process, Reason reason) {
+    std::map<ProcId, int>& ranks = launchers_[index].ranks;
+    if (!ranks.contains(id) || ranks[id] != process) return;
+    ranks.erase(id);
     const int code = reason == Reason::none ? 0 : pick(2) == 0 ? 139 : 143;
-    send(index, RankEnded{.rank = rank, .exit_code = code, .reason = reason, .code = code});
+    send(index, RankEnded{.job = id.job,
+                          .rank = id.rank,
+                          .exit_code = code,
+                          .reason = reason,
+                          .code = code,
+                          .last_words = pick(4) == 0 ? "Connection closed by peer" : "",
+                          .pmix_fences = 1});
 }
 
 // A server's thread can still speak after the ranks are gone, until the next order.
@@ -293,7 +321,7 @@ void Job::stop(int index) {
         for (const auto& [rank, process] : std::map(launchers_[index].ranks))
             end_rank(index, rank, process, Reason::signal);
         send(index, Idle{});
-        send(index, Fence{Protocol::pmix, {}, {std::to_string(launchers_[index].attempt)}});
+        send(index, Fence{Protocol::pmix, {{0, kEveryRank}}, {std::to_string(launchers_[index].attempt)}});
     });
 }
 

@@ -35,7 +35,8 @@ struct Launcher {
     Ping latest;
 
     int generation = 0, attempt = -1;
-    std::map<int, int> ranks;  ///< those that live, each with a number that no other process has
+    std::map<int, Seat> spawned;
+    std::map<ProcId, int> ranks;  ///< those that live, each with a number that no other process has
     bool stopping = false;
     std::optional<std::uint32_t> revoked;
 };
@@ -74,8 +75,9 @@ private:
     void send(int index, Event event);
     void obey(int index, const Stamped<Order>& order);
     void launch(int index, const Launch& launch);
-    void start_rank(int index, int rank);
-    void end_rank(int index, int rank, int process, Reason reason);
+    void get_ready(int index, const Launch& launch);
+    void start_rank(int index, ProcId id);
+    void end_rank(int index, ProcId id, int process, Reason reason);
     void stop(int index);
 
     std::mt19937 random_;

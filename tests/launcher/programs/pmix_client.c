@@ -6,6 +6,7 @@
  *   pmix_client fences N   N more fences first, each after a put of 10 KB
  *   pmix_client desert     the last rank finalizes and exits 0 without the fence
  *   pmix_client abort      the last rank aborts with 42
+ *   pmix_client names      rank 0 publishes, the others wait for that; then a query, and a group of two
  *   pmix_client log        each rank logs a line to stdout, and one to stderr
  *   pmix_client log-flood  logs to stderr and stdout in turn; exits 3 if stdout refuses within 4 MiB, else 4
  */
@@ -46,6 +47,40 @@ static void fence_often(long count, pmix_info_t* collect) {
     }
 }
 
+static void expect(int holds, const char* what) {
+    check(holds ? PMIX_SUCCESS : PMIX_ERROR, what);
+}
+
+static void use_names(pmix_proc_t self, uint32_t size) {
+    pmix_info_t name = {.key = "answer", .value = {.type = PMIX_DOUBLE, .data.dval = 4.5}};
+    pmix_info_t patience[2] = {{.key = PMIX_WAIT, .value = {.type = PMIX_INT}},
+                               {.key = PMIX_TIMEOUT, .value = {.type = PMIX_INT, .data.integer = 1}}};
+    pmix_pdata_t found = {.key = "answer"};
+    if (self.rank == 0) check(PMIx_Publish(&name, 1), "publish");
+    check(PMIx_Lookup(&found, 1, patience, 1), "lookup");
+    expect(found.value.data.dval == 4.5 && found.proc.rank == 0, "the name");
+    expect(PMIx_Publish(&name, 1) == PMIX_ERR_DUPLICATE_KEY, "a second publish");
+    check(PMIx_Fence(NULL, 0, NULL, 0), "fence");
+    if (self.rank == 0) check(PMIx_Unpublish(NULL, NULL, 0), "unpublish");
+    if (self.rank == 0) expect(PMIx_Lookup(&found, 1, patience, 2) == PMIX_ERR_TIMEOUT, "a lookup in vain");
+
+    char* keys[] = {PMIX_QUERY_NAMESPACES, NULL};
+    pmix_query_t query = {.keys = keys};
+    pmix_info_t* results = NULL;
+    size_t count = 0;
+    check(PMIx_Query_info(&query, 1, &results, &count), "query");
+    expect(count == 1 && strcmp(results->value.data.string, self.nspace) == 0, "the namespaces");
+
+    pmix_proc_t members[2] = {self, self};
+    pmix_info_t context = {.key = PMIX_GROUP_ASSIGN_CONTEXT_ID,
+                           .value = {.type = PMIX_BOOL, .data.flag = true}};
+    members[0].rank = 0;
+    members[1].rank = size - 1;
+    if (self.rank != 0 && self.rank != size - 1) return;
+    check(PMIx_Group_construct("ends", members, 2, &context, 1, &results, &count), "group");
+    check(PMIx_Group_destruct("ends", NULL, 0), "end of the group");
+}
+
 int main(int argc, char** argv) {
     const char* const mode = argc > 1 ? argv[1] : "";
     pmix_proc_t self;
@@ -66,6 +101,8 @@ int main(int argc, char** argv) {
         }
         return 4;
     }
+
+    if (strcmp(mode, "names") == 0) use_names(self, size);
 
     pmix_value_t mine = {.type = PMIX_UINT32, .data.uint32 = self.rank + 1};
     check(PMIx_Put(PMIX_GLOBAL, "number", &mine), "put");

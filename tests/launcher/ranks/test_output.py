@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 from harness import wait_until
@@ -114,3 +115,15 @@ def test_a_late_reader_of_a_non_blocking_pipe_gets_everything(sh):
     with open(reader) as pipe:
         assert sorted(map(int, pipe.read().split())) == sorted([*range(1, 10001)] * 8)
     job.finish()
+
+
+def test_pythons_output_survives_a_crash(sh):
+    crash = [sys.executable, "-c", "import os; print('x'); os.abort()"]
+    assert sh.run("rankrun", "-n", 1, *crash, code=134).out == "x\n"
+    assert sh.run("rankrun", "-n", 1, *crash, env={"PYTHONUNBUFFERED": ""}, code=134).out == ""
+
+
+def test_line_buffering_saves_the_output_of_c(sh):
+    crash = python("import ctypes; c = ctypes.CDLL(None); c.printf(b'x\\n'); c.abort()")
+    assert sh.run("rankrun", "-n", 1, *crash, code=134).out == ""
+    assert sh.run("rankrun", "-n", 1, "--line-buffered", *crash, code=134).out == "x\n"

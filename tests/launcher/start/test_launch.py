@@ -101,7 +101,8 @@ def test_precedence(sh):
     found = json.loads(job.out)
     assert [found[name] for name in ("OMP_NUM_THREADS", "A", "B", "RANK")] == ["7", "a b=$HOME;", "kept", "0"]
     assert found["RANKRUN_RANK"] == "0" and "-x RANKRUN_RANK has no effect" in job.err
-    assert found["MASTER_PORT"] != "1" and not {"PMIX_SERVER_URI9", "RRUN_SOCKET_ADDR"} & found.keys()
+    assert found["MASTER_PORT"] != "1" and found["RRUN_SOCKET_ADDR"] != "outer"
+    assert "PMIX_SERVER_URI9" not in found
 
 
 def test_only_rankruns_own_files_leave_the_coordination_folder(sh):
@@ -214,3 +215,11 @@ def test_time_spent_suspended_does_not_count(sh):
     (sh.folder / "go").touch()
     job.send_signal(signal.SIGCONT)
     job.finish()
+
+
+def test_each_job_has_nccls_settings_of_its_own(sh):
+    show = "echo $NCCL_RAS_ADDR $NCCL_ASYNC_ERROR_HANDLING$TORCH_NCCL_ASYNC_ERROR_HANDLING"
+    inner = f"{show}; rankrun -n 1 -x TORCH_NCCL_ASYNC_ERROR_HANDLING=3 sh -c '{show}'"
+    outer, nested = [line.split() for line in sh.run("rankrun", "-n", 1, "sh", "-c", inner).out.splitlines()]
+    assert outer[0].startswith("localhost:") and outer[0] != nested[0]
+    assert (outer[1], nested[1]) == ("11", "3")

@@ -2,7 +2,7 @@
 
 import pytest
 from harness import json_lines
-from launching import bench, mpi_job
+from launching import bench, dynamic, mpi_job
 from slurm_jobs import WHERE, is_near, per_host, ranks_in, with_gpus
 
 EXCLUSIVE = ["salloc", "-N2", "--exclusive", "rankrun"]
@@ -65,3 +65,8 @@ def test_threads_stay_within_a_cpu_quota(login, cluster, quota, ranks, threads):
     cluster.as_root("node1", "echo +cpu >/sys/fs/cgroup/cgroup.subtree_control")
     job = login.run("sh", "-ec", f'ssh root@node1 "{script}"; exec rankrun -n {ranks} {WHERE}')
     assert [rank.threads for rank in ranks_in(job.out)] == [threads] * ranks
+
+
+def test_open_mpi_knows_which_ranks_share_a_socket(login):
+    job = with_gpus(login).run("salloc", "-N1", "--exclusive", "rankrun", *dynamic("openmpi", "locality"))
+    assert sorted(job.out.splitlines()) == ["numa size 2 sum 3"] * 2 + ["socket size 2 sum 3"] * 2

@@ -59,6 +59,10 @@ struct Request {
     /// Each rank gets at least this many hardware threads if there are enough, even if some are far from its
     /// GPUs. `cpus_per_rank` overrides it.
     int least_cpus = 0;
+
+    /// Where ranks differ, these replace `gpus_per_rank` and `cpus_per_rank`: a number for each rank of the
+    /// GPU share, and of the core share. 0 is no GPU, and an even share of the cores that the others leave.
+    std::vector<int> gpus_of_ranks, cores_of_ranks;
 };
 
 struct PlannedGpu {

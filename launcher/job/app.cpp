@@ -1,4 +1,4 @@
-#include "job/spec.hpp"
+#include "job/app.hpp"
 
 namespace rankrun::launcher {
 
@@ -10,10 +10,16 @@ std::string App::setting(std::string_view name) const {
     return found;
 }
 
-std::size_t JobSpec::app_of(int rank) const {
+std::size_t app_of(const std::vector<App>& apps, int rank) {
     std::size_t app = 0;
     while (app + 1 < apps.size() && rank >= apps[app].size) rank -= apps[app++].size;
     return app;
+}
+
+int first_rank_of(const std::vector<App>& apps, std::size_t app) {
+    int first = 0;
+    while (app > 0) first += apps[--app].size;
+    return first;
 }
 
 }  // namespace rankrun::launcher

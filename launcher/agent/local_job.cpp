@@ -1,0 +1,189 @@
+#include "agent/local_job.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include "io/limits.hpp"
+#include "ranks/error_file.hpp"
+#include "ranks/network_settings.hpp"
+#include "ranks/plan_view.hpp"
+
+namespace rankrun::launcher {
+
+LocalJob::LocalJob(AgentParts& parts, Launch launch, const std::vector<const placement::RankPlan*>& running)
+    : parts_(parts),
+      setup_(parts.setup),
+      launch_(std::move(launch)),
+      seat_(seat_of_launcher(launch_.layout, setup_.role.launcher)),
+      apps_(launch_.job == 0 ? setup_.spec.apps : launch_.spawned.apps),
+      other_ranks_(static_cast<int>(running.size())),
+      plan_(launch_.job == 0 ? parts.placer->place(seat_, launch_.layout)
+                             : parts.placer->place_spawned(seat_, running)),
+      ended_(plan_.ranks.size()) {
+    const ServedJob served{launch_, seat_, apps_};
+    if (seat_.ranks > 0) {
+        require_descriptors(1);  // PMI
+        servers_.emplace(parts.loop, setup_.spec, served, parts.setup.folders, parts.hangs,
+                         parts.server_hooks, [this](ProcId client, int version) {
+                             // And the gate's two sockets and the server's; libevent exits if it runs out.
+                             if (!parts_.pmix.serves()) require_descriptors(4);
+                             return parts_.pmix.open(client, version, parts_.placer->topology());
+                         });
+        nccl_port_.emplace();
+        terminal_.reset(::open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+        for (std::size_t app = 0; app < apps_.size(); ++app) {
+            users_.push_back(launch_.job == 0 ? setup_.users[app]
+                                              : user_environment(setup_.inherited, apps_[app], true));
+            shared_.push_back(shared_environment(app));
+            if (launch_.job == 0) programs_.emplace(app, parts.programs[app]);
+        }
+    }
+    parts.pmix.add({served, plan_, [this](int rank) { servers_->gate().finalized(rank); }});
+}
+
+LocalJob::~LocalJob() {
+    halt();
+    servers_.reset();
+    parts_.pmix.remove(launch_.job);
+}
+
+// A program's file system may stall.
+void LocalJob::get_ready() {
+    if (seat_.ranks == 0) return;
+    struct Found {
+        std::map<std::size_t, Program> programs;
+        std::string error;
+    };
+    const auto found = std::make_shared<Found>();
+    parts_.loop.in_background(
+        [found, apps = apps_, users = users_, seat = seat_] {
+            try {
+                for (std::size_t app = app_of(apps, seat.first_rank);
+                     app <= app_of(apps, seat.first_rank + seat.ranks - 1); ++app)
+                    found->programs.emplace(app, Program::of_spawned(apps[app], users[app]));
+            } catch (const std::runtime_error& error) {
+                found->error = error.what();
+            }
+        },
+        [this, found, halted = halted_](bool /*succeeded*/) {
+            if (*halted) return;
+            programs_ = std::move(found->programs);
+            parts_.to_hub(JobReady{launch_.job, found->error});
+        });
+}
+
+void LocalJob::start() {
+    if (seat_.ranks == 0) return;
+    warn(plan_.warnings);
+    if (!setup_.hooks.hidden_gpu_warnings.empty() && !parts_.placer->sees_other_gpus())
+        warn(setup_.hooks.hidden_gpu_warnings);
+    if (setup_.spec.verbose)
+        parts_.output.say(
+            info::plan_table(plan_, {seat_.first_rank, seat_.node_rank, seat_.first_local}, apps_));
+
+    const bool first = launch_.attempt == 0 || launch_.job > 0;
+    parts_.output.files().open({launch_.job, seat_, launch_.layout.ranks, first}, [this, halted = halted_] {
+        if (*halted) return;
+        for (int rank = seat_.first_rank; seat_.holds(rank); ++rank)
+            parts_.starter.queue({launch_.job, rank});
+    });
+}
+
+void LocalJob::respawn(int rank) {
+    if (*halted_) return;
+    plan_ = parts_.placer->place_again(plan_, rank - seat_.first_rank);
+    ended_.at(index_of(rank)) = false;
+    warn(plan_.warnings);
+    parts_.starter.queue({launch_.job, rank});
+}
+
+Starter::Recipe LocalJob::recipe_for(int rank) {
+    const std::size_t app = app_of(apps_, rank);
+    const placement::RankPlan& plan = plan_.ranks.at(index_of(rank));
+    Assignment assignment = assign_rank(launch_, seat_, rank - seat_.first_rank, plan, users_[app]);
+    assign_forked(assignment, launch_, plan, users_[app]);
+    assignment.defaults.set(kErrorFileVariable, error_file(rank));
+    os::UniqueFd pmi = servers_->pmi().open(rank, assignment.identity);
+    if (launch_.job == 0 && (rank == seat_.first_rank || app != app_of(apps_, rank - 1)))
+        warn(ineffective_settings(apps_[app], setup_.inherited, assignment));
+
+    auto [out, err] = parts_.output.open({launch_.job, rank}, launch_.job == 0 && launch_.layout.ranks == 1);
+    const int input = parts_.input.fd(launch_.job == 0 ? rank : kEveryRank);
+    // The others give the terminal up: reading from it would stop them, unseen, where now it fails.
+    const bool reads_terminal = input == STDIN_FILENO && ::tcgetpgrp(STDIN_FILENO) > 0;
+    return {.program = programs_.at(app),
+            .environment = combine(shared_[app], assignment),
+            .binding = placement::Binding(plan),
+            .request = {.standard = {input, out.get(), err.get()},
+                        .extra = pmi.get(),
+                        .kept = setup_.named_descriptors,
+                        .group = reads_terminal ? parts_.front.front_group() : 0,
+                        .leave_terminal = reads_terminal ? -1 : terminal_.get(),
+                        .open_files = parts_.open_files},
+            .owned = {std::move(out), std::move(err), std::move(pmi)},
+            .recovers = launch_.recovers || launch_.goes_on};
+}
+
+void LocalJob::on_running(int rank, pid_t pid) {
+    parts_.to_hub(RankStarted{launch_.job, rank, pid, gpu_text(plan_.ranks.at(index_of(rank)))});
+    if (setup_.spec.verbose)
+        parts_.output.say(
+            fmt::format("started {} on {} as pid {}", rank_name({launch_.job, rank}), seat_.host, pid));
+}
+
+void LocalJob::retire(RankEnded& ended) {
+    parts_.starter.settle_dead(ended.id());
+    servers_->retire(ended);
+    ended_.at(index_of(ended.rank)) = true;
+    ended.host = seat_.host;
+    ended.gpus = gpu_text(plan_.ranks.at(index_of(ended.rank)));
+    if (ended.exit_code == 0) return;
+    const auto named = users_[app_of(apps_, ended.rank)].get(kErrorFileVariable);
+    if (!named) take_error_file(error_file(ended.rank), ended);
+}
+
+std::map<int, const placement::RankPlan*> LocalJob::plans(bool only_running) const {
+    std::map<int, const placement::RankPlan*> plans;
+    for (int rank = seat_.first_rank; seat_.holds(rank); ++rank) {
+        if (!only_running || !ended_[index_of(rank)]) plans[rank] = &plan_.ranks[index_of(rank)];
+    }
+    return plans;
+}
+
+os::Environment LocalJob::shared_environment(std::size_t app) {
+    Assignment shared = servers_->addresses();
+    assign_nccl_port(shared, nccl_port_->number());
+    if (!launch_.networks.samples.empty()) {
+        const Networks networks =
+            judge_networks(own_interfaces(), launch_.networks, launch_.rendezvous.master_host);
+        keep_off_dead_ends(shared.defaults, networks, users_[app]);
+        for (const DeadEnd& each :
+             setup_.spec.verbose&& app == 0 ? networks.dead_ends : std::vector<DeadEnd>())
+            parts_.output.say(fmt::format("on {}, ranks are kept off {}", seat_.host, dead_end_text(each)));
+    }
+    os::Environment environment = combine(users_[app], shared);
+    setup_.hooks.describe_ranks(environment, launch_.layout, seat_, parts_.placer->asked_cpus(seat_));
+    for (const Setting& setting : apps_[app].settings) {
+        if (setting.name.starts_with("SLURM_") && setting.value)
+            environment.set(setting.name, *setting.value);
+    }
+    return environment;
+}
+
+std::string LocalJob::error_file(int rank) const {
+    return fmt::format("{}/error-{}-{}-{}.json", parts_.setup.folders.private_folder(), launch_.attempt,
+                       launch_.job, rank);
+}
+
+void LocalJob::require_descriptors(int sockets_per_rank) const {
+    constexpr int kOwn = 48;
+    const int links = seat_.launcher == 0 ? setup_.role.launchers : 1, ranks = seat_.ranks + other_ranks_;
+    const long long per_rank = parts_.output.descriptors_per_rank() + sockets_per_rank;
+    require_open_files(per_rank * ranks + links + kOwn, ranks);
+}
+
+void LocalJob::warn(const std::vector<std::string>& warnings) const {
+    for (const std::string& text : warnings) parts_.to_hub(Notice{text});
+}
+
+}  // namespace rankrun::launcher

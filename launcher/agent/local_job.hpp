@@ -1,0 +1,62 @@
+// One job's ranks on this launcher: their plan, their variables, and the servers that they talk to. There may
+// be none, as every launcher knows every job.
+#pragma once
+
+#include "agent/parts.hpp"
+#include "link/addresses.hpp"
+#include "serve/servers.hpp"
+
+namespace rankrun::launcher {
+
+class LocalJob {
+public:
+    /// `running` are the plans of this launcher's other ranks.
+    LocalJob(AgentParts& parts, Launch launch, const std::vector<const placement::RankPlan*>& running);
+    LocalJob(const LocalJob&) = delete;
+    LocalJob& operator=(const LocalJob&) = delete;
+    ~LocalJob();
+
+    const Launch& launch() const { return launch_; }
+    const Seat& seat() const { return seat_; }
+
+    /// For a spawned job: looks for its programs, and tells the hub.
+    void get_ready();
+    /// Has every rank started once its files are open.
+    void start();
+    void respawn(int rank);
+    /// Starts no more ranks.
+    void halt() { *halted_ = true; }
+    void tell(const TellRanks& tell) { servers_ ? servers_->tell(tell.message) : void(); }
+
+    Starter::Recipe recipe_for(int rank);
+    void on_running(int rank, pid_t pid);
+    /// Fills in what this job knows of a rank that has died.
+    void retire(RankEnded& ended);
+    /// By rank.
+    std::map<int, const placement::RankPlan*> plans(bool only_running) const;
+
+private:
+    os::Environment shared_environment(std::size_t app);
+    std::string error_file(int rank) const;
+    void require_descriptors(int sockets_per_rank) const;
+    void warn(const std::vector<std::string>& warnings) const;
+    std::size_t index_of(int rank) const { return static_cast<std::size_t>(rank - seat_.first_rank); }
+
+    AgentParts& parts_;
+    const Setup& setup_;
+    const Launch launch_;
+    const Seat seat_;
+    const std::vector<App>& apps_;
+    const int other_ranks_;  // when it was launched
+    placement::Plan plan_;
+    std::vector<bool> ended_;
+    std::optional<Servers> servers_;
+    std::optional<ReservedPort> nccl_port_;
+    // These three are by app.
+    std::vector<os::Environment> users_, shared_;  // the user's variables; and with the servers' addresses
+    std::map<std::size_t, Program> programs_;      // of those that run here
+    os::UniqueFd terminal_;
+    std::shared_ptr<bool> halted_ = std::make_shared<bool>(false);  // work in the background may outlast this
+};
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,152 @@
+#include "cli/app_file.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+
+#include "cli/option_table.hpp"
+#include "cli/words.hpp"
+#include "os/environment.hpp"
+#include "os/system_error.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+// The lines end up on srun's command line.
+constexpr std::size_t kLongestAppFile = std::size_t{1} << 20;
+
+void apply_option(App& app, const Given& given) {
+    if (os::matches(given.option, {"-n", "-np", "--np", "--total"})) {
+        app.size = given.count(1, kMostRanks);
+    } else if (given.option == "-x" || given.option == "--set-env") {
+        app.settings.push_back(given.setting());
+    } else if (given.option == "--gpus-per-rank") {
+        app.rank_gpus = given.count(0, kMostGpusPerRank);
+    } else {
+        app.rank_cores = given.count(1, kMostCoresPerRank);
+    }
+}
+
+std::string text_of(const std::string& path) {
+    std::ifstream file(path, std::ios::binary);
+    std::string text(kLongestAppFile + 1, '\0');
+    if (!file || file.read(text.data(), std::ssize(text)).bad())
+        throw os::SystemError("cannot read the app file " + path);
+    text.resize(static_cast<std::size_t>(file.gcount()));
+    if (text.find('\0') != std::string::npos)
+        throw Error(path + " is not UTF-8 text, as an app file must be");
+    if (text.size() > kLongestAppFile)
+        throw Error(path + " is longer than 1 MiB, which an app file may not be");
+    return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
+}
+
+// If all apps agree on a number, it becomes the job's. Otherwise each has its own.
+void settle(std::vector<App>& apps, std::optional<int> App::*own, std::optional<int>& jobs, int usual) {
+    if (std::none_of(apps.begin(), apps.end(), [own](const App& app) { return (app.*own).has_value(); }))
+        return;
+    for (App& app : apps) app.*own = (app.*own).value_or(jobs.value_or(usual));
+    const int first = *(apps[0].*own);
+    const bool agree =
+        first > 0 && std::all_of(apps.begin(), apps.end(), [&](const App& app) { return app.*own == first; });
+    jobs = agree ? std::optional(first) : std::nullopt;
+    for (App& app : apps) app.*own = agree ? std::nullopt : app.*own;
+}
+
+}  // namespace
+
+App parse_app(const std::string& line) {
+    const std::vector<std::string> words = split_words(line);
+    App app{.size = 1};
+    auto next = words.begin();
+    while (next != words.end() && next->starts_with('-')) {
+        const std::string& word = *next++;
+        if (word == "--") break;
+        const bool is_long = word.starts_with("--") || word == "-np";
+        const std::size_t end =
+            is_long ? std::min(word.find('='), word.size()) : std::min<std::size_t>(2, word.size());
+        const std::string option = word.substr(0, end);
+        if (!os::matches(option, {"-n", "-np", "--np", "--total", "-x", "--set-env", "--gpus-per-rank",
+                                  "--cpus-per-rank"})) {
+            throw Error(
+                fmt::format("an app takes -n, -x, --gpus-per-rank and --cpus-per-rank, not {}; "
+                            "other options go on the command line",
+                            word));
+        }
+        if (end == word.size() && next == words.end()) throw Error(option + " needs a value");
+        apply_option(app, {option, end == word.size() ? *next++ : word.substr(end + (is_long ? 1 : 0))});
+    }
+    app.command.assign(next, words.end());
+    if (app.command.empty()) throw Error("no program is named");
+    return app;
+}
+
+std::vector<std::string> read_app_file(const std::string& path) {
+    const std::string text = text_of(path);
+    std::vector<std::string> lines;
+    std::string line;
+    for (std::size_t start = 0, number = 1; start < text.size(); ++number) {
+        const std::size_t end = std::min(text.find_first_of("\r\n", start), text.size());
+        line += text.substr(start, end - start);
+        start = end + (text.compare(end, 2, "\r\n") == 0 ? 2 : 1);
+        const bool comment = line.find('#') == line.find_first_not_of(" \t");
+        if (!comment && line.ends_with('\\') && !line.ends_with("\\\\")) {
+            line.pop_back();
+            if (start < text.size()) continue;
+        }
+        try {
+            if (!split_words(line).empty()) {
+                parse_app(line);
+                lines.push_back(line);
+            }
+        } catch (const Error& error) {
+            throw Error(fmt::format("{}, line {}: {}", path, number, error.what()));
+        }
+        line.clear();
+    }
+    if (lines.empty()) throw Error(path + " names no program; an app file has a line for each");
+    return lines;
+}
+
+void combine_apps(Options& options) {
+    if (!options.command.empty())
+        throw Error(fmt::format("the apps are named already, so '{}' cannot follow; give it a line too",
+                                options.command[0]));
+    if (options.counts_ranks())
+        throw Error("each app's line counts its ranks with -n, so the command line cannot");
+    options.apps = std::move(options.listed);
+    long long total = 0;
+    for (App& app : options.apps) {
+        app.settings.insert(app.settings.begin(), options.settings.begin(), options.settings.end());
+        total += app.size;
+        if (app.rank_gpus && options.all_gpus_per_rank)
+            throw Error("--gpus-per-rank all cannot go with apps that have a number of their own");
+    }
+    if (total > kMostRanks)
+        throw Error(fmt::format("the apps have {} ranks, and a job at most {}", total, kMostRanks));
+    options.total = static_cast<int>(total);
+    settle(options.apps, &App::rank_gpus, options.gpus_per_rank, 1);
+    settle(options.apps, &App::rank_cores, options.cpus_per_rank, 0);
+}
+
+std::string notice_on_colon(const std::vector<std::string>& command) {
+    for (std::size_t i = 1; i + 1 < command.size(); ++i) {
+        if (command[i] != ":") continue;
+        const std::string& next = command[i + 1];
+        const bool counts = os::matches(next, {"-n", "-np", "--np", "--n"}) && i + 3 < command.size() &&
+                            os::parse_integer(command[i + 2]);
+        std::error_code ignored;
+        const bool runs = next.starts_with("./") && ::access(next.c_str(), X_OK) == 0 &&
+                          std::filesystem::is_regular_file(next, ignored);
+        if (counts || runs) {
+            return fmt::format(
+                "only {} runs, with the ':' and all after it as its arguments; --app-file runs "
+                "several programs in one job",
+                command[0]);
+        }
+    }
+    return "";
+}
+
+}  // namespace rankrun::launcher

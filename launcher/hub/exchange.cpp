@@ -1,0 +1,185 @@
+#include "hub/exchange.hpp"
+
+#include <fmt/core.h>
+#include <type_traits>
+#include <utility>
+
+#include "hub/spawn_layout.hpp"
+#include "job/wording.hpp"
+
+namespace rankrun::launcher {
+
+Exchange::Exchange(const JobSpec& spec, LauncherRoster& roster, Handlers handlers)
+    : spec_(spec),
+      roster_(roster),
+      handlers_(std::move(handlers)),
+      names_([this](const Asker& asker, Answer answer) { reply(asker, std::move(answer)); }) {}
+
+void Exchange::begin(const Launch& first) {
+    first_ = first;
+    layouts_ = {{0, std::exchange(first_.layout, {})}};
+    apps_ = {{0, spec_.apps}};
+    running_.clear();
+    for (const Seat& seat : layouts_[0].seats) running_[seat.launcher] = seat.ranks;
+    fences_ = {};
+    names_.clear();
+    open_ = true;
+}
+
+void Exchange::close() {
+    open_ = false;
+    for (const auto& [job, pending] : std::exchange(pending_, {})) {
+        reply(pending.asker, {.result = Answer::Result::refused});
+    }
+}
+
+void Exchange::take(int launcher, Fence& share, Time /*now*/) {
+    if (auto complete = fences_.add(layouts_, launcher, std::move(share)))
+        handlers_.send(std::move(complete->launchers), std::move(complete->fence));
+}
+
+void Exchange::take(int launcher, const ModexRequest& request, Time /*now*/) {
+    const Seat* const seat = seat_of(request.owner);
+    if (seat != nullptr && !lost_.contains(seat->launcher)) return handlers_.send({seat->launcher}, request);
+    handlers_.send({launcher}, ModexReply{launcher, request.id});
+}
+
+void Exchange::take(int /*launcher*/, const ModexReply& reply, Time /*now*/) {
+    handlers_.send({reply.asker}, reply);
+}
+
+void Exchange::take(int launcher, Question& question, Time now) {
+    const Asker asker{launcher, question.id, question.asker};
+    std::visit(
+        [&]<class Kind>(Kind& request) {
+            if constexpr (std::is_same_v<Kind, SpawnJob>) {
+                spawn(asker, std::move(request), now);
+            } else {
+                names_.ask(asker, request, now);
+            }
+        },
+        question.request);
+}
+
+void Exchange::take(int launcher, const JobReady& ready, Time /*now*/) {
+    const auto entry = pending_.find(ready.job);
+    if (entry == pending_.end()) return;
+    if (!ready.error.empty())
+        return give_up(ready.job, fmt::format("on {}: {}", roster_[launcher].host, ready.error));
+    entry->second.awaited.erase(launcher);
+    if (!entry->second.awaited.empty()) return;
+    const Pending pending = std::move(pending_.extract(entry).mapped());
+    broadcast(StartJob{ready.job});
+    reply(pending.asker, {.job = ready.job});
+    handlers_.on_running(pending.launch);
+}
+
+void Exchange::tick(Time now) {
+    names_.tick(now);
+    while (!pending_.empty() && pending_.begin()->second.deadline <= now) {
+        give_up(pending_.begin()->first,
+                fmt::format("it was not ready within {} (--startup-timeout); look for a stalled file system",
+                            duration_text(spec_.startup_timeout)));
+    }
+}
+
+std::optional<Time> Exchange::deadline() const {
+    if (pending_.empty()) return names_.deadline();
+    return earliest({pending_.begin()->second.deadline, names_.deadline()});
+}
+
+void Exchange::note_end(int launcher, ProcId rank) {
+    --running_[launcher];
+    names_.forget(rank);
+}
+
+void Exchange::note_loss(int launcher) {
+    lost_.insert(launcher);
+    for (auto next = pending_.begin(); next != pending_.end();) {
+        const auto& [job, pending] = *next++;
+        if (seat_of_launcher(pending.launch.layout, launcher).ranks > 0)
+            give_up(job, fmt::format("launcher {} was lost", launcher));
+    }
+}
+
+void Exchange::end_job(int job) {
+    layouts_.erase(job);
+    apps_.erase(job);
+    names_.forget({job, kEveryRank});
+    broadcast(JobOver{job});
+}
+
+const Seat* Exchange::seat_of(ProcId rank) const {
+    const auto layout = layouts_.find(rank.job);
+    return layout == layouts_.end() ? nullptr : seat_of_rank(layout->second, rank.rank);
+}
+
+std::vector<ProcId> Exchange::spawned_ranks_of(int launcher) const {
+    std::vector<ProcId> ranks;
+    for (const auto& [job, layout] : layouts_) {
+        const Seat seat = seat_of_launcher(layout, launcher);
+        for (int rank = seat.first_rank; job > 0 && seat.holds(rank); ++rank) ranks.push_back({job, rank});
+    }
+    return ranks;
+}
+
+std::optional<int> Exchange::missed_launcher() const {
+    for (const int launcher : lost_) {
+        if (open_ && fences_.wait_for(launcher)) return launcher;
+    }
+    return std::nullopt;
+}
+
+void Exchange::spawn(const Asker& asker, SpawnJob request, Time now) {
+    const auto parents = apps_.find(asker.rank.job);
+    if (!open_ || parents == apps_.end()) return reply(asker, {.result = Answer::Result::refused});
+    const App& parent = parents->second[app_of(parents->second, asker.rank.rank)];
+    for (App& app : request.apps)
+        app.settings.insert(app.settings.begin(), parent.settings.begin(), parent.settings.end());
+
+    std::vector<LauncherLoad> loads;
+    for (const int launcher : roster_.in_state(LauncherRoster::State::present))
+        loads.push_back({roster_[launcher].offer.value(), running_[launcher]});
+    Pending pending{.asker = asker, .launch = first_, .deadline = now + spec_.startup_timeout};
+    Launch& launch = pending.launch;
+    try {
+        launch.layout = lay_out_spawned(request.apps, std::move(loads), asker.launcher);
+    } catch (const Error& error) {
+        return refuse(asker, error.what());
+    }
+    launch.job = ++last_job_;
+    launch.spawned = std::move(request);
+    launch.parent = asker.rank;
+    for (const Seat& seat : launch.layout.seats) {
+        pending.awaited.insert(seat.launcher);
+        running_[seat.launcher] += seat.ranks;
+    }
+    layouts_[launch.job] = launch.layout;
+    apps_[launch.job] = launch.spawned.apps;
+    broadcast(launch);
+    pending_.emplace(last_job_, std::move(pending));
+}
+
+void Exchange::give_up(int job, const std::string& why) {
+    const Pending pending = std::move(pending_.extract(job).mapped());
+    for (const Seat& seat : pending.launch.layout.seats) running_[seat.launcher] -= seat.ranks;
+    end_job(pending.launch.job);
+    refuse(pending.asker, why);
+}
+
+// MPI passes on no more than that the call failed.
+void Exchange::refuse(const Asker& asker, const std::string& why) {
+    handlers_.say(fmt::format("{} could not spawn a job: {}", rank_name(asker.rank), why));
+    reply(asker, {.result = Answer::Result::refused});
+}
+
+void Exchange::reply(const Asker& asker, Answer answer) const {
+    answer.id = asker.question;
+    handlers_.send({asker.launcher}, std::move(answer));
+}
+
+void Exchange::broadcast(Order order) const {
+    handlers_.send(roster_.in_state(LauncherRoster::State::present), std::move(order));
+}
+
+}  // namespace rankrun::launcher

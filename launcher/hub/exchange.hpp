@@ -1,0 +1,86 @@
+// All that an attempt's ranks ask of each other through the hub: fences, direct modex, names and new jobs.
+// It does no I/O, and is given the time. A spawned job goes through these states:
+//
+//     asked for --it can be laid out--> launched --its launchers are ready--> running --no rank left--> over
+//
+// One that is refused on the way is over too, and the rank that asked gets an error. Every launcher has the
+// Launch before any rank knows of the job, since each link keeps its order.
+#pragma once
+
+#include "hub/fences.hpp"
+#include "hub/names.hpp"
+#include "hub/roster.hpp"
+#include "job/spec.hpp"
+
+namespace rankrun::launcher {
+
+class Exchange {
+public:
+    struct Handlers {
+        std::function<void(std::vector<int> launchers, Order)> send;
+        std::function<void(const Launch&)> on_running;
+        std::function<void(std::string)> say;
+    };
+
+    /// `spec` and `roster` must outlive it.
+    Exchange(const JobSpec& spec, LauncherRoster& roster, Handlers handlers);
+    Exchange(const Exchange&) = delete;
+    Exchange& operator=(const Exchange&) = delete;
+
+    /// Forgets the attempt before.
+    void begin(const Launch& first);
+    void set_rendezvous(const Rendezvous& made) {
+        first_.rendezvous = {.pmix_namespace = made.pmix_namespace, .master_host = made.master_host};
+    }
+    /// The ranks are being stopped, so no job is started any more.
+    void close();
+
+    void take(int launcher, Fence& share, Time now);
+    void take(int launcher, const ModexRequest& request, Time now);
+    void take(int launcher, const ModexReply& reply, Time now);
+    void take(int launcher, Question& question, Time now);
+    void take(int launcher, const JobReady& ready, Time now);
+    void tick(Time now);
+    std::optional<Time> deadline() const;
+
+    void note_respawn(int rank) { ++running_[seat_of({0, rank})->launcher]; }
+    void note_end(int launcher, ProcId rank);
+    void note_loss(int launcher);
+    void end_job(int job);
+
+    /// Null if there is no such rank.
+    const Seat* seat_of(ProcId rank) const;
+    std::vector<ProcId> spawned_ranks_of(int launcher) const;
+    /// A lost launcher that a fence waits for.
+    std::optional<int> missed_launcher() const;
+
+private:
+    struct Pending {
+        Asker asker;
+        Launch launch;
+        std::set<int> awaited;
+        Time deadline;
+    };
+
+    void spawn(const Asker& asker, SpawnJob request, Time now);
+    void give_up(int job, const std::string& why);
+    void refuse(const Asker& asker, const std::string& why);
+    void reply(const Asker& asker, Answer answer) const;
+    void broadcast(Order order) const;
+
+    const JobSpec& spec_;
+    LauncherRoster& roster_;
+    Handlers handlers_;
+    Launch first_;  // as much of it as spawned jobs take over
+    Layouts layouts_;
+    std::map<int, std::vector<App>> apps_;  // by job
+    std::map<int, Pending> pending_;        // by job, and so by deadline
+    std::map<int, int> running_;            // by launcher
+    std::set<int> lost_;
+    Fences fences_;
+    Names names_;
+    int last_job_ = 0;  // numbers are not used again after a restart, so files and reports tell jobs apart
+    bool open_ = false;
+};
+
+}  // namespace rankrun::launcher

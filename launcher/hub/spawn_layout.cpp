@@ -1,0 +1,89 @@
+#include "hub/spawn_layout.hpp"
+
+#include <fmt/core.h>
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "hub/layout.hpp"
+#include "job/spec.hpp"
+#include "rankrun/error.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+bool is_called(const Offer& offer, const std::string& name) {
+    const auto stem = [](const std::string& host) { return host.substr(0, host.find('.')); };
+    return stem(name) == stem(offer.host) || name == offer.slurm_node;
+}
+
+std::vector<LauncherLoad*> allowed_for(const App& app, std::vector<LauncherLoad>& loads, int parent) {
+    std::vector<LauncherLoad*> allowed;
+    for (LauncherLoad& load : loads) {
+        if (app.hosts.empty()) allowed.push_back(&load);
+    }
+    for (const std::string& entry : app.hosts) {
+        const std::string name = entry.substr(0, entry.find(':'));  // a count of slots may follow
+        const std::size_t before = allowed.size();
+        for (LauncherLoad& load : loads) {
+            if (name == "localhost" ? load.offer.launcher == parent : is_called(load.offer, name))
+                allowed.push_back(&load);
+        }
+        if (allowed.size() == before) throw Error(fmt::format("no launcher of this job is on '{}'", name));
+    }
+    return allowed;
+}
+
+// Launchers with GPUs come first, as ranks follow GPUs.
+bool has_more_room(const LauncherLoad* a, const LauncherLoad* b) {
+    const auto size = [](const Offer& offer) -> long long {
+        return offer.gpu_slots > 0 ? offer.gpu_slots : std::max(offer.tasks, 1);
+    };
+    return std::pair(a->offer.gpu_slots == 0, a->ranks * size(b->offer)) <
+           std::pair(b->offer.gpu_slots == 0, b->ranks * size(a->offer));
+}
+
+}  // namespace
+
+Layout lay_out_spawned(const std::vector<App>& apps, std::vector<LauncherLoad> loads, int parent) {
+    long long total = 0;
+    for (const LauncherLoad& load : loads) total += load.ranks;
+    for (const App& app : apps) {
+        if (app.size < 1 || app.command.empty())
+            throw Error("each program needs a name and at least one rank");
+        total += app.size;
+    }
+    if (apps.empty()) throw Error("no program was named");
+    if (total > kMostRanks) throw Error(fmt::format("at most {} ranks can run at once", kMostRanks));
+
+    // A launcher's ranks are one block, so it can take more only while its seat is the last.
+    std::vector<Offer> seats;
+    const auto is_closed = [&seats](const LauncherLoad* load) {
+        return !seats.empty() && std::any_of(seats.begin(), seats.end() - 1, [load](const Offer& seat) {
+            return seat.launcher == load->offer.launcher;
+        });
+    };
+    for (auto app = apps.begin(); app != apps.end();) {
+        std::vector<LauncherLoad*> allowed = allowed_for(*app, loads, parent);
+        std::erase_if(allowed, is_closed);
+        if (allowed.empty()) throw Error("programs that share a host must be next to each other in the list");
+        std::map<LauncherLoad*, int> counts;
+        for (const auto first = app; app != apps.end() && app->hosts == first->hosts; ++app) {
+            for (int rank = 0; rank < app->size; ++rank) {
+                LauncherLoad* const best = *std::min_element(allowed.begin(), allowed.end(), has_more_room);
+                ++best->ranks;
+                ++counts[best];
+            }
+        }
+        for (auto& [load, count] : counts) {
+            if (!seats.empty() && seats.back().launcher == load->offer.launcher)
+                seats.back().wanted += std::exchange(count, 0);
+        }
+        for (const auto& [load, count] : counts) {
+            if (count > 0) seats.emplace_back(load->offer).wanted = count;
+        }
+    }
+    return lay_out(seats, std::nullopt);
+}
+
+}  // namespace rankrun::launcher

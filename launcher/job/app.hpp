@@ -1,0 +1,36 @@
+// The programs of a job, each run by a block of its ranks.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace rankrun::launcher {
+
+struct Setting {
+    std::string name;
+    std::optional<std::string> value;  ///< none: pass the launcher's own on
+    void fields(auto& io) { io(name, value); }
+};
+
+struct App {
+    std::vector<std::string> command;
+    std::vector<Setting> settings;
+    int size = 0;  ///< its ranks in the whole job; the last app has all that remain
+    std::optional<int> rank_gpus, rank_cores;  ///< in every app or in none; 0 cores is an even share
+
+    // Only in a spawned job.
+    std::string file;    ///< to run, if the command's first word is a mere name
+    std::string folder;  ///< to run in
+    std::vector<std::string> hosts;
+
+    /// The value that `settings` give a variable, or "".
+    std::string setting(std::string_view name) const;
+    void fields(auto& io) { io(command, settings, size, rank_gpus, rank_cores, file, folder, hosts); }
+};
+
+/// The place in `apps` of the one that a rank runs.
+std::size_t app_of(const std::vector<App>& apps, int rank);
+int first_rank_of(const std::vector<App>& apps, std::size_t app);
+
+}  // namespace rankrun::launcher

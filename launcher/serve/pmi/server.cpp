@@ -1,0 +1,68 @@
+#include "serve/pmi/server.hpp"
+
+#include <sys/socket.h>
+#include <array>
+
+#include "io/limits.hpp"
+#include "os/random.hpp"
+#include "os/sockets.hpp"
+#include "ranks/spawn.hpp"
+
+namespace rankrun::launcher {
+
+std::optional<Notice> notice_on_closed_pmi(const std::string& words) {
+    if (words.find(" error; fd=" + std::to_string(kExtraDescriptor) + " buf=:cmd=init") == std::string::npos)
+        return std::nullopt;
+    return Notice{
+        "a wrapper closed the descriptor through which MPICH reaches rankrun; --pmi-port needs none", true};
+}
+
+PmiServer::PmiServer(EventLoop& loop, ServedJob job, const ServerHooks& hooks, bool on_port)
+    : job_(job),
+      server_{loop, job, hooks,
+              Barriers(Protocol::pmi, job, hooks.hub,
+                       {.share = [this](bool whole_job) { return job_.store.share(whole_job); },
+                        .merge = [this](const auto& pairs) { job_.store.merge(pairs); }}),
+              "PMI-1"} {
+    if (!on_port) return;
+    listener_.emplace(loop, os::listen_tcp({"127.0.0.1", 0}), [this](os::UniqueFd socket) {
+        make_room(accepted_, job_.seat);
+        accepted_.emplace_back(server_, std::move(socket), job_, std::nullopt);
+    });
+}
+
+os::UniqueFd PmiServer::open(int rank, os::Environment& variables) {
+    if (job_.launch.job > 0) variables.set("PMI_SPAWNED", "1");
+    if (listener_) {
+        int id = 0;
+        do {
+            id = static_cast<int>(std::stoul(os::random_hex(8), nullptr, 16) >> 1);
+        } while (!job_.ranks_by_id.emplace(id, rank).second);
+        variables.set("PMI_ID", id);
+        variables.set("PMI_PORT", os::local_endpoint(listener_->fd()).text());
+        return {};
+    }
+    std::array<int, 2> ends{};
+    if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+        throw resource_error("cannot make a rank's PMI socket");
+    inherited_.try_emplace(rank, server_, os::UniqueFd(ends[0]), job_, rank);
+    variables.set("PMI_FD", kExtraDescriptor);
+    return os::UniqueFd(ends[1]);
+}
+
+Progress PmiServer::retire(int rank) {
+    Progress progress;
+    const auto hear_out = [&](Client<PmiSession>& client) {
+        if (client.rank() != rank) return false;
+        client.connection().catch_up();
+        progress.unfinalized |= client.session.unfinalized();
+        return true;
+    };
+    if (const auto client = inherited_.extract(rank)) hear_out(client.mapped());
+    accepted_.remove_if(hear_out);
+    std::erase_if(job_.ranks_by_id, [rank](const auto& entry) { return entry.second == rank; });
+    progress.fences = server_.barriers.retire(rank);
+    return progress;
+}
+
+}  // namespace rankrun::launcher

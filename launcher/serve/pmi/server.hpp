@@ -1,0 +1,32 @@
+// Serves PMI-1 and PMI-2 to one job's ranks: each on a socket that it inherits, or under --pmi-port on
+// loopback.
+#pragma once
+
+#include "os/environment.hpp"
+#include "serve/pmi/session.hpp"
+#include "serve/socket_peer.hpp"
+
+namespace rankrun::launcher {
+
+/// If what a rank wrote to stderr shows that MPICH found its descriptor closed. The wrapper may hide the
+/// failure.
+std::optional<Notice> notice_on_closed_pmi(const std::string& words);
+
+class PmiServer {
+public:
+    PmiServer(EventLoop& loop, ServedJob job, const ServerHooks& hooks, bool on_port);
+
+    /// Sets the variables that lead a rank here. The result, if any, must become its PMI_FD.
+    os::UniqueFd open(int rank, os::Environment& variables);
+    /// Handles the last words of a rank that has died, and closes its sockets.
+    Progress retire(int rank);
+
+private:
+    PmiJob job_;
+    SocketPeer::Server server_;
+    std::map<int, Client<PmiSession>> inherited_;  // by rank
+    std::optional<Listener> listener_;
+    std::list<Client<PmiSession>> accepted_;
+};
+
+}  // namespace rankrun::launcher

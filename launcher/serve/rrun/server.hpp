@@ -1,0 +1,25 @@
+// Serves rrun's protocol to one job's ranks, on loopback. Values and barriers cross nodes through the hub.
+#pragma once
+
+#include "os/environment.hpp"
+#include "serve/rrun/session.hpp"
+#include "serve/socket_peer.hpp"
+
+namespace rankrun::launcher {
+
+class RrunServer {
+public:
+    RrunServer(EventLoop& loop, ServedJob job, const ServerHooks& hooks);
+
+    void describe(os::Environment& variables) const;
+    /// Handles the last words of a rank that has died, and closes its sockets.
+    Progress retire(int rank);
+
+private:
+    SocketPeer::Server server_;
+    std::string token_;
+    Listener listener_;
+    std::list<Client<RrunSession>> clients_;
+};
+
+}  // namespace rankrun::launcher

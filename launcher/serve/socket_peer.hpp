@@ -1,0 +1,72 @@
+// A Peer on a socket, with the session that reads from it.
+#pragma once
+
+#include <algorithm>
+#include <list>
+
+#include "io/connection.hpp"
+#include "serve/barriers.hpp"
+#include "serve/peer.hpp"
+
+namespace rankrun::launcher {
+
+class SocketPeer : public Peer {
+public:
+    /// What the clients of one server share.
+    struct Server {
+        EventLoop& loop;
+        ServedJob job;
+        ServerHooks hooks;
+        Barriers barriers;
+        const char* protocol;  ///< for messages
+    };
+
+    SocketPeer(Server& server, os::UniqueFd socket);
+
+    void send(std::string_view bytes) override { connection_.send(bytes); }
+    void enter_barrier(int rank, const std::vector<int>& ranks, const std::string& tag,
+                       std::function<void()> then) override;
+    void ask(int rank, Request request, std::function<void(const Answer&)> then) override;
+    void abort(int rank, int status, const std::string& message) override;
+
+    Connection& connection() { return connection_; }
+
+private:
+    /// Throws ProtocolError, which closes the connection, and is the rank's failure if that is known.
+    virtual void receive(std::string_view bytes) = 0;
+    virtual std::optional<int> rank() const = 0;
+    void on_data(std::string_view bytes);
+
+    Server& server_;
+    Connection connection_;
+    std::shared_ptr<bool> alive_ = std::make_shared<bool>();
+};
+
+/// `Session` has receive() and rank(), and is made from the Peer and the `arguments`.
+template <class Session>
+class Client final : public SocketPeer {
+public:
+    Client(Server& server, os::UniqueFd socket, auto&&... arguments)
+        : SocketPeer(server, std::move(socket)), session(*this, arguments...) {}
+    std::optional<int> rank() const override { return session.rank(); }
+
+    Session session;
+
+private:
+    void receive(std::string_view bytes) override { session.receive(bytes); }
+};
+
+/// For a listener that anyone can reach: drops the closed clients, and the oldest strangers past a limit, now
+/// and then.
+template <class Session>
+void make_room(std::list<Client<Session>>& clients, const Seat& seat) {
+    constexpr int kSpare = 128;
+    if (clients.size() % kSpare != 0) return;
+    clients.remove_if([](Client<Session>& client) { return !client.connection().open(); });
+    auto strangers =
+        std::count_if(clients.begin(), clients.end(), [](const auto& client) { return !client.rank(); });
+    clients.remove_if(
+        [&](const auto& client) { return !client.rank() && strangers-- > seat.ranks + kSpare; });
+}
+
+}  // namespace rankrun::launcher
