@@ -119,7 +119,9 @@ Starter::Recipe LocalJob::recipe_for(int rank) {
                         .kept = setup_.named_descriptors,
                         .group = reads_terminal ? parts_.front.front_group() : 0,
                         .leave_terminal = reads_terminal ? -1 : terminal_.get(),
-                        .open_files = parts_.open_files},
+                        .open_files = parts_.open_files,
+                        // Or Open MPI's next message to a dead rank over TCP could kill its sender.
+                        .keeps_sigpipe_ignored = launch_.goes_on},
             .owned = {std::move(out), std::move(err), std::move(pmi)},
             .recovers = launch_.recovers || launch_.goes_on};
 }

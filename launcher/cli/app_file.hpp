@@ -1,4 +1,4 @@
-// Several programs in one job: the lines of --app-file and --app.
+// Several programs in one job: the lines of --app-file and --app-line.
 #pragma once
 
 #include "cli/options.hpp"

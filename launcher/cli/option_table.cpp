@@ -28,7 +28,7 @@ void read_app(Options& to, const Given& given) {
     try {
         to.listed.push_back(parse_app(given.text));
     } catch (const Error& error) {
-        throw Error(fmt::format("--app '{}': {}", given.text, error.what()));
+        throw Error(fmt::format("--app-line '{}': {}", given.text, error.what()));
     }
 }
 
@@ -79,8 +79,8 @@ OptionGroup programs_group() {
             true,
             {{"--app-file", "FILE", "Run several programs as one job: a line for each, in place of PROGRAM",
               "[Each line](programs.md#several-programs-in-one-job) has its own `-n`, `-x`, GPUs and cores",
-              nullptr},  // it has been turned into --app by then
-             {"--app", "LINE", "One such line; repeatable", "", read_app},
+              nullptr},  // it has been turned into --app-line by then
+             {"--app-line", "LINE", "One such line; repeatable", "", read_app},
              {"--pmi-port", "", "Serve PMI on a port, for MPICH behind a wrapper that closes descriptors", "",
               [](Options& to, const Given&) { to.pmi_port = true; }}}};
 }

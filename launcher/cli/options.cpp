@@ -94,7 +94,7 @@ void split_arguments(const CLI::App& app, const std::vector<std::string>& argume
             options.words.pop_back();
             for (const std::string& line :
                  read_app_file(awaits ? *next++ : typed.substr(typed.find('=') + 1)))
-                options.words.insert(options.words.end(), {"--app", line});
+                options.words.insert(options.words.end(), {"--app-line", line});
         } else if (awaits) {
             options.words.push_back(*next++);
         }

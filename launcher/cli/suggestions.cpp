@@ -23,6 +23,8 @@ constexpr std::array kForeignOptions = std::to_array<Foreign>({
     {"genv env export", "rankrun's form is -x VAR=VALUE, and all variables are passed on anyway"},
     {"mca gmca", "rankrun's form is -x OMPI_MCA_NAME=VALUE"},
     {"map-by cpus-per-task cpus-per-proc", "rankrun places ranks by -n and --cpus-per-rank"},
+    {"app configfile multi-prog", "rankrun's form is --app-file"},
+    {"with-ft", "rankrun's form is --on-failure continue"},
     {"gpus-per-task", "rankrun's form is --gpus-per-rank"},
     {"report-bindings display-map", "rankrun's form is --dry-run, or -v"},
     {"output-filename log-dir", "rankrun's form is --output-dir"},

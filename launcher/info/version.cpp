@@ -16,7 +16,7 @@ std::string version_text() {
     return fmt::format(
         "rankrun {}\n"
         "PMIx server: {}\n"
-        "PMI-1 server: built in\n"
+        "PMI-1 server: built in, with PMI-2\n"
         "hwloc: {}\n"
         "libevent: {}\n"
         "NVML: opened at run time\n"

@@ -157,6 +157,7 @@ void Spawn::become_program() noexcept {
     // Through the kernel, because a sanitizer's wrapper would change the parent's records.
     const std::array<unsigned long, 8> default_action{};
     for (const int signal : ignored_signals()) {
+        if (signal == SIGPIPE && request_.keeps_sigpipe_ignored) continue;
         ::syscall(SYS_rt_sigaction, signal, default_action.data(), nullptr, _NSIG / 8);
     }
     sigset_t none;

@@ -31,6 +31,7 @@ struct SpawnRequest {
     int leave_terminal = -1;    ///< the controlling terminal, if the child is to give it up
     int parent_death_signal = SIGKILL;
     std::optional<rlimit> open_files;
+    bool keeps_sigpipe_ignored = false;  ///< as it is in the launcher
     std::function<bool()> before_exec;  ///< async-signal-safe, and shares this memory; false cancels the exec
 };
 

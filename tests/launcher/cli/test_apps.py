@@ -42,7 +42,10 @@ def test_each_app_has_its_own_gpus_and_variables(sh, text):
 @pytest.mark.parametrize("mpi", ["openmpi", "mpich"])
 def test_the_apps_are_one_world(sh, mpi):
     program = mpi_job(mpi, "mpi_dynamic")
-    assert sh.run("rankrun", "--app", f"{program} apps", "--app", f"-n 2 {program} apps").out == "0 1 1\n"
+    assert (
+        sh.run("rankrun", "--app-line", f"{program} apps", "--app-line", f"-n 2 {program} apps").out
+        == "0 1 1\n"
+    )
 
 
 @pytest.mark.parametrize(
@@ -65,7 +68,7 @@ def test_a_bad_app_file_is_refused(sh, text, options, message):
 
 
 def test_no_app_starts_if_one_is_missing(sh):
-    job = sh.run("rankrun", "--app", "echo ran", "--app", "./missing", code=127)
+    job = sh.run("rankrun", "--app-line", "echo ran", "--app-line", "./missing", code=127)
     assert job.out == "" and "./missing" in job.err
 
 

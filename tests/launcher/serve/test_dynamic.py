@@ -159,6 +159,7 @@ def test_ulfm_outlives_a_launcher(sh):
     ("rank", "code", "words"),
     [
         ("[ $RANK != 1 ] || kill -9 $$; exec pmix-client", 125, "ranks wait in a fence for rank 1"),
+        ("kill -PIPE $$; echo survived >&2", 0, "survived"),
         ("exec pmix-client abort", 42, "aborted with code 42"),
         ("[ $RANK != 1 ] || exit 7", 7, "the other ranks went on to their end"),
         ("[ $RANK != 1 ] || kill -9 $$", 0, "going on with 2 ranks"),

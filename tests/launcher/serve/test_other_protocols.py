@@ -13,7 +13,7 @@ CLOSING = python("import subprocess, sys; subprocess.call(sys.argv[1:])")
 
 @pytest.mark.parametrize("way", [[], ["--pmi-port"]], ids=["descriptor", "port"])
 def test_pmi_2(sh, way):
-    jobs = start_launchers([sh] * 2, *way, "--app", f"-n 2 {pmi2_client()}", "--app", pmi2_client())
+    jobs = start_launchers([sh] * 2, *way, "--app-line", f"-n 2 {pmi2_client()}", "--app-line", pmi2_client())
     lines = sorted("".join(job.finish().out for job in jobs).splitlines())
     assert lines == ["0 of;2 of;2 of;0 0", "1 of;0 of;0 of;0 0", "2 of;1 of;1 of;0 1"]
 
