@@ -65,8 +65,7 @@ void run_passthrough(const JobSpec& spec, const Context& context, const os::Envi
     const placement::Plan plan = placer.place(seat, launch.layout);
     const placement::RankPlan& mine = plan.ranks.front();
     Assignment assignment = assign_rank(launch, seat, 0, mine, user);
-    constexpr int kBelowMasterPorts = 12281;  // their number, so that this is none of them
-    assign_nccl_port(assignment, master.port - kBelowMasterPorts);
+    assign_nccl_port(assignment, second_port_of_step(master.port));
     if (launch.layout.hosts > 1) {
         const Networks networks =
             judge_networks(own_interfaces(), {}, inherited.text("SLURM_LAUNCH_NODE_IPADDR"));

@@ -65,7 +65,14 @@ std::string address_of_node(const std::string& node, const os::Environment& envi
     return address.empty() ? node : address;
 }
 
+// Below the ports that the kernel hands out. Neighbouring jobs, and a job's steps, all differ.
+constexpr unsigned kFirstPort = 17000, kPorts = 12281, kStepStride = 4691;
+
 }  // namespace
+
+int second_port_of_step(int master_port) {
+    return master_port - static_cast<int>(kPorts);
+}
 
 Layout own_layout(const JobSpec& spec, const Context& context, const os::Environment& environment,
                   const Offer& own) {
@@ -102,8 +109,6 @@ Layout own_layout(const JobSpec& spec, const Context& context, const os::Environ
 }
 
 os::Endpoint step_master(const os::Environment& environment) {
-    // Below the ports that the kernel hands out. Neighbouring jobs, and a job's steps, all differ.
-    constexpr unsigned kFirstPort = 17000, kPorts = 12281, kStepStride = 4691;
     const auto number = [&environment](const char* name) {
         return static_cast<unsigned long long>(environment.number(name).value_or(0));
     };
