@@ -8,6 +8,20 @@ foreach(program rankrun rankrun-info rankrun-bench)
   endif()
 endforeach()
 
+# rankrun's other names, and theirs for users to put on PATH. All are relative links.
+if(TARGET rankrun)
+  install(FILES ${PROJECT_BINARY_DIR}/bin/rankrun-mpirun ${PROJECT_BINARY_DIR}/bin/rankrun-torchrun TYPE BIN)
+  file(RELATIVE_PATH to_programs ${CMAKE_INSTALL_FULL_LIBEXECDIR}/rankrun ${CMAKE_INSTALL_FULL_BINDIR})
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/links)
+  foreach(name mpirun mpiexec torchrun)
+    string(REPLACE mpiexec mpirun dialect ${name})
+    file(CREATE_LINK ${to_programs}/rankrun-${dialect} ${PROJECT_BINARY_DIR}/links/${name} SYMBOLIC)
+    install(FILES ${PROJECT_BINARY_DIR}/links/${name} DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/rankrun)
+    install(FILES launcher/cli/rankrun.bash RENAME rankrun-${dialect}.bash
+            DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+  endforeach()
+endif()
+
 # The libraries are static, so their users link what they link: hence Requires, not Requires.private.
 function(rankrun_install_library name description requires)
   install(TARGETS rankrun_${name} EXPORT rankrun)

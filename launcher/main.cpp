@@ -1,24 +1,52 @@
-// rankrun: reads the command line, and runs the job that it asks for.
+// rankrun: reads the command line that its name stands for, and runs the job that it asks for.
 #include <algorithm>
 
-#include "cli/options.hpp"
+#include "cli/mpirun/line.hpp"
+#include "cli/torchrun/line.hpp"
 #include "io/console.hpp"
 #include "io/limits.hpp"
 #include "job/exit_codes.hpp"
 #include "start/run.hpp"
 #include "start/slurm/relay.hpp"
+#include "start/ssh/messages.hpp"
+#include "start/ssh/remote.hpp"
 #include "start/surroundings.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+Options parse_as(std::string_view name, const std::vector<std::string>& arguments,
+                 const os::Environment& environment) {
+    name.remove_prefix(name.rfind('/') + 1);
+    if (os::matches(name, {"*mpirun", "*mpiexec"})) return parse_mpirun(arguments, environment);
+    if (os::matches(name, {"*torchrun"})) return parse_torchrun(arguments, environment);
+    return parse_options(arguments);
+}
+
+int run(std::string_view name, std::vector<std::string> arguments) {
+    reserve_standard_descriptors();
+    if (arguments.size() == 1 && arguments[0] == ssh::kRelayWord) ssh::run_relay();
+    if (arguments.size() == 1 && arguments[0] == ssh::kLauncherWord) return ssh::run_remote_launcher();
+
+    Surroundings here = current_surroundings();
+    here.relayed = take_relayed(arguments, here.environment.text("SLURMD_NODENAME"));
+    if (here.relayed && arguments.empty()) {
+        JobSpec spec = take_relayed_spec(here.environment);
+        return run_job(std::move(spec), std::move(here));
+    }
+    const Options options = parse_as(name, arguments, here.environment);
+    if (options.answer.empty()) return run_job(static_cast<const JobSpec&>(options), std::move(here));
+    print(options.answer);
+    return 0;
+}
+
+}  // namespace
+}  // namespace rankrun::launcher
 
 int main(int argc, char** argv) {
     using namespace rankrun::launcher;
     try {
-        reserve_standard_descriptors();
-        std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
-        Surroundings here = current_surroundings();
-        here.relayed = take_relayed(arguments, here.environment.text("SLURMD_NODENAME"));
-        const Options options = parse_options(arguments);
-        if (options.answer.empty()) return run_job(static_cast<const JobSpec&>(options), std::move(here));
-        print(options.answer);
+        return run(argc > 0 ? argv[0] : "", {argv + std::min(argc, 1), argv + argc});
     } catch (const std::exception& error) {
         say(error.what());
         return exit_code_for(error);

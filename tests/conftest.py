@@ -2,9 +2,10 @@
 
 import contextlib
 import getpass
+import shutil
 
 import pytest
-from harness import ON_SITE, Cluster, Shell, Site
+from harness import ON_SITE, Cluster, Shell, Site, require
 
 
 @pytest.fixture
@@ -26,3 +27,10 @@ def login(cluster):
     with contextlib.closing(cluster.shell()) as shell:
         yield shell
         shell.run("scancel", f"--user={getpass.getuser()}")
+
+
+@pytest.fixture(scope="session")
+def ssh_cluster():
+    require(shutil.which("sshd", path="/usr/sbin"), "sshd")
+    with contextlib.closing(Cluster(SLURM_CLUSTER_SSH="1")) as running:
+        yield running

@@ -35,6 +35,10 @@ public:
     /// Throws ProtocolError on garbage; a client also on a wrong token or version.
     std::optional<std::string> receive(std::string_view message);
 
+    /// Once accepted: a key for what that end sends, which only these two ends know, and for this connection
+    /// only.
+    std::string session_key(Role sender) const { return keyed_digest(token_, "session " + proof_by(sender)); }
+
     bool accepted() const { return state_ == State::accepted; }
     /// Server only: send the last answer, which tells the client why, and close.
     bool refused() const { return state_ == State::refused; }

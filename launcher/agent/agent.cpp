@@ -110,7 +110,7 @@ void Agent::prepare() {
     Setup& setup = parts_.setup;
     prepare_environment_for_pmix_server();
     for (std::size_t app = 0; app < setup.users.size(); ++app)
-        parts_.programs.emplace_back(setup.spec.apps[app].command, setup.users[app]);
+        parts_.programs.push_back(Program::of_app(setup.spec.apps[app], setup.users[app]));
     parts_.placer.emplace(setup.spec, setup.role, setup.inherited, setup.hooks.allowed_gpus);
     setup.folders.private_folder();
 }
@@ -176,8 +176,9 @@ void Agent::on_stop_signal(const Signal& signal) {
     if (attempt_) attempt_->halt();
     parts_.ranks.forward(signal);
     if (!first) return;
-    parts_.to_hub(StopRequest{exit_code_for_signal(signal.number), "got " + signal_name(signal.number),
-                              signal.source == Signal::Source::slurm ? 0 : signal.number});
+    parts_.to_hub(StopRequest{
+        exit_code_for_signal(signal.number), "got " + signal_name(signal.number),
+        signal.source == Signal::Source::slurm || signal.source == Signal::Source::ssh ? 0 : signal.number});
 }
 
 void Agent::on_rank_end(RankEnded ended) {

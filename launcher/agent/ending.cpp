@@ -29,8 +29,9 @@ void Ending::begin(const Finish& finish) {
 
 // Under any policy but abort, this may be the side that is cut off from a job that goes on.
 void Ending::begin_alone(const std::string& verdict) {
-    if (parts_.setup.spec.failure.action != OnFailure::abort ||
-        !pass_on({.code = kExitError, .lost_a_launcher = true, .verdict = verdict}))
+    const bool unlinked = line_.never_linked();
+    if ((parts_.setup.spec.failure.action != OnFailure::abort && !unlinked) ||
+        !pass_on({.code = kExitError, .lost_a_launcher = true, .verdict = verdict, .unlinked = unlinked}))
         parts_.output.say(verdict);
     begin_with(kExitError);
 }

@@ -13,6 +13,7 @@ public:
     /// Stamps it with the generation of the last order.
     void send(Event event);
     void close();
+    bool never_linked() const { return uplink_ && !uplink_->was_linked(); }
     /// Null except on node 0.
     HubHost* host() { return host_ ? &*host_ : nullptr; }
 

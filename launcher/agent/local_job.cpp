@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "io/limits.hpp"
+#include "ranks/dialect_variables.hpp"
 #include "ranks/error_file.hpp"
 #include "ranks/network_settings.hpp"
 #include "ranks/plan_view.hpp"
@@ -60,7 +61,7 @@ void LocalJob::get_ready() {
             try {
                 for (std::size_t app = app_of(apps, seat.first_rank);
                      app <= app_of(apps, seat.first_rank + seat.ranks - 1); ++app)
-                    found->programs.emplace(app, Program::of_spawned(apps[app], users[app]));
+                    found->programs.emplace(app, Program::of_app(apps[app], users[app]));
             } catch (const std::runtime_error& error) {
                 found->error = error.what();
             }
@@ -77,21 +78,34 @@ void LocalJob::start() {
     warn(plan_.warnings);
     if (!setup_.hooks.hidden_gpu_warnings.empty() && !parts_.placer->sees_other_gpus())
         warn(setup_.hooks.hidden_gpu_warnings);
-    if (setup_.spec.verbose)
-        parts_.output.say(
-            info::plan_table(plan_, {seat_.first_rank, seat_.node_rank, seat_.first_local}, apps_));
+    if (setup_.spec.verbose) parts_.output.say(info::plan_table(info::ranks_of(plan_, seat_), apps_));
 
-    const bool first = launch_.attempt == 0 || launch_.job > 0;
-    parts_.output.files().open({launch_.job, seat_, launch_.layout.ranks, first}, [this, halted = halted_] {
+    parts_.output.files().open(wanted_files(), [this, halted = halted_] {
         if (*halted) return;
-        for (int rank = seat_.first_rank; seat_.holds(rank); ++rank)
-            parts_.starter.queue({launch_.job, rank});
+        for (const int rank : seat_.all_ranks()) parts_.starter.queue({launch_.job, rank});
     });
+}
+
+// The first attempt replaces an earlier run's, and later ones add to them.
+RankFiles::Wanted LocalJob::wanted_files() const {
+    RankFiles::Wanted wanted{.job = launch_.job, .replaces = launch_.attempt == 0 || launch_.job > 0};
+    for (const int rank : seat_.all_ranks()) {
+        for (Route& route : routes_of(setup_.spec, launch_, seat_, rank)) {
+            if (!route.file.empty()) wanted.paths.push_back(std::move(route.file));
+        }
+    }
+    // Only node 0 removes spawned jobs' files, since ranks could have spawned by the time that another does.
+    if (launch_.attempt == 0 && launch_.job == 0 && seat_.first_local == 0 &&
+        !setup_.spec.output_dir.empty()) {
+        wanted.before = [folder = setup_.spec.output_dir, ranks = launch_.layout.ranks,
+                         first = seat_.launcher == 0] { remove_stale_rank_files(folder, ranks, first); };
+    }
+    return wanted;
 }
 
 void LocalJob::respawn(int rank) {
     if (*halted_) return;
-    plan_ = parts_.placer->place_again(plan_, rank - seat_.first_rank);
+    plan_ = parts_.placer->place_again(plan_, seat_.index_of(rank));
     ended_.at(index_of(rank)) = false;
     warn(plan_.warnings);
     parts_.starter.queue({launch_.job, rank});
@@ -100,14 +114,17 @@ void LocalJob::respawn(int rank) {
 Starter::Recipe LocalJob::recipe_for(int rank) {
     const std::size_t app = app_of(apps_, rank);
     const placement::RankPlan& plan = plan_.ranks.at(index_of(rank));
-    Assignment assignment = assign_rank(launch_, seat_, rank - seat_.first_rank, plan, users_[app]);
+    Assignment assignment = assign_rank(launch_, seat_, seat_.index_of(rank), plan, users_[app]);
     assign_forked(assignment, launch_, plan, users_[app]);
+    assign_as_dialect(assignment, setup_.spec, launch_, apps_[app]);
+    if (!programs_.at(app).folder().empty()) assignment.identity.set("PWD", programs_.at(app).folder());
     assignment.defaults.set(kErrorFileVariable, error_file(rank));
     os::UniqueFd pmi = servers_->pmi().open(rank, assignment.identity);
     if (launch_.job == 0 && (rank == seat_.first_rank || app != app_of(apps_, rank - 1)))
         warn(ineffective_settings(apps_[app], setup_.inherited, assignment));
 
-    auto [out, err] = parts_.output.open({launch_.job, rank}, launch_.job == 0 && launch_.layout.ranks == 1);
+    auto [out, err] = parts_.output.open({launch_.job, rank}, routes_of(setup_.spec, launch_, seat_, rank),
+                                         launch_.job == 0 && launch_.layout.ranks == 1);
     const int input = parts_.input.fd(launch_.job == 0 ? rank : kEveryRank);
     // The others give the terminal up: reading from it would stop them, unseen, where now it fails.
     const bool reads_terminal = input == STDIN_FILENO && ::tcgetpgrp(STDIN_FILENO) > 0;
@@ -128,6 +145,11 @@ Starter::Recipe LocalJob::recipe_for(int rank) {
 
 void LocalJob::on_running(int rank, pid_t pid) {
     parts_.to_hub(RankStarted{launch_.job, rank, pid, gpu_text(plan_.ranks.at(index_of(rank)))});
+    if (setup_.spec.mapping.reports) {
+        const placement::RankPlan& plan = plan_.ranks.at(index_of(rank));
+        parts_.output.say(fmt::format("{} on {} is {}", rank_name({launch_.job, rank}), seat_.host,
+                                      plan.bind_cpus ? "bound to CPUs " + plan.cpus.text() : "not bound"));
+    }
     if (setup_.spec.verbose)
         parts_.output.say(
             fmt::format("started {} on {} as pid {}", rank_name({launch_.job, rank}), seat_.host, pid));
@@ -146,7 +168,7 @@ void LocalJob::retire(RankEnded& ended) {
 
 std::map<int, const placement::RankPlan*> LocalJob::plans(bool only_running) const {
     std::map<int, const placement::RankPlan*> plans;
-    for (int rank = seat_.first_rank; seat_.holds(rank); ++rank) {
+    for (const int rank : seat_.all_ranks()) {
         if (!only_running || !ended_[index_of(rank)]) plans[rank] = &plan_.ranks[index_of(rank)];
     }
     return plans;
@@ -164,7 +186,8 @@ os::Environment LocalJob::shared_environment(std::size_t app) {
             parts_.output.say(fmt::format("on {}, ranks are kept off {}", seat_.host, dead_end_text(each)));
     }
     os::Environment environment = combine(users_[app], shared);
-    setup_.hooks.describe_ranks(environment, launch_.layout, seat_, parts_.placer->asked_cpus(seat_));
+    if (setup_.spec.dialect != Dialect::torchrun)
+        setup_.hooks.describe_ranks(environment, launch_.layout, seat_, parts_.placer->asked_cpus(seat_));
     for (const Setting& setting : apps_[app].settings) {
         if (setting.name.starts_with("SLURM_") && setting.value)
             environment.set(setting.name, *setting.value);

@@ -37,10 +37,11 @@ public:
 
 private:
     os::Environment shared_environment(std::size_t app);
+    RankFiles::Wanted wanted_files() const;
     std::string error_file(int rank) const;
     void require_descriptors(int sockets_per_rank) const;
     void warn(const std::vector<std::string>& warnings) const;
-    std::size_t index_of(int rank) const { return static_cast<std::size_t>(rank - seat_.first_rank); }
+    std::size_t index_of(int rank) const { return static_cast<std::size_t>(seat_.index_of(rank)); }
 
     AgentParts& parts_;
     const Setup& setup_;

@@ -4,18 +4,15 @@
 #include <unistd.h>
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
 
 #include "cli/option_table.hpp"
+#include "cli/text_file.hpp"
 #include "cli/words.hpp"
 #include "os/environment.hpp"
-#include "os/system_error.hpp"
+#include "rankrun/error.hpp"
 
 namespace rankrun::launcher {
 namespace {
-
-// The lines end up on srun's command line.
-constexpr std::size_t kLongestAppFile = std::size_t{1} << 20;
 
 void apply_option(App& app, const Given& given) {
     if (os::matches(given.option, {"-n", "-np", "--np", "--total"})) {
@@ -27,19 +24,6 @@ void apply_option(App& app, const Given& given) {
     } else {
         app.rank_cores = given.count(1, kMostCoresPerRank);
     }
-}
-
-std::string text_of(const std::string& path) {
-    std::ifstream file(path, std::ios::binary);
-    std::string text(kLongestAppFile + 1, '\0');
-    if (!file || file.read(text.data(), std::ssize(text)).bad())
-        throw os::SystemError("cannot read the app file " + path);
-    text.resize(static_cast<std::size_t>(file.gcount()));
-    if (text.find('\0') != std::string::npos)
-        throw Error(path + " is not UTF-8 text, as an app file must be");
-    if (text.size() > kLongestAppFile)
-        throw Error(path + " is longer than 1 MiB, which an app file may not be");
-    return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
 }
 
 // If all apps agree on a number, it becomes the job's. Otherwise each has its own.
@@ -83,28 +67,12 @@ App parse_app(const std::string& line) {
 }
 
 std::vector<std::string> read_app_file(const std::string& path) {
-    const std::string text = text_of(path);
     std::vector<std::string> lines;
-    std::string line;
-    for (std::size_t start = 0, number = 1; start < text.size(); ++number) {
-        const std::size_t end = std::min(text.find_first_of("\r\n", start), text.size());
-        line += text.substr(start, end - start);
-        start = end + (text.compare(end, 2, "\r\n") == 0 ? 2 : 1);
-        const bool comment = line.find('#') == line.find_first_not_of(" \t");
-        if (!comment && line.ends_with('\\') && !line.ends_with("\\\\")) {
-            line.pop_back();
-            if (start < text.size()) continue;
-        }
-        try {
-            if (!split_words(line).empty()) {
-                parse_app(line);
-                lines.push_back(line);
-            }
-        } catch (const Error& error) {
-            throw Error(fmt::format("{}, line {}: {}", path, number, error.what()));
-        }
-        line.clear();
-    }
+    for_each_line(read_text_file(path, "app file"), path, [&lines](const std::string& line) {
+        if (split_words(line).empty()) return;
+        parse_app(line);
+        lines.push_back(line);
+    });
     if (lines.empty()) throw Error(path + " names no program; an app file has a line for each");
     return lines;
 }

@@ -20,6 +20,8 @@ void check_consistency(const Options& options) {
            "no program was given; usage: rankrun [options] PROGRAM [ARGS...]");
     refuse(options.total && (options.ranks || options.rank_per_gpu),
            "-n counts ranks per launcher, and --total those of the whole job; give one of them");
+    refuse(options.node_rank && !options.hosts.empty(),
+           "--node-rank is for launchers that you start yourself, and so not for a list of hosts");
     refuse(options.node_rank && !options.nodes, "--node-rank needs -N, the number of launchers");
     refuse(options.node_rank && options.node_rank >= options.nodes,
            fmt::format("--node-rank counts from 0, so it must be below -N {}", options.nodes.value_or(0)));

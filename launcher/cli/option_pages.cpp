@@ -1,9 +1,10 @@
-// For the build only: writes the option table into the manual's page and the man page that it is given.
+// For the build only: writes the tables of options into the pages that it is given, each known by its name.
 #include <fmt/core.h>
 #include <fstream>
 #include <regex>
 
-#include "cli/option_table.hpp"
+#include "cli/mpirun/line.hpp"
+#include "cli/torchrun/line.hpp"
 #include "os/text.hpp"
 #include "rankrun/error.hpp"
 
@@ -48,6 +49,20 @@ std::string as_man_page() {
     return text;
 }
 
+template <class Line>
+std::string as_man_page(const std::vector<Flag<Line>>& flags, std::span<const Refusal> refusals) {
+    std::string text = ".SS Honoured\n";
+    for (const FlagText& flag : flags) {
+        if (flag.summary == nullptr) continue;
+        text += fmt::format(".TP\n\\fB{}\\fR{}\n{}.\n", replaced(flag.names, ",", ", "),
+                            replaced(flag.values, ".+", R"( \fI$&\fR)"), flag.summary);
+    }
+    text += ".SS Refused by name\n";
+    for (const Refusal& refusal : refusals)
+        text += fmt::format(".TP\n{}\n({})\n", replaced(refusal.names, ",", ", "), refusal.advice);
+    return replaced(text, "-", "\\-");
+}
+
 // Replaces what stands from `first` up to `next`.
 void rewrite(const std::string& path, std::string_view first, std::string_view next,
              const std::string& with) {
@@ -63,9 +78,16 @@ void rewrite(const std::string& path, std::string_view first, std::string_view n
 
 int main(int argc, char** argv) try {
     using namespace rankrun::launcher;
-    if (argc != 3) throw rankrun::Error("give docs/options.md and docs/man/rankrun.1");
-    rewrite(argv[1], "| Option |", "## ", as_markdown());
-    rewrite(argv[2], ".SS ", ".SH ", as_man_page());
+    for (const std::string& path : std::vector<std::string>(argv + 1, argv + argc)) {
+        if (path.ends_with(".md")) {
+            rewrite(path, "| Option |", "## ", as_markdown());
+        } else {
+            rewrite(path, ".SS ", ".SH ",
+                    path.ends_with("-mpirun.1")     ? as_man_page(mpirun_flags(), mpirun_refusals())
+                    : path.ends_with("-torchrun.1") ? as_man_page(torchrun_flags(), torchrun_refusals())
+                                                    : as_man_page());
+        }
+    }
 } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());
     return 1;

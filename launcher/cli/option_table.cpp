@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "cli/app_file.hpp"
+#include "cli/host_file.hpp"
+#include "cli/words.hpp"
 #include "os/text.hpp"
 #include "rankrun/error.hpp"
 
@@ -30,6 +32,10 @@ void read_app(Options& to, const Given& given) {
     } catch (const Error& error) {
         throw Error(fmt::format("--app-line '{}': {}", given.text, error.what()));
     }
+}
+
+void append(std::vector<Host>& hosts, const std::vector<Host>& more) {
+    hosts.insert(hosts.end(), more.begin(), more.end());
 }
 
 void read_binding(Options& to, const Given& given) {
@@ -116,7 +122,19 @@ OptionGroup across_nodes_group() {
     return {
         "Across nodes",
         false,
-        {{"--backend", "auto|local|pmix|slurm|file|env", "How launchers find each other; local ignores Slurm",
+        {{"-H,--hosts", "LIST", "Start the launchers on these hosts: a,b:4",
+          "By [ssh](ssh.md), or in an allocation by srun. A number after a host is its ranks",
+          [](Options& to, const Given& given) { append(to.hosts, parse_host_list(given.text, 0)); }},
+         {"--hostfile", "FILE", "The same, from a file", "In Open MPI's or Hydra's syntax",
+          [](Options& to, const Given& given) { append(to.hosts, read_host_file(given.filled()).hosts); }},
+         {"--exclude", "LIST", "Leave these hosts out", "Of those listed, or of the allocation",
+          [](Options& to, const Given& given) {
+              for (const Host& host : parse_host_list(given.text, 0)) to.excluded.push_back(host.name);
+          }},
+         {"--ssh", "COMMAND", "What to run in place of ssh",
+          "It is split into words, and given the host and then the remote command",
+          [](Options& to, const Given& given) { to.ssh = split_words(given.filled()); }},
+         {"--backend", "auto|local|pmix|slurm|file|env", "How launchers find each other; local ignores Slurm",
           "A lone launcher has nobody to meet", read_backend},
          {"--slurm", "", "The same as --backend slurm", "",
           [](Options& to, const Given&) { choose_backend(to, "slurm"); }},

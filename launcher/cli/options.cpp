@@ -112,6 +112,7 @@ void complete_spec(Options& options) {
         std::erase_if(words, [](const std::string& word) { return word == "--dry-run" || word == "--json"; });
     words.emplace_back("--");
     words.insert(words.end(), options.command.begin(), options.command.end());
+    if (!options.hosts.empty()) words.clear();  // the nodes need not have the host file
 }
 
 std::string help_text(CLI::App& app) {

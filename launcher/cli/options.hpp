@@ -9,6 +9,7 @@ namespace rankrun::launcher {
 /// The app that this command line names is gathered in the second base, and ends up as the spec's only one,
 /// unless apps are `listed`.
 struct Options : JobSpec, App {
+    using JobSpec::hosts;
     std::vector<App> listed;
     bool help = false, version = false;
     std::string answer;  ///< for those two: print this and do nothing else

@@ -1,13 +1,14 @@
 # shellcheck shell=bash
-# Bash completion for rankrun. The options, and which of them take values, come from its --help.
+# Bash completion for rankrun under all of its names. The options, and the values that they take, come from --help.
 
 _rankrun() {
     local current=${COMP_WORDS[COMP_CWORD]} names type name words='' i
     local -A takes=([-np]=N)
 
-    while read -r names type _; do
+    while read -r names type; do
         for name in ${names//,/ }; do takes[$name]=$type; done
-    done < <("$1" --help 2>/dev/null | sed -nE 's/^ +(-[^ ,]+)(, *(-[^ ]+))?( [^ ]+)?.*/\1,\3\4/p')
+    done < <("$1" --help 2>/dev/null | sed -nE 's/, +-/,-/; s/^ +(-[^ ]+)( [^ ]+( VALUE\b)?)?.*/\1\2/p')
+    [[ $1 != *torchrun ]] || unset 'takes[-np]'
 
     for ((i = 1; i < COMP_CWORD; i++)); do
         name=${COMP_WORDS[i]}
@@ -16,6 +17,7 @@ _rankrun() {
         # Bash makes three words of --option=value, and of VAR=VALUE.
         [[ ${COMP_WORDS[i + 1]} != = ]] || ((++i))
         ((++i))
+        [[ ${takes[$name]} != *' VALUE' ]] || ((++i))
         while [[ ${COMP_WORDS[i + 1]:-} == [=:] ]]; do ((i += 2)); done
         ((i < COMP_CWORD)) && continue
         [[ ${takes[$name]} != *'|'* ]] || words=${takes[$name]//|/ }
@@ -34,4 +36,4 @@ _rankrun() {
     fi
 }
 
-complete -o default -F _rankrun rankrun
+complete -o default -F _rankrun rankrun rankrun-mpirun rankrun-torchrun

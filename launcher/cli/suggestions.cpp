@@ -32,10 +32,9 @@ constexpr std::array kForeignOptions = std::to_array<Foreign>({
     {"max-restarts", "rankrun's form is --on-failure restart --max-failures N"},
     {"master-addr master-port rdzv-endpoint", "rankrun's form is --coord-addr HOST:PORT"},
     {"oversubscribe allow-run-as-root standalone", "rankrun does not need it"},
-    {"H host hosts hostfile machinefile",
-     "rankrun takes its nodes from Slurm, or is started on each with --node-rank"},
-    {"nodelist exclude gres gpus-per-node overlap mpi",
-     "give it to salloc or sbatch, or pass it on with --srun-arg"},
+    {"host", "rankrun's form is -H"},
+    {"machinefile", "rankrun's form is --hostfile"},
+    {"nodelist gres gpus-per-node overlap mpi", "give it to salloc or sbatch, or pass it on with --srun-arg"},
 });
 
 std::size_t edit_distance(const std::string& from, const std::string& to) {
@@ -55,15 +54,20 @@ std::size_t edit_distance(const std::string& from, const std::string& to) {
 }  // namespace
 
 std::string advice_on_option(const std::string& word, const std::vector<std::string>& known) {
-    constexpr std::size_t kLongest = 40;
     const bool one_dash = !word.starts_with("--");
-    std::string name = word.substr(0, word.find('=')).substr(one_dash ? 1 : 2, kLongest);
+    std::string name = word.substr(0, word.find('=')).substr(one_dash ? 1 : 2);
     std::replace(name.begin(), name.end(), '_', '-');
     for (const Foreign& foreign : kForeignOptions) {
         const std::vector<std::string> names = os::split(foreign.names, ' ');
         if (std::find(names.begin(), names.end(), name) != names.end()) return foreign.advice;
     }
+    const std::string nearest = nearest_option(name, known, one_dash);
+    return nearest.empty() ? "" : "did you mean --" + nearest + '?';
+}
 
+std::string nearest_option(std::string name, const std::vector<std::string>& known, bool one_dash) {
+    constexpr std::size_t kLongest = 40;
+    name.resize(std::min(name.size(), kLongest));
     std::string nearest;
     std::size_t least = one_dash ? (name.size() > 5 ? 2 : 1) : (name.size() > 3 ? 3 : 1);
     for (const std::string& option : known) {
@@ -73,7 +77,7 @@ std::string advice_on_option(const std::string& word, const std::vector<std::str
         least = distance;
         nearest = option;
     }
-    return nearest.empty() ? "" : "did you mean --" + nearest + '?';
+    return nearest;
 }
 
 }  // namespace rankrun::launcher

@@ -13,4 +13,7 @@ namespace rankrun::launcher {
 /// Only a word that is clearly something else gets advice then.
 std::string advice_on_option(const std::string& word, const std::vector<std::string>& known);
 
+/// The one of `known` that `name` is a slip for, or "".
+std::string nearest_option(std::string name, const std::vector<std::string>& known, bool one_dash = false);
+
 }  // namespace rankrun::launcher

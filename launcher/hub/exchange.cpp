@@ -114,11 +114,10 @@ const Seat* Exchange::seat_of(ProcId rank) const {
     return layout == layouts_.end() ? nullptr : seat_of_rank(layout->second, rank.rank);
 }
 
-std::vector<ProcId> Exchange::spawned_ranks_of(int launcher) const {
+std::vector<ProcId> Exchange::ranks_of(int launcher) const {
     std::vector<ProcId> ranks;
     for (const auto& [job, layout] : layouts_) {
-        const Seat seat = seat_of_launcher(layout, launcher);
-        for (int rank = seat.first_rank; job > 0 && seat.holds(rank); ++rank) ranks.push_back({job, rank});
+        for (const int rank : seat_of_launcher(layout, launcher).all_ranks()) ranks.push_back({job, rank});
     }
     return ranks;
 }

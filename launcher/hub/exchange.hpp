@@ -50,7 +50,7 @@ public:
 
     /// Null if there is no such rank.
     const Seat* seat_of(ProcId rank) const;
-    std::vector<ProcId> spawned_ranks_of(int launcher) const;
+    std::vector<ProcId> ranks_of(int launcher) const;
     /// A lost launcher that a fence waits for.
     std::optional<int> missed_launcher() const;
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "hub/layout.hpp"
+#include "hub/mapping.hpp"
 #include "job/wording.hpp"
 
 namespace rankrun::launcher {
@@ -78,9 +79,7 @@ void Hub::take(const LinkLost& lost) {
     if (policy_.ended()) return;  // launchers leave once they have the code
     roster_[lost.launcher].state = LauncherRoster::State::lost;
     exchange_.note_loss(lost.launcher);
-    const Seat seat = seat_of_launcher(launch_.layout, lost.launcher);
-    decide(NodeLost{lost.launcher, roster_[lost.launcher].host, lost.why, seat.first_rank, seat.ranks,
-                    exchange_.spawned_ranks_of(lost.launcher)});
+    decide(NodeLost{lost.launcher, roster_[lost.launcher].host, lost.why, exchange_.ranks_of(lost.launcher)});
     check_fences();
     check_idle();
 }
@@ -90,6 +89,9 @@ void Hub::take(const Prepared& prepared) {
     prepare_by_.reset();
     launch_.rendezvous = prepared.rendezvous;
     exchange_.set_rendezvous(prepared.rendezvous);
+    // mpirun's host list may put rank 0 elsewhere than the hub. The port is then only likely to be free.
+    if (const Seat* const first = seat_of_rank(launch_.layout, 0); first != nullptr && first->launcher != 0)
+        launch_.rendezvous.master_host = first->host;
     broadcast(launch_);
     for (Send& waiting : std::exchange(behind_launch_, {})) outputs_.emplace_back(std::move(waiting));
 }
@@ -123,7 +125,7 @@ void Hub::on(int launcher, const Offer& offer) {
     const std::vector<Offer> offers = roster_.all_offers();
     if (offers.empty()) return;
     arrive_by_.reset();
-    lay_out_attempt(offers, spec_.total);
+    lay_out_attempt([&] { return lay_out_job(spec_, offers); }, offers);
 }
 
 void Hub::on(int launcher, const RankStarted& started) {
@@ -236,7 +238,8 @@ void Hub::act(const Relaunch& /*relaunch*/) {
         offers.emplace_back(*roster_[seat.launcher].offer).wanted = seat.ranks;
     }
     ++launch_.attempt;
-    lay_out_attempt(offers, std::nullopt);
+    const bool whole = roster_.in_state(LauncherRoster::State::lost).empty();
+    lay_out_attempt([&] { return whole ? launch_.layout : lay_out(offers, std::nullopt); }, offers);
 }
 
 void Hub::act(const Finish& finish) {
@@ -277,9 +280,9 @@ void Hub::release_held() {
     for (const Policy::Input& input : std::exchange(held_, {})) decide(input);
 }
 
-void Hub::lay_out_attempt(const std::vector<Offer>& offers, std::optional<int> total) {
+void Hub::lay_out_attempt(const std::function<Layout()>& make, const std::vector<Offer>& offers) {
     try {
-        launch_.layout = lay_out(offers, total, spec_.apps);
+        launch_.layout = make();
         if (launch_.attempt == 0 && spec_.stdin_rank >= launch_.layout.ranks) {
             throw Error(fmt::format("--stdin {} names no rank of this job of {}; they count from 0",
                                     *spec_.stdin_rank, counted(launch_.layout.ranks, "rank")));
@@ -287,7 +290,8 @@ void Hub::lay_out_attempt(const std::vector<Offer>& offers, std::optional<int> t
     } catch (const Error& error) {
         return decide(StopRequest{kExitError, error.what(), SIGTERM});
     }
-    if (!total) on(0, Notice{task_count_notice(offers, launch_.layout)});
+    if (!spec_.total && spec_.dialect == Dialect::rankrun && launch_.attempt == 0)
+        on(0, Notice{task_count_notice(offers, launch_.layout)});
     launch_.networks = compare_networks(offers);
     launch_.job_id = settings_.job_id;
     launch_.recovers = spec_.failure.forms_epochs();

@@ -108,7 +108,7 @@ private:
     void check_fences();
     void decide(const Policy::Input& input);
     void release_held();
-    void lay_out_attempt(const std::vector<Offer>& offers, std::optional<int> total);
+    void lay_out_attempt(const std::function<Layout()>& make, const std::vector<Offer>& offers);
     void give_up_on_awaited();
     void check_idle();
     void send(std::vector<int> launchers, Order order);

@@ -101,6 +101,8 @@ std::vector<int> rank_counts(const std::vector<Offer>& offers, const std::vector
     const bool by_tasks = (unequal && demand == 0) ||
                           std::all_of(slots.begin(), slots.end(), [](int count) { return count == 0; });
     if (by_tasks) std::transform(offers.begin(), offers.end(), slots.begin(), tasks_of);
+    for (std::size_t i = 0; i < offers.size() && (by_tasks || !unequal); ++i)
+        slots[i] = offers[i].wanted > 0 ? offers[i].wanted : slots[i];
     std::vector<int> counts =
         unequal && !by_tasks ? counts_by_gpus(apps, demand, slots) : apportion(*total, slots);
     if (counts[0] == 0) {  // rank 0 belongs with the hub, which has the job's stdin and MASTER_ADDR
@@ -152,10 +154,14 @@ void share_own_cpus(std::vector<Seat>& seats, const std::vector<Offer>& offers, 
 }  // namespace
 
 Layout lay_out(const std::vector<Offer>& offers, std::optional<int> total, const std::vector<App>& apps) {
+    const auto gpu_sharers = group_by(offers, [](const Offer& offer) { return offer.gpu_set; });
+    return seat_ranks(offers, rank_counts(offers, gpu_sharers, total, apps));
+}
+
+Layout seat_ranks(const std::vector<Offer>& offers, const std::vector<int>& counts) {
     const auto hosts = group_by(offers, [](const Offer&) { return ""; });
     const auto gpu_sharers = group_by(offers, [](const Offer& offer) { return offer.gpu_set; });
     const auto core_sharers = group_by(offers, [](const Offer& offer) { return offer.core_set; });
-    const std::vector<int> counts = rank_counts(offers, gpu_sharers, total, apps);
 
     Layout layout;
     for (std::size_t i = 0; i < offers.size(); ++i) {

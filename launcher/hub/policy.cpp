@@ -1,6 +1,7 @@
 #include "hub/policy.hpp"
 
 #include <fmt/core.h>
+#include <algorithm>
 #include <csignal>
 #include <utility>
 
@@ -83,11 +84,10 @@ void Policy::on(const FenceReached& fence) {
 }
 
 void Policy::on(const NodeLost& lost) {
-    attempt_.seats -= lost.ranks;
+    attempt_.seats -= static_cast<int>(
+        std::count_if(lost.ranks.begin(), lost.ranks.end(), [](ProcId id) { return id.job == 0; }));
     if (phase_ == Phase::ending) return;
-    std::vector<ProcId> ranks;
-    for (int rank = lost.first_rank; rank < lost.first_rank + lost.ranks; ++rank) ranks.push_back({0, rank});
-    ranks.insert(ranks.end(), lost.spawned.begin(), lost.spawned.end());
+    std::vector<ProcId> ranks = lost.ranks;
     std::erase_if(ranks, [this](ProcId id) { return !attempt_.census.retire(id, true); });
     const Failure failure = failure_of_node(lost.launcher, lost.host, lost.why, ranks);
     if (attempt_.census.empty()) {

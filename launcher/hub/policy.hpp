@@ -25,8 +25,7 @@ struct Spawned {
 struct NodeLost {
     int launcher = 0;
     std::string host, why;
-    int first_rank = 0, ranks = 0;
-    std::vector<ProcId> spawned;
+    std::vector<ProcId> ranks;
 };
 /// Every launcher has answered StopRanks.
 struct AllIdle {};

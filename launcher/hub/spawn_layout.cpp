@@ -12,21 +12,16 @@
 namespace rankrun::launcher {
 namespace {
 
-bool is_called(const Offer& offer, const std::string& name) {
-    const auto stem = [](const std::string& host) { return host.substr(0, host.find('.')); };
-    return stem(name) == stem(offer.host) || name == offer.slurm_node;
-}
-
 std::vector<LauncherLoad*> allowed_for(const App& app, std::vector<LauncherLoad>& loads, int parent) {
     std::vector<LauncherLoad*> allowed;
     for (LauncherLoad& load : loads) {
         if (app.hosts.empty()) allowed.push_back(&load);
     }
-    for (const std::string& entry : app.hosts) {
-        const std::string name = entry.substr(0, entry.find(':'));  // a count of slots may follow
+    for (const Host& host : app.hosts) {
+        const std::string& name = host.name;
         const std::size_t before = allowed.size();
         for (LauncherLoad& load : loads) {
-            if (name == "localhost" ? load.offer.launcher == parent : is_called(load.offer, name))
+            if (name == "localhost" ? load.offer.launcher == parent : load.offer.is_called(name))
                 allowed.push_back(&load);
         }
         if (allowed.size() == before) throw Error(fmt::format("no launcher of this job is on '{}'", name));

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "job/host.hpp"
+
 namespace rankrun::launcher {
 
 struct Setting {
@@ -19,10 +21,10 @@ struct App {
     int size = 0;  ///< its ranks in the whole job; the last app has all that remain
     std::optional<int> rank_gpus, rank_cores;  ///< in every app or in none; 0 cores is an even share
 
-    // Only in a spawned job.
-    std::string file;    ///< to run, if the command's first word is a mere name
-    std::string folder;  ///< to run in
-    std::vector<std::string> hosts;
+    // Only in a spawned job, and under mpirun's command line.
+    std::string file;         ///< to run, if the command's first word is a mere name
+    std::string folder;       ///< to run in, and to look for the program in after PATH
+    std::vector<Host> hosts;  ///< empty for the job's
 
     /// The value that `settings` give a variable, or "".
     std::string setting(std::string_view name) const;
@@ -32,5 +34,7 @@ struct App {
 /// The place in `apps` of the one that a rank runs.
 std::size_t app_of(const std::vector<App>& apps, int rank);
 int first_rank_of(const std::vector<App>& apps, std::size_t app);
+/// From the value of a spawn's key "host", without any counts of slots.
+std::vector<Host> spawn_hosts(std::string_view list);
 
 }  // namespace rankrun::launcher

@@ -28,9 +28,16 @@ struct Offer {
     std::string slurm_node;
     std::string cpus;  ///< that it is confined to; empty if unknown
     std::vector<Interface> interfaces;
+    std::string listed_as;
+    std::vector<int> parts;  ///< how many of each Level it may use; only under mpirun's command line
+
+    bool is_called(const std::string& name) const {
+        const auto stem = [](const std::string& text) { return text.substr(0, text.find('.')); };
+        return name == listed_as || name == slurm_node || stem(name) == stem(host);
+    }
     void fields(auto& io) {
         io(launcher, host, host_id, wanted, gpu_slots, gpu_set, core_set, near, tasks, slurm_node, cpus,
-           interfaces);
+           interfaces, listed_as, parts);
     }
 };
 

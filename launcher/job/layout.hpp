@@ -19,25 +19,49 @@ struct Seat {
     int gpu_group = 0, core_group = 0;   ///< equal for the seats that split them
     std::vector<std::string> core_near;  ///< the CPUs near each that splits the cores, if their GPUs differ
     std::vector<std::string> gpu_cpus;   ///< the CPUs allowed to each that splits the GPUs, if those differ
+    std::vector<int> numbers;            ///< of its ranks, ascending; empty if they are one block
 
-    bool holds(int rank) const { return rank >= first_rank && rank - first_rank < ranks; }
+    int rank_at(int index) const {
+        return numbers.empty() ? first_rank + index : numbers.at(static_cast<std::size_t>(index));
+    }
+    /// For a rank that it holds.
+    int index_of(int rank) const {
+        if (numbers.empty()) return rank - first_rank;
+        return static_cast<int>(std::lower_bound(numbers.begin(), numbers.end(), rank) - numbers.begin());
+    }
+    bool holds(int rank) const {
+        if (numbers.empty()) return rank >= first_rank && rank - first_rank < ranks;
+        return std::binary_search(numbers.begin(), numbers.end(), rank);
+    }
+    std::vector<int> all_ranks() const {
+        std::vector<int> all;
+        for (int index = 0; index < ranks; ++index) all.push_back(rank_at(index));
+        return all;
+    }
     void fields(auto& io) {
         io(launcher, host, slurm_node, node_rank, first_rank, ranks, first_local, local_ranks, gpu_first,
-           gpu_total, core_first, core_total, gpu_group, core_group, core_near, gpu_cpus);
+           gpu_total, core_first, core_total, gpu_group, core_group, core_near, gpu_cpus, numbers);
     }
 };
 
 struct Layout {
     int ranks = 0, hosts = 0;
-    std::vector<Seat> seats;  ///< in rank order
-    void fields(auto& io) { io(ranks, hosts, seats); }
+    std::vector<Seat> seats;  ///< in rank order, unless `scattered`
+    bool scattered = false;
+    int slots = 0;  ///< mpirun's count of them, which MPI calls the universe
+
+    int universe() const { return std::max(slots, ranks); }
+    void fields(auto& io) { io(ranks, hosts, seats, scattered, slots); }
 };
 
 /// The seat that holds a rank, or null.
 inline const Seat* seat_of_rank(const Layout& layout, int rank) {
     const auto found =
-        std::partition_point(layout.seats.begin(), layout.seats.end(),
-                             [rank](const Seat& seat) { return seat.first_rank + seat.ranks <= rank; });
+        layout.scattered
+            ? std::find_if(layout.seats.begin(), layout.seats.end(),
+                           [rank](const Seat& seat) { return seat.holds(rank); })
+            : std::partition_point(layout.seats.begin(), layout.seats.end(),
+                                   [rank](const Seat& seat) { return seat.first_rank + seat.ranks <= rank; });
     return found != layout.seats.end() && found->holds(rank) ? &*found : nullptr;
 }
 

@@ -12,15 +12,18 @@ enum class Mode {
     hybrid,       ///< one of a step's launchers
     passthrough,  ///< a task of a step, which becomes the program
     allocation,   ///< starts srun
+    ssh,          ///< starts ssh
+    remote,       ///< one of the launchers that that starts
 };
 
 struct Role {
     Mode mode = Mode::local;
     int launcher = 0, launchers = 1;
-    bool relayed = false;  ///< rankrun's own srun started this launcher
+    bool relayed = false;  ///< rankrun's own srun or ssh started this launcher
     int tasks = 0;         ///< those of the Slurm job that this launcher's ranks stand for; 0 for none
     int asked_cpus = 0;    ///< what Slurm was asked to give this launcher's ranks together; 0 if it was not
     std::vector<std::string> warnings;
+    std::string listed_as;  ///< its host's name in the job's list, if that is known
 };
 
 }  // namespace rankrun::launcher

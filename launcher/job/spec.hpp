@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "job/app.hpp"
-#include "job/time.hpp"
+#include "job/dialect.hpp"
 
 namespace rankrun::launcher {
 
@@ -37,12 +37,21 @@ struct JobSpec {
     std::optional<int> total;
     std::optional<int> nodes;
     std::optional<int> node_rank;
+    std::vector<Host> hosts;  ///< as listed, with any repeats
+    std::vector<std::string> excluded;
+    std::vector<std::string> ssh;  ///< the command in place of it
+
+    Dialect dialect = Dialect::rankrun;
+    Mapping mapping;
+    TorchRules torch;
+    bool open_mpi_tags = false, open_mpi_files = false;  ///< of --tag-output and `output_dir`
 
     std::optional<std::string> gpus;
     std::optional<int> gpus_per_rank;
     bool all_gpus_per_rank = false;
     std::optional<int> cpus_per_rank;
     bool all_gpus_visible = false;
+    bool leaves_gpus_visible = false;  ///< even those that no rank is dealt
     std::vector<std::string> bind_to;
     bool bind_strict = false;
 
@@ -76,9 +85,11 @@ struct JobSpec {
     bool needs_agent = false;          ///< it asks for something that passthrough cannot honour
     std::vector<std::string> notices;  ///< about requests that have no effect
     /// Arguments that make rankrun run this job. They end the srun line, which --dry-run gives to the user.
+    /// There are none for another dialect's, or one with hosts, which srun's launchers find in their
+    /// environment.
     std::vector<std::string> words;
 
-    bool counts_ranks() const { return ranks || rank_per_gpu || total; }
+    bool counts_ranks() const { return ranks || rank_per_gpu || total || dialect != Dialect::rankrun; }
     /// How many ranks can have GPUs of their own, out of so many.
     int slots_in(int count) const {
         return all_gpus_per_rank ? std::min(count, 1) : count / gpus_per_rank.value_or(1);
@@ -86,7 +97,8 @@ struct JobSpec {
     std::size_t app_of(int rank) const { return launcher::app_of(apps, rank); }
 
     void fields(auto& io) {
-        io(apps, ranks, rank_per_gpu, total, nodes, node_rank);
+        io(apps, ranks, rank_per_gpu, total, nodes, node_rank, hosts, excluded, ssh);
+        io(dialect, mapping, torch, open_mpi_tags, open_mpi_files, leaves_gpus_visible);
         io(gpus, gpus_per_rank, all_gpus_per_rank, cpus_per_rank, all_gpus_visible, bind_to, bind_strict);
         io(backend, coord_dir, keep_files, coord_address, interface, srun_arguments, pmi_port);
         io(stdin_rank, tag_output, line_buffered, output_dir, report);

@@ -12,7 +12,8 @@ struct JobStatus {
     bool out_of_memory = false;     ///< srun then fails, even if the job recovered
     std::int64_t input_bytes = -1;  ///< how much of stdin was read; negative if unknown
     std::string verdict;            ///< to be said after all of srun's words
-    void fields(auto& io) { io(code, lost_a_launcher, out_of_memory, input_bytes, verdict); }
+    bool unlinked = false;          ///< this is from a launcher that never reached node 0
+    void fields(auto& io) { io(code, lost_a_launcher, out_of_memory, input_bytes, verdict, unlinked); }
 };
 
 }  // namespace rankrun::launcher

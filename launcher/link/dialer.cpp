@@ -16,6 +16,11 @@ Dialer::Dialer(EventLoop& loop, std::vector<os::Endpoint> addresses, std::string
     stagger_.start({});
 }
 
+bool Dialer::has_answer() const {
+    return std::any_of(candidates_.begin(), candidates_.end(),
+                       [](const Candidate& each) { return each.channel && each.channel->open(); });
+}
+
 std::string Dialer::failures() const {
     std::string text;
     for (const Candidate& each : candidates_)

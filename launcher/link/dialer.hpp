@@ -24,6 +24,8 @@ public:
     /// These two are for after `on_open`.
     KeyedChannel& channel() { return *candidates_.front().channel; }
     const os::Endpoint& address() const { return candidates_.front().address; }
+    /// Whether something has accepted a connection that is still open.
+    bool has_answer() const;
     /// "; ADDRESS: WHY" for each that was tried.
     std::string failures() const;
     void close();

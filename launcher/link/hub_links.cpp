@@ -23,9 +23,9 @@ HubLinks::HubLinks(EventLoop& loop, os::UniqueFd listener, std::string key, int 
 }
 
 void HubLinks::send(const std::vector<int>& launchers, const ToAgent& message) {
-    const std::string frame = wire::frame(wire::encode(message));
+    const std::string bytes = wire::encode(message);
     for (const int launcher : launchers) {
-        if (Peer* const peer = linked(launcher)) peer->channel->send(frame);
+        if (Peer* const peer = linked(launcher)) peer->channel->send_message(bytes);
     }
 }
 
@@ -86,7 +86,7 @@ void HubLinks::admit(Peer& peer, const Arrival& arrival) {
 void HubLinks::answer(Peer& peer, const Probe& probe) {
     if (Peer* const asker = linked(probe.launcher)) {
         asker->silence.heard();
-        peer.channel->send_frame(wire::encode(ToAgent(probe.ping)));
+        peer.channel->send_message(wire::encode(ToAgent(probe.ping)));
     }
     peer.channel->close();
 }
@@ -111,7 +111,7 @@ void HubLinks::beat() {
             drop(peer,
                  "silent for " + duration_text(std::chrono::round<Duration>(beat_ * kBeatsUntilHubGivesUp)));
         } else if (peer.launcher >= 0) {
-            peer.channel->send_frame(wire::encode(ToAgent(peer.latest)));
+            peer.channel->send_message(wire::encode(ToAgent(peer.latest)));
         }
     }
 }

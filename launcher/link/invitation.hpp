@@ -15,7 +15,8 @@ struct Invitation {
     bool on_loopback = false;            ///< it listens there as well
     std::uint16_t port = 0;
     std::string key;
-    void fields(auto& io) { io(host, host_id, addresses, on_loopback, port, key); }
+    bool is_prompt = false;  ///< whoever cannot even connect within the link's time-out need wait no longer
+    void fields(auto& io) { io(host, host_id, addresses, on_loopback, port, key, is_prompt); }
 };
 
 /// Node 0's listening socket, and the invitation to it.

@@ -10,6 +10,7 @@ KeyedChannel::KeyedChannel(EventLoop& loop, os::UniqueFd socket, wire::Handshake
     : Channel(
           loop, std::move(socket), wire::Handshake::kFrameLimit,
           [this](std::string_view frame) { receive_frame(frame); }, std::move(on_close)),
+      role_(role),
       handshake_(role, kLinkService, kLinkVersion, key),
       on_open_(std::move(on_open)),
       on_message_(std::move(on_message)) {
@@ -17,10 +18,13 @@ KeyedChannel::KeyedChannel(EventLoop& loop, os::UniqueFd socket, wire::Handshake
 }
 
 void KeyedChannel::receive_frame(std::string_view frame) {
-    if (admitted()) return on_message_(frame);
+    if (admitted()) return on_message_(incoming_->open(frame));
     if (const auto answer = handshake_.receive(frame)) send_frame(*answer);
     if (handshake_.refused()) throw ProtocolError("the peer was refused");
     if (!admitted()) return;
+    using Role = wire::Handshake::Role;
+    outgoing_.emplace(handshake_.session_key(role_));
+    incoming_.emplace(handshake_.session_key(role_ == Role::client ? Role::server : Role::client));
     set_limit(kLinkFrameLimit);
     on_open_();
 }

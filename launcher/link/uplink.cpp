@@ -45,7 +45,7 @@ Uplink::Uplink(EventLoop& loop, Invitation invitation, int launcher, Clock::dura
 }
 
 void Uplink::send(const ToHub& message) {
-    lease_ ? link_.channel().send_frame(wire::encode(message)) : unsent_.push_back(wire::encode(message));
+    lease_ ? link_.channel().send_message(wire::encode(message)) : unsent_.push_back(wire::encode(message));
 }
 
 void Uplink::close() {
@@ -57,7 +57,7 @@ void Uplink::close() {
 
 void Uplink::begin() {
     lease_.emplace(beat_, Clock::now());
-    for (const std::string& message : std::exchange(unsent_, {})) link_.channel().send_frame(message);
+    for (const std::string& message : std::exchange(unsent_, {})) link_.channel().send_message(message);
 }
 
 void Uplink::receive(std::string_view frame, bool on_link) {
@@ -85,7 +85,9 @@ void Uplink::review() {
 void Uplink::tick() {
     timer_.start(beat_ / Lease::kTicksPerBeat);
     if (!lease_) {
-        if (++ticks_dialing_ >= kBeatsToArrive * Lease::kTicksPerBeat) give_up_dialing();
+        const int beats =
+            invitation_.is_prompt && !link_.has_answer() ? kBeatsUntilAgentGivesUp : kBeatsToArrive;
+        if (++ticks_dialing_ >= beats * Lease::kTicksPerBeat) give_up_dialing();
         return;
     }
     if (link_.channel().take_heard()) lease_->heard();
@@ -108,7 +110,7 @@ void Uplink::probe() {
         loop_, std::vector{link_.address()}, invitation_.key,
         Dialer::Handlers{.on_open =
                              [this](KeyedChannel& channel) {
-                                 channel.send_frame(wire::encode(ToHub(Probe{launcher_, ping_now()})));
+                                 channel.send_message(wire::encode(ToHub(Probe{launcher_, ping_now()})));
                              },
                          .on_message = [this](std::string_view frame) { receive(frame, false); },
                          .on_close = [](const std::string&) {},

@@ -29,6 +29,7 @@ public:
     /// Queues until the link is open.
     void send(const ToHub& message);
     void close();
+    bool was_linked() const { return lease_.has_value(); }
 
 private:
     void begin();

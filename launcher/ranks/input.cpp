@@ -25,7 +25,7 @@ bool input_is_a_pipe() {
 RankInput::RankInput(EventLoop& loop, const JobSpec& spec, const Role& role)
     : loop_(loop),
       reader_(spec.stdin_rank),
-      copied_(role.mode == Mode::hybrid),
+      copied_(role.mode == Mode::hybrid || role.mode == Mode::remote),
       counted_((role.relayed || spec.failure.action == OnFailure::restart) && input_is_a_pipe()),
       nothing_(::open("/dev/null", O_RDONLY | O_CLOEXEC)) {}
 

@@ -1,8 +1,8 @@
 // What becomes of a launcher's stdin. The rank that --stdin names inherits it, and the others get /dev/null.
 //
-// Under srun it is a copy of srun's. A launcher without that rank discards it, since srun stalls on a copy
-// that is left unread. Under rankrun's own srun, or if the job may restart, the rank reads through a pipe, so
-// that what it took can be counted.
+// Under srun or ssh it is a copy of theirs. A launcher without that rank discards it, since srun stalls on a
+// copy that is left unread. Under rankrun's own srun, or if the job may restart, the rank reads through a
+// pipe, so that what it took can be counted.
 #pragma once
 
 #include <atomic>

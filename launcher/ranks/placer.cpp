@@ -5,6 +5,7 @@
 
 #include "link/networks.hpp"
 #include "rankrun/error.hpp"
+#include "ranks/asked_binding.hpp"
 #include "ranks/cgroup.hpp"
 
 namespace rankrun::launcher {
@@ -14,6 +15,12 @@ placement::Request request_for(const JobSpec& spec, const os::Environment& envir
     placement::Request request;
     request.visible_devices = environment.get("CUDA_VISIBLE_DEVICES");
     request.device_order = environment.get("CUDA_DEVICE_ORDER");
+    for (const Setting& setting : spec.apps.front().settings) {
+        if (!spec.leaves_gpus_visible || !setting.value) continue;
+        if (setting.name == "CUDA_VISIBLE_DEVICES") request.visible_devices = setting.value;
+        if (setting.name == "CUDA_DEVICE_ORDER") request.device_order = setting.value;
+    }
+    request.expects_sharing = spec.leaves_gpus_visible;
     request.gpu_list = spec.gpus;
     request.gpus_per_rank = spec.gpus_per_rank.value_or(1);
     request.cpus_per_rank = spec.cpus_per_rank;
@@ -38,7 +45,7 @@ std::vector<int> needs_of_sharers(const std::vector<App>& apps, std::optional<in
     for (const Seat& sharer : layout.seats) {
         for (int index = 0; sharer.*group == seat.*group && index < sharer.ranks; ++index)
             needs.at(static_cast<std::size_t>(sharer.*first + index)) =
-                *(apps[app_of(apps, sharer.first_rank + index)].*need);
+                *(apps[app_of(apps, sharer.rank_at(index))].*need);
     }
     return needs;
 }
@@ -62,7 +69,7 @@ std::pair<int, int> crowd_on(const placement::RankPlan& place,
 void mention_remote_ranks(placement::Plan& plan, const Seat& seat) {
     placement::IdSet ranks;
     for (int index = 0; index < seat.ranks; ++index) {
-        if (plan.ranks[static_cast<std::size_t>(index)].remote) ranks.insert(seat.first_rank + index);
+        if (plan.ranks[static_cast<std::size_t>(index)].remote) ranks.insert(seat.rank_at(index));
     }
     if (ranks.empty()) return;
     const bool one = ranks.size() == 1;
@@ -95,6 +102,7 @@ Placer::Placer(const JobSpec& spec, const Role& role, const os::Environment& env
     if (const auto allowed = allowed_gpus(static_cast<int>(machine_.gpus.size()))) {
         request_.visible_devices = allowed;
         request_.device_order = "PCI_BUS_ID";
+        narrowed_ = true;
         holds_no_gpu_ = allowed->empty();
     }
     if (holds_no_gpu_ && (spec.gpus || request_.gpus_per_rank > 1))
@@ -120,7 +128,14 @@ Offer Placer::offer() const {
                 .core_set = placement::core_set_id(machine_),
                 .tasks = spec_.rank_per_gpu ? 0 : role_.tasks,
                 .slurm_node = slurm_node_,
-                .cpus = machine_.cpus().text()};
+                .cpus = machine_.cpus().text(),
+                .listed_as = role_.listed_as};
+    if (spec_.dialect == Dialect::mpirun) offer.parts = count_parts(machine_);
+    if (spec_.dialect == Dialect::torchrun && spec_.rank_per_gpu && offer.gpu_slots == 0) {
+        if (!spec_.torch.ranks_without_gpu)
+            throw Error("--nproc-per-node gpu was given, but no GPU can be used here");
+        offer.wanted = *spec_.torch.ranks_without_gpu;
+    }
     if (role_.launchers > 1 && role_.mode != Mode::passthrough) offer.interfaces = own_interfaces();
     if (offer.gpu_slots == 0) return offer;
     for (const placement::IdSet& cpus : placement::near_cpus(machine_, request_))
@@ -144,7 +159,7 @@ placement::Plan Placer::place(const Seat& seat, const Layout& layout) {
     request_.gpu_share_cpus.clear();
     for (const std::string& cpus : seat.gpu_cpus)
         request_.gpu_share_cpus.push_back(placement::IdSet::parse(cpus));
-    if (seat.gpu_cpus.empty() && !slurm_node_.empty() && !machine_.gpus.empty())
+    if (seat.gpu_cpus.empty() && !slurm_node_.empty() && !machine_.gpus.empty() && !spec_.leaves_gpus_visible)
         request_.gpu_share_cpus.assign(static_cast<std::size_t>(seat.gpu_total), machine_.cpus());
     request_.least_cpus = asked_cpus(seat);
     if (const auto quota = host_ ? cpu_quota() : std::nullopt)
@@ -153,7 +168,8 @@ placement::Plan Placer::place(const Seat& seat, const Layout& layout) {
     placement::Plan plan = placement::plan(machine_, request_);
     for (int index = 0; index < seat.ranks; ++index)
         adjust(plan.ranks[static_cast<std::size_t>(index)], wants_no_gpu(index));
-    if (!slurm_node_.empty()) mention_remote_ranks(plan, seat);
+    if (spec_.mapping.bind) bind_as_asked(plan, machine_, spec_.mapping, seat);
+    if (!slurm_node_.empty() && !spec_.mapping.bind) mention_remote_ranks(plan, seat);
     return plan;
 }
 
@@ -198,6 +214,16 @@ bool Placer::wants_no_gpu(int index) const {
 
 // For the limits that are no part of the machine.
 void Placer::adjust(placement::RankPlan& rank, bool wants_no_gpu) const {
+    // The program chooses among all GPUs by its local rank, so only one that is left out changes the list.
+    if (spec_.leaves_gpus_visible && request_.excluded.empty()) {
+        rank.identity.clear();
+        if (narrowed_)
+            rank.identity = {{"CUDA_VISIBLE_DEVICES", *request_.visible_devices},
+                             {"CUDA_DEVICE_ORDER", "PCI_BUS_ID"}};
+    }
+    if (spec_.dialect != Dialect::rankrun)
+        std::erase_if(rank.defaults,
+                      [](const auto& variable) { return variable.first == "OMP_NUM_THREADS"; });
     if (holds_no_gpu_ || wants_no_gpu) rank.identity = {{"CUDA_VISIBLE_DEVICES", ""}};
     for (auto& [name, value] : rank.defaults) {
         if (name == "OMP_NUM_THREADS" && most_threads_)

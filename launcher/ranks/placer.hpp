@@ -58,8 +58,8 @@ private:
     const Role& role_;
     std::string slurm_node_;
     placement::Request request_;
-    std::optional<int> most_threads_;  // of a rank, under a CPU quota
-    bool holds_no_gpu_ = false;        // on a node whose GPUs Slurm manages
+    std::optional<int> most_threads_;               // of a rank, under a CPU quota
+    bool narrowed_ = false, holds_no_gpu_ = false;  // on a node whose GPUs Slurm manages, but does not hide
     placement::Machine machine_;
     // Once polling has begun, only poll() may use these two, apart from the host's topology.
     std::optional<placement::Host> host_;

@@ -1,5 +1,7 @@
 #include "ranks/plan_view.hpp"
 
+#include <algorithm>
+
 #include "io/table.hpp"
 #include "ranks/json_values.hpp"
 
@@ -22,44 +24,52 @@ std::string notes_on(const placement::RankPlan& rank) {
 
 }  // namespace
 
-std::string plan_table(const placement::Plan& plan, const PlanNumbering& numbering,
-                       const std::vector<launcher::App>& apps) {
+std::vector<PlannedRank> ranks_of(const placement::Plan& plan, const launcher::Seat& seat) {
+    std::vector<PlannedRank> ranks;
+    for (int index = 0; index < seat.ranks; ++index) {
+        ranks.push_back({seat.rank_at(index), seat.node_rank, seat.first_local + index, seat.host,
+                         plan.ranks.at(static_cast<std::size_t>(index))});
+    }
+    return ranks;
+}
+
+std::string plan_table(const std::vector<PlannedRank>& ranks, const std::vector<launcher::App>& apps) {
+    const bool names_hosts = std::any_of(ranks.begin(), ranks.end(),
+                                         [&](const PlannedRank& each) { return each.host != ranks[0].host; });
     std::vector<Row> rows{{"RANK", "NODE", "LOCAL", "GPUS", "PCI", "CORES", "CPUS", "NUMA", "NICS", "NOTES"}};
+    if (names_hosts) rows[0].emplace_back("HOST");
     if (apps.size() > 1) rows[0].emplace_back("PROGRAM");
-    int offset = 0;
-    for (const placement::RankPlan& rank : plan.ranks) {
+    for (const PlannedRank& each : ranks) {
+        const placement::RankPlan& rank = each.plan;
         std::vector<std::string> gpus, addresses;
         for (const placement::PlannedGpu& gpu : rank.gpus) {
             gpus.push_back(gpu.index && !gpu.name.starts_with("MIG-") ? std::to_string(*gpu.index)
                                                                       : gpu.name);
             if (!gpu.pci.empty()) addresses.push_back(gpu.pci);
         }
-        rows.push_back({std::to_string(numbering.first_rank + offset), std::to_string(numbering.node_rank),
-                        std::to_string(numbering.first_local_rank + offset), joined(gpus), joined(addresses),
+        rows.push_back({std::to_string(each.rank), std::to_string(each.node_rank),
+                        std::to_string(each.local_rank), joined(gpus), joined(addresses),
                         rank.cores > 0 ? std::to_string(rank.cores) : "", rank.cpus.text(), rank.numa.text(),
                         joined(rank.nics), notes_on(rank)});
-        if (apps.size() > 1)
-            rows.back().push_back(apps[launcher::app_of(apps, numbering.first_rank + offset)].command.at(0));
-        ++offset;
+        if (names_hosts) rows.back().push_back(each.host);
+        if (apps.size() > 1) rows.back().push_back(apps[launcher::app_of(apps, each.rank)].command.at(0));
     }
     return aligned(rows);
 }
 
-std::string plan_json(const placement::Plan& plan, const PlanNumbering& numbering,
-                      const std::vector<launcher::App>& apps,
-                      const std::vector<std::map<std::string, std::string>>& environments) {
+std::string plan_json(const std::vector<PlannedRank>& planned, const std::vector<launcher::App>& apps) {
     Json ranks = Json::array();
-    int offset = 0;
-    for (const placement::RankPlan& rank : plan.ranks) {
-        const std::size_t app = launcher::app_of(apps, numbering.first_rank + offset);
+    for (const PlannedRank& each : planned) {
+        const placement::RankPlan& rank = each.plan;
+        const std::size_t app = launcher::app_of(apps, each.rank);
         Json gpus = Json::array();
         for (const placement::PlannedGpu& gpu : rank.gpus) {
             gpus.push_back(
                 {{"index", or_null(gpu.index)}, {"pci", or_null(gpu.pci)}, {"uuid", or_null(gpu.uuid)}});
         }
-        ranks.push_back({{"rank", numbering.first_rank + offset},
-                         {"node_rank", numbering.node_rank},
-                         {"local_rank", numbering.first_local_rank + offset},
+        ranks.push_back({{"rank", each.rank},
+                         {"node_rank", each.node_rank},
+                         {"local_rank", each.local_rank},
                          {"gpus", std::move(gpus)},
                          {"cpus", or_null(rank.cpus.text())},
                          {"numa", or_null(rank.numa)},
@@ -70,10 +80,10 @@ std::string plan_json(const placement::Plan& plan, const PlanNumbering& numberin
                          {"cpus_bound", rank.bind_cpus},
                          {"memory_policy", memory_policy_name(rank.memory)},
                          {"ring_position", rank.ring_position},
+                         {"host", each.host},
                          {"app", app},
                          {"command", apps[app].command},
-                         {"env", environments.at(offset)}});
-        ++offset;
+                         {"env", each.variables}});
     }
     return json_line({{"version", 1}, {"ranks", std::move(ranks)}});
 }

@@ -1,29 +1,25 @@
-// A node's plan as --dry-run prints it. Both forms end in a newline.
+// A plan as a table, and as JSON.
 #pragma once
 
+#include <map>
 #include <rankrun/placement/plan.hpp>
 
-#include <map>
-#include <string>
-#include <vector>
-
 #include "job/app.hpp"
+#include "job/layout.hpp"
 
 namespace rankrun::info {
 
-/// Where a plan's ranks stand in the job.
-struct PlanNumbering {
-    int first_rank = 0;
-    int node_rank = 0;
-    int first_local_rank = 0;
+struct PlannedRank {
+    int rank = 0, node_rank = 0, local_rank = 0;
+    std::string host;
+    placement::RankPlan plan;
+    std::map<std::string, std::string> variables;
 };
 
-std::string plan_table(const placement::Plan& plan, const PlanNumbering& numbering,
-                       const std::vector<launcher::App>& apps);
+/// Without their variables.
+std::vector<PlannedRank> ranks_of(const placement::Plan& plan, const launcher::Seat& seat);
 
-/// `environments` holds each rank's variables, in the plan's order.
-std::string plan_json(const placement::Plan& plan, const PlanNumbering& numbering,
-                      const std::vector<launcher::App>& apps,
-                      const std::vector<std::map<std::string, std::string>>& environments);
+std::string plan_table(const std::vector<PlannedRank>& ranks, const std::vector<launcher::App>& apps);
+std::string plan_json(const std::vector<PlannedRank>& ranks, const std::vector<launcher::App>& apps);
 
 }  // namespace rankrun::info

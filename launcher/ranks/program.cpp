@@ -58,9 +58,10 @@ Program::Program(std::vector<std::string> command, const os::Environment& enviro
                     execute_permission(name) == 0 ? "; put ./ before it to run the one here" : ""));
 }
 
-Program Program::of_spawned(const App& app, os::Environment environment) {
+Program Program::of_app(const App& app, os::Environment environment) {
+    if (app.folder.empty()) return {app.command, environment};
     const std::filesystem::path folder =
-        app.folder.empty() ? std::filesystem::current_path() : std::filesystem::absolute(app.folder);
+        app.folder == "." ? std::filesystem::current_path() : std::filesystem::absolute(app.folder);
     if (::access((folder / ".").c_str(), X_OK) != 0) throw os::SystemError("cannot enter " + folder.string());
     const std::string& name = app.file.empty() ? app.command.at(0) : app.file;
     environment.set("PATH", environment.get("PATH").value_or(kUsualPath) + ':' + folder.string());

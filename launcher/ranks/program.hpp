@@ -14,8 +14,8 @@ class Program {
 public:
     Program(std::vector<std::string> command, const os::Environment& environment);
 
-    /// For a spawned job. Its folder is searched after PATH, as the MPIs' launchers do.
-    static Program of_spawned(const App& app, os::Environment environment);
+    /// An app's folder, if it has one, is searched after PATH, as the MPIs' launchers do.
+    static Program of_app(const App& app, os::Environment environment);
 
     /// Where it is to run; empty for here.
     const std::string& folder() const { return folder_; }

@@ -24,7 +24,8 @@ bool meeting_is_off();
 int pending_stop_signal();
 
 struct Signal {
-    enum class Source { process, terminal, slurm };
+    /// `ssh` is the rankrun that started this launcher by it, which tells all of the job's as Slurm does.
+    enum class Source { process, terminal, slurm, ssh };
     int number = 0;
     Source source = Source::process;
     bool relayed = false;    ///< it came through the front

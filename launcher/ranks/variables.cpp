@@ -76,7 +76,7 @@ Assignment assign_rank(const Launch& launch, const Seat& seat, int index, const 
                        const os::Environment& user) {
     Assignment assignment;
     auto& [identity, defaults] = assignment;
-    set_all(identity, {"RANKRUN_RANK", "RRUN_RANK", "RANK", "ROLE_RANK"}, seat.first_rank + index);
+    set_all(identity, {"RANKRUN_RANK", "RRUN_RANK", "RANK", "ROLE_RANK"}, seat.rank_at(index));
     set_all(identity, {"RANKRUN_NRANKS", "RRUN_NRANKS", "WORLD_SIZE", "ROLE_WORLD_SIZE"},
             launch.layout.ranks);
     set_all(identity,

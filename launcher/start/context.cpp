@@ -7,6 +7,7 @@
 #include "os/text.hpp"
 #include "rankrun/error.hpp"
 #include "ranks/variables.hpp"
+#include "start/hosts.hpp"
 #include "start/slurm/srun_arguments.hpp"
 
 namespace rankrun::launcher {
@@ -152,9 +153,9 @@ void remark_on_allocation(Context& context, const JobSpec& spec, const os::Envir
         context.warnings.emplace_back(
             "CUDA_VISIBLE_DEVICES has no effect, since srun sets it anew; choose GPUs with -g");
     }
-    if (context.launchers == 1) return;
-    const bool chose_nodes =
-        spec.nodes || SrunArguments(spec.srun_arguments).has({"nodes", "nodelist", "nodefile"});
+    if (context.launchers == 1 || spec.dialect == Dialect::mpirun) return;
+    const bool chose_nodes = spec.nodes || !spec.hosts.empty() ||
+                             SrunArguments(spec.srun_arguments).has({"nodes", "nodelist", "nodefile"});
     if (spec.ranks && !chose_nodes && !fits_each_node(spec, context)) {
         context.warnings.push_back(fmt::format(
             "-n {} is per node, so the allocation's {} nodes run {}; -N or --total changes that", *spec.ranks,
@@ -175,7 +176,7 @@ Context allocation_context(const JobSpec& spec, const Surroundings& here, bool i
     Context context{
         {Mode::allocation},
         interactive ? "this is an interactive shell under srun --pty" : "this is inside a Slurm allocation"};
-    context.overlap = interactive;
+    context.overlap = interactive || spec.dialect == Dialect::mpirun;  // several mpiruns can run at once
     context.allocation = SlurmJob::describe(environment, here.job_record ? here.job_record() : "");
     context.step = choose_nodes(context.allocation, spec, environment);
     context.launchers = 0;
@@ -192,6 +193,7 @@ Context allocation_context(const JobSpec& spec, const Surroundings& here, bool i
             spec.dry_run) {
             Context local{{.tasks = node.tasks, .asked_cpus = node.asked_cpus},
                           "this is a batch job of one node"};
+            local.listed_as = node.name;
             if (!spec.dry_run) remark_on_oom_kill_step(local, spec, environment);
             return local;
         }
@@ -207,16 +209,39 @@ Context allocation_context(const JobSpec& spec, const Surroundings& here, bool i
     return context;
 }
 
+// Outside Slurm, or ignoring it.
+Context own_context(const JobSpec& spec, const char* why) {
+    Context context{{Mode::local}, why};
+    context.hosts = distinct_hosts(spec);
+    if (context.hosts.empty()) return context;
+    context.listed_as = context.hosts[0].name;
+    if (context.hosts.size() == 1 && context.hosts[0].user.empty() && is_this_host(context.listed_as))
+        return context;
+    if (std::ssize(context.hosts) > kMostLaunchers)
+        throw Error(
+            fmt::format("{} hosts are more than the {} of one job", context.hosts.size(), kMostLaunchers));
+    context.mode = Mode::ssh;
+    context.launchers = static_cast<int>(context.hosts.size());
+    context.why = "other hosts are listed";
+    return context;
+}
+
 Context choose_context(const JobSpec& spec, const Surroundings& here) {
     const os::Environment& environment = here.environment;
     if (here.relayed) return task_context(spec, here);
+    if (!spec.torch.endpoint.empty())
+        return {{Mode::joined, spec.node_rank.value_or(0), *spec.nodes}, "--nnodes was given"};
     if (spec.node_rank) return joined_context(spec, environment);
-    if (spec.backend == "local") return {{Mode::local}, "--backend local was given"};
-    if (!spec.topology.empty()) return {{Mode::local}, "--topology was given"};
+    if (spec.backend == "local") return own_context(spec, "--backend local was given");
+    if (!spec.topology.empty()) return own_context(spec, "--topology was given");
     if (environment.get(kForkedInVariable) == step_name(environment)) {
-        return {{Mode::local}, "this is inside a rank that rankrun forked"};
+        return own_context(spec, "this is inside a rank that rankrun forked");
     }
     if (in_step(environment)) {
+        // mpirun starts its job in the allocation, wherever in that it runs.
+        if (spec.dialect == Dialect::mpirun) return allocation_context(spec, here, true);
+        if (!spec.hosts.empty() && !in_interactive_shell(here))
+            throw Error("hosts were listed, but srun has chosen this step's; give them to srun --nodelist");
         return in_interactive_shell(here) ? allocation_context(spec, here, true) : task_context(spec, here);
     }
     if (environment.has("SLURM_JOB_ID")) return allocation_context(spec, here, false);
@@ -225,7 +250,7 @@ Context choose_context(const JobSpec& spec, const Surroundings& here) {
             "the slurm backend was asked for, but this is not inside a Slurm job; use srun, salloc or "
             "sbatch");
     }
-    return {{Mode::local}, "this is not inside a Slurm job"};
+    return own_context(spec, "this is not inside a Slurm job");
 }
 
 }  // namespace
@@ -244,6 +269,13 @@ Context find_context(const JobSpec& spec, const Surroundings& here) {
     if (!spec.srun_arguments.empty() && context.mode != Mode::allocation && !context.relayed) {
         unused("--srun-arg", "rankrun starts no srun here");
     }
+    if (!spec.ssh.empty() && context.mode != Mode::ssh && spec.dialect == Dialect::rankrun &&
+        !context.relayed)
+        unused("--ssh",
+               context.mode == Mode::allocation ? "srun starts the launchers" : "no other host is listed");
+    if (!spec.excluded.empty() && context.mode != Mode::allocation && context.hosts.empty() &&
+        !context.relayed)
+        unused("--exclude", "rankrun does not choose the nodes here");
     if (context.mode == Mode::local && !spec.coord_address.empty())
         unused("--coord-addr", "this job has one launcher");
     if (context.mode == Mode::local && !spec.interface.empty())
@@ -259,6 +291,8 @@ const char* mode_name(Mode mode) {
         case Mode::hybrid: return "hybrid";
         case Mode::passthrough: return "passthrough";
         case Mode::allocation: return "allocation";
+        case Mode::ssh: return "ssh";
+        case Mode::remote: return "remote";
         case Mode::local: break;
     }
     return "local";

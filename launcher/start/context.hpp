@@ -31,6 +31,7 @@ struct Context : Role {
     bool overlap = false;        ///< another step holds the allocation's CPUs
     SlurmJob allocation;         ///< in that mode
     std::vector<StepPart> step;  ///< and its nodes that get a launcher
+    std::vector<Host> hosts;     ///< one for each launcher that ssh is to start
 };
 
 /// Throws Error if the job makes no sense here.

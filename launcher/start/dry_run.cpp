@@ -1,8 +1,11 @@
 #include "start/dry_run.hpp"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "hub/mapping.hpp"
 #include "io/console.hpp"
+#include "ranks/dialect_variables.hpp"
 #include "ranks/placer.hpp"
 #include "ranks/plan_view.hpp"
 #include "ranks/variables.hpp"
@@ -37,6 +40,20 @@ std::map<std::string, std::string> shown_variables(const App& app, const os::Env
     return shown;
 }
 
+// Listed hosts are taken to be like this one. Of other launchers, only this one's seat is shown.
+Layout layout_seen_here(const JobSpec& spec, const Context& context, const os::Environment& inherited,
+                        const Offer& own) {
+    if (context.mode == Mode::local) return lay_out_job(spec, {own});
+    if (context.mode != Mode::ssh) return own_layout(spec, context, inherited, own);
+    std::vector<Offer> offers;
+    for (const Host& host : context.hosts) {
+        Offer& offer = offers.emplace_back(own);
+        offer.launcher = static_cast<int>(offers.size()) - 1;
+        offer.host = offer.host_id = offer.listed_as = host.name;
+    }
+    return lay_out_job(spec, offers);
+}
+
 }  // namespace
 
 std::string dry_run(const JobSpec& spec, const Context& context, const os::Environment& inherited) {
@@ -44,21 +61,27 @@ std::string dry_run(const JobSpec& spec, const Context& context, const os::Envir
     if (context.mode == Mode::allocation) return srun_text(spec, context, inherited);
 
     Placer placer(spec, context, inherited, gpus_allowed_by_slurm(inherited));
-    const Launch launch{.layout = own_layout(spec, context, inherited, placer.offer())};
-    const Seat& seat = launch.layout.seats.front();
-    const placement::Plan plan = placer.place(seat, launch.layout);
-    say_notices(spec, plan.warnings);
-
-    const info::PlanNumbering numbering{seat.first_rank, seat.node_rank, seat.first_local};
-    if (!spec.json) return info::plan_table(plan, numbering, spec.apps);
-    std::vector<std::map<std::string, std::string>> variables;
-    for (const placement::RankPlan& rank : plan.ranks) {
-        const auto index = static_cast<int>(variables.size());
-        const App& app = spec.apps[spec.app_of(seat.first_rank + index)];
-        const os::Environment user = user_environment(inherited, app, context.mode != Mode::passthrough);
-        variables.push_back(shown_variables(app, user, assign_rank(launch, seat, index, rank, user)));
+    const Launch launch{.layout = layout_seen_here(spec, context, inherited, placer.offer())};
+    std::vector<info::PlannedRank> ranks;
+    std::vector<std::string> warnings;
+    for (const Seat& seat : launch.layout.seats) {
+        const placement::Plan plan = placer.place(seat, launch.layout);
+        if (warnings.empty()) warnings = plan.warnings;
+        for (info::PlannedRank& rank : info::ranks_of(plan, seat)) {
+            if (spec.json) {
+                const App& app = spec.apps[spec.app_of(rank.rank)];
+                const os::Environment user =
+                    user_environment(inherited, app, context.mode != Mode::passthrough);
+                Assignment assignment = assign_rank(launch, seat, seat.index_of(rank.rank), rank.plan, user);
+                assign_as_dialect(assignment, spec, launch, app);
+                rank.variables = shown_variables(app, user, assignment);
+            }
+            ranks.push_back(std::move(rank));
+        }
     }
-    return info::plan_json(plan, numbering, spec.apps, variables);
+    say_notices(spec, warnings);
+    std::sort(ranks.begin(), ranks.end(), [](const auto& a, const auto& b) { return a.rank < b.rank; });
+    return spec.json ? info::plan_json(ranks, spec.apps) : info::plan_table(ranks, spec.apps);
 }
 
 }  // namespace rankrun::launcher

@@ -45,15 +45,18 @@ std::unique_ptr<bootstrap::Backend> join_meeting(const bootstrap::Options& backe
 
 }  // namespace
 
-HubListener listen_for_launchers(const JobSpec& spec, const Context& context,
-                                 const os::Environment& environment) {
+bool meets_on_one_host(const JobSpec& spec, const Context& context, const os::Environment& environment) {
+    return (context.mode == Mode::hybrid && environment.number("SLURM_STEP_NUM_NODES") == 1) ||
+           (spec.interface.empty() && meets_on_loopback(spec, context, environment));
+}
+
+HubListener listen_for_launchers(const JobSpec& spec, const os::Environment& environment, bool one_host) {
     Invitation invitation{.host = host_name(), .host_id = host_id(), .key = os::random_hex(64)};
-    const bool one_host = context.mode == Mode::hybrid && environment.number("SLURM_STEP_NUM_NODES") == 1;
     std::string bound;
     if (!spec.interface.empty()) {
         bound = own_addresses(spec.interface, environment).front();
         invitation.addresses = {bound};
-    } else if (one_host || meets_on_loopback(spec, context, environment)) {
+    } else if (one_host) {
         bound = "127.0.0.1";
         invitation.on_loopback = true;
     } else {

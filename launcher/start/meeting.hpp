@@ -10,8 +10,9 @@
 
 namespace rankrun::launcher {
 
-HubListener listen_for_launchers(const JobSpec& spec, const Context& context,
-                                 const os::Environment& environment);
+HubListener listen_for_launchers(const JobSpec& spec, const os::Environment& environment, bool one_host);
+/// Whether launchers that meet through a backend are known to be on one host.
+bool meets_on_one_host(const JobSpec& spec, const Context& context, const os::Environment& environment);
 
 /// The backend's settings for this launcher. A signal to stop interrupts its waits.
 bootstrap::Options meeting_options(const JobSpec& spec, const Context& context);

@@ -43,3 +43,9 @@ rankrun_fuzzer(fuzz-rrun
   ARGUMENTS -dict=${CMAKE_CURRENT_SOURCE_DIR}/rrun.dict)
 rankrun_fuzzer(fuzz-pmix-tap SOURCES pmix_tap_fuzzer.cpp ${launcher}/serve/pmix/tap.cpp INCLUDES ${launcher})
 rankrun_fuzzer(fuzz-link SOURCES link_fuzzer.cpp ${bootstrap}/wire/frames.cpp INCLUDES ${launcher})
+set(host_file cli/host_file cli/text_file job/values job/wording start/slurm/lists)
+list(TRANSFORM host_file REPLACE .+ ${launcher}/\\0.cpp)
+rankrun_fuzzer(fuzz-host-file
+  SOURCES host_file_fuzzer.cpp ${host_file} ${text}
+  INCLUDES ${launcher}
+  ARGUMENTS -dict=${CMAKE_CURRENT_SOURCE_DIR}/host_file.dict)

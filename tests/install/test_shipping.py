@@ -10,7 +10,7 @@ import pytest
 from harness import BUILD, SOURCE, Shell, json_lines, require
 
 CONSUMER = SOURCE / "tests/install/consumer"
-PROGRAMS = ["rankrun", "rankrun-bench", "rankrun-info"]
+PROGRAMS = ["rankrun", "rankrun-bench", "rankrun-info", "rankrun-mpirun", "rankrun-torchrun"]
 SLOW = 300
 
 
@@ -41,11 +41,14 @@ def moved(tmp_path_factory):
 def test_a_moved_install_runs_a_job(sh, moved):
     assert sorted(path.name for path in (moved / "bin").iterdir()) == PROGRAMS
     assert_runs_a_job(sh, moved / "bin")
+    assert sh.run(moved / "libexec/rankrun/mpiexec", "-n", 2, "echo").out == "\n\n"
+    assert sh.run(moved / "libexec/rankrun/torchrun", "--no_python", "echo").out == "\n"
 
 
 def test_the_manual_and_completion_are_installed(moved):
     assert (moved / "share/man/man1/rankrun.1").exists()
     assert (moved / "share/bash-completion/completions/rankrun.bash").exists()
+    assert (moved / "share/bash-completion/completions/rankrun-mpirun.bash").exists()
 
 
 def test_no_installed_file_leads_back(moved):

@@ -1,13 +1,13 @@
 #include "ranks/output/files.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <sys/stat.h>
 #include <cstdio>
 
 #include "io/limits.hpp"
 #include "os/files.hpp"
 #include "ranks/job_folders.hpp"
+#include "ranks/output/route.hpp"
 
 namespace rankrun::launcher {
 
@@ -16,89 +16,66 @@ OutputFile::OutputFile(EventLoop& loop, os::UniqueFd file, const std::string& fa
           throw os::SystemError(failure, code);
       }) {}
 
-RankFiles::RankFiles(EventLoop& loop, std::string folder, Callback on_progress)
-    : loop_(loop), folder_(std::move(folder)), on_progress_(std::move(on_progress)) {}
-
-void RankFiles::open(Ranks ranks, Callback then) {
-    if (!any()) return then();
-    Request& request = requests_.emplace_back(Request{std::move(ranks), std::move(then)});
-    for (int rank = request.seat.first_rank; request.seat.holds(rank); ++rank) {
-        for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
-            if (const Key key{{request.job, rank}, stream}; !files_.contains(key)) request.opened[key];
-        }
+void RankFiles::open(Wanted wanted, Callback then) {
+    if (wanted.paths.empty()) return then();
+    Request& request = requests_.emplace_back(Request{std::move(wanted), std::move(then)});
+    for (const std::string& path : request.paths) {
+        if (!files_.contains(path)) request.opened[path];
     }
     if (requests_.size() == 1) open_next();
 }
 
-Writer* RankFiles::writer(ProcId id, int stream) {
-    return any() ? &files_.at({id, stream}).writer : nullptr;
-}
-
-void RankFiles::close_unless(const std::set<int>& heard) {
-    std::set<int> still_open;
-    for (auto file = files_.begin(); file != files_.end();) {
-        const int job = file->first.first.job;
-        const bool over = over_.contains(job),
-                   spent = over && !heard.contains(job) && file->second.writer.finished();
-        if (over && !spent) still_open.insert(job);
-        file = spent ? files_.erase(file) : std::next(file);
+void RankFiles::close(const std::function<bool(int job)>& is_over) {
+    for (auto entry = files_.begin(); entry != files_.end();) {
+        const bool spent = is_over(entry->second.job) && entry->second.file.writer.finished();
+        entry = spent ? files_.erase(entry) : std::next(entry);
     }
-    over_ = std::move(still_open);
 }
 
 void RankFiles::add_writers(std::vector<Writer*>& writers) {
-    for (auto& [key, file] : files_) writers.push_back(&file.writer);
+    for (auto& [path, entry] : files_) writers.push_back(&entry.file.writer);
 }
 
 void RankFiles::open_next() {
-    loop_.in_background([this, &request = requests_.front()] { open_now(request); },
-                        [this](bool succeeded) {
-                            Request request = std::move(requests_.front());
-                            requests_.pop_front();
-                            if (!requests_.empty()) open_next();
-                            if (!succeeded) return;
-                            for (auto& [key, fd] : request.opened)
-                                files_.try_emplace(key, loop_, std::move(fd),
-                                                   "cannot write to " + path_of(key), on_progress_);
-                            request.then();
-                        });
+    const auto open_now = [&request = requests_.front()] {
+        if (request.before) request.before();
+        // Without O_NONBLOCK, a FIFO that nobody reads would hold the ranks for ever.
+        const int flags =
+            O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK | (request.replaces ? O_TRUNC : 0);
+        for (auto& [path, fd] : request.opened) {
+            const std::string failure = "cannot write to " + path;
+            make_folders(path.substr(0, path.rfind('/')), 0777);
+            fd.reset(::open(path.c_str(), flags, 0666));
+            if (!fd) throw resource_error(failure);
+        }
+    };
+    loop_.in_background(open_now, [this](bool succeeded) {
+        Request request = std::move(requests_.front());
+        requests_.pop_front();
+        if (!requests_.empty()) open_next();
+        if (!succeeded) return;
+        for (auto& [path, fd] : request.opened)
+            files_.try_emplace(path, request.job, loop_, std::move(fd), "cannot write to " + path,
+                               on_progress_);
+        request.then();
+    });
 }
 
-void RankFiles::open_now(Request& request) const {
-    make_folders(folder_, 0777);
-    if (request.first && request.job == 0 && request.seat.first_local == 0)
-        remove_stale(request.in_job, request.seat.launcher == 0);
-    // Without O_NONBLOCK, a FIFO that nobody reads would hold the ranks for ever.
-    const int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK | (request.first ? O_TRUNC : 0);
-    for (auto& [key, fd] : request.opened) {
-        const std::string path = path_of(key), failure = "cannot write to " + path;
-        fd.reset(::open(path.c_str(), flags, 0666));
-        if (!fd) throw resource_error(failure);
-    }
-}
-
-// Only one launcher may remove spawned jobs' files, since another's ranks could have spawned by the time it
-// does.
-void RankFiles::remove_stale(int ranks, bool spawned_too) const {
-    if (::access(folder_.c_str(), R_OK) != 0) return;
-    for (const std::string& name : os::list_folder(folder_)) {
+void remove_stale_rank_files(const std::string& folder, int ranks, bool spawned_too) {
+    if (::access((folder + "/.").c_str(), R_OK) != 0) return;
+    for (const std::string& name : os::list_folder(folder)) {
         ProcId id;
         if (std::sscanf(name.c_str(), "job-%9d-rank-%9d", &id.job, &id.rank) != 2 &&
             std::sscanf(name.c_str(), "rank-%9d", &id.rank) != 1)
             continue;
-        const std::string path = folder_ + '/' + name;
-        const bool own_name = path == path_of({id, STDOUT_FILENO}) || path == path_of({id, STDERR_FILENO});
+        const std::string path = folder + '/' + name;
+        const bool own_name =
+            name == rank_file_name(id, STDOUT_FILENO) || name == rank_file_name(id, STDERR_FILENO);
         struct stat file {};
         if (own_name && (id.job > 0 ? spawned_too : id.rank >= ranks) && ::lstat(path.c_str(), &file) == 0 &&
             S_ISREG(file.st_mode))
             ::unlink(path.c_str());
     }
-}
-
-std::string RankFiles::path_of(Key key) const {
-    const auto [id, stream] = key;
-    return fmt::format("{}/{}rank-{}.{}", folder_, id.job > 0 ? fmt::format("job-{}-", id.job) : "", id.rank,
-                       stream == STDOUT_FILENO ? "out" : "err");
 }
 
 }  // namespace rankrun::launcher

@@ -1,14 +1,11 @@
-// The files under --output-dir. They are opened and written on other threads, so a file system that stalls
-// holds up only the ranks whose output goes there.
+// The files that ranks' output is kept in. They are opened and written on other threads, so a file system
+// that stalls holds up only the ranks whose output goes there.
 #pragma once
 
 #include <deque>
 #include <map>
-#include <set>
 
 #include "io/writer.hpp"
-#include "job/layout.hpp"
-#include "job/proc_id.hpp"
 
 namespace rankrun::launcher {
 
@@ -21,45 +18,44 @@ struct OutputFile {
 
 class RankFiles {
 public:
-    /// With no `folder` there are no files.
-    RankFiles(EventLoop& loop, std::string folder, Callback on_progress);
-
-    struct Ranks {
+    struct Wanted {
         int job = 0;
-        Seat seat;
-        int in_job = 0;
-        /// The first attempt replaces an earlier run's files, and removes those that this one has no rank
-        /// for; later ones add to theirs.
-        bool first = false;
+        std::vector<std::string> paths;
+        bool replaces = false;  ///< else they are added to
+        Callback before;        ///< in the background
     };
-    /// Calls `then` once their files are open, unless that failed.
-    void open(Ranks ranks, Callback then);
-    /// Null if there are no files.
-    Writer* writer(ProcId id, int stream);
-    /// A spawned job's files are closed by the first call of the second that finds them written, and the job
-    /// not among those that are still `heard` from.
-    void close_later(int job) { any() ? void(over_.insert(job)) : void(); }
-    void close_unless(const std::set<int>& heard);
+
+    RankFiles(EventLoop& loop, Callback on_progress) : loop_(loop), on_progress_(std::move(on_progress)) {}
+
+    /// Calls `then` once they are open, unless that failed.
+    void open(Wanted wanted, Callback then);
+    /// Null for an empty path.
+    Writer* writer(const std::string& path) { return path.empty() ? nullptr : &files_.at(path).file.writer; }
+    /// Closes those that are written, of the jobs that `is_over`.
+    void close(const std::function<bool(int job)>& is_over);
     void add_writers(std::vector<Writer*>& writers);
-    bool any() const { return !folder_.empty(); }
 
 private:
-    using Key = std::pair<ProcId, int>;  // and the stream
-    struct Request : Ranks {
+    struct Request : Wanted {
         Callback then;
-        std::map<Key, os::UniqueFd> opened;
+        std::map<std::string, os::UniqueFd> opened;
+    };
+    struct Entry {
+        Entry(int of_job, auto&&... arguments)
+            : job(of_job), file(std::forward<decltype(arguments)>(arguments)...) {}
+        int job;
+        OutputFile file;
     };
     void open_next();
-    void open_now(Request& request) const;
-    void remove_stale(int ranks, bool spawned_too) const;
-    std::string path_of(Key key) const;
 
     EventLoop& loop_;
-    const std::string folder_;
     Callback on_progress_;
     std::deque<Request> requests_;  // the first is in the background
-    std::map<Key, OutputFile> files_;
-    std::set<int> over_;
+    std::map<std::string, Entry> files_;
 };
+
+/// Removes an earlier run's files from --output-dir: those past this job's `ranks`, and perhaps spawned
+/// jobs'.
+void remove_stale_rank_files(const std::string& folder, int ranks, bool spawned_too);
 
 }  // namespace rankrun::launcher

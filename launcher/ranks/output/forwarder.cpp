@@ -23,26 +23,32 @@ bool outputs_are_one_file() {
 
 Forwarder::Forwarder(EventLoop& loop, const JobSpec& spec)
     : loop_(loop),
-      line_buffered_(spec.line_buffered),
-      files_(loop, spec.output_dir, [this] { make_progress(); }),
+      buffering_(!spec.line_buffered                ? Stream::Buffering::as_sink
+                 : spec.dialect == Dialect::rankrun ? Stream::Buffering::lines
+                                                    : Stream::Buffering::lines_if_possible),
+      keeps_files_(!spec.output_dir.empty() || spec.torch.tee.any() || spec.torch.redirects.any()),
+      files_(loop, [this] { make_progress(); }),
       buffer_(new ReadBuffer),
       reader_check_(loop, [this] { check_reader(); }) {
     const auto resume = [this] { make_progress(); };
-    sinks_.emplace_back(loop, STDOUT_FILENO, spec.tag_output, resume);
-    if (!outputs_are_one_file()) sinks_.emplace_back(loop, STDERR_FILENO, spec.tag_output, resume);
+    const bool tagged = spec.tag_output || spec.torch.tee.any();
+    sinks_.emplace_back(loop, STDOUT_FILENO, tagged, resume);
+    if (!outputs_are_one_file()) sinks_.emplace_back(loop, STDERR_FILENO, tagged, resume);
 }
 
-std::array<os::UniqueFd, 2> Forwarder::open(ProcId id, bool alone) {
+std::array<os::UniqueFd, 2> Forwarder::open(ProcId id, const std::array<Route, 2>& routes, bool alone) {
     std::array<os::UniqueFd, 2> ends;
     // A spawned rank's lines must not land in the middle of those of a rank that was alone.
     for (Stream* const stream : id.job > 0 && latest_.contains({}) ? latest_[{}] : std::array<Stream*, 2>()) {
         if (stream != nullptr) stream->expect_company();
     }
     for (const int number : {STDOUT_FILENO, STDERR_FILENO}) {
-        Stream::Setup setup{.speaker = {id.rank, number, id.job},
+        const auto index = static_cast<std::size_t>(number - STDOUT_FILENO);
+        Stream::Setup setup{.speaker = {id.rank, number, id.job, routes[index].tag},
+                            .shown = routes[index].shown,
                             .alone = alone,
-                            .line_buffered = line_buffered_ && number == STDOUT_FILENO,
-                            .copy = files_.writer(id, number),
+                            .buffering = number == STDOUT_FILENO ? buffering_ : Stream::Buffering::as_sink,
+                            .copy = files_.writer(routes[index].file),
                             .buffer = buffer_->bytes};
         setup.on_pause = [this](Stream& stream) { paused_.push_back(&stream); };
         setup.on_flood = [this, number](int pipe) { widen(pipe, sink_for(number).fd()); };
@@ -51,7 +57,6 @@ std::array<os::UniqueFd, 2> Forwarder::open(ProcId id, bool alone) {
         };
         Stream& stream = streams_.emplace_back(loop_, sink_for(number), std::move(setup));
         ++open_streams_;
-        const auto index = static_cast<std::size_t>(number - STDOUT_FILENO);
         latest_[id][index] = &stream;
         ends[index] = stream.take_rank_end();
     }
@@ -94,8 +99,9 @@ void Forwarder::forget(int job) {
     streams_.remove_if(spent);
     std::set<int> heard;
     for (const Stream& stream : streams_) heard.insert(stream.rank().job);
-    files_.close_later(job);
-    files_.close_unless(heard);
+    if (!keeps_files_) return;
+    over_.insert(job);
+    files_.close([&](int each) { return over_.contains(each) && !heard.contains(each); });
 }
 
 void Forwarder::expect_no_more() {

@@ -5,10 +5,12 @@
 #include <array>
 #include <list>
 #include <map>
+#include <set>
 
 #include "job/proc_id.hpp"
 #include "job/spec.hpp"
 #include "ranks/output/files.hpp"
+#include "ranks/output/route.hpp"
 #include "ranks/output/stream.hpp"
 
 namespace rankrun::launcher {
@@ -20,8 +22,8 @@ public:
     /// A rank's files must be open before it is.
     RankFiles& files() { return files_; }
     /// The stdout and stderr for a rank's next process.
-    std::array<os::UniqueFd, 2> open(ProcId id, bool alone);
-    int descriptors_per_rank() const { return files_.any() ? 4 : 2; }
+    std::array<os::UniqueFd, 2> open(ProcId id, const std::array<Route, 2>& routes, bool alone);
+    int descriptors_per_rank() const { return keeps_files_ ? 4 : 2; }
     /// Takes one more file, whose writer finish() waits for. `failure` begins the error for a failed write.
     Writer& adopt(os::UniqueFd file, const std::string& failure);
     Sink& sink_for(int stream) { return stream == STDOUT_FILENO ? sinks_.front() : sinks_.back(); }
@@ -61,7 +63,9 @@ private:
     void check_reader();
 
     EventLoop& loop_;
-    bool line_buffered_;
+    Stream::Buffering buffering_;
+    bool keeps_files_;
+    std::set<int> over_;  // the spawned jobs that are, if there are files
     RankFiles files_;
     std::list<OutputFile> adopted_;
     std::unique_ptr<ReadBuffer> buffer_;

@@ -5,10 +5,12 @@ namespace {
 
 constexpr std::size_t kMostWaiting = std::size_t{1} << 20;
 
-void append_tagged(std::string& out, ProcId id, std::string_view text, bool mid_line) {
+void append_tagged(std::string& out, const LineMerger::Speaker& speaker, std::string_view text,
+                   bool mid_line) {
     std::string tag = "[";
-    if (id.job > 0) tag.append(std::to_string(id.job)).append(":");
-    tag.append(std::to_string(id.rank)).append("] ");
+    if (speaker.job > 0) tag.append(std::to_string(speaker.job)).append(":");
+    tag.append(std::to_string(speaker.rank)).append("] ");
+    if (speaker.tag) tag = *speaker.tag;
     while (!text.empty()) {
         const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
         if (!mid_line) out += tag;
@@ -23,21 +25,21 @@ void append_tagged(std::string& out, ProcId id, std::string_view text, bool mid_
 LineMerger::LineMerger(bool tagged, std::function<void(std::string_view)> emit)
     : tagged_(tagged), emit_(std::move(emit)) {}
 
-void LineMerger::lines(Speaker speaker, std::string_view text) {
+void LineMerger::lines(const Speaker& speaker, std::string_view text) {
     if (floor_is_free_for(speaker)) {
         show(speaker, text);
         release();
         return;
     }
     if (tagged_) {
-        append_tagged(waiting_, speaker.id(), text, false);
+        append_tagged(waiting_, speaker, text, false);
     } else {
         waiting_ += text;
     }
     if (waiting_.size() > kMostWaiting) release();
 }
 
-void LineMerger::fragment(Speaker speaker, std::string_view text) {
+void LineMerger::fragment(const Speaker& speaker, std::string_view text) {
     if (!floor_is_free_for(speaker)) release();
     show(speaker, text);
     unfinished_ = speaker;
@@ -60,11 +62,11 @@ void LineMerger::release() {
     std::string().swap(waiting_);
 }
 
-void LineMerger::show(Speaker speaker, std::string_view text) {
+void LineMerger::show(const Speaker& speaker, std::string_view text) {
     if (tagged_) {
         if (!continues(speaker)) end_unfinished_line();
         scratch_.clear();
-        append_tagged(scratch_, speaker.id(), text, continues(speaker));
+        append_tagged(scratch_, speaker, text, continues(speaker));
         text = scratch_;
     }
     emit_(text);

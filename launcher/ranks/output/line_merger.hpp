@@ -18,6 +18,7 @@ public:
     struct Speaker {
         int rank = -1;  ///< -1 is rankrun itself
         int stream = 0, job = 0;
+        std::optional<std::string> tag;  ///< in place of the usual one
         ProcId id() const { return {job, rank}; }
         bool operator==(const Speaker&) const = default;
     };
@@ -26,20 +27,20 @@ public:
     LineMerger(bool tagged, std::function<void(std::string_view)> emit);
 
     /// `text` ends with a newline.
-    void lines(Speaker speaker, std::string_view text);
+    void lines(const Speaker& speaker, std::string_view text);
     /// Shows the start or the middle of a line now, taking the floor from whoever has it.
-    void fragment(Speaker speaker, std::string_view text);
+    void fragment(const Speaker& speaker, std::string_view text);
     /// Shows whole lines of rankrun's own now, starting on a fresh line.
     void announce(std::string_view text);
     /// Lets the waiting lines through.
     void release();
 
-    bool floor_is_free_for(Speaker speaker) const { return !floor_ || *floor_ == speaker.id(); }
-    bool continues(Speaker speaker) const { return unfinished_ == speaker; }
+    bool floor_is_free_for(const Speaker& speaker) const { return !floor_ || *floor_ == speaker.id(); }
+    bool continues(const Speaker& speaker) const { return unfinished_ == speaker; }
     bool lines_wait() const { return !waiting_.empty(); }
 
 private:
-    void show(Speaker speaker, std::string_view text);
+    void show(const Speaker& speaker, std::string_view text);
     void end_unfinished_line();
 
     bool tagged_;

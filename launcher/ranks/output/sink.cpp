@@ -15,7 +15,7 @@ Sink::Sink(EventLoop& loop, int fd, bool tagged, Callback on_progress)
       merger_(tagged, [this](std::string_view bytes) { writer_.write(bytes); }),
       release_(loop, [this] { merger_.release(); }) {}
 
-void Sink::lines(LineMerger::Speaker speaker, std::string_view text) {
+void Sink::lines(const LineMerger::Speaker& speaker, std::string_view text) {
     const bool waited = merger_.lines_wait();
     merger_.lines(speaker, text);
     if (merger_.lines_wait() == waited) return;

@@ -46,9 +46,9 @@ Stream::Stream(EventLoop& loop, Sink& sink, Setup setup)
 }
 
 os::UniqueFd Stream::open_source() {
-    const bool terminal = sink_.is_terminal() || setup_.line_buffered;
+    const bool terminal = sink_.is_terminal() || setup_.buffering != Buffering::as_sink;
     os::UniqueFd source = terminal ? open_pseudo_terminal(rank_end_) : os::UniqueFd();
-    if (!source && setup_.line_buffered)
+    if (!source && setup_.buffering == Buffering::lines)
         throw resource_error("--line-buffered needs a pseudo-terminal for each rank, and cannot get one");
     if (!source) {
         std::array<int, 2> ends{};
@@ -122,6 +122,7 @@ void Stream::keep(std::string_view bytes) {
 }
 
 void Stream::forward(std::string_view bytes) {
+    if (!setup_.shown) return;
     burst_ += bytes.size();
     if (const auto last = bytes.rfind('\n'); last != std::string_view::npos) {
         std::string_view whole = bytes.substr(0, last + 1);

@@ -13,12 +13,15 @@ constexpr std::size_t kLongestLine = std::size_t{2} << 20;
 
 class Stream {
 public:
+    /// C buffers by line if it writes to a pseudo-terminal.
+    enum class Buffering { as_sink, lines, lines_if_possible };
     struct Setup {
         LineMerger::Speaker speaker;
-        bool alone = false;          ///< the job has one rank, so nothing need wait for the end of a line
-        bool line_buffered = false;  ///< a pseudo-terminal, whatever the sink is
-        Writer* copy = nullptr;      ///< a file that gets every byte too
-        std::span<char> buffer;      ///< room to read into, which all streams share
+        bool shown = true;
+        bool alone = false;  ///< the job has one rank, so nothing need wait for the end of a line
+        Buffering buffering = Buffering::as_sink;
+        Writer* copy = nullptr;  ///< a file that gets every byte too
+        std::span<char> buffer;  ///< room to read into, which all streams share
         std::function<void(Stream&)>
             on_pause;  ///< the sink or the file is full; call resume() once it is not
         std::function<void(int pipe)> on_flood;  ///< the rank has filled its pipe, for the first time

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "os/environment.hpp"
-#include "os/text.hpp"
 #include "rankrun/error.hpp"
 
 namespace rankrun::launcher {
@@ -12,7 +11,7 @@ namespace {
 
 void apply_hint(App& app, const std::string& key, const std::string& value) {
     if (key == "wdir") app.folder = value;
-    if (key == "host" || key == "hosts") app.hosts = os::split(value, ',');
+    if (key == "host" || key == "hosts") app.hosts = spawn_hosts(value);
 }
 
 // The versions name the parts differently, but send them in the same order.
@@ -21,7 +20,7 @@ SpawnJob parse_spawn(const PmiMessage::Pairs& pairs) {
     std::string key, size;
     for (const auto& [name, value] : pairs) {
         if (name == "execname" || name == "subcmd") {
-            spawn.apps.push_back({.command = {value}});
+            spawn.apps.push_back({.command = {value}, .folder = "."});
         } else if (name == "nprocs" || name == "maxprocs") {
             size = value;
         } else if (os::matches(name, {"preput_key_*", "ppkey*", "info_key_*", "infokey*"})) {

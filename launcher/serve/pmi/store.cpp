@@ -11,11 +11,14 @@ std::string process_mapping(const Layout& layout) {
     struct Run {
         int first, nodes, each;
     };
-    std::vector<Run> blocks;
+    std::vector<int> nodes(static_cast<std::size_t>(layout.ranks));
     for (const Seat& seat : layout.seats) {
-        if (seat.ranks == 0) continue;
-        if (blocks.empty() || blocks.back().first != seat.node_rank) blocks.push_back({seat.node_rank, 1, 0});
-        blocks.back().each += seat.ranks;
+        for (const int rank : seat.all_ranks()) nodes.at(static_cast<std::size_t>(rank)) = seat.node_rank;
+    }
+    std::vector<Run> blocks;
+    for (const int node : nodes) {
+        if (blocks.empty() || blocks.back().first != node) blocks.push_back({node, 1, 0});
+        ++blocks.back().each;
     }
     std::string text = "(vector";
     for (std::size_t i = 0; i < blocks.size();) {

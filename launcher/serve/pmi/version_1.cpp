@@ -30,7 +30,7 @@ void PmiSession::answer_1(const PmiMessage& request) {
     } else if (command == "get_my_kvsname") {
         reply(request, "my_kvsname", {{"kvsname", job_.launch.pmi_name(job_.launch.job)}});
     } else if (command == "get_universe_size") {
-        reply(request, "universe_size", {{"size", size}});
+        reply(request, "universe_size", {{"size", std::to_string(job_.launch.layout.universe())}});
     } else if (command == "put") {
         const auto key = request.find("key"), value = request.find("value");
         key&& value&& job_.store.put(*key, *value) ? reply(request, "put_result", {{"msg", "success"}})
@@ -64,10 +64,10 @@ void PmiSession::barrier_1(const PmiMessage& request) {
     std::vector<int> ranks;
     if (who == "NODE") {
         for (const Seat& seat : layout.seats) {
-            for (int rank = seat.first_rank; seat.node_rank == job_.seat.node_rank && seat.holds(rank);
-                 ++rank)
-                ranks.push_back(rank);
+            for (int index = 0; seat.node_rank == job_.seat.node_rank && index < seat.ranks; ++index)
+                ranks.push_back(seat.rank_at(index));
         }
+        std::sort(ranks.begin(), ranks.end());
     } else if (who != "WORLD") {
         for (const std::string& word : os::split(who, ',')) {
             const long long rank = os::parse_integer(word).value_or(-1);

@@ -12,13 +12,13 @@ namespace {
 std::string rank_list(const Seat& seat) {
     std::string list;
     for (int index = 0; index < seat.ranks; ++index) {
-        list.append(index == 0 ? "" : ",").append(std::to_string(seat.first_rank + index));
+        list.append(index == 0 ? "" : ",").append(std::to_string(seat.rank_at(index)));
     }
     return list;
 }
 
 PmixInfo describe_rank(const std::vector<App>& apps, const Seat& seat, int index, int node) {
-    const int number = seat.first_rank + index;
+    const int number = seat.rank_at(index);
     const std::size_t app = app_of(apps, number);
     PmixInfo rank;
     rank.add_rank(PMIX_RANK, number);  // must come first
@@ -84,8 +84,8 @@ PmixInfo describe_job(const PmixJob& job, const std::string& folder, void* topol
 
     PmixInfo info;
     info.add_text(PMIX_JOBID, launch.job_id);
-    for (const char* const key : {PMIX_UNIV_SIZE, PMIX_JOB_SIZE, PMIX_MAX_PROCS})
-        info.add_u32(key, launch.layout.ranks);
+    for (const char* const key : {PMIX_JOB_SIZE, PMIX_MAX_PROCS}) info.add_u32(key, launch.layout.ranks);
+    info.add_u32(PMIX_UNIV_SIZE, launch.layout.universe());
     add_apps(info, job.apps, launch.layout.ranks);
     info.add_u32(PMIX_NUM_NODES, static_cast<int>(nodes.size()));
     info.add_text(PMIX_NODE_MAP, node_map);

@@ -180,7 +180,7 @@ void PmixServer::register_job(const PmixJob& job) {
     check(PMIx_server_register_nspace(make_proc(name, 0).nspace, job.seat.ranks, info.data(), info.size(),
                                       nullptr, nullptr),
           "register the job");
-    for (int rank = job.seat.first_rank; job.seat.holds(rank); ++rank) {
+    for (const int rank : job.seat.all_ranks()) {
         const pmix_proc_t client = make_proc(name, rank);
         check(PMIx_server_register_client(&client, ::geteuid(), ::getegid(), nullptr, nullptr, nullptr),
               "register a rank");

@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include "os/environment.hpp"
-#include "os/text.hpp"
 #include "serve/pmix/upcalls.hpp"
 
 namespace rankrun::launcher::upcalls {
@@ -14,7 +13,7 @@ void apply_directives(App& app, InfoView directives, std::vector<std::string>& i
         if (key == PMIX_WDIR) {
             app.folder = directives.text(key);
         } else if (key == PMIX_HOST) {
-            app.hosts = os::split(directives.text(key), ',');
+            app.hosts = spawn_hosts(directives.text(key));
         } else if (entry.value.type == PMIX_ENVAR && (key == PMIX_SET_ENVAR || key == PMIX_ADD_ENVAR)) {
             const pmix_envar_t& variable = entry.value.data.envar;
             if (variable.envar != nullptr && variable.value != nullptr)
@@ -35,7 +34,7 @@ pmix_status_t on_spawn(const pmix_proc_t* proc, const pmix_info_t* info, std::si
         App& app = spawn.apps.emplace_back(App{.command = words_of(given.argv), .size = given.maxprocs});
         if (given.cmd != nullptr) app.file = given.cmd;
         if (app.command.empty() && !app.file.empty()) app.command = {app.file};
-        if (given.cwd != nullptr) app.folder = given.cwd;
+        app.folder = given.cwd != nullptr ? given.cwd : ".";
         for (const std::string& entry : words_of(given.env)) {
             if (const std::size_t equals = entry.find('='); equals != std::string::npos && equals > 0)
                 app.settings.push_back({entry.substr(0, equals), entry.substr(equals + 1)});

@@ -1,14 +1,10 @@
 #include "start/slurm/allocation.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/wait.h>
-#include <array>
 #include <filesystem>
-#include <thread>
 
 #include "io/console.hpp"
-#include "io/pipes.hpp"
 #include "job/exit_codes.hpp"
 #include "os/random.hpp"
 #include "os/text.hpp"
@@ -16,10 +12,10 @@
 #include "ranks/process_tree.hpp"
 #include "ranks/signals.hpp"
 #include "ranks/spawn.hpp"
+#include "start/lent_input.hpp"
 #include "start/slurm/commands.hpp"
 #include "start/slurm/srun_command.hpp"
 #include "start/slurm/status_file.hpp"
-#include "start/slurm/step_input.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -41,7 +37,7 @@ public:
 
     /// If `shared`, others may read `source` after this job.
     int run(int source, bool shared) {
-        std::optional<StepInput> input;
+        std::optional<LentInput> input;
         if (shared) input.emplace(loop_, source);
         if (!status_file_.empty()) command_.environment.set(kStatusVariable, status_file_);
         srun_ = Spawn({command_.words, command_.environment}, command_.environment,
@@ -155,24 +151,6 @@ private:
     bool suspended_ = false, forced_ = false;
 };
 
-// srun is not in the terminal's foreground group, so the front reads for it.
-void relay_terminal(os::UniqueFd pipe) {
-    sigset_t background;
-    sigemptyset(&background);
-    sigaddset(&background, SIGTTIN);
-    ::pthread_sigmask(SIG_BLOCK, &background,
-                      nullptr);  // so that a job in the background is not stopped for it
-    for (std::array<char, 4096> buffer{};;) {
-        const ssize_t count = ::read(STDIN_FILENO, buffer.data(), buffer.size());
-        if (count < 0 && ::tcgetpgrp(STDIN_FILENO) > 0) {
-            std::this_thread::sleep_for(std::chrono::milliseconds(200));
-        } else if (count <= 0 ||
-                   write_fully(pipe.get(), {buffer.data(), static_cast<std::size_t>(count)}) != 0) {
-            return;
-        }
-    }
-}
-
 // Makes the file where the nodes are likeliest to see it, and returns its path; "" if there is no such place.
 std::string place_status_file(const std::string& name, const JobSpec& spec, const SrunCommand& command) {
     for (const std::string& folder : {spec.coord_dir, command.environment.text("HOME"), std::string(".")}) {
@@ -192,26 +170,13 @@ int run_in_allocation(const JobSpec& spec, const Context& context, const os::Env
     say_notices(spec, context.warnings);
     if (spec.verbose) say("starting " + quoted(command.words));
 
-    os::UniqueFd reader, writer;
-    if (!spec.stdin_rank) {
-        reader = os::UniqueFd(::open("/dev/null", O_RDONLY | O_CLOEXEC));
-    } else if (::tcgetpgrp(STDIN_FILENO) > 0) {
-        std::tie(reader, writer) = make_pipe();
-    }
     const std::string status_file = place_status_file(name, spec, command);
-    return run_front({.child =
-                          [&](Lifeline& front) {
-                              writer.reset();
-                              Step step(spec, context.allocation, std::move(command), status_file, front);
-                              front.finish(step.run(reader ? reader.get() : STDIN_FILENO, !reader));
-                          },
-                      .meanwhile =
-                          [&](const auto&) {
-                              reader.reset();
-                              if (writer) std::thread(relay_terminal, std::move(writer)).detach();
-                          },
-                      .clean_up = [&] { ::unlink(status_file.c_str()); },
-                      .term_first = kSlurmPatience});
+    return run_lending_input(
+        spec, {.clean_up = [&] { ::unlink(status_file.c_str()); }, .term_first = kSlurmPatience},
+        [&](Lifeline& front, int source, bool shared) {
+            Step step(spec, context.allocation, std::move(command), status_file, front);
+            front.finish(step.run(source, shared));
+        });
 }
 
 }  // namespace rankrun::launcher

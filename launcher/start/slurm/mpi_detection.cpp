@@ -33,20 +33,33 @@ std::vector<std::string> libraries_of(const std::string& word, const os::Environ
     return names;
 }
 
+constexpr std::size_t kMostWords = 16;
+
+bool any_matches(const std::vector<std::string>& names, os::Patterns patterns) {
+    return std::any_of(names.begin(), names.end(),
+                       [patterns](const std::string& name) { return os::matches(name, patterns); });
+}
+
 }  // namespace
 
+MpiKind linked_mpi(const std::vector<std::string>& command, const os::Environment& environment) {
+    for (std::size_t word = 0; word < std::min(command.size(), kMostWords); ++word) {
+        const std::vector<std::string> libraries = libraries_of(command[word], environment);
+        if (any_matches(libraries, {"libopen-rte*"})) return MpiKind::open_mpi_4;
+        if (any_matches(libraries, {"libopen-pal*"})) return MpiKind::open_mpi_5;
+        if (any_matches(libraries, {"libmpi.so*", "libmpich.so*"})) return MpiKind::mpich;
+    }
+    return MpiKind::unknown;
+}
+
 bool lacks_pmi(const std::vector<std::string>& command, const os::Environment& environment) {
-    constexpr std::size_t kMostWords = 16;
     const bool offers_pmix = bootstrap::has_pmix_of_step(environment);
     // Cray's plugin and Intel MPI's own way to Slurm serve their MPIs without either.
     if (environment.has("PALS_APID") || environment.has("I_MPI_PMI_LIBRARY")) return false;
 
     for (std::size_t word = 0; word < std::min(command.size(), kMostWords); ++word) {
         const std::vector<std::string> libraries = libraries_of(command[word], environment);
-        const auto links = [&libraries](os::Patterns patterns) {
-            return std::any_of(libraries.begin(), libraries.end(),
-                               [patterns](const std::string& name) { return os::matches(name, patterns); });
-        };
+        const auto links = [&libraries](os::Patterns patterns) { return any_matches(libraries, patterns); };
         if (links({"libopen-pal*"})) return !offers_pmix;
         if (!links({"libmpi.so*", "libmpich.so*"})) continue;
         // MPICH and its kin speak PMI on a descriptor, unless they were built on one of these libraries.

@@ -13,4 +13,8 @@ namespace rankrun::launcher {
 /// nor an MPI that is linked statically or loaded later.
 bool lacks_pmi(const std::vector<std::string>& command, const os::Environment& environment);
 
+enum class MpiKind { unknown, open_mpi_4, open_mpi_5, mpich };
+/// By the same means.
+MpiKind linked_mpi(const std::vector<std::string>& command, const os::Environment& environment);
+
 }  // namespace rankrun::launcher

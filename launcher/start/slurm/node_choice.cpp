@@ -6,6 +6,7 @@
 
 #include "os/text.hpp"
 #include "rankrun/error.hpp"
+#include "start/hosts.hpp"
 #include "start/slurm/lists.hpp"
 #include "start/slurm/srun_arguments.hpp"
 
@@ -33,10 +34,13 @@ std::set<std::string> names_given(const SrunArguments& given, const char* option
     return {names.begin(), names.end()};
 }
 
-std::vector<Candidate> candidates(const SlurmJob& job, const SrunArguments& given) {
-    std::set<std::string> wanted = names_given(given, "nodelist");
+std::vector<Candidate> candidates(const SlurmJob& job, const JobSpec& spec, const SrunArguments& given) {
+    std::set<std::string> wanted = names_given(given, "nodelist"), excluded = names_given(given, "exclude");
     wanted.merge(names_given(given, "nodefile"));
-    const std::set<std::string> excluded = names_given(given, "exclude");
+    const char* const asker = wanted.empty() ? "the host list" : "--srun-arg";
+    for (const Host& host : distinct_hosts(spec))
+        wanted.insert(job.node(host.name) != nullptr ? host.name : host.name.substr(0, host.name.find('.')));
+    excluded.insert(spec.excluded.begin(), spec.excluded.end());
     const auto groups = expand_hosts('[' + given.value({"het-group"}).value_or("0-127") + ']');
     const auto skipped = static_cast<std::size_t>(
         parse_count("srun's --relative", given.value({"relative"}).value_or("0"), 0, kLongestSlurmList));
@@ -51,11 +55,12 @@ std::vector<Candidate> candidates(const SlurmJob& job, const SrunArguments& give
         }
     }
     if (!wanted.empty()) {
-        throw Error(
-            fmt::format("--srun-arg names the node {}, which is excluded or not in this allocation ({})",
-                        *wanted.begin(), job.parts.at(0).node_list));
+        throw Error(fmt::format("{} names the node {}, which is excluded or not in this allocation ({})",
+                                asker, *wanted.begin(), job.parts.at(0).node_list));
     }
-    if (found.empty()) throw Error("the --srun-arg options leave none of this allocation's nodes");
+    if (found.empty())
+        throw Error(spec.excluded.empty() ? "the --srun-arg options leave none of this allocation's nodes"
+                                          : "--exclude leaves none of this allocation's nodes");
     return found;
 }
 
@@ -81,6 +86,7 @@ std::size_t node_count(const std::vector<Candidate>& nodes, const JobSpec& spec,
     if (asked) return static_cast<std::size_t>(*asked);
     long long count =
         std::count_if(nodes.begin(), nodes.end(), [](const Candidate& each) { return each.wanted; });
+    if (!distinct_hosts(spec).empty()) return static_cast<std::size_t>(count);
     if (count == 0) count = std::clamp<long long>(inherited.value_or(available), 1, available);
     return static_cast<std::size_t>(std::min<long long>(count, spec.total.value_or(available)));
 }
@@ -94,7 +100,7 @@ auto riches(const HeldNode& node) {
 std::vector<StepPart> choose_nodes(const SlurmJob& job, const JobSpec& spec,
                                    const os::Environment& environment) {
     const SrunArguments given(spec.srun_arguments);
-    std::vector<Candidate> nodes = candidates(job, given);
+    std::vector<Candidate> nodes = candidates(job, spec, given);
     // A shell that srun started on some of the job's nodes is told their number, and srun would use that.
     const auto inherited = job.parts.size() == 1 ? environment.number("SLURM_JOB_NUM_NODES") : std::nullopt;
     const std::size_t count = node_count(nodes, spec, given, inherited);
@@ -121,7 +127,8 @@ std::vector<StepPart> choose_nodes(const SlurmJob& job, const JobSpec& spec,
         const bool alike = std::all_of(held.begin(), held.end(),
                                        [&held](const HeldNode& node) { return node.gpus == held[0].gpus; });
         part.named = part.nodes.size() < held.size() &&
-                     (!alike || given.has({"nodelist", "nodefile", "exclude", "relative"}));
+                     (!alike || !distinct_hosts(spec).empty() || !spec.excluded.empty() ||
+                      given.has({"nodelist", "nodefile", "exclude", "relative"}));
     }
     return step;
 }

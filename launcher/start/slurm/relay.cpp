@@ -3,15 +3,20 @@
 #include "start/slurm/relay.hpp"
 
 #include <fmt/core.h>
+#include <nettle/base16.h>
 #include <algorithm>
 
 #include "os/text.hpp"
 #include "start/slurm/lists.hpp"
+#include "wire/codec.hpp"
 
 namespace rankrun::launcher {
 namespace {
 
 constexpr std::string_view kRelayed = "--relayed=";
+// One variable may hold 128 KiB, so the job is cut into numbered pieces.
+constexpr const char* kSpecVariable = "RANKRUN_RELAYED_JOB_";
+constexpr std::size_t kSpecPiece = 32768;
 
 bool is_colon(const std::string& word) {
     return word.ends_with(':') && word.find_first_not_of('\\') == word.size() - 1;
@@ -32,6 +37,33 @@ std::vector<std::string> relayed_arguments(const JobPart& part, const std::vecto
                                                    part.node_list)};
     for (const std::string& word : words) arguments.push_back(is_colon(word) ? '\\' + word : word);
     return arguments;
+}
+
+void put_relayed_spec(os::Environment& environment, const JobSpec& spec) {
+    const std::string bytes = wire::encode(spec);
+    for (std::size_t at = 0; at < bytes.size(); at += kSpecPiece) {
+        const std::size_t size = std::min(kSpecPiece, bytes.size() - at);
+        std::string text(BASE16_ENCODE_LENGTH(size), '\0');
+        base16_encode_update(text.data(), size, reinterpret_cast<const std::uint8_t*>(&bytes[at]));
+        environment.set(kSpecVariable + std::to_string(at / kSpecPiece), text);
+    }
+}
+
+JobSpec take_relayed_spec(os::Environment& environment) {
+    std::string text;
+    for (int piece = 0; environment.has(kSpecVariable + std::to_string(piece)); ++piece) {
+        text += environment.text(kSpecVariable + std::to_string(piece));
+        environment.erase(kSpecVariable + std::to_string(piece));
+    }
+    std::string bytes(BASE16_DECODE_LENGTH(text.size()), '\0');
+    std::size_t size = bytes.size();
+    base16_decode_ctx context{};
+    base16_decode_init(&context);
+    if (base16_decode_update(&context, &size, reinterpret_cast<std::uint8_t*>(bytes.data()), text.size(),
+                             text.data()) == 0 ||
+        size == 0)
+        throw Error("the job did not reach this launcher; srun must export the environment");
+    return wire::decode<JobSpec>({bytes.data(), size});
 }
 
 std::optional<HeldNode> take_relayed(std::vector<std::string>& arguments, const std::string& name) {

@@ -2,6 +2,7 @@
 // srun splits its line at any word that is a colon, the program's too, so no word reaches it in that form.
 #pragma once
 
+#include "job/spec.hpp"
 #include "start/slurm/job.hpp"
 
 namespace rankrun::launcher {
@@ -12,5 +13,9 @@ std::vector<std::string> relayed_arguments(const JobPart& part, const std::vecto
 /// If `arguments` came from relayed_arguments(), turns them back into the words and returns the request for
 /// the node `name`.
 std::optional<HeldNode> take_relayed(std::vector<std::string>& arguments, const std::string& name);
+
+/// For a job that has no words: it travels in the environment.
+void put_relayed_spec(os::Environment& environment, const JobSpec& spec);
+JobSpec take_relayed_spec(os::Environment& environment);
 
 }  // namespace rankrun::launcher

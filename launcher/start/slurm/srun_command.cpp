@@ -8,6 +8,7 @@
 #include "job/exit_codes.hpp"
 #include "os/text.hpp"
 #include "ranks/spawn.hpp"
+#include "start/hosts.hpp"
 #include "start/slurm/relay.hpp"
 #include "start/slurm/srun_arguments.hpp"
 #include "start/slurm/variables.hpp"
@@ -158,6 +159,12 @@ int exact_cpus(const JobSpec& spec, const Context& context, const StepPart& part
         std::max(1LL, std::min<long long>(spec.ranks.value_or(ranks) * each, poorest.cpus)));
 }
 
+// mpirun's host list may put rank 0 on another node than Slurm's first.
+bool first_is_first(const JobSpec& spec, const Context& context) {
+    return spec.dialect != Dialect::mpirun || distinct_hosts(spec).empty() ||
+           distinct_hosts(spec)[0].name == context.step.at(0).nodes.at(0).name;
+}
+
 // The options for one part. Each of rankrun's own makes way for those of the user's that it clashes with.
 std::vector<std::string> step_words(const JobSpec& spec, const Context& context, const StepPart& part,
                                     const os::Environment& environment) {
@@ -186,7 +193,10 @@ std::vector<std::string> step_words(const JobSpec& spec, const Context& context,
                            environment.has("SLURM_GPUS_PER_NODE")));
     add({"--kill-on-bad-exit=0", "--wait=0", "--no-kill", "--export=ALL"});
     // Which launcher gets another rank than 0 is not known yet.
-    add({!spec.stdin_rank ? "--input=none" : spec.stdin_rank == 0 ? "--input=0" : "--input=all"}, {"pty"});
+    add({!spec.stdin_rank                                        ? "--input=none"
+         : spec.stdin_rank == 0 && first_is_first(spec, context) ? "--input=0"
+                                                                 : "--input=all"},
+        {"pty"});
     if (!environment.has("SLURM_DEBUG")) add({"--quiet"}, {"verbose"});
     // This shows prompts, but gives the launchers terminals, and lets different nodes' lines tear.
     if (::isatty(STDOUT_FILENO) == 1) add({"--unbuffered"});
@@ -216,6 +226,7 @@ SrunCommand srun_command(const JobSpec& spec, const Context& context, const os::
     const SrunArguments given(spec.srun_arguments);
     SrunCommand command{
         {"srun"}, srun_environment(context.allocation, inherited), given.value({"job-name"}).value_or(step)};
+    if (spec.words.empty()) put_relayed_spec(command.environment, spec);
     if (chooses_gpus(given) && !given.has({"gpus-per-node"}))
         command.environment.erase("SLURM_GPUS_PER_NODE");
     // Slurm 24.11 gives a step that overlaps only the GPUs near its cores. One of this kind gets all that the

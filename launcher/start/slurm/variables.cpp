@@ -23,8 +23,8 @@ void describe_ranks_to_slurm_programs(os::Environment& environment, const Layout
         ++launchers;
         counts.at(static_cast<std::size_t>(each.node_rank)) += each.ranks;
         nodes[static_cast<std::size_t>(each.node_rank)] = each.slurm_node;
-        for (int rank = each.first_rank; each.node_rank == seat.node_rank && each.holds(rank); ++rank)
-            neighbours.push_back(std::to_string(rank));
+        for (int index = 0; each.node_rank == seat.node_rank && index < each.ranks; ++index)
+            neighbours.push_back(std::to_string(each.rank_at(index)));
     }
     environment.set("SLURM_NNODES", layout.hosts);
     environment.set("SLURM_NODEID", seat.node_rank);
@@ -39,7 +39,7 @@ void describe_ranks_to_slurm_programs(os::Environment& environment, const Layout
     if (!environment.has("SLURM_STEP_NODELIST")) return;
     environment.set("SLURM_STEP_NUM_NODES", layout.hosts);
     environment.set("SLURM_STEP_TASKS_PER_NODE", compress_counts(counts));
-    if (launchers == layout.hosts) environment.set("SLURM_DISTRIBUTION", "block");
+    if (launchers == layout.hosts && !layout.scattered) environment.set("SLURM_DISTRIBUTION", "block");
     if (!nodes[0].empty() && nodes != expand_hosts(environment.text("SLURM_STEP_NODELIST")))
         environment.set("SLURM_STEP_NODELIST", os::join(nodes, ","));
 }

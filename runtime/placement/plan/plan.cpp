@@ -187,7 +187,7 @@ std::vector<std::string> gpu_warnings(const Request& request, const GpuPlan& gpu
         names.insert(gpus.usable.list[place].shown.name);
         mig |= gpus.usable.list[place].shown.name.starts_with("MIG-");
     }
-    if (shared) {
+    if (shared && !request.expects_sharing) {
         warnings.push_back(std::to_string(users) + " ranks share " + std::to_string(names.size()) +
                            (names.size() == 1 ? " GPU" : " GPUs") +
                            "; start fewer ranks, or repeat GPUs in -g if that is intended");

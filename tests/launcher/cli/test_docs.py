@@ -58,7 +58,10 @@ def test_the_man_page_lists_the_options_of_the_help(sh, program):
 
 
 def test_the_pages_of_options_are_those_that_the_table_gives(sh):
-    pages = [SOURCE / "docs/options.md", SOURCE / "docs/man/rankrun.1"]
+    pages = [
+        SOURCE / "docs/options.md",
+        *(SOURCE / f"docs/man/rankrun{name}.1" for name in ("", "-mpirun", "-torchrun")),
+    ]
     copies = [Path(shutil.copy(page, sh.folder)) for page in pages]
     sh.run("write-option-pages", *copies)
     for page, copy in zip(pages, copies, strict=True):
@@ -80,6 +83,25 @@ def test_the_docs_and_completion_list_the_options_of_the_help(sh):
     assert complete("-v", "-x", "A", "=", "1", "--on-failure", "re") == {"restart", "respawn"}
     assert "rankrun-info" in complete("-n", "2", "rankrun-i")
     assert complete("./app", "--") == set()
+
+
+@pytest.mark.parametrize(
+    ("program", "words", "completions"),
+    [
+        ("rankrun-mpirun", ["--mca", "a", "b", "-np", "2", "-hostf"], {"-hostfile"}),
+        ("rankrun-mpirun", ["--oversubscribe", "-mach"], {"-machinefile"}),
+        ("rankrun-torchrun", ["--standalone", "--rdzv-backend", ""], {"static", "c10d"}),
+    ],
+)
+def test_the_other_names_have_completion_and_a_man_page(sh, program, words, completions):
+    script = f'source "$0"; COMP_WORDS=({program} "$@"); COMP_CWORD=$#; _rankrun {program}; '
+    script += 'echo "${COMPREPLY[@]}"'
+    assert (
+        set(sh.run("bash", "-c", script, SOURCE / "launcher/cli/rankrun.bash", *words).out.split())
+        == completions
+    )
+    page = sh.run("man", "--warnings", "-l", SOURCE / f"docs/man/{program}.1", env={"LC_ALL": "C"})
+    assert words[0] in page.out and page.err == ""
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -45,15 +45,15 @@ TEST_CASE("apps that differ in GPUs are spread by those") {
 
 TEST_CASE("spawned ranks go where there is room, or where they are sent") {
     const std::vector<Offer> offers = offers_with({4, 4, 0});
-    const auto place = [&](const std::vector<std::pair<int, std::vector<std::string>>>& sizes_and_hosts) {
+    const auto place = [&](const std::vector<std::pair<int, std::string>>& sizes_and_hosts) {
         std::vector<App> apps;
         for (const auto& [size, hosts] : sizes_and_hosts)
-            apps.push_back({.command = {"x"}, .size = size, .hosts = hosts});
+            apps.push_back({.command = {"x"}, .size = size, .hosts = spawn_hosts(hosts)});
         return seats_of(lay_out_spawned(apps, {{offers[0], 3}, {offers[1], 0}, {offers[2], 0}}, 1));
     };
     CHECK(place({{2, {}}, {3, {}}}) == Seats{{0, 1}, {1, 4}});
-    CHECK(place({{1, {"node2.site:8"}}, {2, {"localhost"}}, {1, {}}}) == Seats{{2, 1}, {1, 3}});
-    CHECK_THROWS_WITH(place({{1, {"node0"}}, {1, {"node1"}}, {1, {"node0"}}}),
+    CHECK(place({{1, "node2.site:8"}, {2, "localhost"}, {1, {}}}) == Seats{{2, 1}, {1, 3}});
+    CHECK_THROWS_WITH(place({{1, "node0"}, {1, "node1"}, {1, "node0"}}),
                       ContainsSubstring("next to each other"));
     CHECK_THROWS_WITH(place({{kMostRanks, {}}}), ContainsSubstring("at most"));
     CHECK_THROWS_WITH(place({{0, {}}}), ContainsSubstring("at least one rank"));

@@ -63,6 +63,7 @@ struct Request {
     /// Where ranks differ, these replace `gpus_per_rank` and `cpus_per_rank`: a number for each rank of the
     /// GPU share, and of the core share. 0 is no GPU, and an even share of the cores that the others leave.
     std::vector<int> gpus_of_ranks, cores_of_ranks;
+    bool expects_sharing = false;  ///< more ranks than GPUs are worth no warning
 };
 
 struct PlannedGpu {

@@ -1,9 +1,12 @@
-#include "start/slurm/step_input.hpp"
+#include "start/lent_input.hpp"
 
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/stat.h>
+#include <csignal>
+#include <thread>
 
+#include "io/console.hpp"
 #include "io/pipes.hpp"
 
 namespace rankrun::launcher {
@@ -16,27 +19,63 @@ bool has_event(int fd, short event) {
     return ::poll(&state, 1, 0) > 0 && (state.revents & event) != 0;
 }
 
+void relay_terminal(os::UniqueFd pipe) {
+    sigset_t background;
+    sigemptyset(&background);
+    sigaddset(&background, SIGTTIN);
+    ::pthread_sigmask(SIG_BLOCK, &background,
+                      nullptr);  // so that a job in the background is not stopped for it
+    for (std::array<char, 4096> buffer{};;) {
+        const ssize_t count = ::read(STDIN_FILENO, buffer.data(), buffer.size());
+        if (count < 0 && ::tcgetpgrp(STDIN_FILENO) > 0) {
+            std::this_thread::sleep_for(std::chrono::milliseconds(200));
+        } else if (count <= 0 ||
+                   write_fully(pipe.get(), {buffer.data(), static_cast<std::size_t>(count)}) != 0) {
+            return;
+        }
+    }
+}
+
 }  // namespace
 
-StepInput::StepInput(EventLoop& loop, int source)
+int run_lending_input(const JobSpec& spec, FrontPlan plan,
+                      const std::function<void(Lifeline&, int source, bool shared)>& child) {
+    os::UniqueFd reader, writer;
+    if (!spec.stdin_rank) {
+        reader = os::UniqueFd(::open("/dev/null", O_RDONLY | O_CLOEXEC));
+    } else if (::tcgetpgrp(STDIN_FILENO) > 0) {
+        std::tie(reader, writer) = make_pipe();
+    }
+    plan.child = [&](Lifeline& front) {
+        writer.reset();
+        child(front, reader ? reader.get() : STDIN_FILENO, !reader);
+    };
+    plan.meanwhile = [&](const auto&) {
+        reader.reset();
+        if (writer) std::thread(relay_terminal, std::move(writer)).detach();
+    };
+    return run_front(plan);
+}
+
+LentInput::LentInput(EventLoop& loop, int source)
     : loop_(loop), source_(source), look_again_(loop, [this] { pump(); }) {
     struct stat status {};
     ::fstat(source, &status);
     if (S_ISREG(status.st_mode)) file_start_ = ::lseek(source, 0, SEEK_CUR);
     if (!S_ISFIFO(status.st_mode)) return;
 
-    std::tie(sruns_end_, to_srun_) = make_pipe();
+    std::tie(takers_end_, to_taker_) = make_pipe();
     std::tie(copy_out_, copy_in_) = make_pipe();
     nothing_ = os::UniqueFd(::open("/dev/null", O_WRONLY | O_CLOEXEC));
     // The copy is no larger than the source, so that a full source shows as a full copy.
     if (::fcntl(source, F_GETPIPE_SZ) < kHeldInput) ::fcntl(source, F_SETPIPE_SZ, kHeldInput);
     ::fcntl(copy_in_.get(), F_SETPIPE_SZ, std::min(kHeldInput, ::fcntl(source, F_GETPIPE_SZ)));
     readable_.emplace(loop_, source, Watch::For::reading, [this] { pump(); });
-    writable_.emplace(loop_, to_srun_.get(), Watch::For::writing, [this] { pump(); });
+    writable_.emplace(loop_, to_taker_.get(), Watch::For::writing, [this] { pump(); });
     readable_->start();
 }
 
-void StepInput::pump() {
+void LentInput::pump() {
     readable_->stop();
     writable_->stop();
     const bool closed = has_event(source_, POLLHUP);  // first, as its writer may add to it and then close it
@@ -46,11 +85,11 @@ void StepInput::pump() {
     }
     const int from = streaming_ ? source_ : copy_out_.get();
     if (bytes_in_pipe(from) > 0) {
-        ::splice(from, nullptr, to_srun_.get(), nullptr, kHeldInput, SPLICE_F_NONBLOCK);
+        ::splice(from, nullptr, to_taker_.get(), nullptr, kHeldInput, SPLICE_F_NONBLOCK);
         writable_->start();
     } else if (closed && (streaming_ || bytes_in_pipe(source_) <= copied_)) {
         writable_.reset();
-        to_srun_.reset();
+        to_taker_.reset();
     } else if (closed) {  // a larger pipe than can be copied
         discard(source_, std::exchange(copied_, 0));
         streaming_ = true;
@@ -63,7 +102,7 @@ void StepInput::pump() {
     }
 }
 
-bool StepInput::copy_more() {
+bool LentInput::copy_more() {
     if (bytes_in_pipe(source_) <= copied_) return false;
     const ssize_t size = ::tee(source_, copy_in_.get(), kHeldInput, SPLICE_F_NONBLOCK);
     full_ = !has_event(copy_in_.get(), POLLOUT);
@@ -71,12 +110,12 @@ bool StepInput::copy_more() {
     return size > std::exchange(copied_, std::max<std::int64_t>(size, copied_));
 }
 
-void StepInput::discard(int from, std::int64_t bytes) const {
+void LentInput::discard(int from, std::int64_t bytes) const {
     if (bytes > 0)
         ::splice(from, nullptr, nothing_.get(), nullptr, static_cast<std::size_t>(bytes), SPLICE_F_NONBLOCK);
 }
 
-bool StepInput::settle(std::int64_t read) {
+bool LentInput::settle(std::int64_t read) {
     if (file_start_ >= 0 && read < 0) return ::lseek(source_, 0, SEEK_CUR) == file_start_;
     if (file_start_ >= 0) return ::lseek(source_, file_start_ + read, SEEK_SET) >= 0;
     discard(source_, read < 0 ? copied_ : std::min(read, copied_));

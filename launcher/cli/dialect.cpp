@@ -1,0 +1,87 @@
+#include "cli/dialect.hpp"
+
+#include <fmt/core.h>
+#include <algorithm>
+#include <utility>
+
+#include "cli/consistency.hpp"
+#include "cli/suggestions.hpp"
+#include "os/environment.hpp"
+#include "os/text.hpp"
+#include "rankrun/error.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+std::string bare(std::string name) {
+    name.erase(0, name.find_first_not_of('-'));
+    std::replace(name.begin(), name.end(), '_', '-');
+    return name;
+}
+
+}  // namespace
+
+FlagWord::FlagWord(const std::string& word) : typed(word.substr(0, word.find('='))), name(bare(typed)) {
+    if (typed.size() < word.size()) value = word.substr(typed.size() + 1);
+}
+
+bool FlagWord::is_among(const char* names) const {
+    const std::vector<std::string> all = os::split(names, ',');
+    return std::any_of(all.begin(), all.end(),
+                       [this](const std::string& each) { return bare(each) == name; });
+}
+
+std::string Words::value_for(FlagWord& flag) {
+    if (flag.value) return *std::exchange(flag.value, std::nullopt);
+    if (done()) throw Error(flag.typed + " needs a value");
+    return take();
+}
+
+void read_other_flag(FlagWord word, Words& words, Options& options, std::span<const Refusal> refusals,
+                     const std::vector<FlagText>& known) {
+    for (const auto& [names, advice] : refusals) {
+        if (word.is_among(names)) throw Error(fmt::format("{} cannot be honoured; {}", word.typed, advice));
+    }
+    // The dialect has words of its own for these.
+    const bool free =
+        word.name.size() > 1 && !word.is_among("total,nodes,node-rank,app-file,app-line,coord-addr");
+    for (const OptionGroup& group : free ? option_table() : std::vector<OptionGroup>()) {
+        for (const OptionRow& row : group.rows) {
+            if (!word.is_among(row.names)) continue;
+            if (word.is_among("gpus,gpus-per-rank,gpu-visibility")) options.leaves_gpus_visible = false;
+            return row.read(options,
+                            {word.typed, *row.value == '\0' ? "" : words.value_for(word), row.value});
+        }
+    }
+    std::vector<std::string> names;
+    for (const FlagText& flag : known) {
+        for (const std::string& name : os::split(flag.names, ',')) names.push_back(bare(name));
+    }
+    const std::string nearest = nearest_option(word.name, names);
+    throw Error(fmt::format("unknown option '{}'; {}", word.typed,
+                            nearest.empty() ? "see --help" : "did you mean --" + nearest + '?'));
+}
+
+std::string help_of(const std::string& usage, const std::vector<FlagText>& flags) {
+    std::string text = usage + "\n\n";
+    for (const FlagText& flag : flags) {
+        if (flag.summary == nullptr) continue;
+        const std::string left = fmt::format("  {} {}", flag.names, flag.values);
+        constexpr std::size_t kColumn = 38;
+        text += left.size() + 2 > kColumn ? fmt::format("{}\n{:{}}{}\n", left, "", kColumn, flag.summary)
+                                          : fmt::format("{:{}}{}\n", left, kColumn, flag.summary);
+    }
+    return text +
+           "\nThe long options of rankrun work too, such as --dry-run, --report and --on-failure; see "
+           "'rankrun --help'.\n";
+}
+
+void finish_dialect(Options& options) {
+    options.dry_run |= !options.topology.empty();
+    for (App& app : options.apps)
+        app.settings.insert(app.settings.begin(), options.settings.begin(), options.settings.end());
+    options.command = options.apps.front().command;
+    check_consistency(options);
+}
+
+}  // namespace rankrun::launcher

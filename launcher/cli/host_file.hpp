@@ -1,0 +1,22 @@
+// Host lists and host files, in Open MPI's syntax and in Hydra's. Everything here throws Error on bad input.
+#pragma once
+
+#include <vector>
+
+#include "job/host.hpp"
+
+namespace rankrun::launcher {
+
+struct HostFile {
+    std::vector<Host> hosts;
+    bool has_hydras_syntax = false, has_open_mpis = false;
+};
+
+/// A line is [USER@]HOST[:SLOTS], and then any of slots=N, max_slots=N and user=NAME. `name` is for errors.
+HostFile parse_host_file(const std::string& text, const std::string& name);
+HostFile read_host_file(const std::string& path);
+
+/// "a,me@b:4,[::1]:2,node[3-5]". A host without a count gets `bare_slots`, and one with ":*" none.
+std::vector<Host> parse_host_list(const std::string& list, int bare_slots);
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,35 @@
+// mpirun's command line, Open MPI's or Hydra's, on its way to a job.
+#pragma once
+
+#include "cli/dialect.hpp"
+#include "os/environment.hpp"
+
+namespace rankrun::launcher {
+
+struct MpirunLine {
+    Options options;
+    App app;  ///< the one being read
+    std::vector<Host> file_hosts;
+    std::string app_file, folder;
+    std::vector<std::string> ssh_arguments;
+
+    // Flags that only one of the two has. They decide where the two differ.
+    bool is_hydras = false, is_open_mpis = false;
+    bool oversubscribes = false;
+    int ranks_per_entry = 0;  ///< Hydra's -ppn
+    std::string map_by, rank_by, bind_to;
+};
+
+std::vector<Flag<MpirunLine>> mpirun_flags();
+std::span<const Refusal> mpirun_refusals();
+/// An MCA parameter, if it is one of the launcher's own.
+void take_launcher_parameter(MpirunLine& line, const std::string& name, const std::string& value);
+
+/// Fills in the mapping from --map-by, --rank-by and --bind-to, and chooses between the launchers' rules.
+void settle_mapping(MpirunLine& line, const os::Environment& environment);
+
+std::string mpirun_help();
+/// Throws Error on bad usage.
+Options parse_mpirun(const std::vector<std::string>& arguments, const os::Environment& environment);
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,146 @@
+#include <fmt/core.h>
+#include <unistd.h>
+#include <algorithm>
+#include <array>
+
+#include "cli/torchrun/line.hpp"
+#include "os/text.hpp"
+#include "rankrun/error.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+using TorchLine = TorchrunLine;
+using Second = const std::string&;
+
+void without_effect(TorchLine& /*line*/, const Given& /*given*/, Second /*second*/) {}
+
+void read_nodes(TorchLine& to, const Given& given, Second /*second*/) {
+    const std::size_t colon = given.text.find(':');
+    to.options.torch.least_nodes = parse_count(given.option, given.text.substr(0, colon), 1, kMostLaunchers);
+    to.most_nodes =
+        parse_count(given.option, given.text.substr(colon + 1), to.options.torch.least_nodes, kMostLaunchers);
+}
+
+void read_processes(TorchLine& to, const Given& given, Second /*second*/) {
+    Options& options = to.options;
+    const int cpus = static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN));
+    options.rank_per_gpu = given.text == "gpu" || given.text == "auto";
+    options.torch.ranks_without_gpu = given.text == "auto" ? std::optional(cpus) : std::nullopt;
+    options.ranks.reset();
+    if (options.rank_per_gpu) return;
+    options.ranks = given.text == "cpu" ? cpus
+                                        : parse_count(given.option + ", if not gpu, cpu or auto,", given.text,
+                                                      1, kMostRanksPerLauncher);
+}
+
+void read_rendezvous_backend(TorchLine& to, const Given& given, Second /*second*/) {
+    if (given.text != "static" && given.text != "c10d")
+        throw Error(
+            fmt::format("{} {} cannot be honoured; c10d needs no other service", given.option, given.text));
+    to.backend = given.text;
+}
+
+void read_configuration(TorchLine& to, const Given& given, Second /*second*/) {
+    for (std::string entry : os::split(given.text, ',')) {
+        std::erase(entry, ' ');
+        const std::size_t equals = entry.find('=');
+        if (equals == std::string::npos)
+            throw Error(fmt::format("{} takes KEY=VALUE, not '{}'", given.option, entry));
+        const std::string key = entry.substr(0, equals), value = entry.substr(equals + 1);
+        if (key == "timeout" || key == "join_timeout") {
+            to.options.startup_timeout = parse_duration(key, value);
+        } else if (key == "last_call_timeout") {
+            to.options.torch.last_call = parse_duration(key, value);
+        } else if (key == "is_host") {
+            to.options.torch.serves = os::matches(value, {"1", "t*", "T*", "y*", "Y*"});
+        } else if (!os::matches(key,
+                                {"read_timeout", "close_timeout", "heartbeat_timeout", "keep_alive_*"}) &&
+                   entry != "store_type=tcp") {
+            to.options.notices.push_back(fmt::format("{} {} has no effect", given.option, entry));
+        }
+    }
+}
+
+// "3", or "0:1,1:2" by local rank.
+StreamChoice streams_in(const Given& given) {
+    if (given.text.find(':') == std::string::npos) return {given.count(0, 3)};
+    StreamChoice choice;
+    for (const std::string& entry : os::split(given.text, ',')) {
+        const std::size_t colon = entry.find(':');
+        const auto rank = static_cast<std::size_t>(
+            parse_count(given.option + "'s rank", entry.substr(0, colon), 0, kMostRanksPerLauncher));
+        choice.by_local_rank.resize(std::max(choice.by_local_rank.size(), rank + 1));
+        choice.by_local_rank[rank] =
+            parse_count(given.option, colon == std::string::npos ? "" : entry.substr(colon + 1), 0, 3);
+    }
+    return choice;
+}
+
+void read_filter(TorchLine& to, const Given& given, Second /*second*/) {
+    to.options.torch.shown.clear();
+    for (const std::string& rank : os::split(given.text, ','))
+        to.options.torch.shown.push_back(parse_count(given.option, rank, 0, kMostRanksPerLauncher));
+}
+
+}  // namespace
+
+std::vector<Flag<TorchrunLine>> torchrun_flags() {
+    return {
+        {{"--nproc-per-node", "N|gpu|cpu|auto", "Ranks on each node (default: 1)"}, read_processes},
+        {{"--nnodes", "N|MIN:MAX", "Nodes, on each of which you start this (default: 1)"}, read_nodes},
+        {{"--standalone", "", "One node, on a free port"},
+         [](TorchLine& to, const Given&, Second) { to.standalone = true; }},
+        {{"--rdzv-backend", "static|c10d", "With c10d, all nodes run the same line"},
+         read_rendezvous_backend},
+        {{"--rdzv-endpoint", "HOST[:PORT]", "Where the nodes meet"},
+         [](TorchLine& to, const Given& given, Second) { to.endpoint = given.text; }},
+        {{"--rdzv-id", "ID", "The job's name, the same on all nodes"},
+         [](TorchLine& to, const Given& given, Second) { to.options.torch.run_id = given.filled(); }},
+        {{"--rdzv-conf", "KEY=VALUE,...", "join_timeout, last_call_timeout and is_host"}, read_configuration},
+        {{"--node-rank", "N", "This node's number, with the static backend"},
+         [](TorchLine& to, const Given& given, Second) {
+             to.node_rank = given.count(0, kMostLaunchers - 1);
+         }},
+        {{"--master-addr", "HOST", "Node 0's address, with the static backend"},
+         [](TorchLine& to, const Given& given, Second) { to.master_host = given.filled(); }},
+        {{"--master-port", "PORT", "And its port (default: 29500, or on one node a free one)"},
+         [](TorchLine& to, const Given& given, Second) { to.master_port = given.count(0, 65535); }},
+        {{"--local-addr", "HOST", nullptr},
+         [](TorchLine& to, const Given& given, Second) { to.local_address = given.text; }},
+        {{"--max-restarts", "N", "Start all ranks again after a failure, so many times"},
+         [](TorchLine& to, const Given& given, Second) { to.max_restarts = given.count(0, 1000000); }},
+        {{"-m,--module", "", "SCRIPT is a Python module"},
+         [](TorchLine& to, const Given&, Second) { to.module = true; }},
+        {{"--no-python", "", "SCRIPT is a program"},
+         [](TorchLine& to, const Given&, Second) { to.no_python = true; }},
+        {{"--log-dir", "DIR", "Where the next two put their files"},
+         [](TorchLine& to, const Given& given, Second) { to.options.torch.log_dir = given.text; }},
+        {{"-r,--redirects", "STREAMS", "Into files: 1 for stdout, 2 for stderr, 3 for both; or RANK:N,..."},
+         [](TorchLine& to, const Given& given, Second) { to.options.torch.redirects = streams_in(given); }},
+        {{"-t,--tee", "STREAMS", "Into files, and with [ROLE RANK]: to the console"},
+         [](TorchLine& to, const Given& given, Second) { to.options.torch.tee = streams_in(given); }},
+        {{"--local-ranks-filter", "RANKS", "Only these local ranks reach the console"}, read_filter},
+        {{"--role", "NAME", "For ROLE_NAME and those tags"},
+         [](TorchLine& to, const Given& given, Second) { to.options.torch.role = given.filled(); }},
+        {{"--shutdown-timeout", "TIME", nullptr},
+         [](TorchLine& to, const Given& given, Second) { to.options.grace = given.duration(); }},
+        {{"--monitor-interval,--start-method", "VALUE", nullptr}, without_effect},
+        {{"--run-path", "", nullptr}, without_effect},
+        {{"-h,--help", "", "Print this help"},
+         [](TorchLine& to, const Given&, Second) { to.options.help = true; }},
+    };
+}
+
+std::span<const Refusal> torchrun_refusals() {
+    static constexpr auto kRefusals = std::to_array<Refusal>({
+        {"numa-binding", "ranks are bound near their GPUs anyway, and --bind-to changes how"},
+        {"logs-specs,event-log-handler,duplicate-stdout-filters,duplicate-stderr-filters",
+         "--output-dir and --report keep the output and the events"},
+        {"signals-to-handle", "TERM, INT, HUP and QUIT stop the job, and USR1 and USR2 are passed on"},
+        {"virtual-local-rank", "--gpu-visibility own shows each rank only its GPU, but leaves LOCAL_RANK"},
+    });
+    return kRefusals;
+}
+
+}  // namespace rankrun::launcher

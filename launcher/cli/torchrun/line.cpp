@@ -1,0 +1,168 @@
+#include "cli/torchrun/line.hpp"
+
+#include <fmt/core.h>
+#include <algorithm>
+#include <cctype>
+
+#include "info/version.hpp"
+#include "job/exit_codes.hpp"
+#include "os/random.hpp"
+#include "os/sockets.hpp"
+#include "os/text.hpp"
+#include "ranks/program.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+using TorchFlags = std::vector<Flag<TorchrunLine>>;
+
+// PET_NPROC_PER_NODE stands for --nproc-per-node, and so on.
+void read_variables(TorchrunLine& line, const TorchFlags& flags, const os::Environment& environment) {
+    for (const auto& [name, value] : environment.entries()) {
+        if (!name.starts_with("PET_")) continue;
+        std::string lower = name.substr(4);
+        std::transform(lower.begin(), lower.end(), lower.begin(),
+                       [](unsigned char letter) { return std::tolower(letter); });
+        for (const Flag<TorchrunLine>& flag : flags) {
+            if (lower.size() > 1 && FlagWord(lower).is_among(flag.names) &&
+                (*flag.values != '\0' || value != "0"))
+                flag.read(line, {name, value, flag.values}, "");
+        }
+    }
+}
+
+// As in Python's argparse, the start of a name will do if only one has it.
+const Flag<TorchrunLine>* find_flag(const FlagWord& word, const TorchFlags& flags) {
+    std::vector<const Flag<TorchrunLine>*> starting;
+    for (const Flag<TorchrunLine>& flag : flags) {
+        if (word.is_among(flag.names)) return &flag;
+        for (const std::string& name : os::split(flag.names, ',')) {
+            if (word.typed.starts_with("--") && FlagWord(name).name.starts_with(word.name))
+                starting.push_back(&flag);
+        }
+    }
+    return starting.size() == 1 ? starting[0] : nullptr;
+}
+
+void read_flags(TorchrunLine& line, Words& words, const TorchFlags& flags) {
+    while (!words.done() && words.peek().size() > 1 && words.peek().starts_with('-')) {
+        std::string typed = words.take();
+        if (typed == "--") return;
+        if (os::matches(typed, {"-r*", "-t*"}) && typed.size() > 2 && typed[2] != '=') typed.insert(2, "=");
+        const FlagWord word(typed);
+        const Flag<TorchrunLine>* const flag = find_flag(word, flags);
+        flag != nullptr
+            ? apply_flag(*flag, word, words, line)
+            : read_other_flag(word, words, line.options, torchrun_refusals(), {flags.begin(), flags.end()});
+    }
+}
+
+// Activating an environment puts its Python first on PATH.
+std::string python_in(const os::Environment& environment) {
+    if (const auto chosen = environment.get("PYTHON_EXEC")) return *chosen;
+    try {
+        return Program({"python3"}, environment).path();
+    } catch (const ExitError&) {
+        return "python";
+    }
+}
+
+os::Endpoint endpoint_in(const std::string& text, int usual_port) {
+    const bool has_port = text.rfind(':') != std::string::npos && !text.ends_with(']');
+    if (text.ends_with(":0")) return {text.substr(0, text.size() - 2), 0};
+    return os::Endpoint::parse(
+        has_port ? text : fmt::format("{}:{}", text.empty() ? "localhost" : text, usual_port));
+}
+
+void settle_meeting(TorchrunLine& line) {
+    constexpr int kStaticPort = 29500, kC10dPort = 29400;
+    Options& options = line.options;
+    TorchRules& rules = options.torch;
+    const bool alone = line.most_nodes == 1;
+    if (line.standalone && !alone) throw Error("--standalone is for one node, but --nnodes asks for more");
+    if (line.standalone ||
+        (alone && line.backend == "static" && line.endpoint.empty() && !line.master_port)) {
+        rules.master_host = "localhost";
+        rules.run_id.clear();
+    } else if (line.backend == "static") {
+        if (!alone && rules.least_nodes != line.most_nodes)
+            throw Error("a range in --nnodes needs --rdzv-backend c10d");
+        const os::Endpoint master =
+            line.endpoint.empty()
+                ? os::Endpoint{line.master_host,
+                               static_cast<std::uint16_t>(line.master_port.value_or(kStaticPort))}
+                : endpoint_in(line.endpoint, kStaticPort);
+        if (line.node_rank >= line.most_nodes)
+            throw Error(
+                fmt::format("--node-rank counts from 0, so it must be below --nnodes {}", line.most_nodes));
+        rules.master_host = master.host;
+        rules.master_port = master.port;
+        if (!alone) rules.endpoint = master.text();
+        if (!alone) options.node_rank = line.node_rank;
+    } else {
+        const os::Endpoint endpoint = endpoint_in(line.endpoint, kC10dPort);
+        rules.master_host = alone && line.local_address.empty() ? "localhost"
+                            : alone                             ? line.local_address
+                                                                : endpoint.host;
+        if (!alone) rules.endpoint = endpoint.text();
+    }
+    if (rules.endpoint.ends_with(":0")) throw Error("several nodes cannot meet on port 0; name a port");
+    if (alone) options.backend = "local";
+    if (!alone) options.nodes = line.most_nodes;
+    if (rules.least_nodes < line.most_nodes)
+        options.notices.emplace_back(
+            "nodes can leave this job at a restart, but none can join it once it has started");
+}
+
+}  // namespace
+
+std::string torchrun_help() {
+    const TorchFlags flags = torchrun_flags();
+    return help_of(
+        "Runs a command line of torchrun's. A flag may have _ for -, and PET_FLAG in the environment sets it "
+        "too.\n"
+        "Usage: rankrun-torchrun [options] SCRIPT [ARGS...]",
+        {flags.begin(), flags.end()});
+}
+
+Options parse_torchrun(const std::vector<std::string>& arguments, const os::Environment& environment) {
+    TorchrunLine line;
+    Options& options = line.options;
+    options.dialect = Dialect::torchrun;
+    options.all_gpus_visible = options.leaves_gpus_visible = true;
+    options.ranks = 1;
+    options.grace = std::chrono::seconds(30);
+    options.startup_timeout = std::chrono::minutes(10);
+    options.torch.run_id = "none";
+    options.torch.log_dir =
+        environment.get("TMPDIR").value_or("/tmp") + "/torchelastic_" + os::random_hex(12);
+
+    const TorchFlags flags = torchrun_flags();
+    Words words(arguments);
+    read_variables(line, flags, environment);
+    read_flags(line, words, flags);
+    if (options.help || options.version) {
+        options.answer = options.help ? torchrun_help() : version_text();
+        return options;
+    }
+    if (line.no_python && line.module) throw Error("--no-python and --module cannot go together");
+    if (!options.hosts.empty() && line.most_nodes > 1)
+        throw Error("a list of hosts is in place of --nnodes; give one of them");
+    std::vector<std::string>& command = options.apps[0].command;
+    if (!line.no_python && !words.done()) command = {python_in(environment), "-u"};
+    if (line.module && !words.done()) command.emplace_back("-m");
+    while (!words.done()) command.push_back(words.take());
+
+    settle_meeting(line);
+    if (!options.hosts.empty()) options.torch.master_host.clear();
+    if (line.max_restarts > 0) {
+        options.failure.action = OnFailure::restart;
+        options.failure.max_failures = line.max_restarts;
+        options.failure.min_ranks =
+            std::max(options.failure.min_ranks, options.torch.least_nodes * options.ranks.value_or(1));
+    }
+    finish_dialect(options);
+    return options;
+}
+
+}  // namespace rankrun::launcher

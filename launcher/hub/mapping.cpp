@@ -1,0 +1,199 @@
+#include "hub/mapping.hpp"
+
+#include <fmt/core.h>
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "hub/layout.hpp"
+#include "job/wording.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+using Deal = Mapping::Deal;
+using Owners = std::vector<std::size_t>;  // for each rank, a place among the offers
+
+struct Slots {
+    std::size_t offer = 0;
+    int count = 0;
+};
+
+// In the list's order. With no list, each launcher is an entry.
+std::vector<Slots> slots_listed(const std::vector<Host>& hosts, const std::vector<Offer>& offers) {
+    std::vector<Slots> entries;
+    for (std::size_t offer = 0; hosts.empty() && offer < offers.size(); ++offer) entries.push_back({offer});
+    std::map<std::string, std::size_t> known;
+    for (std::size_t offer = 0; offer < offers.size(); ++offer) known.emplace(offers[offer].listed_as, offer);
+    for (const Host& host : hosts) {
+        if (!known.contains(host.name)) {
+            const auto found = std::find_if(offers.begin(), offers.end(),
+                                            [&](const Offer& offer) { return offer.is_called(host.name); });
+            if (found == offers.end())
+                throw Error(fmt::format("no launcher of this job is on '{}'", host.name));
+            known[host.name] = static_cast<std::size_t>(found - offers.begin());
+        }
+        entries.push_back({known[host.name], host.slots});
+    }
+    return entries;
+}
+
+// A name that is repeated has a slot for each time.
+std::vector<Slots> merged(const std::vector<Slots>& entries) {
+    std::vector<Slots> hosts;
+    std::map<std::size_t, std::size_t> places;
+    for (const Slots& entry : entries) {
+        const auto [place, is_new] = places.try_emplace(entry.offer, hosts.size());
+        if (is_new) hosts.push_back(entry);
+        int& count = hosts[place->second].count;
+        if (!is_new) count = std::min(std::max(count, 1) + std::max(entry.count, 1), kMostRanks + 1);
+    }
+    return hosts;
+}
+
+class Mapper {
+public:
+    Mapper(const Mapping& rules, const std::vector<Offer>& offers)
+        : rules_(rules), offers_(offers), used_(offers.size()) {}
+
+    /// A size of 0 takes all free slots.
+    Owners deal(const std::vector<Host>& listed, int size) {
+        const std::vector<Slots> hosts = slots_of(listed);
+        if (rules_.deal == Deal::by_list) return wrap_round(hosts, size > 0 ? size : free_in(hosts));
+        const int free = free_in(hosts);
+        if (size == 0 && free == 0) throw Error("no slot is left for the ranks; give -np");
+        if (size > free && (rules_.refuses_oversubscription || rules_.per_part > 0)) {
+            throw Error(fmt::format(
+                "{} were asked for, but {} only {}", counted(size, "rank"),
+                rules_.per_part > 0 ? "the number for each node or part allows" : "the hosts' free slots are",
+                free));
+        }
+        const std::vector<int> counts = count(hosts, size > 0 ? size : free);
+        for (std::size_t i = 0; i < hosts.size(); ++i) used_[hosts[i].offer] += counts[i];
+        return number(hosts, counts);
+    }
+
+    int all_slots(const std::vector<Host>& listed) const {
+        const Mapper plain({.hwthreads = rules_.hwthreads}, offers_);
+        return plain.free_in(plain.slots_of(listed));
+    }
+
+private:
+    int parts(std::size_t offer, Level level) const {
+        return offers_[offer].parts.at(static_cast<std::size_t>(level));
+    }
+
+    std::vector<Slots> slots_of(const std::vector<Host>& listed) const {
+        std::vector<Slots> hosts = slots_listed(listed, offers_);
+        if (rules_.deal != Deal::by_list) hosts = merged(hosts);
+        for (auto& [offer, slots] : hosts) {
+            if (rules_.per_part > 0) {
+                slots = rules_.per_part * parts(offer, rules_.across);
+            } else if (rules_.deal == Deal::by_list) {
+                slots = rules_.each_entry > 0 ? rules_.each_entry : std::max(slots, 1);
+            } else if (slots == 0) {
+                slots = std::max(1, parts(offer, rules_.hwthreads ? Level::hwthread : Level::core) /
+                                        std::max(1, rules_.cpus));
+            }
+        }
+        return hosts;
+    }
+
+    int free_on(const Slots& host) const { return std::max(0, host.count - used_[host.offer]); }
+    int free_in(const std::vector<Slots>& hosts) const {
+        long long free = 0;
+        for (const Slots& host : hosts) free += free_on(host);
+        return static_cast<int>(std::min<long long>(free, kMostRanks + 1));
+    }
+
+    // Hydra goes on from where the app before stopped.
+    Owners wrap_round(const std::vector<Slots>& hosts, int size) {
+        Owners owners;
+        for (; std::ssize(owners) < size; ++taken_) {
+            if (taken_ >= hosts[turn_ % hosts.size()].count) {
+                ++turn_;
+                taken_ = 0;
+            }
+            owners.push_back(hosts[turn_ % hosts.size()].offer);
+        }
+        return owners;
+    }
+
+    // What the slots cannot hold is spread evenly.
+    std::vector<int> count(const std::vector<Slots>& hosts, int size) const {
+        std::vector<int> counts(hosts.size());
+        for (int left = std::min(size, free_in(hosts)); left > 0;) {
+            for (std::size_t i = 0; i < hosts.size(); ++i) {
+                const int more =
+                    std::min({left, free_on(hosts[i]) - counts[i], rules_.deal == Deal::by_node ? 1 : left});
+                counts[i] += more;
+                left -= more;
+            }
+        }
+        for (int extra = size - free_in(hosts) - 1; extra >= 0; --extra)
+            ++counts[static_cast<std::size_t>(extra) % hosts.size()];
+        return counts;
+    }
+
+    Owners number(const std::vector<Slots>& hosts, std::vector<int> counts) const {
+        const bool by_turns = rules_.numbers_by_node.value_or(rules_.deal == Deal::by_node);
+        Owners owners;
+        for (const int size = std::accumulate(counts.begin(), counts.end(), 0); std::ssize(owners) < size;) {
+            for (std::size_t i = 0; i < hosts.size(); ++i) {
+                const int now = by_turns ? std::min(counts[i], 1) : counts[i];
+                owners.insert(owners.end(), static_cast<std::size_t>(now), hosts[i].offer);
+                counts[i] -= now;
+            }
+        }
+        return owners;
+    }
+
+    Mapping rules_;
+    const std::vector<Offer>& offers_;
+    std::vector<int> used_;  // by offer
+    std::size_t turn_ = 0;
+    int taken_ = 0;  // in this turn
+};
+
+Layout map_as_mpirun(const JobSpec& spec, const std::vector<Offer>& offers) {
+    Mapper mapper(spec.mapping, offers);
+    Owners owners;
+    for (const App& app : spec.apps) {
+        const Owners more = mapper.deal(app.hosts.empty() ? spec.hosts : app.hosts, app.size);
+        owners.insert(owners.end(), more.begin(), more.end());
+    }
+    std::vector<int> counts(offers.size());
+    for (const std::size_t owner : owners) ++counts[owner];
+    Layout layout = seat_ranks(offers, counts);
+    layout.slots = mapper.all_slots(spec.hosts);
+    layout.scattered = !std::is_sorted(owners.begin(), owners.end());
+    for (std::size_t rank = 0; layout.scattered && rank < owners.size(); ++rank) {
+        Seat& seat = layout.seats[owners[rank]];
+        seat.numbers.push_back(static_cast<int>(rank));
+        seat.first_rank = seat.numbers.front();
+    }
+    return layout;
+}
+
+Layout within_limits(Layout layout, const JobSpec& spec, const std::vector<Offer>& offers) {
+    const std::vector<Slots> entries = slots_listed(spec.hosts, offers);
+    for (std::size_t i = 0; i < spec.hosts.size(); ++i) {
+        const int ranks = layout.seats[entries[i].offer].ranks, most = spec.hosts[i].most_slots;
+        if (most > 0 && ranks > most)
+            throw Error(fmt::format("{} would run {}, and has max_slots={}", spec.hosts[i].name,
+                                    counted(ranks, "rank"), most));
+    }
+    return layout;
+}
+
+}  // namespace
+
+Layout lay_out_job(const JobSpec& spec, std::vector<Offer> offers) {
+    if (spec.dialect == Dialect::mpirun) return within_limits(map_as_mpirun(spec, offers), spec, offers);
+    for (const auto& [offer, slots] : merged(slots_listed(spec.hosts, offers))) {
+        if (slots > 0 && !spec.ranks && !spec.rank_per_gpu) offers[offer].wanted = slots;
+    }
+    return within_limits(lay_out(offers, spec.total, spec.apps), spec, offers);
+}
+
+}  // namespace rankrun::launcher

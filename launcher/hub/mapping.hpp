@@ -1,0 +1,13 @@
+// Which launcher runs which ranks, by the rules of the command line that asked: a pure function of the
+// offers.
+#pragma once
+
+#include "job/orders.hpp"
+#include "job/spec.hpp"
+
+namespace rankrun::launcher {
+
+/// Throws Error if the job cannot be laid out.
+Layout lay_out_job(const JobSpec& spec, std::vector<Offer> offers);
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,64 @@
+#include "start/launcher.hpp"
+
+#include <fmt/core.h>
+#include <algorithm>
+
+#include "agent/agent.hpp"
+#include "job/values.hpp"
+#include "job/wording.hpp"
+#include "os/random.hpp"
+#include "ranks/signals.hpp"
+#include "ranks/variables.hpp"
+#include "start/slurm/step.hpp"
+#include "start/slurm/variables.hpp"
+#include "start/surroundings.hpp"
+#include "wire/codec.hpp"
+
+namespace rankrun::launcher {
+
+Duration link_timeout(const os::Environment& environment) {
+    constexpr const char* kName = "RANKRUN_LINK_TIMEOUT";
+    return std::max(parse_duration(kName, environment.get(kName).value_or("10s")), Duration(100));
+}
+
+int run_launcher(const JobSpec& spec, const Context& context, const os::Environment& inherited,
+                 const std::vector<int>& descriptors, Gathering gathering) {
+    const std::string id = os::random_hex(12);
+    Setup setup{.spec = spec,
+                .role = static_cast<const Role&>(context),
+                .inherited = inherited,
+                .id = id,
+                .folders = JobFolders(id, spec, inherited),
+                .link_timeout = link_timeout(inherited),
+                .named_descriptors = descriptors,
+                .hub = std::move(gathering.hub),
+                .hooks = {.allowed_gpus = gpus_allowed_by_slurm(inherited),
+                          .describe_ranks = describe_ranks_to_slurm_programs,
+                          .pass_on_status = gathering.pass_on_status}};
+    if (context.mode == Mode::hybrid) setup.hooks.hidden_gpu_warnings = hidden_gpu_warning(inherited);
+    for (const App& app : spec.apps) setup.users.push_back(user_environment(inherited, app, true));
+    FrontPlan plan{.child = [&setup](Lifeline& front) { run_agent(setup, front); },
+                   .clean_up =
+                       [&setup] {
+                           setup.folders.remove_own();
+                           setup.folders.remove_shared();
+                       },
+                   .suspends = context.mode != Mode::hybrid && context.mode != Mode::remote};
+    if (context.launchers > 1) {
+        plan.meanwhile = [&](const auto& send) {
+            setup.hub.socket.reset();
+            gathering.meet(setup.hub.invitation,
+                           [&send](const Invitation& invitation) { send(wire::encode(invitation)); });
+        };
+    }
+    try {
+        return run_front(plan);
+    } catch (const Interrupted&) {
+        const int signal = pending_stop_signal();
+        if (signal == 0) return kExitError;  // the launcher that called it off has said why
+        throw ExitError(exit_code_for_signal(signal),
+                        fmt::format("got {} while waiting for the other launchers", signal_name(signal)));
+    }
+}
+
+}  // namespace rankrun::launcher

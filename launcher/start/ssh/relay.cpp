@@ -1,0 +1,207 @@
+// If the starter is gone or silent, the launcher's first process is killed. Its second then kills the ranks
+// and cleans up, as on one host.
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include <map>
+
+#include "io/connection.hpp"
+#include "io/console.hpp"
+#include "io/pipes.hpp"
+#include "io/writer.hpp"
+#include "link/messages.hpp"
+#include "ranks/process_tree.hpp"
+#include "ranks/signals.hpp"
+#include "ranks/spawn.hpp"
+#include "start/launcher.hpp"
+#include "start/ssh/messages.hpp"
+#include "start/ssh/remote.hpp"
+#include "wire/codec.hpp"
+
+namespace rankrun::launcher::ssh {
+namespace {
+
+// The starter's variables, over those of this host's login, but for what describes that login.
+os::Environment environment_for(const Task& task) {
+    os::Environment environment = os::Environment::current();
+    for (const auto& [name, value] : task.environment) {
+        const bool of_login =
+            os::matches(name, {"SSH_*", "HOSTNAME", "HOST", "USER", "LOGNAME", "DISPLAY", "KRB5CCNAME",
+                               "XDG_RUNTIME_DIR", "XDG_SESSION_*", "DBUS_SESSION_BUS_ADDRESS"});
+        if (!of_login && (name != "HOME" || !task.as_another_user)) environment.set(name, value.value_or(""));
+    }
+    environment.erase_matching({"SLURM_*", "SLURMD_*"});
+    return environment;
+}
+
+class Relay {
+public:
+    [[noreturn]] void run() {
+        out_.write(std::string(kMark) + wire::frame(kLinkVersion));
+        from_starter_.start();
+        beat_timer_.start(beat_);
+        loop_.run([this](const std::exception& error) {
+            send(Data{STDERR_FILENO, own_words(error.what())});
+            launcher_ == 0 ? finish(kExitError) : abandon();
+        });
+        ::_exit(kExitError);
+    }
+
+private:
+    struct Output {
+        os::UniqueFd pipe;
+        std::optional<Watch> readable;
+    };
+
+    void send(const Up& message) { out_.write(wire::frame(wire::encode(message))); }
+
+    void read_starter() {
+        const ssize_t count = ::read(STDIN_FILENO, buffer_.data(), buffer_.size());
+        if (count < 0 && errno == EAGAIN) return;
+        if (count <= 0) return abandon();
+        silent_beats_ = 0;
+        frames_.feed({buffer_.data(), static_cast<std::size_t>(count)});
+        while (const auto frame = frames_.next())
+            std::visit([this](const auto& message) { this->take(message); }, wire::decode<Down>(*frame));
+    }
+
+    void take(const Task& task) {
+        const os::Environment environment = environment_for(task);
+        beat_ = link_timeout(environment) / kBeatsOfSilence;
+        beat_timer_.start(beat_);
+        if (::chdir(task.folder.c_str()) != 0)
+            throw os::SystemError("cannot enter the working folder " + task.folder);
+        ::umask(task.umask);
+
+        std::array<int, 2> ends{};
+        if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+            throw resource_error("cannot make a socket");
+        ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
+        const os::UniqueFd its_socket(ends[1]);
+        to_launcher_.emplace(
+            loop_, os::UniqueFd(ends[0]), kFrameLimit,
+            [this](std::string_view frame) { out_.write(wire::frame(frame)); }, [](const std::string&) {});
+        std::array<os::UniqueFd, 3> its;
+        std::tie(its[0], input_pipe_) = make_pipe();
+        input_.emplace(
+            loop_, input_pipe_.get(), [this] { settle_input(); }, [](int) {});
+        for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+            Output& output = outputs_[stream];
+            std::tie(output.pipe, its.at(static_cast<std::size_t>(stream))) = make_pipe();
+            ::fcntl(output.pipe.get(), F_SETFL, O_NONBLOCK);
+            output.readable.emplace(loop_, output.pipe.get(), Watch::For::reading,
+                                    [this, stream] { pass_on(stream); });
+            output.readable->start();
+        }
+        launcher_ = Spawn({{own_program(), kLauncherWord}, environment}, environment,
+                          {.standard = {its[0].get(), its[1].get(), its[2].get()}, .extra = its_socket.get()})
+                        .finish();
+        to_launcher_->send_frame(wire::encode(Down(task)));
+    }
+    void take(const Go& go) { to_launcher_.value().send_frame(wire::encode(Down(go))); }
+    void take(const Data& input) {
+        input_ended_ = input.bytes.empty();
+        input_held_ += std::ssize(input.bytes);
+        input_.value().write(input.bytes);
+        settle_input();
+    }
+    void take(const Credit& credit) {
+        credit_ += credit.bytes;
+        for (auto& [stream, output] : outputs_) {
+            if (output.pipe) output.readable->start();
+        }
+    }
+    void take(const Raise& raise) const {
+        if (launcher_ > 0) relay_signal(launcher_, {raise.signal, Signal::Source::ssh});
+    }
+    void take(const Beat& /*beat*/) {}
+
+    void settle_input() {
+        if (!input_->finished()) return;
+        if (input_held_ > 0) send(Credit{std::exchange(input_held_, 0)});
+        if (input_ended_) input_pipe_.reset();
+    }
+
+    // Returns whether there may be more.
+    bool pass_on(int stream) {
+        Output& output = outputs_[stream];
+        const ssize_t count = ::read(output.pipe.get(), buffer_.data(), buffer_.size());
+        if (count > 0) {
+            send(Data{stream, {buffer_.data(), static_cast<std::size_t>(count)}});
+            credit_ -= count;
+        }
+        if (count == 0 || credit_ <= 0) output.readable->stop();
+        if (count == 0) output.pipe.reset();
+        return count > 0;
+    }
+
+    void on_signal(const Signal& signal) {
+        if (is_stop_signal(signal.number) && launcher_ == 0) abandon();
+        if (signal.number != SIGCHLD) return launcher_ > 0 ? relay_signal(launcher_, signal) : void();
+        int status = 0;
+        for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
+            if (pid == launcher_) code_ = exit_code_of(status);
+        }
+        if (code_) launcher_ = -1;
+        if (code_ && !has_children()) finish(*code_);
+    }
+
+    void beat() {
+        beat_timer_.start(beat_);
+        ++silent_beats_ > kBeatsOfSilence ? abandon() : send(Beat{});
+    }
+
+    void abandon() {
+        abandoned_ = true;
+        from_starter_.stop();
+        if (launcher_ > 0) ::kill(launcher_, SIGKILL);
+        if (!has_children()) ::_exit(kExitError);
+    }
+
+    void finish(int code) {
+        if (abandoned_) ::_exit(code);
+        if (std::exchange(finished_, true)) return;
+        for (auto& [stream, output] : outputs_) {
+            while (output.pipe && pass_on(stream)) {
+            }
+        }
+        if (to_launcher_) to_launcher_->catch_up();
+        send(Ended{code});
+        leave_if_written();
+    }
+
+    void leave_if_written() {
+        if (finished_ && out_.finished()) ::_exit(0);
+    }
+
+    EventLoop loop_;
+    SignalInbox signals_{loop_, [this](const Signal& signal) { on_signal(signal); }};
+    Watch from_starter_{loop_, STDIN_FILENO, Watch::For::reading, [this] { read_starter(); }};
+    Writer out_{loop_, STDOUT_FILENO, [this] { leave_if_written(); }, [this](int) { abandon(); }};
+    Timer beat_timer_{loop_, [this] { beat(); }};
+    wire::FrameReader frames_{kFrameLimit};
+    std::vector<char> buffer_ = std::vector<char>(std::size_t{128} * 1024);
+    Clock::duration beat_ = std::chrono::seconds(1);
+    int silent_beats_ = 0;
+
+    pid_t launcher_ = 0;  // negative once it has ended
+    std::optional<int> code_;
+    std::optional<Channel> to_launcher_;
+    std::map<int, Output> outputs_;
+    std::int64_t credit_ = kWindow, input_held_ = 0;
+    os::UniqueFd input_pipe_;
+    std::optional<Writer> input_;
+    bool input_ended_ = false, abandoned_ = false, finished_ = false;
+};
+
+}  // namespace
+
+void run_relay() {
+    take_over_signals();
+    ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+    Relay().run();
+}
+
+}  // namespace rankrun::launcher::ssh

@@ -1,0 +1,219 @@
+"""Command lines of torchrun, under the original and under rankrun-torchrun."""
+
+import contextlib
+import os
+import re
+import shlex
+import sys
+
+import pytest
+from fake_gpus import FakeGpus
+from harness import BUILD, json_lines
+from launching import TORCH_JOB, free_port
+from originals import write_show
+
+# Another Python with another torch may be named, to compare with that.
+PYTHON = os.environ.get("RANKRUN_TEST_TORCH_PYTHON", sys.executable)
+# torch 1.13 cannot read a choice of 0 on Python 3.11, and that is its default.
+ORIGINAL = [
+    PYTHON,
+    "-c",
+    """
+from torch.distributed import run
+from torch.distributed.elastic.multiprocessing import Std
+parse = Std.from_str
+Std.from_str = lambda text: Std(int(text)) if text.isdigit() else parse(text)
+run.main()""",
+]
+NAMES = [
+    "RANK",
+    "LOCAL_RANK",
+    "GROUP_RANK",
+    "ROLE_RANK",
+    "ROLE_NAME",
+    "OMP_NUM_THREADS",
+    "CUDA_VISIBLE_DEVICES",
+]
+NAMES += [f"{kind}WORLD_SIZE" for kind in ("", "LOCAL_", "GROUP_", "ROLE_")]
+NAMES += ["TORCHELASTIC_RESTART_COUNT", "TORCHELASTIC_MAX_RESTARTS"]
+SCRIPT = (
+    "import os, sys; os.execv('./show', ['show', ','.join([str(sys.stdout.write_through), *sys.argv[1:]])])\n"
+)
+ONE_NODE = """
+script.py
+--nproc_per_node=2 script.py a --nnodes=7
+--nproc_per_node 3 --nnodes 1 script.py
+--nproc_per_node=cpu script.py
+--nproc_per_node=auto script.py
+--nproc 2 script.py
+--standalone --nproc_per_node=2 script.py
+--standalone --nnodes=1 --nproc_per_node=1 -m script x
+--module --nproc_per_node=2 script
+--no_python --nproc_per_node=2 ./show word
+--master_port 29611 --nproc_per_node=2 script.py
+--master_addr=login --master_port=29612 --node_rank=0 script.py
+--rdzv_endpoint=127.0.0.1:29613 --rdzv_id=7 script.py
+--rdzv_backend=c10d --rdzv_endpoint=localhost:0 --rdzv_id=job --nproc_per_node=2 script.py
+--max_restarts=2 --monitor_interval 1 --nproc_per_node=2 script.py
+--max_restarts 1 --no_python sh -c './show; exit $((1 - TORCHELASTIC_RESTART_COUNT))'
+--role trainer --start_method spawn --nproc_per_node=2 script.py
+--nproc_per_node=2 --tee 3 --log_dir logs script.py
+--nproc_per_node=2 -t 1 --role r script.py
+--nproc_per_node=3 --redirects 0:1,2:3 --log_dir logs script.py
+--nproc_per_node=2 -r 2 --log_dir=logs script.py
+OMP_NUM_THREADS=3 --nproc_per_node=2 script.py
+PET_NPROC_PER_NODE=2 PET_ROLE=x script.py
+PET_NPROC_PER_NODE=3 PET_NO_PYTHON=1 --nproc_per_node=2 ./show
+CUDA_VISIBLE_DEVICES=1,0 script.py
+""".strip().splitlines()
+TWO_NODES = """
+--nnodes=2 --node_rank=N --master_addr=node1 --nproc_per_node=2 script.py
+--nnodes 2 --node_rank N --master_addr 10.77.0.11 --master_port 29614 script.py
+--nnodes=2 --node_rank=N --rdzv_endpoint=node1:29615 --rdzv_id=x --nproc_per_node=N+1 script.py
+--nnodes=2 --rdzv_backend=c10d --rdzv_endpoint=node1:29616 --rdzv_id=9 --nproc_per_node=2 script.py
+--nnodes=2 --rdzv_backend c10d --rdzv_endpoint node1 --rdzv_id a --rdzv_conf join_timeout=90 script.py
+--nnodes=1:2 --rdzv_backend=c10d --rdzv_endpoint=node1:29617 --rdzv_id=b --max_restarts=1 script.py
+""".strip().splitlines()
+
+
+@pytest.fixture
+def hosts(cluster):
+    with contextlib.ExitStack() as stack:
+        login = stack.enter_context(contextlib.closing(cluster.shell()))
+        nodes = [
+            stack.enter_context(contextlib.closing(cluster.shell(f"node{n}", like=login))) for n in (1, 2)
+        ]
+        (login.folder / "script.py").write_text(SCRIPT)
+        yield login, *nodes
+
+
+def seen_by_ranks(shells, launcher, line):
+    jobs = []
+    for number, shell in enumerate(shells):
+        words = shlex.split(re.sub(r"(?<=[= ])N\b", str(number), line.replace("N+1", str(number + 1))))
+        variables = dict(words.pop(0).split("=") for _ in list(words) if re.match("[A-Z_]+=", words[0]))
+        jobs.append(shell.start(*launcher, *words, env=variables))
+    lines = "".join(job.finish(limit=180).out for job in jobs).splitlines()
+    logs = shells[0].folder / "logs"
+    files = sorted(str(path.relative_to(logs)).partition("/")[2] for path in logs.rglob("std*.log"))
+    shells[0].run("rm", "-rf", "logs")
+    return sorted(re.sub(r"cpus=\S*", "", line) for line in lines), files
+
+
+@pytest.mark.parametrize("line", ONE_NODE + TWO_NODES)
+def test_originals(hosts, line):
+    names = NAMES + ["TORCHELASTIC_RUN_ID"] * ("rdzv_id" in line)
+    names += ["MASTER_ADDR", "MASTER_PORT"] * (
+        "c10d" not in line and any(word in line for word in ("master", "endpoint"))
+    )
+    write_show(hosts[0], names)
+    shells = hosts[1:] if line in TWO_NODES else hosts[:1]
+    theirs, ours = [seen_by_ranks(shells, launcher, line) for launcher in (ORIGINAL, ["rankrun-torchrun"])]
+    assert ours == theirs and ours[0]
+
+
+def test_a_rank_for_each_gpu_sees_them_all(sh):
+    line = [
+        "rankrun-torchrun",
+        "--nproc-per-node",
+        "gpu",
+        "--no-python",
+        "sh",
+        "-c",
+        "echo ${CUDA_VISIBLE_DEVICES-all}",
+    ]
+    assert sh.run(*line, env=FakeGpus(sh.folder, 3).env).out == "all\n" * 3
+    assert "no GPU can be used" in sh.run(*line, env=FakeGpus(sh.folder, 0).env, code=125).err
+
+
+def test_only_the_chosen_ranks_reach_the_console(sh):
+    line = [
+        "--nproc-per-node=3",
+        "--local-ranks-filter=0,2",
+        "-t3",
+        "--log-dir=logs",
+        "--no-python",
+        "printenv",
+        "RANK",
+    ]
+    assert sorted(sh.run("rankrun-torchrun", *line).out.splitlines()) == ["[default0]:0", "[default2]:2"]
+    assert [path.read_text() for path in sh.folder.glob("logs/*/attempt_0/1/stdout.log")] == ["1\n"]
+
+
+def test_the_python_is_the_active_environments(sh):
+    (sh.folder / "python3").symlink_to("/bin/echo")
+    active = {"PATH": f"{sh.folder}:{sh.env['PATH']}"}
+    assert sh.run("rankrun-torchrun", "-m", "pkg", "--x", env=active).out == "-u -m pkg --x\n"
+    (plan,) = json_lines(
+        sh.run("rankrun-torchrun", "--dry-run", "--json", "a.py", env={"PYTHON_EXEC": "pypy"}).out
+    )
+    assert plan["ranks"][0]["command"] == ["pypy", "-u", "a.py"]
+
+
+def test_srun_torchrun_in_an_untouched_batch_script(hosts):
+    login = hosts[0]
+    (login.folder / "job.sh").write_text(f"""#!/bin/bash
+#SBATCH --nodes=2 --ntasks-per-node=1 --gpus-per-node=2
+head=$(scontrol show hostnames $SLURM_JOB_NODELIST | head -n 1)
+srun torchrun --nnodes 2 --nproc_per_node 2 --rdzv_id $RANDOM --rdzv_backend c10d \\
+    --rdzv_endpoint $head:29500 {TORCH_JOB[1]}
+""")
+    path = f"{BUILD}/libexec/rankrun:{os.path.dirname(sys.executable)}:{login.env['PATH']}"
+    login.run("sbatch", "--wait", "-o", "out", "job.sh", env={"PATH": path}, limit=180)
+    assert (login.folder / "out").read_text() == "size 4 sum 10\n"
+    assert (login.folder / ".config/rankrun/key").stat().st_mode & 0o777 == 0o600
+
+
+def c10d(*more):
+    return [
+        "rankrun-torchrun",
+        "--rdzv-backend=c10d",
+        "--rdzv-endpoint=node1:29620",
+        *more,
+        "--no-python",
+        "printenv",
+        "WORLD_SIZE",
+    ]
+
+
+def test_nodes_with_other_keys_or_jobs_are_told_so(hosts):
+    login, first, second = hosts
+    serving = first.start(*c10d("--nnodes=2"))
+    said = second.run(*c10d("--nnodes=2"), env={"HOME": login.folder / "other"}, code=125).err
+    assert "has another key" in said and "other/.config/rankrun/key" in said and "RANKRUN_TOKEN" in said
+    assert "--rdzv-id none" in second.run(*c10d("--nnodes=2", "--rdzv-id=x"), code=125).err
+    assert second.run(*c10d("--nnodes=2")).out == "2\n"
+    assert "turned away a node with another key" in serving.finish().err
+
+
+def test_it_never_listens_without_a_key(sh):
+    line = [
+        "rankrun-torchrun",
+        "--nnodes=2",
+        f"--master-port={free_port()}",
+        "--rdzv-conf=timeout=0.2",
+        "a.py",
+    ]
+    assert "the nodes need a key" in sh.run(*line, env={"HOME": "/proc/none"}, code=125).err
+    assert "1 of 2 nodes came" in sh.run(*line, env={"HOME": None, "RANKRUN_TOKEN": "secret"}, code=125).err
+
+
+def test_a_range_of_nodes_starts_with_those_that_came(hosts):
+    jobs = [shell.start(*c10d("--nnodes=2:3", "--rdzv-conf=last_call_timeout=0.1")) for shell in hosts[1:]]
+    assert [job.finish().out for job in jobs] == ["2\n"] * 2
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("--rdzv-backend etcd a.py", "etcd cannot be honoured"),
+        ("--numa_binding node a.py", "--numa_binding cannot be honoured"),
+        ("--nnodes 2 --node-rank 2 a.py", "must be below --nnodes 2"),
+        ("--nproc-per-nod3 2 a.py", "did you mean --nproc-per-node?"),
+        ("--nproc-per-node many a.py", "if not gpu, cpu or auto"),
+        ("--tee 4 a.py", "--tee takes"),
+        ("--standalone", "no program"),
+    ],
+)
+def test_what_cannot_be_done_is_refused_by_name(sh, line, message):
+    assert message in sh.run("rankrun-torchrun", *line.split(), code=125).err
