@@ -7,6 +7,8 @@ import shutil
 import pytest
 from harness import ON_SITE, Cluster, Shell, Site, require
 
+pytest.register_assert_rewrite("originals")
+
 
 @pytest.fixture
 def sh(tmp_path):
@@ -34,3 +36,10 @@ def ssh_cluster():
     require(shutil.which("sshd", path="/usr/sbin"), "sshd")
     with contextlib.closing(Cluster(SLURM_CLUSTER_SSH="1")) as running:
         yield running
+
+
+@pytest.fixture
+def ssh_login(ssh_cluster):
+    """Root's shell on the login node of a cluster whose hosts also run sshd."""
+    with contextlib.closing(ssh_cluster.shell()) as shell:
+        yield shell

@@ -74,7 +74,7 @@ OptionGroup ranks_group() {
               "Those of the allocation, or the number of launchers that you start",
               [](Options& to, const Given& given) { to.nodes = given.count(1, kMostLaunchers); }},
              {"--node-rank", "N", "This launcher's place among the -N that you start yourself",
-              "It counts from 0, and is for jobs [without Slurm](slurm.md#without-slurm)",
+              "It counts from 0, and is for jobs [without Slurm](ssh.md#launchers-that-you-start)",
               [](Options& to, const Given& given) { to.node_rank = given.count(0, kMostLaunchers - 1); }},
              {"-x,--set-env", "VAR[=VALUE]", "Set a variable for every rank; repeatable", "",
               [](Options& to, const Given& given) { to.settings.push_back(given.setting()); }}}};

@@ -139,7 +139,7 @@ void settle_mapping(MpirunLine& line, const os::Environment& environment) {
         rules.across = !older || rules.cpus > 0 ? *rules.bind
                        : total_of(options.apps) == 1 || total_of(options.apps) == 2
                            ? std::max(*rules.bind, Level::core)
-                           : Level::package;
+                           : Level::numa;
     rules.fills = !older || rules.per_part > 0;
     read_rank_by(line);
 }

@@ -24,7 +24,8 @@ def options_in(text):
 
 
 @pytest.mark.parametrize("block", BLOCKS)
-def test_commands(login, block):
+def test_commands(request, block):
+    login = request.getfixturevalue("ssh_login" if " -H " in block else "login")
     wire_up, mpi = shlex.join(bench("wireup")), mpi_job("openmpi")
     programs = dict.fromkeys(["app", "bench_comm"], wire_up) | {"python3": shlex.join(map(str, TORCH_JOB))}
     programs |= dict.fromkeys(["mpi_app", "all_reduce_perf", "osu_bw", "osu_latency"], mpi)

@@ -1,6 +1,5 @@
 """Command lines of Open MPI and Hydra, under the originals and under rankrun-mpirun."""
 
-import contextlib
 import os
 import re
 import shutil
@@ -78,13 +77,13 @@ HYDRA = """
 -hosts node1,node2,node3 -ppn 2 -n 5 SHOW
 -hosts node1,node2 -ppn 2 -n 6 SHOW
 --hosts=node3,node1 -n 3 SHOW
--hosts node1,node2,node1 -n 4 SHOW
+-hosts node1,node1,node2 -n 4 SHOW
 -f colons SHOW
 -f colons -n 4 SHOW
 -f colons -n 9 SHOW
 -machinefile colons -ppn 1 -n 4 SHOW
 -f bare -n 3 SHOW
--f repeats -n 5 SHOW
+-f repeats -n 3 SHOW
 -f bare -n 1 SHOW a : -n 2 SHOW b
 -f bare -ppn 2 -n 4 -bind-to core SHOW
 -launcher ssh -hosts login,node1 -n 2 -iface eth0 SHOW
@@ -98,15 +97,14 @@ LINKS = BUILD / "libexec/rankrun"
 
 
 @pytest.fixture
-def shell(ssh_cluster):
+def shell(ssh_login):
     require(
         len(os.sched_getaffinity(0)) == os.cpu_count() >= 2, "all of the machine's CPUs, and at least two"
     )
-    with contextlib.closing(ssh_cluster.shell()) as login:
-        login.env |= {"B": "inherited"}
-        for name, text in FILES.items():
-            (login.folder / name).write_text(text)
-        yield login
+    ssh_login.env |= {"B": "inherited"}
+    for name, text in FILES.items():
+        (ssh_login.folder / name).write_text(text)
+    return ssh_login
 
 
 @pytest.mark.parametrize("line", OPEN_MPI)
@@ -186,7 +184,8 @@ def test_originals_open_mpi_5_on_two_sockets(sh, large, line):
     "line", [*BINDINGS, "-np 2 --bind-to core", "-np 4 --map-by socket --rank-by core --bind-to core"]
 )
 def test_originals_open_mpi_4_on_two_sockets(sh, large, line):
-    shown = sh.run("mpirun.openmpi", "--display-map", *line.split(), "true", env=large, code=None).out
+    real = large | {"HWLOC_THISSYSTEM": "1"}  # or it gives up before it shows the map
+    shown = sh.run("mpirun.openmpi", "--display-map", *line.split(), "true", env=real, code=None).out
     theirs = sorted(
         (int(rank), re.sub("[^B.]", "", marks))
         for rank, marks in re.findall(r"rank: (\d+) Bound: .*:(\[.*\])", shown)

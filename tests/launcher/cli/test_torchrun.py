@@ -59,7 +59,7 @@ script.py
 --role trainer --start_method spawn --nproc_per_node=2 script.py
 --nproc_per_node=2 --tee 3 --log_dir logs script.py
 --nproc_per_node=2 -t 1 --role r script.py
---nproc_per_node=3 --redirects 0:1,2:3 --log_dir logs script.py
+--nproc_per_node=3 --redirects 0:1,1:2,2:3 --log_dir logs script.py
 --nproc_per_node=2 -r 2 --log_dir=logs script.py
 OMP_NUM_THREADS=3 --nproc_per_node=2 script.py
 PET_NPROC_PER_NODE=2 PET_ROLE=x script.py
@@ -92,7 +92,7 @@ def seen_by_ranks(shells, launcher, line):
     for number, shell in enumerate(shells):
         words = shlex.split(re.sub(r"(?<=[= ])N\b", str(number), line.replace("N+1", str(number + 1))))
         variables = dict(words.pop(0).split("=") for _ in list(words) if re.match("[A-Z_]+=", words[0]))
-        jobs.append(shell.start(*launcher, *words, env=variables))
+        jobs.append(shell.start(*launcher, *words, env=variables | {"PET_MONITOR_INTERVAL": 0.1}))
     lines = "".join(job.finish(limit=180).out for job in jobs).splitlines()
     logs = shells[0].folder / "logs"
     files = sorted(str(path.relative_to(logs)).partition("/")[2] for path in logs.rglob("std*.log"))
