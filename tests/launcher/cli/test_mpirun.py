@@ -148,7 +148,7 @@ BINDINGS = """
 -np 4 --map-by socket:PE=2
 -np 3 --map-by slot:PE=2
 -np 4 --map-by slot --bind-to core
--np 4 --map-by ppr:2:socket
+-np 4 --map-by ppr:2:socket --bind-to socket
 -np 4 --map-by ppr:2:socket:PE=2
 -np 8 --map-by ppr:2:numa --bind-to core
 -np 3 --map-by ppr:3:node --bind-to core

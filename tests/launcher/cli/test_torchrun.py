@@ -59,7 +59,7 @@ script.py
 --role trainer --start_method spawn --nproc_per_node=2 script.py
 --nproc_per_node=2 --tee 3 --log_dir logs script.py
 --nproc_per_node=2 -t 1 --role r script.py
---nproc_per_node=3 --redirects 0:1,1:2,2:3 --log_dir logs script.py
+--nproc_per_node=3 --redirects 0:1,2:2 --log_dir logs script.py
 --nproc_per_node=2 -r 2 --log_dir=logs script.py
 OMP_NUM_THREADS=3 --nproc_per_node=2 script.py
 PET_NPROC_PER_NODE=2 PET_ROLE=x script.py
