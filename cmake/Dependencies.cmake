@@ -10,6 +10,10 @@ find_package(nlohmann_json REQUIRED)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.4)
 pkg_check_modules(libevent REQUIRED IMPORTED_TARGET libevent_core)
 pkg_check_modules(nettle REQUIRED IMPORTED_TARGET nettle)
+pkg_check_modules(libdw QUIET libdw) # only its headers: it is loaded when stacks are wanted
+if(NOT libdw_FOUND)
+  message(STATUS "elfutils (libdw-dev) was not found, so stacks will have no native frames")
+endif()
 
 if(RANKRUN_WITH_UCX)
   pkg_check_modules(ucx IMPORTED_TARGET ucx>=1.13)

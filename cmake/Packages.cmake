@@ -15,6 +15,7 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libdw1) # opened only for stacks
 # Only programs that link the static libraries need these.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libpmix-dev, libucx-dev, libhwloc-dev, libfmt-dev, nettle-dev, pkgconf")
 include(CPack)

@@ -21,12 +21,17 @@ launcher_folder(hub USES job)
 launcher_folder(link USES io LIBRARIES PkgConfig::nettle)
 launcher_folder(ranks USES link LIBRARIES nlohmann_json::nlohmann_json)
 launcher_folder(serve USES ranks LIBRARIES PMIx::PMIx PkgConfig::hwloc PkgConfig::nettle)
-launcher_folder(agent USES serve hub LIBRARIES nlohmann_json::nlohmann_json)
+launcher_folder(inspect USES ranks LIBRARIES nlohmann_json::nlohmann_json PkgConfig::nettle ${CMAKE_DL_LIBS})
+launcher_folder(agent USES serve inspect hub LIBRARIES nlohmann_json::nlohmann_json)
 launcher_folder(start USES agent LIBRARIES nlohmann_json::nlohmann_json PkgConfig::nettle ${CMAKE_DL_LIBS})
 launcher_folder(info USES start LIBRARIES nlohmann_json::nlohmann_json PMIx::PMIx PkgConfig::hwloc PkgConfig::libevent)
 launcher_folder(cli USES info LIBRARIES CLI11::CLI11)
 
 target_link_libraries(rankrun_ranks PUBLIC rankrun::placement)
+if(libdw_FOUND)
+  target_compile_definitions(rankrun_inspect PRIVATE RANKRUN_HAS_LIBDW)
+  target_include_directories(rankrun_inspect SYSTEM PRIVATE ${libdw_INCLUDE_DIRS})
+endif()
 target_compile_definitions(rankrun_link INTERFACE RANKRUN_VERSION="${PROJECT_VERSION}")
 target_compile_definitions(rankrun_info
   PRIVATE RANKRUN_UCX_FEATURE="$<IF:$<BOOL:${RANKRUN_WITH_UCX}>,${ucx_VERSION},not built>"

@@ -3,6 +3,7 @@
 
 #include "cli/mpirun/line.hpp"
 #include "cli/torchrun/line.hpp"
+#include "inspect/unwinder.hpp"
 #include "io/console.hpp"
 #include "io/limits.hpp"
 #include "job/exit_codes.hpp"
@@ -27,6 +28,7 @@ int run(std::string_view name, std::vector<std::string> arguments) {
     reserve_standard_descriptors();
     if (arguments.size() == 1 && arguments[0] == ssh::kRelayWord) ssh::run_relay();
     if (arguments.size() == 1 && arguments[0] == ssh::kLauncherWord) return ssh::run_remote_launcher();
+    if (arguments.size() == 1 && arguments[0] == kUnwinderWord) return run_unwinder();
 
     Surroundings here = current_surroundings();
     here.relayed = take_relayed(arguments, here.environment.text("SLURMD_NODENAME"));

@@ -41,7 +41,7 @@ def pmi2_client():
 def compiled(compiler, source, flags, name):
     program = BUILD / "tests/bin" / name
     draft = program.with_suffix(f".{os.getpid()}")  # another test file may be building it too
-    subprocess.run([compiler, PROGRAMS / f"{source}.c", "-o", draft, *flags], check=True, timeout=120)
+    subprocess.run([compiler, "-g", PROGRAMS / f"{source}.c", "-o", draft, *flags], check=True, timeout=120)
     return draft.replace(program)
 
 

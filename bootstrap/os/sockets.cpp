@@ -82,7 +82,9 @@ int with_unix_address(const std::string& path, const UniqueFd& fd, Call call) {
         if (name.size() >= sizeof address.sun_path) return ENAMETOOLONG;
     }
     name.copy(address.sun_path, name.size());
-    return call(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 ? 0 : errno;
+    socklen_t size = sizeof address;
+    if (name.starts_with('\0')) size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + name.size());
+    return call(fd.get(), reinterpret_cast<const sockaddr*>(&address), size) == 0 ? 0 : errno;
 }
 
 }  // namespace
@@ -172,6 +174,12 @@ UniqueFd connect_unix(const std::string& path) {
         throw SystemError("cannot connect to " + path, code);
     }
     return fd;
+}
+
+bool peer_is_own_user(int fd) {
+    ucred peer{};
+    socklen_t size = sizeof peer;
+    return ::getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == ::geteuid();
 }
 
 UniqueFd accept_connection(int listener) {

@@ -30,9 +30,12 @@ UniqueFd begin_connect_tcp(const Endpoint& to);
 int connect_error(int fd);
 Endpoint local_endpoint(int fd);
 
-/// Paths of any length work, although a socket address holds only 107 bytes.
+/// Paths of any length work, although a socket address holds only 107 bytes. One that begins with a zero
+/// byte is an abstract name, which has no file and is gone with its socket.
 UniqueFd listen_unix(const std::string& path);
 UniqueFd connect_unix(const std::string& path);
+/// For a Unix socket, at either end.
+bool peer_is_own_user(int fd);
 
 /// The next waiting connection. If there is none, the result is empty and errno says why.
 UniqueFd accept_connection(int listener);

@@ -4,6 +4,7 @@
 
 #include "agent/attempt.hpp"
 #include "agent/ending.hpp"
+#include "agent/looks.hpp"
 #include "io/limits.hpp"
 #include "ranks/gpu_watch.hpp"
 #include "wire/codec.hpp"
@@ -27,6 +28,8 @@ private:
     void obey(const KillRank& kill) {
         parts_.ranks.fail_rank({kill.job, kill.rank}, Reason::hang, kExitTimeout, kill.what);
     }
+    void obey(const Look& look) { looks_.obey(look); }
+    void obey(const Seen& seen) { looks_.obey(seen); }
     // There may be no attempt: it could not begin, or its ranks have been stopped.
     void obey(const auto& for_attempt) { attempt_ ? attempt_->obey(for_attempt) : void(); }
 
@@ -49,6 +52,7 @@ private:
     SignalInbox signals_;
     Watch front_gone_;
     std::optional<Attempt> attempt_;
+    Looks looks_{parts_, attempt_};
     std::optional<StopRequest> failure_;
 };
 
@@ -147,6 +151,7 @@ void Agent::obey(const Launch& launch) {
     const Seat seat = seat_of_launcher(launch.layout, parts_.setup.role.launcher);
     if (const std::string notice = parts_.input.assign(seat, launch.attempt); !notice.empty())
         parts_.to_hub(Notice{notice});
+    looks_.begin(launch);
     attempt_.emplace(parts_, launch);
 }
 
@@ -216,12 +221,14 @@ void Agent::on_hub_lost(const std::string& why, bool cut_off) {
 
 void Agent::stop_ranks(const StopRanks& how, Callback then) {
     if (attempt_) attempt_->halt();
+    looks_.ranks_are_stopping();
     parts_.ranks.reap(0);  // those that have died by now did so by themselves
     parts_.ranks.stop(how, [this, then = std::move(then)](const std::vector<Process>& stuck) {
         if (!stuck.empty()) parts_.output.say(unkillable_text(stuck));
         // A restart comes after this on the loop; the last attempt is not worth taking apart.
         if (attempt_ && attempt_->launch().restarts) attempt_.reset();
         loop_.call([this] { parts_.output.expect_no_more(); });
+        looks_.ranks_are_gone();
         then();
     });
     if (ending_.hurried()) parts_.ranks.hurry();

@@ -20,14 +20,16 @@ bool Attempt::has_ranks() const {
 
 std::set<ProcId> Attempt::users_of(int gpu) const {
     std::set<ProcId> users;
-    for (const auto& [number, job] : jobs_) {
-        for (const auto& [rank, plan] : job.plans(false)) {
-            for (const placement::PlannedGpu& planned : plan->gpus) {
-                if (planned.index == gpu) users.insert({number, rank});
-            }
-        }
+    for (const LocalRank& rank : local_ranks()) {
+        if (rank.gpus.contains(gpu)) users.insert(rank.view.id);
     }
     return users;
+}
+
+std::vector<LocalRank> Attempt::local_ranks() const {
+    std::vector<LocalRank> ranks;
+    for (const auto& [number, job] : jobs_) job.list_ranks(ranks);
+    return ranks;
 }
 
 void Attempt::halt() {

@@ -17,6 +17,7 @@ public:
     LocalJob& job(int number) { return jobs_.at(number); }
     bool has_ranks() const;
     std::set<ProcId> users_of(int gpu) const;
+    std::vector<LocalRank> local_ranks() const;
     /// Starts no more ranks.
     void halt();
 

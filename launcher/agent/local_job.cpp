@@ -107,6 +107,7 @@ void LocalJob::respawn(int rank) {
     if (*halted_) return;
     plan_ = parts_.placer->place_again(plan_, seat_.index_of(rank));
     ended_.at(index_of(rank)) = false;
+    respawned_.insert(rank);
     warn(plan_.warnings);
     parts_.starter.queue({launch_.job, rank});
 }
@@ -123,24 +124,36 @@ Starter::Recipe LocalJob::recipe_for(int rank) {
     if (launch_.job == 0 && (rank == seat_.first_rank || app != app_of(apps_, rank - 1)))
         warn(ineffective_settings(apps_[app], setup_.inherited, assignment));
 
-    auto [out, err] = parts_.output.open({launch_.job, rank}, routes_of(setup_.spec, launch_, seat_, rank),
+    const bool debugged = is_debugged(rank);
+    if (debugged && !parts_.debugger) parts_.debugger.emplace(programs_.at(app), users_[app]);
+    auto [out, err] = parts_.output.open({launch_.job, rank}, routes_for(rank),
                                          launch_.job == 0 && launch_.layout.ranks == 1);
-    const int input = parts_.input.fd(launch_.job == 0 ? rank : kEveryRank);
+    int input = parts_.input.fd(launch_.job == 0 ? rank : kEveryRank);
+    if (debugged) parts_.debugger->type_from(std::exchange(input, out.get()));
     // The others give the terminal up: reading from it would stop them, unseen, where now it fails.
     const bool reads_terminal = input == STDIN_FILENO && ::tcgetpgrp(STDIN_FILENO) > 0;
-    return {.program = programs_.at(app),
+    return {.program = debugged ? parts_.debugger->program() : programs_.at(app),
             .environment = combine(shared_[app], assignment),
             .binding = placement::Binding(plan),
-            .request = {.standard = {input, out.get(), err.get()},
+            .request = {.standard = {input, out.get(), debugged ? out.get() : err.get()},
                         .extra = pmi.get(),
                         .kept = setup_.named_descriptors,
                         .group = reads_terminal ? parts_.front.front_group() : 0,
                         .leave_terminal = reads_terminal ? -1 : terminal_.get(),
+                        .takes_terminal = debugged,
                         .open_files = parts_.open_files,
                         // Or Open MPI's next message to a dead rank over TCP could kill its sender.
                         .keeps_sigpipe_ignored = launch_.goes_on},
             .owned = {std::move(out), std::move(err), std::move(pmi)},
             .recovers = launch_.recovers || launch_.goes_on};
+}
+
+std::array<Route, 2> LocalJob::routes_for(int rank) const {
+    std::array<Route, 2> routes = routes_of(setup_.spec, launch_, seat_, rank);
+    if (respawned_.contains(rank)) routes[0].mark = routes[1].mark = "respawned";
+    if (is_debugged(rank))
+        routes[0] = {.tag = "", .file = routes[0].file, .terminal = parts_.debugger->terminal()};
+    return routes;
 }
 
 void LocalJob::on_running(int rank, pid_t pid) {
@@ -174,8 +187,25 @@ std::map<int, const placement::RankPlan*> LocalJob::plans(bool only_running) con
     return plans;
 }
 
+void LocalJob::list_ranks(std::vector<LocalRank>& ranks) const {
+    for (const auto& [rank, plan] : plans(false)) {
+        const ProcId id{launch_.job, rank};
+        LocalRank& local =
+            ranks.emplace_back(LocalRank{.view = {.id = id,
+                                                  .host = seat_.host,
+                                                  .pid = parts_.ranks.pid_of(id),
+                                                  .state = ended_[index_of(rank)] ? "ended" : "starting",
+                                                  .gpus = gpu_text(*plan)},
+                                         .fence = servers_->fence_of(rank)});
+        for (const placement::PlannedGpu& gpu : plan->gpus) {
+            if (gpu.index) local.gpus.insert(*gpu.index);
+        }
+    }
+}
+
 os::Environment LocalJob::shared_environment(std::size_t app) {
     Assignment shared = servers_->addresses();
+    shared.identity.set("RANKRUN_HEARTBEAT", parts_.setup.folders.heartbeat_file());
     assign_nccl_port(shared, nccl_port_->number());
     if (!launch_.networks.samples.empty()) {
         const Networks networks =

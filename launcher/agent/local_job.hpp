@@ -8,6 +8,12 @@
 
 namespace rankrun::launcher {
 
+struct LocalRank {
+    RankView view;  ///< as far as the launcher knows it without looking
+    std::set<int> gpus;
+    std::string fence;  ///< Servers::fence_of()
+};
+
 class LocalJob {
 public:
     /// `running` are the plans of this launcher's other ranks.
@@ -34,13 +40,16 @@ public:
     void retire(RankEnded& ended);
     /// By rank.
     std::map<int, const placement::RankPlan*> plans(bool only_running) const;
+    void list_ranks(std::vector<LocalRank>& ranks) const;
 
 private:
     os::Environment shared_environment(std::size_t app);
     RankFiles::Wanted wanted_files() const;
+    std::array<Route, 2> routes_for(int rank) const;
     std::string error_file(int rank) const;
     void require_descriptors(int sockets_per_rank) const;
     void warn(const std::vector<std::string>& warnings) const;
+    bool is_debugged(int rank) const { return launch_.job == 0 && rank == setup_.spec.debug_rank; }
     std::size_t index_of(int rank) const { return static_cast<std::size_t>(seat_.index_of(rank)); }
 
     AgentParts& parts_;
@@ -51,6 +60,7 @@ private:
     const int other_ranks_;  // when it was launched
     placement::Plan plan_;
     std::vector<bool> ended_;
+    std::set<int> respawned_;
     std::optional<Servers> servers_;
     std::optional<ReservedPort> nccl_port_;
     // These three are by app.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/setup.hpp"
+#include "ranks/debugger.hpp"
 #include "ranks/front.hpp"
 #include "ranks/hang_watch.hpp"
 #include "ranks/input.hpp"
@@ -25,6 +26,7 @@ struct AgentParts {
     HangWatch hangs;
     std::vector<Program> programs;  ///< one for each app
     std::optional<Placer> placer;
+    std::optional<Debugger> debugger;
 
     HubCalls hub_calls{to_hub};
     ServerHooks server_hooks{

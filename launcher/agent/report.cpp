@@ -6,6 +6,7 @@
 #include <chrono>
 #include <nlohmann/json.hpp>
 
+#include "inspect/groups_json.hpp"
 #include "os/system_error.hpp"
 #include "os/text.hpp"
 

@@ -38,6 +38,22 @@ void check_consistency(const Options& options) {
     const auto& kinds = options.bind_to;
     const auto nones = std::count(kinds.begin(), kinds.end(), "none");
     refuse(nones > 0 && nones < std::ssize(kinds), "--bind-to none cannot go with another --bind-to");
+    refuse(options.debug_rank && options.stdin_rank != 0 && options.stdin_rank != options.debug_rank,
+           "--debug gives stdin to gdb, so --stdin cannot give it to another");
+}
+
+void settle_implied(Options& options) {
+    const auto mention = [&options](bool so, const char* text) {
+        so ? void(options.notices.emplace_back(text)) : void();
+    };
+    mention(
+        options.stacks_at_timeout && options.timeout.count() == 0,
+        "stacks are shown at the --timeout, and there is none; rankrun-info stacks shows them at any time");
+    if (!options.debug_rank) return;
+    mention(options.hang_timeout.count() > 0 || options.stall_timeout.count() > 0,
+            "--hang-timeout and --stall-timeout are off under --debug");
+    options.hang_timeout = options.stall_timeout = {};
+    options.stdin_rank = options.debug_rank;
 }
 
 }  // namespace rankrun::launcher

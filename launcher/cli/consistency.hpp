@@ -7,5 +7,7 @@ namespace rankrun::launcher {
 
 /// Throws Error, naming the options that clash.
 void check_consistency(const Options& options);
+/// Then: what follows from one option for others.
+void settle_implied(Options& options);
 
 }  // namespace rankrun::launcher

@@ -147,6 +147,7 @@ Options parse_options(const std::vector<std::string>& arguments) {
     }
     options.dry_run |= !options.topology.empty();
     check_consistency(options);
+    settle_implied(options);
     for (const char* const name : {"--max-failures", "--min-ranks"}) {
         if (app.count(name) > 0 && options.failure.action == OnFailure::abort)
             options.notices.push_back(fmt::format(

@@ -32,26 +32,6 @@ bool crashed(const RankEnded& ended) {
     return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL;
 }
 
-// "ranks 0,2-5", for as many as a line can hold.
-std::string ranks_text(std::vector<ProcId> ranks) {
-    constexpr std::size_t kLongest = 60;
-    if (ranks.size() == 1) return rank_name(ranks[0]);
-    std::sort(ranks.begin(), ranks.end());
-    std::string text;
-    std::size_t next = 0;
-    while (next < ranks.size() && text.size() < kLongest) {
-        const int first = ranks[next].rank;
-        while (++next < ranks.size() && ranks[next].rank == ranks[next - 1].rank + 1) {
-        }
-        const int last = ranks[next - 1].rank;
-        text += fmt::format("{}{}{}", text.empty() ? "" : ",", first,
-                            last == first ? "" : fmt::format("-{}", last));
-    }
-    if (next < ranks.size()) text += fmt::format(" and {} more", ranks.size() - next);
-    return fmt::format("ranks {}{}", text,
-                       ranks[0].job == 0 ? "" : fmt::format(" of spawned job {}", ranks[0].job));
-}
-
 }  // namespace
 
 bool is_echo(const RankEnded& ended) {

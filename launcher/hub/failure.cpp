@@ -1,7 +1,7 @@
 #include "hub/failure.hpp"
 
 #include <fmt/core.h>
-#include <deque>
+#include <algorithm>
 
 #include "job/exit_codes.hpp"
 #include "job/wording.hpp"
@@ -16,33 +16,6 @@ std::string indented(const std::vector<std::string>& lines) {
 }
 
 }  // namespace
-
-std::vector<std::string> last_lines(std::string_view text) {
-    constexpr std::size_t kMostLines = 5;
-    constexpr std::size_t kLongest = 300;
-    std::deque<std::string> lines;
-    while (!text.empty()) {
-        std::string_view line = text.substr(0, text.find('\n'));
-        text.remove_prefix(std::min(text.size(), line.size() + 1));
-        line = line.substr(0, line.find_last_not_of("\r \t") + 1);
-        line.remove_prefix(line.rfind('\r') + 1);
-        if (line.empty()) continue;
-        std::size_t size = std::min(line.size(), kLongest);
-        while (size > 0 && size < line.size() && (line[size] & 0xc0) == 0x80)
-            --size;  // not inside a character
-        std::string& kept = lines.emplace_back();
-        for (std::size_t i = 0; i < size; ++i) {
-            if (line.substr(i).starts_with("\x1b[")) {
-                i = std::min(size, line.find_first_not_of("0123456789;?", i + 2));
-            } else {
-                kept += static_cast<unsigned char>(line[i]) < ' ' && line[i] != '\t' ? '?' : line[i];
-            }
-        }
-        if (size < line.size()) kept += "...";
-        if (lines.size() > kMostLines) lines.pop_front();
-    }
-    return {lines.begin(), lines.end()};
-}
 
 std::string rank_text(const RankEnded& ended) {
     return fmt::format("{} on {} (pid {}{}{})", rank_name(ended.id()), ended.host, ended.pid,
@@ -72,6 +45,19 @@ Failure failure_of_node(int launcher, const std::string& host, const std::string
     std::string headline = fmt::format("lost launcher {} on {}, with {} ({})", launcher, host,
                                        counted(static_cast<long long>(ranks.size()), "rank"), why);
     return {Reason::node, kExitError, std::move(ranks), host, std::move(headline), {}};
+}
+
+Failure failure_of_stall(const std::vector<StackGroup>& groups, Duration limit) {
+    const auto idle =
+        std::find_if(groups.begin(), groups.end(), [](const auto& each) { return !each.waits; });
+    const StackGroup& first = idle != groups.end() ? *idle : groups.front();
+    std::string headline = fmt::format(
+        "no rank wrote output or touched $RANKRUN_HEARTBEAT for {} (--stall-timeout)", duration_text(limit));
+    if (groups.size() > 1) {
+        headline += fmt::format("; the likely cause is {}{}{}", ranks_text(first.ranks),
+                                first.host.empty() ? "" : " on ", first.host);
+    }
+    return {Reason::hang, kExitTimeout, first.ranks, first.host, std::move(headline)};
 }
 
 const char* reason_name(Reason reason) {

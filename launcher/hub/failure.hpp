@@ -18,9 +18,9 @@ struct Failure {
 Failure failure_of(const RankEnded& ended);
 Failure failure_of_node(int launcher, const std::string& host, const std::string& why,
                         std::vector<ProcId> ranks);
+/// Of the group that is likeliest to hold up the rest.
+Failure failure_of_stall(const std::vector<StackGroup>& groups, Duration limit);
 
-/// The last few lines as a terminal would have left them, without control characters.
-std::vector<std::string> last_lines(std::string_view text);
 /// "rank 5 on node2 (pid 4121, GPU 1)"
 std::string rank_text(const RankEnded& ended);
 /// As --report spells it.

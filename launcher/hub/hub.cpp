@@ -6,28 +6,27 @@
 
 #include "hub/layout.hpp"
 #include "hub/mapping.hpp"
+#include "hub/records.hpp"
 #include "job/wording.hpp"
+#include "os/text.hpp"
 
 namespace rankrun::launcher {
-namespace {
-
-Record about_rank(const char* event, ProcId id, decltype(Record::values) values) {
-    if (id.job > 0) values.emplace(values.begin(), "job", id.job);
-    values.emplace(values.begin(), "rank", id.rank);
-    return {event, std::move(values)};
-}
-
-}  // namespace
 
 Hub::Hub(const JobSpec& spec, Settings settings, Time now)
     : spec_(spec),
       settings_(std::move(settings)),
-      policy_(spec.failure, spec.timeout, spec.startup_timeout),
+      policy_(spec.failure, spec.timeout, spec.startup_timeout, spec.stacks_at_timeout),
       roster_(settings_.launchers),
       exchange_(spec, roster_,
                 {.send = [this](std::vector<int> to, Order order) { send(std::move(to), std::move(order)); },
                  .on_running = [this](const Launch& launch) { on_spawned(launch); },
-                 .say = [this](std::string text) { outputs_.emplace_back(Say{std::move(text)}); }}) {
+                 .say = [this](std::string text) { outputs_.emplace_back(Say{std::move(text)}); }}),
+      lookout_(
+          roster_,
+          {.send = [this](std::vector<int> to, Order order) { send(std::move(to), std::move(order)); },
+           .notify =
+               [this](std::string text) { outputs_.emplace_back(Say{spec_.quiet ? "" : std::move(text)}); },
+           .on_stall = [this](const Sight& sight) { on_stall(sight); }}) {
     roster_[0] = {LauncherRoster::State::present, settings_.host};
     if (settings_.launchers > 1) arrive_by_ = now + std::min(settings_.arrival_limit, spec.startup_timeout);
 }
@@ -41,7 +40,8 @@ std::vector<Hub::Output> Hub::handle(Input input, Time now) {
 std::optional<Time> Hub::deadline() const {
     std::optional<Time> first = suspended_at_ || hold_until_ ? std::nullopt : policy_.deadline();
     if (first) *first += time_suspended_;
-    return earliest({first, arrive_by_, prepare_by_, tell_finished_at_, hold_until_, exchange_.deadline()});
+    return earliest({first, arrive_by_, prepare_by_, tell_finished_at_, hold_until_, library_by_,
+                     exchange_.deadline(), lookout_.deadline()});
 }
 
 Record Hub::last_record(int code) const {
@@ -68,6 +68,8 @@ void Hub::take(Received& received) {
             if constexpr (requires { exchange_.take(0, content, now_); }) {
                 exchange_.take(received.launcher, content, now_);
                 check_fences();
+            } else if constexpr (requires { lookout_.take(0, content, now_); }) {
+                lookout_.take(received.launcher, content, now_);
             } else {
                 this->on(received.launcher, content);
             }
@@ -80,6 +82,7 @@ void Hub::take(const LinkLost& lost) {
     roster_[lost.launcher].state = LauncherRoster::State::lost;
     exchange_.note_loss(lost.launcher);
     decide(NodeLost{lost.launcher, roster_[lost.launcher].host, lost.why, exchange_.ranks_of(lost.launcher)});
+    lookout_.note_loss(lost.launcher);
     check_fences();
     check_idle();
 }
@@ -116,7 +119,9 @@ void Hub::take(const Tick& tick) {
                                        duration_text(spec_.startup_timeout)),
                            SIGTERM});
     }
+    if (due(library_by_)) mention_unwatched_ranks();
     exchange_.tick(now_);
+    lookout_.tick(now_);
     decide(tick);
 }
 
@@ -129,15 +134,11 @@ void Hub::on(int launcher, const Offer& offer) {
 }
 
 void Hub::on(int launcher, const RankStarted& started) {
-    outputs_.emplace_back(about_rank("rank_started", {started.job, started.rank},
-                                     {{"pid", started.pid},
-                                      {"host", roster_[launcher].host},
-                                      {"gpus", started.gpus},
-                                      {"attempt", launch_.attempt}}));
+    outputs_.emplace_back(record_of(started, roster_[launcher].host, launch_.attempt));
 }
 
 void Hub::on(int launcher, const RankEnded& ended) {
-    outputs_.emplace_back(about_rank("rank_exited", ended.id(), {{"code", ended.exit_code}}));
+    outputs_.emplace_back(record_of(ended));
     exchange_.note_end(launcher, ended.id());
     status_.out_of_memory |= ended.out_of_memory;
     // Slurm signals children first, so their launcher's copy of the signal may be on its way. All input
@@ -164,11 +165,15 @@ void Hub::on(int /*launcher*/, const Notice& notice) {
 
 void Hub::on(int launcher, const GpuChanged& change) {
     const std::string& host = roster_[launcher].host;
-    outputs_.emplace_back(Record{change.healthy ? "gpu_healed" : "gpu_failed",
-                                 {{"gpu", change.gpu}, {"host", host}, {"detail", change.reason}}});
+    outputs_.emplace_back(record_of(change, host));
     outputs_.emplace_back(
         Say{change.healthy ? fmt::format("GPU {} on {} passes its checks again", change.gpu, host)
                            : fmt::format("GPU {} on {} is left out: {}", change.gpu, host, change.reason)});
+}
+
+void Hub::on(int /*launcher*/, const FromRank& from) {
+    library_by_.reset();
+    decide(from);
 }
 
 void Hub::on(int launcher, const Idle& idle) {
@@ -178,13 +183,7 @@ void Hub::on(int launcher, const Idle& idle) {
 }
 
 void Hub::act(const Failure& failure) {
-    for (const ProcId id : failure.ranks) {
-        outputs_.emplace_back(about_rank("rank_failed", id,
-                                         {{"host", failure.host},
-                                          {"reason", reason_name(failure.reason)},
-                                          {"code", failure.code},
-                                          {"detail", failure.headline}}));
-    }
+    for (const ProcId id : failure.ranks) outputs_.emplace_back(record_of(failure, id));
 }
 
 void Hub::act(const Say& say) {
@@ -204,23 +203,18 @@ void Hub::act(const TellRanks& tell) {
         return;
     }
     broadcast(tell);
-    if (const auto* const epoch = std::get_if<control::Epoch>(&tell.message)) {
-        std::vector<int> members;
-        for (const control::Member& member : epoch->members) members.push_back(member.rank);
-        outputs_.emplace_back(Record{"epoch",
-                                     {{"epoch", static_cast<int>(epoch->epoch)},
-                                      {"ranks", static_cast<int>(members.size())},
-                                      {"members", members}}});
-    }
+    if (const auto* const epoch = std::get_if<control::Epoch>(&tell.message))
+        outputs_.emplace_back(record_of(*epoch));
 }
 
 void Hub::act(const Respawn& respawn) {
     exchange_.note_respawn(respawn.rank);
-    send_to_owner(respawn.rank, respawn);
+    send_to_owner({0, respawn.rank}, respawn);
 }
 
 void Hub::act(const StopRanks& stop) {
     exchange_.close();
+    lookout_.forget_quiet();
     stopping_ = stop;
     prepare_by_.reset();
     behind_launch_.clear();
@@ -243,17 +237,39 @@ void Hub::act(const Relaunch& /*relaunch*/) {
 }
 
 void Hub::act(const Finish& finish) {
+    if (std::exchange(library_by_, std::nullopt) && finish.code == 0) mention_unwatched_ranks();
     summary_ = finish.summary;
     broadcast(finish);
 }
 
+void Hub::act(const WantStacks& /*want*/) {
+    lookout_.look_at_stacks(now_, [this](const Sight& sight) {
+        show_stacks("where the ranks are at the --timeout:", sight);
+        decide(StacksShown{});
+    });
+}
+
+void Hub::on_stall(const Sight& sight) {
+    if (!policy_.running() || sight.groups.empty()) return;
+    show_stacks("the job has stalled; where its ranks are:", sight);
+    decide(Stalled{failure_of_stall(sight.groups, spec_.stall_timeout), sight.groups.size() > 1});
+}
+
+void Hub::show_stacks(const std::string& heading, const Sight& sight) {
+    outputs_.emplace_back(Record{"stacks", {{"groups", sight.groups}}});
+    outputs_.emplace_back(
+        Say{heading + '\n' + stacks_text(sight.groups, "    ") + os::join(sight.notes, "\n")});
+}
+
+void Hub::mention_unwatched_ranks() {
+    on(0,
+       Notice{
+           "--hang-timeout sees a hang only in ranks that use the rankrun library, and none has connected; "
+           "--stall-timeout works with any program"});
+}
+
 void Hub::on_spawned(const Launch& launch) {
-    outputs_.emplace_back(Record{"job_spawned",
-                                 {{"job", launch.job},
-                                  {"ranks", launch.layout.ranks},
-                                  {"command", launch.spawned.apps.front().command},
-                                  {"parent_job", launch.parent.job},
-                                  {"parent_rank", launch.parent.rank}}});
+    outputs_.emplace_back(record_of(launch, spec_));
     decide(Spawned{launch.job, launch.layout.ranks});
 }
 
@@ -283,10 +299,7 @@ void Hub::release_held() {
 void Hub::lay_out_attempt(const std::function<Layout()>& make, const std::vector<Offer>& offers) {
     try {
         launch_.layout = make();
-        if (launch_.attempt == 0 && spec_.stdin_rank >= launch_.layout.ranks) {
-            throw Error(fmt::format("--stdin {} names no rank of this job of {}; they count from 0",
-                                    *spec_.stdin_rank, counted(launch_.layout.ranks, "rank")));
-        }
+        if (launch_.attempt == 0) spec_.check_named_ranks(launch_.layout.ranks);
     } catch (const Error& error) {
         return decide(StopRequest{kExitError, error.what(), SIGTERM});
     }
@@ -302,15 +315,10 @@ void Hub::lay_out_attempt(const std::function<Layout()>& make, const std::vector
     exchange_.begin(launch_);
     roster_.begin_generation();
     prepare_by_ = now_ + spec_.startup_timeout;
+    if (launch_.attempt == 0 && spec_.hang_timeout.count() > 0)
+        library_by_ = now_ + std::clamp(spec_.hang_timeout, Duration(2000), Duration(30000));
 
-    outputs_.emplace_back(
-        launch_.attempt > 0
-            ? Record{"job_restarted", {{"attempt", launch_.attempt}, {"ranks", launch_.layout.ranks}}}
-            : Record{"job_started",
-                     {{"job_id", launch_.job_id},
-                      {"ranks", launch_.layout.ranks},
-                      {"nodes", launch_.layout.hosts},
-                      {"command", spec_.apps.front().command}}});
+    outputs_.emplace_back(record_of(launch_, spec_));
     outputs_.emplace_back(Prepare{launch_.attempt, launch_.layout.hosts > 1});
     decide(Launched{launch_.layout.ranks});
 }
@@ -344,8 +352,8 @@ void Hub::send(std::vector<int> launchers, Order order) {
     outputs_.emplace_back(std::move(message));
 }
 
-void Hub::send_to_owner(int rank, Order order) {
-    if (const Seat* const seat = seat_of_rank(launch_.layout, rank)) send({seat->launcher}, std::move(order));
+void Hub::send_to_owner(ProcId id, Order order) {
+    if (const Seat* const seat = exchange_.seat_of(id)) send({seat->launcher}, std::move(order));
 }
 
 void Hub::broadcast(Order order) {

@@ -12,6 +12,7 @@
 #include <set>
 
 #include "hub/exchange.hpp"
+#include "hub/lookout.hpp"
 #include "hub/policy.hpp"
 #include "hub/roster.hpp"
 #include "job/record.hpp"
@@ -90,7 +91,7 @@ private:
     void on(int launcher, const Notice& notice);
     void on(int launcher, const GpuChanged& change);
     void on(int launcher, const Idle& idle);
-    void on(int /*launcher*/, const FromRank& from) { decide(from); }
+    void on(int launcher, const FromRank& from);
     void on(int /*launcher*/, const FenceReached& fence) { decide(fence); }
 
     void act(const Failure& failure);
@@ -99,11 +100,15 @@ private:
     void act(const Respawn& respawn);
     void act(const JobOver& over) { exchange_.end_job(over.job); }
     void act(const RanksDied& died) { broadcast(died); }
-    void act(const KillRank& kill) { send_to_owner(kill.rank, kill); }
+    void act(const KillRank& kill) { send_to_owner({kill.job, kill.rank}, kill); }
     void act(const StopRanks& stop);
     void act(const Relaunch& relaunch);
     void act(const Finish& finish);
+    void act(const WantStacks& want);
 
+    void on_stall(const Sight& sight);
+    void show_stacks(const std::string& heading, const Sight& sight);
+    void mention_unwatched_ranks();
     void on_spawned(const Launch& launch);
     void check_fences();
     void decide(const Policy::Input& input);
@@ -112,7 +117,7 @@ private:
     void give_up_on_awaited();
     void check_idle();
     void send(std::vector<int> launchers, Order order);
-    void send_to_owner(int rank, Order order);
+    void send_to_owner(ProcId id, Order order);
     void broadcast(Order order);
 
     const JobSpec& spec_;
@@ -121,12 +126,14 @@ private:
     LauncherRoster roster_;
     Launch launch_;
     Exchange exchange_;
+    Lookout lookout_;
     std::optional<StopRanks> stopping_;
     std::set<std::string> notices_;
     std::string summary_;
     JobStatus status_;
 
     std::optional<Time> arrive_by_;
+    std::optional<Time> library_by_;  // for --hang-timeout to be of any use
     std::optional<Time> prepare_by_;  // and until then, orders wait behind the Launch
     std::vector<Send> behind_launch_;
     std::optional<Time>

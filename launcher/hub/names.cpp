@@ -13,7 +13,7 @@ std::size_t bytes_of(const Name& name) {
 
 std::size_t bytes_of(const Lookup& lookup) {
     std::size_t bytes = kNameOverhead;
-    for (const std::string& key : lookup.keys) bytes += sizeof key + key.size();
+    for (const std::string& key : lookup.keys) bytes += sizeof(std::string) + key.size();
     return bytes;
 }
 

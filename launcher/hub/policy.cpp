@@ -20,8 +20,8 @@ constexpr auto kVerdictWait = std::chrono::seconds(1);
 
 }  // namespace
 
-Policy::Policy(const FailureRules& rules, Duration timeout, Duration recovery_limit)
-    : rules_(rules), timeout_(timeout), recovery_limit_(recovery_limit) {}
+Policy::Policy(const FailureRules& rules, Duration timeout, Duration recovery_limit, bool shows_stacks)
+    : rules_(rules), timeout_(timeout), recovery_limit_(recovery_limit), shows_stacks_(shows_stacks) {}
 
 std::vector<Policy::Action> Policy::handle(const Input& input, Time now) {
     now_ = now;
@@ -104,6 +104,21 @@ void Policy::on(const StopRequest& request) {
         {request.signal});
 }
 
+void Policy::on(const Stalled& stalled) {
+    if (!running()) return;
+    const Failure& failure = stalled.failure;
+    if (!stops_at_failure() && stalled.singled_out) {
+        for (const ProcId id : failure.ranks)
+            actions_.emplace_back(
+                KillRank{id.rank, "held up the job (--stall-timeout), and was killed", id.job});
+        return;
+    }
+    for (const ProcId id : failure.ranks) attempt_.census.retire(id, true);
+    if (stops_at_failure()) return fail(failure);
+    actions_.emplace_back(failure);
+    give_up(failure, "all ranks are at the same place, so there is none to go on without");
+}
+
 void Policy::on(const AllIdle& /*idle*/) {
     if (phase_ == Phase::restarting) {
         phase_ = Phase::running;
@@ -121,9 +136,9 @@ void Policy::on(const Tick& /*tick*/) {
     if (phase_ == Phase::ending) {
         if (passed(verdict_deadline_)) say_verdict();
     } else if (passed(job_deadline_)) {
-        end(kExitTimeout,
-            fmt::format("the job reached its --timeout of {}{}", duration_text(timeout_), stopped_text("")),
-            "", {SIGTERM, rules_.save_signal});
+        if (!shows_stacks_ || !running()) return time_out();
+        job_deadline_.reset();
+        actions_.emplace_back(WantStacks{});
     } else if (running() && passed(attempt_.recovery_deadline)) {
         attempt_.recovery_deadline.reset();
         for (const int rank : attempt_.membership.awaited()) {
@@ -132,6 +147,12 @@ void Policy::on(const Tick& /*tick*/) {
                                   duration_text(recovery_limit_))});
         }
     }
+}
+
+void Policy::time_out() {
+    end(kExitTimeout,
+        fmt::format("the job reached its --timeout of {}{}", duration_text(timeout_), stopped_text("")), "",
+        {SIGTERM, rules_.save_signal});
 }
 
 void Policy::fail(const Failure& failure) {

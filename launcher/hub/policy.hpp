@@ -27,6 +27,12 @@ struct NodeLost {
     std::string host, why;
     std::vector<ProcId> ranks;
 };
+struct Stalled {
+    Failure failure;
+    bool singled_out = false;  ///< its ranks are elsewhere than the rest
+};
+/// The answer to WantStacks.
+struct StacksShown {};
 /// Every launcher has answered StopRanks.
 struct AllIdle {};
 /// deadline() may have passed.
@@ -37,16 +43,18 @@ struct Say {
     bool verdict = false;  ///< why the job ends
 };
 struct Relaunch {};
+/// The job has timed out, and is ended once they have been shown.
+struct WantStacks {};
 
 class Policy {
 public:
     using Input = std::variant<Launched, Spawned, RankEnded, FromRank, FenceReached, NodeLost, StopRequest,
-                               AllIdle, Tick>;
+                               Stalled, StacksShown, AllIdle, Tick>;
     /// A Failure is for the record.
     using Action = std::variant<Failure, Say, TellRanks, Respawn, KillRank, StopRanks, Relaunch, Finish,
-                                JobOver, RanksDied>;
+                                JobOver, RanksDied, WantStacks>;
 
-    Policy(const FailureRules& rules, Duration timeout, Duration recovery_limit);
+    Policy(const FailureRules& rules, Duration timeout, Duration recovery_limit, bool shows_stacks = false);
 
     std::vector<Action> handle(const Input& input, Time now);
     std::optional<Time> deadline() const;
@@ -76,9 +84,12 @@ private:
     void on(const FenceReached& fence);
     void on(const NodeLost& lost);
     void on(const StopRequest& request);
+    void on(const Stalled& stalled);
+    void on(const StacksShown& /*shown*/) { phase_ == Phase::ending ? void() : time_out(); }
     void on(const AllIdle& idle);
     void on(const Tick& tick);
 
+    void time_out();
     void fail(const Failure& failure);
     void decide(const Failure& failure);
     void absorb(const Failure& failure);
@@ -97,6 +108,7 @@ private:
 
     FailureRules rules_;
     Duration timeout_, recovery_limit_;
+    bool shows_stacks_;
     Phase phase_ = Phase::running;
     AttemptState attempt_;
     std::vector<std::string> failures_;

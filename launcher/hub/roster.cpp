@@ -3,11 +3,17 @@
 #include <algorithm>
 
 namespace rankrun::launcher {
+namespace {
+
+template <class... Kinds>
+bool is_one_of(const Event& event) {
+    return (std::holds_alternative<Kinds>(event) || ...);
+}
+
+}  // namespace
 
 bool LauncherRoster::believes(int launcher, const Stamped<Event>& event) const {
-    const bool about_launcher =
-        std::holds_alternative<Offer>(event.message) || std::holds_alternative<StopRequest>(event.message) ||
-        std::holds_alternative<Notice>(event.message) || std::holds_alternative<GpuChanged>(event.message);
+    const bool about_launcher = is_one_of<Offer, StopRequest, Notice, GpuChanged, Asked, Seen>(event.message);
     return entries_.at(static_cast<std::size_t>(launcher)).state == State::present &&
            (about_launcher || event.generation == generation_);
 }

@@ -33,6 +33,7 @@ public:
     bool believes(int launcher, const Stamped<Event>& event) const;
 
     std::vector<int> in_state(State state) const;
+    std::size_t count(State state) const { return in_state(state).size(); }
     /// Empty until every launcher has made one.
     std::vector<Offer> all_offers() const;
     /// True once, when all that are not lost have become idle.

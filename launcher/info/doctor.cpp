@@ -9,6 +9,9 @@
 
 #include "choice.hpp"
 #include "info/version.hpp"
+#include "inspect/libdw.hpp"
+#include "inspect/py_spy.hpp"
+#include "inspect/stacks.hpp"
 #include "io/limits.hpp"
 #include "io/table.hpp"
 #include "job/wording.hpp"
@@ -43,7 +46,7 @@ struct Examination {
 };
 
 // Libraries may print warnings around a program's own line.
-nlohmann::json json_line(const std::string& output) {
+nlohmann::json json_in(const std::string& output) {
     const auto start = std::min(output.find("{\""), output.size());
     const auto parsed =
         nlohmann::json::parse(output.substr(start, output.find('\n', start) - start), nullptr, false);
@@ -107,7 +110,7 @@ Finding ucx(const Examination& exam) {
     }
     const auto result =
         Examination::run({exam.bin + "rankrun-bench", "transports", "--json"}, exam.here.environment);
-    const nlohmann::json build = json_line(result.output);
+    const nlohmann::json build = json_in(result.output);
     const auto transports = build.value("transports", std::vector<std::string>());
     if (transports.empty()) {
         return {.status = Status::problem,
@@ -248,6 +251,21 @@ Finding shared_memory(const Examination& /*exam*/) {
                               : Finding{.status = Status::note, .found = text, .fix = fix};
 }
 
+Finding stacks(const Examination& exam) {
+    if (const std::string why = launcher::why_no_tracing(); !why.empty()) {
+        return {.status = Status::note,
+                .found = "tracing is forbidden, since " + why,
+                .fix = "ask the site to set it to 1; until then stacks show only what /proc tells"};
+    }
+    if (const std::string why = launcher::why_no_unwinder(); !why.empty())
+        return {.status = Status::note,
+                .found = why.substr(0, why.find(';')),
+                .fix = why.substr(why.find(';') + 2)};
+    const bool python = !launcher::find_py_spy(::getpid(), exam.here.environment).empty();
+    return {.found = python ? "native frames by elfutils, and Python's by py-spy"
+                            : "native frames by elfutils; Python's need py-spy"};
+}
+
 Finding self_test(const Examination& exam) {
     os::Environment environment = exam.here.environment;
     environment.set_default("UCX_NET_DEVICES", "lo");  // both ranks are here
@@ -259,7 +277,7 @@ Finding self_test(const Examination& exam) {
     command.insert(command.end(), program.begin(), program.end());
     const auto result = Examination::run(command, environment);
     if (result.code == 0 && !exam.has_bench()) return {.found = "two ranks ran on this host"};
-    if (result.code == 0 && json_line(result.output).value("verified", false)) {
+    if (result.code == 0 && json_in(result.output).value("verified", false)) {
         return {.found = "two ranks on this host exchanged checked messages"};
     }
     return {.status = Status::problem,
@@ -291,6 +309,7 @@ DoctorReport DoctorReport::gather() {
                                {"cpuset", cpuset},
                                {"limits", limits},
                                {"/dev/shm", shared_memory},
+                               {"stacks", stacks},
                                {"self-test", self_test}}) {
         Finding finding;
         try {

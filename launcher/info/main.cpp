@@ -1,24 +1,19 @@
-// rankrun-info: shows a machine, and the calling process's place in it.
+// rankrun-info: shows a machine, the calling process's place in it, and running jobs.
 
 #include "info/doctor.hpp"
+#include "info/look/commands.hpp"
+#include "info/look/search.hpp"
 #include "info/reports.hpp"
+#include "start/run.hpp"
 
 #include <CLI/CLI.hpp>
 
-#include <cerrno>
 #include <cstdio>
-#include <cstring>
 
 namespace rankrun::info {
 namespace {
 
 constexpr int own_error = 125;
-
-void print(const std::string& text) {
-    if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
-        throw std::runtime_error(std::string("cannot write to stdout: ") + std::strerror(errno));
-    }
-}
 
 /// A subcommand is a function that gathers a report, for which as_text() and as_json() exist.
 template <class Gather>
@@ -27,13 +22,39 @@ CLI::App* add_report(CLI::App& app, const char* name, const char* description, G
     const CLI::Option* json = command->add_flag("--json")->description("Print one line of JSON");
     command->callback([json, gather] {
         const auto report = gather();
-        print(json->count() > 0 ? as_json(report) : as_text(report));
+        launcher::print(json->count() > 0 ? as_json(report) : as_text(report));
     });
     return command;
 }
 
+void add_looks(CLI::App& app, LookOptions& options) {
+    const auto add = [&](const char* name, const char* description, void (*action)(const LookOptions&)) {
+        return app.add_subcommand(name, description)->callback([&options, action] { action(options); });
+    };
+    CLI::App* const jobs = add("jobs", "Your running jobs", show_jobs);
+    CLI::App* const ps =
+        add("ps", "Each rank's state, use of CPU, memory and GPU, and last line", show_ranks);
+    CLI::App* const stacks =
+        add("stacks", "Where the ranks are, with the likeliest cause of a hang first", show_stacks);
+    CLI::App* const tail = add("tail", "What the ranks wrote last", show_tail);
+    CLI::App* const signal = add("signal", "Send ranks a signal", send_signal);
+    signal->add_option("SIGNAL", options.signal, "Such as USR1")->required();
+    for (CLI::App* const command : {ps, stacks, tail, signal})
+        command->add_option("JOB", options.job, "rankrun's or Slurm's id (default: your only running job)");
+    for (CLI::App* const command : {jobs, ps, stacks})
+        command->add_flag("--json", options.json, "Print one line of JSON");
+    for (CLI::App* const command : {tail, signal}) {
+        command->add_option("--ranks", options.ranks, "Only these, such as 0,4-7")
+            ->type_name("RANKS")
+            ->check([](const std::string& text) { return text.empty() ? "it names no rank" : ""; });
+    }
+    ps->add_flag("--watch", options.goes_on, "Keep it fresh until the job ends");
+    tail->add_flag("-f,--follow", options.goes_on, "Go on until the job ends");
+}
+
 int run(int argc, char** argv) {
-    CLI::App app("Shows a machine as rankrun sees it.", "rankrun-info");
+    if (argc == 2 && std::string_view(argv[1]) == launcher::door::kRelayWord) return run_relay();
+    CLI::App app("Shows a machine as rankrun sees it, and looks at running jobs.", "rankrun-info");
     app.set_version_flag("--version", "rankrun-info " RANKRUN_VERSION);
     app.require_subcommand(1);
 
@@ -54,6 +75,8 @@ int run(int argc, char** argv) {
                    healthy = report.healthy();
                    return report;
                });
+    LookOptions look;
+    add_looks(app, look);
 
     try {
         app.parse(argc, argv);

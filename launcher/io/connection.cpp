@@ -11,12 +11,14 @@
 
 namespace rankrun::launcher {
 
-Listener::Listener(EventLoop& loop, os::UniqueFd socket, std::function<void(os::UniqueFd)> on_accept)
+Listener::Listener(EventLoop& loop, os::UniqueFd socket, std::function<void(os::UniqueFd)> on_accept,
+                   bool vital)
     : loop_(loop),
       socket_(std::move(socket)),
       on_accept_(std::move(on_accept)),
       listener_(nullptr, evconnlistener_free),
-      resume_(loop, [this] { evconnlistener_enable(listener_.get()); }) {
+      resume_(loop, [this] { evconnlistener_enable(listener_.get()); }),
+      vital_(vital) {
     const auto accepted = [](evconnlistener*, int fd, sockaddr*, int, void* context) {
         constexpr unsigned kBatch = 32;  // libevent would accept a flood of connections without a break
         auto& self = *static_cast<Listener*>(context);
@@ -30,7 +32,8 @@ Listener::Listener(EventLoop& loop, os::UniqueFd socket, std::function<void(os::
         if (code != EMFILE && code != ENFILE) return;
         auto& self = *static_cast<Listener*>(context);
         self.pause(std::chrono::milliseconds(100));
-        self.loop_.call([code] { throw resource_error("cannot accept a connection", code); });
+        if (self.vital_)
+            self.loop_.call([code] { throw resource_error("cannot accept a connection", code); });
     });
 }
 

@@ -15,8 +15,9 @@ namespace rankrun::launcher {
 
 class Listener {
 public:
-    /// Running out of descriptors throws from the loop, and accepting pauses for a moment.
-    Listener(EventLoop& loop, os::UniqueFd socket, std::function<void(os::UniqueFd)> on_accept);
+    /// When descriptors run out, accepting pauses for a moment; if it is `vital`, that throws from the loop.
+    Listener(EventLoop& loop, os::UniqueFd socket, std::function<void(os::UniqueFd)> on_accept,
+             bool vital = true);
     int fd() const { return socket_.get(); }
     /// Without waiting for the loop.
     void accept_waiting();
@@ -29,6 +30,7 @@ private:
     std::function<void(os::UniqueFd)> on_accept_;
     std::unique_ptr<evconnlistener, void (*)(evconnlistener*)> listener_;
     Timer resume_;
+    bool vital_;
     unsigned accepted_ = 0;
 };
 

@@ -20,6 +20,7 @@ void Writer::write(std::string_view bytes) {
     std::unique_lock lock(mutex_);
     if (bytes.empty() || broken_) return;
     queue_ += bytes;
+    mid_line_ = bytes.back() != '\n';
     const bool running = std::exchange(running_, true);
     closing_ = false;
     lock.unlock();

@@ -30,6 +30,7 @@ public:
     void wait_until(Time deadline);
 
     std::size_t backlog();
+    bool mid_line() const { return mid_line_; }
     /// Counts up as the reader takes bytes.
     std::uint64_t progress() const { return progress_; }
 
@@ -41,6 +42,7 @@ private:
     Callback on_progress_;
     std::function<void(int)> on_error_;
     std::atomic<std::uint64_t> progress_ = 0;
+    bool mid_line_ = false;
 
     std::mutex mutex_;
     std::condition_variable queued_, written_;

@@ -10,6 +10,7 @@
 #include "job/exit_codes.hpp"
 #include "job/layout.hpp"
 #include "job/questions.hpp"
+#include "job/sights.hpp"
 #include "wire/control.hpp"
 
 namespace rankrun::launcher {
@@ -149,8 +150,31 @@ struct Idle {
     void fields(auto& io) { io(input_bytes); }
 };
 
-using Event = std::variant<Offer, RankStarted, RankEnded, FenceReached, Fence, ModexRequest, ModexReply,
-                           FromRank, StopRequest, Notice, GpuChanged, Idle, Question, JobReady>;
+/// Someone at this launcher's door wants to know.
+struct Asked {
+    std::uint64_t id = 0;
+    Inquiry inquiry;
+    void fields(auto& io) { io(id, inquiry); }
+};
+
+/// To the hub, one launcher's answer to a Look; from it to `asker`, everyone's.
+struct Seen {
+    int asker = 0;
+    std::uint64_t id = 0;
+    Sight sight;
+    bool followed = false;  ///< it is output, which is passed on as it comes
+    void fields(auto& io) { io(asker, id, sight, followed); }
+};
+
+/// Whether this launcher's ranks have shown no life for the --stall-timeout.
+struct Quiet {
+    bool quiet = false;
+    void fields(auto& io) { io(quiet); }
+};
+
+using Event =
+    std::variant<Offer, RankStarted, RankEnded, FenceReached, Fence, ModexRequest, ModexReply, FromRank,
+                 StopRequest, Notice, GpuChanged, Idle, Question, JobReady, Asked, Seen, Quiet>;
 
 /// An order with the roster's generation, or an event with that of the last order before it.
 template <class Message>

@@ -90,7 +90,14 @@ struct Finish {
     void fields(auto& io) { io(code, summary); }
 };
 
+struct Look {
+    int asker = 0;  ///< a launcher, or -1 for the hub itself
+    std::uint64_t id = 0;
+    Inquiry inquiry;
+    void fields(auto& io) { io(asker, id, inquiry); }
+};
+
 using Order = std::variant<Launch, Respawn, KillRank, TellRanks, StopRanks, Finish, Fence, ModexRequest,
-                           ModexReply, Answer, StartJob, JobOver, RanksDied>;
+                           ModexReply, Answer, StartJob, JobOver, RanksDied, Look, Seen>;
 
 }  // namespace rankrun::launcher

@@ -5,10 +5,13 @@
 #include <variant>
 #include <vector>
 
+#include "job/sights.hpp"
+
 namespace rankrun::launcher {
 
 struct Record {
-    using Value = std::variant<int, std::string, std::vector<int>, std::vector<std::string>>;
+    using Value =
+        std::variant<int, std::string, std::vector<int>, std::vector<std::string>, std::vector<StackGroup>>;
     const char* event;
     std::vector<std::pair<const char*, Value>> values;
 };

@@ -9,6 +9,7 @@
 
 #include "job/app.hpp"
 #include "job/dialect.hpp"
+#include "job/rank_list.hpp"
 
 namespace rankrun::launcher {
 
@@ -66,13 +67,17 @@ struct JobSpec {
     std::optional<int> stdin_rank = 0;
     bool tag_output = false;
     bool line_buffered = false;
+    RankList output_ranks;
+    std::optional<int> debug_rank;
     std::string output_dir;
     std::string report;
 
     Duration timeout{0};  ///< 0: none
     Duration startup_timeout = std::chrono::minutes(5);
     Duration grace = std::chrono::seconds(5);
-    Duration hang_timeout{0};  ///< 0: none
+    Duration hang_timeout{0};   ///< 0: none
+    Duration stall_timeout{0};  ///< 0: none
+    bool stacks_at_timeout = false;
     FailureRules failure;
 
     bool dry_run = false;
@@ -96,13 +101,20 @@ struct JobSpec {
     }
     std::size_t app_of(int rank) const { return launcher::app_of(apps, rank); }
 
+    /// Throws if an option names a rank that a job of this size lacks.
+    void check_named_ranks(int size) const {
+        if (stdin_rank)
+            RankList{{{*stdin_rank, *stdin_rank}}}.check(debug_rank ? "--debug" : "--stdin", size);
+        output_ranks.check("--output-ranks", size);
+    }
+
     void fields(auto& io) {
         io(apps, ranks, rank_per_gpu, total, nodes, node_rank, hosts, excluded, ssh);
         io(dialect, mapping, torch, open_mpi_tags, open_mpi_files, leaves_gpus_visible);
         io(gpus, gpus_per_rank, all_gpus_per_rank, cpus_per_rank, all_gpus_visible, bind_to, bind_strict);
         io(backend, coord_dir, keep_files, coord_address, interface, srun_arguments, pmi_port);
-        io(stdin_rank, tag_output, line_buffered, output_dir, report);
-        io(timeout, startup_timeout, grace, hang_timeout, failure);
+        io(stdin_rank, tag_output, line_buffered, output_ranks, debug_rank, output_dir, report);
+        io(timeout, startup_timeout, grace, hang_timeout, stall_timeout, stacks_at_timeout, failure);
         io(dry_run, json, topology, verbose, trace, quiet, needs_agent, notices, words);
     }
 };

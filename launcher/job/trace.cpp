@@ -71,6 +71,11 @@ struct Describe {
         return fmt::format("GpuChanged gpu={} healthy={}", change.gpu, change.healthy);
     }
     Text operator()(const Idle& /*idle*/) const { return "Idle"; }
+    Text operator()(const Asked& asked) const { return fmt::format("Asked id={}", asked.id); }
+    Text operator()(const Seen& seen) const {
+        return fmt::format("Seen asker={} id={}", seen.asker, seen.id);
+    }
+    Text operator()(const Quiet& state) const { return fmt::format("Quiet {}", state.quiet); }
 
     Text operator()(const Launch& launch) const {
         return fmt::format("Launch job={} attempt={} ranks={} hosts={}", launch.job, launch.attempt,
@@ -96,6 +101,9 @@ struct Describe {
     Text operator()(const StopRanks& stop) const {
         return fmt::format("StopRanks signal={} save_signal={}", signal_or_none(stop.signal),
                            signal_or_none(stop.save_signal));
+    }
+    Text operator()(const Look& look) const {
+        return fmt::format("Look asker={} id={}", look.asker, look.id);
     }
     Text operator()(const Finish& finish) const { return fmt::format("Finish code={}", finish.code); }
 };

@@ -1,8 +1,10 @@
 #include "job/wording.hpp"
 
 #include <fmt/core.h>
+#include <algorithm>
 #include <array>
 #include <csignal>
+#include <deque>
 
 namespace rankrun::launcher {
 namespace {
@@ -36,8 +38,75 @@ std::string rank_name(ProcId id) {
     return fmt::format("rank {}{}", id.rank, id.job == 0 ? "" : fmt::format(" of spawned job {}", id.job));
 }
 
+std::string ranks_text(std::vector<ProcId> ranks) {
+    constexpr std::size_t kLongest = 60;
+    if (ranks.size() == 1) return rank_name(ranks[0]);
+    std::sort(ranks.begin(), ranks.end());
+    std::string text;
+    std::size_t next = 0;
+    while (next < ranks.size() && text.size() < kLongest) {
+        const int first = ranks[next].rank;
+        while (++next < ranks.size() && ranks[next].rank == ranks[next - 1].rank + 1) {
+        }
+        const int last = ranks[next - 1].rank;
+        text += fmt::format("{}{}{}", text.empty() ? "" : ",", first,
+                            last == first ? "" : fmt::format("-{}", last));
+    }
+    if (next < ranks.size()) text += fmt::format(" and {} more", ranks.size() - next);
+    return fmt::format("ranks {}{}", text,
+                       ranks[0].job == 0 ? "" : fmt::format(" of spawned job {}", ranks[0].job));
+}
+
 std::string counted(long long count, std::string_view noun) {
     return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string bytes_text(long long bytes) {
+    if (bytes < 1 << 20) return fmt::format("{} KiB", bytes >> 10);
+    if (bytes < 1 << 30) return fmt::format("{} MiB", bytes >> 20);
+    return fmt::format("{:.1f} GiB", static_cast<double>(bytes) / (1 << 30));
+}
+
+// A terminal obeys the C1 controls too, both as bare bytes and in UTF-8.
+std::string printable(std::string_view line) {
+    line = line.substr(0, line.find_last_not_of("\r \t") + 1);
+    line.remove_prefix(line.rfind('\r') + 1);
+    const auto at = [line](std::size_t i) {
+        return i < line.size() ? static_cast<unsigned char>(line[i]) : 0;
+    };
+    std::string kept;
+    for (std::size_t i = 0, size = 1; i < line.size(); i += size) {
+        if (line.substr(i).starts_with("\x1b[")) {
+            size = std::min(line.size(), line.find_first_not_of("0123456789;?", i + 2)) + 1 - i;
+            continue;
+        }
+        const int first = at(i);
+        const std::size_t whole = first >= 0xf0 ? 4 : first >= 0xe0 ? 3 : first >= 0xc2 ? 2 : 1;
+        for (size = 1; size < whole && (at(i + size) & 0xc0) == 0x80;) ++size;
+        const bool control = (first < ' ' && first != '\t') || (first >= 0x7f && first < 0xc2) ||
+                             (first == 0xc2 && at(i + 1) < 0xa0);
+        kept += control || size < whole ? "?" : line.substr(i, size);
+    }
+    return kept;
+}
+
+std::string shortened(std::string text, std::size_t longest) {
+    if (text.size() <= longest) return text;
+    while (longest > 0 && (text[longest] & 0xc0) == 0x80) --longest;
+    return text.replace(longest, std::string::npos, "...");
+}
+
+std::vector<std::string> last_lines(std::string_view text) {
+    constexpr std::size_t kMostLines = 5, kLongest = 300;
+    std::deque<std::string> lines;
+    while (!text.empty()) {
+        const std::string_view line = text.substr(0, text.find('\n'));
+        text.remove_prefix(std::min(text.size(), line.size() + 1));
+        if (std::string kept = printable(line); !kept.empty())
+            lines.push_back(shortened(std::move(kept), kLongest));
+        if (lines.size() > kMostLines) lines.pop_front();
+    }
+    return {lines.begin(), lines.end()};
 }
 
 }  // namespace rankrun::launcher

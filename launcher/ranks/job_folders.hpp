@@ -19,6 +19,8 @@ public:
 
     /// The folder that only this user can enter, made at the first call: under TMPDIR, or wherever works.
     const std::string& private_folder();
+    /// $RANKRUN_HEARTBEAT.
+    std::string heartbeat_file() { return private_folder() + "/heartbeat"; }
     /// Where Open MPI is told to keep its shared memory, or "". It is made only for a job that needs it.
     const std::string& shared_memory_folder() const { return shared_memory_; }
     /// A folder for ranks to meet in: under -d, else in the home folder if they are on several hosts. The

@@ -44,8 +44,7 @@ std::vector<int> needs_of_sharers(const std::vector<App>& apps, std::optional<in
     std::vector<int> needs(static_cast<std::size_t>(seat.*total));
     for (const Seat& sharer : layout.seats) {
         for (int index = 0; sharer.*group == seat.*group && index < sharer.ranks; ++index)
-            needs.at(static_cast<std::size_t>(sharer.*first + index)) =
-                *(apps[app_of(apps, sharer.rank_at(index))].*need);
+            needs.at(sharer.*first + index) = *(apps[app_of(apps, sharer.rank_at(index))].*need);
     }
     return needs;
 }
@@ -209,7 +208,7 @@ placement::Plan Placer::place_spawned(const Seat& seat,
 
 bool Placer::wants_no_gpu(int index) const {
     const std::vector<int>& needs = request_.gpus_of_ranks;
-    return !needs.empty() && needs.at(static_cast<std::size_t>(request_.gpu_share->first + index)) == 0;
+    return !needs.empty() && needs.at(request_.gpu_share->first + index) == 0;
 }
 
 // For the limits that are no part of the machine.
@@ -247,9 +246,18 @@ placement::Plan Placer::place_again(placement::Plan plan, int index) const {
 }
 
 std::optional<Placer::Health> Placer::poll() {
+    const std::lock_guard lock(driver_);
     auto changes = health_->poll();
     if (changes.empty()) return std::nullopt;
     return Health{std::move(changes), host_->machine(), health_->faults()};
+}
+
+std::map<int, placement::GpuUse> Placer::gpu_use(const std::set<int>& gpus) const {
+    std::map<int, placement::GpuUse> use;
+    // ThreadSanitizer does not know the call that waits by the steady clock.
+    const std::unique_lock lock(driver_, std::chrono::system_clock::now() + std::chrono::milliseconds(300));
+    for (const int gpu : lock ? gpus : std::set<int>()) use[gpu] = placement::gpu_use(*host_, gpu);
+    return use;
 }
 
 void Placer::accept(const Health& health) {

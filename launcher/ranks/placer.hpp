@@ -2,7 +2,9 @@
 #pragma once
 
 #include <functional>
+#include <mutex>
 #include <rankrun/placement.hpp>
+#include <set>
 
 #include "job/orders.hpp"
 #include "job/role.hpp"
@@ -46,6 +48,8 @@ public:
     bool can_poll() const { return health_ && health_->active(); }
     /// May block, and may run on another thread than all else. Gives nothing if nothing has changed.
     std::optional<Health> poll();
+    /// By GPU. May block, and may run on any thread; gives nothing while a poll is stuck in the driver.
+    std::map<int, placement::GpuUse> gpu_use(const std::set<int>& gpus) const;
     /// Later plans take it into account.
     void accept(const Health& health);
 
@@ -61,7 +65,8 @@ private:
     std::optional<int> most_threads_;               // of a rank, under a CPU quota
     bool narrowed_ = false, holds_no_gpu_ = false;  // on a node whose GPUs Slurm manages, but does not hide
     placement::Machine machine_;
-    // Once polling has begun, only poll() may use these two, apart from the host's topology.
+    // Once polling has begun, this guards the next two, apart from the host's topology.
+    mutable std::timed_mutex driver_;
     std::optional<placement::Host> host_;
     std::optional<placement::HealthMonitor> health_;
 };

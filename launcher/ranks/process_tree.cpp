@@ -43,6 +43,8 @@ Process describe_process(pid_t pid) {
         const std::string_view value = fields.substr(0, fields.find(' '));
         fields.remove_prefix(value.size());
         const long long number = os::parse_integer(value).value_or(0);
+        if (field == 3) process.state = value[0];
+        if (field == 24) process.rss_bytes = number * ::getpagesize();
         if (field == 4) process.parent = static_cast<pid_t>(number);
         if (field == 5) process.group = static_cast<pid_t>(number);
         if (field == 33) process.ignored_signals = static_cast<std::uint64_t>(number);

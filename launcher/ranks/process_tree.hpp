@@ -16,6 +16,8 @@ struct Process {
     pid_t group = 0;
     std::string name;
     std::uint64_t ignored_signals = 0;
+    char state = '?';  ///< as in proc(5)
+    std::int64_t rss_bytes = 0;
 
     bool ignores(int signal) const { return (ignored_signals >> (signal - 1) & 1) != 0; }
 };

@@ -51,5 +51,10 @@ private:
 
 /// The file that this process runs.
 std::string own_program();
+/// Another of rankrun's programs, in the same folder.
+inline std::string own_program_beside(const std::string& name) {
+    const std::string own = own_program();
+    return own.substr(0, own.rfind('/') + 1) + name;
+}
 
 }  // namespace rankrun::launcher

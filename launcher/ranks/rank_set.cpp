@@ -12,6 +12,18 @@ constexpr auto kKillLimit = std::chrono::seconds(30);  // freeing much memory, o
 constexpr auto kSweepLimit = std::chrono::seconds(2);
 constexpr auto kLinger = std::chrono::milliseconds(250);  // for a rank's "| tee" to finish by itself
 
+// And not by a look at its stack, which this process takes as its tracer.
+bool is_stopped_by_signal(int status) {
+    const int signal = WSTOPSIG(status);
+    return status >> 16 == 0 &&
+           (signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU);
+}
+
+// USR1 and USR2 go to the rank alone: they would kill a helper process that does not expect them.
+bool is_for_descendants(int signal) {
+    return signal != SIGUSR1 && signal != SIGUSR2;
+}
+
 }  // namespace
 
 RankSet::RankSet(EventLoop& loop, Duration grace, Handlers handlers)
@@ -38,6 +50,7 @@ void RankSet::reap(pid_t first) {
         if (pid <= 0 && wanted == -1) break;
         const auto entry = by_pid_.find(pid);
         if (entry == by_pid_.end()) continue;
+        if (WIFSTOPPED(status) && !is_stopped_by_signal(status)) continue;
         if (WIFSTOPPED(status) || WIFCONTINUED(status)) {
             handlers_.on_stop(entry->second, WIFSTOPPED(status));
         } else {
@@ -107,7 +120,16 @@ void RankSet::send(const Rank& process, int signal, bool with_descendants) {
     if (!to_group || ::getpgid(process.pid) != process.pid) ::kill(process.pid, signal);  // it may have moved
 }
 
-// USR1 and USR2 go to the rank alone: they would kill a helper process that does not expect them.
+std::vector<ProcId> RankSet::signal(const RankList& chosen, int signal) {
+    std::vector<ProcId> signalled;
+    for (const auto& [id, process] : ranks_) {
+        if (!chosen.has(id)) continue;
+        send(process, signal, is_for_descendants(signal));
+        signalled.push_back(id);
+    }
+    return signalled;
+}
+
 void RankSet::forward(const Signal& signal) {
     const bool stopping = is_stop_signal(signal.number);
     if (stopping) stop_signal_ = signal.number;
@@ -117,7 +139,7 @@ void RankSet::forward(const Signal& signal) {
         if (stopping) told_.insert(::getpgid(process.pid));
         const bool has_it =
             signal.delivered || (process.in_foreground && signal.source == Signal::Source::terminal);
-        if (!has_it) send(process, signal.number, signal.number != SIGUSR1 && signal.number != SIGUSR2);
+        if (!has_it) send(process, signal.number, is_for_descendants(signal.number));
         if (stopping) send(process, SIGCONT, true);  // a stopped rank could not act on it
     }
 }

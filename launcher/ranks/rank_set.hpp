@@ -51,6 +51,8 @@ public:
 
     /// Passes on a signal that the launcher got, to those that do not have it already.
     void forward(const Signal& signal);
+    /// Returns those that got it.
+    std::vector<ProcId> signal(const RankList& chosen, int signal);
     /// While they are held, the ranks are stopped, and no signal but SIGKILL has an effect.
     void hold(bool held);
     /// Whether they are held, or suspended by the user.

@@ -145,7 +145,12 @@ pid_t Spawn::finish() {
 void Spawn::become_program() noexcept {
     ::prctl(PR_SET_PDEATHSIG, request_.parent_death_signal);
     if (::getppid() != parent_) return;
-    ::setpgid(0, request_.group);
+    if (request_.takes_terminal) {
+        ::setsid();
+        ::ioctl(request_.standard[STDIN_FILENO], TIOCSCTTY, 0);
+    } else {
+        ::setpgid(0, request_.group);
+    }
     if (request_.leave_terminal >= 0) ::ioctl(request_.leave_terminal, TIOCNOTTY);
     if (request_.before_exec && !request_.before_exec()) {
         cancelled_ = true;
@@ -168,13 +173,13 @@ void Spawn::become_program() noexcept {
 }
 
 CommandResult run_command(const std::vector<std::string>& command, const os::Environment& environment,
-                          std::chrono::milliseconds limit) {
+                          std::chrono::milliseconds limit, int input) {
     using std::chrono::steady_clock;
     auto [reader, writer] = make_pipe();
     const os::UniqueFd nothing(::open("/dev/null", O_RDONLY | O_CLOEXEC));
-    const pid_t pid =
-        Spawn({command, environment}, environment, {.standard = {nothing.get(), writer.get(), writer.get()}})
-            .finish();
+    const pid_t pid = Spawn({command, environment}, environment,
+                            {.standard = {input >= 0 ? input : nothing.get(), writer.get(), writer.get()}})
+                          .finish();
     writer.reset();
 
     CommandResult result;

@@ -26,9 +26,10 @@ constexpr int kExtraDescriptor = 19;
 struct SpawnRequest {
     std::array<int, 3> standard{0, 1, 2};
     int extra = -1;
-    std::span<const int> kept;  ///< more that stay open, under their own numbers; ascending
-    pid_t group = 0;            ///< the process group to join; 0 for one of its own
-    int leave_terminal = -1;    ///< the controlling terminal, if the child is to give it up
+    std::span<const int> kept;    ///< more that stay open, under their own numbers; ascending
+    pid_t group = 0;              ///< the process group to join; 0 for one of its own
+    int leave_terminal = -1;      ///< the controlling terminal, if the child is to give it up
+    bool takes_terminal = false;  ///< it leads a session, whose terminal is its stdin
     int parent_death_signal = SIGKILL;
     std::optional<rlimit> open_files;
     bool keeps_sigpipe_ignored = false;  ///< as it is in the launcher
@@ -73,9 +74,9 @@ struct CommandResult {
     std::string output;  ///< stdout and stderr together
 };
 
-/// Runs a short command, and kills it at the deadline.
+/// Runs a short command, and kills it at the deadline. Its stdin is `input`, or empty.
 CommandResult run_command(const std::vector<std::string>& command, const os::Environment& environment,
-                          std::chrono::milliseconds limit);
+                          std::chrono::milliseconds limit, int input = -1);
 
 /// The open descriptors above 2 that these words name, as a shell's <(...) does with /dev/fd/63; ascending.
 std::vector<int> descriptors_named_in(const std::vector<std::string>& words);

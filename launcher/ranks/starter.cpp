@@ -1,5 +1,6 @@
 #include "ranks/starter.hpp"
 
+#include <sys/prctl.h>
 #include <algorithm>
 
 #include "ranks/placer.hpp"
@@ -52,7 +53,8 @@ void Starter::begin(ProcId id) {
     Start& start = one.front();
     start.id = id;
     start.binding = std::move(recipe.binding);
-    recipe.request.before_exec = [&start, strict = spec_.bind_strict] {
+    recipe.request.before_exec = [&start, strict = spec_.bind_strict, agent = ::getpid()] {
+        ::prctl(PR_SET_PTRACER, agent);  // under Yama, for the py-spy that the agent may start
         start.bound = start.binding.apply();
         return start.bound.ok() || !strict;
     };

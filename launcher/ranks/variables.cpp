@@ -54,7 +54,7 @@ bool is_launcher_identity(std::string_view name) {
         "OMPI_FIRST_RANKS", "OMPI_ARGV", "OMPI_COMMAND", "OMPI_FILE_LOCATION", "OMPI_MCA_orte_*", "OMPI_MCA_ess*",
         "OMPI_MCA_pmix", "OMPI_MCA_num_procs", "OMPI_MCA_initial_wdir", "OMPI_MCA_shmem_RUNTIME_QUERY_hint",
         "RRUN_SOCKET_*", "RRUN_COORD_DIR", "RRUN_ROOT_ADDRESS*", "TORCHELASTIC_*", "MASTER_ADDR", "MASTER_PORT",
-        "RANKRUN_COORD_DIR", "RANKRUN_ADDR", "RANKRUN_TOKEN", "RANKRUN_DEVICE", kStatusVariable});
+        "RANKRUN_COORD_DIR", "RANKRUN_ADDR", "RANKRUN_TOKEN", "RANKRUN_DEVICE", "RANKRUN_HEARTBEAT", kStatusVariable});
     // clang-format on
 }
 

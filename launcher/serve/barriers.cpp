@@ -19,6 +19,7 @@ void Barriers::enter(int rank, const std::vector<int>& ranks, const std::string&
     const auto entry = gathering_.try_emplace(fence.key()).first;
     if (!entry->second.try_emplace(rank, std::move(then)).second)
         throw ProtocolError("a barrier was entered twice");
+    data_->inside.insert(rank);
     if (ranks.empty() && ++entered_[rank] > most_entered_)
         hub_.send(FenceReached{protocol_, ++most_entered_, job_.launch.job});
 
@@ -32,7 +33,10 @@ void Barriers::enter(int rank, const std::vector<int>& ranks, const std::string&
         const auto data = weak.lock();
         if (whole == nullptr || !data) return;
         if (data->merge) data->merge(whole->data);
-        for (const auto& [member, release] : waiting) release();
+        for (const auto& [member, release] : waiting) {
+            data->inside.extract(member);
+            release();
+        }
     });
 }
 
@@ -41,6 +45,7 @@ int Barriers::retire(int rank) {
     if (job_.launch.recovers) {
         for (auto& [key, waiting] : gathering_) waiting.erase(rank);
     }
+    data_->inside.erase(rank);
     const auto entered = entered_.extract(rank);
     return entered ? entered.mapped() : 0;
 }

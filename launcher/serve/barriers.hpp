@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 
 #include "serve/services.hpp"
 
@@ -13,6 +14,7 @@ public:
         /// What this launcher brings to a barrier, and what to do with everyone's.
         std::function<std::vector<std::string>(bool whole_job)> share;
         std::function<void(const std::vector<std::string>&)> merge;
+        std::multiset<int> inside;  ///< the ranks that wait
     };
 
     Barriers(Protocol protocol, ServedJob job, HubCalls& hub, Data data = {});
@@ -20,6 +22,7 @@ public:
     /// `ranks` ascend, and are empty for the whole job. Throws ProtocolError if the rank is in that one
     /// already.
     void enter(int rank, const std::vector<int>& ranks, const std::string& tag, std::function<void()> then);
+    bool holds(int rank) const { return data_->inside.contains(rank); }
     /// How many over the whole job a rank that has died had entered.
     int retire(int rank);
 

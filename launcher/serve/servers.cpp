@@ -28,6 +28,13 @@ Assignment Servers::addresses() const {
     return variables;
 }
 
+std::string Servers::fence_of(int rank) const {
+    return gate_.holds(rank)   ? "a PMIx fence"
+           : pmi_.holds(rank)  ? "a PMI barrier"
+           : rrun_.holds(rank) ? "an rrun barrier"
+                               : "";
+}
+
 void Servers::retire(RankEnded& ended) {
     const Progress pmix = gate_.retire(ended.rank);
     const Progress pmi = pmi_.retire(ended.rank);

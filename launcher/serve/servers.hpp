@@ -26,6 +26,8 @@ public:
     PmixGate& gate() { return gate_; }
     /// Handles the last words of a rank that has died, and fills in how far it got.
     void retire(RankEnded& ended);
+    /// Such as "a PMIx fence", if the rank waits in one; else empty.
+    std::string fence_of(int rank) const;
     void tell(const control::ToRank& message) { control_.value().tell(message); }
 
 private:

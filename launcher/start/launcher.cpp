@@ -9,6 +9,7 @@
 #include "os/random.hpp"
 #include "ranks/signals.hpp"
 #include "ranks/variables.hpp"
+#include "start/lent_input.hpp"
 #include "start/slurm/step.hpp"
 #include "start/slurm/variables.hpp"
 #include "start/surroundings.hpp"
@@ -52,7 +53,11 @@ int run_launcher(const JobSpec& spec, const Context& context, const os::Environm
         };
     }
     try {
-        return run_front(plan);
+        if (!spec.debug_rank) return run_front(plan);
+        return run_lending_input(spec, plan, [&setup](Lifeline& front, int source, bool /*shared*/) {
+            ::dup2(source, STDIN_FILENO);
+            run_agent(setup, front);
+        });
     } catch (const Interrupted&) {
         const int signal = pending_stop_signal();
         if (signal == 0) return kExitError;  // the launcher that called it off has said why

@@ -50,8 +50,9 @@ int run_lending_input(const JobSpec& spec, FrontPlan plan,
         writer.reset();
         child(front, reader ? reader.get() : STDIN_FILENO, !reader);
     };
-    plan.meanwhile = [&](const auto&) {
+    plan.meanwhile = [&, also = plan.meanwhile](const auto& send) {
         reader.reset();
+        if (also) also(send);
         if (writer) std::thread(relay_terminal, std::move(writer)).detach();
     };
     return run_front(plan);

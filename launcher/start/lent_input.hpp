@@ -38,9 +38,9 @@ private:
     Timer look_again_;
 };
 
-/// run_front() for a `child` that passes stdin on to other hosts. It reads `source`, which is `shared` if
-/// others may read it after this job. The child is not in a terminal's foreground group, so the front reads
-/// that for it.
+/// run_front() for a `child` that passes stdin on, to other hosts or to gdb. It reads `source`, which is
+/// `shared` if others may read it after this job. The child is not in a terminal's foreground group, so the
+/// front reads that for it.
 int run_lending_input(const JobSpec& spec, FrontPlan plan,
                       const std::function<void(Lifeline&, int source, bool shared)>& child);
 

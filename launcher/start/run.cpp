@@ -5,6 +5,7 @@
 
 #include "io/console.hpp"
 #include "io/limits.hpp"
+#include "io/terminal.hpp"
 #include "link/addresses.hpp"
 #include "ranks/signals.hpp"
 #include "ranks/spawn.hpp"
@@ -74,6 +75,11 @@ int run_here(const JobSpec& spec, Context context, const os::Environment& inheri
     std::optional<Gathering> called =
         spec.torch.endpoint.empty() ? std::nullopt : std::optional(call_the_roll(spec, context, inherited));
     take_over_signals();
+    std::optional<RawKeys> keys;
+    if (spec.debug_rank) keys.emplace();
+    if (spec.debug_rank && context.mode == Mode::hybrid && !context.relayed && ::isatty(STDIN_FILENO) == 0)
+        context.warnings.emplace_back(
+            "srun keeps Ctrl-C and Tab from gdb; for --debug, run rankrun in salloc, without srun");
     if (context.mode == Mode::allocation) return run_in_allocation(spec, context, inherited);
     if (context.mode == Mode::ssh) return run_over_ssh(spec, context, inherited);
     return run_launcher(spec, context, inherited, descriptors,

@@ -43,6 +43,7 @@ TRANSLATE(nvmlEventSet_t, ours::EventSet);
 TRANSLATE(nvmlPciInfo_t, ours::PciInfo);
 TRANSLATE(nvmlMemory_t, ours::Memory);
 TRANSLATE(nvmlUtilization_t, ours::Utilization);
+TRANSLATE(nvmlProcessInfo_t, ours::ProcessInfo);
 TRANSLATE(nvmlFieldValue_t, ours::FieldValue);
 TRANSLATE(nvmlEventData_t, ours::Event);
 
@@ -63,6 +64,8 @@ void check_structures() {
     CHECK_MEMBER(nvmlMemory_t, total, total);
     CHECK_MEMBER(nvmlMemory_t, used, used);
     CHECK_MEMBER(nvmlUtilization_t, gpu, gpu);
+    CHECK_MEMBER(nvmlProcessInfo_t, pid, pid);
+    CHECK_MEMBER(nvmlProcessInfo_t, usedGpuMemory, memory);
     CHECK_MEMBER(nvmlFieldValue_t, fieldId, field);
     CHECK_MEMBER(nvmlFieldValue_t, valueType, type);
     CHECK_MEMBER(nvmlFieldValue_t, nvmlReturn, result);

@@ -6,9 +6,10 @@
 //   init ERROR         nvmlInit fails
 //
 // Keys: uuid, pci, name ('_' for a space); cpus, mig and nvlink (lists; a link leads to a GPU's index, or to
-// "switch"); ecc, recovery, remap_failed; error (what every call on it returns); no_p2p; bare (it supports
-// nothing optional); and device (a file: as under Slurm's device cgroup, the GPU is hidden from a process
-// that may not open that, and the others are numbered from 0).
+// "switch"); users (a list of pids, which hold 1 GiB each); ecc, recovery, remap_failed; error (what every
+// call on it returns); no_p2p; bare (it supports nothing optional); and device (a file: as under Slurm's
+// device cgroup, the GPU is hidden from a process that may not open that, and the others are numbered from
+// 0).
 
 #include "nvml/api.hpp"
 
@@ -219,6 +220,13 @@ Result nvmlDeviceGetMemoryInfo(Device device, Memory* memory) {
 
 Result nvmlDeviceGetUtilizationRates(Device device, Utilization* use) {
     ANSWER(optional, { return give(use, Utilization{12, 3}); });
+}
+
+Result nvmlDeviceGetComputeRunningProcesses_v3(Device device, unsigned* count, ProcessInfo* users) {
+    ANSWER(optional, {
+        for (const std::string& pid : gpu.list("users")) *users++ = {unsigned(std::stoul(pid)), 1ULL << 30};
+        return give(count, gpu.list("users").size());
+    });
 }
 
 Result nvmlDeviceGetTemperature(Device device, unsigned, unsigned* degrees) {

@@ -1,16 +1,19 @@
-// refuse-syscall set_mempolicy|sched_setaffinity PROGRAM [ARGS...]
+// refuse-syscall set_mempolicy|sched_setaffinity|ptrace PROGRAM [ARGS...]
 
 #include "refuse_syscall.hpp"
 
 #include <unistd.h>
 
 #include <cstdio>
-#include <cstring>
+#include <map>
+#include <string>
 
 int main(int argc, char** argv) {
     if (argc < 3) return 2;
-    const bool memory = std::strcmp(argv[1], "set_mempolicy") == 0;
-    if (refuse_syscall(memory ? SYS_set_mempolicy : SYS_sched_setaffinity)) execvp(argv[2], argv + 2);
+    const std::map<std::string, unsigned> calls{{"set_mempolicy", SYS_set_mempolicy},
+                                                {"sched_setaffinity", SYS_sched_setaffinity},
+                                                {"ptrace", SYS_ptrace}};
+    if (refuse_syscall(calls.at(argv[1]))) execvp(argv[2], argv + 2);
     std::perror("refuse-syscall");
     return 2;
 }

@@ -38,6 +38,7 @@ Forwarder::Forwarder(EventLoop& loop, const JobSpec& spec)
 
 std::array<os::UniqueFd, 2> Forwarder::open(ProcId id, const std::array<Route, 2>& routes, bool alone) {
     std::array<os::UniqueFd, 2> ends;
+    recent_.begin(id);
     // A spawned rank's lines must not land in the middle of those of a rank that was alone.
     for (Stream* const stream : id.job > 0 && latest_.contains({}) ? latest_[{}] : std::array<Stream*, 2>()) {
         if (stream != nullptr) stream->expect_company();
@@ -46,10 +47,14 @@ std::array<os::UniqueFd, 2> Forwarder::open(ProcId id, const std::array<Route, 2
         const auto index = static_cast<std::size_t>(number - STDOUT_FILENO);
         Stream::Setup setup{.speaker = {id.rank, number, id.job, routes[index].tag},
                             .shown = routes[index].shown,
-                            .alone = alone,
+                            .alone = alone || routes[index].terminal >= 0,
                             .buffering = number == STDOUT_FILENO ? buffering_ : Stream::Buffering::as_sink,
+                            .terminal = routes[index].terminal,
+                            .recent = &recent_,
                             .copy = files_.writer(routes[index].file),
                             .buffer = buffer_->bytes};
+        if (setup.copy != nullptr && !routes[index].mark.empty())
+            setup.copy->write((setup.copy->mid_line() ? "\n" : "") + own_words(routes[index].mark));
         setup.on_pause = [this](Stream& stream) { paused_.push_back(&stream); };
         setup.on_flood = [this, number](int pipe) { widen(pipe, sink_for(number).fd()); };
         setup.on_end = [this] {
@@ -91,6 +96,7 @@ std::string Forwarder::last_words(ProcId id, bool failed) {
 }
 
 void Forwarder::forget(int job) {
+    recent_.forget(job);
     std::erase_if(latest_, [job](const auto& entry) { return entry.first.job == job; });
     const auto spent = [this](const Stream& stream) {
         return stream.ended() && !latest_.contains(stream.rank());

@@ -26,6 +26,9 @@ public:
     int descriptors_per_rank() const { return keeps_files_ ? 4 : 2; }
     /// Takes one more file, whose writer finish() waits for. `failure` begins the error for a failed write.
     Writer& adopt(os::UniqueFd file, const std::string& failure);
+    RecentOutput& recent() { return recent_; }
+    /// Whether a rank may be waiting for rankrun's reader.
+    bool holds_ranks_up() const { return !paused_.empty(); }
     Sink& sink_for(int stream) { return stream == STDOUT_FILENO ? sinks_.front() : sinks_.back(); }
 
     /// For text that a rank sends by another way than its pipes. False if it cannot be taken.
@@ -67,6 +70,7 @@ private:
     bool keeps_files_;
     std::set<int> over_;  // the spawned jobs that are, if there are files
     RankFiles files_;
+    RecentOutput recent_;
     std::list<OutputFile> adopted_;
     std::unique_ptr<ReadBuffer> buffer_;
     std::list<Sink> sinks_;  // one, if stdout and stderr are the same file

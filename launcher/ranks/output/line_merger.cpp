@@ -5,14 +5,18 @@ namespace {
 
 constexpr std::size_t kMostWaiting = std::size_t{1} << 20;
 
+// A progress bar goes back to the start of its line, and would draw over its tag.
 void append_tagged(std::string& out, const LineMerger::Speaker& speaker, std::string_view text,
                    bool mid_line) {
     std::string tag = "[";
     if (speaker.job > 0) tag.append(std::to_string(speaker.job)).append(":");
     tag.append(std::to_string(speaker.rank)).append("] ");
     if (speaker.tag) tag = *speaker.tag;
+    const bool redraws = text.find('\r') != std::string_view::npos;
     while (!text.empty()) {
-        const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
+        std::size_t last = std::min(redraws ? text.find_first_of("\r\n") : text.find('\n'), text.size() - 1);
+        if (text.substr(last).starts_with("\r\n")) ++last;
+        const std::string_view line = text.substr(0, last + 1);
         if (!mid_line) out += tag;
         out += line;
         mid_line = false;
@@ -66,7 +70,8 @@ void LineMerger::show(const Speaker& speaker, std::string_view text) {
     if (tagged_) {
         if (!continues(speaker)) end_unfinished_line();
         scratch_.clear();
-        append_tagged(scratch_, speaker, text, continues(speaker));
+        append_tagged(scratch_, speaker, text, continues(speaker) && (!returned_ || text.starts_with('\n')));
+        returned_ = text.ends_with('\r');
         text = scratch_;
     }
     emit_(text);

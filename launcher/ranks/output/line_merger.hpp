@@ -43,7 +43,7 @@ private:
     void show(const Speaker& speaker, std::string_view text);
     void end_unfinished_line();
 
-    bool tagged_;
+    bool tagged_, returned_ = false;  // the unfinished line ends with a carriage return
     std::function<void(std::string_view)> emit_;
     std::optional<Speaker> unfinished_;  // whose text is last in the stream, if that is not a newline
     std::optional<ProcId> floor_;

@@ -11,7 +11,8 @@ const char* stream_name(int stream) {
 }
 
 Route route_of(const JobSpec& spec, const Launch& launch, const Seat& seat, int rank, int stream) {
-    Route route;
+    Route route{.shown = spec.output_ranks.has({launch.job, rank})};
+    if (launch.attempt > 0 && launch.job == 0) route.mark = fmt::format("attempt {}", launch.attempt);
     if (spec.open_mpi_tags)
         route.tag = fmt::format("[{},{}]<{}>:", launch.job + 1, rank, stream_name(stream));
     if (spec.open_mpi_files) {
@@ -26,13 +27,14 @@ Route route_of(const JobSpec& spec, const Launch& launch, const Seat& seat, int 
     const int local = seat.index_of(rank);
     const bool tees = rules.tee.has(local, stream), redirects = rules.redirects.has(local, stream);
     if (tees || redirects) {
+        route.mark.clear();
         route.file = fmt::format("{}/{}_{}{}/attempt_{}/{}/{}.log", rules.log_dir,
                                  rules.run_id.empty() ? launch.job_id : rules.run_id, launch.job_id,
                                  seat.launcher, launch.attempt, local, stream_name(stream));
     }
     if (!spec.tag_output) route.tag = tees ? fmt::format("[{}{}]:", rules.role, local) : "";
-    route.shown = (tees || !redirects) &&
-                  (rules.shown.empty() || std::count(rules.shown.begin(), rules.shown.end(), local) > 0);
+    route.shown &= (tees || !redirects) &&
+                   (rules.shown.empty() || std::count(rules.shown.begin(), rules.shown.end(), local) > 0);
     return route;
 }
 

@@ -10,6 +10,8 @@ struct Route {
     bool shown = true;
     std::optional<std::string> tag;  ///< in place of rankrun's own
     std::string file;                ///< empty for none
+    std::string mark;   ///< a line for the file, before a process that is not the first to write there
+    int terminal = -1;  ///< the master of the one that the rank is to write to
 };
 
 /// For stdout, and for stderr.

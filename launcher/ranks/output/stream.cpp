@@ -2,35 +2,20 @@
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
-#include <termios.h>
 
 #include <array>
 #include <cstdlib>
 
 #include "io/limits.hpp"
+#include "io/terminal.hpp"
 
 namespace rankrun::launcher {
 namespace {
 
-constexpr std::size_t kTailSize = 4096;
 constexpr std::size_t kUsualPipeSize = 65536;
 constexpr std::size_t kStdioBlock = 4096;
 constexpr auto kPromptDelay = std::chrono::milliseconds(50);
 constexpr auto kSlowLine = std::chrono::seconds(1);
-
-// Returns the master, or nothing if the system has no terminal to spare.
-os::UniqueFd open_pseudo_terminal(os::UniqueFd& slave) {
-    os::UniqueFd master(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC));
-    std::array<char, 64> name{};
-    if (!master || ::unlockpt(master.get()) != 0 || ::ptsname_r(master.get(), name.data(), name.size()) != 0)
-        return {};
-    slave.reset(::open(name.data(), O_RDWR | O_NOCTTY | O_CLOEXEC));
-    termios modes{};
-    if (!slave || ::tcgetattr(slave.get(), &modes) != 0) return {};
-    modes.c_oflag &= ~static_cast<tcflag_t>(OPOST);  // the real terminal adds the carriage returns
-    ::tcsetattr(slave.get(), TCSANOW, &modes);
-    return master;
-}
 
 }  // namespace
 
@@ -47,7 +32,11 @@ Stream::Stream(EventLoop& loop, Sink& sink, Setup setup)
 
 os::UniqueFd Stream::open_source() {
     const bool terminal = sink_.is_terminal() || setup_.buffering != Buffering::as_sink;
-    os::UniqueFd source = terminal ? open_pseudo_terminal(rank_end_) : os::UniqueFd();
+    os::UniqueFd source = setup_.terminal >= 0 ? os::UniqueFd(::fcntl(setup_.terminal, F_DUPFD_CLOEXEC, 0))
+                          : terminal           ? open_pseudo_terminal()
+                                               : os::UniqueFd();
+    if (source) rank_end_ = open_slave(source.get());
+    if (!rank_end_) source.reset();
     if (!source && setup_.buffering == Buffering::lines)
         throw resource_error("--line-buffered needs a pseudo-terminal for each rank, and cannot get one");
     if (!source) {
@@ -114,10 +103,8 @@ bool Stream::read_once(bool force) {
 }
 
 void Stream::keep(std::string_view bytes) {
-    if (setup_.speaker.stream == STDERR_FILENO) {
-        tail_ += bytes.substr(bytes.size() - std::min(bytes.size(), kTailSize));
-        tail_.erase(0, tail_.size() - std::min(tail_.size(), kTailSize));
-    }
+    if (setup_.speaker.stream == STDERR_FILENO) keep_tail(tail_, bytes);
+    setup_.recent->note(rank(), setup_.speaker.stream, bytes);
     if (setup_.copy != nullptr) setup_.copy->write(bytes);
 }
 

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "ranks/output/recent.hpp"
 #include "ranks/output/sink.hpp"
 
 namespace rankrun::launcher {
@@ -20,6 +21,8 @@ public:
         bool shown = true;
         bool alone = false;  ///< the job has one rank, so nothing need wait for the end of a line
         Buffering buffering = Buffering::as_sink;
+        int terminal = -1;  ///< the master of one to use
+        RecentOutput* recent = nullptr;
         Writer* copy = nullptr;  ///< a file that gets every byte too
         std::span<char> buffer;  ///< room to read into, which all streams share
         std::function<void(Stream&)>

@@ -20,6 +20,7 @@ public:
     os::UniqueFd open(int rank, os::Environment& variables);
     /// Handles the last words of a rank that has died, and closes its sockets.
     Progress retire(int rank);
+    bool holds(int rank) const { return server_.barriers.holds(rank); }
 
 private:
     PmiJob job_;

@@ -74,6 +74,11 @@ Progress PmixGate::retire(int rank) {
     return progress;
 }
 
+bool PmixGate::holds(int rank) const {
+    const auto [first, last] = by_rank_.equal_range(rank);
+    return std::any_of(first, last, [](const auto& entry) { return entry.second->tap.waits_for_ranks(); });
+}
+
 // A rank may run several clients at once, and the library does not say which it was.
 void PmixGate::finalized(int rank) {
     Client* latest = nullptr;

@@ -33,6 +33,8 @@ public:
     void describe(os::Environment& variables) const;
     /// Relays the last words of a rank that has died.
     Progress retire(int rank);
+    /// Whether it waits here for other ranks.
+    bool holds(int rank) const;
     /// The library has had a PMIx_Finalize() from this rank.
     void finalized(int rank);
     /// Closes every connection to the library, and waits until it has seen that.

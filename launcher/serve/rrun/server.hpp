@@ -14,6 +14,7 @@ public:
     void describe(os::Environment& variables) const;
     /// Handles the last words of a rank that has died, and closes its sockets.
     Progress retire(int rank);
+    bool holds(int rank) const { return server_.barriers.holds(rank); }
 
 private:
     SocketPeer::Server server_;

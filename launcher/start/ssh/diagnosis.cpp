@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 #include <array>
 
-#include "hub/failure.hpp"
 #include "job/exit_codes.hpp"
+#include "job/wording.hpp"
 #include "link/messages.hpp"
 #include "start/ssh/messages.hpp"
 

@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 #include <csignal>
 
-#include "hub/failure.hpp"
 #include "io/pipes.hpp"
+#include "job/wording.hpp"
 #include "link/messages.hpp"
 #include "ranks/spawn.hpp"
 #include "start/ssh/diagnosis.hpp"

@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <filesystem>
 
-#include "hub/failure.hpp"
+#include "inspect/door.hpp"
 #include "io/console.hpp"
 #include "io/limits.hpp"
 #include "job/wording.hpp"
@@ -29,11 +29,16 @@ namespace rankrun::launcher {
 namespace ssh {
 namespace {
 
-std::vector<std::string> command_for(const JobSpec& spec, const Host& host) {
-    if (host.user.empty() && is_this_host(host.name)) return {own_program(), kRelayWord};
+bool is_local(const Host& host) {
+    return host.user.empty() && is_this_host(host.name);
+}
+
+std::vector<std::string> command_for(const JobSpec& spec, const Host& host,
+                                     const std::vector<std::string>& there) {
+    if (is_local(host)) return there;
     std::vector<std::string> words = spec.ssh.empty() ? usual_ssh() : spec.ssh;
     words.push_back(host.user.empty() ? host.name : host.user + '@' + host.name);
-    words.push_back(quoted({own_program(), kRelayWord}));
+    words.push_back(quoted(there));
     return words;
 }
 
@@ -96,7 +101,8 @@ private:
         for (; phase_ == Phase::gathering && started_ < hosts_.size() && started_ < settled_ + kMostAtOnce;
              ++started_) {
             const auto index = static_cast<int>(started_);
-            const std::vector<std::string> command = command_for(spec_, hosts_[started_]);
+            const std::vector<std::string> command =
+                command_for(spec_, hosts_[started_], {own_program(), kRelayWord});
             if (spec_.verbose) output_.say("starting " + quoted(command));
             members_[started_].session.emplace(
                 loop_, command, environment_, files_,
@@ -134,6 +140,10 @@ private:
                                                                      : send(each, Data{});
         }
         input_.emplace(loop_, lent_ ? lent_->fd() : source_, readers, sender());
+        if (std::any_of(hosts_.begin(), hosts_.end(), is_local)) return;
+        signpost_.emplace(loop_, "via" + std::to_string(::getpid()), 0, [](const Asked&) {});
+        signpost_->greeting().via =
+            command_for(spec_, hosts_[0], {own_program_beside("rankrun-info"), door::kRelayWord});
     }
 
     void take(int index, const JobStatus& status) {
@@ -286,6 +296,7 @@ private:
     Outputs outputs_{loop_, output_, sender()};
     std::optional<LentInput> lent_;
     std::optional<Input> input_;
+    std::optional<Door> signpost_;  // for rankrun-info, if no launcher runs here
     SignalInbox signals_{loop_, [this](const Signal& signal) { on_signal(signal); }};
     Watch front_gone_{loop_, front_.fd(), Watch::For::reading, [] { ::_exit(kExitError); }};
     Timer beat_timer_{loop_, [this] { beat(); }}, deadline_{loop_, [this] { give_up(); }};

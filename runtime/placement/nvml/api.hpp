@@ -38,6 +38,12 @@ struct Utilization {
     unsigned gpu, memory;
 };
 
+struct ProcessInfo {
+    unsigned pid;
+    unsigned long long memory;  // all ones if unknown
+    unsigned gpu_instance, compute_instance;
+};
+
 struct FieldValue {
     unsigned field, scope;
     long long timestamp, latency;
@@ -75,6 +81,7 @@ struct Event {
     X(nvmlDeviceGetP2PStatus, Device, Device, unsigned, unsigned*)                   \
     X(nvmlDeviceGetMemoryInfo, Device, Memory*)                                      \
     X(nvmlDeviceGetUtilizationRates, Device, Utilization*)                           \
+    X(nvmlDeviceGetComputeRunningProcesses_v3, Device, unsigned*, ProcessInfo*)      \
     X(nvmlDeviceGetTemperature, Device, unsigned, unsigned*)                         \
     X(nvmlDeviceGetFieldValues, Device, int, FieldValue*)                            \
     X(nvmlDeviceGetTotalEccErrors, Device, unsigned, unsigned, unsigned long long*)  \

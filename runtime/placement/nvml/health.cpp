@@ -223,4 +223,24 @@ GpuStatus gpu_status(const Host& host, int gpu) {
     return status;
 }
 
+GpuUse gpu_use(const Host& host, int gpu) {
+    GpuUse use;
+    const nvml::Driver* driver = host.state().driver.get();
+    if (!driver || !host.machine().gpus.at(gpu).fault.empty()) return use;
+    const nvml::Device device = driver->device(gpu);
+    if (nvml::Utilization rates{};
+        driver->api.nvmlDeviceGetUtilizationRates(device, &rates) == nvml::success) {
+        use.utilization = rates.gpu;
+    }
+    unsigned count = 1024;
+    std::vector<nvml::ProcessInfo> users(count);
+    if (driver->api.nvmlDeviceGetComputeRunningProcesses_v3(device, &count, users.data()) != nvml::success)
+        count = 0;
+    users.resize(count);
+    for (const nvml::ProcessInfo& user : users) {
+        if (user.memory != ~0ULL) use.memory[static_cast<int>(user.pid)] += user.memory;
+    }
+    return use;
+}
+
 }  // namespace rankrun::placement

@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -61,5 +62,11 @@ struct GpuStatus {
     std::string reason;
 };
 GpuStatus gpu_status(const Host& host, int gpu);
+
+struct GpuUse {
+    std::optional<unsigned> utilization;  ///< percent
+    std::map<int, std::uint64_t> memory;  ///< bytes, by pid; in a container, those are the host's pids
+};
+GpuUse gpu_use(const Host& host, int gpu);
 
 }  // namespace rankrun::placement

@@ -1,0 +1,63 @@
+#include "hub/records.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+Record about_rank(const char* event, ProcId id, decltype(Record::values) values) {
+    if (id.job > 0) values.emplace(values.begin(), "job", id.job);
+    values.emplace(values.begin(), "rank", id.rank);
+    return {event, std::move(values)};
+}
+
+}  // namespace
+
+Record record_of(const Launch& launch, const JobSpec& spec) {
+    if (launch.job > 0) {
+        return {"job_spawned",
+                {{"job", launch.job},
+                 {"ranks", launch.layout.ranks},
+                 {"command", launch.spawned.apps.front().command},
+                 {"parent_job", launch.parent.job},
+                 {"parent_rank", launch.parent.rank}}};
+    }
+    if (launch.attempt > 0)
+        return {"job_restarted", {{"attempt", launch.attempt}, {"ranks", launch.layout.ranks}}};
+    return {"job_started",
+            {{"job_id", launch.job_id},
+             {"ranks", launch.layout.ranks},
+             {"nodes", launch.layout.hosts},
+             {"command", spec.apps.front().command}}};
+}
+
+Record record_of(const RankStarted& started, const std::string& host, int attempt) {
+    return about_rank("rank_started", {started.job, started.rank},
+                      {{"pid", started.pid}, {"host", host}, {"gpus", started.gpus}, {"attempt", attempt}});
+}
+
+Record record_of(const RankEnded& ended) {
+    return about_rank("rank_exited", ended.id(), {{"code", ended.exit_code}});
+}
+
+Record record_of(const Failure& failure, ProcId id) {
+    return about_rank("rank_failed", id,
+                      {{"host", failure.host},
+                       {"reason", reason_name(failure.reason)},
+                       {"code", failure.code},
+                       {"detail", failure.headline}});
+}
+
+Record record_of(const GpuChanged& change, const std::string& host) {
+    return {change.healthy ? "gpu_healed" : "gpu_failed",
+            {{"gpu", change.gpu}, {"host", host}, {"detail", change.reason}}};
+}
+
+Record record_of(const control::Epoch& epoch) {
+    std::vector<int> members;
+    for (const control::Member& member : epoch.members) members.push_back(member.rank);
+    return {"epoch",
+            {{"epoch", static_cast<int>(epoch.epoch)},
+             {"ranks", static_cast<int>(members.size())},
+             {"members", members}}};
+}
+
+}  // namespace rankrun::launcher

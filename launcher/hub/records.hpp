@@ -1,0 +1,18 @@
+// The report's lines about what the hub hears and decides. docs/formats.md lists their keys.
+#pragma once
+
+#include "hub/failure.hpp"
+#include "job/record.hpp"
+#include "job/spec.hpp"
+
+namespace rankrun::launcher {
+
+/// job_started, job_restarted or job_spawned.
+Record record_of(const Launch& launch, const JobSpec& spec);
+Record record_of(const RankStarted& started, const std::string& host, int attempt);
+Record record_of(const RankEnded& ended);
+Record record_of(const Failure& failure, ProcId id);
+Record record_of(const GpuChanged& change, const std::string& host);
+Record record_of(const control::Epoch& epoch);
+
+}  // namespace rankrun::launcher

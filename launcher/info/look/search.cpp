@@ -1,0 +1,173 @@
+#include "info/look/search.hpp"
+
+#include <fmt/core.h>
+#include <poll.h>
+#include <algorithm>
+#include <fstream>
+#include <map>
+#include <set>
+
+#include "info/look/slurm_route.hpp"
+#include "io/console.hpp"
+#include "job/wording.hpp"
+#include "os/sockets.hpp"
+#include "os/text.hpp"
+
+namespace rankrun::info {
+namespace {
+
+namespace door = launcher::door;
+using Lines = std::vector<std::shared_ptr<Line>>;
+
+// One for each job: that of its first launcher here which lets us in.
+Lines local_doors() {
+    const std::string prefix = door::own_prefix();
+    std::map<std::string, std::map<long long, std::set<std::string>>> names;  // by job and launcher
+    std::ifstream sockets("/proc/net/unix");
+    for (std::string row; std::getline(sockets, row);) {
+        const std::size_t at = row.find(" @" + prefix);
+        if (at == std::string::npos) continue;
+        const std::string name = row.substr(at + 2);
+        const std::vector<std::string> parts = os::split(name.substr(prefix.size()), '-');
+        if (parts.size() == 3) names[parts[0]][os::parse_integer(parts[1]).value_or(0)].insert(name);
+    }
+    const auto enter = [](const auto& launchers) {
+        for (const auto& [launcher, doors] : launchers) {
+            for (const std::string& name : doors) {
+                try {
+                    if (os::UniqueFd socket = os::connect_unix('\0' + name);
+                        os::peer_is_own_user(socket.get()))
+                        return socket;
+                } catch (const Error&) {  // it has just ended
+                }
+            }
+        }
+        return os::UniqueFd();
+    };
+    Lines lines;
+    for (const auto& [job, launchers] : names) {
+        if (os::UniqueFd socket = enter(launchers))
+            lines.push_back(std::make_shared<Line>(std::move(socket), "job " + job));
+    }
+    return lines;
+}
+
+// Returns the commands that the greetings point to.
+std::set<std::vector<std::string>> hear_greetings(const Lines& lines, std::chrono::seconds limit,
+                                                  Search& search) {
+    std::set<std::vector<std::string>> ways;
+    const launcher::Time deadline = launcher::Clock::now() + limit;
+    for (const auto& line : lines) {
+        try {
+            const auto bytes = line->receive(deadline);
+            if (!bytes) throw Error(line->trouble());
+            const auto greeting = wire::decode<door::Greeting>(*bytes);
+            if (!greeting.via.empty()) ways.insert(greeting.via);
+            for (const door::Card& card : greeting.cards) {
+                const auto known = [&card](const FoundJob& job) { return job.card.job_id == card.job_id; };
+                if (std::none_of(search.jobs.begin(), search.jobs.end(), known))
+                    search.jobs.push_back({card, line});
+            }
+        } catch (const Error& error) {
+            search.notes.push_back(fmt::format("cannot reach {}: {}", line->far_end(), error.what()));
+        }
+    }
+    return ways;
+}
+
+bool is_named(const door::Card& card, const std::string& wanted) {
+    return wanted.empty() || wanted == card.job_id || wanted == card.slurm_job_id ||
+           wanted == card.slurm_job_id + '.' + card.slurm_step;
+}
+
+// Until either side is done.
+void join_to_door(int door) {
+    for (std::array<char, 65536> buffer{};;) {
+        std::array<pollfd, 2> ends{{{STDIN_FILENO, POLLIN, 0}, {door, POLLIN, 0}}};
+        ::poll(ends.data(), ends.size(), -1);
+        for (const pollfd& end : ends) {
+            if (end.revents == 0) continue;
+            const ssize_t count = ::read(end.fd, buffer.data(), buffer.size());
+            if (count <= 0 || launcher::write_fully(end.fd == door ? STDOUT_FILENO : door,
+                                                    {buffer.data(), static_cast<std::size_t>(count)}) != 0)
+                return;
+        }
+    }
+}
+
+}  // namespace
+
+Search find_jobs(const std::string& wanted) {
+    Search search;
+    const auto ways = hear_greetings(local_doors(), std::chrono::seconds(3), search);
+    std::string id = wanted;
+    const auto is_wanted = [&id](const FoundJob& job) { return is_named(job.card, id); };
+    if (wanted.empty() || std::none_of(search.jobs.begin(), search.jobs.end(), is_wanted)) {
+        const os::Environment environment = os::Environment::current();
+        const SlurmRoutes slurm = routes_through_slurm(wanted, environment);
+        id = slurm.plain_id;
+        search.notes.insert(search.notes.end(), slurm.notes.begin(), slurm.notes.end());
+        Lines relays;
+        for (const auto& command : ways)
+            relays.push_back(std::make_shared<Line>(command, environment, command.end()[-2]));
+        for (const SlurmRoutes::Route& route : slurm.routes)
+            relays.push_back(std::make_shared<Line>(route.command, slurm.environment, route.far_end));
+        hear_greetings(relays, std::chrono::seconds(20), search);
+        std::erase_if(search.jobs, std::not_fn(is_wanted));
+        if (search.jobs.empty() && search.notes.empty() && !slurm.routes.empty())
+            search.notes.emplace_back(
+                "Slurm runs no launcher for it; under srun with a task for each rank there is none");
+        for (const auto& relay : relays) {
+            if (relay.use_count() == 1) relay->hang_up();
+        }
+    }
+    std::erase_if(search.jobs, std::not_fn(is_wanted));
+    std::sort(search.jobs.begin(), search.jobs.end(),
+              [](const FoundJob& a, const FoundJob& b) { return a.card.started < b.card.started; });
+    return search;
+}
+
+FoundJob find_job(const std::string& wanted) {
+    const Search search = find_jobs(wanted);
+    if (search.jobs.size() == 1) return search.jobs[0];
+    std::vector<std::string> ids;
+    for (const FoundJob& job : search.jobs) ids.push_back(job.card.job_id);
+    if (!ids.empty()) {
+        throw Error(fmt::format("{} {} jobs; name one of them, as `rankrun-info jobs` lists them: {}",
+                                wanted.empty() ? "you run" : "Slurm job " + wanted + " holds", ids.size(),
+                                os::join(ids, ", ")));
+    }
+    const std::string what =
+        wanted.empty() ? "found no running job of yours"
+                       : fmt::format("found no running job '{}' of yours", launcher::printable(wanted));
+    throw Error(what + "; " +
+                (search.notes.empty() ? "see `rankrun-info jobs`" : os::join(search.notes, "; ")));
+}
+
+int run_relay() {
+    Search search;
+    hear_greetings(local_doors(), std::chrono::seconds(3), search);
+    door::Greeting greeting;
+    for (const FoundJob& job : search.jobs) greeting.cards.push_back(job.card);
+    if (search.jobs.empty() && !search.notes.empty()) throw Error(search.notes[0]);
+    launcher::write_fully(STDOUT_FILENO, door::line_of(greeting));
+
+    door::LineReader lines(std::size_t{1} << 20);
+    std::optional<std::string> first;
+    for (std::array<char, 4096> buffer{}; !(first = lines.next());) {
+        pollfd input{STDIN_FILENO, POLLIN, 0};
+        const ssize_t count =
+            ::poll(&input, 1, 60'000) > 0 ? ::read(STDIN_FILENO, buffer.data(), buffer.size()) : 0;
+        if (count <= 0) return 0;
+        lines.feed({buffer.data(), static_cast<std::size_t>(count)});
+    }
+    const auto request = wire::decode<door::Request>(*first);
+    for (const FoundJob& job : search.jobs) {
+        if (job.card.job_id != request.job_id) continue;
+        job.line->send(request);
+        join_to_door(job.line->fd());
+    }
+    return 0;
+}
+
+}  // namespace rankrun::info

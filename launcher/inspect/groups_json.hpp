@@ -1,0 +1,17 @@
+// Groups of stacks as the report and rankrun-info both write them.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "job/sights.hpp"
+
+namespace rankrun::launcher {
+
+inline void to_json(nlohmann::ordered_json& json, const StackGroup& group) {
+    std::vector<int> ranks;
+    for (const ProcId id : group.ranks) ranks.push_back(id.rank);
+    json = {{"ranks", ranks}, {"frames", group.frames}, {"moving", group.moving}};
+    if (!group.ranks.empty() && group.ranks[0].job > 0) json["job"] = group.ranks[0].job;
+}
+
+}  // namespace rankrun::launcher

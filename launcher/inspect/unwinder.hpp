@@ -1,0 +1,29 @@
+// Turns snapshots into named frames, with elfutils' libdw. That runs in a short-lived copy of this program,
+// so that neither its memory nor a fault over a damaged file can cost the job anything.
+#pragma once
+
+#include "inspect/frames.hpp"
+#include "inspect/snapshot.hpp"
+
+namespace rankrun::launcher {
+
+constexpr const char* kUnwinderWord = "--unwinder";
+
+struct Sampled {
+    pid_t pid = 0;
+    std::vector<Snapshot> snapshots;
+    void fields(auto& io) { io(pid, snapshots); }
+};
+
+struct Unwound {
+    std::vector<std::vector<Stack>> stacks;  ///< for each process, one for each snapshot
+    std::string error;                       ///< why there are none
+    void fields(auto& io) { io(stacks, error); }
+};
+
+Unwound unwind(const std::vector<Sampled>& processes);
+
+/// That copy: reads the processes from stdin, and writes the result to stdout.
+int run_unwinder();
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,44 @@
+#include "ranks/debugger.hpp"
+
+#include <array>
+#include <thread>
+#include <utility>
+
+#include "io/console.hpp"
+#include "io/limits.hpp"
+#include "io/terminal.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+std::vector<std::string> under_gdb(const Program& debugged) {
+    std::vector<std::string> words{
+        "gdb", "-q", "-return-child-result", "-ex", "set pagination off", "--args", debugged.path()};
+    words.insert(words.end(), debugged.command().begin() + 1, debugged.command().end());
+    return words;
+}
+
+void type_keys(int input, int terminal) {
+    std::array<char, 4096> keys{};
+    for (ssize_t count = 0; (count = ::read(input, keys.data(), keys.size())) > 0;)
+        write_fully(terminal, {keys.data(), static_cast<std::size_t>(count)});
+    // A terminal has no lasting end of input, and loses a Ctrl-D when gdb changes its modes.
+    for (;;) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(250));
+        write_fully(terminal, "\x04");
+    }
+}
+
+}  // namespace
+
+Debugger::Debugger(const Program& debugged, const os::Environment& environment)
+    : gdb_(Program::of_app({.command = under_gdb(debugged), .folder = debugged.folder()}, environment)),
+      terminal_(open_pseudo_terminal()) {
+    if (!terminal_) throw resource_error("--debug needs a pseudo-terminal, and cannot get one");
+}
+
+void Debugger::type_from(int input) {
+    if (!std::exchange(typing_, true)) std::thread(type_keys, input, terminal()).detach();
+}
+
+}  // namespace rankrun::launcher

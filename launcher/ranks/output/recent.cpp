@@ -1,0 +1,34 @@
+#include "ranks/output/recent.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+constexpr std::size_t kTailSize = 4096;
+
+}  // namespace
+
+void keep_tail(std::string& tail, std::string_view bytes) {
+    bytes.remove_prefix(bytes.size() - std::min(bytes.size(), kTailSize));
+    tail.erase(0, tail.size() - std::min(tail.size(), kTailSize - bytes.size()));
+    tail += bytes;
+}
+
+void RecentOutput::note(ProcId id, int stream, std::string_view bytes) {
+    latest_ = Clock::now();
+    if (const auto entry = entries_.find(id); entry != entries_.end()) {
+        entry->second.written = latest_;
+        keep_tail(entry->second.text, bytes);
+    }
+    if (follower_) follower_(id, stream, bytes);
+}
+
+void RecentOutput::forget(int job) {
+    std::erase_if(entries_, [job](const auto& entry) { return entry.first.job == job; });
+}
+
+std::string RecentOutput::whole_lines(const Entry& entry) {
+    const std::size_t end = entry.text.find('\n');
+    return entry.text.size() == kTailSize && end < kTailSize - 1 ? entry.text.substr(end + 1) : entry.text;
+}
+
+}  // namespace rankrun::launcher
