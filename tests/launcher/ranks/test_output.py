@@ -127,3 +127,25 @@ def test_line_buffering_saves_the_output_of_c(sh):
     crash = python("import ctypes; c = ctypes.CDLL(None); c.printf(b'x\\n'); c.abort()")
     assert sh.run("rankrun", "-n", 1, *crash, code=134).out == ""
     assert sh.run("rankrun", "-n", 1, "--line-buffered", *crash, code=134).out == "x\n"
+
+
+def test_output_ranks_chooses_for_the_console_only(sh):
+    rank = "echo out $RANK; echo err $RANK >&2"
+    job = sh.run("rankrun", "-n", 5, "--output-ranks", "0,3-4", "--output-dir", "logs", "sh", "-c", rank)
+    assert sorted(job.out.split()[1::2]) == sorted(job.err.split()[1::2]) == ["0", "3", "4"]
+    assert (sh.folder / "logs/rank-1.out").read_text() == "out 1\n"
+    failing = "[ $RANK = 0 ] || { echo why >&2; exit 3; }"
+    assert "why" in sh.run("rankrun", "-n", 2, "--output-ranks", 0, "sh", "-c", failing, code=3).err
+    for wrong in "2", "1-0", "a", "":
+        assert "--output-ranks" in sh.run("rankrun", "-n", 2, "--output-ranks", wrong, "true", code=125).err
+
+
+def test_a_progress_bar_keeps_its_tag(sh):
+    job = sh.run("rankrun", "-n", 1, "--tag-output", "printf", r"10%%\r20%%\r30%%\r\ndone\n")
+    assert job.files["stdout"].read_bytes() == b"[0] 10%\r[0] 20%\r[0] 30%\r\n[0] done\n"
+
+
+def test_attempts_are_marked_in_the_files(sh):
+    rank = "printf $RANKRUN_ATTEMPT; [ $RANKRUN_ATTEMPT = 1 ]"
+    sh.run("rankrun", "-n", 1, "--on-failure", "restart", "--output-dir", "logs", "sh", "-c", rank)
+    assert (sh.folder / "logs/rank-0.out").read_text() == "0\nrankrun: attempt 1\n1"

@@ -1,0 +1,46 @@
+"""Jobs for rankrun-info to look at."""
+
+import json
+import sys
+
+from launching import PROGRAMS, Report, await_output, mpi_job
+
+TORCH_HANG = [sys.executable, PROGRAMS / "torch_hang.py"]
+
+
+def hanging(kind):
+    """programs/torch_hang.py, or mpi_hang.c built with that MPI."""
+    return TORCH_HANG if kind == "torch" else [mpi_job(kind, "mpi_hang")]
+
+
+class Watched:
+    """A job that is looked at by its id, since other tests run jobs of the same user."""
+
+    def __init__(self, sh, *arguments, launcher=("rankrun",), **options):
+        self.sh, self.report = sh, Report(sh)
+        self.process = sh.start(*launcher, *self.report.option, *arguments, **options)
+        started = self.report.wait("job_started")[0]
+        self.id, self.size = started["job_id"], started["ranks"]
+        self.pids = self.report.pids(self.size)
+
+    def until(self, text, count=None):
+        await_output(self.process, text, count or self.size)
+        return self
+
+    def info(self, *words, **options):
+        return self.sh.run("rankrun-info", *words, self.id, **options)
+
+    def json(self, command, **options):
+        answer = json.loads(self.info(command, "--json", **options).out)
+        assert answer["version"] == 1
+        return answer
+
+    def ranks(self):
+        return self.json("ps")["ranks"]
+
+    def groups(self):
+        return self.json("stacks")["groups"]
+
+
+def functions(group):
+    return [frame.split()[0] for frame in group["frames"]]
