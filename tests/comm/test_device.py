@@ -74,7 +74,7 @@ def test_gpu_check_gives_a_verdict_for_each_check(stand_in, sh):
     env = {"FAKE_NVML": sh.folder / "nvml", "STAND_IN_DEVICES": 2}
 
     verdicts = sh.run(SOURCE / "scripts/gpu-check", programs, env=env, code=1).out.splitlines()
-    assert [line.split()[0] for line in verdicts] == ["FAIL", *["PASS"] * 7, "SKIP"]
+    assert [line.split()[0] for line in verdicts] == ["FAIL", *["PASS"] * 7, "SKIP", "SKIP"]
     assert "GPU-other" in verdicts[0]
 
 

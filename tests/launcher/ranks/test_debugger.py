@@ -46,6 +46,18 @@ def test_over_ssh(ssh_login):
     interrupt_and_finish(ssh_login, "rankrun -H node1,node2 -n 2")
 
 
+def test_a_restart_brings_a_new_gdb_and_quit_ends_the_job(sh):
+    with contextlib.closing(Terminal(sh)) as terminal:
+        terminal.type("rankrun -n 2 --on-failure restart --debug 1 /bin/sh -c 'exit $RANK'\n")
+        terminal.expect(r"\(gdb\) ")
+        terminal.type("run\nquit\n")
+        terminal.expect(r"(?s)restarting.*\(gdb\) ")
+        terminal.type("print 6*7\n")
+        terminal.expect("= 42")
+        terminal.type("\x1c")
+        assert terminal.exit_code() == 131
+
+
 def test_commands_may_come_from_a_file(sh):
     (sh.folder / "commands").write_text("run\n")
     with (sh.folder / "commands").open() as commands:
