@@ -2,11 +2,13 @@
 #include <algorithm>
 
 #include "cli/mpirun/line.hpp"
+#include "cli/shown_options.hpp"
 #include "cli/torchrun/line.hpp"
 #include "inspect/unwinder.hpp"
 #include "io/console.hpp"
 #include "io/limits.hpp"
 #include "job/exit_codes.hpp"
+#include "start/pairs/pair_job.hpp"
 #include "start/run.hpp"
 #include "start/slurm/relay.hpp"
 #include "start/ssh/messages.hpp"
@@ -32,11 +34,12 @@ int run(std::string_view name, std::vector<std::string> arguments) {
 
     Surroundings here = current_surroundings();
     here.relayed = take_relayed(arguments, here.environment.text("SLURMD_NODENAME"));
-    if (here.relayed && arguments.empty()) {
+    if ((here.relayed && arguments.empty()) || (arguments.size() == 1 && arguments[0] == kPairWord)) {
         JobSpec spec = take_relayed_spec(here.environment);
         return run_job(std::move(spec), std::move(here));
     }
-    const Options options = parse_as(name, arguments, here.environment);
+    Options options = parse_as(name, arguments, here.environment);
+    if (!options.report.empty()) options.shown_options = shown_options(arguments, options);
     if (options.answer.empty()) return run_job(static_cast<const JobSpec&>(options), std::move(here));
     print(options.answer);
     return 0;

@@ -6,7 +6,7 @@ BUILD_PACKAGES=(g++ cmake ninja-build pkgconf libpmix-dev libucx-dev libhwloc-de
     libdw-dev libcli11-dev libfmt-dev nlohmann-json3-dev)
 TEST_PACKAGES=(catch2 python3-pytest python3-torch openmpi-bin libopenmpi-dev mpich libmpich-dev
     slurmd slurmctld slurm-client libpmi2-0-dev munge openssh-server openssh-client
-    iproute2 procps hwloc-nox gdb man-db dpkg-dev file patchelf)
+    iproute2 procps hwloc-nox gdb man-db dpkg-dev file patchelf netpipe-openmpi linux-perf strace valgrind time)
 LINT_PACKAGES=(git clang clang-format clang-tidy libclang-rt-dev shellcheck mypy)
 
 say() {

@@ -5,6 +5,7 @@
 #include "agent/attempt.hpp"
 #include "agent/ending.hpp"
 #include "agent/looks.hpp"
+#include "agent/report_file.hpp"
 #include "io/limits.hpp"
 #include "ranks/gpu_watch.hpp"
 #include "wire/codec.hpp"
@@ -54,6 +55,7 @@ private:
     std::optional<Attempt> attempt_;
     Looks looks_{parts_, attempt_};
     std::optional<StopRequest> failure_;
+    Record::Values circumstances_;  // until the report has them
 };
 
 Agent::Agent(Setup& setup, Lifeline& front)
@@ -97,13 +99,13 @@ void Agent::run() {
     connect();
     // If the report's name was forgotten, it is the program's, and what follows is no program.
     if (line_.host() != nullptr && parts_.programs.size() == parts_.setup.users.size())
-        line_.host()->open_report();
+        line_.host()->open_report(std::move(circumstances_));
     loop_.post([this, unprepared] {
         if (unprepared) std::rethrow_exception(unprepared);
         if (failure_) return;
         for (const std::string& warning : parts_.setup.role.warnings) parts_.to_hub(Notice{warning});
         parts_.to_hub(parts_.placer->offer());
-        gpus_.start(*parts_.placer);
+        gpus_.start(*parts_.placer, parts_.setup.spec.is_recorded());
     });
     front_gone_.start();
     loop_.run([this](const std::exception& error) { fail(error); });
@@ -114,8 +116,10 @@ void Agent::prepare() {
     Setup& setup = parts_.setup;
     prepare_environment_for_pmix_server();
     for (std::size_t app = 0; app < setup.users.size(); ++app)
-        parts_.programs.push_back(Program::of_app(setup.spec.apps[app], setup.users[app]));
+        parts_.programs.push_back(find_program(setup.spec, setup.spec.apps[app], setup.users[app]));
     parts_.placer.emplace(setup.spec, setup.role, setup.inherited, setup.hooks.allowed_gpus);
+    if (setup.role.launcher == 0 && !setup.spec.report.empty())
+        circumstances_ = circumstances(setup.spec, setup.inherited, parts_.placer->driver_version());
     setup.folders.private_folder();
 }
 

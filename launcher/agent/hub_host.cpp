@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "agent/report_file.hpp"
+#include "job/placeholders.hpp"
 #include "job/trace.hpp"
 
 namespace rankrun::launcher {
@@ -26,7 +28,7 @@ HubHost::HubHost(EventLoop& loop, Setup& setup, Forwarder& output,
       to_own_agent_(std::move(to_own_agent)),
       hub_(setup.spec, hub_settings(setup), began_),
       timer_(loop, [this] { feed(Tick{}); }),
-      report_(loop, output),
+      report_(loop, output, setup.spec.summary),
       rendezvous_(loop, setup) {
     if (setup.role.launchers == 1) return;
     links_.emplace(loop, std::move(setup.hub.socket), setup.hub.invitation.key, setup.role.launchers,
@@ -46,9 +48,27 @@ HubHost::HubHost(EventLoop& loop, Setup& setup, Forwarder& output,
     post(Tick{});
 }
 
-void HubHost::open_report() {
-    if (setup_.spec.report.empty()) return;
-    report_.open(setup_.spec.report, [this] {
+void HubHost::open_report(Record::Values circumstances) {
+    circumstances_ = std::move(circumstances);
+    report_awaits_layout_ = setup_.spec.expands && has_placeholder(setup_.spec.report, {"nranks"});
+    if (!setup_.spec.report.empty() && !report_awaits_layout_) open_report_file();
+}
+
+void HubHost::record_end(int code) {
+    report_.write(hub_.last_record(code));
+    report_.show_summary();
+}
+
+void HubHost::carry_out(Record& record) {
+    if (record.event == std::string_view("job_started")) {
+        record.values.insert(record.values.end(), circumstances_.begin(), circumstances_.end());
+        if (report_awaits_layout_) open_report_file();
+    }
+    report_.write(record);
+}
+
+void HubHost::open_report_file() {
+    report_.open(report_path(setup_.spec, setup_.id, hub_.ranks()), [this] {
         if (const auto prepare = std::exchange(behind_report_, {})) carry_out(*prepare);
     });
 }

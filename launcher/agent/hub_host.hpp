@@ -16,12 +16,12 @@ public:
             std::function<void(const Stamped<Order>&)> to_own_agent);
 
     /// No rank starts until the file is open.
-    void open_report();
+    void open_report(Record::Values circumstances);
     /// The hub gets it from the loop, after all that was posted before.
     void post(Hub::Input input);
     /// Calls `done` once the other launchers have left.
     void when_alone(Callback done);
-    void record_end(int code) { report_.write(hub_.last_record(code)); }
+    void record_end(int code);
     JobStatus status(int code) const { return hub_.status(code); }
 
 private:
@@ -29,9 +29,10 @@ private:
     void trace(const Hub::Input& input);
     void carry_out(Hub::Send& send);
     void carry_out(const Say& say) { output_.say(say.text); }
-    void carry_out(const Record& record) { report_.write(record); }
+    void carry_out(Record& record);
     void carry_out(const Hub::Prepare& prepare);
     void carry_out(const Hub::StopAdmitting& /*stop*/) { links_->stop_admitting(); }
+    void open_report_file();
     void trace_line(const std::string& text);
 
     EventLoop& loop_;
@@ -42,6 +43,8 @@ private:
     Hub hub_;
     Timer timer_;
     Report report_;
+    Record::Values circumstances_;
+    bool report_awaits_layout_ = false;  // its name has the number of ranks
     std::optional<Hub::Prepare> behind_report_;
     RendezvousMaker rendezvous_;
     std::optional<HubLinks> links_;

@@ -78,26 +78,59 @@ void LocalJob::start() {
     warn(plan_.warnings);
     if (!setup_.hooks.hidden_gpu_warnings.empty() && !parts_.placer->sees_other_gpus())
         warn(setup_.hooks.hidden_gpu_warnings);
-    if (setup_.spec.verbose) parts_.output.say(info::plan_table(info::ranks_of(plan_, seat_), apps_));
+    if (setup_.spec.verbose) show_plan();
 
     parts_.output.files().open(wanted_files(), [this, halted = halted_] {
         if (*halted) return;
-        for (const int rank : seat_.all_ranks()) parts_.starter.queue({launch_.job, rank});
+        files_open_ = true;
+        queue_ranks(false);
+        if (port_open_) queue_ranks(true);
+        if (!seat_.holds(0) ||
+            std::none_of(apps_.begin(), apps_.end(), [](const App& app) { return app.awaits_port; }))
+            return;
+        port_watch_.emplace(parts_.loop, launch_.rendezvous.free_port, setup_.spec.startup_timeout,
+                            [this] { parts_.to_hub(PortOpen{}); });
     });
+}
+
+void LocalJob::show_plan() const {
+    std::vector<info::PlannedRank> ranks;
+    for (const auto& [rank, plan] : plans(false)) {
+        const std::string program = apps_.size() > 1 ? apps_[app_of(apps_, rank)].command.at(0) : "";
+        ranks.push_back(info::planned_rank(seat_, seat_.index_of(rank), *plan, {.program = program}));
+    }
+    parts_.output.say(info::plan_table(ranks));
+}
+
+void LocalJob::queue_ranks(bool awaiting_port) {
+    for (const int rank : seat_.all_ranks()) {
+        if (apps_[app_of(apps_, rank)].awaits_port == awaiting_port)
+            parts_.starter.queue({launch_.job, rank});
+    }
+}
+
+void LocalJob::on_port_open() {
+    port_open_ = true;
+    if (files_open_ && !*halted_) queue_ranks(true);
+}
+
+void LocalJob::halt() {
+    *halted_ = true;
+    port_watch_.reset();
 }
 
 // The first attempt replaces an earlier run's, and later ones add to them.
 RankFiles::Wanted LocalJob::wanted_files() const {
     RankFiles::Wanted wanted{.job = launch_.job, .replaces = launch_.attempt == 0 || launch_.job > 0};
     for (const int rank : seat_.all_ranks()) {
-        for (Route& route : routes_of(setup_.spec, launch_, seat_, rank)) {
+        for (Route& route : routes_of(words_of(rank))) {
             if (!route.file.empty()) wanted.paths.push_back(std::move(route.file));
         }
     }
     // Only node 0 removes spawned jobs' files, since ranks could have spawned by the time that another does.
     if (launch_.attempt == 0 && launch_.job == 0 && seat_.first_local == 0 &&
         !setup_.spec.output_dir.empty()) {
-        wanted.before = [folder = setup_.spec.output_dir, ranks = launch_.layout.ranks,
+        wanted.before = [folder = words_of(seat_.first_rank).output_dir(), ranks = launch_.layout.ranks,
                          first = seat_.launcher == 0] { remove_stale_rank_files(folder, ranks, first); };
     }
     return wanted;
@@ -112,28 +145,40 @@ void LocalJob::respawn(int rank) {
     parts_.starter.queue({launch_.job, rank});
 }
 
+const Program& LocalJob::program_of(int rank) {
+    const std::size_t app = app_of(apps_, rank);
+    const RankWords words = words_of(rank);
+    if (!words.has_own_command()) return programs_.at(app);
+    warn(words.warnings(apps_[app]));
+    return own_programs_.insert_or_assign(rank, words.program(apps_[app], programs_.at(app), users_[app]))
+        .first->second;
+}
+
 Starter::Recipe LocalJob::recipe_for(int rank) {
+    const Program& program = program_of(rank);
     const std::size_t app = app_of(apps_, rank);
     const placement::RankPlan& plan = plan_.ranks.at(index_of(rank));
     Assignment assignment = assign_rank(launch_, seat_, seat_.index_of(rank), plan, users_[app]);
     assign_forked(assignment, launch_, plan, users_[app]);
     assign_as_dialect(assignment, setup_.spec, launch_, apps_[app]);
-    if (!programs_.at(app).folder().empty()) assignment.identity.set("PWD", programs_.at(app).folder());
+    if (!program.folder().empty()) assignment.identity.set("PWD", program.folder());
     assignment.defaults.set(kErrorFileVariable, error_file(rank));
     os::UniqueFd pmi = servers_->pmi().open(rank, assignment.identity);
     if (launch_.job == 0 && (rank == seat_.first_rank || app != app_of(apps_, rank - 1)))
         warn(ineffective_settings(apps_[app], setup_.inherited, assignment));
 
     const bool debugged = is_debugged(rank);
-    if (debugged && !parts_.debugger) parts_.debugger.emplace(programs_.at(app), users_[app]);
+    if (debugged && !parts_.debugger) parts_.debugger.emplace(program, users_[app]);
     auto [out, err] = parts_.output.open({launch_.job, rank}, routes_for(rank),
                                          launch_.job == 0 && launch_.layout.ranks == 1);
     int input = parts_.input.fd(launch_.job == 0 ? rank : kEveryRank);
     if (debugged) parts_.debugger->type_from(std::exchange(input, out.get()));
     // The others give the terminal up: reading from it would stop them, unseen, where now it fails.
     const bool reads_terminal = input == STDIN_FILENO && ::tcgetpgrp(STDIN_FILENO) > 0;
-    return {.program = debugged ? parts_.debugger->program() : programs_.at(app),
-            .environment = combine(shared_[app], assignment),
+    os::Environment environment = combine(shared_[app], assignment);
+    words_of(rank).fill_settings(apps_[app], environment, assignment.identity);
+    return {.program = debugged ? parts_.debugger->program() : program,
+            .environment = std::move(environment),
             .binding = placement::Binding(plan),
             .request = {.standard = {input, out.get(), debugged ? out.get() : err.get()},
                         .extra = pmi.get(),
@@ -149,7 +194,7 @@ Starter::Recipe LocalJob::recipe_for(int rank) {
 }
 
 std::array<Route, 2> LocalJob::routes_for(int rank) const {
-    std::array<Route, 2> routes = routes_of(setup_.spec, launch_, seat_, rank);
+    std::array<Route, 2> routes = routes_of(words_of(rank));
     if (respawned_.contains(rank)) routes[0].mark = routes[1].mark = "respawned";
     if (is_debugged(rank))
         routes[0] = {.tag = "", .file = routes[0].file, .terminal = parts_.debugger->terminal()};
@@ -157,9 +202,13 @@ std::array<Route, 2> LocalJob::routes_for(int rank) const {
 }
 
 void LocalJob::on_running(int rank, pid_t pid) {
-    parts_.to_hub(RankStarted{launch_.job, rank, pid, gpu_text(plan_.ranks.at(index_of(rank)))});
+    const placement::RankPlan& plan = plan_.ranks.at(index_of(rank));
+    RankStarted started{launch_.job, rank, pid, gpu_text(plan), plan.cpus.text(), plan.numa.ids(), plan.nics};
+    for (const placement::PlannedGpu& gpu : plan.gpus) {
+        if (!gpu.uuid.empty()) started.gpu_uuids.push_back(gpu.uuid);
+    }
+    parts_.to_hub(std::move(started));
     if (setup_.spec.mapping.reports) {
-        const placement::RankPlan& plan = plan_.ranks.at(index_of(rank));
         parts_.output.say(fmt::format("{} on {} is {}", rank_name({launch_.job, rank}), seat_.host,
                                       plan.bind_cpus ? "bound to CPUs " + plan.cpus.text() : "not bound"));
     }
@@ -174,6 +223,11 @@ void LocalJob::retire(RankEnded& ended) {
     ended_.at(index_of(ended.rank)) = true;
     ended.host = seat_.host;
     ended.gpus = gpu_text(plan_.ranks.at(index_of(ended.rank)));
+    if (ended.rank == 0 && ended.exit_code == 0 && port_watch_ && port_watch_->waits())
+        parts_.to_hub(StopRequest{
+            kExitError,
+            "rank 0 ended without listening on {port}, which --wait-for-port holds the others back for",
+            SIGTERM});
     if (ended.exit_code == 0) return;
     const auto named = users_[app_of(apps_, ended.rank)].get(kErrorFileVariable);
     if (!named) take_error_file(error_file(ended.rank), ended);

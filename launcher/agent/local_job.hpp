@@ -4,6 +4,8 @@
 
 #include "agent/parts.hpp"
 #include "link/addresses.hpp"
+#include "ranks/port_watch.hpp"
+#include "ranks/rank_words.hpp"
 #include "serve/servers.hpp"
 
 namespace rankrun::launcher {
@@ -31,7 +33,8 @@ public:
     void start();
     void respawn(int rank);
     /// Starts no more ranks.
-    void halt() { *halted_ = true; }
+    void halt();
+    void on_port_open();
     void tell(const TellRanks& tell) { servers_ ? servers_->tell(tell.message) : void(); }
 
     Starter::Recipe recipe_for(int rank);
@@ -44,6 +47,12 @@ public:
 
 private:
     os::Environment shared_environment(std::size_t app);
+    void show_plan() const;
+    void queue_ranks(bool awaiting_port);
+    RankWords words_of(int rank) const {
+        return {setup_.spec, launch_, seat_, rank, plan_.ranks.at(index_of(rank))};
+    }
+    const Program& program_of(int rank);
     RankFiles::Wanted wanted_files() const;
     std::array<Route, 2> routes_for(int rank) const;
     std::string error_file(int rank) const;
@@ -66,6 +75,9 @@ private:
     // These three are by app.
     std::vector<os::Environment> users_, shared_;  // the user's variables; and with the servers' addresses
     std::map<std::size_t, Program> programs_;      // of those that run here
+    std::map<int, Program> own_programs_;          // by rank, under --wrap and --expand
+    std::optional<PortWatch> port_watch_;
+    bool files_open_ = false, port_open_ = false;
     os::UniqueFd terminal_;
     std::shared_ptr<bool> halted_ = std::make_shared<bool>(false);  // work in the background may outlast this
 };

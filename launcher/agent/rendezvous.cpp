@@ -14,6 +14,8 @@ void RendezvousMaker::make(int attempt, bool several_hosts, const std::string& h
     std::vector<ReservedPort> ports(backend == "env" ? 2 : 1);
     ports_.swap(ports);  // only now, so that the new ones differ from the old
     made.master_port = ports_.front().number();
+    // Not held, since a server need not set SO_REUSEADDR.
+    if (setup_.spec.expands || !setup_.spec.wrap.empty()) made.free_port = ReservedPort().number();
     if (backend == "env") {
         made.store_port = ports_.back().number();
         made.store_token = os::random_hex(64);

@@ -1,6 +1,7 @@
-// The --report file: one JSON object a line, each written as its event happens. Nothing here blocks.
+// The --report file, with a line written as each event happens, and the --summary. Nothing here blocks.
 #pragma once
 
+#include "inspect/history.hpp"
 #include "job/record.hpp"
 #include "ranks/output/forwarder.hpp"
 
@@ -8,13 +9,16 @@ namespace rankrun::launcher {
 
 class Report {
 public:
-    Report(EventLoop& loop, Forwarder& output) : loop_(loop), output_(output) {}
+    Report(EventLoop& loop, Forwarder& output, bool summary) : loop_(loop), output_(output) {
+        if (summary) history_.emplace();
+    }
 
     /// Until this is called, records go nowhere. `then` follows, unless the file is refused: that throws from
     /// the loop, as a failed write does.
     void open(const std::string& path, Callback then);
     bool opening() const { return opening_; }
     void write(const Record& record);
+    void show_summary();
 
 private:
     void emit(const std::string& lines);
@@ -23,6 +27,7 @@ private:
     Forwarder& output_;
     std::string failure_, early_;  // the lines from while it is opening
     bool opening_ = false, first_ = true;
+    std::optional<History> history_;
     Writer* writer_ = nullptr;
     Sink* sink_ = nullptr;  // if the file is stdout or stderr
 };

@@ -47,16 +47,20 @@ App parse_app(const std::string& line) {
     while (next != words.end() && next->starts_with('-')) {
         const std::string& word = *next++;
         if (word == "--") break;
+        if (word == "--wait-for-port") {
+            app.awaits_port = true;
+            continue;
+        }
         const bool is_long = word.starts_with("--") || word == "-np";
         const std::size_t end =
             is_long ? std::min(word.find('='), word.size()) : std::min<std::size_t>(2, word.size());
         const std::string option = word.substr(0, end);
         if (!os::matches(option, {"-n", "-np", "--np", "--total", "-x", "--set-env", "--gpus-per-rank",
                                   "--cpus-per-rank"})) {
-            throw Error(
-                fmt::format("an app takes -n, -x, --gpus-per-rank and --cpus-per-rank, not {}; "
-                            "other options go on the command line",
-                            word));
+            throw Error(fmt::format(
+                "an app takes -n, -x, --gpus-per-rank, --cpus-per-rank and --wait-for-port, not {}; "
+                "other options go on the command line",
+                word));
         }
         if (end == word.size() && next == words.end()) throw Error(option + " needs a value");
         apply_option(app, {option, end == word.size() ? *next++ : word.substr(end + (is_long ? 1 : 0))});

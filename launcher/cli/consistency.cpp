@@ -4,15 +4,20 @@
 #include <algorithm>
 #include <rankrun/placement/plan.hpp>
 
+#include "job/placeholders.hpp"
 #include "os/sockets.hpp"
 #include "rankrun/error.hpp"
 
 namespace rankrun::launcher {
+namespace {
+
+void refuse(bool wrong, const std::string& message) {
+    if (wrong) throw Error(message);
+}
+
+}  // namespace
 
 void check_consistency(const Options& options) {
-    const auto refuse = [](bool wrong, const std::string& message) {
-        if (wrong) throw Error(message);
-    };
     if (options.gpus) placement::check_gpu_list(*options.gpus);
     if (!options.coord_address.empty()) os::Endpoint::parse(options.coord_address);
 
@@ -38,8 +43,46 @@ void check_consistency(const Options& options) {
     const auto& kinds = options.bind_to;
     const auto nones = std::count(kinds.begin(), kinds.end(), "none");
     refuse(nones > 0 && nones < std::ssize(kinds), "--bind-to none cannot go with another --bind-to");
+    const int widths = options.binds_to("core") + options.binds_to("numa") + options.binds_to("socket");
+    refuse(widths > 1, "--bind-to takes only one of core, numa and socket");
+    const bool apps_count_cores = std::any_of(options.listed.begin(), options.listed.end(),
+                                              [](const auto& app) { return app.rank_cores; });
+    refuse(!options.cpu_lists.empty() &&
+               (widths > 0 || nones > 0 || options.packed || options.cpus_per_rank || apps_count_cores),
+           "--cpu-list says all about CPUs, so drop --cpus-per-rank, --map-by and --bind-to core, numa, "
+           "socket or none");
     refuse(options.debug_rank && options.stdin_rank != 0 && options.stdin_rank != options.debug_rank,
            "--debug gives stdin to gdb, so --stdin cannot give it to another");
+    refuse(options.wrap.empty() && !options.wrap_ranks.ranges.empty(),
+           "--wrap-ranks needs --wrap, the words to put before the program");
+    refuse(!options.pairs.wanted && (!options.pairs.metric.empty() || options.pairs.lower_is_better),
+           "--metric and --lower-is-better need --each-pair");
+    refuse(options.pairs.wanted && options.debug_rank, "--debug needs one job, and --each-pair runs many");
+}
+
+void check_words(Options& options) {
+    for (const std::string& word : options.wrap) check_placeholders("--wrap", word);
+    bool names_port = std::any_of(options.wrap.begin(), options.wrap.end(),
+                                  [](auto& word) { return has_placeholder(word, {"port"}); });
+    for (const App& app : options.apps) {
+        refuse(app.awaits_port && &app == &options.apps.front(),
+               "the first app is the server, so it cannot --wait-for-port");
+        refuse(app.awaits_port && !names_port,
+               "--wait-for-port waits for a server on {port}; give the first app that placeholder, and "
+               "rankrun --expand");
+        std::vector<std::string> words = app.command;
+        for (const Setting& setting : app.settings) words.push_back(setting.value.value_or(""));
+        for (const std::string& word : words) {
+            if (options.expands) check_placeholders("under --expand, the command", word);
+            names_port |= options.expands && has_placeholder(word, {"port"});
+            if (!options.expands && options.apps.size() > 1 && has_placeholder(word, {"host0"}))
+                options.notices.emplace_back(
+                    "{host0} stays as it is, since only --expand fills placeholders");
+        }
+    }
+    if (!options.expands) return;
+    check_placeholders("--output-dir", options.output_dir);
+    check_placeholders("--report, which is one file for the job,", options.report, true);
 }
 
 void settle_implied(Options& options) {

@@ -10,4 +10,7 @@ void check_consistency(const Options& options);
 /// Then: what follows from one option for others.
 void settle_implied(Options& options);
 
+/// The same for the placeholders, once the apps are known.
+void check_words(Options& options);
+
 }  // namespace rankrun::launcher

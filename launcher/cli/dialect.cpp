@@ -82,6 +82,7 @@ void finish_dialect(Options& options) {
         app.settings.insert(app.settings.begin(), options.settings.begin(), options.settings.end());
     options.command = options.apps.front().command;
     check_consistency(options);
+    check_words(options);
     settle_implied(options);
 }
 

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 #include <algorithm>
+#include <rankrun/placement/error.hpp>
+#include <rankrun/placement/id_set.hpp>
+#include <sstream>
 #include <utility>
 
 #include "cli/app_file.hpp"
@@ -34,6 +37,16 @@ void read_app(Options& to, const Given& given) {
     }
 }
 
+void read_wrap(Options& to, const Given& given) {
+    try {
+        const std::vector<std::string> words = split_words(given.text);
+        if (words.empty()) throw Error("it names no program");
+        to.wrap.insert(to.wrap.end(), words.begin(), words.end());
+    } catch (const Error& error) {
+        throw Error(fmt::format("--wrap '{}': {}", given.text, error.what()));
+    }
+}
+
 void append(std::vector<Host>& hosts, const std::vector<Host>& more) {
     hosts.insert(hosts.end(), more.begin(), more.end());
 }
@@ -41,6 +54,22 @@ void append(std::vector<Host>& hosts, const std::vector<Host>& more) {
 void read_binding(Options& to, const Given& given) {
     given.choice();
     to.bind_to.push_back(given.text);
+}
+
+void read_cpu_lists(Options& to, const Given& given) {
+    to.cpu_lists.clear();
+    std::istringstream lists(given.filled() + ':');
+    for (std::string list; std::getline(lists, list, ':');) {
+        try {
+            std::erase(list, ' ');
+            to.cpu_lists.push_back(placement::IdSet::parse(list).text());
+        } catch (const placement::PlacementError&) {
+            to.cpu_lists.emplace_back();
+        }
+        if (to.cpu_lists.back().empty())
+            throw Error(fmt::format(
+                "--cpu-list takes a list of CPUs for each rank, such as 0-3:8,10, and '{}' is none", list));
+    }
 }
 
 void choose_backend(Options& to, const std::string& backend) {
@@ -81,41 +110,56 @@ OptionGroup ranks_group() {
 }
 
 OptionGroup programs_group() {
-    return {"Programs",
-            true,
-            {{"--app-file", "FILE", "Run several programs as one job: a line for each, in place of PROGRAM",
-              "[Each line](programs.md#several-programs-in-one-job) has its own `-n`, `-x`, GPUs and cores",
-              nullptr},  // it has been turned into --app-line by then
-             {"--app-line", "LINE", "One such line; repeatable", "", read_app},
-             {"--pmi-port", "", "Serve PMI on a port, for MPICH behind a wrapper that closes descriptors", "",
-              [](Options& to, const Given&) { to.pmi_port = true; }}}};
+    return {
+        "Programs",
+        true,
+        {{"--app-file", "FILE", "Run several programs as one job: a line for each, in place of PROGRAM",
+          "[Each line](programs.md#several-programs-in-one-job) has its own `-n`, `-x`, GPUs and cores",
+          nullptr},  // it has been turned into --app-line by then
+         {"--app-line", "LINE", "One such line; repeatable", "", read_app},
+         {"--wrap", "COMMAND", "Put these words before the program: 'perf record -o perf.{rank}'",
+          "They are split as a shell would, but none runs. They may have "
+          "[placeholders](benchmarking.md#placeholders)",
+          read_wrap},
+         {"--wrap-ranks", "RANKS", "Wrap only these ranks, such as 0,4-7", "",
+          [](Options& to, const Given& given) { to.wrap_ranks = RankList::parse(given.option, given.text); }},
+         {"--expand", "", "Fill placeholders in the program's words, -x, --report and --output-dir too", "",
+          [](Options& to, const Given&) { to.expands = true; }},
+         {"--pmi-port", "", "Serve PMI on a port, for MPICH behind a wrapper that closes descriptors", "",
+          [](Options& to, const Given&) { to.pmi_port = true; }}}};
 }
 
 OptionGroup placement_group() {
-    return {
-        "Placement",
-        false,
-        {{"-g,--gpus", "LIST", "GPUs to use: nvidia-smi indices, ranges or UUIDs",
-          "They must be within an inherited `CUDA_VISIBLE_DEVICES`. Repeat one to [share it](placement.md)",
-          [](Options& to, const Given& given) { to.gpus = given.text; }},
-         {"--gpus-per-rank", "N|all", "GPUs for each rank (default: 1)",
-          "With `all`, the default is one rank a node", read_gpus_per_rank},
-         {"--cpus-per-rank", "N", "Whole cores for each rank (default: an even share)",
-          "They are those near its GPU",
-          [](Options& to, const Given& given) { to.cpus_per_rank = given.count(1, kMostCoresPerRank); }},
-         {"--gpu-visibility", "own|all", "Which GPUs a rank sees (default: own)",
-          "`all` is all of the job's on its host",
-          [](Options& to, const Given& given) { to.all_gpus_visible = given.choice() == 1; }},
-         {"--bind-to", "cpu|memory|network|all|none",
-          "What to bind; repeatable (default: cores, and near memory preferred)", "", read_binding},
-         {"--bind-strict", "", "Make a refused binding an error", "",
-          [](Options& to, const Given&) { to.bind_strict = true; }},
-         {"--dry-run", "", "Print this node's plan and start nothing",
-          "In an allocation it prints the srun command",
-          [](Options& to, const Given&) { to.dry_run = true; }},
-         {"--json", "", "Print that plan as JSON", "", [](Options& to, const Given&) { to.json = true; }},
-         {"--topology", "FILE", "Print the plan for the machine in an hwloc XML file", "",
-          [](Options& to, const Given& given) { to.topology = given.filled(); }}}};
+    return {"Placement",
+            false,
+            {{"-g,--gpus", "LIST", "GPUs to use: nvidia-smi or ROCm indices, ranges or UUIDs",
+              "They must be within an inherited `CUDA_VISIBLE_DEVICES` or `ROCR_VISIBLE_DEVICES`. Repeat one "
+              "to [share it](placement.md)",
+              [](Options& to, const Given& given) { to.gpus = given.text; }},
+             {"--gpus-per-rank", "N|all", "GPUs for each rank (default: 1)",
+              "With `all`, the default is one rank a node", read_gpus_per_rank},
+             {"--cpus-per-rank", "N", "Whole cores for each rank (default: an even share)",
+              "They are those near its GPU",
+              [](Options& to, const Given& given) { to.cpus_per_rank = given.count(1, kMostCoresPerRank); }},
+             {"--gpu-visibility", "own|all", "Which GPUs a rank sees (default: own)",
+              "`all` is all of the job's on its host",
+              [](Options& to, const Given& given) { to.all_gpus_visible = given.choice() == 1; }},
+             {"--cpu-list", "0-3:8-11", "The CPUs of local rank 0, of local rank 1, and so on",
+              "They are the kernel's numbers, of hardware threads", read_cpu_lists},
+             {"--map-by", "spread|packed",
+              "Ranks without GPUs across the sockets (default), or filling one first", "",
+              [](Options& to, const Given& given) { to.packed = given.choice() == 1; }},
+             {"--bind-to", "cpu|memory|network|all|none|core|numa|socket",
+              "What to bind; repeatable (default: cores, and near memory preferred)",
+              "The last three say [how widely](placement.md#binding)", read_binding},
+             {"--bind-strict", "", "Make a refused binding an error", "",
+              [](Options& to, const Given&) { to.bind_strict = true; }},
+             {"--dry-run", "", "Print the plan and start no rank",
+              "In an allocation it prints the srun command too",
+              [](Options& to, const Given&) { to.dry_run = true; }},
+             {"--json", "", "Print that plan as JSON", "", [](Options& to, const Given&) { to.json = true; }},
+             {"--topology", "FILE", "Print the plan for the machine in an hwloc XML file", "",
+              [](Options& to, const Given& given) { to.topology = given.filled(); }}}};
 }
 
 OptionGroup across_nodes_group() {
@@ -180,7 +224,23 @@ OptionGroup input_and_output_group() {
               [](Options& to, const Given& given) { to.output_dir = given.filled(); }},
              {"--report", "FILE", "Write the job's events as JSON Lines",
               "[The report](formats.md#the-report) replaces only a report or an empty file",
-              [](Options& to, const Given& given) { to.report = given.filled(); }}}};
+              [](Options& to, const Given& given) { to.report = given.filled(); }},
+             {"--summary", "", "Show each rank's placement, time and memory at the end", "",
+              [](Options& to, const Given&) { to.summary = true; }}}};
+}
+
+OptionGroup pairs_group() {
+    return {
+        "Pairs of nodes",
+        true,
+        {{"--each-pair", "", "Run the program on every pair of nodes, and name the slow ones",
+          "It needs an allocation or `-H`, and [exits 1 if it names "
+          "any](benchmarking.md#finding-a-slow-node)",
+          [](Options& to, const Given&) { to.pairs.wanted = true; }},
+         {"--metric", "REGEX", "Judge by the last number that the first group matches (default: run time)",
+          "", [](Options& to, const Given& given) { to.pairs.metric = given.filled(); }},
+         {"--lower-is-better", "", "That number is a time, say, and not a rate", "",
+          [](Options& to, const Given&) { to.pairs.lower_is_better = true; }}}};
 }
 
 OptionGroup failure_group() {
@@ -256,8 +316,8 @@ int Given::choice() const {
 
 std::vector<OptionGroup> option_table() {
     return {ranks_group(),        programs_group(),         placement_group(),
-            across_nodes_group(), input_and_output_group(), failure_group(),
-            general_group()};
+            across_nodes_group(), input_and_output_group(), pairs_group(),
+            failure_group(),      general_group()};
 }
 
 }  // namespace rankrun::launcher

@@ -156,6 +156,7 @@ Options parse_options(const std::vector<std::string>& arguments) {
     if (options.bind_strict && options.bind_to == std::vector<std::string>{"none"})
         options.notices.emplace_back("--bind-strict has no effect with --bind-to none");
     complete_spec(options);
+    check_words(options);
     // A restart that has lost a node would leave the last apps short.
     if (options.apps.size() > 1 && options.failure.action == OnFailure::restart &&
         app.count("--min-ranks") == 0)

@@ -22,7 +22,7 @@ constexpr std::array kForeignOptions = std::to_array<Foreign>({
     {"nnodes", "rankrun's form is -N"},
     {"genv env export", "rankrun's form is -x VAR=VALUE, and all variables are passed on anyway"},
     {"mca gmca", "rankrun's form is -x OMPI_MCA_NAME=VALUE"},
-    {"map-by cpus-per-task cpus-per-proc", "rankrun places ranks by -n and --cpus-per-rank"},
+    {"cpus-per-task cpus-per-proc", "rankrun places ranks by -n and --cpus-per-rank"},
     {"app configfile multi-prog", "rankrun's form is --app-file"},
     {"with-ft", "rankrun's form is --on-failure continue"},
     {"gpus-per-task", "rankrun's form is --gpus-per-rank"},

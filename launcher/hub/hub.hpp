@@ -72,6 +72,7 @@ public:
     /// When it next needs a Tick.
     std::optional<Time> deadline() const;
 
+    int ranks() const { return launch_.layout.ranks; }
     /// These take the code that node 0 is about to exit with.
     Record last_record(int code) const;
     JobStatus status(int code) const;
@@ -93,6 +94,7 @@ private:
     void on(int launcher, const Idle& idle);
     void on(int launcher, const FromRank& from);
     void on(int /*launcher*/, const FenceReached& fence) { decide(fence); }
+    void on(int /*launcher*/, const PortOpen& open) { broadcast(open); }
 
     void act(const Failure& failure);
     void act(const Say& say);

@@ -190,6 +190,7 @@ Layout within_limits(Layout layout, const JobSpec& spec, const std::vector<Offer
 
 Layout lay_out_job(const JobSpec& spec, std::vector<Offer> offers) {
     if (spec.dialect == Dialect::mpirun) return within_limits(map_as_mpirun(spec, offers), spec, offers);
+    if (spec.first_host_leads) std::swap(offers[0], offers[slots_listed(spec.hosts, offers).at(0).offer]);
     for (const auto& [offer, slots] : merged(slots_listed(spec.hosts, offers))) {
         if (slots > 0 && !spec.ranks && !spec.rank_per_gpu) offers[offer].wanted = slots;
     }

@@ -3,7 +3,7 @@
 namespace rankrun::launcher {
 namespace {
 
-Record about_rank(const char* event, ProcId id, decltype(Record::values) values) {
+Record about_rank(const char* event, ProcId id, Record::Values values) {
     if (id.job > 0) values.emplace(values.begin(), "job", id.job);
     values.emplace(values.begin(), "rank", id.rank);
     return {event, std::move(values)};
@@ -31,11 +31,28 @@ Record record_of(const Launch& launch, const JobSpec& spec) {
 
 Record record_of(const RankStarted& started, const std::string& host, int attempt) {
     return about_rank("rank_started", {started.job, started.rank},
-                      {{"pid", started.pid}, {"host", host}, {"gpus", started.gpus}, {"attempt", attempt}});
+                      {{"pid", started.pid},
+                       {"host", host},
+                       {"gpus", started.gpus},
+                       {"attempt", attempt},
+                       {"cpus", started.cpus},
+                       {"numa", started.numa},
+                       {"nics", started.nics},
+                       {"gpu_uuids", started.gpu_uuids}});
 }
 
 Record record_of(const RankEnded& ended) {
-    return about_rank("rank_exited", ended.id(), {{"code", ended.exit_code}});
+    const Usage usage = ended.usage.value_or(Usage{});
+    const auto if_known = [&ended](auto value) {
+        return ended.usage ? Record::Value(value) : Record::Value();
+    };
+    return about_rank("rank_exited", ended.id(),
+                      {{"code", ended.exit_code},
+                       {"wall_seconds", static_cast<double>(ended.milliseconds) / 1e3},
+                       {"user_seconds", if_known(static_cast<double>(usage.user_microseconds) / 1e6)},
+                       {"system_seconds", if_known(static_cast<double>(usage.system_microseconds) / 1e6)},
+                       {"max_rss_bytes", if_known(usage.max_rss_bytes)},
+                       {"max_gpu_bytes", Record::or_null(ended.max_gpu_bytes)}});
 }
 
 Record record_of(const Failure& failure, ProcId id) {

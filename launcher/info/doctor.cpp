@@ -174,11 +174,10 @@ Finding gpus(const Examination& exam) {
                 .found = machine.driver_problem,
                 .fix = "see that nvidia-smi works; after a driver update, reboot"};
     }
-    if (!machine.gpus_known) return {.found = "no NVIDIA driver; ranks run without GPUs"};
+    if (!machine.gpus_known) return {.found = "no NVIDIA driver and no AMD GPU; ranks run without GPUs"};
 
-    placement::Request request;
-    request.visible_devices = exam.here.environment.get("CUDA_VISIBLE_DEVICES");
-    request.device_order = exam.here.environment.get("CUDA_DEVICE_ORDER");
+    placement::Request request =
+        placement::Request::inheriting([&exam](const char* name) { return exam.here.environment.get(name); });
     if (const auto allowed =
             launcher::gpus_allowed_by_slurm(exam.here.environment)(static_cast<int>(machine.gpus.size()))) {
         if (allowed->empty()) {
@@ -200,9 +199,16 @@ Finding gpus(const Examination& exam) {
                 .found = text,
                 .fix = "reset it with nvidia-smi -r, or tell the site"};
     }
-    if (usable > 0 || !request.visible_devices) return {.found = text};
+    const char* const variable = placement::visibility_variable(machine.vendor);
+    const auto list = exam.here.environment.get(variable);
+    if (usable == 0 && !list && machine.vendor == placement::Vendor::amd) {
+        return {.status = Status::note,
+                .found = text,
+                .fix = "to open AMD's GPUs, join the group of /dev/dri/renderD*; unset HIP_VISIBLE_DEVICES"};
+    }
+    if (usable > 0 || !list) return {.found = text};
     return {.status = Status::note,
-            .found = fmt::format("{}, since CUDA_VISIBLE_DEVICES is '{}'", text, *request.visible_devices),
+            .found = fmt::format("{}, since {} is '{}'", text, variable, *list),
             .fix = "unset that variable, or ask Slurm for GPUs"};
 }
 

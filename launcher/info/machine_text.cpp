@@ -19,7 +19,7 @@ std::string measure(const std::optional<Number>& value, const char* unit, Number
 
 std::string no_gpus(bool driver, const std::string& problem) {
     if (!problem.empty()) return "No GPUs: " + problem + ".\n";
-    return driver ? "No NVIDIA GPUs.\n" : "No GPUs: there is no NVIDIA driver.\n";
+    return driver ? "No GPUs.\n" : "No GPUs: there is no NVIDIA driver, and no AMD GPU.\n";
 }
 
 std::string numa_table(const placement::Machine& machine) {
@@ -60,10 +60,14 @@ std::string nic_table(const placement::Machine& machine) {
     return aligned(rows);
 }
 
+const char* link_prefix(const placement::Machine& machine) {
+    return machine.vendor == placement::Vendor::amd ? "XG" : "NV";
+}
+
 std::string link_cell(const placement::Machine& machine, int a, int b) {
     if (a == b) return "";
     const placement::GpuLink link = machine.links.empty() ? placement::GpuLink{} : machine.links[a][b];
-    return (link.nvlink > 0 ? "NV" + std::to_string(link.nvlink) : path_name(machine, a, b)) +
+    return (link.nvlink > 0 ? link_prefix(machine) + std::to_string(link.nvlink) : path_name(machine, a, b)) +
            (link.peer_access == false ? "*" : "");
 }
 
@@ -79,8 +83,9 @@ std::string link_table(const TopologyReport& report) {
     }
     std::vector<std::string> ring;
     for (int gpu : report.ring) ring.push_back(std::to_string(gpu));
-    return aligned(rows) +
-           "NVn: NVLink at n GB/s each way. Otherwise the nearest thing that both share. *: no peer "
+    return aligned(rows) + link_prefix(report.machine) +
+           (report.machine.vendor == placement::Vendor::amd ? "n: xGMI" : "n: NVLink") +
+           " at n GB/s each way. Otherwise the nearest thing that both share. *: no peer "
            "access.\n" +
            "\nBest ring: " + joined(ring, " ") + "\n";
 }

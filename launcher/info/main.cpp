@@ -1,9 +1,10 @@
-// rankrun-info: shows a machine, the calling process's place in it, and running jobs.
+// rankrun-info: shows a machine, the calling process's place in it, running jobs and stored reports.
 
 #include "info/doctor.hpp"
 #include "info/look/commands.hpp"
 #include "info/look/search.hpp"
 #include "info/reports.hpp"
+#include "info/stored/stored_report.hpp"
 #include "start/run.hpp"
 
 #include <CLI/CLI.hpp>
@@ -77,6 +78,12 @@ int run(int argc, char** argv) {
                });
     LookOptions look;
     add_looks(app, look);
+    std::string stored, picture;
+    CLI::App* const report = app.add_subcommand("report", "A stored report, as a summary and a picture");
+    report->add_option("FILE", stored, "Written by rankrun --report")->required();
+    report->add_option("--svg", picture, "Also draw the ranks over time, or the pairs of nodes")
+        ->type_name("OUT");
+    report->callback([&] { show_report(stored, picture); });
 
     try {
         app.parse(argc, argv);

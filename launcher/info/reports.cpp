@@ -52,8 +52,7 @@ BindingReport BindingReport::gather() {
     report.visible_devices = text_variable("CUDA_VISIBLE_DEVICES");
     report.net_devices = text_variable("UCX_NET_DEVICES");
 
-    const placement::Request request{.visible_devices = report.visible_devices,
-                                     .device_order = text_variable("CUDA_DEVICE_ORDER")};
+    const placement::Request request = placement::Request::inheriting(text_variable);
     const placement::Machine machine = placement::Host(placement::Discovery::needed_for(request)).machine();
     report.cores = static_cast<int>(machine.cores.size());
     for (const placement::Core& core : machine.cores) {

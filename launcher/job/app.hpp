@@ -20,6 +20,7 @@ struct App {
     std::vector<Setting> settings;
     int size = 0;  ///< its ranks in the whole job; the last app has all that remain
     std::optional<int> rank_gpus, rank_cores;  ///< in every app or in none; 0 cores is an even share
+    bool awaits_port = false;                  ///< its ranks start once something listens on {port}
 
     // Only in a spawned job, and under mpirun's command line.
     std::string file;         ///< to run, if the command's first word is a mere name
@@ -28,7 +29,9 @@ struct App {
 
     /// The value that `settings` give a variable, or "".
     std::string setting(std::string_view name) const;
-    void fields(auto& io) { io(command, settings, size, rank_gpus, rank_cores, file, folder, hosts); }
+    void fields(auto& io) {
+        io(command, settings, size, rank_gpus, rank_cores, awaits_port, file, folder, hosts);
+    }
 };
 
 /// The place in `apps` of the one that a rank runs.

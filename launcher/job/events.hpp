@@ -44,8 +44,16 @@ struct Offer {
 
 struct RankStarted {
     int job = 0, rank = 0, pid = 0;
-    std::string gpus;
-    void fields(auto& io) { io(job, rank, pid, gpus); }
+    std::string gpus, cpus;
+    std::vector<int> numa;
+    std::vector<std::string> nics, gpu_uuids;
+    void fields(auto& io) { io(job, rank, pid, gpus, cpus, numa, nics, gpu_uuids); }
+};
+
+/// Of a process, and the descendants that were waited for.
+struct Usage {
+    std::int64_t user_microseconds = 0, system_microseconds = 0, max_rss_bytes = 0;
+    void fields(auto& io) { io(user_microseconds, system_microseconds, max_rss_bytes); }
 };
 
 struct RankEnded {
@@ -63,6 +71,8 @@ struct RankEnded {
     bool stopped = false;         ///< it had been told to stop
     std::string error;            ///< the message in its TORCHELASTIC_ERROR_FILE
     std::int64_t error_time = 0;  ///< when that was written, in microseconds of Unix time
+    std::optional<Usage> usage;   ///< none if it was given up for dead
+    std::optional<std::int64_t> max_gpu_bytes;
 
     ProcId id() const { return {job, rank}; }
     /// In the order of Protocol.
@@ -70,6 +80,7 @@ struct RankEnded {
     void fields(auto& io) {
         io(job, rank, pid, host, gpus, exit_code, reason, code, what, last_words, milliseconds);
         io(pmix_fences, pmi_fences, rrun_fences, unfinalized, out_of_memory, stopped, error, error_time);
+        io(usage, max_gpu_bytes);
     }
 };
 
@@ -172,9 +183,12 @@ struct Quiet {
     void fields(auto& io) { io(quiet); }
 };
 
+/// From rank 0's launcher, and then to all: something listens on {port}.
+struct PortOpen {};
+
 using Event =
     std::variant<Offer, RankStarted, RankEnded, FenceReached, Fence, ModexRequest, ModexReply, FromRank,
-                 StopRequest, Notice, GpuChanged, Idle, Question, JobReady, Asked, Seen, Quiet>;
+                 StopRequest, Notice, GpuChanged, Idle, Question, JobReady, Asked, Seen, Quiet, PortOpen>;
 
 /// An order with the roster's generation, or an event with that of the last order before it.
 template <class Message>

@@ -14,8 +14,9 @@ struct Rendezvous {
     std::uint16_t master_port = 0, store_port = 0;
     std::string store_token;
     std::string rrun_dir, ranks_dir;  ///< empty where no folder is shared
+    std::uint16_t free_port = 0;      ///< for {port}
     void fields(auto& io) {
-        io(pmix_namespace, master_host, master_port, store_port, store_token, rrun_dir, ranks_dir);
+        io(pmix_namespace, master_host, master_port, store_port, store_token, rrun_dir, ranks_dir, free_port);
     }
 };
 
@@ -98,6 +99,6 @@ struct Look {
 };
 
 using Order = std::variant<Launch, Respawn, KillRank, TellRanks, StopRanks, Finish, Fence, ModexRequest,
-                           ModexReply, Answer, StartJob, JobOver, RanksDied, Look, Seen>;
+                           ModexReply, Answer, StartJob, JobOver, RanksDied, Look, Seen, PortOpen>;
 
 }  // namespace rankrun::launcher

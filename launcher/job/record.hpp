@@ -1,6 +1,8 @@
 // One line of the --report file.
 #pragma once
 
+#include <map>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -10,10 +12,19 @@
 namespace rankrun::launcher {
 
 struct Record {
-    using Value =
-        std::variant<int, std::string, std::vector<int>, std::vector<std::string>, std::vector<StackGroup>>;
+    using Texts = std::vector<std::string>;
+    using Named = std::map<std::string, std::string>;  ///< an empty value is written as null
+    using Value = std::variant<std::nullptr_t, bool, int, std::int64_t, double, std::string, std::vector<int>,
+                               Texts, std::vector<Texts>, Named, std::vector<StackGroup>>;
+    using Values = std::vector<std::pair<const char*, Value>>;
+
+    template <class T>
+    static Value or_null(const std::optional<T>& value) {
+        return value ? Value(*value) : Value();
+    }
+
     const char* event;
-    std::vector<std::pair<const char*, Value>> values;
+    Values values;
 };
 
 }  // namespace rankrun::launcher

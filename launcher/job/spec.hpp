@@ -30,6 +30,13 @@ struct FailureRules {
     void fields(auto& io) { io(action, max_failures, min_ranks, save_signal); }
 };
 
+struct PairRules {
+    bool wanted = false;
+    std::string metric;  ///< empty: the run time
+    bool lower_is_better = false;
+    void fields(auto& io) { io(wanted, metric, lower_is_better); }
+};
+
 struct JobSpec {
     std::vector<App> apps{1};  ///< in rank order, and never empty
 
@@ -41,6 +48,13 @@ struct JobSpec {
     std::vector<Host> hosts;  ///< as listed, with any repeats
     std::vector<std::string> excluded;
     std::vector<std::string> ssh;  ///< the command in place of it
+    bool first_host_leads =
+        false;  ///< the first of `hosts` has rank 0, even where Slurm orders the launchers
+    PairRules pairs;
+
+    std::vector<std::string> wrap;
+    RankList wrap_ranks;
+    bool expands = false;
 
     Dialect dialect = Dialect::rankrun;
     Mapping mapping;
@@ -55,6 +69,8 @@ struct JobSpec {
     bool leaves_gpus_visible = false;  ///< even those that no rank is dealt
     std::vector<std::string> bind_to;
     bool bind_strict = false;
+    std::vector<std::string> cpu_lists;  ///< by local rank
+    bool packed = false;
 
     std::string backend = "auto";
     std::string coord_dir;
@@ -71,6 +87,8 @@ struct JobSpec {
     std::optional<int> debug_rank;
     std::string output_dir;
     std::string report;
+    bool summary = false;
+    std::vector<std::string> shown_options;  ///< as typed, but without secrets
 
     Duration timeout{0};  ///< 0: none
     Duration startup_timeout = std::chrono::minutes(5);
@@ -95,6 +113,11 @@ struct JobSpec {
     std::vector<std::string> words;
 
     bool counts_ranks() const { return ranks || rank_per_gpu || total || dialect != Dialect::rankrun; }
+    bool is_recorded() const { return summary || !report.empty(); }
+    bool wraps(ProcId id) const { return !wrap.empty() && id.job == 0 && wrap_ranks.has(id); }
+    bool binds_to(const char* word) const {
+        return std::find(bind_to.begin(), bind_to.end(), word) != bind_to.end();
+    }
     /// How many ranks can have GPUs of their own, out of so many.
     int slots_in(int count) const {
         return all_gpus_per_rank ? std::min(count, 1) : count / gpus_per_rank.value_or(1);
@@ -106,12 +129,14 @@ struct JobSpec {
         if (stdin_rank)
             RankList{{{*stdin_rank, *stdin_rank}}}.check(debug_rank ? "--debug" : "--stdin", size);
         output_ranks.check("--output-ranks", size);
+        wrap_ranks.check("--wrap-ranks", size);
     }
 
     void fields(auto& io) {
         io(apps, ranks, rank_per_gpu, total, nodes, node_rank, hosts, excluded, ssh);
         io(dialect, mapping, torch, open_mpi_tags, open_mpi_files, leaves_gpus_visible);
         io(gpus, gpus_per_rank, all_gpus_per_rank, cpus_per_rank, all_gpus_visible, bind_to, bind_strict);
+        io(cpu_lists, packed, first_host_leads, pairs, wrap, wrap_ranks, expands, summary, shown_options);
         io(backend, coord_dir, keep_files, coord_address, interface, srun_arguments, pmi_port);
         io(stdin_rank, tag_output, line_buffered, output_ranks, debug_rank, output_dir, report);
         io(timeout, startup_timeout, grace, hang_timeout, stall_timeout, stacks_at_timeout, failure);

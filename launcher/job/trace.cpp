@@ -76,6 +76,7 @@ struct Describe {
         return fmt::format("Seen asker={} id={}", seen.asker, seen.id);
     }
     Text operator()(const Quiet& state) const { return fmt::format("Quiet {}", state.quiet); }
+    Text operator()(const PortOpen& /*open*/) const { return "PortOpen"; }
 
     Text operator()(const Launch& launch) const {
         return fmt::format("Launch job={} attempt={} ranks={} hosts={}", launch.job, launch.attempt,

@@ -11,7 +11,7 @@
 namespace rankrun::launcher {
 
 constexpr const char* kLinkService = "rankrun launcher";
-constexpr const char* kLinkVersion = RANKRUN_VERSION " (link 5)";
+constexpr const char* kLinkVersion = RANKRUN_VERSION " (link 6)";
 constexpr std::size_t kLinkFrameLimit = std::size_t{512} << 20;
 
 struct Arrival {

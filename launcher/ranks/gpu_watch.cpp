@@ -10,6 +10,22 @@ RankEnded* failure_in(Event& event) {
     return ended != nullptr && ended->reason != Reason::none ? ended : nullptr;
 }
 
+// By the child of this process that each user of a GPU descends from.
+std::map<pid_t, std::int64_t> gpu_memory_by_child(const Placer& placer, const std::set<int>& gpus) {
+    constexpr int kDeepest = 64;
+    std::map<pid_t, std::int64_t> held;
+    for (const auto& [gpu, use] : placer.gpu_use(gpus)) {
+        for (const auto& [pid, bytes] : use.memory) {
+            Process process = describe_process(pid);
+            for (int depth = 0; depth < kDeepest && process.parent > 1 && process.parent != ::getpid();
+                 ++depth)
+                process = describe_process(process.parent);
+            if (process.parent == ::getpid()) held[process.pid] += static_cast<std::int64_t>(bytes);
+        }
+    }
+    return held;
+}
+
 }  // namespace
 
 GpuWatch::GpuWatch(EventLoop& loop, RankSet& ranks, Handlers handlers)
@@ -24,7 +40,8 @@ GpuWatch::~GpuWatch() {
     if (poller_.joinable()) poller_.join();
 }
 
-void GpuWatch::start(Placer& placer) {
+void GpuWatch::start(Placer& placer, bool samples_memory) {
+    if (samples_memory) sampled_ = placer.gpus();
     if (placer.can_poll()) poller_ = std::thread([this, &placer] { keep_polling(placer); });
 }
 
@@ -52,6 +69,10 @@ void GpuWatch::keep_polling(Placer& placer) {
             });
         }
         if (awaited) loop_.post([this] { release_held(); });
+        if (sampled_.empty()) continue;
+        loop_.post([this, held = gpu_memory_by_child(placer, sampled_)] {
+            for (const auto& [pid, bytes] : held) ranks_.note_gpu_memory(pid, bytes);
+        });
     }
 }
 

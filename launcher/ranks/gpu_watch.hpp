@@ -23,7 +23,7 @@ public:
     ~GpuWatch();
 
     /// Does nothing if the GPUs cannot be polled. `placer` must outlive this.
-    void start(Placer& placer);
+    void start(Placer& placer, bool samples_memory);
     void pass(Event event);
 
 private:
@@ -36,6 +36,7 @@ private:
     Handlers handlers_;
     Timer hold_;
     std::vector<Event> held_;
+    std::set<int> sampled_;  // the GPUs whose use of memory each poll notes
 
     std::mutex mutex_;
     std::condition_variable wake_;

@@ -4,37 +4,14 @@
 #include <algorithm>
 
 #include "link/networks.hpp"
+#include "os/text.hpp"
 #include "rankrun/error.hpp"
 #include "ranks/asked_binding.hpp"
 #include "ranks/cgroup.hpp"
+#include "ranks/placement_request.hpp"
 
 namespace rankrun::launcher {
 namespace {
-
-placement::Request request_for(const JobSpec& spec, const os::Environment& environment) {
-    placement::Request request;
-    request.visible_devices = environment.get("CUDA_VISIBLE_DEVICES");
-    request.device_order = environment.get("CUDA_DEVICE_ORDER");
-    for (const Setting& setting : spec.apps.front().settings) {
-        if (!spec.leaves_gpus_visible || !setting.value) continue;
-        if (setting.name == "CUDA_VISIBLE_DEVICES") request.visible_devices = setting.value;
-        if (setting.name == "CUDA_DEVICE_ORDER") request.device_order = setting.value;
-    }
-    request.expects_sharing = spec.leaves_gpus_visible;
-    request.gpu_list = spec.gpus;
-    request.gpus_per_rank = spec.gpus_per_rank.value_or(1);
-    request.cpus_per_rank = spec.cpus_per_rank;
-    request.visibility = spec.all_gpus_visible ? placement::Visibility::all : placement::Visibility::own;
-    if (!spec.bind_to.empty()) {
-        const auto named = [&spec](const char* kind) {
-            return std::any_of(spec.bind_to.begin(), spec.bind_to.end(),
-                               [kind](const std::string& word) { return word == kind || word == "all"; });
-        };
-        request.bind = {
-            .named = true, .cpu = named("cpu"), .memory = named("memory"), .network = named("network")};
-    }
-    return request;
-}
 
 // What each rank that splits something with this seat asks for, where apps differ in that; else nothing.
 std::vector<int> needs_of_sharers(const std::vector<App>& apps, std::optional<int> App::*need,
@@ -79,6 +56,19 @@ void mention_remote_ranks(placement::Plan& plan, const Seat& seat) {
                     one ? "its GPU" : "their GPUs"));
 }
 
+void mention_unused_wishes(placement::Plan& plan, const JobSpec& spec, const Seat& seat) {
+    if (seat.first_local > 0) return;
+    if (std::ssize(spec.cpu_lists) > seat.local_ranks) {
+        plan.warnings.push_back(fmt::format(
+            "--cpu-list has CPUs for {0} ranks, and this node runs {1}; to use them all, give -n {0}",
+            spec.cpu_lists.size(), seat.local_ranks));
+    }
+    const auto has_gpus = [](const placement::RankPlan& rank) { return !rank.gpus.empty(); };
+    if (spec.packed && std::all_of(plan.ranks.begin(), plan.ranks.end(), has_gpus))
+        plan.warnings.emplace_back(
+            "--map-by has no effect on ranks with GPUs, which run near those; choose them with -g");
+}
+
 }  // namespace
 
 Placer::Placer(const JobSpec& spec, const Role& role, const os::Environment& environment,
@@ -95,7 +85,8 @@ Placer::Placer(const JobSpec& spec, const Role& role, const os::Environment& env
     placement::Discovery discovery = placement::Discovery::needed_for(request_);
     discovery.links |=
         std::any_of(spec.apps.begin(), spec.apps.end(), [](const App& app) { return app.rank_gpus > 1; });
-    discovery.nics |= spec.dry_run || spec.verbose;
+    discovery.nics |=
+        spec.dry_run || spec.verbose || spec.is_recorded() || spec.expands || !spec.wrap.empty();
     host_.emplace(discovery);
     machine_ = host_->machine();
     if (const auto allowed = allowed_gpus(static_cast<int>(machine_.gpus.size()))) {
@@ -160,6 +151,7 @@ placement::Plan Placer::place(const Seat& seat, const Layout& layout) {
         request_.gpu_share_cpus.push_back(placement::IdSet::parse(cpus));
     if (seat.gpu_cpus.empty() && !slurm_node_.empty() && !machine_.gpus.empty() && !spec_.leaves_gpus_visible)
         request_.gpu_share_cpus.assign(static_cast<std::size_t>(seat.gpu_total), machine_.cpus());
+    request_.first_cpu_list = seat.first_local;
     request_.least_cpus = asked_cpus(seat);
     if (const auto quota = host_ ? cpu_quota() : std::nullopt)
         most_threads_ = std::max(1, static_cast<int>(*quota / seat.local_ranks));
@@ -168,7 +160,9 @@ placement::Plan Placer::place(const Seat& seat, const Layout& layout) {
     for (int index = 0; index < seat.ranks; ++index)
         adjust(plan.ranks[static_cast<std::size_t>(index)], wants_no_gpu(index));
     if (spec_.mapping.bind) bind_as_asked(plan, machine_, spec_.mapping, seat);
-    if (!slurm_node_.empty() && !spec_.mapping.bind) mention_remote_ranks(plan, seat);
+    if (!slurm_node_.empty() && !spec_.mapping.bind && spec_.cpu_lists.empty())
+        mention_remote_ranks(plan, seat);
+    mention_unused_wishes(plan, spec_, seat);
     return plan;
 }
 
@@ -182,7 +176,7 @@ placement::Plan Placer::place_spawned(const Seat& seat,
         placement::usable_gpu_count(machine_, request) == 0) {
         request.gpu_share = request.core_share = std::nullopt;
         request.gpus_of_ranks = request.cores_of_ranks = {};
-        request.gpu_share_cpus = request.core_share_near = {};
+        request.gpu_share_cpus = request.core_share_near = request.cpu_lists = {};
         request.ranks.reset();
         if (placement::usable_gpu_count(machine_, request) == 0)
             request.ranks = seat.ranks + static_cast<int>(running.size());
@@ -216,14 +210,16 @@ void Placer::adjust(placement::RankPlan& rank, bool wants_no_gpu) const {
     // The program chooses among all GPUs by its local rank, so only one that is left out changes the list.
     if (spec_.leaves_gpus_visible && request_.excluded.empty()) {
         rank.identity.clear();
-        if (narrowed_)
-            rank.identity = {{"CUDA_VISIBLE_DEVICES", *request_.visible_devices},
-                             {"CUDA_DEVICE_ORDER", "PCI_BUS_ID"}};
+        if (narrowed_) {
+            rank.identity =
+                placement::show_gpus(machine_.vendor, request_, os::split(*request_.visible_devices, ','));
+            rank.identity.emplace_back("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+        }
     }
     if (spec_.dialect != Dialect::rankrun)
         std::erase_if(rank.defaults,
                       [](const auto& variable) { return variable.first == "OMP_NUM_THREADS"; });
-    if (holds_no_gpu_ || wants_no_gpu) rank.identity = {{"CUDA_VISIBLE_DEVICES", ""}};
+    if (holds_no_gpu_ || wants_no_gpu) rank.identity = placement::show_gpus(machine_.vendor, request_, {});
     for (auto& [name, value] : rank.defaults) {
         if (name == "OMP_NUM_THREADS" && most_threads_)
             value = std::to_string(std::min(rank.cores, *most_threads_));
@@ -235,8 +231,13 @@ int Placer::asked_cpus(const Seat& seat) const {
                                  : spec_.cpus_per_rank.value_or(std::max(1, role_.asked_cpus / seat.ranks));
 }
 
+std::set<int> Placer::gpus() const {
+    const std::vector<int> gpus = placement::candidate_gpus(machine_, request_);
+    return {gpus.begin(), gpus.end()};
+}
+
 bool Placer::sees_other_gpus() const {
-    return machine_.gpus.size() > placement::candidate_gpus(machine_, request_).size();
+    return machine_.gpus.size() > gpus().size();
 }
 
 placement::Plan Placer::place_again(placement::Plan plan, int index) const {

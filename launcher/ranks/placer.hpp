@@ -37,6 +37,9 @@ public:
     /// Whether the driver shows GPUs besides those that this launcher may use, and so no cgroup hides them.
     bool sees_other_gpus() const;
 
+    /// Those that this launcher may use, healthy or not.
+    std::set<int> gpus() const;
+    std::string driver_version() const { return host_->driver_version(); }
     void* topology() const { return host_->hwloc_topology(); }
 
     /// What a poll of the GPUs found.

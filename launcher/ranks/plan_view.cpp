@@ -22,70 +22,77 @@ std::string notes_on(const placement::RankPlan& rank) {
     return joined(notes, ", ");
 }
 
-}  // namespace
-
-std::vector<PlannedRank> ranks_of(const placement::Plan& plan, const launcher::Seat& seat) {
-    std::vector<PlannedRank> ranks;
-    for (int index = 0; index < seat.ranks; ++index) {
-        ranks.push_back({seat.rank_at(index), seat.node_rank, seat.first_local + index, seat.host,
-                         plan.ranks.at(static_cast<std::size_t>(index))});
+Row cells_of(const launcher::Seat& seat, int index, const placement::RankPlan& rank) {
+    std::vector<std::string> gpus, addresses;
+    for (const placement::PlannedGpu& gpu : rank.gpus) {
+        gpus.push_back(gpu.index && !gpu.name.starts_with("MIG-") ? std::to_string(*gpu.index) : gpu.name);
+        if (!gpu.pci.empty()) addresses.push_back(gpu.pci);
     }
-    return ranks;
+    return {std::to_string(seat.rank_at(index)),
+            std::to_string(seat.node_rank),
+            std::to_string(seat.first_local + index),
+            joined(gpus),
+            joined(addresses),
+            rank.cores > 0 ? std::to_string(rank.cores) : "",
+            rank.cpus.text(),
+            rank.numa.text(),
+            joined(rank.nics),
+            notes_on(rank)};
 }
 
-std::string plan_table(const std::vector<PlannedRank>& ranks, const std::vector<launcher::App>& apps) {
+Json json_of(const launcher::Seat& seat, int index, const placement::RankPlan& rank,
+             const RankCommand& command) {
+    Json gpus = Json::array();
+    for (const placement::PlannedGpu& gpu : rank.gpus)
+        gpus.push_back(
+            {{"index", or_null(gpu.index)}, {"pci", or_null(gpu.pci)}, {"uuid", or_null(gpu.uuid)}});
+    return {{"rank", seat.rank_at(index)},
+            {"node_rank", seat.node_rank},
+            {"local_rank", seat.first_local + index},
+            {"gpus", std::move(gpus)},
+            {"cpus", or_null(rank.cpus.text())},
+            {"numa", or_null(rank.numa)},
+            {"nics", rank.nics},
+            {"cores", rank.cores > 0 ? Json(rank.cores) : Json()},
+            {"own_cores", rank.own_cores},
+            {"remote", rank.remote},
+            {"cpus_bound", rank.bind_cpus},
+            {"memory_policy", memory_policy_name(rank.memory)},
+            {"ring_position", rank.ring_position},
+            {"host", seat.host},
+            {"app", command.app},
+            {"command", command.words},
+            {"env", command.variables}};
+}
+
+}  // namespace
+
+PlannedRank planned_rank(const launcher::Seat& seat, int index, const placement::RankPlan& plan,
+                         const RankCommand& command) {
+    return {seat.rank_at(index), seat.host, command.program, cells_of(seat, index, plan),
+            json_line(json_of(seat, index, plan, command))};
+}
+
+std::string plan_table(const std::vector<PlannedRank>& ranks) {
     const bool names_hosts = std::any_of(ranks.begin(), ranks.end(),
                                          [&](const PlannedRank& each) { return each.host != ranks[0].host; });
+    const bool names_programs = !ranks.empty() && !ranks[0].program.empty();
     std::vector<Row> rows{{"RANK", "NODE", "LOCAL", "GPUS", "PCI", "CORES", "CPUS", "NUMA", "NICS", "NOTES"}};
     if (names_hosts) rows[0].emplace_back("HOST");
-    if (apps.size() > 1) rows[0].emplace_back("PROGRAM");
+    if (names_programs) rows[0].emplace_back("PROGRAM");
     for (const PlannedRank& each : ranks) {
-        const placement::RankPlan& rank = each.plan;
-        std::vector<std::string> gpus, addresses;
-        for (const placement::PlannedGpu& gpu : rank.gpus) {
-            gpus.push_back(gpu.index && !gpu.name.starts_with("MIG-") ? std::to_string(*gpu.index)
-                                                                      : gpu.name);
-            if (!gpu.pci.empty()) addresses.push_back(gpu.pci);
-        }
-        rows.push_back({std::to_string(each.rank), std::to_string(each.node_rank),
-                        std::to_string(each.local_rank), joined(gpus), joined(addresses),
-                        rank.cores > 0 ? std::to_string(rank.cores) : "", rank.cpus.text(), rank.numa.text(),
-                        joined(rank.nics), notes_on(rank)});
+        rows.push_back(each.cells);
         if (names_hosts) rows.back().push_back(each.host);
-        if (apps.size() > 1) rows.back().push_back(apps[launcher::app_of(apps, each.rank)].command.at(0));
+        if (names_programs) rows.back().push_back(each.program);
     }
     return aligned(rows);
 }
 
-std::string plan_json(const std::vector<PlannedRank>& planned, const std::vector<launcher::App>& apps) {
-    Json ranks = Json::array();
-    for (const PlannedRank& each : planned) {
-        const placement::RankPlan& rank = each.plan;
-        const std::size_t app = launcher::app_of(apps, each.rank);
-        Json gpus = Json::array();
-        for (const placement::PlannedGpu& gpu : rank.gpus) {
-            gpus.push_back(
-                {{"index", or_null(gpu.index)}, {"pci", or_null(gpu.pci)}, {"uuid", or_null(gpu.uuid)}});
-        }
-        ranks.push_back({{"rank", each.rank},
-                         {"node_rank", each.node_rank},
-                         {"local_rank", each.local_rank},
-                         {"gpus", std::move(gpus)},
-                         {"cpus", or_null(rank.cpus.text())},
-                         {"numa", or_null(rank.numa)},
-                         {"nics", rank.nics},
-                         {"cores", rank.cores > 0 ? Json(rank.cores) : Json()},
-                         {"own_cores", rank.own_cores},
-                         {"remote", rank.remote},
-                         {"cpus_bound", rank.bind_cpus},
-                         {"memory_policy", memory_policy_name(rank.memory)},
-                         {"ring_position", rank.ring_position},
-                         {"host", each.host},
-                         {"app", app},
-                         {"command", apps[app].command},
-                         {"env", each.variables}});
-    }
-    return json_line({{"version", 1}, {"ranks", std::move(ranks)}});
+std::string plan_json(const std::vector<PlannedRank>& ranks, const std::vector<std::string>& srun) {
+    Json plan{{"version", 1}, {"ranks", Json::array()}};
+    for (const PlannedRank& each : ranks) plan["ranks"].push_back(Json::parse(each.json));
+    if (!srun.empty()) plan["srun"] = srun;
+    return json_line(plan);
 }
 
 }  // namespace rankrun::info

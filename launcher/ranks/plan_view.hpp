@@ -4,22 +4,31 @@
 #include <map>
 #include <rankrun/placement/plan.hpp>
 
-#include "job/app.hpp"
 #include "job/layout.hpp"
 
 namespace rankrun::info {
 
+/// A rank's plan as text, which can travel from its node.
 struct PlannedRank {
-    int rank = 0, node_rank = 0, local_rank = 0;
-    std::string host;
-    placement::RankPlan plan;
+    int rank = 0;
+    std::string host, program;
+    std::vector<std::string> cells;  ///< of its row in the table
+    std::string json;
+    void fields(auto& io) { io(rank, host, program, cells, json); }
+};
+
+/// What a rank runs, and with which variables.
+struct RankCommand {
+    std::size_t app = 0;
+    std::string program;  ///< empty if the job has only one
+    std::vector<std::string> words;
     std::map<std::string, std::string> variables;
 };
 
-/// Without their variables.
-std::vector<PlannedRank> ranks_of(const placement::Plan& plan, const launcher::Seat& seat);
+PlannedRank planned_rank(const launcher::Seat& seat, int index, const placement::RankPlan& plan,
+                         const RankCommand& command);
 
-std::string plan_table(const std::vector<PlannedRank>& ranks, const std::vector<launcher::App>& apps);
-std::string plan_json(const std::vector<PlannedRank>& ranks, const std::vector<launcher::App>& apps);
+std::string plan_table(const std::vector<PlannedRank>& ranks);
+std::string plan_json(const std::vector<PlannedRank>& ranks, const std::vector<std::string>& srun = {});
 
 }  // namespace rankrun::info

@@ -76,8 +76,8 @@ bool has_children() {
     return ::waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
 }
 
-pid_t reap_child(pid_t wanted, int* status, int flags) {
-    const pid_t pid = ::waitpid(wanted, status, flags);
+pid_t reap_child(pid_t wanted, int* status, int flags, rusage* usage) {
+    const pid_t pid = ::wait4(wanted, status, flags, usage);
     if (pid > 0 && (WIFEXITED(*status) || WIFSIGNALED(*status)))
         reaped_pids().set(static_cast<std::size_t>(pid));
     return pid;

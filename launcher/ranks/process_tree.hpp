@@ -1,6 +1,7 @@
 // Finding and ending a process's descendants. The caller is a subreaper, so no daemon can leave its tree.
 #pragma once
 
+#include <sys/resource.h>
 #include <sys/types.h>
 
 #include <chrono>
@@ -30,8 +31,8 @@ std::vector<Process> descendants_of(pid_t root);
 
 bool has_children();
 
-/// waitpid(), which also notes for was_reaped() a child that has ended.
-pid_t reap_child(pid_t wanted, int* status, int flags);
+/// wait4(), which also notes for was_reaped() a child that has ended.
+pid_t reap_child(pid_t wanted, int* status, int flags, rusage* usage = nullptr);
 /// Whether this process has reaped one with that pid, which was therefore its descendant.
 bool was_reaped(pid_t pid);
 

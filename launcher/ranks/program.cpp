@@ -75,6 +75,13 @@ Program Program::of_app(const App& app, os::Environment environment) {
     return program;
 }
 
+Program Program::unfound(std::vector<std::string> command) {
+    Program program;
+    program.path_ = command.at(0);
+    program.command_ = std::move(command);
+    return program;
+}
+
 void Program::throw_exec_error(int code) const {
     const bool missing = code == ENOENT || code == ENOTDIR;
     const bool interpreter = code == ENOENT && ::access(path_.c_str(), F_OK) == 0;

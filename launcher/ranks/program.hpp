@@ -16,6 +16,8 @@ public:
 
     /// An app's folder, if it has one, is searched after PATH, as the MPIs' launchers do.
     static Program of_app(const App& app, os::Environment environment);
+    /// One that is not looked for. To run it fails, unless its name is a path that leads to it.
+    static Program unfound(std::vector<std::string> command);
 
     /// Where it is to run; empty for here.
     const std::string& folder() const { return folder_; }
@@ -27,6 +29,8 @@ public:
     [[noreturn]] void exec(const os::Environment& environment) const;
 
 private:
+    Program() = default;
+
     std::vector<std::string> command_;
     std::string path_, folder_;
 };

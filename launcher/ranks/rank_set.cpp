@@ -24,6 +24,11 @@ bool is_for_descendants(int signal) {
     return signal != SIGUSR1 && signal != SIGUSR2;
 }
 
+Usage usage_in(const rusage& usage) {
+    const auto microseconds = [](const timeval& time) { return time.tv_sec * 1'000'000 + time.tv_usec; };
+    return {microseconds(usage.ru_utime), microseconds(usage.ru_stime), usage.ru_maxrss * 1024};
+}
+
 }  // namespace
 
 RankSet::RankSet(EventLoop& loop, Duration grace, Handlers handlers)
@@ -46,7 +51,8 @@ void RankSet::forget(ProcId id) {
 void RankSet::reap(pid_t first) {
     for (pid_t wanted = first > 0 ? first : -1;; wanted = -1) {
         int status = 0;
-        const pid_t pid = reap_child(wanted, &status, WNOHANG | WUNTRACED | WCONTINUED | __WALL);
+        rusage usage{};
+        const pid_t pid = reap_child(wanted, &status, WNOHANG | WUNTRACED | WCONTINUED | __WALL, &usage);
         if (pid <= 0 && wanted == -1) break;
         const auto entry = by_pid_.find(pid);
         if (entry == by_pid_.end()) continue;
@@ -54,13 +60,19 @@ void RankSet::reap(pid_t first) {
         if (WIFSTOPPED(status) || WIFCONTINUED(status)) {
             handlers_.on_stop(entry->second, WIFSTOPPED(status));
         } else {
-            end(entry->second, status);
+            end(entry->second, status, usage_in(usage));
         }
     }
     advance(false);
 }
 
-void RankSet::end(ProcId id, int wait_status) {
+void RankSet::note_gpu_memory(pid_t pid, std::int64_t bytes) {
+    if (!by_pid_.contains(pid)) return;
+    std::optional<std::int64_t>& most = ranks_.at(by_pid_[pid]).max_gpu_bytes;
+    most = std::max(most.value_or(0), bytes);
+}
+
+void RankSet::end(ProcId id, int wait_status, std::optional<Usage> usage) {
     Rank& process = ranks_.at(id);
     // At once, while the group's number cannot yet be another's.
     if (process.recovers && wait_status != 0 && !process.in_foreground) ::kill(-process.pid, SIGKILL);
@@ -69,6 +81,8 @@ void RankSet::end(ProcId id, int wait_status) {
         .job = id.job, .rank = id.rank, .pid = process.pid, .exit_code = exit_code_of(wait_status)};
     ended.milliseconds = std::chrono::round<Duration>(Clock::now() - process.started).count();
     ended.stopped = phase_ != Phase::running || stop_signal_ != 0;
+    ended.usage = usage;
+    ended.max_gpu_bytes = process.max_gpu_bytes;
     by_pid_.erase(process.pid);
     handlers_.on_death(ended);
 

@@ -46,6 +46,8 @@ public:
     pid_t pid_of(ProcId id) const { return ranks_.contains(id) ? ranks_.at(id).pid : 0; }
     /// `first` is the child that SIGCHLD named, and so the one that died first.
     void reap(pid_t first);
+    /// What a rank's process and its descendants hold now. The most is reported with its end.
+    void note_gpu_memory(pid_t pid, std::int64_t bytes);
     /// Kills a rank, whose end is then reported with this verdict.
     void fail_rank(ProcId id, Reason reason, int code, const std::string& what);
 
@@ -70,9 +72,10 @@ private:
         Clock::time_point started;
         std::optional<RankEnded> verdict;
         std::optional<Timer> deadline;
+        std::optional<std::int64_t> max_gpu_bytes;
     };
 
-    void end(ProcId id, int wait_status);
+    void end(ProcId id, int wait_status, std::optional<Usage> usage = std::nullopt);
     void send(const Rank& process, int signal, bool with_descendants);
     void ask_to_stop(int signal);
     void advance(bool time_is_up);

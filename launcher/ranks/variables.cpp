@@ -106,8 +106,9 @@ Assignment assign_rank(const Launch& launch, const Seat& seat, int index, const 
     }
     for (const auto& [name, value] : plan.identity) identity.set(name, value);
     for (const auto& [name, value] : plan.defaults) defaults.set(name, value);
-    if (!plan.gpus.empty() &&
-        os::split(identity.text("CUDA_VISIBLE_DEVICES"), ',').size() == plan.gpus.size())
+    const std::string seen =
+        identity.get("ROCR_VISIBLE_DEVICES").value_or(identity.text("CUDA_VISIBLE_DEVICES"));
+    if (!plan.gpus.empty() && os::split(seen, ',').size() == plan.gpus.size())
         point_at_own_gpus(defaults, plan, seat);
     return assignment;
 }
@@ -173,7 +174,7 @@ std::vector<std::string> ineffective_settings(const App& app, const os::Environm
         } else if (assignment.identity.get(setting.name).value_or(*setting.value) != *setting.value) {
             warnings.push_back(
                 fmt::format("-x {} has no effect, since rankrun sets that for each rank{}", setting.name,
-                            setting.name == "CUDA_VISIBLE_DEVICES" ? "; choose GPUs with -g" : ""));
+                            setting.name.ends_with("_VISIBLE_DEVICES") ? "; choose GPUs with -g" : ""));
         }
     }
     return warnings;

@@ -57,9 +57,9 @@ void remark_on_oom_kill_step(Context& context, const JobSpec& spec, const os::En
         "give Slurm --oom-kill-step=0");
 }
 
-// Whether CUDA_VISIBLE_DEVICES is the user's choice, and not Slurm's.
-bool narrows_gpus(const os::Environment& environment) {
-    const auto visible = environment.get("CUDA_VISIBLE_DEVICES");
+// Whether a list of visible GPUs is the user's choice, and not Slurm's.
+bool narrows_gpus(const os::Environment& environment, const std::string& variable) {
+    const auto visible = environment.get(variable);
     return visible &&
            std::ssize(os::split(*visible, ',')) != environment.number("SLURM_GPUS_ON_NODE").value_or(0);
 }
@@ -149,9 +149,10 @@ void remark_on_allocation(Context& context, const JobSpec& spec, const os::Envir
             "ranks run without; ask for the two kinds apart, as in 'salloc -N2 --gpus-per-node=4 : -N1'",
             held.node_list));
     }
-    if (narrows_gpus(environment) && context.step.at(0).nodes.at(0).gpus > 0) {
-        context.warnings.emplace_back(
-            "CUDA_VISIBLE_DEVICES has no effect, since srun sets it anew; choose GPUs with -g");
+    for (const std::string variable : {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"}) {
+        if (!narrows_gpus(environment, variable) || context.step.at(0).nodes.at(0).gpus == 0) continue;
+        context.warnings.push_back(variable + " has no effect, since srun sets it anew; choose GPUs with -g");
+        break;
     }
     if (context.launchers == 1 || spec.dialect == Dialect::mpirun) return;
     const bool chose_nodes = spec.nodes || !spec.hosts.empty() ||
@@ -187,8 +188,9 @@ Context allocation_context(const JobSpec& spec, const Surroundings& here, bool i
         !environment.has("SLURM_STEP_ID") && spec.srun_arguments.empty()) {
         const HeldNode& node = parts[0].nodes[0];
         // A step would undo what the script has narrowed.
-        const bool narrowed =
-            narrows_gpus(environment) || here.cpus < environment.number("SLURM_CPUS_ON_NODE");
+        const bool narrowed = narrows_gpus(environment, "CUDA_VISIBLE_DEVICES") ||
+                              narrows_gpus(environment, "ROCR_VISIBLE_DEVICES") ||
+                              here.cpus < environment.number("SLURM_CPUS_ON_NODE");
         if (environment.number("SLURM_OOM_KILL_STEP") != 1 || !context.allocation.on_record || narrowed ||
             spec.dry_run) {
             Context local{{.tasks = node.tasks, .asked_cpus = node.asked_cpus},

@@ -1,33 +1,27 @@
 #include "start/dry_run.hpp"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "hub/mapping.hpp"
 #include "io/console.hpp"
 #include "ranks/dialect_variables.hpp"
-#include "ranks/placer.hpp"
-#include "ranks/plan_view.hpp"
+#include "ranks/rank_words.hpp"
 #include "ranks/variables.hpp"
-#include "start/slurm/srun_command.hpp"
+#include "start/slurm/planning_step.hpp"
 #include "start/slurm/step.hpp"
 #include "start/surroundings.hpp"
 
 namespace rankrun::launcher {
 namespace {
 
-std::string srun_text(const JobSpec& spec, const Context& context, const os::Environment& inherited) {
-    const SrunCommand command = srun_command(spec, context, inherited, "rankrun");
-    if (!spec.json) return quoted(command.words) + '\n';
-    const nlohmann::ordered_json plan{
-        {"version", 1}, {"ranks", nlohmann::json::array()}, {"srun", command.words}};
-    return plan.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
-}
-
 // The variables that rankrun decides, with the values that the rank would see, and those given with -x.
-std::map<std::string, std::string> shown_variables(const App& app, const os::Environment& user,
-                                                   const Assignment& assignment) {
-    const os::Environment all = combine(user, assignment);
+std::map<std::string, std::string> shown_variables(const RankWords& words, const App& app,
+                                                   const os::Environment& user) {
+    Assignment assignment =
+        assign_rank(words.launch, words.seat, words.seat.index_of(words.rank), words.plan, user);
+    assign_as_dialect(assignment, words.spec, words.launch, app);
+    os::Environment all = combine(user, assignment);
+    words.fill_settings(app, all, assignment.identity);
     std::map<std::string, std::string> shown;
     for (const auto& [name, value] : all.entries()) {
         if (assignment.identity.has(name) || assignment.defaults.has(name)) shown[name] = value;
@@ -56,32 +50,48 @@ Layout layout_seen_here(const JobSpec& spec, const Context& context, const os::E
 
 }  // namespace
 
+void ShownPlan::add(const ShownPlan& more) {
+    const auto added = ranks.insert(ranks.end(), more.ranks.begin(), more.ranks.end());
+    const auto by_rank = [](const auto& a, const auto& b) { return a.rank < b.rank; };
+    if (added != ranks.begin() && added != ranks.end() && by_rank(*added, added[-1]))
+        std::inplace_merge(ranks.begin(), added, ranks.end(), by_rank);
+    for (const std::string& warning : more.warnings) {
+        if (std::count(warnings.begin(), warnings.end(), warning) == 0) warnings.push_back(warning);
+    }
+    if (error.empty()) error = more.error;
+}
+
+ShownPlan plan_of_seat(const JobSpec& spec, const Role& role, const os::Environment& inherited,
+                       Placer& placer, const Launch& launch, const Seat& seat) {
+    const placement::Plan plan = placer.place(seat, launch.layout);
+    ShownPlan shown{.warnings = plan.warnings};
+    for (int index = 0; index < seat.ranks; ++index) {
+        const RankWords words{spec, launch, seat, seat.rank_at(index),
+                              plan.ranks.at(static_cast<std::size_t>(index))};
+        info::RankCommand command{spec.app_of(words.rank)};
+        const App& app = spec.apps[command.app];
+        if (spec.apps.size() > 1) command.program = app.command.at(0);
+        command.words = words.command(app);
+        if (spec.json)
+            command.variables =
+                shown_variables(words, app, user_environment(inherited, app, role.mode != Mode::passthrough));
+        shown.ranks.push_back(info::planned_rank(seat, index, words.plan, command));
+    }
+    return shown;
+}
+
 std::string dry_run(const JobSpec& spec, const Context& context, const os::Environment& inherited) {
+    if (context.relayed) return plan_as_launcher_of_step(spec, context, inherited);
     say_notices(spec, context.warnings);
-    if (context.mode == Mode::allocation) return srun_text(spec, context, inherited);
+    if (context.mode == Mode::allocation) return dry_run_in_allocation(spec, context, inherited);
 
     Placer placer(spec, context, inherited, gpus_allowed_by_slurm(inherited));
     const Launch launch{.layout = layout_seen_here(spec, context, inherited, placer.offer())};
-    std::vector<info::PlannedRank> ranks;
-    std::vector<std::string> warnings;
-    for (const Seat& seat : launch.layout.seats) {
-        const placement::Plan plan = placer.place(seat, launch.layout);
-        if (warnings.empty()) warnings = plan.warnings;
-        for (info::PlannedRank& rank : info::ranks_of(plan, seat)) {
-            if (spec.json) {
-                const App& app = spec.apps[spec.app_of(rank.rank)];
-                const os::Environment user =
-                    user_environment(inherited, app, context.mode != Mode::passthrough);
-                Assignment assignment = assign_rank(launch, seat, seat.index_of(rank.rank), rank.plan, user);
-                assign_as_dialect(assignment, spec, launch, app);
-                rank.variables = shown_variables(app, user, assignment);
-            }
-            ranks.push_back(std::move(rank));
-        }
-    }
-    say_notices(spec, warnings);
-    std::sort(ranks.begin(), ranks.end(), [](const auto& a, const auto& b) { return a.rank < b.rank; });
-    return spec.json ? info::plan_json(ranks, spec.apps) : info::plan_table(ranks, spec.apps);
+    ShownPlan shown;
+    for (const Seat& seat : launch.layout.seats)
+        shown.add(plan_of_seat(spec, context, inherited, placer, launch, seat));
+    say_notices(spec, shown.warnings);
+    return spec.json ? info::plan_json(shown.ranks) : info::plan_table(shown.ranks);
 }
 
 }  // namespace rankrun::launcher

@@ -1,12 +1,25 @@
-// --dry-run: what would be started, worked out without starting or meeting anything.
+// --dry-run: the plan, with no rank started.
 #pragma once
 
+#include "ranks/placer.hpp"
+#include "ranks/plan_view.hpp"
 #include "start/context.hpp"
 
 namespace rankrun::launcher {
 
-/// The text for stdout: this launcher's plan, or inside an allocation the srun command. Warnings go to
-/// stderr.
+/// The text for stdout. Warnings go to stderr meanwhile.
 std::string dry_run(const JobSpec& spec, const Context& context, const os::Environment& inherited);
+
+struct ShownPlan {
+    std::vector<info::PlannedRank> ranks;  ///< ascending
+    std::vector<std::string> warnings;
+    std::string error;  ///< why a node has none
+
+    void add(const ShownPlan& more);
+    void fields(auto& io) { io(ranks, warnings, error); }
+};
+
+ShownPlan plan_of_seat(const JobSpec& spec, const Role& role, const os::Environment& inherited,
+                       Placer& placer, const Launch& launch, const Seat& seat);
 
 }  // namespace rankrun::launcher

@@ -14,6 +14,7 @@
 #include "start/hosts.hpp"
 #include "start/launcher.hpp"
 #include "start/meeting.hpp"
+#include "start/pairs/each_pair.hpp"
 #include "start/roll_call.hpp"
 #include "start/slurm/allocation.hpp"
 #include "start/slurm/passthrough.hpp"
@@ -90,6 +91,11 @@ int run_here(const JobSpec& spec, Context context, const os::Environment& inheri
 
 int run_job(JobSpec spec, Surroundings here) {
     if (!here.relayed) settle_hosts(spec, here.environment);
+    if (spec.pairs.wanted) {
+        JobSpec on_all = spec;
+        on_all.total.reset();  // which counts a pair's ranks, and would limit the nodes
+        return run_each_pair(spec, find_context(on_all, here), here.environment);
+    }
     const Context context = find_context(spec, here);
 
     const bool task = context.mode == Mode::hybrid || context.mode == Mode::passthrough;

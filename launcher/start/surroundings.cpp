@@ -32,7 +32,7 @@ std::optional<std::string> narrowed_gpus(const os::Environment& environment, int
     const std::string name = environment.text("SLURMD_NODENAME");
     const long long in_step = environment.number("SLURM_GPUS_ON_NODE").value_or(0);
     if (name.empty() || !environment.has("SLURM_JOB_ID") || environment.has("CUDA_VISIBLE_DEVICES") ||
-        seen <= in_step)
+        environment.has("ROCR_VISIBLE_DEVICES") || seen <= in_step)
         return std::nullopt;
 
     const SlurmJob job = SlurmJob::describe(environment, job_record(environment));

@@ -12,6 +12,7 @@ constexpr const char* kTests = R"(Tests:
   wireup      every rank exchanges a checked message with every other
   latency     half a round trip between the first rank and the last
   bandwidth   a stream of messages from the first rank to the last
+  matrix      each rank streams to each other one; slow directions and hosts are named
   allreduce   sums of doubles
   alltoall    --bytes to each rank from each rank
   recovery    checked allreduces that go on after failures; a line for each epoch
@@ -31,9 +32,9 @@ std::optional<Settings> parse_arguments(int argc, char** argv) {
     app.set_version_flag("--version", version_line);
     app.add_option("TEST", settings.test, "What to run")
         ->required()
-        ->check(CLI::IsMember({"wireup", "latency", "bandwidth", "allreduce", "alltoall", "recovery",
-                               "devices", "transports"}));
-    app.add_option("--bytes", bytes, "The message size; without it, a sweep of sizes")
+        ->check(CLI::IsMember({"wireup", "latency", "bandwidth", "matrix", "allreduce", "alltoall",
+                               "recovery", "devices", "transports"}));
+    app.add_option("--bytes", bytes, "The message size; without it, a sweep of sizes, or 1 MiB for matrix")
         ->check(CLI::Range(0LL, 1LL << 36));
     app.add_option("--iterations", settings.iterations, "Timed operations for each size")
         ->check(CLI::Range(1L, 1'000'000'000'000L));

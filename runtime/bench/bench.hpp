@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <rankrun/communicator.hpp>
 
@@ -42,6 +43,22 @@ Result latency(Communicator& comm, const Settings& settings, std::size_t bytes);
 Result bandwidth(Communicator& comm, const Settings& settings, std::size_t bytes);
 Result allreduce(Communicator& comm, const Settings& settings, std::size_t bytes);
 Result alltoall(Communicator& comm, const Settings& settings, std::size_t bytes);
+
+/// One direction of a pair of ranks.
+struct Direction {
+    double usec = 0;  ///< for each message
+    int from = 0, to = 0;
+    int verified = 0, outlier = 0;
+};
+
+struct Matrix {
+    std::size_t bytes = 0;
+    std::vector<std::string> hosts;     ///< by rank
+    std::vector<Direction> directions;  ///< by sender, and then by receiver
+};
+
+/// Every rank calls it, and gets the same.
+Matrix matrix(Communicator& comm, const Settings& settings);
 
 /// Prints as it goes. False if a sum was wrong.
 bool recovery(Communicator& comm, const Settings& settings);

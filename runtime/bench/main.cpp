@@ -1,5 +1,6 @@
 // rankrun-bench: exits 0 if every payload was right, 1 if not or if the job failed, and 125 on bad usage.
 
+#include <algorithm>
 #include <cstdio>
 #include <new>
 #include <vector>
@@ -44,6 +45,14 @@ bool run_sizes(Communicator& comm, const Settings& settings) {
     return verified;
 }
 
+bool run_matrix(Communicator& comm, const Settings& settings) {
+    const Matrix result = matrix(comm, settings);
+    if (comm.rank() == 0) print_matrix(settings, result);
+    comm.barrier();
+    return std::all_of(result.directions.begin(), result.directions.end(),
+                       [](const Direction& each) { return each.verified != 0; });
+}
+
 void run(const Settings& settings) {
     if (settings.test == "transports") return print_transports(settings);
     Communicator::Options options;
@@ -54,7 +63,9 @@ void run(const Settings& settings) {
 
     Communicator comm = Communicator::connect(options);
     if (settings.test == "devices") return print_devices(comm, settings);
-    const bool verified = settings.test == "recovery" ? recovery(comm, settings) : run_sizes(comm, settings);
+    const bool verified = settings.test == "recovery" ? recovery(comm, settings)
+                          : settings.test == "matrix" ? run_matrix(comm, settings)
+                                                      : run_sizes(comm, settings);
     if (settings.links && comm.rank() == 0) std::fputs(comm.describe_links().c_str(), stderr);
     if (!verified) throw Error("a payload arrived wrong");
 }

@@ -15,12 +15,6 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-void print_line(const std::string& line) {
-    if (std::fputs((line + '\n').c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
-        throw Error(fmt::format("cannot write the results: {}", std::strerror(errno)));
-    }
-}
-
 void print_json(const Json& object) {
     print_line(object.dump(-1, ' ', false, Json::error_handler_t::replace));
 }
@@ -54,6 +48,12 @@ const char* yes_or_no(bool yes) {
 }
 
 }  // namespace
+
+void print_line(const std::string& line) {
+    if (std::fputs((line + '\n').c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
+        throw Error(fmt::format("cannot write the results: {}", std::strerror(errno)));
+    }
+}
 
 std::string version_line() {
     const BuildInfo build = build_info();

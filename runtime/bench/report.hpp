@@ -8,6 +8,7 @@
 
 namespace rankrun::bench {
 
+void print_line(const std::string& line);
 std::string version_line();
 void print_transports(const Settings& settings);
 /// Every rank calls it.
@@ -15,6 +16,7 @@ void print_devices(Communicator& comm, const Settings& settings);
 
 void print_heading(const Communicator& comm, const Settings& settings);
 void print_result(const Communicator& comm, const Settings& settings, const Result& result);
+void print_matrix(const Settings& settings, const Matrix& matrix);
 void print_epoch(const Communicator& comm, const Settings& settings, const Result& result);
 
 }  // namespace rankrun::bench

@@ -3,6 +3,7 @@ rankrun_library(placement
   binding/self.cpp
   discovery/host.cpp
   discovery/hwloc_topology.cpp
+  discovery/kfd.cpp
   discovery/sysfs.cpp
   discovery/xml_file.cpp
   machine/id_set.cpp
@@ -11,9 +12,14 @@ rankrun_library(placement
   nvml/driver.cpp
   nvml/health.cpp
   plan/core_deal.cpp
+  plan/core_pools.cpp
+  plan/core_split.cpp
+  plan/core_steering.cpp
+  plan/core_warnings.cpp
   plan/gpu_deal.cpp
   plan/gpu_lists.cpp
   plan/gpu_match.cpp
   plan/plan.cpp
-  plan/usable_gpus.cpp)
+  plan/usable_gpus.cpp
+  plan/vendor.cpp)
 target_link_libraries(rankrun_placement PRIVATE PkgConfig::hwloc ${CMAKE_DL_LIBS})

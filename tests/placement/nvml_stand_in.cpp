@@ -140,6 +140,11 @@ Result nvmlInit_v2() {
     return result;
 }
 
+Result nvmlSystemGetDriverVersion(char* text, unsigned size) {
+    std::snprintf(text, size, "570.00.01");
+    return success;
+}
+
 Result nvmlShutdown() {
     const World world(__func__);
     return sessions == 0 ? uninitialized : give(&sessions, sessions - 1);

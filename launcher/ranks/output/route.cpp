@@ -10,16 +10,17 @@ const char* stream_name(int stream) {
     return stream == STDOUT_FILENO ? "stdout" : "stderr";
 }
 
-Route route_of(const JobSpec& spec, const Launch& launch, const Seat& seat, int rank, int stream) {
+Route route_of(const RankWords& words, int stream) {
+    const auto& [spec, launch, seat, rank, plan] = words;
     Route route{.shown = spec.output_ranks.has({launch.job, rank})};
     if (launch.attempt > 0 && launch.job == 0) route.mark = fmt::format("attempt {}", launch.attempt);
     if (spec.open_mpi_tags)
         route.tag = fmt::format("[{},{}]<{}>:", launch.job + 1, rank, stream_name(stream));
     if (spec.open_mpi_files) {
-        route.file = fmt::format("{}/{}/rank.{:0{}}/{}", spec.output_dir, launch.job + 1, rank,
+        route.file = fmt::format("{}/{}/rank.{:0{}}/{}", words.output_dir(), launch.job + 1, rank,
                                  std::to_string(launch.layout.ranks).size(), stream_name(stream));
     } else if (!spec.output_dir.empty()) {
-        route.file = spec.output_dir + '/' + rank_file_name({launch.job, rank}, stream);
+        route.file = words.output_dir() + '/' + rank_file_name({launch.job, rank}, stream);
     }
     if (spec.dialect != Dialect::torchrun || launch.job > 0) return route;
 
@@ -40,9 +41,8 @@ Route route_of(const JobSpec& spec, const Launch& launch, const Seat& seat, int 
 
 }  // namespace
 
-std::array<Route, 2> routes_of(const JobSpec& spec, const Launch& launch, const Seat& seat, int rank) {
-    return {route_of(spec, launch, seat, rank, STDOUT_FILENO),
-            route_of(spec, launch, seat, rank, STDERR_FILENO)};
+std::array<Route, 2> routes_of(const RankWords& words) {
+    return {route_of(words, STDOUT_FILENO), route_of(words, STDERR_FILENO)};
 }
 
 std::string rank_file_name(ProcId id, int stream) {

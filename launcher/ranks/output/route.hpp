@@ -1,8 +1,7 @@
 // Where one of a rank's streams goes, and with what before each line: a pure function of the job.
 #pragma once
 
-#include "job/orders.hpp"
-#include "job/spec.hpp"
+#include "ranks/rank_words.hpp"
 
 namespace rankrun::launcher {
 
@@ -15,7 +14,7 @@ struct Route {
 };
 
 /// For stdout, and for stderr.
-std::array<Route, 2> routes_of(const JobSpec& spec, const Launch& launch, const Seat& seat, int rank);
+std::array<Route, 2> routes_of(const RankWords& words);
 
 /// Its name under --output-dir.
 std::string rank_file_name(ProcId id, int stream);

@@ -13,7 +13,7 @@ namespace {
 
 using Facts = decltype(JobPart::facts);
 
-struct Record {
+struct RecordLine {
     JobPart part;
     std::vector<Facts> holdings;  // the lines "Nodes=... GRES=..."
 };
@@ -36,8 +36,8 @@ Facts facts_in(const std::string& line) {
 }
 
 // Asked for one job, scontrol also shows the other parts of it, or the other tasks of its array.
-std::vector<Record> records_of(const std::string& id, const std::string& text) {
-    std::vector<Record> records;
+std::vector<RecordLine> records_of(const std::string& id, const std::string& text) {
+    std::vector<RecordLine> records;
     for (const std::string& line : os::split(text, '\n')) {
         Facts facts = facts_in(line);
         if (facts.contains("JobId")) records.emplace_back();
@@ -45,12 +45,12 @@ std::vector<Record> records_of(const std::string& id, const std::string& text) {
         facts.contains("Nodes") ? records.back().holdings.push_back(facts)
                                 : records.back().part.facts.merge(facts);
     }
-    std::erase_if(records, [&id](const Record& record) {
+    std::erase_if(records, [&id](const RecordLine& record) {
         const std::string nodes = record.part.fact("NodeList");
         return (record.part.fact("JobId") != id && record.part.fact("HetJobId") != id) || nodes.empty() ||
                nodes == "(null)";
     });
-    std::sort(records.begin(), records.end(), [](const Record& a, const Record& b) {
+    std::sort(records.begin(), records.end(), [](const RecordLine& a, const RecordLine& b) {
         return whole_number(a.part.fact("HetJobOffset")) < whole_number(b.part.fact("HetJobOffset"));
     });
     return records;
@@ -164,9 +164,9 @@ bool JobPart::has_gpus_on_only_some_nodes() const {
 }
 
 SlurmJob SlurmJob::describe(const os::Environment& environment, const std::string& record) {
-    std::vector<Record> records = records_of(environment.text("SLURM_JOB_ID"), record);
+    std::vector<RecordLine> records = records_of(environment.text("SLURM_JOB_ID"), record);
     SlurmJob job{.on_record = !records.empty()};
-    for (Record& each : records) {
+    for (RecordLine& each : records) {
         each.part.id = each.part.fact("JobId");
         each.part.node_list = each.part.fact("NodeList");
     }

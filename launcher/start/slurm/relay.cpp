@@ -39,14 +39,27 @@ std::vector<std::string> relayed_arguments(const JobPart& part, const std::vecto
     return arguments;
 }
 
+std::string to_hex(std::string_view bytes) {
+    std::string text(BASE16_ENCODE_LENGTH(bytes.size()), '\0');
+    base16_encode_update(text.data(), bytes.size(), reinterpret_cast<const std::uint8_t*>(bytes.data()));
+    return text;
+}
+
+std::string from_hex(std::string_view text) {
+    std::string bytes(BASE16_DECODE_LENGTH(text.size()), '\0');
+    std::size_t size = bytes.size();
+    base16_decode_ctx context{};
+    base16_decode_init(&context);
+    const bool whole = base16_decode_update(&context, &size, reinterpret_cast<std::uint8_t*>(bytes.data()),
+                                            text.size(), text.data()) != 0;
+    return bytes.substr(0, whole ? size : 0);
+}
+
 void put_relayed_spec(os::Environment& environment, const JobSpec& spec) {
     const std::string bytes = wire::encode(spec);
-    for (std::size_t at = 0; at < bytes.size(); at += kSpecPiece) {
-        const std::size_t size = std::min(kSpecPiece, bytes.size() - at);
-        std::string text(BASE16_ENCODE_LENGTH(size), '\0');
-        base16_encode_update(text.data(), size, reinterpret_cast<const std::uint8_t*>(&bytes[at]));
-        environment.set(kSpecVariable + std::to_string(at / kSpecPiece), text);
-    }
+    for (std::size_t at = 0; at < bytes.size(); at += kSpecPiece)
+        environment.set(kSpecVariable + std::to_string(at / kSpecPiece),
+                        to_hex(std::string_view(bytes).substr(at, kSpecPiece)));
 }
 
 JobSpec take_relayed_spec(os::Environment& environment) {
@@ -55,15 +68,9 @@ JobSpec take_relayed_spec(os::Environment& environment) {
         text += environment.text(kSpecVariable + std::to_string(piece));
         environment.erase(kSpecVariable + std::to_string(piece));
     }
-    std::string bytes(BASE16_DECODE_LENGTH(text.size()), '\0');
-    std::size_t size = bytes.size();
-    base16_decode_ctx context{};
-    base16_decode_init(&context);
-    if (base16_decode_update(&context, &size, reinterpret_cast<std::uint8_t*>(bytes.data()), text.size(),
-                             text.data()) == 0 ||
-        size == 0)
-        throw Error("the job did not reach this launcher; srun must export the environment");
-    return wire::decode<JobSpec>({bytes.data(), size});
+    const std::string bytes = from_hex(text);
+    if (bytes.empty()) throw Error("the job did not reach this launcher; srun must export the environment");
+    return wire::decode<JobSpec>(bytes);
 }
 
 std::optional<HeldNode> take_relayed(std::vector<std::string>& arguments, const std::string& name) {

@@ -14,6 +14,10 @@ std::vector<std::string> relayed_arguments(const JobPart& part, const std::vecto
 /// the node `name`.
 std::optional<HeldNode> take_relayed(std::vector<std::string>& arguments, const std::string& name);
 
+std::string to_hex(std::string_view bytes);
+/// Empty if the text is something else.
+std::string from_hex(std::string_view text);
+
 /// For a job that has no words: it travels in the environment.
 void put_relayed_spec(os::Environment& environment, const JobSpec& spec);
 JobSpec take_relayed_spec(os::Environment& environment);

@@ -21,11 +21,10 @@ OwnPlan plan_for_self(std::string_view gpu, BindTo bind) {
     if (parse_gpu_list(gpu).size() != 1) {
         throw PlacementError("'" + std::string(gpu) + "' names several GPUs; give one index or UUID");
     }
-    Request request{.ranks = 1,
-                    .visible_devices = inherited_variable("CUDA_VISIBLE_DEVICES"),
-                    .device_order = inherited_variable("CUDA_DEVICE_ORDER"),
-                    .gpu_list = std::string(gpu),
-                    .bind = bind};
+    Request request = Request::inheriting(inherited_variable);
+    request.ranks = 1;
+    request.gpu_list = gpu;
+    request.bind = bind;
     Discovery wanted = Discovery::needed_for(request);
     wanted.skip_plugins = false;  // the program may have threads
     const Host host(wanted);

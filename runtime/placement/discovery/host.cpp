@@ -2,8 +2,11 @@
 #include <rankrun/placement/error.hpp>
 
 #include "discovery/host_state.hpp"
+#include "discovery/kfd.hpp"
 #include "discovery/sysfs.hpp"
 #include "plan/gpu_lists.hpp"
+
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -42,8 +45,10 @@ Topology load_this_host(bool skip_plugins, bool with_caches) {
         hwloc_topology_set_cache_types_filter(topology.get(), HWLOC_TYPE_FILTER_KEEP_NONE);
     }
 #if HWLOC_API_VERSION >= 0x00020800
-    hwloc_topology_set_flags(topology.get(),
-                             HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS | HWLOC_TOPOLOGY_FLAG_NO_CPUKINDS);
+    // Kinds take three more reads for each CPU, and large processors have only one.
+    const bool may_mix_kinds = sysconf(_SC_NPROCESSORS_ONLN) <= 64;
+    hwloc_topology_set_flags(topology.get(), HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS |
+                                                 (may_mix_kinds ? 0 : HWLOC_TOPOLOGY_FLAG_NO_CPUKINDS));
 #endif
     if (hwloc_topology_load(topology.get()) != 0) {
         throw PlacementError(std::string("hwloc cannot read this machine: ") + std::strerror(errno) +
@@ -70,7 +75,7 @@ Discovery Discovery::needed_for(const Request& request) {
     Discovery needed;
     if (request.visible_devices) {
         const std::vector<GpuName> names = parse_visible_devices(*request.visible_devices).names;
-        needed.gpus = !names.empty();
+        needed.gpus = !names.empty() || !request.amd_lists.empty();
         needed.models =
             request.device_order != "PCI_BUS_ID" &&
             std::any_of(names.begin(), names.end(), [](const GpuName& name) { return name.index; });
@@ -92,6 +97,7 @@ Host::State::State(const Discovery& discovery)
     if (hwloc_topology_is_thissystem(topology.get())) keep_inherited(machine);
     if (wanted.nics) machine.nics = find_nics(wanted.sysfs, map);
     if (wanted.gpus) driver = nvml::Driver::open(machine.driver_problem);
+    if (wanted.gpus && !driver && machine.driver_problem.empty()) find_amd_gpus(wanted, map, machine);
     if (!driver) return;
     machine.gpus_known = true;
     machine.gpus.resize(driver->count());
@@ -118,6 +124,13 @@ Host::~Host() = default;
 
 const Machine& Host::machine() const {
     return state_->machine;
+}
+
+std::string Host::driver_version() const {
+    if (state_->driver) return state_->driver->version();
+    if (state_->machine.vendor != Vendor::amd) return "";
+    const std::string text = sysfs_text(state_->wanted.sysfs + "/module/amdgpu/version");
+    return text.substr(0, text.find('\n'));
 }
 
 void* Host::hwloc_topology() const {

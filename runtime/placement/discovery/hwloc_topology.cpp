@@ -3,9 +3,73 @@
 #include <rankrun/placement/error.hpp>
 
 #include <algorithm>
+#include <span>
 #include <tuple>
 
 namespace rankrun::placement {
+namespace {
+
+struct CpuKind {
+    IdSet cpus;
+    std::string type;
+    double capacity = 0, megahertz = 0;
+};
+
+CpuKind read_kind(hwloc_topology_t topology, int index) {
+    CpuKind kind;
+    hwloc_bitmap_t cpus = hwloc_bitmap_alloc();
+    unsigned count = 0;
+    hwloc_info_s* infos = nullptr;
+    int efficiency = -1;
+    hwloc_cpukinds_get_info(topology, index, cpus, &efficiency, &count, &infos, 0);
+    if (efficiency >= 0) kind.cpus = to_id_set(cpus);
+    hwloc_bitmap_free(cpus);
+    for (const hwloc_info_s& info : std::span(infos, count)) {
+        const std::string_view name = info.name;
+        if (name == "CoreType") kind.type = info.value;
+        if (name == "LinuxCapacity") kind.capacity = std::strtod(info.value, nullptr);
+        if (name == "FrequencyMaxMHz") kind.megahertz = std::strtod(info.value, nullptr);
+    }
+    return kind;
+}
+
+/// hwloc also tells apart like cores of which some may boost a little higher.
+bool is_much_slower(const CpuKind& kind, const CpuKind& fast) {
+    return kind.type != fast.type || kind.capacity < 0.9 * fast.capacity ||
+           kind.megahertz < 0.9 * fast.megahertz || (kind.capacity == 0 && kind.megahertz == 0);
+}
+
+void read_kinds(hwloc_topology_t topology, Machine& machine) {
+    std::optional<CpuKind> fastest_of_class;
+    int number = -1;
+    for (int index = hwloc_cpukinds_get_nr(topology, 0) - 1; index >= 0; --index) {  // the fastest is last
+        const CpuKind kind = read_kind(topology, index);
+        if (!fastest_of_class || is_much_slower(kind, *fastest_of_class)) {
+            fastest_of_class = kind;
+            ++number;
+        }
+        for (Core& core : machine.cores) {
+            if (core.cpus.intersects(kind.cpus)) core.kind = number;
+        }
+    }
+}
+
+void read_numa_distances(hwloc_topology_t topology, Machine& machine) {
+    unsigned count = 1;
+    hwloc_distances_s* matrix = nullptr;
+    if (hwloc_distances_get_by_type(topology, HWLOC_OBJ_NUMANODE, &count, &matrix,
+                                    HWLOC_DISTANCES_KIND_MEANS_LATENCY, 0) != 0 ||
+        count == 0)
+        return;
+    const size_t size = matrix->nbobjs;
+    for (size_t cell = 0; cell < size * size; ++cell) {
+        machine.numa_distances[{matrix->objs[cell / size]->os_index, matrix->objs[cell % size]->os_index}] =
+            static_cast<int>(matrix->values[cell]);
+    }
+    hwloc_distances_release(topology, matrix);
+}
+
+}  // namespace
 
 Topology new_topology() {
     hwloc_topology_t topology = nullptr;
@@ -78,6 +142,8 @@ Machine read_cpus(hwloc_topology_t topology, const CpuMap& map) {
         machine.cores.push_back(
             {std::move(near.cpus), near.numa.empty() ? -1 : near.numa.ids()[0], near.package});
     }
+    read_kinds(topology, machine);
+    read_numa_distances(topology, machine);
     return machine;
 }
 

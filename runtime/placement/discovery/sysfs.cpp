@@ -14,25 +14,9 @@
 namespace rankrun::placement {
 namespace {
 
-/// Empty if it cannot be read.
 std::string sysfs_value(const std::string& path) {
-    const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-    if (fd < 0) return {};
-    char text[8192];
-    const ssize_t size = read(fd, text, sizeof text);
-    close(fd);
-    const std::string_view all(text, std::max<ssize_t>(size, 0));
-    return std::string(all.substr(0, all.find('\n')));
-}
-
-std::vector<std::string> sysfs_entries(const std::string& folder) {
-    std::vector<std::string> names;
-    const auto close = [](DIR* open) { closedir(open); };
-    const std::unique_ptr<DIR, decltype(close)> listing(opendir(folder.c_str()), close);
-    while (const dirent* entry = listing ? readdir(listing.get()) : nullptr) {
-        if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
-    }
-    return names;
+    const std::string text = sysfs_text(path);
+    return text.substr(0, text.find('\n'));
 }
 
 /// From the host bridge down to the device itself: "pci0000:00", "0000:00:01.0", "0000:01:00.0".
@@ -69,6 +53,25 @@ Nic nic_at(const CpuMap& map, const std::string& device) {
 }
 
 }  // namespace
+
+std::string sysfs_text(const std::string& path) {
+    const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return {};
+    char text[8192];
+    const ssize_t size = read(fd, text, sizeof text);
+    close(fd);
+    return {text, static_cast<size_t>(std::max<ssize_t>(size, 0))};
+}
+
+std::vector<std::string> sysfs_entries(const std::string& folder) {
+    std::vector<std::string> names;
+    const auto close = [](DIR* open) { closedir(open); };
+    const std::unique_ptr<DIR, decltype(close)> listing(opendir(folder.c_str()), close);
+    while (const dirent* entry = listing ? readdir(listing.get()) : nullptr) {
+        if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
+    }
+    return names;
+}
 
 Locality locate_pci(const std::string& sysfs, const CpuMap& map, const std::string& address) {
     const std::string device = sysfs + "/bus/pci/devices/" + address;

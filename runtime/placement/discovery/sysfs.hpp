@@ -5,6 +5,10 @@
 
 namespace rankrun::placement {
 
+/// Empty if it cannot be read.
+std::string sysfs_text(const std::string& path);
+std::vector<std::string> sysfs_entries(const std::string& folder);
+
 /// Where the PCI device with this address sits; unknown if sysfs does not show it.
 Locality locate_pci(const std::string& sysfs, const CpuMap& map, const std::string& address);
 

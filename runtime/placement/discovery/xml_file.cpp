@@ -16,7 +16,9 @@ namespace rankrun::placement {
 namespace {
 
 constexpr size_t largest_xml_file = size_t{64} << 20;
-constexpr unsigned nvidia_vendor = 0x10de, display_class = 0x03, ethernet_class = 0x0200;
+constexpr unsigned nvidia_vendor = 0x10de, amd_vendor = 0x1002;
+constexpr unsigned display_class = 0x03, accelerator_class = 0x12, vga_class = 0x0300,
+                   ethernet_class = 0x0200;
 
 PlacementError bad_topology(const std::string& path, const std::string& cause,
                             const std::string& way_out = "write one with: lstopo --whole-io --of xml FILE") {
@@ -128,6 +130,21 @@ std::vector<hwloc_obj_t> devices_in_pci_order(hwloc_topology_t topology) {
     return devices;
 }
 
+bool is_gpu_of(Vendor vendor, hwloc_obj_t device) {
+    const auto& pci = device->attr->pcidev;
+    // NVSwitches and a GPU's audio function have the same vendor, and another class.
+    if (vendor == Vendor::nvidia) return pci.vendor_id == nvidia_vendor && pci.class_id >> 8 == display_class;
+    if (pci.vendor_id != amd_vendor) return false;
+    if (pci.class_id != vga_class)
+        return pci.class_id >> 8 == display_class || pci.class_id >> 8 == accelerator_class;
+    // A server's console may be an old AMD chip that cannot compute.
+    for (hwloc_obj_t child = device->io_first_child; child; child = child->next_sibling) {
+        const std::string_view name = child->name ? child->name : "";
+        if (name.starts_with("rsmi") || name.starts_with("opencl")) return true;
+    }
+    return false;
+}
+
 void read_gpus(const CpuMap& map, const std::vector<hwloc_obj_t>& devices, Machine& machine) {
     // Not every GPU in a file need carry a name, and like GPUs must not look unlike for that.
     std::map<unsigned, std::string> models;
@@ -137,6 +154,7 @@ void read_gpus(const CpuMap& map, const std::vector<hwloc_obj_t>& devices, Machi
         std::string& model = models[device->attr->pcidev.device_id];
         for (hwloc_obj_t child = device->io_first_child; child; child = child->next_sibling) {
             if (gpu.uuid.empty()) gpu.uuid = info_of(child, "NVIDIAUUID");
+            if (const std::string id = info_of(child, "AMDUUID"); !id.empty()) gpu.uuid = "GPU-" + id;
             if (model.empty()) model = info_of(child, "GPUModel");
         }
         machine.gpus.push_back(std::move(gpu));
@@ -144,7 +162,7 @@ void read_gpus(const CpuMap& map, const std::vector<hwloc_obj_t>& devices, Machi
     for (Gpu& gpu : machine.gpus) {
         const unsigned id = devices[gpu.index]->attr->pcidev.device_id;
         char by_id[32];
-        std::snprintf(by_id, sizeof by_id, "%04x:%04x", nvidia_vendor, id);
+        std::snprintf(by_id, sizeof by_id, "%04x:%04x", devices[gpu.index]->attr->pcidev.vendor_id, id);
         if (models[id].empty()) models[id] = info_of(devices[gpu.index], "PCIDevice");
         gpu.model = models[id].empty() ? by_id : models[id];
     }
@@ -174,11 +192,11 @@ void read_ports(const CpuMap& map, hwloc_obj_t device, std::vector<Nic>& nics) {
     }
 }
 
-void read_nvlinks(hwloc_topology_t topology, const std::vector<hwloc_obj_t>& gpus, Machine& machine) {
+void read_links(hwloc_topology_t topology, const std::vector<hwloc_obj_t>& gpus, Machine& machine) {
     unsigned count = 1;
     hwloc_distances_s* matrix = nullptr;
-    if (hwloc_distances_get_by_name(topology, "NVLinkBandwidth", &count, &matrix, 0) != 0 || count == 0)
-        return;
+    const char* name = machine.vendor == Vendor::amd ? "XGMIBandwidth" : "NVLinkBandwidth";
+    if (hwloc_distances_get_by_name(topology, name, &count, &matrix, 0) != 0 || count == 0) return;
     const size_t size = matrix->nbobjs;
     const auto gb_per_s = [&](size_t from, size_t to) {
         return static_cast<int>(std::min<hwloc_uint64_t>(matrix->values[from * size + to] / 1000, 10000));
@@ -218,15 +236,17 @@ Machine load_machine(const std::string& xml_file) {
     const CpuMap map(topology.get());
     Machine machine = read_cpus(topology.get(), map);
     machine.gpus_known = true;
-    std::vector<hwloc_obj_t> gpus;
-    for (hwloc_obj_t device : devices_in_pci_order(topology.get())) {
-        // NVSwitches and a GPU's audio function have the same vendor, and another class.
-        const auto& pci = device->attr->pcidev;
-        if (pci.vendor_id == nvidia_vendor && pci.class_id >> 8 == display_class) gpus.push_back(device);
-        read_ports(map, device, machine.nics);
+    const std::vector<hwloc_obj_t> devices = devices_in_pci_order(topology.get());
+    for (hwloc_obj_t device : devices) read_ports(map, device, machine.nics);
+    for (const Vendor vendor : {Vendor::nvidia, Vendor::amd}) {
+        std::vector<hwloc_obj_t> gpus = devices;
+        std::erase_if(gpus, [&](hwloc_obj_t device) { return !is_gpu_of(vendor, device); });
+        if (gpus.empty()) continue;
+        machine.vendor = vendor;
+        read_gpus(map, gpus, machine);
+        read_links(topology.get(), gpus, machine);
+        break;
     }
-    read_gpus(map, gpus, machine);
-    read_nvlinks(topology.get(), gpus, machine);
     return machine;
 }
 

@@ -65,6 +65,7 @@ struct Event {
 #define RANKRUN_NVML_CALLS(X)                                                        \
     X(nvmlInit_v2)                                                                   \
     X(nvmlShutdown)                                                                  \
+    X(nvmlSystemGetDriverVersion, char*, unsigned)                                   \
     X(nvmlDeviceGetCount_v2, unsigned*)                                              \
     X(nvmlDeviceGetHandleByIndex_v2, unsigned, Device*)                              \
     X(nvmlDeviceGetPciInfo_v3, Device, PciInfo*)                                     \

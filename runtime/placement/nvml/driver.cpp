@@ -100,6 +100,11 @@ Result Driver::reopen(int gpu) {
     return slot.opened;
 }
 
+std::string Driver::version() const {
+    char text[text_size + 1] = {};
+    return api.nvmlSystemGetDriverVersion(text, text_size) == success ? text : "";
+}
+
 Gpu Driver::describe(int index, bool with_model) const {
     const Slot& slot = slots_.at(index);
     Gpu gpu{index};

@@ -26,6 +26,7 @@ public:
     /// Asks for a GPU's handle anew, as a reset may need.
     Result reopen(int gpu);
 
+    std::string version() const;
     /// All but its place.
     Gpu describe(int gpu, bool with_model) const;
     IdSet near_cpus(int gpu) const;

@@ -204,6 +204,7 @@ GpuStatus gpu_status(const Host& host, int gpu) {
         status.healthy = false;
         return status;
     }
+    if (!host.state().driver) return status;
     const nvml::Api& api = host.state().driver->api;
     const nvml::Device device = host.state().driver->device(gpu);
     if (nvml::Memory memory{}; api.nvmlDeviceGetMemoryInfo(device, &memory) == nvml::success) {

@@ -1,4 +1,4 @@
-// Ranks with the same near cores form a group. Cores go to groups, and each group splits its own evenly.
+// Each group of ranks splits its pool of cores.
 //
 // While the machine has enough cores for all, no two ranks share one, even if some must then be remote.
 // When it has not, a group that is short shares all of its cores, and the kernel balances the load: pinning
@@ -8,33 +8,15 @@
 
 #include <rankrun/placement/error.hpp>
 
+#include "plan/core_pools.hpp"
+
 #include <algorithm>
+#include <climits>
 #include <map>
-#include <numeric>
+#include <tuple>
 
 namespace rankrun::placement {
 namespace {
-
-struct CoreGroup {
-    std::vector<int> near;  ///< every core, if none is near
-    long ranks = 0;
-    std::vector<int> pool;  ///< what it was given, near cores first
-
-    long size() const { return static_cast<long>(pool.size()); }
-    bool is_near(int core) const { return std::binary_search(near.begin(), near.end(), core); }
-};
-
-std::vector<int> cores_near(const Machine& machine, const IdSet& cpus) {
-    std::vector<int> cores;
-    for (size_t core = 0; core < machine.cores.size(); ++core) {
-        if (machine.cores[core].cpus.intersects(cpus)) cores.push_back(static_cast<int>(core));
-    }
-    if (cores.empty()) {
-        cores.resize(machine.cores.size());
-        std::iota(cores.begin(), cores.end(), 0);
-    }
-    return cores;
-}
 
 /// The cores that hold `cpus` threads, or as many as each of the ranks can have.
 long cores_holding(const Machine& machine, long cpus, size_t ranks) {
@@ -45,165 +27,118 @@ long cores_holding(const Machine& machine, long cpus, size_t ranks) {
 
 class CoreDeal {
 public:
-    CoreDeal(const Machine& machine, const std::vector<IdSet>& near, const Request& request)
+    CoreDeal(const Machine& machine, const CoreSharers& sharers, const Request& request)
         : machine_(machine),
-          per_rank_(request.cpus_per_rank),
-          least_(per_rank_ ? *per_rank_ : cores_holding(machine, request.least_cpus, near.size())),
-          owner_(machine.cores.size(), -1),
+          fixed_(request.cpus_per_rank || request.width == Width::core),
+          packed_(request.packed),
+          least_(fixed_ ? request.cpus_per_rank.value_or(1)
+                        : cores_holding(machine, request.least_cpus, sharers.near.size())),
+          home_(fixed_ && !sharers.gpus.empty() ? home_cores(machine, sharers.gpus) : IdSet{}),
+          pools_(pool_cores(machine, sharers.near, least_, home_)),
           users_(machine.cores.size()) {
-        form_groups(near);
-        divide_near_cores();
-        if (near.size() * least_ <= machine.cores.size()) top_up();
-        for (CoreGroup& group : groups_) settle(group);
+        for (CoreGroup& group : pools_.groups) {
+            settle(group);
+            const std::vector<Cores>& parts = parts_.emplace_back(split(group));
+            for (const Cores& part : parts) {
+                for (int core : part) users_[core] += shares_whole_pool(group) ? group.ranks : 1;
+            }
+        }
     }
 
     std::vector<CoreLot> lots(int first, int count) const {
         std::vector<CoreLot> lots;
         std::map<int, CoreLot> shared;  // made once for each group, which may have thousands of ranks
         for (int rank = first; rank < first + count; ++rank) {
-            const auto [index, seat] = seats_[rank];
-            const CoreGroup& group = groups_[index];
-            if (!shares_whole_pool(group)) {
-                lots.push_back(lot_of(group, seat));
+            const auto [index, seat] = pools_.seats[rank];
+            if (!shares_whole_pool(pools_.groups[index])) {
+                lots.push_back(lot_of(parts_[index][seat]));
                 continue;
             }
-            if (!shared.contains(index)) shared[index] = lot_of(group, seat);
+            if (!shared.contains(index)) (shared[index] = lot_of(parts_[index][0])).cores = 1;
             lots.push_back(shared[index]);
         }
         return lots;
     }
 
 private:
-    long surplus(const CoreGroup& group) const { return group.size() - group.ranks * least_; }
-    bool shares_whole_pool(const CoreGroup& group) const { return !per_rank_ && surplus(group) < 0; }
+    bool is_short(const CoreGroup& group) const { return group.size() < group.ranks * least_; }
+    bool shares_whole_pool(const CoreGroup& group) const { return !fixed_ && is_short(group); }
+    int kind_of(int core) const { return machine_.cores[core].kind; }
 
-    void form_groups(const std::vector<IdSet>& near) {
-        std::map<std::vector<unsigned long>, int> by_cpus;
-        std::map<std::vector<int>, int> by_cores;
-        for (const IdSet& cpus : near) {
-            const auto [known, unseen] = by_cpus.try_emplace(cpus.mask());
-            if (unseen) {
-                const auto [group, added] = by_cores.try_emplace(cores_near(machine_, cpus), groups_.size());
-                if (added) groups_.push_back({group->first});
-                known->second = group->second;
-            }
-            seats_.emplace_back(known->second, groups_[known->second].ranks++);
-        }
-    }
-
-    void give(int core, int group) {
-        if (owner_[core] >= 0) std::erase(groups_[owner_[core]].pool, core);
-        owner_[core] = group;
-        groups_[group].pool.push_back(core);
-    }
-
-    /// Cores that several groups want go, last, to whichever has the fewest for each rank.
-    void divide_near_cores() {
-        std::vector<std::vector<int>> wanted_by(owner_.size());
-        for (size_t group = 0; group < groups_.size(); ++group) {
-            for (int core : groups_[group].near) wanted_by[core].push_back(static_cast<int>(group));
-        }
-        std::map<std::pair<size_t, std::vector<int>>, std::vector<int>> contests;
-        for (size_t core = 0; core < owner_.size(); ++core) {
-            const std::vector<int>& rivals = wanted_by[core];
-            if (!rivals.empty()) contests[{rivals.size(), rivals}].push_back(static_cast<int>(core));
-        }
-        for (const auto& [key, cores] : contests) {
-            std::vector<long> won(groups_.size());
-            const auto poorer = [&](int a, int b) {
-                return (groups_[a].size() + won[a]) * groups_[b].ranks <
-                       (groups_[b].size() + won[b]) * groups_[a].ranks;
-            };
-            const std::vector<int>& rivals = key.second;
-            for (size_t i = 0; i < cores.size(); ++i) {
-                ++won[*std::min_element(rivals.begin(), rivals.end(), poorer)];
-            }
-            // Counted first and handed out in runs, so that a group's cores are neighbours.
-            auto core = cores.begin();
-            for (int group : rivals) {
-                for (long i = 0; i < won[group]; ++i) give(*core++, group);
-            }
-        }
-    }
-
-    /// A group that is short takes near cores that others can spare, then idle ones, then any that are spare.
-    void top_up() {
-        for (const bool near_only : {true, false}) {
-            for (size_t index = 0; index < groups_.size(); ++index) {
-                const CoreGroup& group = groups_[index];
-                while (surplus(group) < 0) {
-                    const int core = spare_core(group, near_only);
-                    if (core < 0) break;
-                    give(core, static_cast<int>(index));
-                }
-            }
-        }
-    }
-
-    int spare_core(const CoreGroup& group, bool near_only) const {
-        const int package = machine_.cores[group.near.front()].package;
-        int best = -1, best_rating = -1;
-        for (int core = 0; core < static_cast<int>(owner_.size()); ++core) {
-            const bool idle = owner_[core] < 0;
-            if ((!idle && surplus(groups_[owner_[core]]) <= 0) || (near_only && !group.is_near(core)))
-                continue;
-            const int rating = 2 * idle + (machine_.cores[core].package == package);
-            if (rating > best_rating) {
-                best = core;
-                best_rating = rating;
-            }
-        }
-        return best;
-    }
-
-    void settle(CoreGroup& group) {
-        if (group.size() < least_) {
-            group.pool =
-                static_cast<long>(group.near.size()) >= least_ ? group.near : cores_near(machine_, {});
-        }
-        std::sort(group.pool.begin(), group.pool.end(), [&](int a, int b) {
+    /// Leaves in the pool the cores that the group will split, the near ones first.
+    void settle(CoreGroup& group) const {
+        Cores& pool = group.pool;
+        if (group.size() < least_)
+            pool = std::ssize(group.near) >= least_ ? group.near : cores_near(machine_, {});
+        const auto in_order = [&](int a, int b) {
             return std::pair(!group.is_near(a), a) < std::pair(!group.is_near(b), b);
-        });
-        if (shares_whole_pool(group)) {
-            for (int core : group.pool) users_[core] += group.ranks;
-            return;
-        }
-        for (long seat = 0; seat < group.ranks; ++seat) {
-            for (int core : cores_of(group, seat)) ++users_[core];
-        }
-    }
-
-    std::vector<int> cores_of(const CoreGroup& group, long seat) const {
-        if (shares_whole_pool(group)) return group.pool;
-        const auto start_of = [&](long n) {
-            return surplus(group) < 0 ? n * least_ : (n * group.size() + group.ranks - 1) / group.ranks;
         };
-        const long start = start_of(seat);
-        const long end = per_rank_ ? start + least_ : start_of(seat + 1);
-        std::vector<int> cores;
-        for (long i = start; i < end; ++i) cores.push_back(group.pool[i % group.size()]);
-        return cores;
+        std::sort(pool.begin(), pool.end(), in_order);
+        if (is_short(group)) return;
+        const auto unlike = [&](int a, int b) { return kind_of(a) != kind_of(b); };
+        const long need = group.ranks * least_;
+        if (packed_ && !group.has_gpus) {
+            const int socket = machine_.cores[pool[0]].package;
+            const long in_socket = std::count_if(
+                pool.begin(), pool.end(), [&](int core) { return machine_.cores[core].package == socket; });
+            keep_best(group, fixed_ ? need : std::max(need, in_socket));
+        } else if (fixed_ && std::adjacent_find(pool.begin(), pool.end(), unlike) != pool.end()) {
+            keep_best(group, need);
+        } else if (const long own = std::count_if(pool.begin(), pool.end(),
+                                                  [&](int core) { return home_.contains(core); });
+                   own > 0) {
+            keep_best(group, std::max(need, own));
+        }
+        std::sort(pool.begin(), pool.end(), in_order);
     }
 
-    CoreLot lot_of(const CoreGroup& group, long seat) const {
-        const std::vector<int> cores = cores_of(group, seat);
+    /// The near cores come first, then those at home, the fast ones, and those next to home.
+    void keep_best(CoreGroup& group, long count) const {
+        const std::vector<int> home = home_.ids();
+        std::vector<std::tuple<bool, bool, int, int, int>> ranked;
+        for (int core : group.pool) {
+            int gap = INT_MAX;
+            for (int own : home) gap = std::min(gap, std::abs(own - core));
+            ranked.emplace_back(!group.is_near(core), gap > 0, kind_of(core), gap, core);
+        }
+        std::sort(ranked.begin(), ranked.end());
+        group.pool.resize(count);
+        for (long i = 0; i < count; ++i) group.pool[i] = std::get<4>(ranked[i]);
+    }
+
+    /// For each of the group's ranks, or once if they all share the pool.
+    std::vector<Cores> split(const CoreGroup& group) const {
+        if (shares_whole_pool(group)) return {group.pool};
+        std::vector<Cores> parts(group.ranks);
+        if (is_short(group)) {
+            for (long i = 0; i < group.ranks * least_; ++i)
+                parts[i / least_].push_back(group.pool[i % group.size()]);
+            return parts;
+        }
+        parts = split_alike(group.pool, group.ranks, [&](int core) { return kind_of(core); });
+        for (Cores& part : parts) part.resize(fixed_ ? least_ : part.size());
+        return parts;
+    }
+
+    CoreLot lot_of(const Cores& cores) const {
         CoreLot lot = make_lot(machine_, cores);
         lot.own = std::all_of(cores.begin(), cores.end(), [&](int core) { return users_[core] == 1; });
-        if (shares_whole_pool(group)) lot.cores = 1;
         return lot;
     }
 
     const Machine& machine_;
-    std::optional<int> per_rank_;
+    bool fixed_;  // each rank gets just `least_` cores
+    bool packed_;
     long least_;
-    std::vector<CoreGroup> groups_;
-    std::vector<std::pair<int, long>> seats_;  // for each rank, its group and its place there
-    std::vector<int> owner_;                   // for each core, its group or -1
-    std::vector<long> users_;                  // for each core, how many ranks run on it
+    IdSet home_;
+    CorePools pools_;
+    std::vector<std::vector<Cores>> parts_;  // by group
+    std::vector<long> users_;                // for each core, how many ranks run on it
 };
 
 /// Those that name a number are dealt first, the greediest first, each kind from the cores that are left.
-std::vector<CoreLot> unequal_lots(const Machine& machine, const std::vector<IdSet>& near, Request request) {
+std::vector<CoreLot> unequal_lots(const Machine& machine, const CoreSharers& sharers, Request request) {
+    const std::vector<IdSet>& near = sharers.near;
     std::map<int, std::vector<size_t>, std::greater<>> kinds;
     for (size_t rank = 0; rank < near.size(); ++rank) kinds[request.cores_of_ranks[rank]].push_back(rank);
     request.cores_of_ranks.clear();
@@ -220,7 +155,7 @@ std::vector<CoreLot> unequal_lots(const Machine& machine, const std::vector<IdSe
         std::vector<IdSet> theirs;
         for (size_t rank : ranks) theirs.push_back(near[rank]);
         const std::vector<CoreLot> dealt =
-            deal_cores(left, theirs, request, 0, static_cast<int>(ranks.size()));
+            deal_cores(left, {theirs, sharers.gpus}, request, 0, static_cast<int>(ranks.size()));
         IdSet taken;
         for (size_t i = 0; i < ranks.size(); ++i) taken |= (lots[ranks[i]] = dealt[i]).cpus;
         std::erase_if(left.cores, [&](const Core& core) { return core.cpus.intersects(taken); });
@@ -243,12 +178,12 @@ CoreLot make_lot(const Machine& machine, const std::vector<int>& cores) {
     return lot;
 }
 
-std::vector<CoreLot> deal_cores(const Machine& machine, const std::vector<IdSet>& near,
-                                const Request& request, int first, int count) {
+std::vector<CoreLot> deal_cores(const Machine& machine, const CoreSharers& sharers, const Request& request,
+                                int first, int count) {
     const std::optional<int> per_rank = request.cpus_per_rank;
     if (machine.cores.empty()) return std::vector<CoreLot>(count);
     if (!request.cores_of_ranks.empty()) {
-        const std::vector<CoreLot> lots = unequal_lots(machine, near, request);
+        const std::vector<CoreLot> lots = unequal_lots(machine, sharers, request);
         return {lots.begin() + first, lots.begin() + first + count};
     }
     if (per_rank && *per_rank > static_cast<int>(machine.cores.size())) {
@@ -257,7 +192,7 @@ std::vector<CoreLot> deal_cores(const Machine& machine, const std::vector<IdSet>
                              " can be used (CPUs " + machine.cpus().text() +
                              "); ask for fewer, or allocate more");
     }
-    return CoreDeal(machine, near, request).lots(first, count);
+    return CoreDeal(machine, sharers, request).lots(first, count);
 }
 
 std::string core_set_id(const Machine& machine) {

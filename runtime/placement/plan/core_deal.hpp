@@ -16,9 +16,18 @@ struct CoreLot {
 /// `cores` are places in Machine::cores.
 CoreLot make_lot(const Machine& machine, const std::vector<int>& cores);
 
-/// Deals to one rank for each of `near` (its GPUs' near CPUs, or empty), and returns the lots of `count` of
-/// them from `first`. Throws PlacementError if the machine has fewer than Request::cpus_per_rank cores.
-std::vector<CoreLot> deal_cores(const Machine& machine, const std::vector<IdSet>& near,
-                                const Request& request, int first, int count);
+/// All the ranks that split the machine's cores.
+struct CoreSharers {
+    std::vector<IdSet> near;  ///< for each, its GPUs' near CPUs, or empty
+    IdSet gpus;               ///< the indices of their GPUs, if all are known
+};
+
+/// Deals to them all, and returns the lots of `count` of them from `first`. Throws PlacementError if the
+/// machine has fewer than Request::cpus_per_rank cores.
+std::vector<CoreLot> deal_cores(const Machine& machine, const CoreSharers& sharers, const Request& request,
+                                int first, int count);
+
+std::vector<std::string> core_warnings(const Machine& machine, const Request& request,
+                                       const CoreSharers& sharers);
 
 }  // namespace rankrun::placement

@@ -86,7 +86,7 @@ void check_gpu_list(std::string_view list) {
     parse_gpu_list(list);
 }
 
-VisibleDevices parse_visible_devices(std::string_view list) {
+VisibleDevices parse_visible_devices(std::string_view list, bool rocm) {
     VisibleDevices visible;
     const auto doubt = [&](const std::string& text) {
         if (visible.doubt.empty()) visible.doubt = text;
@@ -97,7 +97,7 @@ VisibleDevices parse_visible_devices(std::string_view list) {
         std::string_view rest = entry;
         if (looks_like_uuid(entry)) {
             visible.names.push_back({std::string(entry), std::nullopt});
-        } else if (const std::optional<int> index = take_index(rest)) {
+        } else if (const std::optional<int> index = take_index(rest); index && (!rocm || rest.empty())) {
             visible.names.push_back({std::to_string(*index), index});
             if (!rest.empty()) {
                 doubt("CUDA reads " + quoted + " as " + std::to_string(*index) +
@@ -105,7 +105,8 @@ VisibleDevices parse_visible_devices(std::string_view list) {
             }
         } else {
             if (&entry != &entries.back() || !means_no_gpu(entry)) {
-                doubt(quoted + " is no index or UUID, and CUDA ignores the list from there on; correct it");
+                doubt(quoted + " is no index or UUID, and " + (rocm ? "ROCm" : "CUDA") +
+                      " ignores the list from there on; correct it");
             }
             break;
         }

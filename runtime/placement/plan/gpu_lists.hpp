@@ -1,4 +1,4 @@
-// The syntax of GPU lists: -g, which is strict, and CUDA_VISIBLE_DEVICES, which is read as CUDA reads it.
+// The syntax of GPU lists: -g, which is strict, and the inherited ones, which are read as their runtime does.
 #pragma once
 
 #include <optional>
@@ -21,7 +21,8 @@ struct VisibleDevices {
     std::vector<GpuName> names;
     std::string doubt;  ///< the first thing in it that probably does not mean what was intended
 };
-VisibleDevices parse_visible_devices(std::string_view list);
+/// CUDA takes the number that an entry begins with; ROCm takes none with anything after it.
+VisibleDevices parse_visible_devices(std::string_view list, bool rocm = false);
 
 std::string comma_list(const std::vector<std::string>& items);
 

@@ -3,9 +3,9 @@
 #include <rankrun/placement/error.hpp>
 #include <rankrun/placement/plan.hpp>
 
-#include "plan/core_deal.hpp"
+#include "plan/core_steering.hpp"
 #include "plan/gpu_deal.hpp"
-#include "plan/gpu_lists.hpp"
+#include "plan/vendor.hpp"
 
 #include <algorithm>
 #include <map>
@@ -61,12 +61,18 @@ std::vector<IdSet> near_slice(const Machine& machine, const GpuPlan& gpus, int f
 }
 
 /// What is known of the GPUs of all who share the cores. Each of them must come to the same answer.
-std::vector<IdSet> near_of_sharers(const Machine& machine, const Request& request, const GpuPlan& gpus,
-                                   Share cores) {
-    if (cores.total == gpus.ranks) return near_slice(machine, gpus, gpus.share.first, gpus.ranks);
-    if (static_cast<int>(request.core_share_near.size()) == cores.total) return request.core_share_near;
-    if (cores == gpus.share) return near_slice(machine, gpus, 0, cores.total);
-    return std::vector<IdSet>(cores.total);
+CoreSharers core_sharers(const Machine& machine, const Request& request, const GpuPlan& gpus, Share cores) {
+    const bool alone = cores.total == gpus.ranks;
+    if (!alone && std::ssize(request.core_share_near) == cores.total) return {request.core_share_near};
+    if (!alone && cores != gpus.share) return {std::vector<IdSet>(cores.total)};
+    const int first = alone ? gpus.share.first : 0;
+    CoreSharers sharers{near_slice(machine, gpus, first, cores.total)};
+    for (int rank = first; rank < first + cores.total; ++rank) {
+        for (int place : gpus.deal[rank]) {
+            if (const int gpu = gpus.usable.list[place].gpu; gpu >= 0) sharers.gpus.insert(gpu);
+        }
+    }
+    return sharers;
 }
 
 class RankMaker {
@@ -84,18 +90,20 @@ public:
         }
     }
 
-    RankPlan make(const std::vector<int>& places, const CoreLot& lot) {
+    RankPlan make(const std::vector<int>& places, const CoreLot& dealt) {
         RankPlan rank;
         for (int place : places) rank.gpus.push_back(usable_.list[place].shown);
         const Locality near = near_places(machine_, usable_, places);
+        const CoreLot lot = widened(machine_, request_, dealt, near.cpus);
         const BindTo& bind = request_.bind;
 
         rank.bind_cpus = bind.cpu && !lot.cpus.empty();
         rank.cpus = bind.cpu ? lot.cpus : allowed_;
         rank.cores = lot.cores;
         rank.own_cores = lot.own;
-        rank.remote = !near.cpus.empty() && !rank.cpus.empty() &&
-                      (bind.cpu ? !rank.cpus.within(near.cpus) : !rank.cpus.intersects(near.cpus));
+        rank.remote =
+            !near.cpus.empty() && !rank.cpus.empty() &&
+            (bind.cpu ? !(dealt.cpus & lot.cpus).within(near.cpus) : !rank.cpus.intersects(near.cpus));
 
         rank.numa = lot.cpus.empty() ? near.numa & machine_.numa : lot.numa;
         if (rank.numa.empty()) rank.numa = machine_.numa;
@@ -135,8 +143,10 @@ private:
             for (const PlannedGpu& gpu : rank.gpus) own.push_back(gpu.name);
             const bool sees_own = request_.visibility == Visibility::own;
             const std::vector<std::string>& seen = sees_own ? own : job_gpus_;
-            rank.identity.emplace_back("CUDA_VISIBLE_DEVICES", comma_list(seen));
-            if (usable_.pci_order) rank.identity.emplace_back("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+            const VendorRules& rules = rules_of(machine_.vendor);
+            rank.identity = rules.show(request_, seen);
+            if (usable_.pci_order && rules.order_variable)
+                rank.identity.emplace_back(rules.order_variable, "PCI_BUS_ID");
             const auto ordinal = std::find(seen.begin(), seen.end(), own.front()) - seen.begin();
             rank.identity.emplace_back("RANKRUN_DEVICE", std::to_string(ordinal));
             if (sees_own && own.size() == 1) rank.defaults.emplace_back("NCCL_TESTS_DEVICE", "0");
@@ -215,10 +225,11 @@ CoreLot lot_after_move(const Machine& machine, const Request& request, const Pla
     // Cores that look idle may belong to another launcher.
     const bool alone =
         !request.core_share || request.core_share->total == static_cast<int>(current.ranks.size());
-    const bool moves = (alone || !old.bind_cpus) && !old.cpus.within(near) && !idle.empty() &&
-                       static_cast<int>(idle.size()) >= request.cpus_per_rank.value_or(1);
+    const bool moves = request.cpu_lists.empty() && (alone || !old.bind_cpus) && !old.cpus.within(near) &&
+                       !idle.empty() && static_cast<int>(idle.size()) >= request.cpus_per_rank.value_or(1);
     if (moves) idle.resize(std::min<size_t>(idle.size(), old.cores));
     CoreLot lot = make_lot(machine, moves ? idle : kept);
+    if (!moves) lot.cpus = lot.cpus & old.cpus;
     lot.cores = std::min(lot.cores, old.cores);
     lot.own = old.own_cores || (moves && old.bind_cpus);
     return lot;
@@ -230,8 +241,10 @@ Plan plan(const Machine& machine, const Request& request) {
     GpuPlan gpus(machine, request);
     const Share cores = checked_share(request.core_share, gpus.ranks);
     check_numbers(request.cores_of_ranks, cores);
-    const std::vector<CoreLot> lots =
-        deal_cores(machine, near_of_sharers(machine, request, gpus, cores), request, cores.first, gpus.ranks);
+    const CoreSharers sharers = core_sharers(machine, request, gpus, cores);
+    const std::vector<CoreLot> lots = request.cpu_lists.empty()
+                                          ? deal_cores(machine, sharers, request, cores.first, gpus.ranks)
+                                          : listed_lots(machine, request, gpus.ranks);
     Plan result;
     RankMaker maker(machine, request, gpus.usable, gpus.deal);
     result.ranks.reserve(gpus.ranks);
@@ -241,13 +254,9 @@ Plan plan(const Machine& machine, const Request& request) {
     set_ring_positions(machine, gpus, result.ranks);
 
     if (gpus.share.first == 0) result.warnings = gpu_warnings(request, gpus);
-    const std::vector<int>& each = request.cores_of_ranks;
-    const size_t asked = each.empty() ? static_cast<size_t>(cores.total) * request.cpus_per_rank.value_or(0)
-                                      : std::accumulate(each.begin(), each.end(), size_t{0});
-    if (cores.first == 0 && !machine.cores.empty() && asked > machine.cores.size()) {
-        result.warnings.push_back("--cpus-per-rank asks for " + std::to_string(asked) +
-                                  " cores in all, and " + std::to_string(machine.cores.size()) +
-                                  " can be used, so ranks share them; ask for fewer, or allocate more");
+    if (cores.first == 0) {
+        for (std::string& text : core_warnings(machine, request, sharers))
+            result.warnings.push_back(std::move(text));
     }
     if (cores.first == 0 && request.bind.network && result.ranks.front().nics.empty()) {
         result.warnings.emplace_back(

@@ -5,7 +5,7 @@
 
 #include <rankrun/placement/error.hpp>
 
-#include "plan/gpu_lists.hpp"
+#include "plan/vendor.hpp"
 
 #include <algorithm>
 #include <set>
@@ -63,8 +63,9 @@ GpuEntries look_up(const Machine& machine, const GpuName& name) {
 }
 
 /// CUDA counts the fastest GPU first, by a measure that NVML does not give.
-bool indices_are_unclear(const Machine& machine, const Request& request, const std::vector<GpuName>& names) {
-    if (request.device_order == "PCI_BUS_ID") return false;
+bool indices_are_unclear(const Machine& machine, const AllowedList& allowed) {
+    if (allowed.in_machine_order) return false;
+    const std::vector<GpuName>& names = allowed.visible.names;
     std::set<std::string> models;
     for (const Gpu& gpu : machine.gpus) {
         if (!gpu.model.empty()) models.insert(gpu.model);
@@ -82,19 +83,23 @@ struct Inherited {
     GpuEntries list;
     bool by_uuid = false, unclear = false;
     std::string doubt;
+    std::string variable;  ///< AllowedList::text; empty if nothing narrows the GPUs
 };
 
 Inherited inherit_gpus(const Machine& machine, const Request& request) {
     Inherited inherited;
-    if (!request.visible_devices) {
+    const VendorRules& rules = rules_of(machine.vendor);
+    const std::optional<AllowedList> allowed = rules.allowed(request);
+    if (!allowed) {
         for (const Gpu& gpu : machine.gpus) {
             for (UsableGpu& device : devices_of(gpu)) inherited.list.push_back(std::move(device));
         }
         return inherited;
     }
-    const VisibleDevices visible = parse_visible_devices(*request.visible_devices);
+    const VisibleDevices& visible = allowed->visible;
+    inherited.variable = allowed->text;
     inherited.doubt = visible.doubt;
-    inherited.unclear = indices_are_unclear(machine, request, visible.names);
+    inherited.unclear = indices_are_unclear(machine, *allowed);
     const Gpu* const silent = [&]() -> const Gpu* {
         for (const Gpu& gpu : machine.gpus) {
             if (gpu.uuid.empty() && !gpu.fault.empty()) return &gpu;
@@ -108,7 +113,8 @@ Inherited inherit_gpus(const Machine& machine, const Request& request) {
         if (found.empty() && !name.index && silent) found.push_back(whole_gpu(*silent));
         if (found.size() != 1) {
             inherited.doubt = "'" + name.text + "' names " + (found.empty() ? "no" : "more than one") +
-                              " GPU of this machine, and CUDA ignores the list from there on; correct it";
+                              " GPU of this machine, and " + rules.runtime +
+                              " ignores the list from there on; correct it";
             break;
         }
         if (inherited.unclear && name.index) {
@@ -116,8 +122,8 @@ Inherited inherit_gpus(const Machine& machine, const Request& request) {
             found[0].shown.index.reset();
         }
         if (!seen.insert(found[0].shown.name).second) {
-            inherited.doubt = "it repeats " + name.text + ", which CUDA does not allow, so it counts once; " +
-                              "to share a GPU, repeat it in -g";
+            inherited.doubt = "it repeats " + name.text + ", which " + rules.runtime +
+                              " does not allow, so it counts once; " + "to share a GPU, repeat it in -g";
             continue;
         }
         inherited.by_uuid |= !name.index;
@@ -132,32 +138,32 @@ std::string choices(const GpuEntries& entries) {
     return comma_list(names);
 }
 
-PlacementError not_usable(const Request& request, const Inherited& inherited, const GpuName& name,
+PlacementError not_usable(const Machine& machine, const Inherited& inherited, const GpuName& name,
                           bool exists) {
     const std::string gpu = "GPU " + name.text;
     if (!exists && !inherited.list.empty()) {
         return PlacementError(gpu + " is not on this machine; choose from " + choices(inherited.list));
     }
-    if (request.visible_devices) {
+    if (!inherited.variable.empty()) {
         return PlacementError(
-            gpu + " is not in CUDA_VISIBLE_DEVICES=" + *request.visible_devices + "; " +
+            gpu + " is not in " + inherited.variable + "; " +
             (inherited.list.empty() ? "that allows no GPU, so drop -g" : "choose from those") +
             (inherited.by_uuid ? " (" + choices(inherited.list) + ")" : "") + ", or unset the variable");
     }
     return PlacementError(exists ? gpu + " is in MIG mode and has no instances; create one, or leave it out"
-                                 : gpu + " is not on this machine, which has no usable NVIDIA GPU; drop -g");
+                                 : gpu + " is not on this machine, which has no usable " +
+                                       rules_of(machine.vendor).maker + " GPU; drop -g");
 }
 
 /// What one entry of -g selects: a GPU in MIG mode stands for each of its allowed instances.
-GpuEntries select_gpus(const Machine& machine, const Request& request, const Inherited& inherited,
-                       const GpuName& name) {
+GpuEntries select_gpus(const Machine& machine, const Inherited& inherited, const GpuName& name) {
     const GpuEntries found = look_up(machine, name);
     if (found.size() > 1) {
         throw PlacementError("-g " + name.text + " matches more than one GPU; give more of the UUID");
     }
-    if (found.empty()) throw not_usable(request, inherited, name, false);
+    if (found.empty()) throw not_usable(machine, inherited, name, false);
     const UsableGpu& wanted = found[0];
-    if (wanted.gpu < 0 && !request.visible_devices) return found;
+    if (wanted.gpu < 0 && inherited.variable.empty()) return found;
 
     GpuEntries selected;
     for (const UsableGpu& allowed : inherited.list) {
@@ -169,7 +175,7 @@ GpuEntries select_gpus(const Machine& machine, const Request& request, const Inh
             selected.push_back(wanted);
         }
     }
-    if (selected.empty()) throw not_usable(request, inherited, name, true);
+    if (selected.empty()) throw not_usable(machine, inherited, name, true);
     return selected;
 }
 
@@ -205,7 +211,7 @@ int UsableGpus::healthy() const {
 UsableGpus usable_gpus(const Machine& machine, const Request& request) {
     UsableGpus usable;
     const Inherited inherited = inherit_gpus(machine, request);
-    const std::string variable = "CUDA_VISIBLE_DEVICES=" + request.visible_devices.value_or("");
+    const std::string& variable = inherited.variable;
     const auto unclear = [&](const char* consequence) {
         return "this machine's GPUs are unlike, so " + variable + " may count them in another order than " +
                "nvidia-smi, and " + consequence + "; set CUDA_DEVICE_ORDER=PCI_BUS_ID, or list UUIDs";
@@ -221,7 +227,7 @@ UsableGpus usable_gpus(const Machine& machine, const Request& request) {
     if (request.gpu_list) {
         for (const GpuName& name : parse_gpu_list(*request.gpu_list)) {
             by_uuid |= !name.index;
-            for (UsableGpu& entry : select_gpus(machine, request, inherited, name)) {
+            for (UsableGpu& entry : select_gpus(machine, inherited, name)) {
                 usable.list.push_back(std::move(entry));
             }
         }
@@ -235,7 +241,7 @@ UsableGpus usable_gpus(const Machine& machine, const Request& request) {
                                                              [](auto& gpu) { return gpu.mig_enabled; });
     for (UsableGpu& entry : usable.list) {
         if (by_uuid && entry.gpu >= 0 && !entry.shown.uuid.empty()) entry.shown.name = entry.shown.uuid;
-        const bool from_nvidia_smi = entry.gpu >= 0 || !request.visible_devices;
+        const bool from_nvidia_smi = entry.gpu >= 0 || variable.empty();
         usable.pci_order |= from_nvidia_smi && entry.fault.empty() && entry.shown.index &&
                             entry.shown.name == std::to_string(*entry.shown.index);
     }

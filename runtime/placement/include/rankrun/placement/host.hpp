@@ -18,6 +18,7 @@ struct Discovery {
     /// Turn it off if other threads may be reading the environment.
     bool skip_plugins = true;
     std::string sysfs = "/sys";
+    std::string devices = "/dev";
 
     /// The least that plan() needs for this request. To show a plan, turn `nics` on as well.
     static Discovery needed_for(const Request& request);
@@ -33,6 +34,8 @@ public:
     ~Host();
 
     const Machine& machine() const;
+    /// Of the GPUs' driver; empty if unknown.
+    std::string driver_version() const;
 
     /// The hwloc_topology_t, valid while this object lives: packages, caches, cores and NUMA nodes of the
     /// whole cgroup, with no I/O devices. The first call loads it.

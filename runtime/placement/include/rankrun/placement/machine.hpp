@@ -3,6 +3,7 @@
 
 #include <rankrun/placement/id_set.hpp>
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,6 +14,7 @@ struct Core {
     IdSet cpus;     ///< its allowed hardware threads
     int numa = -1;  ///< the host memory next to it, if known; allowed only if in Machine::numa
     int package = -1;
+    int kind = 0;  ///< where cores differ in speed, 0 is the fastest
 };
 
 /// Where a device sits. An empty member is unknown.
@@ -28,7 +30,7 @@ enum class Distance { pci_switch, host_bridge, numa, package, system };
 Distance distance(const Locality& from, const Locality& to);
 
 struct Gpu {
-    int index = 0;                 ///< nvidia-smi's, and its place in Machine::gpus
+    int index = 0;                 ///< nvidia-smi's or ROCm's, and its place in Machine::gpus
     std::string pci, uuid, model;  ///< empty if unknown
     Locality near;
     bool mig_enabled = false;
@@ -47,9 +49,11 @@ struct Nic {
 };
 
 struct GpuLink {
-    int nvlink = 0;  ///< GB/s each way, direct or through switches
+    int nvlink = 0;  ///< GB/s each way, direct or through switches; AMD's xGMI counts too
     std::optional<bool> peer_access;
 };
+
+enum class Vendor { nvidia, amd };
 
 struct Machine {
     std::vector<Core> cores;  ///< the allowed ones, neighbours together
@@ -63,6 +67,8 @@ struct Machine {
     std::vector<Gpu> gpus;
     std::vector<std::vector<GpuLink>> links;  ///< by GPU index; empty if unknown
     std::vector<Nic> nics;
+    Vendor vendor = Vendor::nvidia;                     ///< of all of `gpus`
+    std::map<std::pair<int, int>, int> numa_distances;  ///< the firmware's; empty if unknown
 
     IdSet cpus() const;
 };

@@ -4,6 +4,7 @@
 
 #include <rankrun/placement/machine.hpp>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -37,6 +38,12 @@ struct GpuFault {
     bool lost = false;
 };
 
+using Variables = std::vector<std::pair<std::string, std::string>>;
+
+/// What a rank is bound to: its share of the cores; one core, unless it asks for more; or all of the NUMA
+/// node or socket that its share is in.
+enum class Width { share, core, numa, socket };
+
 struct Request {
     std::optional<int> ranks;                    ///< default: one per set of usable GPUs, else 1
     std::optional<std::string> visible_devices;  ///< the inherited CUDA_VISIBLE_DEVICES
@@ -64,15 +71,26 @@ struct Request {
     /// GPU share, and of the core share. 0 is no GPU, and an even share of the cores that the others leave.
     std::vector<int> gpus_of_ranks, cores_of_ranks;
     bool expects_sharing = false;  ///< more ranks than GPUs are worth no warning
+
+    Width width = Width::share;
+    bool packed = false;  ///< ranks without GPUs fill one socket first
+    /// In place of a deal of cores: the CPUs of each of the host's ranks, of which this request's begin at
+    /// `first_cpu_list`.
+    std::vector<IdSet> cpu_lists;
+    int first_cpu_list = 0;
+
+    /// Those of ROCR_VISIBLE_DEVICES, HIP_VISIBLE_DEVICES and GPU_DEVICE_ORDINAL that were inherited.
+    Variables amd_lists;
+
+    /// A request that holds only the variables that choose GPUs.
+    static Request inheriting(const std::function<std::optional<std::string>(const char*)>& variable);
 };
 
 struct PlannedGpu {
     std::optional<int> index;  ///< Gpu::index; with no driver, the number that was given
     std::string pci, uuid;     ///< empty if unknown; a MIG instance has its own UUID
-    std::string name;          ///< its entry in CUDA_VISIBLE_DEVICES
+    std::string name;          ///< its entry in visibility_variable()
 };
-
-using Variables = std::vector<std::pair<std::string, std::string>>;
 
 enum class MemoryPolicy { inherit, preferred, bind };
 
@@ -89,7 +107,7 @@ struct RankPlan {
     bool bind_cpus = false;
     MemoryPolicy memory = MemoryPolicy::inherit;
 
-    /// These beat the user's: CUDA_VISIBLE_DEVICES, CUDA_DEVICE_ORDER, RANKRUN_DEVICE.
+    /// These beat the user's: those of show_gpus(), and RANKRUN_DEVICE.
     Variables identity;
     /// The user's beat these: OMP_NUM_THREADS, NCCL_TESTS_DEVICE, UCX_NET_DEVICES.
     Variables defaults;
@@ -120,6 +138,12 @@ std::vector<int> candidate_gpus(const Machine& machine, const Request& request);
 
 /// For each of the request's ranks, the CPUs near its GPUs; empty where that is unknown.
 std::vector<IdSet> near_cpus(const Machine& machine, const Request& request);
+
+/// CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES.
+const char* visibility_variable(Vendor vendor);
+
+/// The variables that show a process these GPUs, as PlannedGpu names them, and no others.
+Variables show_gpus(Vendor vendor, const Request& request, const std::vector<std::string>& names);
 
 /// Checks the syntax of a -g list.
 void check_gpu_list(std::string_view list);

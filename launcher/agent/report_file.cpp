@@ -1,0 +1,109 @@
+#include "agent/report_file.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+
+#include <chrono>
+#include <filesystem>
+
+#include "inspect/groups_json.hpp"
+#include "job/exit_codes.hpp"
+#include "job/placeholders.hpp"
+#include "link/addresses.hpp"
+#include "os/system_error.hpp"
+#include "os/text.hpp"
+#include "ranks/json_values.hpp"
+#include "ranks/spawn.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+constexpr int kReportVersion = 1;
+
+// Opening /dev/stdout again would give a second position in a redirected file, and the two would overwrite.
+int standard_descriptor_for(const std::string& path) {
+    struct stat file {};
+    struct stat standard {};
+    for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
+        if (::stat(path.c_str(), &file) == 0 && ::fstat(fd, &standard) == 0 &&
+            file.st_dev == standard.st_dev && file.st_ino == standard.st_ino) {
+            return fd;
+        }
+    }
+    return -1;
+}
+
+bool holds_something_else(const std::string& path) {
+    struct stat file {};
+    return ::stat(path.c_str(), &file) == 0 && S_ISREG(file.st_mode) && file.st_size > 0 &&
+           !os::read_text(path).starts_with(R"({"event":)");
+}
+
+info::Json json_of(const auto& value) {
+    return value;
+}
+
+info::Json json_of(const Record::Named& named) {
+    info::Json object = info::Json::object();
+    for (const auto& [name, value] : named) object[name] = info::or_null(value);
+    return object;
+}
+
+std::string slurm_version(const os::Environment& inherited) {
+    try {
+        const CommandResult result = run_command({"srun", "--version"}, inherited, std::chrono::seconds(2));
+        const std::vector<std::string> lines = os::split(result.output, '\n');
+        return result.code != 0 || lines.empty() ? "" : lines.back().substr(lines.back().rfind(' ') + 1);
+    } catch (const ExitError&) {
+        return "";  // containers often have Slurm's variables, and not its commands
+    }
+}
+
+}  // namespace
+
+std::string report_line(const Record& record, bool first) {
+    const auto now = std::chrono::system_clock::now().time_since_epoch();
+    const auto microseconds = std::chrono::duration_cast<std::chrono::microseconds>(now).count();
+    info::Json line{{"event", record.event}, {"time", static_cast<double>(microseconds) / 1e6}};
+    if (first) line["version"] = kReportVersion;
+    for (const auto& field : record.values)
+        std::visit([&](const auto& value) { line[field.first] = json_of(value); }, field.second);
+    return info::json_line(line);
+}
+
+Record::Values circumstances(const JobSpec& spec, const os::Environment& inherited,
+                             const std::string& driver) {
+    utsname system{};
+    ::uname(&system);
+    std::error_code ignored;  // a working folder that was deleted
+    return {{"slurm_job_id", Record::or_null(inherited.get("SLURM_JOB_ID"))},
+            {"cwd", std::filesystem::current_path(ignored).string()},
+            {"options", spec.shown_options},
+            {"versions",
+             Record::Named{{"rankrun", RANKRUN_VERSION},
+                           {"kernel", system.release},
+                           {"driver", driver},
+                           {"slurm", inherited.has("SLURM_JOB_ID") ? slurm_version(inherited) : ""}}}};
+}
+
+ReportFile ReportFile::open(const std::string& path) {
+    if (const int standard = standard_descriptor_for(path); standard >= 0) return {standard};
+    if (holds_something_else(path)) {
+        throw Error("--report would overwrite " + path +
+                    ", which is not a report; name another file, or remove that one");
+    }
+    // Without O_NONBLOCK, a FIFO that nobody reads would hold the job for ever.
+    os::UniqueFd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NONBLOCK, 0666));
+    if (!file) throw os::SystemError(failure(path));
+    return {.file = std::move(file)};
+}
+
+std::string report_path(const JobSpec& spec, const std::string& job_id, int ranks) {
+    if (!spec.expands) return spec.report;
+    return fill_placeholders(spec.report, [&](std::string_view name) {
+        return name == "job" ? job_id : name == "host" ? host_name() : std::to_string(ranks);
+    });
+}
+
+}  // namespace rankrun::launcher

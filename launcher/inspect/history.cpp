@@ -1,0 +1,159 @@
+#include "inspect/history.hpp"
+
+#include <fmt/core.h>
+
+#include "job/wording.hpp"
+#include "os/text.hpp"
+#include "rankrun/error.hpp"
+#include "ranks/json_values.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+// A key that is missing, or of another type than expected, counts as unknown.
+class Fields {
+public:
+    explicit Fields(info::Json line) : line_(std::move(line)) {}
+
+    template <class Number>
+    std::optional<Number> number(const char* key) const {
+        constexpr double kLargest = std::is_same_v<Number, int> ? 2e9 : 9e18;
+        const info::Json& value = at(key);
+        if (!value.is_number() || std::abs(value.get<double>()) > kLargest) return std::nullopt;
+        return value.get<Number>();
+    }
+    std::string text(const char* key) const { return text_of(at(key)); }
+    std::vector<std::string> texts(const char* key) const { return texts_of(at(key)); }
+    const info::Json& at(const char* key) const {
+        static const info::Json none;
+        const auto found = line_.find(key);
+        return found == line_.end() ? none : *found;
+    }
+
+    static std::string text_of(const info::Json& value) {
+        if (!value.is_string()) return value.is_number() ? value.dump() : "";
+        std::string text = value;
+        std::replace_if(
+            text.begin(), text.end(), [](char letter) { return letter == '\n' || letter == '\r'; }, ' ');
+        return printable(text);
+    }
+    static std::vector<std::string> texts_of(const info::Json& list) {
+        std::vector<std::string> texts;
+        for (const auto& item : list.items()) texts.push_back(text_of(item.value()));
+        return texts;
+    }
+
+private:
+    info::Json line_;
+};
+
+void take_start(History& history, const Fields& line) {
+    history.job_id = line.text("job_id");
+    history.slurm_job_id = line.text("slurm_job_id");
+    history.command = os::join(line.texts("command"), " ");
+    history.cwd = line.text("cwd");
+    history.options = os::join(line.texts("options"), " ");
+    std::vector<std::string> versions;
+    for (const auto& item : line.at("versions").items()) {
+        if (item.value().is_string())
+            versions.push_back(printable(item.key()) + ' ' + Fields::text_of(item.value()));
+    }
+    history.versions = os::join(versions, ", ");
+    history.hosts = line.texts("hosts");
+    if (history.hosts.size() > kMostPairedNodes)
+        throw Error(fmt::format("the report pairs more than {} nodes", kMostPairedNodes));
+    history.metric = line.text("metric");
+    history.lower_is_better = line.at("lower_is_better") == true;
+}
+
+void take_rank_event(History& history, const std::string& event, const Fields& line) {
+    const ProcId id{line.number<int>("job").value_or(0), line.number<int>("rank").value_or(0)};
+    if (event == "rank_started" || !history.latest.contains(id)) {
+        history.latest[id] = history.runs.size();
+        history.runs.push_back({.id = id,
+                                .attempt = line.number<int>("attempt").value_or(0),
+                                .host = line.text("host"),
+                                .gpus = line.text("gpus"),
+                                .cpus = line.text("cpus"),
+                                .numa = os::join(line.texts("numa"), ","),
+                                .nics = os::join(line.texts("nics"), ","),
+                                .start = history.end});
+    }
+    History::Run& run = history.runs[history.latest[id]];
+    if (event == "rank_exited") {
+        run.end = history.end;
+        run.code = line.number<int>("code");
+        run.wall = line.number<double>("wall_seconds").value_or(*run.end - run.start);
+        run.user = line.number<double>("user_seconds");
+        run.system = line.number<double>("system_seconds");
+        run.rss_bytes = line.number<std::int64_t>("max_rss_bytes");
+        run.gpu_bytes = line.number<std::int64_t>("max_gpu_bytes");
+    } else if (event == "rank_failed") {
+        run.failure = line.text("reason") + ": " + line.text("detail");
+        run.end = run.end.value_or(history.end);  // one that was lost with its node has no exit
+    }
+}
+
+void take_pair(History& history, const Fields& line) {
+    const std::vector<std::string> hosts = line.texts("hosts");
+    if (hosts.size() != 2) return;
+    const History::PairResult result{line.number<int>("code").value_or(0), line.number<double>("value")};
+    History::PairResult& best = history.pairs.try_emplace({hosts[0], hosts[1]}, result).first->second;
+    if (result.value && (!best.value || (*result.value < *best.value) == history.lower_is_better))
+        best = result;
+}
+
+void take_verdict(History& history, const Fields& line) {
+    history.suspects = line.texts("suspects");
+    history.typical = line.number<double>("typical");
+    for (const auto& item : line.at("poor").items()) {
+        const std::vector<std::string> hosts = Fields::texts_of(item.value());
+        if (hosts.size() == 2) history.poor.emplace(hosts[0], hosts[1]);
+    }
+}
+
+std::string label_of(const std::string& event, const Fields& line) {
+    if (event == "job_restarted") return "attempt " + line.text("attempt");
+    if (event == "epoch") return "epoch " + line.text("epoch");
+    if (event == "stacks") return "stacks shown";
+    if (event == "gpu_failed" || event == "gpu_healed")
+        return fmt::format("GPU {} on {} {}", line.text("gpu"), line.text("host"), event.substr(4));
+    return "";
+}
+
+}  // namespace
+
+bool History::read_line(std::string_view text) {
+    const auto shallow = [](int depth, auto /*event*/, auto& /*value*/) { return depth < 8; };
+    const Fields line(info::Json::parse(text, shallow, false));
+    const std::string event = line.text("event");
+    const auto time = line.number<double>("time");
+    if (event.empty() || !time) return false;
+    if (line.number<int>("version") > 1)
+        throw Error(
+            fmt::format("the report is of version {}, which needs a later rankrun", line.text("version")));
+    if (start == 0) start = *time;
+    end = std::max({start, end, *time});
+
+    if (event == "job_started" || event == "pairs_started") take_start(*this, line);
+    if (event == "rank_started" || event == "rank_exited" || event == "rank_failed")
+        take_rank_event(*this, event, line);
+    if (event == "pair") take_pair(*this, line);
+    if (event == "pairs_ended") take_verdict(*this, line);
+    if (event == "job_ended" || event == "pairs_ended") {
+        code = line.number<int>("code");
+        detail = line.text("detail");
+    }
+    if (std::string label = label_of(event, line); !label.empty())
+        moments.push_back({end, std::move(label), line.text("detail")});
+    return true;
+}
+
+const std::pair<const History::Pair, History::PairResult>* History::result_of(
+    const std::string& first, const std::string& second) const {
+    auto found = pairs.find({first, second});
+    if (found == pairs.end()) found = pairs.find({second, first});
+    return found == pairs.end() ? nullptr : &*found;
+}
+
+}  // namespace rankrun::launcher

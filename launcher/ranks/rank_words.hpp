@@ -1,0 +1,40 @@
+// One rank's command, -x values and output folder, under --wrap and --expand.
+#pragma once
+
+#include <rankrun/placement/plan.hpp>
+
+#include "job/orders.hpp"
+#include "job/spec.hpp"
+#include "ranks/program.hpp"
+
+namespace rankrun::launcher {
+
+/// What is chosen only at a real launch stays a placeholder in a dry run.
+struct RankWords {
+    const JobSpec& spec;
+    const Launch& launch;
+    const Seat& seat;
+    int rank = 0;
+    const placement::RankPlan& plan;
+
+    /// Whether the rank runs anything but its app's command as it stands.
+    bool has_own_command() const { return expands() || spec.wraps({launch.job, rank}); }
+    std::vector<std::string> command(const App& app) const;
+    /// `plain` is what it would run otherwise.
+    Program program(const App& app, const Program& plain, const os::Environment& user) const;
+    /// Leaves alone what is in `identity`.
+    void fill_settings(const App& app, os::Environment& environment, const os::Environment& identity) const;
+    std::string output_dir() const { return spec.expands ? filled(spec.output_dir) : spec.output_dir; }
+    /// A line for each placeholder that stands for nothing here.
+    std::vector<std::string> warnings(const App& app) const;
+
+private:
+    bool expands() const { return spec.expands && launch.job == 0; }
+    std::string value_of(std::string_view name) const;
+    std::string filled(std::string_view text) const;
+};
+
+/// A wrapper may run the program somewhere else, as a container does, so then it need not be found.
+Program find_program(const JobSpec& spec, const App& app, const os::Environment& user);
+
+}  // namespace rankrun::launcher

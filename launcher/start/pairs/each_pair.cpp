@@ -1,0 +1,237 @@
+#include "start/pairs/each_pair.hpp"
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+#include "agent/report_file.hpp"
+#include "io/console.hpp"
+#include "io/limits.hpp"
+#include "job/wording.hpp"
+#include "os/random.hpp"
+#include "os/text.hpp"
+#include "ranks/json_values.hpp"
+#include "ranks/signals.hpp"
+#include "start/pairs/pair_job.hpp"
+#include "start/pairs/verdict.hpp"
+#include "start/run.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+constexpr double kRunTimeSlack = 0.1;  // seconds; less is the noise of starting a program
+
+std::vector<Host> nodes_to_pair(const JobSpec& spec, const Context& context) {
+    std::vector<Host> nodes = context.hosts;
+    for (const StepPart& part : context.step) {
+        for (const HeldNode& node : part.nodes) {
+            const auto listed = std::find_if(spec.hosts.begin(), spec.hosts.end(),
+                                             [&node](const Host& host) { return host.name == node.name; });
+            nodes.push_back(listed != spec.hosts.end() && spec.dialect == Dialect::rankrun
+                                ? *listed
+                                : Host{node.name, spec.dialect == Dialect::mpirun ? 1 : 0});
+        }
+    }
+    if (context.mode == Mode::hybrid)
+        throw Error("--each-pair starts its own steps, so run it in salloc or sbatch, without srun");
+    if (nodes.size() < 2 || nodes.size() > kMostPairedNodes)
+        throw Error(fmt::format("--each-pair needs from 2 to {} nodes, of an allocation or of -H, and has {}",
+                                kMostPairedNodes, std::max<std::size_t>(nodes.size(), 1)));
+    return nodes;
+}
+
+class EachPair {
+public:
+    EachPair(const JobSpec& spec, std::vector<Host> nodes, const os::Environment& inherited)
+        : spec_(spec),
+          nodes_(std::move(nodes)),
+          inherited_(inherited),
+          judge_(static_cast<int>(nodes_.size()), lower_is_better(),
+                 spec.pairs.metric.empty() ? kRunTimeSlack : 0) {
+        if (!spec.pairs.metric.empty()) metric_.emplace(spec.pairs.metric);
+        for (const Host& node : nodes_) names_.push_back(node.name);
+    }
+
+    int run() {
+        const std::vector<Round> rounds = all_pairs_in_rounds(static_cast<int>(nodes_.size()));
+        if (spec_.dry_run) return show(rounds);
+        begin_report();
+        for (std::size_t i = 0; i < rounds.size() && goes_on(); ++i)
+            play(rounds[i], fmt::format("round {} of {}", i + 1, rounds.size()), false);
+        for (std::vector<Round> more; goes_on() && !(more = judge_.retests()).empty();) {
+            for (std::size_t i = 0; i < more.size() && goes_on(); ++i) play(more[i], "retest", true);
+        }
+        return conclude();
+    }
+
+private:
+    bool lower_is_better() const { return spec_.pairs.lower_is_better || spec_.pairs.metric.empty(); }
+    std::string name_of(NodePair pair) const { return names_[pair.first] + " with " + names_[pair.second]; }
+
+    // If no pair at all works, the command is at fault, and the rest would be a waste.
+    bool goes_on() const { return stop_signal_ == 0 && (!durations_.empty() || rounds_ < 3 || runs_ < 8); }
+
+    int show(const std::vector<Round>& rounds) const {
+        info::Json all = info::Json::array();
+        std::string text;
+        for (const Round& round : rounds) {
+            info::Json& pairs = all.emplace_back();
+            text += fmt::format("round {}:", all.size());
+            for (const NodePair& pair : round) {
+                pairs.push_back(info::Json::array({names_[pair.first], names_[pair.second]}));
+                text += (pairs.size() > 1 ? ", " : " ") + name_of(pair);
+            }
+            text += '\n';
+        }
+        print(spec_.json ? info::json_line({{"version", 1}, {"ranks", info::Json::array()}, {"rounds", all}})
+                         : text);
+        return 0;
+    }
+
+    void begin_report() {
+        const std::string id = os::random_hex(12);
+        Record record{"pairs_started",
+                      {{"job_id", id},
+                       {"hosts", names_},
+                       {"command", spec_.apps.front().command},
+                       {"metric", spec_.pairs.metric},
+                       {"lower_is_better", lower_is_better()}}};
+        if (!spec_.report.empty()) {
+            report_path_ = report_path(spec_, id, 2 * spec_.ranks.value_or(1));
+            report_ = ReportFile::open(report_path_);
+            for (auto& value : circumstances(spec_, inherited_, ""))
+                record.values.push_back(std::move(value));
+        }
+        write(record);
+    }
+
+    void write(const Record& record) {
+        const std::string line = report_line(record, history_.start == 0);
+        history_.read_line(line);
+        if (!report_) return;
+        if (const int code = write_fully(report_->file ? report_->file.get() : report_->standard, line);
+            code != 0)
+            throw os::SystemError(ReportFile::failure(report_path_), code);
+    }
+
+    void play(const Round& round, const std::string& title, bool retest) {
+        const Time began = Clock::now();
+        retest_ = retest;
+        for (const NodePair& pair : round)
+            jobs_.try_emplace(pair, loop_, spec_, std::array{nodes_[pair.first], nodes_[pair.second]},
+                              inherited_, metric_ ? &*metric_ : nullptr);
+        watchdog_.start(std::chrono::seconds(1));
+        std::exception_ptr failure;
+        loop_.run([&](const std::exception&) {
+            failure = std::current_exception();
+            loop_.stop();
+        });
+        if (failure) std::rethrow_exception(failure);
+        ++rounds_;
+        const std::string what = round.size() == 1 ? name_of(round[0]) : counted(std::ssize(round), "pair");
+        if (stop_signal_ == 0)
+            say_notices(spec_,
+                        {fmt::format("{}: {} in {}", title, what,
+                                     duration_text(std::chrono::round<Duration>(Clock::now() - began)))});
+    }
+
+    // A pair's own launcher sees to the --timeout, unless it is stuck before the ranks start.
+    Clock::duration patience() {
+        if (spec_.timeout.count() > 0) return spec_.timeout + spec_.grace + std::chrono::seconds(30);
+        if (durations_.empty()) return std::chrono::minutes(10);
+        const auto middle = durations_.begin() + std::ssize(durations_) / 2;
+        std::nth_element(durations_.begin(), middle, durations_.end());
+        return std::max<Clock::duration>(*middle * 10, std::chrono::seconds(20));
+    }
+
+    void stop_hung_jobs() {
+        const Clock::duration limit = patience();
+        for (auto& [pair, job] : jobs_) {
+            if (job.age() > limit && !job.is_stopping()) job.stop(SIGTERM);
+        }
+        watchdog_.start(std::chrono::seconds(1));
+    }
+
+    void on_signal(const Signal& signal) {
+        if (is_stop_signal(signal.number)) {
+            stop_signal_ = signal.number;
+            for (auto& [pair, job] : jobs_) job.stop(signal.number);
+        }
+        for (auto entry = jobs_.begin(); entry != jobs_.end();) {
+            int status = 0;
+            if (::waitpid(entry->second.pid(), &status, WNOHANG) <= 0) {
+                ++entry;
+                continue;
+            }
+            if (stop_signal_ == 0) take(entry->first, entry->second, status);
+            entry = jobs_.erase(entry);
+        }
+        if (jobs_.empty()) loop_.stop();
+    }
+
+    void take(NodePair pair, PairJob& job, int wait_status) {
+        const PairOutcome outcome = job.outcome(wait_status);
+        ++runs_;
+        judge_.note(pair, outcome.value);
+        write({"pair",
+               {{"hosts", Record::Texts{names_[pair.first], names_[pair.second]}},
+                {"code", outcome.code},
+                {"value", Record::or_null(outcome.value)},
+                {"retest", retest_},
+                {"detail", outcome.detail}}});
+        for (const std::string& notice : outcome.notices) {
+            if (notices_.insert(notice).second) say(notice);
+        }
+        if (outcome.value) return durations_.push_back(job.age());
+        say(name_of(pair) + ": " + outcome.detail);
+        failure_code_ = outcome.code != 0 ? outcome.code : kExitError;
+    }
+
+    int conclude() {
+        PairsVerdict verdict{stop_signal_ != 0 ? exit_code_for_signal(stop_signal_) : failure_code_};
+        if (stop_signal_ == 0 && judge_.typical()) {
+            verdict = verdict_of(judge_, names_);
+        } else {
+            const std::string why = stop_signal_ != 0 ? "got " + signal_name(stop_signal_) : "no pair worked";
+            verdict.record = {"pairs_ended",
+                              {{"suspects", Record::Texts()},
+                               {"code", verdict.code},
+                               {"detail", why + ", so no node is judged"}}};
+        }
+        write(verdict.record);
+        if (!durations_.empty()) print(pairs_table(history_));
+        say(history_.detail);
+        return verdict.code;
+    }
+
+    const JobSpec& spec_;
+    const std::vector<Host> nodes_;
+    std::vector<std::string> names_;
+    const os::Environment& inherited_;
+    std::optional<Metric> metric_;
+    PairJudge judge_;
+    History history_;
+    std::string report_path_;
+    std::optional<ReportFile> report_;
+
+    EventLoop loop_;
+    SignalInbox signals_{loop_, [this](const Signal& signal) { on_signal(signal); }};
+    Timer watchdog_{loop_, [this] { stop_hung_jobs(); }};
+    std::map<NodePair, PairJob> jobs_;        // this round's, while they run
+    std::vector<Clock::duration> durations_;  // of those that worked
+    std::set<std::string> notices_;
+    bool retest_ = false;
+    int rounds_ = 0, runs_ = 0, failure_code_ = kExitError, stop_signal_ = 0;
+};
+
+}  // namespace
+
+int run_each_pair(const JobSpec& spec, const Context& context, const os::Environment& inherited) {
+    std::vector<Host> nodes = nodes_to_pair(spec, context);
+    if (spec.summary) say_notices(spec, {"--summary has no effect with --each-pair, which shows its matrix"});
+    raise_open_file_limit();
+    hide_inherited_descriptors();
+    take_over_signals();
+    return EachPair(spec, std::move(nodes), inherited).run();
+}
+
+}  // namespace rankrun::launcher

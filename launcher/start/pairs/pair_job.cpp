@@ -1,0 +1,123 @@
+#include "start/pairs/pair_job.hpp"
+
+#include <fmt/core.h>
+
+#include "io/pipes.hpp"
+#include "job/exit_codes.hpp"
+#include "job/wording.hpp"
+#include "ranks/spawn.hpp"
+#include "start/slurm/relay.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+constexpr std::size_t kLongestJudgedLine = 4096, kLongestRecord = 1 << 20, kMostNotices = 20;
+constexpr std::string_view kOwnWords = "rankrun: ", kRecord = R"({"event":)";
+
+JobSpec spec_for_pair(JobSpec spec, const std::array<Host, 2>& hosts) {
+    spec.pairs = {};
+    spec.hosts.assign(hosts.begin(), hosts.end());
+    spec.first_host_leads = true;
+    spec.nodes.reset();
+    spec.excluded.clear();
+    if (!spec.counts_ranks() && hosts[0].slots == 0 && hosts[1].slots == 0) spec.ranks = 1;
+    spec.stdin_rank.reset();
+    spec.report = "/dev/stderr";
+    spec.summary = spec.tag_output = spec.open_mpi_tags = spec.verbose = spec.trace = false;
+    if (!spec.output_dir.empty()) spec.output_dir += '/' + hosts[0].name + '+' + hosts[1].name;
+    spec.words.clear();
+    return spec;
+}
+
+}  // namespace
+
+PairJob::PairJob(EventLoop& loop, const JobSpec& whole, const std::array<Host, 2>& hosts,
+                 os::Environment environment, const Metric* metric)
+    : metric_(metric), grace_(whole.grace), killer_(loop, [this] { ::kill(pid_, SIGKILL); }) {
+    std::array<os::UniqueFd, 2> written;
+    for (std::size_t i = 0; i < written.size(); ++i) {
+        Stream& stream = streams_.at(i);
+        std::tie(stream.pipe, written.at(i)) = make_pipe();
+        ::fcntl(stream.pipe.get(), F_SETFL, O_NONBLOCK);
+        stream.readable
+            .emplace(loop, stream.pipe.get(), Watch::For::reading, [this, &stream] { read_some(stream); })
+            .start();
+    }
+    put_relayed_spec(environment, spec_for_pair(whole, hosts));
+    const os::UniqueFd nothing(::open("/dev/null", O_RDONLY | O_CLOEXEC));
+    pid_ = Spawn({{own_program(), kPairWord}, environment}, environment,
+                 {.standard = {nothing.get(), written[0].get(), written[1].get()},
+                  .parent_death_signal = SIGTERM})
+               .finish();
+}
+
+void PairJob::stop(int signal) {
+    ::kill(pid_, signal);
+    if (is_stopping()) return;
+    stopped_after_ = std::chrono::round<std::chrono::seconds>(age());
+    killer_.start(grace_ + std::chrono::seconds(25));  // which is more than it gives srun or ssh
+}
+
+bool PairJob::read_some(Stream& stream) {
+    std::array<char, 16384> buffer{};
+    const ssize_t count = ::read(stream.pipe.get(), buffer.data(), buffer.size());
+    if (count == 0) stream.readable->stop();
+    for (const char letter :
+         std::string_view(buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0)))) {
+        if (letter == '\n' || letter == '\r') {
+            take_line(stream);
+        } else if (stream.line.size() <
+                   (stream.line.starts_with(kRecord) ? kLongestRecord : kLongestJudgedLine)) {
+            stream.line += letter;
+        }
+    }
+    return count > 0;
+}
+
+void PairJob::take_line(Stream& stream) {
+    std::string line = std::exchange(stream.line, {});
+    const bool on_stderr = &stream == &streams_[1];
+    if (line.empty() || (on_stderr && line.starts_with(kRecord) && history_.read_line(line))) return;
+    if (on_stderr && line.starts_with(kOwnWords)) {
+        if (own_words_.size() < kMostNotices) own_words_.push_back(printable(line.substr(kOwnWords.size())));
+        return;
+    }
+    line.resize(std::min(line.size(), kLongestJudgedLine));
+    if (const auto value = metric_ != nullptr ? metric_->in(line) : std::nullopt) stream.value = value;
+    stream.last_words = std::move(line);
+}
+
+PairOutcome PairJob::outcome(int wait_status) {
+    for (Stream& stream : streams_) {
+        for (int reads = 0; reads < 256 && read_some(stream); ++reads) {
+        }
+        take_line(stream);
+    }
+    const auto quote = [](const Stream& stream) { return shortened(printable(stream.last_words), 200); };
+    if (stopped_after_)
+        return {kExitTimeout,
+                {},
+                fmt::format("it hung, and was stopped after {}", duration_text(*stopped_after_))};
+    if (const int code = exit_code_of(wait_status); code != 0) {
+        std::string why = !history_.detail.empty() ? history_.detail
+                          : own_words_.empty()     ? fmt::format("it exited with code {}", code)
+                                                   : own_words_.back();
+        why = why.substr(0, why.find("; stopped"));
+        return {code,
+                {},
+                why + (streams_[1].last_words.empty()
+                           ? ""
+                           : ": " + quote(streams_[1]).erase(0, quote(streams_[1]).find_first_not_of(' ')))};
+    }
+    PairOutcome outcome{.value = streams_[0].value ? streams_[0].value : streams_[1].value,
+                        .notices = own_words_};
+    if (metric_ == nullptr) {
+        for (const History::Run& run : history_.runs) outcome.value = std::max(outcome.value, run.wall);
+    }
+    if (!outcome.value)
+        outcome.detail =
+            fmt::format("--metric matched no number; the last line was '{}'", quote(streams_[0]));
+    return outcome;
+}
+
+}  // namespace rankrun::launcher
