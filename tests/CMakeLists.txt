@@ -26,6 +26,7 @@ if(RANKRUN_SANITIZE)
   # These spend their time in Python, or repeat what other tests run.
   set(chosen "not (torch and not test_torchrun) and not srun_torchrun and not gpu_check and not each_request_with_gpus and not outage and not mpis_launcher")
   string(APPEND chosen " and not slurm_programs and not originals and not ctest_in and not supervision_scenarios")
+  string(APPEND chosen " and not test_across_nodes and not slow_sender and not profiler and not hangs_is_a_result")
   if(RANKRUN_SANITIZE STREQUAL "thread")
     string(APPEND chosen " and not they_meet and not never_connects and not test_mpi and not nested")
   endif()

@@ -28,7 +28,20 @@ LOOPBACK = {
     "GLOO_SOCKET_IFNAME": "lo",
     "FI_TCP_IFACE": "lo",
 }
-AMBIENT = ("SLURM_", "PMIX_", "PMI_", "OMPI_", "UCX_", "CUDA_", "RRUN_", "MASTER_", "OMP_", "RANKRUN_")
+AMBIENT = (
+    "SLURM_",
+    "PMIX_",
+    "PMI_",
+    "OMPI_",
+    "UCX_",
+    "CUDA_",
+    "ROCR_",
+    "HIP_",
+    "RRUN_",
+    "MASTER_",
+    "OMP_",
+    "RANKRUN_",
+)
 AMBIENT += ("PYTHONUNBUFFERED", "NCCL_", "TORCH_NCCL_", "TORCHELASTIC_")
 AMBIENT += tuple(LOOPBACK)
 
@@ -141,17 +154,17 @@ class Shell:
 
 
 class Cluster:
-    """A real Slurm of three nodes, in namespaces (tools/slurm-cluster)."""
+    """A real Slurm, in namespaces (tools/slurm-cluster)."""
 
     TOOL = SOURCE / "tests/tools/slurm-cluster"
 
-    def __init__(self, **settings):
+    def __init__(self, nodes=3, **settings):
         require(os.geteuid() == 0, "root, to make the Slurm cluster's namespaces")
         require(shutil.which("slurmd", path=f"{os.environ['PATH']}:/usr/sbin"), "Slurm")
         self.folder = Path(tempfile.mkdtemp(prefix="rr-cluster-", dir="/tmp"))
         hidden = [str(p) for p in (SOURCE, BUILD) if p.is_relative_to("/tmp") or p.is_relative_to("/var/tmp")]
         env = os.environ | settings | {"SLURM_CLUSTER_SHARE": ":".join(hidden)}
-        subprocess.run([self.TOOL, "up", self.folder, "3"], env=env, check=True, timeout=180)
+        subprocess.run([self.TOOL, "up", self.folder, str(nodes)], env=env, check=True, timeout=180)
 
     def shell(self, host="login", like=None):
         """A shell on a host. Its folder is also HOME, and all hosts see it; `like` shares another's."""
@@ -169,6 +182,18 @@ class Cluster:
             yield
         finally:
             subprocess.run([*port, "master", "br0"], check=True)
+
+    @contextlib.contextmanager
+    def slow_sending(self, host, rate):
+        """Limits what a host sends, and not what it gets."""
+        tc = [self.TOOL, "on", self.folder, host, "tc", "qdisc"]
+        subprocess.run(
+            [*tc, *f"add dev eth0 root tbf rate {rate} burst 32k latency 50ms".split()], check=True
+        )
+        try:
+            yield
+        finally:
+            subprocess.run([*tc, "del", "dev", "eth0", "root"], check=True)
 
     def close(self):
         subprocess.run([self.TOOL, "down", self.folder], check=True, timeout=180)

@@ -76,6 +76,7 @@ void LocalJob::get_ready() {
 void LocalJob::start() {
     if (seat_.ranks == 0) return;
     warn(plan_.warnings);
+    if (!plan_.note.empty()) warn({plan_.note});
     if (!setup_.hooks.hidden_gpu_warnings.empty() && !parts_.placer->sees_other_gpus())
         warn(setup_.hooks.hidden_gpu_warnings);
     if (setup_.spec.verbose) show_plan();

@@ -117,7 +117,7 @@ OptionGroup programs_group() {
           "[Each line](programs.md#several-programs-in-one-job) has its own `-n`, `-x`, GPUs and cores",
           nullptr},  // it has been turned into --app-line by then
          {"--app-line", "LINE", "One such line; repeatable", "", read_app},
-         {"--wrap", "COMMAND", "Put these words before the program: 'perf record -o perf.{rank}'",
+         {"--wrap", "COMMAND", "Put these words before the program: 'perf record'",
           "They are split as a shell would, but none runs. They may have "
           "[placeholders](benchmarking.md#placeholders)",
           read_wrap},

@@ -160,6 +160,7 @@ placement::Plan Placer::place(const Seat& seat, const Layout& layout) {
     for (int index = 0; index < seat.ranks; ++index)
         adjust(plan.ranks[static_cast<std::size_t>(index)], wants_no_gpu(index));
     if (spec_.mapping.bind) bind_as_asked(plan, machine_, spec_.mapping, seat);
+    if (spec_.mapping.bind) plan.note.clear();
     if (!slurm_node_.empty() && !spec_.mapping.bind && spec_.cpu_lists.empty())
         mention_remote_ranks(plan, seat);
     mention_unused_wishes(plan, spec_, seat);

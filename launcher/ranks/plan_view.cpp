@@ -88,9 +88,11 @@ std::string plan_table(const std::vector<PlannedRank>& ranks) {
     return aligned(rows);
 }
 
-std::string plan_json(const std::vector<PlannedRank>& ranks, const std::vector<std::string>& srun) {
+std::string plan_json(const std::vector<PlannedRank>& ranks, const std::string& note,
+                      const std::vector<std::string>& srun) {
     Json plan{{"version", 1}, {"ranks", Json::array()}};
     for (const PlannedRank& each : ranks) plan["ranks"].push_back(Json::parse(each.json));
+    if (!note.empty()) plan["notes"] = Json::array({note});
     if (!srun.empty()) plan["srun"] = srun;
     return json_line(plan);
 }

@@ -29,6 +29,7 @@ PlannedRank planned_rank(const launcher::Seat& seat, int index, const placement:
                          const RankCommand& command);
 
 std::string plan_table(const std::vector<PlannedRank>& ranks);
-std::string plan_json(const std::vector<PlannedRank>& ranks, const std::vector<std::string>& srun = {});
+std::string plan_json(const std::vector<PlannedRank>& ranks, const std::string& note,
+                      const std::vector<std::string>& srun = {});
 
 }  // namespace rankrun::info

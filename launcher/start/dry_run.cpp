@@ -58,13 +58,19 @@ void ShownPlan::add(const ShownPlan& more) {
     for (const std::string& warning : more.warnings) {
         if (std::count(warnings.begin(), warnings.end(), warning) == 0) warnings.push_back(warning);
     }
+    if (note.empty()) note = more.note;
     if (error.empty()) error = more.error;
+}
+
+void ShownPlan::say_warnings(const JobSpec& spec) const {
+    say_notices(spec, warnings);
+    if (!spec.json) say_notices(spec, {note});
 }
 
 ShownPlan plan_of_seat(const JobSpec& spec, const Role& role, const os::Environment& inherited,
                        Placer& placer, const Launch& launch, const Seat& seat) {
     const placement::Plan plan = placer.place(seat, launch.layout);
-    ShownPlan shown{.warnings = plan.warnings};
+    ShownPlan shown{.warnings = plan.warnings, .note = plan.note};
     for (int index = 0; index < seat.ranks; ++index) {
         const RankWords words{spec, launch, seat, seat.rank_at(index),
                               plan.ranks.at(static_cast<std::size_t>(index))};
@@ -90,8 +96,8 @@ std::string dry_run(const JobSpec& spec, const Context& context, const os::Envir
     ShownPlan shown;
     for (const Seat& seat : launch.layout.seats)
         shown.add(plan_of_seat(spec, context, inherited, placer, launch, seat));
-    say_notices(spec, shown.warnings);
-    return spec.json ? info::plan_json(shown.ranks) : info::plan_table(shown.ranks);
+    shown.say_warnings(spec);
+    return spec.json ? info::plan_json(shown.ranks, shown.note) : info::plan_table(shown.ranks);
 }
 
 }  // namespace rankrun::launcher

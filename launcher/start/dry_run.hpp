@@ -13,10 +13,13 @@ std::string dry_run(const JobSpec& spec, const Context& context, const os::Envir
 struct ShownPlan {
     std::vector<info::PlannedRank> ranks;  ///< ascending
     std::vector<std::string> warnings;
+    std::string note;
     std::string error;  ///< why a node has none
 
     void add(const ShownPlan& more);
-    void fields(auto& io) { io(ranks, warnings, error); }
+    /// All but what JSON holds itself.
+    void say_warnings(const JobSpec& spec) const;
+    void fields(auto& io) { io(ranks, warnings, note, error); }
 };
 
 ShownPlan plan_of_seat(const JobSpec& spec, const Role& role, const os::Environment& inherited,

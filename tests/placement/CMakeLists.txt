@@ -8,10 +8,11 @@ add_executable(refuse-syscall refuse_syscall.cpp)
 
 rankrun_unit_test(placement_tests
   SOURCES binding_test.cpp core_deal_test.cpp discovery_test.cpp gpu_deal_test.cpp gpu_lists_test.cpp
-          health_test.cpp plan_properties_test.cpp
+          health_test.cpp plan_properties_test.cpp steering_test.cpp
   LIBRARIES rankrun::placement PkgConfig::hwloc Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(placement_tests PROPERTIES UNITY_BUILD ON) # Catch2's headers are most of the work
-target_compile_definitions(placement_tests PRIVATE NVML_STAND_IN="$<TARGET_SONAME_FILE:nvml_stand_in>")
+target_compile_definitions(placement_tests PRIVATE NVML_STAND_IN="$<TARGET_SONAME_FILE:nvml_stand_in>"
+                                                   RANKRUN_TOPOLOGIES="${PROJECT_SOURCE_DIR}/../shared/topologies")
 add_dependencies(placement_tests nvml_stand_in)
 
 find_package(CUDAToolkit QUIET)

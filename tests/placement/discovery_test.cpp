@@ -94,3 +94,28 @@ TEST_CASE("a GPU that the process may not open is not counted, as in CUDA") {
     CHECK(result.ranks[0].gpus.at(0).uuid == uuid_of(1));
     CHECK(result.warnings.empty());
 }
+
+TEST_CASE("AMD's GPUs are counted in the driver's order, without those that cannot be opened") {
+    StandIn no_nvidia(0);
+    no_nvidia.add_line("init 9");
+    const fs::path sysfs = no_nvidia.folder / "sys", nodes = sysfs / "class/kfd/kfd/topology/nodes";
+    put(nodes / "0/properties", "cpu_cores_count 8\nsimd_count 0");
+    const std::string common = "simd_count 440\nvendor_id 4098\ndomain 4000\ngfx_target_version 90010\n";
+    put(nodes / "2/properties",
+        common + "location_id 51456\ndrm_render_minor 128\nunique_id 18446744073709551615");
+    put(nodes / "3/properties", common + "location_id 256\ndrm_render_minor 129");
+    put(nodes / "10/properties", common + "location_id 49408\ndrm_render_minor 130");
+    put(nodes / "2/io_links/1/properties", "type 11\nnode_to 10\nmax_bandwidth 200000");
+    for (const char* device : {"dev/dri/renderD128", "dev/dri/renderD130"})
+        put(no_nvidia.folder / device, "");
+    add_pci_device(sysfs, "pci0fa0:c0/0fa0:c1:00.0", "3000");
+
+    const Host host({.links = true, .sysfs = sysfs, .devices = no_nvidia.folder / "dev"});
+    const Machine& machine = host.machine();
+    REQUIRE((machine.vendor == Vendor::amd && machine.gpus.size() == 2));
+    CHECK(Texts{machine.gpus[0].pci, machine.gpus[0].uuid, machine.gpus[0].model} ==
+          Texts{"0fa0:c9:00.0", "GPU-ffffffffffffffff", "AMD gfx90a"});
+    CHECK(machine.gpus[1].near.cpus.text() == "3000");
+    CHECK(machine.links[0][1].nvlink == 200);
+    CHECK_FALSE(gpu_status(host, 0).healthy.has_value());
+}

@@ -43,6 +43,15 @@ def nic(bus, name, states=(4,), ethernet=False, speed=32):
     return _pci(bus, f"{'0200' if ethernet else '0207'} [15b3:1021]", device, speed=speed)
 
 
+def with_kinds(xml, *kinds):
+    """Each kind is (CPUs, highest MHz)."""
+    text = "".join(
+        f'<cpukind cpuset="{_bitmap(cpus)}">\n<info name="FrequencyMaxMHz" value="{mhz}"/>\n</cpukind>\n'
+        for cpus, mhz in kinds
+    )
+    return xml.replace("</topology>", text + "</topology>")
+
+
 def machine(sockets, cores=4, numa=None, extra_memory=()):
     """`sockets` lists each one's devices. Cores have two threads, numbered next to each other.
     `extra_memory` holds (socket, NUMA id, subtype or None) for nodes that are not the CPUs' own."""

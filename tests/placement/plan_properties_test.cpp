@@ -3,6 +3,7 @@
 #include "machines.hpp"
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
 #include <numeric>
 #include <random>
@@ -26,6 +27,9 @@ struct Example {
             const int a = pick(0, gpus - 1);
             add_nvlink(machine, a, (a + pick(1, gpus - 1)) % gpus, 25 * pick(1, 4));
         }
+        const int fast = seed % 5 == 0 ? static_cast<int>(seed / 5 % 7) : shape.cores;
+        for (size_t core = 0; core < machine.cores.size(); ++core)
+            machine.cores[core].kind = static_cast<int>(core) % shape.cores >= fast;
         if (pick(0, 2) == 0) choose_cpuset();
         choose_gpus(gpus);
         request.ranks = pick(1, pick(0, 3) ? 8 : 40);
@@ -108,6 +112,26 @@ void require_disjoint(const Plan& result) {
         REQUIRE_FALSE(rank.cpus.intersects(taken));
         REQUIRE(rank.own_cores);
         taken |= rank.cpus;
+    }
+}
+
+void check_real_plan(const Machine& machine, const Plan& result) {
+    const size_t cores = machine.cores.size(), ranks = result.ranks.size();
+    if (ranks <= cores) require_disjoint(result);
+    IdSet used;
+    std::map<std::string, int> ranks_near;
+    for (const RankPlan& rank : result.ranks) {
+        used |= rank.cpus;
+        if (!rank.gpus.empty()) ++ranks_near[machine.gpus[*rank.gpus[0].index].near.cpus.text()];
+    }
+    REQUIRE(used.within(machine.cpus()));
+    if (ranks >= cores) REQUIRE(used == machine.cpus());
+    for (const RankPlan& rank : result.ranks) {
+        if (!rank.remote) continue;
+        const IdSet& near = machine.gpus[*rank.gpus[0].index].near.cpus;
+        REQUIRE(std::count_if(machine.cores.begin(), machine.cores.end(), [&](const Core& core) {
+                    return core.cpus.within(near);
+                }) < ranks_near[near.text()]);
     }
 }
 
@@ -208,4 +232,19 @@ TEST_CASE("placing one rank again leaves the others alone, and keeps the invaria
         REQUIRE(cpu_lists(after) == cpu_lists(before));
         REQUIRE(devices(after) == devices(before));
     });
+}
+
+TEST_CASE("the properties hold on each real machine, at every count up to twice its cores") {
+    const char* const named = std::getenv("RANKRUN_TOPOLOGIES");
+    std::error_code absent;
+    for (const auto& file :
+         std::filesystem::directory_iterator(named != nullptr ? named : RANKRUN_TOPOLOGIES, absent)) {
+        if (file.path().extension() != ".xml") continue;
+        const Machine machine = load_machine(file.path());
+        const int cores = static_cast<int>(machine.cores.size());
+        for (int ranks = 1; ranks <= 2 * cores; ++ranks) {
+            CAPTURE(file.path(), ranks);
+            check_real_plan(machine, plan(machine, {.ranks = ranks}));
+        }
+    }
 }

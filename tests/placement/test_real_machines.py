@@ -40,15 +40,18 @@ def ports_down(name):
     return {f"{device}:1" for device in listed[1].split(", ")} if listed else set()
 
 
-def machines(nvidia):
+def machines(vendor):
+    """Those with GPUs of a PCI vendor; for None, those with none."""
     if not README:
         return [pytest.param(None, marks=pytest.mark.skip(reason="needs RANKRUN_TOPOLOGIES"))]
-    names = [name for name in SECTIONS if ("| 10de:" in SECTIONS[name]) == nvidia]
+    names = [
+        name for name in SECTIONS if (re.findall(r"\| (10de|1002):", SECTIONS[name]) or [None])[0] == vendor
+    ]
     assert names, "the README's tables were not understood"
     return names
 
 
-@pytest.mark.parametrize("name", machines(nvidia=True))
+@pytest.mark.parametrize("name", machines("10de"))
 def test_an_nvidia_machine_agrees_with_its_table(dry_run, name):
     rows, down, (cores, _) = nvidia_rows(name), ports_down(name), summary(name)
     ranks = dry_run("--topology", FOLDER / name)
@@ -74,7 +77,7 @@ def test_an_nvidia_machine_agrees_with_its_table(dry_run, name):
             assert sum(map(len, shares)) == len(row.cpus)
 
 
-@pytest.mark.parametrize("name", machines(nvidia=False))
+@pytest.mark.parametrize("name", machines(None))
 def test_any_other_machine_gets_a_plan_of_cpus_alone(dry_run, name):
     cores, cpus = summary(name)
     [alone] = dry_run("--topology", FOLDER / name)
@@ -86,9 +89,31 @@ def test_any_other_machine_gets_a_plan_of_cpus_alone(dry_run, name):
         assert "CUDA_VISIBLE_DEVICES" not in rank["env"]
 
 
-@pytest.mark.parametrize("name", machines(nvidia=True))
+@pytest.mark.parametrize("name", machines("10de"))
 def test_nvlink_is_read_where_the_dump_has_it(info, name):
     report = info("topology", "--topology", FOLDER / name)
     assert sorted(report["ring"]) == list(range(len(nvidia_rows(name))))
     for row in report["links"]:
         assert any(link and link["nvlink"] for link in row) == ("NVLinkBandwidth" in SECTIONS[name])
+
+
+@pytest.mark.parametrize("name", machines("1002"))
+def test_an_amd_machine_is_numbered_as_rocm_does(dry_run, name):
+    rows = re.findall(r"^\| (\S+) \| 1002:\w+ \| rsmi(\d+) \| (\S+) \|", SECTIONS[name], re.M)
+    ranks = dry_run("--topology", FOLDER / name)
+    assert {(r["gpus"][0]["pci"], r["env"]["ROCR_VISIBLE_DEVICES"], r["cpus"]) for r in ranks} == set(rows)
+    assert not any(variable.startswith("CUDA_") for variable in ranks[0]["env"])
+
+
+@pytest.mark.parametrize("name", machines("10de") + machines("1002"))
+def test_jobs_on_different_gpus_get_different_cores(dry_run, info, name):
+    machine = info("topology", "--topology", FOLDER / name)
+    near = collections.Counter(gpu["cpus"] for gpu in machine["gpus"])
+    cores_near = {
+        cpus: sum(cpu_set(core["cpus"]) <= cpu_set(cpus) for core in machine["cores"]) for cpus in near
+    }
+    share = min(cores_near[cpus] // gpus for cpus, gpus in near.items())
+    for cores in {1, share} if share else ():
+        words = ["--topology", FOLDER / name, "--cpus-per-rank", cores]
+        sets = [cpu_set(dry_run(*words, "-g", gpu["index"])[0]["cpus"]) for gpu in machine["gpus"]]
+        assert sum(map(len, sets)) == len(set().union(*sets))

@@ -1,7 +1,7 @@
 """--topology, on generated machines that are awkward in one way each, and on broken files."""
 
 import pytest
-from placement.hwloc_xml import gpu, machine, nic, nvswitch
+from placement.hwloc_xml import gpu, machine, nic, nvswitch, with_kinds
 
 TWO_GPUS = machine([[gpu(1)], [gpu(2)]])
 
@@ -110,3 +110,46 @@ def test_a_path_that_is_no_file(sh, path, says):
 def test_comments_are_read_by_either_parser(planned):
     commented = TWO_GPUS.replace("<topology", "<!-- a licence -->\n\n<topology")
     assert len(planned(commented)) == len(planned(commented, env={"HWLOC_LIBXML": "0"})) == 2
+
+
+@pytest.mark.parametrize(("mhz", "cpus"), [(3600, ["0-1,4-5", "2-3,6-7"]), (4900, ["0-3", "4-7"])])
+def test_slow_cores_are_mixed_with_fast_ones_unless_they_are_nearly_as_fast(planned, mhz, cpus):
+    xml = with_kinds(machine([[]]), (range(4), 5000), (range(4, 8), mhz))
+    assert [rank["cpus"] for rank in planned(xml, "-n", 2)] == cpus
+
+
+@pytest.mark.parametrize(
+    ("words", "cpus"),
+    [
+        ("--cpu-list 0-3:8,11", ["0-3", "8,11"]),
+        ("--map-by packed", ["0-3", "4-7"]),
+        ("--map-by spread", ["0-7", "8-15"]),
+        ("--bind-to core", ["0-1", "8-9"]),
+        ("--bind-to numa --map-by packed", ["0-7", "0-7"]),
+    ],
+)
+def test_placement_can_be_steered(planned, words, cpus):
+    ranks = planned(machine([[], []]), "-n", 2, *words.split())
+    assert [(rank["cpus"], rank["memory_policy"]) for rank in ranks] == [(each, "preferred") for each in cpus]
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "cause"),
+    [
+        ("--cpu-list 0::1", 125, "and '' is none"),
+        ("--cpu-list 0:x", 125, "and 'x' is none"),
+        ("--cpu-list 0:1 --cpus-per-rank 1", 125, "says all about CPUs"),
+        ("--bind-to core --bind-to numa", 125, "only one of"),
+        ("--cpu-list 0:1:2", 0, "to use them all, give -n 3"),
+        ("--map-by packed", 0, "no effect on ranks with GPUs"),
+    ],
+)
+def test_steering_that_cannot_be_followed_is_named(sh, words, code, cause):
+    (sh.folder / "machine.xml").write_text(TWO_GPUS)
+    assert cause in sh.run("rankrun", "--topology", "machine.xml", *words.split(), code=code).err
+
+
+def test_idle_cores_are_mentioned(sh):
+    (sh.folder / "machine.xml").write_text(machine([[], [gpu(1)]]))
+    assert "4 of 8 cores are near no GPU" in sh.run("rankrun", "--topology", "machine.xml").err
+    assert '"notes":["4 of 8' in sh.run("rankrun", "--topology", "machine.xml", "--json").out

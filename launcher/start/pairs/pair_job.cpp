@@ -84,7 +84,7 @@ void PairJob::take_line(Stream& stream) {
     }
     line.resize(std::min(line.size(), kLongestJudgedLine));
     if (const auto value = metric_ != nullptr ? metric_->in(line) : std::nullopt) stream.value = value;
-    stream.last_words = std::move(line);
+    if (!line.starts_with("srun: ")) stream.last_words = std::move(line);
 }
 
 PairOutcome PairJob::outcome(int wait_status) {

@@ -81,7 +81,7 @@ void run_passthrough(const JobSpec& spec, const Context& context, const os::Envi
         say_notices(spec, step_notices(spec, user, offer, launch));
     }
     say_notices(spec, plan.warnings);
-    say_notices(spec, {refusal});
+    say_notices(spec, {plan.note, refusal});
     if (spec.verbose) {
         say(fmt::format("passthrough: rank {} on {} has GPU [{}] and CPUs {}", seat.first_rank, seat.host,
                         gpu_text(mine), mine.cpus.text()));

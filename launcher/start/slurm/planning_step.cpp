@@ -91,8 +91,8 @@ std::string dry_run_in_allocation(const JobSpec& spec, const Context& context,
     const SrunCommand command = srun_command(spec, context, inherited, "rankrun");
     const ShownPlan plan = ask_the_nodes(spec, context, inherited);
     if (!plan.error.empty()) throw Error(plan.error);
-    say_notices(spec, plan.warnings);
-    if (spec.json) return info::plan_json(plan.ranks, command.words);
+    plan.say_warnings(spec);
+    if (spec.json) return info::plan_json(plan.ranks, plan.note, command.words);
     if (!plan.ranks.empty()) write_fully(STDERR_FILENO, info::plan_table(plan.ranks));
     return quoted(command.words) + '\n';
 }

@@ -27,7 +27,9 @@ struct CoreSharers {
 std::vector<CoreLot> deal_cores(const Machine& machine, const CoreSharers& sharers, const Request& request,
                                 int first, int count);
 
-std::vector<std::string> core_warnings(const Machine& machine, const Request& request,
-                                       const CoreSharers& sharers);
+// These two are empty if there is nothing to say.
+std::string on_too_few_cores(const Machine& machine, const Request& request, int ranks);
+/// For a job that has all of the GPUs and has said nothing of cores, if a quarter of those stay idle.
+std::string on_idle_cores(const Machine& machine, const Request& request, const CoreSharers& sharers);
 
 }  // namespace rankrun::placement

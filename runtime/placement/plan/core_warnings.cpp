@@ -6,7 +6,6 @@
 #include <numeric>
 
 namespace rankrun::placement {
-namespace {
 
 std::string on_too_few_cores(const Machine& machine, const Request& request, int ranks) {
     const std::vector<int>& each = request.cores_of_ranks;
@@ -20,7 +19,6 @@ std::string on_too_few_cores(const Machine& machine, const Request& request, int
            " can be used, so ranks share them; ask for fewer, or allocate more";
 }
 
-/// For a job that has all of the GPUs and has said nothing of cores, if a quarter of those stay idle.
 std::string on_idle_cores(const Machine& machine, const Request& request, const CoreSharers& sharers) {
     const long cores = std::ssize(machine.cores), ranks = std::ssize(sharers.near);
     const bool by_default = request.bind.cpu && request.width == Width::share && !request.cpus_per_rank &&
@@ -40,17 +38,6 @@ std::string on_idle_cores(const Machine& machine, const Request& request, const 
     return std::to_string(idle) + " of " + std::to_string(cores) +
            " cores are near no GPU and stay idle; to use them, give --cpus-per-rank " +
            std::to_string(cores / ranks);
-}
-
-}  // namespace
-
-std::vector<std::string> core_warnings(const Machine& machine, const Request& request,
-                                       const CoreSharers& sharers) {
-    std::vector<std::string> warnings{
-        on_too_few_cores(machine, request, static_cast<int>(sharers.near.size())),
-        on_idle_cores(machine, request, sharers)};
-    std::erase(warnings, "");
-    return warnings;
 }
 
 }  // namespace rankrun::placement

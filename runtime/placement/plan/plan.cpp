@@ -255,8 +255,9 @@ Plan plan(const Machine& machine, const Request& request) {
 
     if (gpus.share.first == 0) result.warnings = gpu_warnings(request, gpus);
     if (cores.first == 0) {
-        for (std::string& text : core_warnings(machine, request, sharers))
+        if (std::string text = on_too_few_cores(machine, request, cores.total); !text.empty())
             result.warnings.push_back(std::move(text));
+        result.note = on_idle_cores(machine, request, sharers);
     }
     if (cores.first == 0 && request.bind.network && result.ranks.front().nics.empty()) {
         result.warnings.emplace_back(

@@ -69,7 +69,7 @@ TEST_CASE("options that clash are named") {
     refused({"-N", "2", "--node-rank", "2"}, "below -N 2");
     refused({"--json"}, "needs --dry-run");
     refused({"--bind-to", "none", "--bind-to", "cpu"}, "--bind-to none");
-    refused({"--bind-to", "socket"}, "cpu|memory|network|all|none");
+    refused({"--bind-to", "board"}, "cpu|memory|network|all|none");
     refused({"--slurm", "--file-backend"}, "choose one");
     refused({"--coord-addr", "host"}, "HOST:PORT");
     refused({"--report="}, "empty value");

@@ -50,7 +50,9 @@ def test_the_man_page_lists_the_options_of_the_help(sh, program):
         bench()
     text = sh.run(program, "--help").out
     if program == "rankrun-info":
-        text += "".join(sh.run(program, command, "--help").out for command in ("topology", "ps", "tail"))
+        text += "".join(
+            sh.run(program, command, "--help").out for command in ("topology", "ps", "tail", "report")
+        )
     listed = options_in("\n".join(re.findall(r"^ +-.*", text, re.M)))
     page = sh.run(
         "man", "--warnings", "--no-hyphenation", "-l", SOURCE / f"docs/man/{program}.1", env={"LC_ALL": "C"}

@@ -1,6 +1,7 @@
 """Every mode under a real Slurm of three nodes."""
 
 import contextlib
+import json
 import re
 import shlex
 import signal
@@ -161,6 +162,17 @@ def test_dry_run_shows_the_srun_command(login):
     words = shlex.split(shown)
     assert words[0] == "srun" and "--nodes=2" in words and "A=b c" in words and words[-2:] == ["echo", "it's"]
     assert login.run("salloc", "-N2", *words).out == "it's\n" * 2
+
+
+def test_dry_run_asks_each_node_for_its_plan(login):
+    allocate = ["salloc", "--quiet", "-N2", "--gpus-per-node=2", "rankrun"]
+    plan = json.loads(login.run(*allocate, "--dry-run", "--json", "touch", "ran").out)
+    real = login.run(*allocate, "sh", "-c", "echo $RANK $(hostname) $CUDA_VISIBLE_DEVICES").out
+    assert [f"{r['rank']} {r['host']} {r['env']['CUDA_VISIBLE_DEVICES']}" for r in plan["ranks"]] == sorted(
+        real.splitlines()
+    )
+    assert plan["srun"][0] == "srun" and not (login.folder / "ran").exists()
+    assert "on node1: GPU 3 is not in" in login.run(*allocate, "--dry-run", "-g", 3, code=125).err
 
 
 @pytest.mark.parametrize("launch", ["srun", "salloc"])

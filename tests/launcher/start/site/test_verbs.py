@@ -1,5 +1,7 @@
 """On the emulated site: the library's own cases over RDMA verbs, with no other transport allowed."""
 
+import re
+
 import pytest
 
 SHRINK = ["--on-failure", "shrink"]
@@ -49,3 +51,10 @@ def test_collectives(run_case, ranks):
 )
 def test_shrink(run_case, ranks, arguments, lost):
     run_case(ranks, *arguments, options=SHRINK, lost=lost)
+
+
+def test_perftest_starts_from_an_app_file(login):
+    perftest = "ib_write_bw -d {nic} -p {port} -s 4096 -n 50 -F"
+    (login.folder / "apps").write_text(f"{perftest}\n--wait-for-port {perftest} {{host0}}\n")
+    job = login.run("salloc", "--quiet", "-N2", "rankrun", "--expand", "--app-file", "apps")
+    assert job.out.count("rxe0") == 2 and len(re.findall(r"^ 4096 +50 ", job.out, re.M)) == 2

@@ -119,6 +119,8 @@ struct Plan {
     std::vector<std::string> warnings;
     /// The GPUs of every rank in the GPU share, as places in the usable list; replace_rank() reads it.
     std::vector<std::vector<int>> gpu_deal;
+    /// Like a warning, but nothing is wrong: cores that stay idle. Empty if there is none.
+    std::string note;
 };
 
 /// A rank whose GPU is excluded takes the best healthy spare, else shares, with a warning.

@@ -1,0 +1,144 @@
+"""--each-pair and rankrun-bench matrix, on five nodes. RANKRUN_TEST_REPEATS repeats the measured cases."""
+
+import contextlib
+import os
+import shlex
+import shutil
+import signal
+from xml.etree import ElementTree
+
+import pytest
+from harness import Cluster, json_lines, require, wait_until
+from launching import Report, bench
+
+FIVE = ["-H", "node1,node2,node3,node4,node5"]
+ALLOCATE = ["salloc", "--quiet", "-N5"]
+NETPIPE = [
+    "--metric",
+    r"([\d.]+) Mbps",
+    *shlex.split("NPopenmpi -l 131072 -u 131072 -p 0 -n 10 -o /dev/null"),
+]
+REPEATS = range(int(os.environ.get("RANKRUN_TEST_REPEATS", 1)))
+
+
+@pytest.fixture(scope="module")
+def five():
+    with contextlib.closing(Cluster(5, SLURM_CLUSTER_SSH="1")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def shell(five):
+    with contextlib.closing(five.shell()) as login:
+        yield login
+
+
+def scored(script):
+    """A benchmark whose rank 0 prints what `script` does. $pair is "first-second"."""
+    meet = "echo $(hostname) >$RANKRUN_JOB_ID.$RANK; [ $RANK = 0 ] || exit 0; "
+    meet += "until [ -s $RANKRUN_JOB_ID.1 ]; do sleep .01; done"
+    return [
+        "--metric",
+        r"score (\S+)",
+        "sh",
+        "-c",
+        f"{meet}; pair=$(hostname)-$(cat $RANKRUN_JOB_ID.1); echo score 1; {script}",
+    ]
+
+
+def each_pair(shell, *arguments, launch=(*ALLOCATE, "rankrun"), code=1):
+    report = Report(shell)
+    job = shell.run(*launch, "--each-pair", *report.option, *arguments, code=code, limit=200)
+    return job, report.events("pair"), report.events("pairs_ended")[0]
+
+
+@pytest.mark.parametrize("_repeat", REPEATS)
+def test_a_slow_sender_is_named_by_an_mpi_benchmark_and_no_healthy_node_is(five, shell, _repeat):
+    require(shutil.which("NPopenmpi"), "NetPIPE")
+    job, pairs, end = each_pair(shell, *NETPIPE, code=None)
+    assert end["suspects"] == [], job.out
+    assert len({frozenset(pair["hosts"]) for pair in pairs}) == 10
+    with five.slow_sending("node4", "200mbit"):
+        job, _, end = each_pair(shell, *NETPIPE)
+    assert end["suspects"] == ["node4"] and "node4 is slow" in job.err, job.out
+
+
+@pytest.mark.parametrize("_repeat", REPEATS)
+def test_a_slow_sender_is_named_by_the_matrix(five, shell, _repeat):
+    launch = [*ALLOCATE, "rankrun", "--total", 5]
+    assert shell.run(*launch, *bench("matrix")[:-1]).out.endswith("# no direction stands out\n")
+    with five.slow_sending("node2", "200mbit"):
+        lines = json_lines(shell.run(*launch, *bench("matrix")).out)
+        assert shell.run(*launch, *bench("matrix")[:-1]).out.endswith("\n# node2 sends slowly\n")
+    assert len({(line["from"], line["to"]) for line in lines}) == 20
+    for line in lines:
+        assert line["verified"] and line["to_host"] == f"node{line['to'] + 1}"
+        assert line["outlier"] == (line["from_host"] == "node2")
+
+
+@pytest.mark.parametrize("launch", [(*ALLOCATE, "rankrun"), ("rankrun", *FIVE)], ids=["slurm", "ssh"])
+def test_a_node_that_is_slow_only_with_rank_0_is_named(shell, launch):
+    job, pairs, end = each_pair(
+        shell, *scored("case $pair in node5-*) echo score 40;; *) echo score 100;; esac"), launch=launch
+    )
+    assert (end["suspects"], end["links"]) == (["node5"], [])
+    assert "round 5 of 5" in job.err and job.err.endswith("node5 is slow (40, against 100)\n")
+    assert job.out.splitlines()[5].split() == ["node5", "40*", "100", "40*", "100", "-"]
+    assert {pair["value"] for pair in pairs if pair["retest"]} == {40}
+
+
+def test_one_poor_pair_is_a_link_and_the_report_draws_it(shell):
+    script = "case $pair in node1-node2|node2-node1) echo score 9;; *) echo score 2;; esac # <&>"
+    job, pairs, end = each_pair(shell, "--lower-is-better", "--exclude", "node5", *scored(script))
+    assert (end["suspects"], end["links"]) == ([], [["node1", "node2"]])
+    assert "the link between node1 and node2 is slow" in job.err
+    assert not any("node5" in pair["hosts"] for pair in pairs)
+    shown = shell.run("rankrun-info", "report", next(shell.folder.glob("*.jsonl")), "--svg", "map.svg").out
+    assert shown.endswith(job.out)
+    assert "node1 with node2: 9" in ElementTree.parse(shell.folder / "map.svg").getroot().itertext()
+
+
+def test_a_pair_that_fails_or_hangs_is_a_result(shell):
+    script = "case $(hostname) in node1) echo no card >&2; exit 7;; node3) sleep 600;; esac"
+    job, pairs, end = each_pair(
+        shell, "--timeout", 1, "--output-dir", "out", "sh", "-c", script, launch=("rankrun", *FIVE)
+    )
+    assert sorted(end["suspects"]) == ["node1", "node3"]
+    assert {pair["code"] for pair in pairs} == {0, 7, 124}
+    assert "exited with code 7" in job.err and "no card" in job.err
+    assert (shell.folder / "out/node1+node2/rank-0.err").read_text() == "no card\n"
+
+
+def test_a_command_that_never_works_judges_no_node(shell):
+    job, _, end = each_pair(
+        shell, "--metric", "x(1)", "echo", "y", launch=("rankrun", "-H", "node1,node2"), code=125
+    )
+    assert end["suspects"] == [] and "--metric matched no number; the last line was 'y'" in job.err
+
+
+def test_a_signal_ends_every_pair(shell):
+    job = shell.start("rankrun", *FIVE, "--each-pair", "sh", "-c", "touch up-$(hostname); sleep 600")
+    wait_until(lambda: len(list(shell.folder.glob("up-*"))) == 4, "two pairs")
+    job.send_signal(signal.SIGINT)
+    assert "got SIGINT" in job.finish(130).err
+    shell.assert_nothing_left()
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["--each-pair"], "needs from 2 to 1024 nodes"),
+        (["--metric", "x"], "need --each-pair"),
+        (["-H", "a,b", "--each-pair", "--metric", "("], "is no regular expression"),
+    ],
+)
+def test_bad_usage(sh, words, cause):
+    assert cause in sh.run("rankrun", *words, "true", code=125).err
+
+
+def test_a_dry_run_lists_the_rounds(sh):
+    assert sh.run("rankrun", "-H", "a,b,c", "--each-pair", "--dry-run").out.splitlines() == [
+        "round 1: b with c",
+        "round 2: a with b",
+        "round 3: c with a",
+    ]
