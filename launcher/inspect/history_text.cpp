@@ -87,7 +87,7 @@ std::string ranks_table(const History& history, const std::string& indent) {
 
 std::string pairs_table(const History& history) {
     const bool brief = history.hosts.size() > kMostHostsWithFigures;
-    std::vector<info::Row> rows{{"RANK 0 ON"}};
+    std::vector<info::Row> rows{{"HOST"}};
     if (brief) rows[0].emplace_back("WITH EACH, IN THE SAME ORDER");
     for (const std::string& first : history.hosts) {
         if (!brief) rows[0].push_back(first);

@@ -46,7 +46,7 @@ std::string heat_map(const launcher::History& history) {
          {shade(0.75), "a quarter worse"},
          {shade(0.5), "half or worse"},
          {Canvas::kRed, "failed"}});
-    canvas.text(Canvas::kMargin, 82, "A row's node had rank 0.");
+    canvas.text(Canvas::kMargin, 82, "Where a pair ran both ways, the row's node had rank 0.");
     for (std::size_t row = 0; row < hosts.size(); ++row) {
         const double along = cell * static_cast<double>(row), middle = along + cell / 2;
         const bool suspect = std::count(history.suspects.begin(), history.suspects.end(), hosts[row]) > 0;
