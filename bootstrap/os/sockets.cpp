@@ -160,6 +160,13 @@ Endpoint local_endpoint(int fd) {
     return numeric_endpoint(reinterpret_cast<const sockaddr*>(&address), size);
 }
 
+std::string peer_host(int fd) {
+    sockaddr_storage address{};
+    socklen_t size = sizeof address;
+    if (::getpeername(fd, reinterpret_cast<sockaddr*>(&address), &size) != 0) return "";
+    return numeric_endpoint(reinterpret_cast<const sockaddr*>(&address), size).host;
+}
+
 UniqueFd listen_unix(const std::string& path) {
     UniqueFd fd = open_socket(AF_UNIX);
     int code = with_unix_address(path, fd, ::bind);

@@ -29,6 +29,8 @@ UniqueFd listen_tcp(const Endpoint& at);
 UniqueFd begin_connect_tcp(const Endpoint& to);
 int connect_error(int fd);
 Endpoint local_endpoint(int fd);
+/// The numeric address of the other end; "" once the connection is broken.
+std::string peer_host(int fd);
 
 /// Paths of any length work, although a socket address holds only 107 bytes. One that begins with a zero
 /// byte is an abstract name, which has no file and is gone with its socket.

@@ -8,6 +8,7 @@
 #include "agent/report_file.hpp"
 #include "io/limits.hpp"
 #include "ranks/gpu_watch.hpp"
+#include "ranks/node_check.hpp"
 #include "wire/codec.hpp"
 
 namespace rankrun::launcher {
@@ -26,6 +27,8 @@ private:
     void obey(const Launch& launch);
     void obey(const StopRanks& how);
     void obey(const Finish& finish);
+    void obey(const CheckNode& check);
+    void obey(const Resigned& resigned) { on_hub_lost({.text = resigned.why, .cut_off = true}, false); }
     void obey(const KillRank& kill) {
         parts_.ranks.fail_rank({kill.job, kill.rank}, Reason::hang, kExitTimeout, kill.what);
     }
@@ -39,9 +42,10 @@ private:
     void on_rank_end(RankEnded ended);
     void on_hang(ProcId id);
     void on_doubt(bool in_doubt);
-    void on_hub_lost(const std::string& why, bool cut_off);
+    void on_hub_lost(const Uplink::Loss& loss, bool may_seek);
     bool job_outlives_launchers() const {
-        return attempt_ && parts_.setup.spec.failure.action != OnFailure::abort;
+        return (attempt_ || parts_.setup.spec.node_rules.failover) &&
+               parts_.setup.spec.failure.action != OnFailure::abort;
     }
     void stop_ranks(const StopRanks& how, Callback then);
 
@@ -54,6 +58,7 @@ private:
     Watch front_gone_;
     std::optional<Attempt> attempt_;
     Looks looks_{parts_, attempt_};
+    std::optional<NodeCheck> check_;
     std::optional<StopRequest> failure_;
     Record::Values circumstances_;  // until the report has them
 };
@@ -79,6 +84,16 @@ Agent::Agent(Setup& setup, Lifeline& front)
                                             pid_t pid) { attempt_->job(id.job).on_running(id.rank, pid); },
                        .on_notice = [this](Notice notice) { parts_.to_hub(std::move(notice)); }}},
              .hangs{loop_, setup.spec.hang_timeout, [this](ProcId id) { on_hang(id); }}},
+      line_(loop_, setup, parts_.output,
+            {.on_order =
+                 [this](const Stamped<Order>& order) {
+                     loop_.call([&] {
+                         std::visit([this](const auto& content) { this->obey(content); }, order.message);
+                     });
+                 },
+             .on_doubt = [this](bool in_doubt) { on_doubt(in_doubt); },
+             .on_lost = [this](const Uplink::Loss& loss, bool may_seek) { on_hub_lost(loss, may_seek); },
+             .make_offer = [this] { return parts_.placer->offer(); }}),
       gpus_(
           loop_, parts_.ranks,
           {.send = [this](Event event) { line_.send(std::move(event)); },
@@ -104,8 +119,8 @@ void Agent::run() {
         if (unprepared) std::rethrow_exception(unprepared);
         if (failure_) return;
         for (const std::string& warning : parts_.setup.role.warnings) parts_.to_hub(Notice{warning});
-        parts_.to_hub(parts_.placer->offer());
-        gpus_.start(*parts_.placer, parts_.setup.spec.is_recorded());
+        line_.send_offer();
+        gpus_.start(*parts_.placer, parts_.setup.spec);
     });
     front_gone_.start();
     loop_.run([this](const std::exception& error) { fail(error); });
@@ -124,27 +139,19 @@ void Agent::prepare() {
 }
 
 void Agent::connect() {
-    if (parts_.setup.role.launchers > 1) {
+    if (parts_.setup.role.has_links()) {
         const auto invitation = parts_.front.receive();
         if (!invitation) ending_.abandon();
         parts_.setup.hub.invitation = wire::decode<Invitation>(*invitation);
     }
-    line_.open(loop_, parts_.setup, parts_.output,
-               {.on_order =
-                    [this](const Stamped<Order>& order) {
-                        loop_.call([&] {
-                            std::visit([this](const auto& content) { this->obey(content); }, order.message);
-                        });
-                    },
-                .on_doubt = [this](bool in_doubt) { on_doubt(in_doubt); },
-                .on_lost = [this](const std::string& why, bool cut_off) { on_hub_lost(why, cut_off); }});
+    line_.open();
 }
 
 // Only the first error is reported; the rest tend to follow from it.
 void Agent::fail(const std::exception& error) {
     if (attempt_) attempt_->halt();
     if (failure_) return;
-    const std::string place = parts_.setup.role.launchers > 1 ? fmt::format("on {}: ", host_name()) : "";
+    const std::string place = parts_.setup.role.has_links() ? fmt::format("on {}: ", host_name()) : "";
     failure_ = StopRequest{exit_code_for(error), place + error.what(), SIGTERM};
     ending_.begun() ? ending_.own_up(*failure_) : parts_.to_hub(*failure_);
 }
@@ -160,7 +167,22 @@ void Agent::obey(const Launch& launch) {
 }
 
 void Agent::obey(const StopRanks& how) {
-    stop_ranks(how, [this] { parts_.to_hub(Idle{parts_.input.bytes_read()}); });
+    const Callback idle = [this] { parts_.to_hub(Idle{parts_.input.bytes_read()}); };
+    stop_ranks(how, how.restarts ? [this, idle] { gpus_.await_free_memory(idle); } : idle);
+}
+
+void Agent::obey(const CheckNode& check) {
+    const JobSpec& spec = parts_.setup.spec;
+    if (spec.node_rules.check.empty())
+        return parts_.to_hub(Checked{});  // a launcher that was started by hand
+    os::Environment environment = parts_.setup.users.front();
+    environment.set("RANKRUN_ATTEMPT", check.attempt);
+    const auto answer = [this](std::string fault) { parts_.to_hub(Checked{std::move(fault)}); };
+    try {
+        check_.emplace(loop_, parts_.ranks, spec.node_rules.check, environment, spec.startup_timeout, answer);
+    } catch (const ExitError& error) {
+        answer(fmt::format("its --node-check failed: {}", error.what()));
+    }
 }
 
 void Agent::obey(const Finish& finish) {
@@ -185,6 +207,10 @@ void Agent::on_stop_signal(const Signal& signal) {
     if (attempt_) attempt_->halt();
     parts_.ranks.forward(signal);
     if (!first) return;
+    if (line_.seeks())
+        return on_hub_lost(
+            {.text = "got " + signal_name(signal.number) + " while no launcher was the hub", .cut_off = true},
+            false);
     parts_.to_hub(StopRequest{
         exit_code_for_signal(signal.number), "got " + signal_name(signal.number),
         signal.source == Signal::Source::slurm || signal.source == Signal::Source::ssh ? 0 : signal.number});
@@ -213,18 +239,27 @@ void Agent::on_doubt(bool in_doubt) {
     parts_.hangs.pause(parts_.ranks.paused());
 }
 
-void Agent::on_hub_lost(const std::string& why, bool cut_off) {
-    const bool job_goes_on = cut_off && job_outlives_launchers();
-    const std::string verdict = fmt::format(
-        "on {}: {}{}", host_name(), why, attempt_ && attempt_->has_ranks() ? "; stopped the ranks here" : "");
+void Agent::on_hub_lost(const Uplink::Loss& loss, bool may_seek) {
+    if (ending_.begun()) return;
+    const bool seeks = may_seek && !ending_.told_to_stop() && !failure_;
+    const bool job_goes_on = may_seek || (loss.cut_off && job_outlives_launchers());
+    const std::string verdict =
+        fmt::format("on {}: {}{}", host_name(), loss.text,
+                    attempt_ && attempt_->has_ranks() ? "; stopped the ranks here" : "");
+    if (!seeks) line_.close();
     if (!job_goes_on) parts_.ranks.hold(false);
     stop_ranks(job_goes_on ? StopRanks{SIGKILL} : StopRanks{SIGTERM, parts_.setup.spec.failure.save_signal},
-               [this, verdict] { ending_.begin_alone(verdict); });
+               [this, verdict, seeks] {
+                   parts_.ranks.hold(false);
+                   seeks ? line_.seek() : ending_.begin_alone(verdict);
+               });
     if (job_goes_on) parts_.ranks.hurry();
 }
 
 void Agent::stop_ranks(const StopRanks& how, Callback then) {
     if (attempt_) attempt_->halt();
+    check_.reset();
+    gpus_.await_free_memory({});
     looks_.ranks_are_stopping();
     parts_.ranks.reap(0);  // those that have died by now did so by themselves
     parts_.ranks.stop(how, [this, then = std::move(then)](const std::vector<Process>& stuck) {

@@ -120,17 +120,18 @@ void LocalJob::halt() {
     port_watch_.reset();
 }
 
-// The first attempt replaces an earlier run's, and later ones add to them.
+// The first attempt replaces an earlier run's. Later ones, and a requeued job, add to them.
 RankFiles::Wanted LocalJob::wanted_files() const {
-    RankFiles::Wanted wanted{.job = launch_.job, .replaces = launch_.attempt == 0 || launch_.job > 0};
+    const bool requeued = requeues_in(setup_.inherited) > 0,
+               begins = launch_.attempt == 0 && !launch_.replaces && !requeued;
+    RankFiles::Wanted wanted{.job = launch_.job, .replaces = begins || (launch_.job > 0 && !requeued)};
     for (const int rank : seat_.all_ranks()) {
         for (Route& route : routes_of(words_of(rank))) {
             if (!route.file.empty()) wanted.paths.push_back(std::move(route.file));
         }
     }
     // Only node 0 removes spawned jobs' files, since ranks could have spawned by the time that another does.
-    if (launch_.attempt == 0 && launch_.job == 0 && seat_.first_local == 0 &&
-        !setup_.spec.output_dir.empty()) {
+    if (begins && launch_.job == 0 && seat_.first_local == 0 && !setup_.spec.output_dir.empty()) {
         wanted.before = [folder = words_of(seat_.first_rank).output_dir(), ranks = launch_.layout.ranks,
                          first = seat_.launcher == 0] { remove_stale_rank_files(folder, ranks, first); };
     }
@@ -196,7 +197,9 @@ Starter::Recipe LocalJob::recipe_for(int rank) {
 
 std::array<Route, 2> LocalJob::routes_for(int rank) const {
     std::array<Route, 2> routes = routes_of(words_of(rank));
-    if (respawned_.contains(rank)) routes[0].mark = routes[1].mark = "respawned";
+    if (const int requeues = requeues_in(setup_.inherited); requeues > 0 && launch_.attempt == 0)
+        routes[0].mark = routes[1].mark = fmt::format("requeue {}", requeues);
+    if (respawned_.contains(rank) || launch_.replaces) routes[0].mark = routes[1].mark = "respawned";
     if (is_debugged(rank))
         routes[0] = {.tag = "", .file = routes[0].file, .terminal = parts_.debugger->terminal()};
     return routes;
@@ -287,7 +290,8 @@ std::string LocalJob::error_file(int rank) const {
 
 void LocalJob::require_descriptors(int sockets_per_rank) const {
     constexpr int kOwn = 48;
-    const int links = seat_.launcher == 0 ? setup_.role.launchers : 1, ranks = seat_.ranks + other_ranks_;
+    const int links = seat_.launcher == 0 || setup_.spec.node_rules.failover ? setup_.role.launchers : 1,
+              ranks = seat_.ranks + other_ranks_;
     const long long per_rank = parts_.output.descriptors_per_rank() + sockets_per_rank;
     require_open_files(per_rank * ranks + links + kOwn, ranks);
 }

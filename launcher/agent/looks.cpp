@@ -45,7 +45,7 @@ Looks::Looks(AgentParts& parts, const std::optional<Attempt>& attempt)
 
 void Looks::begin(const Launch& launch) {
     const std::string heartbeat = parts_.setup.folders.heartbeat_file();
-    if (launch.attempt == 0) os::make_marker(heartbeat);
+    if (!std::exchange(has_marker_, true)) os::make_marker(heartbeat);
     stalls_.begin(heartbeat);
     if (!door_) open_door(launch);
     if (!door_) return;

@@ -34,6 +34,7 @@ private:
     AgentParts& parts_;
     const std::optional<Attempt>& attempt_;
     std::optional<Door> door_;
+    bool has_marker_ = false;
     Followers followers_;
     StallWatch stalls_;
     std::map<Inquiry::Kind, std::vector<Look>> waiting_;  // for work that has begun, and serves them all

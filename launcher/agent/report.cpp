@@ -5,11 +5,11 @@
 
 namespace rankrun::launcher {
 
-void Report::open(const std::string& path, Callback then) {
+void Report::open(const std::string& path, bool continues, Callback then) {
     failure_ = ReportFile::failure(path);
     opening_ = true;
     const auto found = std::make_shared<ReportFile>();
-    loop_.in_background([path, found] { *found = ReportFile::open(path); },
+    loop_.in_background([path, continues, found] { *found = ReportFile::open(path, continues); },
                         [this, found, then = std::move(then)](bool succeeded) {
                             opening_ = false;
                             if (!succeeded) return;

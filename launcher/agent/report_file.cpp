@@ -6,8 +6,10 @@
 
 #include <chrono>
 #include <filesystem>
+#include <fstream>
 
 #include "inspect/groups_json.hpp"
+#include "io/console.hpp"
 #include "job/exit_codes.hpp"
 #include "job/placeholders.hpp"
 #include "link/addresses.hpp"
@@ -15,6 +17,7 @@
 #include "os/text.hpp"
 #include "ranks/json_values.hpp"
 #include "ranks/spawn.hpp"
+#include "ranks/variables.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -38,6 +41,13 @@ bool holds_something_else(const std::string& path) {
     struct stat file {};
     return ::stat(path.c_str(), &file) == 0 && S_ISREG(file.st_mode) && file.st_size > 0 &&
            !os::read_text(path).starts_with(R"({"event":)");
+}
+
+// As when its writer was killed.
+bool ends_in_mid_line(const std::string& path) {
+    if (std::error_code unknown; !std::filesystem::is_regular_file(path, unknown)) return false;
+    std::ifstream file(path);
+    return file.seekg(-1, std::ios::end) && file.get() != '\n';
 }
 
 info::Json json_of(const auto& value) {
@@ -78,6 +88,7 @@ Record::Values circumstances(const JobSpec& spec, const os::Environment& inherit
     ::uname(&system);
     std::error_code ignored;  // a working folder that was deleted
     return {{"slurm_job_id", Record::or_null(inherited.get("SLURM_JOB_ID"))},
+            {"requeues", requeues_in(inherited)},
             {"cwd", std::filesystem::current_path(ignored).string()},
             {"options", spec.shown_options},
             {"versions",
@@ -87,15 +98,18 @@ Record::Values circumstances(const JobSpec& spec, const os::Environment& inherit
                            {"slurm", inherited.has("SLURM_JOB_ID") ? slurm_version(inherited) : ""}}}};
 }
 
-ReportFile ReportFile::open(const std::string& path) {
+ReportFile ReportFile::open(const std::string& path, bool continues) {
     if (const int standard = standard_descriptor_for(path); standard >= 0) return {standard};
     if (holds_something_else(path)) {
         throw Error("--report would overwrite " + path +
                     ", which is not a report; name another file, or remove that one");
     }
     // Without O_NONBLOCK, a FIFO that nobody reads would hold the job for ever.
-    os::UniqueFd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NONBLOCK, 0666));
+    os::UniqueFd file(
+        ::open(path.c_str(),
+               O_WRONLY | O_CREAT | O_APPEND | (continues ? 0 : O_TRUNC) | O_CLOEXEC | O_NONBLOCK, 0666));
     if (!file) throw os::SystemError(failure(path));
+    if (continues && ends_in_mid_line(path)) write_fully(file.get(), "\n");
     return {.file = std::move(file)};
 }
 

@@ -19,8 +19,8 @@ struct ReportFile {
     int standard = -1;  ///< if the path leads to where stdout or stderr goes
     os::UniqueFd file;  ///< otherwise
 
-    /// May block. Throws rather than overwrite anything but a report.
-    static ReportFile open(const std::string& path);
+    /// May block. Throws rather than overwrite anything but a report, which it adds to if it `continues`.
+    static ReportFile open(const std::string& path, bool continues);
     static std::string failure(const std::string& path) { return "cannot write the report to " + path; }
 };
 

@@ -1,6 +1,7 @@
 // All that is settled before the launcher forks, and so known to both of its processes.
 #pragma once
 
+#include "io/event_loop.hpp"
 #include "job/status.hpp"
 #include "link/invitation.hpp"
 #include "ranks/job_folders.hpp"
@@ -18,6 +19,8 @@ struct StartHooks {
     std::vector<std::string> hidden_gpu_warnings;
     /// Empty if nobody waits for it. It may block, and returns whether it arrived.
     std::function<bool(const JobStatus&)> pass_on_status;
+    /// Where launchers may join: lets them find this hub, for as long as the result is kept.
+    std::function<std::shared_ptr<void>(EventLoop&, const Invitation&)> admit_latecomers;
 };
 
 struct Setup {

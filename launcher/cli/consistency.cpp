@@ -57,6 +57,15 @@ void check_consistency(const Options& options) {
            "--wrap-ranks needs --wrap, the words to put before the program");
     refuse(!options.pairs.wanted && (!options.pairs.metric.empty() || options.pairs.lower_is_better),
            "--metric and --lower-is-better need --each-pair");
+    const NodeRules& nodes = options.node_rules;
+    const bool restarts = options.failure.action == OnFailure::restart;
+    refuse(nodes.failover && !restarts, "--failover needs --on-failure restart");
+    refuse(nodes.drop_after > 0 && !restarts, "--drop-node-after needs --on-failure restart");
+    refuse(
+        nodes.spares > 0 && !restarts && options.failure.action != OnFailure::respawn && nodes.check.empty(),
+        "--spare-nodes needs --on-failure restart or respawn, or a --node-check");
+    refuse(options.is_open() && !options.hosts.empty(),
+           "a range in -N is for launchers that you start; with a list of hosts, use --spare-nodes");
     refuse(options.pairs.wanted && options.debug_rank, "--debug needs one job, and --each-pair runs many");
 }
 
@@ -92,6 +101,8 @@ void settle_implied(Options& options) {
     mention(
         options.stacks_at_timeout && options.timeout.count() == 0,
         "stacks are shown at the --timeout, and there is none; rankrun-info stacks shows them at any time");
+    mention(options.failure.restart_delay.count() > 0 && options.failure.action != OnFailure::restart,
+            "--restart-delay has no effect without --on-failure restart");
     if (!options.debug_rank) return;
     mention(options.hang_timeout.count() > 0 || options.stall_timeout.count() > 0,
             "--hang-timeout and --stall-timeout are off under --debug");

@@ -38,13 +38,7 @@ void read_app(Options& to, const Given& given) {
 }
 
 void read_wrap(Options& to, const Given& given) {
-    try {
-        const std::vector<std::string> words = split_words(given.text);
-        if (words.empty()) throw Error("it names no program");
-        to.wrap.insert(to.wrap.end(), words.begin(), words.end());
-    } catch (const Error& error) {
-        throw Error(fmt::format("--wrap '{}': {}", given.text, error.what()));
-    }
+    for (std::string& word : given.command()) to.wrap.push_back(std::move(word));
 }
 
 void append(std::vector<Host>& hosts, const std::vector<Host>& more) {
@@ -99,9 +93,9 @@ OptionGroup ranks_group() {
              {"--total", "N", "Ranks in the whole job; -np N means the same",
               "They are spread by GPU count, else by the allocation's tasks, else evenly",
               [](Options& to, const Given& given) { to.total = given.count(1, kMostRanks); }},
-             {"-N,--nodes", "N", "Nodes to use",
+             {"-N,--nodes", "N", "Nodes to use; MIN:MAX lets launchers that you start come and go",
               "Those of the allocation, or the number of launchers that you start",
-              [](Options& to, const Given& given) { to.nodes = given.count(1, kMostLaunchers); }},
+              [](Options& to, const Given& given) { to.nodes = read_node_range(to, given); }},
              {"--node-rank", "N", "This launcher's place among the -N that you start yourself",
               "It counts from 0, and is for jobs [without Slurm](ssh.md#launchers-that-you-start)",
               [](Options& to, const Given& given) { to.node_rank = given.count(0, kMostLaunchers - 1); }},
@@ -243,43 +237,6 @@ OptionGroup pairs_group() {
           [](Options& to, const Given&) { to.pairs.lower_is_better = true; }}}};
 }
 
-OptionGroup failure_group() {
-    return {
-        "Failure",
-        true,
-        {{"--timeout", "TIME", "End the job after this long (default: never)",
-          "Restarts count; time suspended by TSTP does not",
-          [](Options& to, const Given& given) { to.timeout = given.duration(); }},
-         {"--stall-timeout", "TIME",
-          "Show the stacks and fail if no rank shows life this long (default: off)",
-          "[Life](hangs.md#ending-a-hang-unattended) is output, or a touch of `$RANKRUN_HEARTBEAT`",
-          [](Options& to, const Given& given) { to.stall_timeout = given.duration(); }},
-         {"--stacks", "", "Show the stacks before --timeout ends the job", "",
-          [](Options& to, const Given&) { to.stacks_at_timeout = true; }},
-         {"--grace", "TIME", "Time from SIGTERM to SIGKILL (default: 5s)", "",
-          [](Options& to, const Given& given) { to.grace = given.duration(); }},
-         {"--on-failure", "abort|restart|shrink|respawn|continue",
-          "What a rank's failure leads to (default: abort)",
-          "End the job, start all ranks again, go on without the failed rank, replace it, or tell the others "
-          "through PMIx. "
-          "`shrink` and `respawn` need [ranks that use the library](recovery.md), and `continue` a program "
-          "that uses ULFM",
-          [](Options& to, const Given& given) {
-              to.failure.action = static_cast<OnFailure>(given.choice());
-          }},
-         {"--max-failures", "N", "Failures to tolerate (default: 3)", "",
-          [](Options& to, const Given& given) { to.failure.max_failures = given.count(0, 1000000); }},
-         {"--min-ranks", "N", "Ranks that must remain (default: 1)", "",
-          [](Options& to, const Given& given) { to.failure.min_ranks = given.count(1, kMostRanks); }},
-         {"--hang-timeout", "TIME", "A rank that uses the library fails if silent this long (default: off)",
-          "", [](Options& to, const Given& given) { to.hang_timeout = given.duration(); }},
-         {"--save-signal", "SIG",
-          "Send this to the survivors, and wait the grace, before ending a failed job",
-          "A job that has timed out gets it too", [](Options& to, const Given& given) {
-              to.failure.save_signal = parse_signal(given.option, given.text);
-          }}}};
-}
-
 OptionGroup general_group() {
     return {"General",
             false,
@@ -299,6 +256,16 @@ std::string Given::filled() const {
     return text;
 }
 
+std::vector<std::string> Given::command() const {
+    try {
+        std::vector<std::string> words = split_words(text);
+        if (words.empty()) throw Error("it names no program");
+        return words;
+    } catch (const Error& error) {
+        throw Error(fmt::format("{} '{}': {}", option, text, error.what()));
+    }
+}
+
 Setting Given::setting() const {
     const auto equals = text.find('=');
     if (equals == 0 || text.empty())
@@ -314,10 +281,20 @@ int Given::choice() const {
     return static_cast<int>(found - words.begin());
 }
 
+int read_node_range(Options& to, const Given& given) {
+    const std::size_t colon = given.text.find(':');
+    const int least = parse_count(given.option, given.text.substr(0, colon), 1, kMostLaunchers);
+    const int most = parse_count(given.option, given.text.substr(colon + 1), least, kMostLaunchers);
+    to.node_rules.least = least < most ? std::optional(least) : std::nullopt;
+    return most;
+}
+
 std::vector<OptionGroup> option_table() {
-    return {ranks_group(),        programs_group(),         placement_group(),
-            across_nodes_group(), input_and_output_group(), pairs_group(),
-            failure_group(),      general_group()};
+    std::vector<OptionGroup> table{ranks_group(),        programs_group(),         placement_group(),
+                                   across_nodes_group(), input_and_output_group(), pairs_group()};
+    for (OptionGroup& group : failure_groups()) table.push_back(std::move(group));
+    table.push_back(general_group());
+    return table;
 }
 
 }  // namespace rankrun::launcher

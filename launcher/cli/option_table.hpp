@@ -16,10 +16,15 @@ struct Given {
     std::string filled() const;
     int count(int least, int most) const { return parse_count(option, text, least, most); }
     Duration duration() const { return parse_duration(option, text); }
+    /// Split as a shell would.
+    std::vector<std::string> command() const;
     Setting setting() const;
     /// Its place among the words of `form`.
     int choice() const;
 };
+
+/// N or MIN:MAX. Returns the most.
+int read_node_range(Options& to, const Given& given);
 
 struct OptionRow {
     const char* names;    ///< "-N,--nodes"
@@ -36,5 +41,7 @@ struct OptionGroup {
 };
 
 std::vector<OptionGroup> option_table();
+/// Its part on what a job survives.
+std::vector<OptionGroup> failure_groups();
 
 }  // namespace rankrun::launcher

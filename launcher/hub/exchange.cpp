@@ -21,6 +21,7 @@ void Exchange::begin(const Launch& first) {
     apps_ = {{0, spec_.apps}};
     running_.clear();
     for (const Seat& seat : layouts_[0].seats) running_[seat.launcher] = seat.ranks;
+    lost_.clear();
     fences_ = {};
     names_.clear();
     open_ = true;
@@ -88,6 +89,11 @@ std::optional<Time> Exchange::deadline() const {
     return earliest({pending_.begin()->second.deadline, names_.deadline()});
 }
 
+void Exchange::reseat(const Layout& layout, int spare) {
+    layouts_[0] = layout;
+    running_[spare] = seat_of_launcher(layout, spare).ranks;
+}
+
 void Exchange::note_end(int launcher, ProcId rank) {
     --running_[launcher];
     names_.forget(rank);
@@ -137,8 +143,10 @@ void Exchange::spawn(const Asker& asker, SpawnJob request, Time now) {
         app.settings.insert(app.settings.begin(), parent.settings.begin(), parent.settings.end());
 
     std::vector<LauncherLoad> loads;
-    for (const int launcher : roster_.in_state(LauncherRoster::State::present))
-        loads.push_back({roster_[launcher].offer.value(), running_[launcher]});
+    for (const Seat& seat : layouts_.at(0).seats) {
+        if (roster_[seat.launcher].is_usable())
+            loads.push_back({*roster_[seat.launcher].offer, running_[seat.launcher]});
+    }
     Pending pending{.asker = asker, .launch = first_, .deadline = now + spec_.startup_timeout};
     Launch& launch = pending.launch;
     try {

@@ -44,6 +44,8 @@ public:
     std::optional<Time> deadline() const;
 
     void note_respawn(int rank) { ++running_[seat_of({0, rank})->launcher]; }
+    /// A spare has taken over a seat.
+    void reseat(const Layout& layout, int spare);
     void note_end(int launcher, ProcId rank);
     void note_loss(int launcher);
     void end_job(int job);

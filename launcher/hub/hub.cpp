@@ -4,8 +4,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "hub/layout.hpp"
-#include "hub/mapping.hpp"
 #include "hub/records.hpp"
 #include "job/wording.hpp"
 #include "os/text.hpp"
@@ -15,8 +13,10 @@ namespace rankrun::launcher {
 Hub::Hub(const JobSpec& spec, Settings settings, Time now)
     : spec_(spec),
       settings_(std::move(settings)),
-      policy_(spec.failure, spec.timeout, spec.startup_timeout, spec.stacks_at_timeout),
+      policy_(spec.failure, spec.timeout, spec.startup_timeout, spec.stacks_at_timeout,
+              [this](const Failure& failure) { return foresee(failure); }),
       roster_(settings_.launchers),
+      staffing_(spec, roster_),
       exchange_(spec, roster_,
                 {.send = [this](std::vector<int> to, Order order) { send(std::move(to), std::move(order)); },
                  .on_running = [this](const Launch& launch) { on_spawned(launch); },
@@ -27,25 +27,28 @@ Hub::Hub(const JobSpec& spec, Settings settings, Time now)
            .notify =
                [this](std::string text) { outputs_.emplace_back(Say{spec_.quiet ? "" : std::move(text)}); },
            .on_stall = [this](const Sight& sight) { on_stall(sight); }}) {
-    roster_[0] = {LauncherRoster::State::present, settings_.host};
+    roster_[settings_.own] = {{LauncherRoster::State::present, settings_.host}};
     if (settings_.launchers > 1) arrive_by_ = now + std::min(settings_.arrival_limit, spec.startup_timeout);
 }
 
 std::vector<Hub::Output> Hub::handle(Input input, Time now) {
     now_ = now;
     std::visit([this](auto& content) { this->take(content); }, input);
+    advance_staging();
+    bequeath();
     return std::exchange(outputs_, {});
 }
 
 std::optional<Time> Hub::deadline() const {
     std::optional<Time> first = suspended_at_ || hold_until_ ? std::nullopt : policy_.deadline();
     if (first) *first += time_suspended_;
+    if (staging_) first = earliest({first, staging_->not_before, staging_->nodes_by});
     return earliest({first, arrive_by_, prepare_by_, tell_finished_at_, hold_until_, library_by_,
                      exchange_.deadline(), lookout_.deadline()});
 }
 
 Record Hub::last_record(int code) const {
-    return {"job_ended", {{"code", code}, {"detail", summary_}}};
+    return {"job_ended", {{"code", code}, {"detail", finish_ ? finish_->summary : ""}}};
 }
 
 JobStatus Hub::status(int code) const {
@@ -53,12 +56,6 @@ JobStatus Hub::status(int code) const {
     status.code = code;
     status.lost_a_launcher = !roster_.in_state(LauncherRoster::State::lost).empty();
     return status;
-}
-
-void Hub::take(const Arrived& arrived) {
-    if (roster_[arrived.launcher].state != LauncherRoster::State::awaited) return;
-    roster_[arrived.launcher] = {LauncherRoster::State::present, arrived.host};
-    if (stopping_) send({arrived.launcher}, *stopping_);
 }
 
 void Hub::take(Received& received) {
@@ -75,28 +72,6 @@ void Hub::take(Received& received) {
             }
         },
         received.event.message);
-}
-
-void Hub::take(const LinkLost& lost) {
-    if (policy_.ended()) return;  // launchers leave once they have the code
-    roster_[lost.launcher].state = LauncherRoster::State::lost;
-    exchange_.note_loss(lost.launcher);
-    decide(NodeLost{lost.launcher, roster_[lost.launcher].host, lost.why, exchange_.ranks_of(lost.launcher)});
-    lookout_.note_loss(lost.launcher);
-    check_fences();
-    check_idle();
-}
-
-void Hub::take(const Prepared& prepared) {
-    if (!prepare_by_ || prepared.attempt != launch_.attempt) return;
-    prepare_by_.reset();
-    launch_.rendezvous = prepared.rendezvous;
-    exchange_.set_rendezvous(prepared.rendezvous);
-    // mpirun's host list may put rank 0 elsewhere than the hub. The port is then only likely to be free.
-    if (const Seat* const first = seat_of_rank(launch_.layout, 0); first != nullptr && first->launcher != 0)
-        launch_.rendezvous.master_host = first->host;
-    broadcast(launch_);
-    for (Send& waiting : std::exchange(behind_launch_, {})) outputs_.emplace_back(std::move(waiting));
 }
 
 void Hub::take(const Suspended& change) {
@@ -125,20 +100,13 @@ void Hub::take(const Tick& tick) {
     decide(tick);
 }
 
-void Hub::on(int launcher, const Offer& offer) {
-    if (std::exchange(roster_[launcher].offer, offer) || !policy_.running()) return;
-    const std::vector<Offer> offers = roster_.all_offers();
-    if (offers.empty()) return;
-    arrive_by_.reset();
-    lay_out_attempt([&] { return lay_out_job(spec_, offers); }, offers);
-}
-
 void Hub::on(int launcher, const RankStarted& started) {
     outputs_.emplace_back(record_of(started, roster_[launcher].host, launch_.attempt));
 }
 
 void Hub::on(int launcher, const RankEnded& ended) {
     outputs_.emplace_back(record_of(ended));
+    if (predecessor_) return;  // it was stopped because that was lost
     exchange_.note_end(launcher, ended.id());
     status_.out_of_memory |= ended.out_of_memory;
     // Slurm signals children first, so their launcher's copy of the signal may be on its way. All input
@@ -150,7 +118,8 @@ void Hub::on(int launcher, const RankEnded& ended) {
 }
 
 // A launcher's signal goes ahead of what is held, so that the ranks which it ended are not blamed.
-void Hub::on(int /*launcher*/, const StopRequest& request) {
+void Hub::on(int launcher, const StopRequest& request) {
+    if (lets_leave(launcher, request)) return;
     if (!request.by_signal()) return decide(request);
     held_.insert(held_.begin(), request);
     release_held();
@@ -165,10 +134,11 @@ void Hub::on(int /*launcher*/, const Notice& notice) {
 
 void Hub::on(int launcher, const GpuChanged& change) {
     const std::string& host = roster_[launcher].host;
+    if (std::optional<Offer>& offer = roster_[launcher].offer) offer->gpu_slots = change.gpu_slots;
     outputs_.emplace_back(record_of(change, host));
-    outputs_.emplace_back(
-        Say{change.healthy ? fmt::format("GPU {} on {} passes its checks again", change.gpu, host)
-                           : fmt::format("GPU {} on {} is left out: {}", change.gpu, host, change.reason)});
+    outputs_.emplace_back(Say{
+        change.healthy ? fmt::format("GPU {} on {} passes its checks again", change.gpu, host)
+                       : fmt::format("GPU {} on {} {}: {}", change.gpu, host, change.sequel, change.reason)});
 }
 
 void Hub::on(int /*launcher*/, const FromRank& from) {
@@ -179,10 +149,14 @@ void Hub::on(int /*launcher*/, const FromRank& from) {
 void Hub::on(int launcher, const Idle& idle) {
     status_.input_bytes = std::max(status_.input_bytes, idle.input_bytes);
     roster_[launcher].idle = true;
+    if (const auto code = std::exchange(roster_[launcher].leaves_with, std::nullopt))
+        send({launcher}, Finish{*code, "left the job, which goes on"});
     check_idle();
 }
 
 void Hub::act(const Failure& failure) {
+    if (!culprit_) culprit_ = launcher_to_blame(failure);
+    legacy_changed_ = true;
     for (const ProcId id : failure.ranks) outputs_.emplace_back(record_of(failure, id));
 }
 
@@ -216,6 +190,8 @@ void Hub::act(const StopRanks& stop) {
     exchange_.close();
     lookout_.forget_quiet();
     stopping_ = stop;
+    staging_.reset();
+    legacy_changed_ = true;
     prepare_by_.reset();
     behind_launch_.clear();
     tell_finished_at_.reset();
@@ -225,20 +201,9 @@ void Hub::act(const StopRanks& stop) {
     if (arrive_by_) arrive_by_ = now_ + std::chrono::seconds(2);
 }
 
-void Hub::act(const Relaunch& /*relaunch*/) {
-    std::vector<Offer> offers;
-    for (const Seat& seat : launch_.layout.seats) {
-        if (roster_[seat.launcher].state == LauncherRoster::State::lost || seat.ranks == 0) continue;
-        offers.emplace_back(*roster_[seat.launcher].offer).wanted = seat.ranks;
-    }
-    ++launch_.attempt;
-    const bool whole = roster_.in_state(LauncherRoster::State::lost).empty();
-    lay_out_attempt([&] { return whole ? launch_.layout : lay_out(offers, std::nullopt); }, offers);
-}
-
 void Hub::act(const Finish& finish) {
     if (std::exchange(library_by_, std::nullopt) && finish.code == 0) mention_unwatched_ranks();
-    summary_ = finish.summary;
+    finish_ = finish;
     broadcast(finish);
 }
 
@@ -285,59 +250,16 @@ void Hub::check_fences() {
 
 void Hub::decide(const Policy::Input& input) {
     if (hold_until_) return held_.push_back(input);
-    const Time job_time = suspended_at_.value_or(now_) - time_suspended_;
-    for (const Policy::Action& action : policy_.handle(input, job_time)) {
+    const bool was_restarting = policy_.restarting();
+    for (const Policy::Action& action : policy_.handle(input, job_time())) {
         std::visit([this](const auto& content) { this->act(content); }, action);
     }
+    legacy_changed_ |= was_restarting != policy_.restarting();
 }
 
 void Hub::release_held() {
     hold_until_.reset();
     for (const Policy::Input& input : std::exchange(held_, {})) decide(input);
-}
-
-void Hub::lay_out_attempt(const std::function<Layout()>& make, const std::vector<Offer>& offers) {
-    try {
-        launch_.layout = make();
-        if (launch_.attempt == 0) spec_.check_named_ranks(launch_.layout.ranks);
-    } catch (const Error& error) {
-        return decide(StopRequest{kExitError, error.what(), SIGTERM});
-    }
-    if (!spec_.total && spec_.dialect == Dialect::rankrun && launch_.attempt == 0)
-        on(0, Notice{task_count_notice(offers, launch_.layout)});
-    launch_.networks = compare_networks(offers);
-    launch_.job_id = settings_.job_id;
-    launch_.recovers = spec_.failure.forms_epochs();
-    launch_.restarts = spec_.failure.action == OnFailure::restart;
-    launch_.goes_on = spec_.failure.action == OnFailure::go_on;
-    launch_.max_restarts = launch_.restarts ? spec_.failure.max_failures : 0;
-    launch_.recovery_limit = spec_.startup_timeout;
-    exchange_.begin(launch_);
-    roster_.begin_generation();
-    prepare_by_ = now_ + spec_.startup_timeout;
-    if (launch_.attempt == 0 && spec_.hang_timeout.count() > 0)
-        library_by_ = now_ + std::clamp(spec_.hang_timeout, Duration(2000), Duration(30000));
-
-    outputs_.emplace_back(record_of(launch_, spec_));
-    outputs_.emplace_back(Prepare{launch_.attempt, launch_.layout.hosts > 1});
-    decide(Launched{launch_.layout.ranks});
-}
-
-void Hub::give_up_on_awaited() {
-    std::string names;
-    for (const int launcher : roster_.in_state(LauncherRoster::State::awaited)) {
-        roster_[launcher].state = LauncherRoster::State::lost;
-        names += fmt::format("{}{}", names.empty() ? "" : ", ", launcher);
-    }
-    if (names.empty()) return;
-    outputs_.emplace_back(StopAdmitting{});
-    decide(StopRequest{
-        kExitError,
-        fmt::format("launcher {} met the others, but never connected to {}; look for a firewall, or "
-                    "name a network that the nodes share with --interface",
-                    names, settings_.host),
-        SIGTERM});
-    check_idle();
 }
 
 void Hub::check_idle() {

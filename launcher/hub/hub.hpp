@@ -1,9 +1,13 @@
 // The job's one authority, as a pure state machine: (state, input, now) -> (state, outputs). It lays the
 // ranks out, serves their exchange, and turns the policy's decisions into orders. agent/hub_host.hpp runs it.
 //
-//     gathering --every launcher has offered--> preparing --the rendezvous is ready--> launched
+//     gathering --every launcher has offered--> staging --the delay and the checks are over--> preparing
+//     preparing --the rendezvous is ready--> launched
 //     any of these --the policy stops the ranks--> stopping --every launcher is idle or lost--> finished
-//     stopping --the same, for a restart--> preparing
+//     stopping --the same, for a restart--> staging
+//     a successor: gathering --the others have come, or cannot be running ranks--> stopping, for a restart
+//
+// Its parts are in hub.cpp (ranks), hub_attempts.cpp (staging) and hub_nodes.cpp (launchers come and go).
 //
 // No attempt is launched until every launcher has said that the last one's ranks are gone, or is lost. That a
 // lost launcher's ranks no longer run is the link's promise: see link/liveness.hpp.
@@ -14,7 +18,7 @@
 #include "hub/exchange.hpp"
 #include "hub/lookout.hpp"
 #include "hub/policy.hpp"
-#include "hub/roster.hpp"
+#include "hub/staffing.hpp"
 #include "job/record.hpp"
 #include "job/status.hpp"
 
@@ -28,11 +32,13 @@ public:
         Duration arrival_limit{0};  ///< for the other launchers' links
         bool under_slurm = false;
         bool keeps_verdict = false;  ///< for status(), where srun's own words would follow it if it were said
+        int own = 0;                 ///< the launcher that it runs in
+        Duration silence_limit{0};   ///< after which a launcher that has no word from a hub runs no ranks
     };
 
     struct Arrived {
         int launcher = 0;
-        std::string host;
+        std::string host, address;
     };
     struct Received {
         int launcher = 0;
@@ -41,6 +47,7 @@ public:
     struct LinkLost {
         int launcher = 0;
         std::string why;
+        bool exited = false;  ///< as Standing has it
     };
     /// The answer to Prepare.
     struct Prepared {
@@ -65,8 +72,10 @@ public:
     struct StopAdmitting {};
     using Output = std::variant<Send, Say, Record, Prepare, StopAdmitting>;
 
-    /// Launcher 0 is present from the start. `spec` must outlive the hub.
+    /// Its own launcher is present from the start. `spec` must outlive the hub.
     Hub(const JobSpec& spec, Settings settings, Time now);
+    /// Makes it a successor. Call it first, and not before a majority has come: see link/majority.hpp.
+    void succeed(const Legacy& legacy, const std::string& why, Time now);
 
     std::vector<Output> handle(Input input, Time now);
     /// When it next needs a Tick.
@@ -92,6 +101,7 @@ private:
     void on(int launcher, const Notice& notice);
     void on(int launcher, const GpuChanged& change);
     void on(int launcher, const Idle& idle);
+    void on(int launcher, const Checked& checked);
     void on(int launcher, const FromRank& from);
     void on(int /*launcher*/, const FenceReached& fence) { decide(fence); }
     void on(int /*launcher*/, const PortOpen& open) { broadcast(open); }
@@ -107,6 +117,7 @@ private:
     void act(const Relaunch& relaunch);
     void act(const Finish& finish);
     void act(const WantStacks& want);
+    void act(const UseSpare& use);
 
     void on_stall(const Sight& sight);
     void show_stacks(const std::string& heading, const Sight& sight);
@@ -115,8 +126,25 @@ private:
     void check_fences();
     void decide(const Policy::Input& input);
     void release_held();
-    void lay_out_attempt(const std::function<Layout()>& make, const std::vector<Offer>& offers);
+    Time job_time() const { return suspended_at_.value_or(now_) - time_suspended_; }
+
+    Outlook foresee(const Failure& failure) const;
+    int launcher_to_blame(const Failure& failure) const;
+    void begin_first_attempt();
+    void advance_staging();
+    bool start_checks();
+    bool awaits_nodes();
+    void lay_out_attempt();
+    void mention_changes(const Layout& before);
+
+    void end_gathering();
     void give_up_on_awaited();
+    void take_over();
+    void welcome_latecomer(int launcher);
+    bool lets_leave(int launcher, const StopRequest& request);
+    void drop(int launcher, const std::string& why);
+    void bequeath();
+    void say(std::string text) { outputs_.emplace_back(Say{std::move(text)}); }
     void check_idle();
     void send(std::vector<int> launchers, Order order);
     void send_to_owner(ProcId id, Order order);
@@ -126,13 +154,25 @@ private:
     Settings settings_;
     Policy policy_;
     LauncherRoster roster_;
+    Staffing staffing_;
     Launch launch_;
     Exchange exchange_;
     Lookout lookout_;
     std::optional<StopRanks> stopping_;
     std::set<std::string> notices_;
-    std::string summary_;
+    std::optional<Finish> finish_;
     JobStatus status_;
+
+    struct Staging {
+        bool first = false;
+        std::optional<Time> not_before, nodes_by;
+    };
+    bool gathering_ = true;
+    std::optional<Staging> staging_;
+    std::optional<int> culprit_;  // the launcher at which this attempt failed first, or kNoLauncher
+    Legacy legacy_;               // as last told, or as inherited
+    bool legacy_changed_ = false;
+    std::optional<std::string> predecessor_;  // why it was lost, until this has taken over
 
     std::optional<Time> arrive_by_;
     std::optional<Time> library_by_;  // for --hang-timeout to be of any use

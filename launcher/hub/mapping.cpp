@@ -197,4 +197,18 @@ Layout lay_out_job(const JobSpec& spec, std::vector<Offer> offers) {
     return within_limits(lay_out(offers, spec.total, spec.apps), spec, offers);
 }
 
+Layout lay_out_without_spares(const JobSpec& spec, std::vector<Offer> offers) {
+    if (spec.node_rules.spares == 0) return lay_out_job(spec, std::move(offers));
+    const auto spares = offers.end() - std::min<long>(spec.node_rules.spares, std::ssize(offers) - 1);
+    JobSpec without = spec;
+    std::erase_if(without.hosts, [&](const Host& host) {
+        const auto is_it = [&host](const Offer& offer) {
+            return offer.listed_as.empty() ? offer.is_called(host.name) : offer.listed_as == host.name;
+        };
+        return std::any_of(spares, offers.end(), is_it) && std::none_of(offers.begin(), spares, is_it);
+    });
+    offers.erase(spares, offers.end());
+    return lay_out_job(without, std::move(offers));
+}
+
 }  // namespace rankrun::launcher

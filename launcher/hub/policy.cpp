@@ -20,8 +20,25 @@ constexpr auto kVerdictWait = std::chrono::seconds(1);
 
 }  // namespace
 
-Policy::Policy(const FailureRules& rules, Duration timeout, Duration recovery_limit, bool shows_stacks)
-    : rules_(rules), timeout_(timeout), recovery_limit_(recovery_limit), shows_stacks_(shows_stacks) {}
+Policy::Policy(FailureRules rules, Duration timeout, Duration recovery_limit, bool shows_stacks,
+               std::function<Outlook(const Failure&)> foresee)
+    : rules_(std::move(rules)),
+      timeout_(timeout),
+      recovery_limit_(recovery_limit),
+      shows_stacks_(shows_stacks),
+      foresee_(std::move(foresee)) {}
+
+Course Policy::course(Time now) const {
+    const bool goes_on = running() || restarting();
+    return {std::chrono::round<Duration>(now - began_.value_or(now)), failures_,
+            goes_on ? std::nullopt : std::optional(finish_.code), finish_.summary};
+}
+
+void Policy::resume(const Course& course, Time now) {
+    began_ = now - course.elapsed;
+    if (timeout_.count() > 0) job_deadline_ = *began_ + timeout_;
+    failures_ = course.failures;
+}
 
 std::vector<Policy::Action> Policy::handle(const Input& input, Time now) {
     now_ = now;
@@ -38,17 +55,22 @@ std::optional<Time> Policy::deadline() const {
 }
 
 void Policy::on(const Launched& launched) {
-    if (timeout_.count() > 0 && !job_deadline_) job_deadline_ = now_ + timeout_;
-    attempt_ = {.seats = launched.ranks, .membership = Membership(launched.ranks)};
+    if (!began_) resume({}, now_);
+    phase_ = Phase::running;
+    idle_ = false;
+    attempt_ = {.ranks = launched.ranks, .membership = Membership(launched.ranks)};
     attempt_.census.add_job(0, launched.ranks);
 }
 
 void Policy::on(const RankEnded& ended) {
     const bool clean = ended.reason == Reason::none;
+    // Ranks that are warned all at once need not all have a handler, nor be as quick to save.
+    if (restarting() && !clean && !ended.stopped && rules_.is_final(ended.code))
+        return decide(failure_of(ended));
     if (!running()) return attempt_.others.note(ended);
     if (!attempt_.census.retire(ended.id(), !clean)) return;
     if (clean || rules_.action == OnFailure::go_on) attempt_.census.desertion(ended.job)->note(ended, now_);
-    if (!clean && stops_at_failure() && is_echo(ended)) {
+    if (!clean && stops_at_failure() && is_echo(ended) && !rules_.is_final(ended.code)) {
         attempt_.had_failure = true;
         attempt_.echoes.push_back(ended);
         if (!attempt_.echo_deadline) attempt_.echo_deadline = now_ + kEchoWait;
@@ -84,17 +106,22 @@ void Policy::on(const FenceReached& fence) {
 }
 
 void Policy::on(const NodeLost& lost) {
-    attempt_.seats -= static_cast<int>(
-        std::count_if(lost.ranks.begin(), lost.ranks.end(), [](ProcId id) { return id.job == 0; }));
     if (phase_ == Phase::ending) return;
     std::vector<ProcId> ranks = lost.ranks;
     std::erase_if(ranks, [this](ProcId id) { return !attempt_.census.retire(id, true); });
     const Failure failure = failure_of_node(lost.launcher, lost.host, lost.why, ranks);
-    if (attempt_.census.empty()) {
+    if (!began_) {
         end(failure.code, failure.headline, "", {SIGTERM});
-    } else if (!ranks.empty() || phase_ == Phase::restarting) {
+    } else if (!ranks.empty() || lost.was_hub || (restarting() && lost.matters)) {
         fail(failure);
     }
+}
+
+void Policy::on(const Regroup& regroup) {
+    if (!running()) return;
+    actions_.emplace_back(Say{regroup.why});
+    actions_.emplace_back(StopRanks{.signal = SIGTERM, .save_signal = rules_.save_signal, .restarts = true});
+    phase_ = Phase::restarting;
 }
 
 void Policy::on(const StopRequest& request) {
@@ -121,8 +148,8 @@ void Policy::on(const Stalled& stalled) {
 
 void Policy::on(const AllIdle& /*idle*/) {
     if (phase_ == Phase::restarting) {
-        phase_ = Phase::running;
-        attempt_ = {};
+        idle_ = true;
+        attempt_ = {.ranks = attempt_.ranks};
         actions_.emplace_back(Relaunch{});
     } else if (phase_ == Phase::ending) {
         phase_ = Phase::ended;
@@ -160,6 +187,7 @@ void Policy::fail(const Failure& failure) {
     attempt_.had_failure = true;
     attempt_.echo_deadline.reset();
     for (const RankEnded& echo : std::exchange(attempt_.echoes, {})) attempt_.others.note(echo);
+    if (rules_.is_final(failure.code)) return decide(failure);
     if (rules_.forms_epochs() && failure.ranks.back().job > 0)
         return give_up(failure, "shrink and respawn are not for spawned ranks; restart and continue are");
     if (!rules_.forms_epochs() || attempt_.uses_library) return decide(failure);
@@ -167,49 +195,70 @@ void Policy::fail(const Failure& failure) {
     if (!attempt_.library_deadline) attempt_.library_deadline = now_ + kLibraryWait;
 }
 
+int Policy::counted_failures() const {
+    return static_cast<int>(
+        std::count_if(failures_.begin(), failures_.end(), [this](const PastFailure& past) {
+            return rules_.window.count() == 0 || now_ - (*began_ + past.at) < rules_.window;
+        }));
+}
+
 void Policy::decide(const Failure& failure) {
-    failures_.push_back(failure.headline);
+    failures_.push_back({failure.headline, std::chrono::round<Duration>(now_ - *began_)});
+    if (rules_.is_final(failure.code))
+        return give_up(failure,
+                       fmt::format("code {} is final ({})", failure.code,
+                                   rules_.requeues(failure.code) ? "--requeue-on" : "--no-restart-on"));
     if (rules_.action == OnFailure::abort ||
         (rules_.action == OnFailure::go_on && failure.reason == Reason::abort))
         return give_up(failure, "");
-    if (std::cmp_greater(failures_.size(), rules_.max_failures)) {
-        return give_up(failure, fmt::format("giving up: {} is more than --max-failures {}",
-                                            counted(std::ssize(failures_), "failure"), rules_.max_failures));
+    if (counted_failures() > rules_.max_failures) {
+        return give_up(failure,
+                       fmt::format("giving up: {} is more than --max-failures {}{}",
+                                   counted(counted_failures(), "failure"), rules_.max_failures,
+                                   rules_.window.count() > 0 ? '/' + duration_text(rules_.window) : ""));
     }
     absorb(failure);
 }
 
 void Policy::absorb(const Failure& failure) {
-    const bool restart = rules_.action == OnFailure::restart;
+    const bool restart = rules_.action == OnFailure::restart, of_node = failure.reason == Reason::node;
+    const Outlook outlook = foresee_ && (restart || of_node) ? foresee_(failure) : Outlook{attempt_.ranks};
     // Once a rank has left, the job is winding up, and a replacement would have nothing to join.
-    const bool replace = rules_.action == OnFailure::respawn && failure.reason != Reason::node &&
+    const bool replace = rules_.action == OnFailure::respawn && (!of_node || outlook.has_spare) &&
                          !attempt_.membership.anyone_left();
-    const int remaining = restart ? attempt_.seats : attempt_.census.sound() + (replace ? 1 : 0);
-    if (remaining < rules_.min_ranks) {
+    const int remaining =
+        restart ? outlook.ranks
+                : attempt_.census.sound() + (replace ? static_cast<int>(failure.ranks.size()) : 0);
+    if (remaining < rules_.min_ranks && !(restart && outlook.may_grow)) {
         return give_up(failure, fmt::format("giving up: {} would remain, and --min-ranks is {}",
                                             counted(remaining, "rank"), rules_.min_ranks));
     }
-    const std::string plan =
-        replace ? "respawning it"
-                : fmt::format("{} with {}", restart ? "restarting" : "going on", counted(remaining, "rank"));
-    actions_.emplace_back(Say{fmt::format("{}; {} (failure {} of {} tolerated){}{}", failure.headline, plan,
-                                          failures_.size(), rules_.max_failures, failure.details,
-                                          std::exchange(attempt_.others, {}).text(failure.error_time))});
-    if (restart) {
-        if (running()) actions_.emplace_back(StopRanks{SIGTERM});
-        phase_ = Phase::restarting;
-        return;
-    }
+    std::string plan =
+        fmt::format("{} with {}", restart ? "restarting" : "going on", counted(remaining, "rank"));
+    if (replace) plan = of_node ? "respawning on a spare" : "respawning it";
+    if (restart && rules_.restart_delay.count() > 0) plan += " in " + duration_text(rules_.restart_delay);
+    actions_.emplace_back(Say{fmt::format(
+        "{}; {} (failure {} of {} tolerated{}){}{}", failure.headline, plan, counted_failures(),
+        rules_.max_failures, rules_.window.count() > 0 ? " in " + duration_text(rules_.window) : "",
+        failure.details, std::exchange(attempt_.others, {}).text(failure.error_time))});
+    if (!restart) return recover(failure, replace);
+    if (running()) actions_.emplace_back(StopRanks{.signal = SIGTERM, .restarts = true});
+    phase_ = Phase::restarting;
+}
+
+void Policy::recover(const Failure& failure, bool replace) {
     const bool own_error = failure.reason == Reason::exit || failure.reason == Reason::abort;
     if (own_error && !attempt_.unrecovered) attempt_.unrecovered = failure;
     if (rules_.action == OnFailure::go_on) return go_on_without(failure);
     std::vector<int> ranks;
-    for (const ProcId id : failure.ranks) ranks.push_back(id.rank);
-    tell(attempt_.membership.fail(ranks, replace));
-    if (replace) {
-        attempt_.census.revive(failure.ranks[0]);
-        actions_.emplace_back(Respawn{ranks[0]});
+    for (const ProcId id : failure.ranks) {
+        ranks.push_back(id.rank);
+        if (replace) attempt_.census.revive(id);
     }
+    // A spare must have its seat before it can pass the news on.
+    if (replace && failure.reason == Reason::node) actions_.emplace_back(UseSpare{ranks[0]});
+    tell(attempt_.membership.fail(ranks, replace));
+    if (replace && failure.reason != Reason::node) actions_.emplace_back(Respawn{ranks[0]});
 }
 
 // To ranks that use the library, it is as if these had finished.
@@ -275,15 +324,16 @@ void Policy::give_up(const Failure& failure, const std::string& reason) {
     if (!reason.empty()) details.append("\n").append(reason);
     if (failures_.size() > 1) {
         details += "\nevery failure, in order:";
-        for (const std::string& headline : failures_) details.append("\n    ").append(headline);
+        for (const PastFailure& past : failures_) details.append("\n    ").append(past.headline);
     }
-    end(failure.code, failure.headline + stopped_text("the other "), details, {SIGTERM, rules_.save_signal});
+    end(failure.code, failure.headline + stopped_text("the other "), details,
+        {SIGTERM, rules_.save_signal, rules_.is_final(failure.code)});
     blamed_at_ = failure.error_time;
     if (!reason.empty()) finish_.summary.append("; ").append(reason);
 }
 
 void Policy::end(int code, const std::string& headline, const std::string& details, StopRanks how) {
-    if (running()) actions_.emplace_back(how);
+    if (running() || std::exchange(idle_, false)) actions_.emplace_back(how);
     phase_ = Phase::ending;
     finish_ = {code, headline};
     verdict_ = headline + details;

@@ -1,11 +1,13 @@
 // What becomes of the job: a pure state machine. Events go in with the time, and actions come out.
 //
-//     running --failure, restart--> restarting --all idle--> running
+//     running --failure, restart--> restarting --all idle, and launched again--> running
 //     running --all done, failure or stop request--> ending --all idle--> ended
 //
 // Under shrink, respawn and continue a failure leaves it running. Otherwise one that only echoes another's
 // waits a moment for that to come. Ranks that end once it has left `running` are not counted as failures.
 #pragma once
+
+#include <functional>
 
 #include "hub/blame.hpp"
 #include "hub/census.hpp"
@@ -26,6 +28,12 @@ struct NodeLost {
     int launcher = 0;
     std::string host, why;
     std::vector<ProcId> ranks;
+    bool matters = true;  ///< it had ranks, or was the hub
+    bool was_hub = false;
+};
+/// Restart, although nothing has failed.
+struct Regroup {
+    std::string why;
 };
 struct Stalled {
     Failure failure;
@@ -43,23 +51,40 @@ struct Say {
     bool verdict = false;  ///< why the job ends
 };
 struct Relaunch {};
+/// Respawn the ranks of this one's lost launcher, on a spare.
+struct UseSpare {
+    int rank = 0;
+};
+/// What the launchers that remain could do after a failure.
+struct Outlook {
+    int ranks = 0;  ///< in a restart
+    bool has_spare = false;
+    bool may_grow = false;  ///< so too few are waited out
+};
 /// The job has timed out, and is ended once they have been shown.
 struct WantStacks {};
 
 class Policy {
 public:
     using Input = std::variant<Launched, Spawned, RankEnded, FromRank, FenceReached, NodeLost, StopRequest,
-                               Stalled, StacksShown, AllIdle, Tick>;
+                               Stalled, StacksShown, AllIdle, Tick, Regroup>;
     /// A Failure is for the record.
     using Action = std::variant<Failure, Say, TellRanks, Respawn, KillRank, StopRanks, Relaunch, Finish,
-                                JobOver, RanksDied, WantStacks>;
+                                JobOver, RanksDied, WantStacks, UseSpare>;
 
-    Policy(const FailureRules& rules, Duration timeout, Duration recovery_limit, bool shows_stacks = false);
+    /// Without `foresee`, a restart has as many ranks as the attempt.
+    Policy(FailureRules rules, Duration timeout, Duration recovery_limit, bool shows_stacks = false,
+           std::function<Outlook(const Failure&)> foresee = {});
+
+    /// For a successor, which resumes from it before all else.
+    Course course(Time now) const;
+    void resume(const Course& course, Time now);
 
     std::vector<Action> handle(const Input& input, Time now);
     std::optional<Time> deadline() const;
     bool ended() const { return phase_ == Phase::ended; }
     bool running() const { return phase_ == Phase::running; }
+    bool restarting() const { return phase_ == Phase::restarting; }
 
 private:
     enum class Phase { running, restarting, ending, ended };
@@ -67,7 +92,7 @@ private:
     /// All that a restart forgets.
     struct AttemptState {
         Census census;
-        int seats = 0;  // ranks on launchers that are not lost
+        int ranks = 0;
         Membership membership;
         bool uses_library = false, had_failure = false;
         std::vector<Failure> undecided;      // until a rank shows that it uses the library
@@ -88,11 +113,14 @@ private:
     void on(const StacksShown& /*shown*/) { phase_ == Phase::ending ? void() : time_out(); }
     void on(const AllIdle& idle);
     void on(const Tick& tick);
+    void on(const Regroup& regroup);
 
     void time_out();
     void fail(const Failure& failure);
     void decide(const Failure& failure);
     void absorb(const Failure& failure);
+    void recover(const Failure& failure, bool replace);
+    int counted_failures() const;
     void go_on_without(const Failure& failure);
     void tell(const Membership::News& news);
     void review();
@@ -109,9 +137,12 @@ private:
     FailureRules rules_;
     Duration timeout_, recovery_limit_;
     bool shows_stacks_;
+    std::function<Outlook(const Failure&)> foresee_;
     Phase phase_ = Phase::running;
+    bool idle_ = false;  // between attempts
+    std::optional<Time> began_;
     AttemptState attempt_;
-    std::vector<std::string> failures_;
+    std::vector<PastFailure> failures_;
     std::optional<Time> job_deadline_, verdict_deadline_;
     Finish finish_;
     std::string verdict_;                    // still to be said

@@ -68,6 +68,10 @@ Record record_of(const GpuChanged& change, const std::string& host) {
             {{"gpu", change.gpu}, {"host", host}, {"detail", change.reason}}};
 }
 
+Record record_of_node(const char* event, const std::string& host, const std::string& detail) {
+    return {event, {{"host", host}, {"detail", detail}}};
+}
+
 Record record_of(const control::Epoch& epoch) {
     std::vector<int> members;
     for (const control::Member& member : epoch.members) members.push_back(member.rank);

@@ -13,6 +13,8 @@ Record record_of(const RankStarted& started, const std::string& host, int attemp
 Record record_of(const RankEnded& ended);
 Record record_of(const Failure& failure, ProcId id);
 Record record_of(const GpuChanged& change, const std::string& host);
+/// node_dropped or node_joined.
+Record record_of_node(const char* event, const std::string& host, const std::string& detail);
 Record record_of(const control::Epoch& epoch);
 
 }  // namespace rankrun::launcher

@@ -26,13 +26,10 @@ std::vector<int> LauncherRoster::in_state(State state) const {
     return launchers;
 }
 
-std::vector<Offer> LauncherRoster::all_offers() const {
-    if (!std::all_of(entries_.begin(), entries_.end(),
-                     [](const Entry& each) { return each.offer.has_value(); }))
-        return {};
-    std::vector<Offer> offers;
-    for (const Entry& each : entries_) offers.push_back(*each.offer);
-    return offers;
+bool LauncherRoster::has_heard_from(int launchers) const {
+    // From the back, since launchers tend to come in order.
+    return std::all_of(entries_.rend() - launchers, entries_.rend(),
+                       [](const Entry& each) { return each.offer || each.state == State::lost; });
 }
 
 bool LauncherRoster::take_all_idle() {

@@ -48,6 +48,7 @@ private:
 };
 
 void take_start(History& history, const Fields& line) {
+    history.code.reset();
     history.job_id = line.text("job_id");
     history.slurm_job_id = line.text("slurm_job_id");
     history.command = os::join(line.texts("command"), " ");
@@ -69,6 +70,9 @@ void take_start(History& history, const Fields& line) {
 void take_rank_event(History& history, const std::string& event, const Fields& line) {
     const ProcId id{line.number<int>("job").value_or(0), line.number<int>("rank").value_or(0)};
     if (event == "rank_started" || !history.latest.contains(id)) {
+        if (const auto before = history.latest.find(id);
+            before != history.latest.end() && !history.runs[before->second].end)
+            history.runs[before->second].end = history.end;
         history.latest[id] = history.runs.size();
         history.runs.push_back({.id = id,
                                 .attempt = line.number<int>("attempt").value_or(0),
@@ -115,6 +119,8 @@ void take_verdict(History& history, const Fields& line) {
 std::string label_of(const std::string& event, const Fields& line) {
     if (event == "job_restarted") return "attempt " + line.text("attempt");
     if (event == "epoch") return "epoch " + line.text("epoch");
+    if (event == "job_started" && line.number<int>("requeues") > 0) return "requeue " + line.text("requeues");
+    if (event == "node_dropped" || event == "node_joined") return line.text("host") + ' ' + event.substr(5);
     if (event == "stacks") return "stacks shown";
     if (event == "gpu_failed" || event == "gpu_healed")
         return fmt::format("GPU {} on {} {}", line.text("gpu"), line.text("host"), event.substr(4));

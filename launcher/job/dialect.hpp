@@ -57,9 +57,7 @@ struct StreamChoice {
 struct TorchRules {
     /// Where the launchers meet, if there may be several.
     std::string endpoint;
-    int least_nodes = 1;
-    Duration last_call = std::chrono::seconds(30);  ///< for more, once that many have come
-    std::optional<bool> serves;                     ///< none: if the endpoint names this host
+    std::optional<bool> serves;  ///< none: if the endpoint names this host
 
     std::string role = "default";
     std::string run_id, master_host;       ///< empty: rankrun's own
@@ -71,8 +69,7 @@ struct TorchRules {
     std::vector<int> shown;  ///< the local ranks whose output reaches the console; empty for all
 
     void fields(auto& io) {
-        io(endpoint, least_nodes, last_call, serves, run_id, role, master_host, master_port,
-           ranks_without_gpu);
+        io(endpoint, serves, run_id, role, master_host, master_port, ranks_without_gpu);
         io(log_dir, redirects, tee, shown);
     }
 };

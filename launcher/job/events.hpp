@@ -9,6 +9,7 @@
 
 #include "job/exit_codes.hpp"
 #include "job/layout.hpp"
+#include "job/legacy.hpp"
 #include "job/questions.hpp"
 #include "job/sights.hpp"
 #include "wire/control.hpp"
@@ -31,6 +32,8 @@ struct Offer {
     std::vector<Interface> interfaces;
     std::string listed_as;
     std::vector<int> parts;  ///< how many of each Level it may use; only under mpirun's command line
+    std::optional<Heir> heir;
+    int attempt = 0;  ///< the last that it knows of, for a new hub
 
     bool is_called(const std::string& name) const {
         const auto stem = [](const std::string& text) { return text.substr(0, text.find('.')); };
@@ -38,7 +41,7 @@ struct Offer {
     }
     void fields(auto& io) {
         io(launcher, host, host_id, wanted, gpu_slots, gpu_set, core_set, near, tasks, slurm_node, cpus,
-           interfaces, listed_as, parts);
+           interfaces, listed_as, parts, heir, attempt);
     }
 };
 
@@ -152,7 +155,15 @@ struct GpuChanged {
     int gpu = 0;
     bool healthy = false;
     std::string reason;
-    void fields(auto& io) { io(gpu, healthy, reason); }
+    std::string sequel;  ///< what follows for an unhealthy one: "is left out"
+    int gpu_slots = 0;   ///< the Offer's, from now on
+    void fields(auto& io) { io(gpu, healthy, reason, sequel, gpu_slots); }
+};
+
+/// The answer to CheckNode.
+struct Checked {
+    std::string fault;  ///< empty if it passed
+    void fields(auto& io) { io(fault); }
 };
 
 /// The answer to StopRanks: none of this launcher's ranks or their descendants is left.
@@ -186,9 +197,9 @@ struct Quiet {
 /// From rank 0's launcher, and then to all: something listens on {port}.
 struct PortOpen {};
 
-using Event =
-    std::variant<Offer, RankStarted, RankEnded, FenceReached, Fence, ModexRequest, ModexReply, FromRank,
-                 StopRequest, Notice, GpuChanged, Idle, Question, JobReady, Asked, Seen, Quiet, PortOpen>;
+using Event = std::variant<Offer, RankStarted, RankEnded, FenceReached, Fence, ModexRequest, ModexReply,
+                           FromRank, StopRequest, Notice, GpuChanged, Idle, Question, JobReady, Asked, Seen,
+                           Quiet, PortOpen, Checked>;
 
 /// An order with the roster's generation, or an event with that of the last order before it.
 template <class Message>

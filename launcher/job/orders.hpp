@@ -32,6 +32,7 @@ struct Launch {
     PeerNetworks networks;
     SpawnJob spawned;  ///< empty for job 0, whose apps every launcher knows
     ProcId parent;
+    bool replaces = false;  ///< to a spare, in the midst of an attempt: its ranks stand in for lost ones
 
     /// What PMI calls a job.
     std::string pmi_name(int number) const {
@@ -40,7 +41,7 @@ struct Launch {
     }
     void fields(auto& io) {
         io(layout, job, attempt, max_restarts, job_id, rendezvous, recovers, restarts, goes_on,
-           recovery_limit, networks, spawned, parent);
+           recovery_limit, networks, spawned, parent, replaces);
     }
 };
 
@@ -80,15 +81,29 @@ struct TellRanks {
 };
 
 struct StopRanks {
-    int signal = 0;       ///< 0: they have ended, or have been signalled by Slurm
-    int save_signal = 0;  ///< sent first, with a grace period of its own
-    void fields(auto& io) { io(signal, save_signal); }
+    int signal = 0;         ///< 0: they have ended, or have been signalled by Slurm
+    int save_signal = 0;    ///< sent first, with a grace period of its own
+    bool patient = false;   ///< they are ending by themselves, and get that period without a signal
+    bool restarts = false;  ///< so their GPUs' memory is waited for
+    void fields(auto& io) { io(signal, save_signal, patient, restarts); }
 };
 
 struct Finish {
     int code = 0;
     std::string summary;
     void fields(auto& io) { io(code, summary); }
+};
+
+/// Run the --node-check.
+struct CheckNode {
+    int attempt = 0;
+    void fields(auto& io) { io(attempt); }
+};
+
+/// The hub is on the smaller side of a partition, and those that still hear it are too.
+struct Resigned {
+    std::string why;
+    void fields(auto& io) { io(why); }
 };
 
 struct Look {
@@ -98,7 +113,8 @@ struct Look {
     void fields(auto& io) { io(asker, id, inquiry); }
 };
 
-using Order = std::variant<Launch, Respawn, KillRank, TellRanks, StopRanks, Finish, Fence, ModexRequest,
-                           ModexReply, Answer, StartJob, JobOver, RanksDied, Look, Seen, PortOpen>;
+using Order =
+    std::variant<Launch, Respawn, KillRank, TellRanks, StopRanks, Finish, Fence, ModexRequest, ModexReply,
+                 Answer, StartJob, JobOver, RanksDied, Look, Seen, PortOpen, CheckNode, Legacy, Resigned>;
 
 }  // namespace rankrun::launcher

@@ -25,10 +25,31 @@ struct FailureRules {
     int max_failures = 3;
     int min_ranks = 1;
     int save_signal = 0;
+    Duration window{0};  ///< after which a failure no longer counts; 0 for never
+    Duration restart_delay{0};
+    std::vector<int> final_codes, requeue_codes;
 
     bool forms_epochs() const { return action == OnFailure::shrink || action == OnFailure::respawn; }
-    void fields(auto& io) { io(action, max_failures, min_ranks, save_signal); }
+    bool requeues(int code) const { return std::count(requeue_codes.begin(), requeue_codes.end(), code) > 0; }
+    bool is_final(int code) const {
+        return std::count(final_codes.begin(), final_codes.end(), code) > 0 || requeues(code);
+    }
+    void fields(auto& io) {
+        io(action, max_failures, min_ranks, save_signal, window, restart_delay, final_codes, requeue_codes);
+    }
 };
+
+struct NodeRules {
+    int spares = 0;
+    int drop_after = 0;  ///< 0: never
+    std::vector<std::string> check;
+    bool failover = false;
+    std::optional<int> least;                       ///< with a range, of which JobSpec::nodes is the top
+    Duration last_call = std::chrono::seconds(10);  ///< for more, once that many have come
+    void fields(auto& io) { io(spares, drop_after, check, failover, least, last_call); }
+};
+
+enum class GpuHealth : std::uint8_t { enforce, warn, off };
 
 struct PairRules {
     bool wanted = false;
@@ -97,6 +118,8 @@ struct JobSpec {
     Duration stall_timeout{0};  ///< 0: none
     bool stacks_at_timeout = false;
     FailureRules failure;
+    NodeRules node_rules;
+    GpuHealth gpu_health = GpuHealth::enforce;
 
     bool dry_run = false;
     bool json = false;
@@ -113,6 +136,8 @@ struct JobSpec {
     std::vector<std::string> words;
 
     bool counts_ranks() const { return ranks || rank_per_gpu || total || dialect != Dialect::rankrun; }
+    /// Whether launchers may join while it runs.
+    bool is_open() const { return node_rules.least.has_value(); }
     bool is_recorded() const { return summary || !report.empty(); }
     bool wraps(ProcId id) const { return !wrap.empty() && id.job == 0 && wrap_ranks.has(id); }
     bool binds_to(const char* word) const {
@@ -140,6 +165,7 @@ struct JobSpec {
         io(backend, coord_dir, keep_files, coord_address, interface, srun_arguments, pmi_port);
         io(stdin_rank, tag_output, line_buffered, output_ranks, debug_rank, output_dir, report);
         io(timeout, startup_timeout, grace, hang_timeout, stall_timeout, stacks_at_timeout, failure);
+        io(node_rules, gpu_health);
         io(dry_run, json, topology, verbose, trace, quiet, needs_agent, notices, words);
     }
 };

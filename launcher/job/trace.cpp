@@ -77,7 +77,13 @@ struct Describe {
     }
     Text operator()(const Quiet& state) const { return fmt::format("Quiet {}", state.quiet); }
     Text operator()(const PortOpen& /*open*/) const { return "PortOpen"; }
+    Text operator()(const Checked& checked) const {
+        return fmt::format("Checked passed={}", checked.fault.empty());
+    }
 
+    Text operator()(const CheckNode& /*check*/) const { return "CheckNode"; }
+    Text operator()(const Legacy& legacy) const { return fmt::format("Legacy attempt={}", legacy.attempt); }
+    Text operator()(const Resigned& /*resigned*/) const { return "Resigned"; }
     Text operator()(const Launch& launch) const {
         return fmt::format("Launch job={} attempt={} ranks={} hosts={}", launch.job, launch.attempt,
                            launch.layout.ranks, launch.layout.hosts);

@@ -7,17 +7,27 @@
 #include "wire/codec.hpp"
 
 namespace rankrun::launcher {
+namespace {
 
-HubLinks::HubLinks(EventLoop& loop, os::UniqueFd listener, std::string key, int launchers,
+// Empty for loopback.
+std::string plain_address(std::string address) {
+    if (address.starts_with("::ffff:")) address.erase(0, address.rfind(':') + 1);
+    return os::is_loopback(address) ? "" : address;
+}
+
+}  // namespace
+
+HubLinks::HubLinks(EventLoop& loop, os::UniqueFd listener, std::string key, Members members,
                    Clock::duration timeout, Handlers handlers)
     : loop_(loop),
       key_(std::move(key)),
       beat_(timeout / kBeatsUntilHubGivesUp),
       handlers_(std::move(handlers)),
-      linked_(static_cast<std::size_t>(launchers)),
+      first_latecomer_(members.first_latecomer),
+      linked_(static_cast<std::size_t>(members.launchers)),
       arrived_(linked_.size()),
       timer_(loop, [this] { beat(); }) {
-    arrived_[0] = true;
+    arrived_.at(static_cast<std::size_t>(members.own)) = true;
     listener_.emplace(loop, std::move(listener), [this](os::UniqueFd socket) { accept(std::move(socket)); });
     timer_.start(beat_);
 }
@@ -29,7 +39,14 @@ void HubLinks::send(const std::vector<int>& launchers, const ToAgent& message) {
     }
 }
 
+void HubLinks::send_to_all(const ToAgent& message) {
+    for (Peer* const peer : linked_) {
+        if (peer != nullptr) peer->channel->send_message(wire::encode(message));
+    }
+}
+
 void HubLinks::stop_admitting() {
+    first_latecomer_.reset();
     listener_.reset();
     arrived_.assign(arrived_.size(), true);
 }
@@ -54,7 +71,7 @@ void HubLinks::accept(os::UniqueFd socket) {
     peer.channel.emplace(
         loop_, std::move(socket), wire::Handshake::Role::server, key_, [] {},
         [this, &peer](std::string_view frame) { receive(peer, frame); },
-        [this, &peer](const std::string& why) { drop(peer, why); });
+        [this, &peer](const std::string& why) { drop(peer, why, true); });
 }
 
 void HubLinks::receive(Peer& peer, std::string_view frame) {
@@ -65,40 +82,57 @@ void HubLinks::receive(Peer& peer, std::string_view frame) {
     if (const auto* const probe = std::get_if<Probe>(&message)) return answer(peer, *probe);
     if (const auto* const ping = std::get_if<Ping>(&message)) {
         peer.latest = *ping;
+        if (ping->told != 0) handlers_.on_echo(peer.launcher, Time(Clock::duration(ping->told)));
     } else {
         handlers_.on_event(peer.launcher, std::get<Stamped<Event>>(std::move(message)));
     }
 }
 
-void HubLinks::admit(Peer& peer, const Arrival& arrival) {
-    const auto index = static_cast<std::size_t>(arrival.launcher);
-    if (index >= arrived_.size() || arrived_[index]) throw ProtocolError("no such launcher is awaited");
+void HubLinks::admit(Peer& peer, Arrival arrival) {
+    constexpr std::size_t kMostEverJoined = 1 << 16;
+    auto index = static_cast<std::size_t>(arrival.launcher);
+    if (index >= arrived_.size() || arrived_[index]) {
+        const bool late = first_latecomer_ && (arrival.launcher < 0 || arrival.launcher >= *first_latecomer_);
+        if (!late || arrived_.size() >= kMostEverJoined) throw ProtocolError("no such launcher is awaited");
+        index = arrived_.size();
+        arrival.launcher = static_cast<int>(index);
+        arrived_.push_back(false);
+        linked_.push_back(nullptr);
+        peer.channel->send_message(wire::encode(ToAgent(Numbered{arrival.launcher})));
+    }
     peer.launcher = arrival.launcher;
     arrived_[index] = true;
     linked_[index] = &peer;
 
-    std::string address = os::local_endpoint(peer.channel->fd()).host;
-    if (address.starts_with("::ffff:")) address.erase(0, address.rfind(':') + 1);
-    if (!os::is_loopback(address)) reached_address_ = address;
-    handlers_.on_arrival(arrival);
+    const std::string own = plain_address(os::local_endpoint(peer.channel->fd()).host);
+    if (!own.empty()) reached_address_ = own;
+    const std::string theirs = plain_address(os::peer_host(peer.channel->fd()));
+    handlers_.on_echo(peer.launcher, peer.accepted);
+    handlers_.on_arrival(arrival, theirs == own ? "" : theirs);
 }
 
 void HubLinks::answer(Peer& peer, const Probe& probe) {
     if (Peer* const asker = linked(probe.launcher)) {
         asker->silence.heard();
-        peer.channel->send_message(wire::encode(ToAgent(probe.ping)));
+        if (probe.ping.told != 0) handlers_.on_echo(probe.launcher, Time(Clock::duration(probe.ping.told)));
+        peer.channel->send_message(wire::encode(ToAgent(answer_to(probe.ping))));
     }
     peer.channel->close();
 }
 
-void HubLinks::drop(Peer& peer, const std::string& why) {
+Ping HubLinks::answer_to(const Ping& ping) const {
+    const std::int64_t now = Clock::now().time_since_epoch().count();
+    return {handlers_.is_backed() ? ping.asked : 0, now};
+}
+
+void HubLinks::drop(Peer& peer, const std::string& why, bool closed) {
     peer.channel->close();
     if (peer.launcher < 0) return;
     linked_[static_cast<std::size_t>(peer.launcher)] = nullptr;
     if (when_closed_) {
         when_closed(std::exchange(when_closed_, {}));
     } else {
-        handlers_.on_lost(peer.launcher, why);
+        handlers_.on_lost(peer.launcher, why, closed);
     }
 }
 
@@ -109,9 +143,10 @@ void HubLinks::beat() {
         if (peer.channel->take_heard() && peer.launcher >= 0) peer.silence.heard();
         if (peer.silence.beat()) {
             drop(peer,
-                 "silent for " + duration_text(std::chrono::round<Duration>(beat_ * kBeatsUntilHubGivesUp)));
+                 "silent for " + duration_text(std::chrono::round<Duration>(beat_ * kBeatsUntilHubGivesUp)),
+                 false);
         } else if (peer.launcher >= 0) {
-            peer.channel->send_message(wire::encode(ToAgent(peer.latest)));
+            peer.channel->send_message(wire::encode(ToAgent(answer_to(peer.latest))));
         }
     }
 }

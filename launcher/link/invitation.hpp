@@ -5,7 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "os/unique_fd.hpp"
+#include "job/spec.hpp"
+#include "os/environment.hpp"
+#include "os/sockets.hpp"
 
 namespace rankrun::launcher {
 
@@ -16,7 +18,11 @@ struct Invitation {
     std::uint16_t port = 0;
     std::string key;
     bool is_prompt = false;  ///< whoever cannot even connect within the link's time-out need wait no longer
-    void fields(auto& io) { io(host, host_id, addresses, on_loopback, port, key, is_prompt); }
+    int launcher = 0;        ///< another is an heir
+    void fields(auto& io) { io(host, host_id, addresses, on_loopback, port, key, is_prompt, launcher); }
+
+    /// Where to try, best first.
+    std::vector<os::Endpoint> ways() const;
 };
 
 /// Node 0's listening socket, and the invitation to it.
@@ -24,5 +30,7 @@ struct HubListener {
     os::UniqueFd socket;
     Invitation invitation;
 };
+
+HubListener listen_for_launchers(const JobSpec& spec, const os::Environment& environment, bool one_host);
 
 }  // namespace rankrun::launcher

@@ -22,9 +22,9 @@ void KeyedChannel::receive_frame(std::string_view frame) {
     if (const auto answer = handshake_.receive(frame)) send_frame(*answer);
     if (handshake_.refused()) throw ProtocolError("the peer was refused");
     if (!admitted()) return;
-    using Role = wire::Handshake::Role;
+    using End = wire::Handshake::Role;
     outgoing_.emplace(handshake_.session_key(role_));
-    incoming_.emplace(handshake_.session_key(role_ == Role::client ? Role::server : Role::client));
+    incoming_.emplace(handshake_.session_key(role_ == End::client ? End::server : End::client));
     set_limit(kLinkFrameLimit);
     on_open_();
 }

@@ -22,7 +22,14 @@ struct Arrival {
 
 struct Ping {
     std::int64_t asked = 0;  ///< the agent's clock; the hub returns the latest that it has heard
-    void fields(auto& io) { io(asked); }
+    std::int64_t told = 0;   ///< the hub's clock; an agent returns the latest that it has heard
+    void fields(auto& io) { io(asked, told); }
+};
+
+/// The number that the hub knows a launcher by, if it is not the one in its Arrival.
+struct Numbered {
+    int launcher = 0;
+    void fields(auto& io) { io(launcher); }
 };
 
 struct Probe {
@@ -32,6 +39,6 @@ struct Probe {
 };
 
 using ToHub = std::variant<Arrival, Probe, Ping, Stamped<Event>>;
-using ToAgent = std::variant<Ping, Stamped<Order>>;
+using ToAgent = std::variant<Ping, Stamped<Order>, Numbered>;
 
 }  // namespace rankrun::launcher

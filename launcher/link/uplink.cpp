@@ -4,24 +4,10 @@
 
 #include "job/wording.hpp"
 #include "link/addresses.hpp"
+#include "link/succession.hpp"
 #include "wire/codec.hpp"
 
 namespace rankrun::launcher {
-namespace {
-
-std::vector<os::Endpoint> ways_to(const Invitation& hub) {
-    std::vector<os::Endpoint> ways;
-    if (hub.on_loopback && (hub.host_id == host_id() || hub.addresses.empty()))
-        ways.push_back({"127.0.0.1", hub.port});
-    for (const std::string& address : hub.addresses) ways.push_back({address, hub.port});
-    return ways;
-}
-
-Ping ping_now() {
-    return {Clock::now().time_since_epoch().count()};
-}
-
-}  // namespace
 
 Uplink::Uplink(EventLoop& loop, Invitation invitation, int launcher, Clock::duration timeout,
                Handlers handlers)
@@ -30,14 +16,11 @@ Uplink::Uplink(EventLoop& loop, Invitation invitation, int launcher, Clock::dura
       launcher_(launcher),
       beat_(timeout / kBeatsUntilHubGivesUp),
       handlers_(std::move(handlers)),
-      link_(loop, ways_to(invitation_), invitation_.key,
+      link_(loop, invitation_.ways(), invitation_.key,
             {.on_open = [this](KeyedChannel&) { begin(); },
              .on_message = [this](std::string_view frame) { receive(frame, true); },
              .on_close =
-                 [this](const std::string& why) {
-                     lose(fmt::format("lost launcher 0 on {} ({})", invitation_.host, why),
-                          !lease_->valid(Clock::now()));
-                 },
+                 [this](const std::string& why) { lose(loss_of_hub(why, !lease_->valid(Clock::now()))); },
              .on_no_way = [this] { give_up_dialing(); }}),
       timer_(loop, [this] { tick(); }) {
     send(Arrival{launcher, host_name()});
@@ -64,6 +47,9 @@ void Uplink::receive(std::string_view frame, bool on_link) {
     auto message = wire::decode<ToAgent>(frame);
     if (const auto* const ping = std::get_if<Ping>(&message)) {
         lease_->confirm(Time(Clock::duration(ping->asked)), on_link);
+        told_ = std::max(told_, ping->told);
+    } else if (const auto* const numbered = std::get_if<Numbered>(&message)) {
+        handlers_.on_number(launcher_ = numbered->launcher);
     } else {
         orders_.push_back(std::get<Stamped<Order>>(std::move(message)));
     }
@@ -75,7 +61,8 @@ void Uplink::review() {
         handlers_.on_doubt(doubt);
     // The job's end cannot be out of date.
     while (!closed_ && !orders_.empty() &&
-           (!in_doubt_ || std::holds_alternative<Finish>(orders_.back().message))) {
+           (!in_doubt_ || std::holds_alternative<Finish>(orders_.back().message) ||
+            std::holds_alternative<Resigned>(orders_.back().message))) {
         const Stamped<Order> order = std::move(orders_.front());
         orders_.pop_front();
         handlers_.on_order(order);
@@ -85,8 +72,9 @@ void Uplink::review() {
 void Uplink::tick() {
     timer_.start(beat_ / Lease::kTicksPerBeat);
     if (!lease_) {
-        const int beats =
-            invitation_.is_prompt && !link_.has_answer() ? kBeatsUntilAgentGivesUp : kBeatsToArrive;
+        const int beats = invitation_.launcher > 0 && launcher_ != kNoLauncher ? kBeatsForHeir
+                          : invitation_.is_prompt && !link_.has_answer()       ? kBeatsUntilAgentGivesUp
+                                                                               : kBeatsToArrive;
         if (++ticks_dialing_ >= beats * Lease::kTicksPerBeat) give_up_dialing();
         return;
     }
@@ -94,9 +82,7 @@ void Uplink::tick() {
     const Lease::Duties duties = lease_->tick(Clock::now());
     if (duties.give_up) {
         const auto silence = std::chrono::round<Duration>(beat_ * kBeatsUntilAgentGivesUp);
-        return lose(
-            fmt::format("lost launcher 0 on {} (silent for {})", invitation_.host, duration_text(silence)),
-            true);
+        return lose(loss_of_hub("silent for " + duration_text(silence), true));
     }
     if (duties.ping) send(ping_now());
     duties.probe ? probe() : probes_.clear();
@@ -118,16 +104,20 @@ void Uplink::probe() {
 }
 
 void Uplink::give_up_dialing() {
-    lose(fmt::format("cannot reach launcher 0 on {} at port {}{}; name a network that the nodes share with "
-                     "--interface",
-                     invitation_.host, invitation_.port, link_.failures()),
-         false);
+    lose({.text = fmt::format("cannot reach launcher {} on {} at port {}{}; name a network that the nodes "
+                              "share with --interface",
+                              invitation_.launcher, invitation_.host, invitation_.port, link_.failures())});
 }
 
-void Uplink::lose(const std::string& why, bool cut_off) {
+Uplink::Loss Uplink::loss_of_hub(const std::string& why, bool cut_off) const {
+    return {why, fmt::format("lost launcher {} on {} ({})", invitation_.launcher, invitation_.host, why),
+            cut_off};
+}
+
+void Uplink::lose(const Loss& loss) {
     if (closed_) return;
     close();
-    handlers_.on_lost(why, cut_off);
+    handlers_.on_lost(loss);
 }
 
 }  // namespace rankrun::launcher

@@ -17,11 +17,16 @@ namespace rankrun::launcher {
 
 class Uplink {
 public:
+    struct Loss {
+        std::string why;       ///< "silent for 7 s"
+        std::string text;      ///< all of it, for the user
+        bool cut_off = false;  ///< the hub may be alive and going on without this launcher
+    };
     struct Handlers {
         std::function<void(const Stamped<Order>&)> on_order;
         std::function<void(bool in_doubt)> on_doubt;
-        /// Called once. If `cut_off`, the hub may be alive and going on without this launcher.
-        std::function<void(const std::string& why, bool cut_off)> on_lost;
+        std::function<void(const Loss&)> on_lost;  ///< called once
+        std::function<void(int launcher)> on_number;
     };
 
     Uplink(EventLoop& loop, Invitation invitation, int launcher, Clock::duration timeout, Handlers handlers);
@@ -38,7 +43,9 @@ private:
     void tick();
     void probe();
     void give_up_dialing();
-    void lose(const std::string& why, bool cut_off);
+    void lose(const Loss& loss);
+    Loss loss_of_hub(const std::string& why, bool cut_off) const;
+    Ping ping_now() const { return {Clock::now().time_since_epoch().count(), told_}; }
 
     EventLoop& loop_;
     Invitation invitation_;
@@ -50,6 +57,7 @@ private:
     std::optional<Lease> lease_;  // once the link is open
     std::vector<std::string> unsent_;
     std::deque<Stamped<Order>> orders_;
+    std::int64_t told_ = 0;
     int ticks_dialing_ = 0;
     bool in_doubt_ = false, closed_ = false;
     Timer timer_;

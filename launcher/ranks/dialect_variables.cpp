@@ -29,10 +29,10 @@ void assign_as_mpirun(os::Environment& identity, const JobSpec& spec, const Layo
     if (!arguments.empty()) identity.set("OMPI_ARGV", arguments.substr(0, kLongestArguments));
 }
 
-void assign_as_torchrun(Assignment& assignment, const TorchRules& rules) {
+void assign_as_torchrun(Assignment& assignment, const TorchRules& rules, bool on_node_0) {
     auto& [identity, defaults] = assignment;
     identity.set("ROLE_NAME", rules.role);
-    if (!rules.master_host.empty()) identity.set("MASTER_ADDR", rules.master_host);
+    if (on_node_0 && !rules.master_host.empty()) identity.set("MASTER_ADDR", rules.master_host);
     if (rules.master_port != 0) identity.set("MASTER_PORT", rules.master_port);
     if (!rules.run_id.empty()) identity.set("TORCHELASTIC_RUN_ID", rules.run_id);
     if (identity.number("LOCAL_WORLD_SIZE") > 1) defaults.set("OMP_NUM_THREADS", "1");
@@ -45,7 +45,8 @@ void assign_as_torchrun(Assignment& assignment, const TorchRules& rules) {
 void assign_as_dialect(Assignment& assignment, const JobSpec& spec, const Launch& launch, const App& app) {
     if (launch.job > 0) return;
     if (spec.dialect == Dialect::mpirun) assign_as_mpirun(assignment.identity, spec, launch.layout, app);
-    if (spec.dialect == Dialect::torchrun) assign_as_torchrun(assignment, spec.torch);
+    if (spec.dialect == Dialect::torchrun)
+        assign_as_torchrun(assignment, spec.torch, launch.layout.seats.at(0).launcher == 0);
 }
 
 }  // namespace rankrun::launcher

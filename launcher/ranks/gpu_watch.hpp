@@ -23,18 +23,26 @@ public:
     ~GpuWatch();
 
     /// Does nothing if the GPUs cannot be polled. `placer` must outlive this.
-    void start(Placer& placer, bool samples_memory);
+    void start(Placer& placer, const JobSpec& spec);
     void pass(Event event);
+    /// Calls `then` once no process that has ended holds memory of a GPU here, or after 30 s. An empty one
+    /// only ends the wait before.
+    void await_free_memory(Callback then);
 
 private:
     void keep_polling(Placer& placer);
     void on_change(const placement::HealthChange& change);
+    void look_at_memory();
     void release_held();
 
     EventLoop& loop_;
     RankSet& ranks_;
     Handlers handlers_;
-    Timer hold_;
+    Placer* placer_ = nullptr;
+    bool enforces_ = true;
+    Callback on_free_;
+    std::shared_ptr<bool> awaits_;  // the latest wait's
+    Timer hold_, next_look_, memory_deadline_;
     std::vector<Event> held_;
     std::set<int> sampled_;  // the GPUs whose use of memory each poll notes
 

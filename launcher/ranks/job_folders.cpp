@@ -52,7 +52,15 @@ std::string JobFolders::coordination_folder(bool several_hosts) {
 }
 
 void JobFolders::remove_shared() const {
-    if (!keep_) remove_folder(shared_);
+    if (keep_) return;
+    remove_folder(shared_);
+    remove_folder(inherited_);
+}
+
+void JobFolders::inherit_from(const std::string& id) {
+    if (shared_.empty()) return;
+    inherited_ = shared_.substr(0, shared_.rfind('-') + 1) + id;
+    shares_ |= given_folder_;
 }
 
 void JobFolders::remove_own() const {

@@ -31,8 +31,11 @@ public:
 
     void remove_own() const;
     void remove_shared() const;
+    /// For a successor: the shared folder of the launcher with that id is removed with its own.
+    void inherit_from(const std::string& id);
 
 private:
+    std::string inherited_;
     std::vector<std::string> candidates_;
     std::string private_, shared_memory_, shared_;
     bool given_folder_, keep_, shares_ = false;

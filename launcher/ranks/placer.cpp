@@ -98,9 +98,19 @@ Placer::Placer(const JobSpec& spec, const Role& role, const os::Environment& env
     if (holds_no_gpu_ && (spec.gpus || request_.gpus_per_rank > 1))
         throw Error(
             "GPUs were asked for, but Slurm gave this job or step none here; give Slurm --gpus-per-node");
-    health_.emplace(*host_, placement::candidate_gpus(machine_, request_));
-    request_.excluded = health_->faults();
+    if (spec.gpu_health != GpuHealth::off)
+        health_.emplace(*host_, placement::candidate_gpus(machine_, request_));
+    if (spec.gpu_health == GpuHealth::enforce) request_.excluded = health_->faults();
     count_all_gpus();
+}
+
+std::vector<std::string> Placer::health_warnings() const {
+    std::vector<std::string> warnings;
+    if (spec_.gpu_health != GpuHealth::warn) return warnings;
+    for (const placement::GpuFault& fault : health_->faults())
+        warnings.push_back(fmt::format("GPU {} on {} is used although it is unhealthy: {}", fault.gpu,
+                                       host_name(), fault.reason));
+    return warnings;
 }
 
 void Placer::count_all_gpus() {
@@ -113,7 +123,7 @@ Offer Placer::offer() const {
                 .host = host_name(),
                 .host_id = host_id(),
                 .wanted = spec_.ranks.value_or(0),
-                .gpu_slots = placement::usable_gpu_count(machine_, request_) / request_.gpus_per_rank,
+                .gpu_slots = gpu_slots(),
                 .gpu_set = placement::gpu_set_id(machine_, request_),
                 .core_set = placement::core_set_id(machine_),
                 .tasks = spec_.rank_per_gpu ? 0 : role_.tasks,
@@ -126,7 +136,7 @@ Offer Placer::offer() const {
             throw Error("--nproc-per-node gpu was given, but no GPU can be used here");
         offer.wanted = *spec_.torch.ranks_without_gpu;
     }
-    if (role_.launchers > 1 && role_.mode != Mode::passthrough) offer.interfaces = own_interfaces();
+    if (role_.has_links() && role_.mode != Mode::passthrough) offer.interfaces = own_interfaces();
     if (offer.gpu_slots == 0) return offer;
     for (const placement::IdSet& cpus : placement::near_cpus(machine_, request_))
         offer.near.push_back(cpus.text());
@@ -248,10 +258,12 @@ placement::Plan Placer::place_again(placement::Plan plan, int index) const {
 }
 
 std::optional<Placer::Health> Placer::poll() {
+    if (!health_) return std::nullopt;
     const std::lock_guard lock(driver_);
     auto changes = health_->poll();
-    if (changes.empty()) return std::nullopt;
-    return Health{std::move(changes), host_->machine(), health_->faults()};
+    auto notes = health_->take_notes();
+    if (changes.empty() && notes.empty()) return std::nullopt;
+    return Health{std::move(changes), std::move(notes), host_->machine(), health_->faults()};
 }
 
 std::map<int, placement::GpuUse> Placer::gpu_use(const std::set<int>& gpus) const {
@@ -264,7 +276,7 @@ std::map<int, placement::GpuUse> Placer::gpu_use(const std::set<int>& gpus) cons
 
 void Placer::accept(const Health& health) {
     machine_ = health.machine;
-    request_.excluded = health.faults;
+    if (spec_.gpu_health == GpuHealth::enforce) request_.excluded = health.faults;
 }
 
 std::string gpu_text(const placement::RankPlan& plan) {

@@ -24,6 +24,9 @@ public:
            const AllowedGpus& allowed_gpus);
 
     Offer offer() const;
+    int gpu_slots() const { return placement::usable_gpu_count(machine_, request_) / request_.gpus_per_rank; }
+    /// About the GPUs that are used although they are unhealthy.
+    std::vector<std::string> health_warnings() const;
     /// For job 0. `seat` is one of the layout's.
     placement::Plan place(const Seat& seat, const Layout& layout);
     /// Where the fewest of the `running` ranks are.
@@ -45,6 +48,7 @@ public:
     /// What a poll of the GPUs found.
     struct Health {
         std::vector<placement::HealthChange> changes;
+        std::vector<placement::HealthNote> notes;
         placement::Machine machine;
         decltype(placement::Request::excluded) faults;
     };

@@ -54,6 +54,8 @@ void RankSet::reap(pid_t first) {
         rusage usage{};
         const pid_t pid = reap_child(wanted, &status, WNOHANG | WUNTRACED | WCONTINUED | __WALL, &usage);
         if (pid <= 0 && wanted == -1) break;
+        if (pid > 0 && pid == helper_.first && (WIFEXITED(status) || WIFSIGNALED(status)))
+            std::exchange(helper_, {}).second(exit_code_of(status));
         const auto entry = by_pid_.find(pid);
         if (entry == by_pid_.end()) continue;
         if (WIFSTOPPED(status) && !is_stopped_by_signal(status)) continue;
@@ -166,8 +168,8 @@ void RankSet::hold(bool held) {
 void RankSet::stop(const StopRanks& how, std::function<void(const std::vector<Process>&)> done) {
     done_ = std::move(done);
     if (phase_ != Phase::running) return;
-    if (how.save_signal != 0 && stop_signal_ == 0 && !ranks_.empty()) {
-        for (const auto& [id, process] : ranks_) send(process, how.save_signal, false);
+    if ((how.save_signal != 0 || how.patient) && stop_signal_ == 0 && !ranks_.empty()) {
+        for (const auto& [id, process] : ranks_) send(process, how.save_signal, false);  // 0 is no signal
         phase_ = Phase::saving;
         timer_.start(grace_);
     } else if (how.signal == 0 && ranks_.empty() && stop_signal_ == 0) {

@@ -42,6 +42,8 @@ public:
     void add(ProcId id, pid_t pid, bool in_foreground, bool recovers);
     /// For a process that never became its program. Its end is not reported.
     void forget(ProcId id);
+    /// For one child that is no rank: `on_end` gets its exit code. A pid of 0 ends the watch.
+    void watch_helper(pid_t pid, std::function<void(int code)> on_end) { helper_ = {pid, std::move(on_end)}; }
     /// 0 if it does not run.
     pid_t pid_of(ProcId id) const { return ranks_.contains(id) ? ranks_.at(id).pid : 0; }
     /// `first` is the child that SIGCHLD named, and so the one that died first.
@@ -86,6 +88,7 @@ private:
     Handlers handlers_;
     std::map<ProcId, Rank> ranks_;
     std::map<pid_t, ProcId> by_pid_;
+    std::pair<pid_t, std::function<void(int)>> helper_;
     MemoryKills memory_kills_;
 
     Phase phase_ = Phase::running;

@@ -45,6 +45,11 @@ std::string step_name(const os::Environment& environment) {
     return environment.text("SLURM_JOB_ID") + '.' + environment.text("SLURM_STEP_ID");
 }
 
+int requeues_in(const os::Environment& environment) {
+    return static_cast<int>(
+        std::clamp(environment.number("SLURM_RESTART_COUNT").value_or(0), 0LL, 1LL << 30));
+}
+
 bool is_launcher_identity(std::string_view name) {
     if (os::matches(name, {"PMIX_MCA_*", "PMIX_INSTALL_PREFIX", "PMIX_PREFIX", "PMIX_DEBUG"})) return false;
     // clang-format off

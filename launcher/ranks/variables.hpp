@@ -17,6 +17,9 @@ constexpr const char* kStatusVariable = "RANKRUN_STATUS_FILE";
 /// "JOB.STEP", with either part empty where Slurm sets none.
 std::string step_name(const os::Environment& environment);
 
+/// How often Slurm has requeued this batch job.
+int requeues_in(const os::Environment& environment);
+
 /// What rankrun decides for a rank, apart from the user's variables.
 struct Assignment {
     os::Environment identity, defaults;

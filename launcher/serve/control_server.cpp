@@ -23,11 +23,13 @@ ControlServer::ControlServer(EventLoop& loop, std::string path, const Launch& la
                .recovery_ms = static_cast<std::uint64_t>(launch.recovery_limit.count())},
       listener_(loop, os::listen_unix(path_), [this](os::UniqueFd socket) { accept(std::move(socket)); }) {
     ::chmod(path_.c_str(), 0600);  // whatever the umask
+    for (int index = 0; launch.replaces && index < seat.ranks; ++index) replaced_.insert(seat.rank_at(index));
 }
 
 void ControlServer::tell(const control::ToRank& message) {
     if (const auto* const revoke = std::get_if<control::Revoke>(&message)) {
         revoke_ = *revoke;
+        welcome_.epoch = revoke->epoch;  // a spare has not heard of it
     } else if (const auto* const epoch = std::get_if<control::Epoch>(&message)) {
         revoke_.reset();
         welcome_.epoch = epoch->epoch;

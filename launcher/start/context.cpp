@@ -157,7 +157,7 @@ void remark_on_allocation(Context& context, const JobSpec& spec, const os::Envir
     if (context.launchers == 1 || spec.dialect == Dialect::mpirun) return;
     const bool chose_nodes = spec.nodes || !spec.hosts.empty() ||
                              SrunArguments(spec.srun_arguments).has({"nodes", "nodelist", "nodefile"});
-    if (spec.ranks && !chose_nodes && !fits_each_node(spec, context)) {
+    if (spec.ranks && !chose_nodes && spec.node_rules.spares == 0 && !fits_each_node(spec, context)) {
         context.warnings.push_back(fmt::format(
             "-n {} is per node, so the allocation's {} nodes run {}; -N or --total changes that", *spec.ranks,
             context.launchers, counted(1LL * *spec.ranks * context.launchers, "rank")));
@@ -231,8 +231,9 @@ Context own_context(const JobSpec& spec, const char* why) {
 Context choose_context(const JobSpec& spec, const Surroundings& here) {
     const os::Environment& environment = here.environment;
     if (here.relayed) return task_context(spec, here);
-    if (!spec.torch.endpoint.empty())
-        return {{Mode::joined, spec.node_rank.value_or(0), *spec.nodes}, "--nnodes was given"};
+    if (!spec.torch.endpoint.empty() || spec.is_open())
+        return {{Mode::joined, spec.node_rank.value_or(0), *spec.nodes},
+                spec.torch.endpoint.empty() ? "-N has a range" : "--nnodes was given"};
     if (spec.node_rank) return joined_context(spec, environment);
     if (spec.backend == "local") return own_context(spec, "--backend local was given");
     if (!spec.topology.empty()) return own_context(spec, "--topology was given");
@@ -282,6 +283,11 @@ Context find_context(const JobSpec& spec, const Surroundings& here) {
         unused("--coord-addr", "this job has one launcher");
     if (context.mode == Mode::local && !spec.interface.empty())
         unused("--interface", "this job has one launcher");
+    if (!spec.failure.requeue_codes.empty() && !here.environment.has("SLURM_JOB_ID") && !context.relayed)
+        unused("--requeue-on", "this is no Slurm job");
+    if (spec.node_rules.spares >= context.launchers)
+        throw Error(fmt::format("--spare-nodes {} leaves none of the job's {} for ranks",
+                                spec.node_rules.spares, counted(context.launchers, "launcher")));
     if (context.launcher == 0 && !context.relayed)
         context.warnings.insert(context.warnings.end(), spec.notices.begin(), spec.notices.end());
     return context;

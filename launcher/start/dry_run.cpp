@@ -45,7 +45,7 @@ Layout layout_seen_here(const JobSpec& spec, const Context& context, const os::E
         offer.launcher = static_cast<int>(offers.size()) - 1;
         offer.host = offer.host_id = offer.listed_as = host.name;
     }
-    return lay_out_job(spec, offers);
+    return lay_out_without_spares(spec, offers);
 }
 
 }  // namespace

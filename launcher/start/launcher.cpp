@@ -35,7 +35,8 @@ int run_launcher(const JobSpec& spec, const Context& context, const os::Environm
                 .hub = std::move(gathering.hub),
                 .hooks = {.allowed_gpus = gpus_allowed_by_slurm(inherited),
                           .describe_ranks = describe_ranks_to_slurm_programs,
-                          .pass_on_status = gathering.pass_on_status}};
+                          .pass_on_status = gathering.pass_on_status,
+                          .admit_latecomers = gathering.admit_latecomers}};
     if (context.mode == Mode::hybrid) setup.hooks.hidden_gpu_warnings = hidden_gpu_warning(inherited);
     for (const App& app : spec.apps) setup.users.push_back(user_environment(inherited, app, true));
     FrontPlan plan{.child = [&setup](Lifeline& front) { run_agent(setup, front); },
@@ -45,9 +46,10 @@ int run_launcher(const JobSpec& spec, const Context& context, const os::Environm
                            setup.folders.remove_shared();
                        },
                    .suspends = context.mode != Mode::hybrid && context.mode != Mode::remote};
-    if (context.launchers > 1) {
+    if (context.has_links()) {
         plan.meanwhile = [&](const auto& send) {
             setup.hub.socket.reset();
+            gathering.admit_latecomers = setup.hooks.admit_latecomers = {};  // and so its socket
             gathering.meet(setup.hub.invitation,
                            [&send](const Invitation& invitation) { send(wire::encode(invitation)); });
         };

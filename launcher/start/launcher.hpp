@@ -11,6 +11,7 @@ struct Gathering {
     /// If there are others: runs in the front, and must deliver node 0's invitation.
     std::function<void(const Invitation& own, const std::function<void(const Invitation&)>& deliver)> meet;
     decltype(StartHooks::pass_on_status) pass_on_status;
+    decltype(StartHooks::admit_latecomers) admit_latecomers;
 };
 
 /// The signals must have been taken over. `descriptors` stay open in the ranks. Returns the code to exit

@@ -7,7 +7,6 @@
 #include "job/wording.hpp"
 #include "link/addresses.hpp"
 #include "link/messages.hpp"
-#include "os/random.hpp"
 #include "os/system_error.hpp"
 #include "ranks/signals.hpp"
 #include "wire/codec.hpp"
@@ -48,24 +47,6 @@ std::unique_ptr<bootstrap::Backend> join_meeting(const bootstrap::Options& backe
 bool meets_on_one_host(const JobSpec& spec, const Context& context, const os::Environment& environment) {
     return (context.mode == Mode::hybrid && environment.number("SLURM_STEP_NUM_NODES") == 1) ||
            (spec.interface.empty() && meets_on_loopback(spec, context, environment));
-}
-
-HubListener listen_for_launchers(const JobSpec& spec, const os::Environment& environment, bool one_host) {
-    Invitation invitation{.host = host_name(), .host_id = host_id(), .key = os::random_hex(64)};
-    std::string bound;
-    if (!spec.interface.empty()) {
-        bound = own_addresses(spec.interface, environment).front();
-        invitation.addresses = {bound};
-    } else if (one_host) {
-        bound = "127.0.0.1";
-        invitation.on_loopback = true;
-    } else {
-        invitation.addresses = own_addresses("", environment);
-        invitation.on_loopback = true;
-    }
-    os::UniqueFd listener = os::listen_tcp({bound, 0});
-    invitation.port = os::local_endpoint(listener.get()).port;
-    return {std::move(listener), std::move(invitation)};
 }
 
 bootstrap::Options meeting_options(const JobSpec& spec, const Context& context) {

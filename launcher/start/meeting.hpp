@@ -10,7 +10,6 @@
 
 namespace rankrun::launcher {
 
-HubListener listen_for_launchers(const JobSpec& spec, const os::Environment& environment, bool one_host);
 /// Whether launchers that meet through a backend are known to be on one host.
 bool meets_on_one_host(const JobSpec& spec, const Context& context, const os::Environment& environment);
 

@@ -1,5 +1,6 @@
 #include "start/roll_call.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <algorithm>
 
@@ -8,89 +9,53 @@
 #include "job/wording.hpp"
 #include "link/addresses.hpp"
 #include "link/dialer.hpp"
-#include "os/system_error.hpp"
-#include "start/hosts.hpp"
-#include "start/key_file.hpp"
-#include "start/meeting.hpp"
+#include "start/roll_desk.hpp"
+#include "start/roll_place.hpp"
 #include "wire/codec.hpp"
 
 namespace rankrun::launcher {
 namespace {
 
-struct Caller {
-    std::string job, host;
-    std::optional<int> number;
-    void fields(auto& io) { io(job, host, number); }
-};
-
-struct Roll {
-    std::string refusal;
-    int launcher = 0, launchers = 0;
-    Invitation invitation;
-    void fields(auto& io) { io(refusal, launcher, launchers, invitation); }
-};
-
-bool stays_here(const std::string& host) {
-    return host == "localhost" || os::is_loopback(host);
-}
-
-bool leads_here(const std::string& host) {
-    if (is_this_host(host)) return true;
-    const std::vector<std::string> addresses = os::resolve(host);
-    return std::any_of(addresses.begin(), addresses.end(), is_this_host);
+Caller own_call(const JobSpec& spec) {
+    const std::string range = fmt::format("{}:{}", spec.node_rules.least.value_or(*spec.nodes), *spec.nodes);
+    return {spec.dialect != Dialect::torchrun
+                ? "-N " + range
+                : fmt::format("--rdzv-id {} and --nnodes {}{}", spec.torch.run_id, range,
+                              spec.node_rank ? "" : " with c10d"),
+            host_name(), spec.node_rank};
 }
 
 class RollCall {
 public:
-    RollCall(const JobSpec& spec, const os::Environment& environment)
-        : spec_(spec),
-          endpoint_(os::Endpoint::parse(spec.torch.endpoint)),
-          key_(shared_key(environment)),
-          own_{fmt::format("--rdzv-id {} and --nnodes {}:{}", spec.torch.run_id, spec.torch.least_nodes,
-                           *spec.nodes),
-               host_name(), spec.node_rank} {}
+    RollCall(const JobSpec& spec, const RollPlace& place)
+        : spec_(spec), place_(place), own_(own_call(spec)) {}
 
-    /// Nothing if another launcher is to serve.
-    os::UniqueFd claim_endpoint() const {
-        if (!(spec_.node_rank      ? spec_.node_rank == 0
-              : spec_.torch.serves ? *spec_.torch.serves
-                                   : leads_here(endpoint_.host)))
-            return {};
-        try {
-            return os::listen_tcp({stays_here(endpoint_.host) ? "127.0.0.1" : "", endpoint_.port});
-        } catch (const os::SystemError& error) {
-            if (spec_.node_rank || error.code() != EADDRINUSE) throw;
-            return {};
-        }
-    }
-
-    Roll serve(os::UniqueFd socket, const Invitation& invitation) {
+    Roll serve(const HubListener& desk, const Invitation& invitation) {
         roll_.invitation = invitation;
-        const Listener listener(loop_, std::move(socket),
-                                [this](os::UniqueFd each) { accept(std::move(each)); });
+        desk_.emplace(
+            loop_, os::UniqueFd(::fcntl(desk.socket.get(), F_DUPFD_CLOEXEC, 0)), desk.invitation.key, own_,
+            *spec_.nodes,
+            RollDesk::Handlers{.on_call = [this](RollDesk::Visitor& visitor,
+                                                 Caller caller) { admit(visitor, std::move(caller)); },
+                               .on_gone = [this](bool had_another_key) { on_gone(had_another_key); }});
         review();
         return wait([this] {
-            return fmt::format("{} of {} nodes came to {}", present().size() + 1, *spec_.nodes,
-                               endpoint_.text());
+            return fmt::format("{} of {} nodes came to {}", desk_->present().size() + 1, *spec_.nodes,
+                               place_.name());
         });
     }
 
-    Roll call() {
+    /// With `patience`, it gives a roll of no launchers if nobody has answered by then.
+    Roll call(std::optional<Duration> patience = {}) {
+        gives_up_at_ = patience ? std::optional(Clock::now() + *patience) : std::nullopt;
         again_.start({});
         return wait([this] {
             return fmt::format("{} {}{}", admitted_ ? "too few nodes came to" : "no launcher answered at",
-                               endpoint_.text(), failures_);
+                               place_.name(), failures_);
         });
     }
 
-    bool on_loopback() const { return stays_here(endpoint_.host); }
-
 private:
-    struct Visitor {
-        std::optional<KeyedChannel> channel;
-        std::optional<Caller> caller;
-    };
-
     Roll wait(const std::function<std::string()>& state) {
         Timer notice(loop_, [&] {
             say_notices(spec_, {fmt::format("so far, {}; waiting for up to {}", state(),
@@ -109,149 +74,155 @@ private:
         return roll_;
     }
 
-    std::string on_keys() const {
-        return fmt::format(
-            "this node's is {}. Copy ~/.config/rankrun/key from one node to the others, or set RANKRUN_TOKEN "
-            "to "
-            "the same secret on each",
-            key_.source == "RANKRUN_TOKEN" ? key_.source : "in " + key_.source);
+    void dial() {
+        if (dialer_ && gives_up_at_ && Clock::now() >= *gives_up_at_) return loop_.stop();
+        const std::optional<Invitation> desk = place_.look_up();
+        if (!desk) return gives_up_at_ ? loop_.stop() : again_.start(std::chrono::milliseconds(20));
+        const auto on_open = [this](KeyedChannel& channel) {
+            admitted_ = true;
+            failures_.clear();
+            again_.stop();
+            channel.send_message(wire::encode(own_));
+        };
+        const auto on_message = [this](std::string_view bytes) {
+            roll_ = wire::decode<Roll>(bytes);
+            dialer_->close();
+            loop_.stop();
+        };
+        dialer_.emplace(
+            loop_, desk->ways(), desk->key,
+            Dialer::Handlers{on_open, on_message, [this](const std::string& why) { on_close(why); },
+                             [this] { on_no_way(); }});
+        again_.start(
+            std::chrono::seconds(place_.is_folder() ? 3 : 10));  // sooner than TCP would try again, by then
     }
 
-    void dial() {
-        std::vector<os::Endpoint> ways;
-        for (const std::string& address : os::resolve(endpoint_.host))
-            ways.push_back({address, endpoint_.port});
-        dialer_.emplace(loop_, ways, key_.secret,
-                        Dialer::Handlers{.on_open =
-                                             [this](KeyedChannel& channel) {
-                                                 admitted_ = true;
-                                                 failures_.clear();
-                                                 again_.stop();
-                                                 channel.send_message(wire::encode(own_));
-                                             },
-                                         .on_message =
-                                             [this](std::string_view bytes) {
-                                                 roll_ = wire::decode<Roll>(bytes);
-                                                 dialer_->close();
-                                                 loop_.stop();
-                                             },
-                                         .on_close =
-                                             [this](const std::string& why) {
-                                                 throw Error(fmt::format("the launcher at {} gave up ({})",
-                                                                         endpoint_.text(), why));
-                                             },
-                                         .on_no_way = [this] { on_no_way(); }});
-        again_.start(std::chrono::seconds(10));  // sooner than TCP would try again, by then
+    // With a range, it may have called just as the roll was closed.
+    void on_close(const std::string& why) {
+        if (!spec_.is_open() || std::exchange(called_again_, true))
+            throw Error(fmt::format("the launcher at {} gave up ({})", place_.name(), why));
+        again_.start({});
     }
 
     void on_no_way() {
         failures_ = dialer_->failures();
-        if (failures_.find("another token") != std::string::npos)
-            throw Error(fmt::format("the launcher at {} has another key; {}", endpoint_.text(), on_keys()));
+        if (failures_.find("another token") != std::string::npos && !place_.is_folder())
+            throw Error(fmt::format("the launcher at {} has another key; {}", place_.name(),
+                                    place_.advice_on_keys()));
         if (failures_.find("use one version") != std::string::npos) throw Error(failures_.substr(2));
         again_.start(std::chrono::milliseconds(100));
     }
 
-    void accept(os::UniqueFd socket) {
-        constexpr int kSpare = 128;
-        auto strangers = std::ssize(visitors_) - std::ssize(present());
-        visitors_.remove_if([&](Visitor& each) {
-            return !each.channel->open() || (!each.caller && strangers-- > *spec_.nodes + kSpare);
-        });
-        Visitor& visitor = visitors_.emplace_back();
-        visitor.channel.emplace(
-            loop_, std::move(socket), wire::Handshake::Role::server, key_.secret, [] {},
-            [this, &visitor](std::string_view bytes) { admit(visitor, wire::decode<Caller>(bytes)); },
-            [this, &visitor](const std::string&) {
-                if (visitor.channel->refused() && !std::exchange(told_of_keys_, true))
-                    say("turned away a node with another key, or another version of rankrun; " + on_keys());
-                review();
-            });
+    void on_gone(bool had_another_key) {
+        if (had_another_key && !place_.is_folder() && !std::exchange(told_of_keys_, true))
+            say("turned away a node with another key, or another version of rankrun; " +
+                place_.advice_on_keys());
+        review();
     }
 
-    void admit(Visitor& visitor, Caller caller) {
-        const std::vector<Visitor*> others = present();
-        std::string refusal;
-        if (caller.job != own_.job || caller.number.has_value() != own_.number.has_value()) {
-            refusal = fmt::format("the launcher at {} has {}{}, and this one differs", endpoint_.text(),
-                                  own_.job, own_.number ? "" : " with c10d");
-        } else if (caller.number && std::any_of(others.begin(), others.end(), [&](Visitor* each) {
-                       return each->caller->number == caller.number;
-                   })) {
-            refusal = fmt::format("another node has --node-rank {} already", *caller.number);
-        } else if (roll_.launchers > 0) {
-            refusal = "the job has all of its nodes already";
-        }
-        if (!refusal.empty()) return visitor.channel->send_message(wire::encode(Roll{refusal}));
+    void admit(RollDesk::Visitor& visitor, Caller caller) {
+        const std::vector<RollDesk::Visitor*> others = desk_->present();
+        const auto has_its_number = [&caller](const RollDesk::Visitor* each) {
+            return each->caller->number == caller.number;
+        };
+        if (caller.number &&
+            (caller.number == own_.number || std::any_of(others.begin(), others.end(), has_its_number)))
+            return visitor.answer({fmt::format("another node has --node-rank {} already", *caller.number)});
+        if (roll_.launchers > 0)
+            return spec_.is_open() ? void() : visitor.answer({"the job has all of its nodes already"});
         visitor.caller = std::move(caller);
         review();
     }
 
-    std::vector<Visitor*> present() {
-        std::vector<Visitor*> found;
-        for (Visitor& each : visitors_) {
-            if (each.caller && each.channel->open()) found.push_back(&each);
-        }
-        return found;
-    }
-
     void review() {
-        const auto count = std::ssize(present()) + 1;
+        const auto count = std::ssize(desk_->present()) + 1;
         if (count == *spec_.nodes) return finish();
-        if (count < spec_.torch.least_nodes) return last_call_.stop();
-        if (!last_call_.active()) last_call_.start(spec_.torch.last_call);
+        if (count < std::max(spec_.node_rules.least.value_or(*spec_.nodes), spec_.node_rules.spares + 1))
+            return last_call_.stop();
+        if (!last_call_.active()) last_call_.start(spec_.node_rules.last_call);
     }
 
     void finish() {
         if (roll_.launchers > 0) return;
-        std::vector<Visitor*> others = present();
-        std::stable_sort(others.begin(), others.end(), [](Visitor* a, Visitor* b) {
+        std::vector<RollDesk::Visitor*> others = desk_->present();
+        std::stable_sort(others.begin(), others.end(), [](const auto* a, const auto* b) {
             return std::tie(a->caller->number, a->caller->host) <
                    std::tie(b->caller->number, b->caller->host);
         });
         roll_.launchers = static_cast<int>(others.size()) + 1;
         Roll theirs = roll_;
-        for (Visitor* const each : others) {
+        for (RollDesk::Visitor* const each : others) {
             ++theirs.launcher;
-            each->channel->send_message(wire::encode(theirs));
+            each->answer(theirs);
         }
         loop_.stop();
     }
 
     const JobSpec& spec_;
-    os::Endpoint endpoint_;
-    SharedKey key_;
+    const RollPlace& place_;
     Caller own_;
     Roll roll_;
     EventLoop loop_;
 
-    std::list<Visitor> visitors_;
+    std::optional<RollDesk> desk_;
     Timer last_call_{loop_, [this] { finish(); }};
     bool told_of_keys_ = false;
 
     std::optional<Dialer> dialer_;
     Timer again_{loop_, [this] { dial(); }};
+    std::optional<Time> gives_up_at_;
     std::string failures_;
-    bool admitted_ = false;
+    bool admitted_ = false, called_again_ = false;
 };
+
+// `desk` is node 0's. A successor has none, and can open one only where a file leads to it.
+void let_latecomers_in(Gathering& gathering, const JobSpec& spec, const RollPlace& place, HubListener desk) {
+    gathering.admit_latecomers = [&spec, place, kept = std::make_shared<HubListener>(std::move(desk))](
+                                     EventLoop& loop, const Invitation& hub) {
+        if (!kept->socket && place.is_folder()) *kept = place.claim();
+        const auto on_call = [hub, &spec](RollDesk::Visitor& visitor, const Caller&) {
+            visitor.answer({"", kNoLauncher, *spec.nodes, hub});
+        };
+        return !kept->socket ? nullptr
+                             : std::make_shared<RollDesk>(loop, std::move(kept->socket), kept->invitation.key,
+                                                          own_call(spec), *spec.nodes,
+                                                          RollDesk::Handlers{on_call, [](bool) {}});
+    };
+    gathering.pass_on_status = [place](const JobStatus& status) {
+        if (!status.unlinked) place.vacate();
+        return false;
+    };
+}
 
 }  // namespace
 
 Gathering call_the_roll(const JobSpec& spec, Context& context, const os::Environment& environment) {
-    RollCall call(spec, environment);
+    const RollPlace place(spec, environment);
     Gathering gathering;
     Roll roll;
-    if (os::UniqueFd endpoint = call.claim_endpoint()) {
-        gathering.hub = listen_for_launchers(spec, environment, call.on_loopback());
+    // A job may have outlived its node 0, or be choosing a successor just now.
+    if (place.may_serve() && place.is_folder())
+        roll = RollCall(spec, place)
+                   .call(spec.node_rules.failover ? 3 * link_timeout(environment) : Duration(0));
+    HubListener desk = roll.launchers == 0 && place.may_serve() ? place.claim() : HubListener();
+    if (desk.socket) {
+        gathering.hub = listen_for_launchers(spec, environment, place.on_loopback());
         const rlimit files = raise_open_file_limit();
-        roll = call.serve(std::move(endpoint), gathering.hub.invitation);
+        try {
+            roll = RollCall(spec, place).serve(desk, gathering.hub.invitation);
+        } catch (const Error&) {
+            place.vacate();
+            throw;
+        }
         ::setrlimit(RLIMIT_NOFILE, &files);  // the ranks' is taken from this
     } else {
-        roll = call.call();
+        if (roll.launchers == 0) roll = RollCall(spec, place).call();
         context.warnings.clear();  // node 0 gives them
     }
     context.launcher = roll.launcher;
     context.launchers = roll.launchers;
+    context.open = spec.is_open();
+    if (context.open) let_latecomers_in(gathering, spec, place, std::move(desk));
     gathering.meet = [invitation = roll.invitation](const Invitation&, const auto& deliver) {
         deliver(invitation);
     };

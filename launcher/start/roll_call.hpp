@@ -1,10 +1,13 @@
-// How launchers meet under torchrun's command line, where each may run the same line and know no number of
-// its own.
+// How launchers meet under torchrun's command line or a range of nodes, where each may run the same line and
+// know no number of its own.
 //
 //     caller -> endpoint    Caller: the job that it means, and its --node-rank if it has one
-//     endpoint -> caller    Roll: its number and node 0's invitation, once enough have called; or why not
+//     endpoint -> caller    Roll: its number and the hub's invitation, once enough have called; or why not
 //
-// The launcher at the endpoint is node 0. It listens only until then, so that rank 0 can have the port.
+// The launcher at the endpoint is node 0. For a fixed number it listens only until then, so that rank 0 can
+// have the port. With a range, its hub goes on giving latecomers the invitation, and no number.
+//
+// In a shared folder, a private file names the endpoint and its key. A successor writes its own there.
 #pragma once
 
 #include "start/launcher.hpp"

@@ -18,6 +18,7 @@
 #include "start/roll_call.hpp"
 #include "start/slurm/allocation.hpp"
 #include "start/slurm/passthrough.hpp"
+#include "start/slurm/requeue.hpp"
 #include "start/slurm/status_file.hpp"
 #include "start/slurm/step.hpp"
 #include "start/ssh/starter.hpp"
@@ -73,8 +74,9 @@ int run_here(const JobSpec& spec, Context context, const os::Environment& inheri
     if (context.mode == Mode::passthrough) run_passthrough(spec, context, inherited);
     const std::vector<int> descriptors = descriptors_for_ranks(spec, context);
     hide_inherited_descriptors();
-    std::optional<Gathering> called =
-        spec.torch.endpoint.empty() ? std::nullopt : std::optional(call_the_roll(spec, context, inherited));
+    std::optional<Gathering> called = spec.torch.endpoint.empty() && !spec.is_open()
+                                          ? std::nullopt
+                                          : std::optional(call_the_roll(spec, context, inherited));
     take_over_signals();
     std::optional<RawKeys> keys;
     if (spec.debug_rank) keys.emplace();
@@ -105,7 +107,10 @@ int run_job(JobSpec spec, Surroundings here) {
         say(fmt::format("{} mode, since {}", mode_name(context.mode), context.why));
 
     try {
-        return run_here(spec, context, here.environment);
+        const int code = run_here(spec, context, here.environment);
+        if (spec.failure.requeues(code) && !context.relayed && context.launcher == 0 && !spec.dry_run)
+            requeue_job(code, here.environment);
+        return code;
     } catch (const std::exception& error) {
         if (context.mode != Mode::hybrid || context.launchers == 1 || spec.dry_run ||
             pending_stop_signal() != 0)

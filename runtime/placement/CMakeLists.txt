@@ -11,6 +11,7 @@ rankrun_library(placement
   machine/ring.cpp
   nvml/driver.cpp
   nvml/health.cpp
+  nvml/signs.cpp
   plan/core_deal.cpp
   plan/core_pools.cpp
   plan/core_split.cpp

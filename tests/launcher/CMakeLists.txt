@@ -3,7 +3,8 @@ set(folders agent cli hub info inspect io job link ranks serve start)
 
 list(TRANSFORM folders APPEND /*_test.cpp OUTPUT_VARIABLE patterns)
 file(GLOB unit_tests CONFIGURE_DEPENDS ${patterns})
-rankrun_unit_test(launcher-unit SOURCES ${unit_tests} hub/simulator.cpp LIBRARIES rankrun_cli rankrun_lazy_pmix)
+rankrun_unit_test(launcher-unit SOURCES ${unit_tests} hub/simulator.cpp hub/simulated_agent.cpp hub/simulated_hub.cpp
+                  LIBRARIES rankrun_cli rankrun_lazy_pmix)
 
 add_executable(pmix-client programs/pmix_client.c)
 target_link_libraries(pmix-client PRIVATE PMIx::PMIx)

@@ -110,3 +110,32 @@ TEST_CASE_METHOD(Watch, "with no driver there is nothing to poll") {
     CHECK_FALSE(monitor->active());
     CHECK(poll().empty());
 }
+
+TEST_CASE_METHOD(Watch, "signs are fatal, drain the GPU, or are only noted") {
+    start();
+    gpus.set(0, "recovery=4 ecc=1");
+    gpus.set(1, "recovery=5");
+    gpus.add_line("xid 2 63");
+    const std::vector<HealthChange> changes = monitor->poll(now += 1s);
+    CHECK((changes.size() == 1 && changes[0].gpu == 0 && changes[0].drains));
+    CHECK(monitor->take_notes().size() == 2);
+    gpus.set(0, "recovery=1 ecc=1");
+    CHECK(poll(3) == Texts{"0 it needs a reset"});
+    CHECK(monitor->take_notes().empty());
+    CHECK(monitor->faults().size() == 1);
+}
+
+TEST_CASE_METHOD(Watch, "a GPU that needs a reset is let go of, and the others are still watched") {
+    const auto open_gpus =
+        reinterpret_cast<unsigned long (*)()>(dlsym(dlopen(NVML_STAND_IN, RTLD_NOW), "stand_in_open_gpus"));
+    start();
+    CHECK(open_gpus() == 0b111);
+    gpus.set(1, "recovery=1");
+    poll(400);
+    CHECK(open_gpus() == 0b101);
+    gpus.add_line("xid 2 119");
+    CHECK(poll() == Texts{"2 it reported Xid 119"});
+    gpus.set(1, "");
+    CHECK(poll(32) == Texts{"1 healed"});
+    CHECK(open_gpus() == 0b111);
+}

@@ -106,6 +106,8 @@ void check_values() {
 #ifdef NVML_FI_DEV_GET_GPU_RECOVERY_ACTION  // older headers lack these
     CHECK_VALUE(field_recovery_action, NVML_FI_DEV_GET_GPU_RECOVERY_ACTION);
     CHECK_VALUE(recovery_none, NVML_GPU_RECOVERY_ACTION_NONE);
+    CHECK_VALUE(recovery_drain_p2p, NVML_GPU_RECOVERY_ACTION_DRAIN_P2P);
+    CHECK_VALUE(recovery_drain, NVML_GPU_RECOVERY_ACTION_DRAIN_AND_RESET);
     CHECK_VALUE(recovery_reboot, NVML_GPU_RECOVERY_ACTION_NODE_REBOOT);
     CHECK_VALUE(gpu_not_found, NVML_ERROR_GPU_NOT_FOUND);
     CHECK_VALUE(nvlink_1_0, NVML_NVLINK_VERSION_1_0);

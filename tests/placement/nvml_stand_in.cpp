@@ -39,6 +39,7 @@ namespace {
 constexpr Result uninitialized = 1;
 constexpr size_t instances_per_gpu = 7;
 int sessions = 0;
+unsigned long open_gpus = 0;
 
 struct FakeGpu : std::map<std::string, std::string> {
     unsigned number(const char* key) const { return contains(key) ? std::stoul(at(key)) : 0; }
@@ -147,6 +148,7 @@ Result nvmlSystemGetDriverVersion(char* text, unsigned size) {
 
 Result nvmlShutdown() {
     const World world(__func__);
+    if (sessions == 1) open_gpus = 0;
     return sessions == 0 ? uninitialized : give(&sessions, sessions - 1);
 }
 
@@ -156,7 +158,13 @@ Result nvmlDeviceGetCount_v2(unsigned* count) {
 
 Result nvmlDeviceGetHandleByIndex_v2(unsigned index, Device* out) {
     const Device device = handle(index);
+    open_gpus |= 1UL << index % 64;
     ANSWER(always, { return give(out, device); });
+}
+
+/// No part of NVML: a bit for each GPU that this process has open, and so keeps from being reset.
+unsigned long stand_in_open_gpus() {
+    return open_gpus;
 }
 
 Result nvmlDeviceGetPciInfo_v3(Device device, PciInfo* pci) {

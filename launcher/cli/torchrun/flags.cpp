@@ -16,10 +16,7 @@ using Second = const std::string&;
 void without_effect(TorchLine& /*line*/, const Given& /*given*/, Second /*second*/) {}
 
 void read_nodes(TorchLine& to, const Given& given, Second /*second*/) {
-    const std::size_t colon = given.text.find(':');
-    to.options.torch.least_nodes = parse_count(given.option, given.text.substr(0, colon), 1, kMostLaunchers);
-    to.most_nodes =
-        parse_count(given.option, given.text.substr(colon + 1), to.options.torch.least_nodes, kMostLaunchers);
+    to.most_nodes = read_node_range(to.options, given);
 }
 
 void read_processes(TorchLine& to, const Given& given, Second /*second*/) {
@@ -51,7 +48,7 @@ void read_configuration(TorchLine& to, const Given& given, Second /*second*/) {
         if (key == "timeout" || key == "join_timeout") {
             to.options.startup_timeout = parse_duration(key, value);
         } else if (key == "last_call_timeout") {
-            to.options.torch.last_call = parse_duration(key, value);
+            to.options.node_rules.last_call = parse_duration(key, value);
         } else if (key == "is_host") {
             to.options.torch.serves = os::matches(value, {"1", "t*", "T*", "y*", "Y*"});
         } else if (!os::matches(key,

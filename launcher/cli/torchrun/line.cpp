@@ -85,8 +85,7 @@ void settle_meeting(TorchrunLine& line) {
         rules.master_host = "localhost";
         rules.run_id.clear();
     } else if (line.backend == "static") {
-        if (!alone && rules.least_nodes != line.most_nodes)
-            throw Error("a range in --nnodes needs --rdzv-backend c10d");
+        if (options.is_open()) throw Error("a range in --nnodes needs --rdzv-backend c10d");
         const os::Endpoint master =
             line.endpoint.empty()
                 ? os::Endpoint{line.master_host,
@@ -109,9 +108,6 @@ void settle_meeting(TorchrunLine& line) {
     if (rules.endpoint.ends_with(":0")) throw Error("several nodes cannot meet on port 0; name a port");
     if (alone) options.backend = "local";
     if (!alone) options.nodes = line.most_nodes;
-    if (rules.least_nodes < line.most_nodes)
-        options.notices.emplace_back(
-            "nodes can leave this job at a restart, but none can join it once it has started");
 }
 
 }  // namespace
@@ -133,6 +129,7 @@ Options parse_torchrun(const std::vector<std::string>& arguments, const os::Envi
     options.ranks = 1;
     options.grace = std::chrono::seconds(30);
     options.startup_timeout = std::chrono::minutes(10);
+    options.node_rules.last_call = std::chrono::seconds(30);
     options.torch.run_id = "none";
     options.torch.log_dir =
         environment.get("TMPDIR").value_or("/tmp") + "/torchelastic_" + os::random_hex(12);
@@ -155,11 +152,11 @@ Options parse_torchrun(const std::vector<std::string>& arguments, const os::Envi
 
     settle_meeting(line);
     if (!options.hosts.empty()) options.torch.master_host.clear();
-    if (line.max_restarts > 0) {
+    if (line.max_restarts > 0 || (options.is_open() && options.failure.action == OnFailure::abort)) {
         options.failure.action = OnFailure::restart;
         options.failure.max_failures = line.max_restarts;
-        options.failure.min_ranks =
-            std::max(options.failure.min_ranks, options.torch.least_nodes * options.ranks.value_or(1));
+        const int least = options.node_rules.least.value_or(line.most_nodes) - options.node_rules.spares;
+        options.failure.min_ranks = std::max(options.failure.min_ranks, least * options.ranks.value_or(1));
     }
     finish_dialect(options);
     return options;

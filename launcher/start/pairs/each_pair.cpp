@@ -97,7 +97,7 @@ private:
                        {"lower_is_better", lower_is_better()}}};
         if (!spec_.report.empty()) {
             report_path_ = report_path(spec_, id, 2 * spec_.ranks.value_or(1));
-            report_ = ReportFile::open(report_path_);
+            report_ = ReportFile::open(report_path_, false);
             for (auto& value : circumstances(spec_, inherited_, ""))
                 record.values.push_back(std::move(value));
         }

@@ -152,7 +152,7 @@ std::set<NodePair> PairJudge::unsettled() const {
 
 // A last try runs alone where time allows, so that no other pair's traffic is to blame.
 std::vector<Round> PairJudge::retests() {
-    if (!typical_) typical_ = find_typical();
+    typical_ = find_typical();
     std::set<NodePair> together = typical_ ? unsettled() : std::set<NodePair>();
     std::vector<Round> alone;
     if (std::ssize(together) <= 2L * nodes_) {

@@ -1,7 +1,8 @@
 // Which pairs of nodes to run next, and who is at fault: a pure function of the results so far.
 //
-// First every pair runs once, in rounds of disjoint pairs, and each node has rank 0 in half of its own. Those
-// results fix what is typical. A pair is poor if its best try failed, or is a quarter short of that.
+// First every pair runs once, in rounds of disjoint pairs, and each node has rank 0 in half of its own. A
+// pair is poor if its best try failed, or is a quarter short of what is typical. That rises if retests show
+// that pairs got in each other's way.
 //
 // A benchmark may send one way only, so a node is judged apart as the first of its pairs and as the second.
 // It is a suspect if in either place two or more of its pairs with other good nodes are poor, and those are

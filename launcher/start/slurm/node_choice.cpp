@@ -88,7 +88,8 @@ std::size_t node_count(const std::vector<Candidate>& nodes, const JobSpec& spec,
         std::count_if(nodes.begin(), nodes.end(), [](const Candidate& each) { return each.wanted; });
     if (!distinct_hosts(spec).empty()) return static_cast<std::size_t>(count);
     if (count == 0) count = std::clamp<long long>(inherited.value_or(available), 1, available);
-    return static_cast<std::size_t>(std::min<long long>(count, spec.total.value_or(available)));
+    return static_cast<std::size_t>(
+        std::min<long long>(count, spec.total.value_or(available) + spec.node_rules.spares));
 }
 
 auto riches(const HeldNode& node) {

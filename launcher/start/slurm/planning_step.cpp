@@ -56,7 +56,7 @@ ShownPlan plan_together(const JobSpec& spec, const Context& context, const os::E
     }
     attempt([&] {
         if (std::ssize(offers) < context.launchers) return;
-        const Launch launch{.layout = lay_out_job(spec, offers)};
+        const Launch launch{.layout = lay_out_without_spares(spec, offers)};
         own.add(plan_of_seat(spec, context, inherited, *placer, launch,
                              seat_of_launcher(launch.layout, context.launcher)));
     });

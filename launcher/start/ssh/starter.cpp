@@ -92,7 +92,7 @@ private:
     enum class Phase { gathering, running, ending };
     struct Member {
         std::optional<Session> session;
-        bool ready = false;
+        bool ready = false, over = false;
         std::string said;  // before it was
     };
 
@@ -142,15 +142,22 @@ private:
         input_.emplace(loop_, lent_ ? lent_->fd() : source_, readers, sender());
         if (std::any_of(hosts_.begin(), hosts_.end(), is_local)) return;
         signpost_.emplace(loop_, "via" + std::to_string(::getpid()), 0, [](const Asked&) {});
-        signpost_->greeting().via =
-            command_for(spec_, hosts_[0], {own_program_beside("rankrun-info"), door::kRelayWord});
+        point_to_a_launcher();
+    }
+
+    void point_to_a_launcher() {
+        const auto first =
+            std::find_if(members_.begin(), members_.end(), [](const Member& each) { return !each.over; });
+        if (!signpost_ || first == members_.end()) return;
+        signpost_->greeting().via = command_for(spec_, host(static_cast<int>(first - members_.begin())),
+                                                {own_program_beside("rankrun-info"), door::kRelayWord});
     }
 
     void take(int index, const JobStatus& status) {
         if (status.unlinked)
             return fail(index,
                         "it has no route back: " + status.verdict.substr(status.verdict.find(": ") + 2));
-        if (index == 0 || !status_) status_ = status;
+        if (index == 0 || !status_ || spec_.node_rules.failover) status_ = status;
     }
 
     void take(int index, const Data& data) {
@@ -177,7 +184,7 @@ private:
     void on_broken(int index, const std::string& why) {
         if (phase_ == Phase::gathering) return fail(index, why);
         const std::string text = fmt::format("lost {}: {}", host(index).name, why);
-        if (index == 0) return end(kExitError, text);
+        if (index == 0 && !spec_.node_rules.failover) return end(kExitError, text);
         output_.say(text);
         if (first_code_ == 0) first_code_ = kExitError;
         on_over(index);
@@ -185,6 +192,8 @@ private:
 
     void on_over(int index) {
         input_->forget(index);
+        member(index).over = true;
+        point_to_a_launcher();
         if (++over_ < hosts_.size()) return;
         if (!failures_.empty()) return give_up();
         const bool recovered = status_ && status_->lost_a_launcher;

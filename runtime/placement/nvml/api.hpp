@@ -21,7 +21,9 @@ inline constexpr unsigned p2p_read = 0, p2p_ok = 0;
 inline constexpr unsigned ecc_uncorrected = 1, ecc_volatile = 0;
 inline constexpr unsigned die_temperature = 0;
 inline constexpr unsigned field_recovery_action = 230, value_unsigned = 1;
-inline constexpr unsigned recovery_none = 0, recovery_reboot = 2;
+inline constexpr unsigned recovery_none = 0, recovery_reboot = 2, recovery_drain_p2p = 3, recovery_drain = 4;
+// These are newer than the header.
+inline constexpr unsigned recovery_imex = 5, recovery_system_reboot = 7;
 inline constexpr unsigned long long event_xid = 0x8;
 
 struct PciInfo {

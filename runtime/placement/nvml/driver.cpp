@@ -100,6 +100,15 @@ Result Driver::reopen(int gpu) {
     return slot.opened;
 }
 
+void Driver::let_go_of(const IdSet& gpus) {
+    api.nvmlShutdown();
+    api.nvmlInit_v2();
+    for (int gpu = 0; gpu < count(); ++gpu) {
+        slots_[gpu].device = nullptr;
+        if (!gpus.contains(gpu)) reopen(gpu);
+    }
+}
+
 std::string Driver::version() const {
     char text[text_size + 1] = {};
     return api.nvmlSystemGetDriverVersion(text, text_size) == success ? text : "";

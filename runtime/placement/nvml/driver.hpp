@@ -25,6 +25,9 @@ public:
     Device device(int gpu) const { return slots_.at(gpu).device; }
     /// Asks for a GPU's handle anew, as a reset may need.
     Result reopen(int gpu);
+    /// NVML closes a device only when it is shut down. This begins anew with all GPUs but these, and so makes
+    /// every handle and event set invalid.
+    void let_go_of(const IdSet& gpus);
 
     std::string version() const;
     /// All but its place.

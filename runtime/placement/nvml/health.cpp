@@ -5,64 +5,37 @@
 #include <rankrun/placement/health.hpp>
 
 #include "discovery/host_state.hpp"
+#include "nvml/signs.hpp"
 
 #include <algorithm>
-#include <array>
+#include <set>
+#include <utility>
 
 namespace rankrun::placement {
 namespace {
 
+using nvml::Checkup;
+using nvml::Severity;
+using nvml::Sign;
+
 constexpr int passes_to_heal = 2;
 constexpr int most_events_per_poll = 1024;  // a storm of Xids must not hold up the caller's loop
-
-struct Checkup {
-    std::string fault;  ///< a standing one
-    bool lost = false;
-    bool answered = false;  ///< at least one check is supported
-    std::optional<unsigned long long> ecc_errors;
-};
-
-Checkup check_gpu(const nvml::Api& api, nvml::Device device) {
-    nvml::FieldValue recovery{nvml::field_recovery_action};
-    unsigned long long ecc = 0;
-    unsigned corrected = 0, uncorrected = 0, pending = 0, remap_failed = 0;
-    const nvml::Result fields = api.nvmlDeviceGetFieldValues(device, 1, &recovery);
-    const std::array results{
-        fields == nvml::success ? recovery.result : fields,
-        api.nvmlDeviceGetTotalEccErrors(device, nvml::ecc_uncorrected, nvml::ecc_volatile, &ecc),
-        api.nvmlDeviceGetRemappedRows(device, &corrected, &uncorrected, &pending, &remap_failed)};
-    const auto count = [&](nvml::Result result) {
-        return std::count(results.begin(), results.end(), result);
-    };
-    const auto action = recovery.type == nvml::value_unsigned ? recovery.value.narrow : recovery.value.wide;
-
-    Checkup checkup{.answered = count(nvml::success) > 0};
-    if (results[1] == nvml::success) checkup.ecc_errors = ecc;
-    // Some drivers say "unknown error" of a lost GPU; one such answer alone proves nothing.
-    checkup.lost = count(nvml::gpu_is_lost) > 0 || count(nvml::unknown_error) == std::ssize(results);
-    if (checkup.lost) {
-        checkup.fault = nvml::fault_text(count(nvml::gpu_is_lost) ? nvml::gpu_is_lost : nvml::unknown_error);
-    } else if (results[2] == nvml::success && remap_failed) {
-        checkup.fault = "its memory has bad rows that cannot be remapped";
-    } else if (results[0] == nvml::success && action == nvml::recovery_reboot) {
-        checkup.fault = "it needs a reboot of the node";
-    } else if ((results[0] == nvml::success && action != nvml::recovery_none) ||
-               count(nvml::reset_required)) {
-        checkup.fault = nvml::fault_text(nvml::reset_required);
-    }
-    return checkup;
-}
+constexpr auto longest_between_looks = std::chrono::seconds(30);
 
 }  // namespace
 
 struct HealthMonitor::State {
     struct WatchedGpu {
         int gpu = 0;
-        std::string reason;  ///< empty while healthy
+        Sign fault;  ///< the worst since it was last healthy
         bool lost = false;
         std::optional<unsigned long long> ecc_errors;
         std::optional<Clock::time_point> quarantined_until;
         int passes = 0;
+        std::optional<Clock::time_point> released_at, looked_at;  ///< while it is let go of
+        bool has_contained_error = false;
+
+        bool healthy() const { return fault.severity == Severity::none; }
     };
 
     State(Host::State& discovered, Clock::duration period) : host(discovered), quarantine(period) {}
@@ -82,57 +55,70 @@ struct HealthMonitor::State {
         }
     }
 
-    /// The first hardware Xid of each watched GPU since the last call, or 0.
-    std::vector<unsigned long long> take_xids() const {
-        std::vector<unsigned long long> xids(watched.size());
+    /// The worst Xid of each watched GPU since the last call.
+    std::vector<Sign> take_xids() {
+        std::vector<Sign> worst(watched.size());
         for (int taken = 0; events && taken < most_events_per_poll; ++taken) {
             nvml::Event event{};
             if (host.driver->api.nvmlEventSetWait_v2(events, &event, 0) != nvml::success) break;
-            if (event.type != nvml::event_xid || !is_hardware_xid(event.data)) continue;
+            if (event.type != nvml::event_xid) continue;
+            const Sign sign = nvml::sign_of_xid(event.data);
             for (size_t i = 0; i < watched.size(); ++i) {
-                if (host.driver->device(watched[i].gpu) == event.device && xids[i] == 0) xids[i] = event.data;
+                if (host.driver->device(watched[i].gpu) != event.device) continue;
+                watched[i].has_contained_error |= event.data == nvml::contained_error_xid;
+                note(watched[i].gpu, sign);
+                if (sign.severity > worst[i].severity) worst[i] = sign;
             }
         }
-        return xids;
+        return worst;
+    }
+
+    void note(int gpu, const Sign& sign) {
+        if (sign.severity == Severity::note && noted.emplace(gpu, sign.text).second)
+            notes.push_back({gpu, sign.text});
     }
 
     Checkup check(const WatchedGpu& one) const {
         const bool unknown = !host.machine.gpus[one.gpu].fault.empty();
-        if (one.lost || unknown) {
+        if (one.lost || unknown || one.released_at) {
             const nvml::Result opened = host.driver->reopen(one.gpu);
-            if (opened != nvml::success) return {nvml::fault_text(opened), true};
+            if (opened != nvml::success) return {{Severity::fatal, nvml::fault_text(opened)}, true};
         }
         if (unknown) {
             std::string fault = host.driver->describe(one.gpu, false).fault;
-            if (!fault.empty()) return {std::move(fault), true};
+            if (!fault.empty()) return {{Severity::fatal, std::move(fault)}, true};
         }
         return check_gpu(host.driver->api, host.driver->device(one.gpu));
     }
 
-    void update(WatchedGpu& one, unsigned long long xid, Clock::time_point now) {
+    void update(WatchedGpu& one, Sign passing, Clock::time_point now) {
         const Checkup checkup = check(one);
+        note(one.gpu, checkup.sign);
         const bool counted = one.ecc_errors && checkup.ecc_errors;
-        std::string passing;
-        if (xid != 0) {
-            passing = "it reported Xid " + std::to_string(xid);
-        } else if (counted && *checkup.ecc_errors > *one.ecc_errors) {
-            passing = "it has new uncorrected ECC errors";
+        if (passing.severity < Severity::fatal && counted && *checkup.ecc_errors > *one.ecc_errors) {
+            // The driver has then stopped the one process that the error touched.
+            const bool contained = one.has_contained_error || checkup.sign.severity == Severity::drain;
+            passing = {contained ? Severity::drain : Severity::fatal, "it has new uncorrected ECC errors"};
         }
+        const bool is_passing = passing.severity >= Severity::drain;
         // Only a reset lowers the volatile count, and only a reset will end a standing fault.
-        if (!checkup.fault.empty() || (counted && *checkup.ecc_errors < *one.ecc_errors)) {
+        if (checkup.is_fault() || (counted && *checkup.ecc_errors < *one.ecc_errors)) {
             one.quarantined_until.reset();
             one.passes = 0;
         }
-        if (!passing.empty() && checkup.fault.empty()) one.quarantined_until = now + quarantine;
+        if (is_passing && !checkup.is_fault()) one.quarantined_until = now + quarantine;
         if (checkup.ecc_errors) one.ecc_errors = checkup.ecc_errors;
         one.lost |= checkup.lost;
+        one.looked_at = now;
 
-        if (!passing.empty() || !checkup.fault.empty()) {
-            if (one.reason.empty()) one.reason = passing.empty() ? checkup.fault : passing;
+        if (is_passing || checkup.is_fault()) {
+            const Sign& sign = passing.severity >= checkup.sign.severity ? passing : checkup.sign;
+            if (sign.severity > one.fault.severity) one.fault = sign;
+            if (!one.released_at && (checkup.is_fault() || !checkup.names_action)) one.released_at = now;
             one.passes = 0;
             return;
         }
-        if (one.reason.empty()) return;
+        if (one.healthy()) return;
         one.passes = std::min(one.passes + 1, passes_to_heal);
         if (one.passes < passes_to_heal || now < one.quarantined_until.value_or(now)) return;
         if (!host.machine.gpus[one.gpu].fault.empty()) host.read_gpu(one.gpu);
@@ -140,10 +126,34 @@ struct HealthMonitor::State {
         subscribe(one.gpu);
     }
 
+    static bool is_due(const WatchedGpu& one, Clock::time_point now) {
+        if (!one.released_at || !one.looked_at || one.passes == 1) return true;
+        return now - *one.looked_at >=
+               std::min<Clock::duration>((*one.looked_at - *one.released_at) / 10, longest_between_looks);
+    }
+
+    /// If any that should be closed has been opened.
+    void let_go() {
+        IdSet released;
+        bool holds_one = false;
+        for (const WatchedGpu& one : watched) {
+            if (one.released_at) released.insert(one.gpu);
+            holds_one |= one.released_at && host.driver->device(one.gpu);
+        }
+        if (!holds_one) return;
+        const nvml::Api& api = host.driver->api;
+        if (events) api.nvmlEventSetFree(events);
+        host.driver->let_go_of(released);
+        if (api.nvmlEventSetCreate(&events) != nvml::success) events = nullptr;
+        for (const WatchedGpu& one : watched) subscribe(one.gpu);
+    }
+
     Host::State& host;
     Clock::duration quarantine;
     nvml::EventSet events = nullptr;
     std::vector<WatchedGpu> watched;
+    std::set<std::pair<int, std::string>> noted;
+    std::vector<HealthNote> notes;
 };
 
 HealthMonitor::HealthMonitor(Host& host, const std::vector<int>& gpus, Clock::duration quarantine)
@@ -153,10 +163,10 @@ HealthMonitor::HealthMonitor(Host& host, const std::vector<int>& gpus, Clock::du
     if (driver->api.nvmlEventSetCreate(&state_->events) != nvml::success) state_->events = nullptr;
     for (int gpu : gpus) {
         const std::string& fault = host.machine().gpus.at(gpu).fault;
-        State::WatchedGpu one{gpu, fault, !fault.empty()};
+        State::WatchedGpu one{gpu, {fault.empty() ? Severity::none : Severity::fatal, fault}, !fault.empty()};
         if (fault.empty()) {
             state_->subscribe(gpu);
-            state_->update(one, 0, Clock::now());
+            state_->update(one, {}, Clock::now());
         }
         state_->watched.push_back(std::move(one));
     }
@@ -173,28 +183,32 @@ bool HealthMonitor::active() const {
 std::vector<GpuFault> HealthMonitor::faults() const {
     std::vector<GpuFault> faults;
     for (const State::WatchedGpu& one : state_->watched) {
-        if (!one.reason.empty()) faults.push_back({one.gpu, one.reason, one.lost});
+        if (!one.healthy()) faults.push_back({one.gpu, one.fault.text, one.lost});
     }
     return faults;
 }
 
 std::vector<HealthChange> HealthMonitor::poll(Clock::time_point now) {
     std::vector<HealthChange> changes;
-    const std::vector<unsigned long long> xids = state_->take_xids();
+    const std::vector<Sign> xids = state_->take_xids();
     for (size_t i = 0; i < xids.size(); ++i) {
         State::WatchedGpu& one = state_->watched[i];
-        const bool was_healthy = one.reason.empty();
-        state_->update(one, xids[i], now);
-        if (one.reason.empty() != was_healthy) changes.push_back({one.gpu, !was_healthy, one.reason});
+        const Severity before = one.fault.severity;
+        if (State::is_due(one, now)) state_->update(one, xids[i], now);
+        if (one.fault.severity != before)
+            changes.push_back(
+                {one.gpu, one.healthy(), one.fault.text, one.fault.severity == Severity::drain});
     }
+    state_->let_go();
     return changes;
 }
 
+std::vector<HealthNote> HealthMonitor::take_notes() {
+    return std::exchange(state_->notes, {});
+}
+
 bool is_hardware_xid(std::uint64_t xid) {
-    // Double-bit ECC, microcontroller halt, failed remap, NVLink, off the bus, uncontained ECC, GSP (two),
-    // unrecovered ECC.
-    constexpr std::array<std::uint64_t, 9> hardware{48, 62, 64, 74, 79, 95, 119, 120, 140};
-    return std::find(hardware.begin(), hardware.end(), xid) != hardware.end();
+    return nvml::sign_of_xid(xid).severity == Severity::fatal;
 }
 
 GpuStatus gpu_status(const Host& host, int gpu) {
@@ -206,6 +220,7 @@ GpuStatus gpu_status(const Host& host, int gpu) {
     }
     if (!host.state().driver) return status;
     const nvml::Api& api = host.state().driver->api;
+    if (!host.state().driver->device(gpu)) host.state().driver->reopen(gpu);  // until the next poll
     const nvml::Device device = host.state().driver->device(gpu);
     if (nvml::Memory memory{}; api.nvmlDeviceGetMemoryInfo(device, &memory) == nvml::success) {
         status.memory_total = memory.total;
@@ -219,15 +234,15 @@ GpuStatus gpu_status(const Host& host, int gpu) {
         status.temperature = degrees;
     }
     const Checkup checkup = check_gpu(api, device);
-    status.reason = checkup.fault;
-    if (checkup.answered || !checkup.fault.empty()) status.healthy = checkup.fault.empty();
+    status.reason = checkup.sign.text;
+    if (checkup.answered || checkup.is_fault()) status.healthy = !checkup.is_fault();
     return status;
 }
 
 GpuUse gpu_use(const Host& host, int gpu) {
     GpuUse use;
     const nvml::Driver* driver = host.state().driver.get();
-    if (!driver || !host.machine().gpus.at(gpu).fault.empty()) return use;
+    if (!driver || !host.machine().gpus.at(gpu).fault.empty() || !driver->device(gpu)) return use;
     const nvml::Device device = driver->device(gpu);
     if (nvml::Utilization rates{};
         driver->api.nvmlDeviceGetUtilizationRates(device, &rates) == nvml::success) {

@@ -197,10 +197,13 @@ std::vector<std::string> gpu_warnings(const Request& request, const GpuPlan& gpu
         names.insert(gpus.usable.list[place].shown.name);
         mig |= gpus.usable.list[place].shown.name.starts_with("MIG-");
     }
-    if (shared && !request.expects_sharing) {
-        warnings.push_back(std::to_string(users) + " ranks share " + std::to_string(names.size()) +
-                           (names.size() == 1 ? " GPU" : " GPUs") +
-                           "; start fewer ranks, or repeat GPUs in -g if that is intended");
+    if (shared && (!request.expects_sharing || gpus.usable.healthy() < std::ssize(gpus.usable.list))) {
+        warnings.push_back(
+            std::to_string(users) + " ranks share " + std::to_string(names.size()) +
+            (names.size() == 1 ? " GPU" : " GPUs") +
+            (gpus.usable.healthy() < std::ssize(gpus.usable.list)
+                 ? ", since too few are healthy; NCCL will refuse that, so leave GPUs or nodes spare"
+                 : "; start fewer ranks, or repeat GPUs in -g if that is intended"));
     }
     if (mig && names.size() > 1 && (request.visibility == Visibility::all || request.gpus_per_rank > 1)) {
         warnings.emplace_back("CUDA may show a process only one MIG instance; give each rank one of its own");
@@ -294,7 +297,8 @@ Plan replace_rank(const Machine& machine, const Request& request, Plan current, 
     current.warnings.clear();
     if (shares) {
         current.warnings.emplace_back(
-            "no healthy GPU is spare, so the new rank shares one; allow the job more GPUs than it has ranks");
+            "no healthy GPU is spare, so the new rank shares one, which NCCL will refuse; allow the job more "
+            "GPUs than it has ranks");
     }
     return current;
 }

@@ -1,0 +1,34 @@
+#include "link/invitation.hpp"
+
+#include "link/addresses.hpp"
+#include "os/random.hpp"
+
+namespace rankrun::launcher {
+
+std::vector<os::Endpoint> Invitation::ways() const {
+    std::vector<os::Endpoint> all;
+    if (on_loopback && (host_id == rankrun::launcher::host_id() || addresses.empty()))
+        all.push_back({"127.0.0.1", port});
+    for (const std::string& address : addresses) all.push_back({address, port});
+    return all;
+}
+
+HubListener listen_for_launchers(const JobSpec& spec, const os::Environment& environment, bool one_host) {
+    Invitation invitation{.host = host_name(), .host_id = host_id(), .key = os::random_hex(64)};
+    std::string bound;
+    if (!spec.interface.empty()) {
+        bound = own_addresses(spec.interface, environment).front();
+        invitation.addresses = {bound};
+    } else if (one_host) {
+        bound = "127.0.0.1";
+        invitation.on_loopback = true;
+    } else {
+        invitation.addresses = own_addresses("", environment);
+        invitation.on_loopback = true;
+    }
+    os::UniqueFd listener = os::listen_tcp({bound, 0});
+    invitation.port = os::local_endpoint(listener.get()).port;
+    return {std::move(listener), std::move(invitation)};
+}
+
+}  // namespace rankrun::launcher
