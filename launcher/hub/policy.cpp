@@ -203,6 +203,8 @@ int Policy::counted_failures() const {
 }
 
 void Policy::decide(const Failure& failure) {
+    constexpr int kMostForgiven = 100;  // that are still listed at the end
+    if (std::ssize(failures_) - counted_failures() > kMostForgiven) failures_.erase(failures_.begin());
     failures_.push_back({failure.headline, std::chrono::round<Duration>(now_ - *began_)});
     if (rules_.is_final(failure.code))
         return give_up(failure,

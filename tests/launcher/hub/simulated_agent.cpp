@@ -1,6 +1,8 @@
 // The model of Uplink, HubLine, the agent and its ranks.
 #include "simulator.hpp"
 
+#include <utility>
+
 #include <algorithm>
 
 namespace simulator {
@@ -217,8 +219,11 @@ void Job::start_rank(int index, ProcId id) {
     const int process = launcher.ranks[id] = ++processes_;
     if (id.job == 0) send(index, FromRank{id.rank, control::Hello{}});
     if (id.job == 0 && launcher.revoked) send(index, FromRank{id.rank, control::Join{*launcher.revoked}});
-    const Reason reason = pick(failure_odds_) == 0 ? Reason::signal : Reason::none;
-    at(now_ + up_to(40s), index, [=, this] { end_rank(index, id, process, reason); });
+    // Or a budget that refills could keep the job going for ever.
+    const Reason reason = pick(failure_odds_) == 0 && launcher.attempt < 8 ? Reason::signal : Reason::none;
+    // Once a rank has finished, none is respawned.
+    const Duration least = spec_.failure.action == OnFailure::respawn && reason == Reason::none ? 30s : 0s;
+    at(now_ + least + up_to(40s), index, [=, this] { end_rank(index, id, process, reason); });
     if (pick(12) != 0) return;
     at(now_ + up_to(20s), index, [=, this] {
         const auto& ranks = launchers_[index].ranks;

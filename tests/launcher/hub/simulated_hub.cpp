@@ -1,6 +1,8 @@
 // The model of HubHost and HubLinks.
 #include "simulator.hpp"
 
+#include <utility>
+
 namespace simulator {
 
 void Job::open_office(int index, std::optional<Legacy> inheritance) {

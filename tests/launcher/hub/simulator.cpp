@@ -1,6 +1,8 @@
 // The seed's choices, time, the network, and the promises that are checked.
 #include "simulator.hpp"
 
+#include <utility>
+
 #include <algorithm>
 
 namespace simulator {
