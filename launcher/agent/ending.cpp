@@ -45,6 +45,10 @@ void Ending::abandon() {
     kill_descendants(std::chrono::seconds(30));
     remove_folders();
     code_ = exit_code_for_signal(SIGKILL);
+    // How the job ends is then for a successor to tell.
+    const Setup& setup = parts_.setup;
+    if (setup.spec.node_rules.failover && setup.role.launchers > 1 && !jobs_code_)
+        recorded_ = passed_on_ = true;
     leave();
 }
 

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 from harness import wait_until
-from launching import Report, free_port
+from launching import Report, free_port, parent_of, state_of
 
 RANK = ["sh", "-c", "until [ -e done ]; do sleep .02; done"]
 
@@ -87,8 +87,10 @@ def test_below_the_least_it_waits_for_a_launcher(sh, launcher):
 def test_node_0_returns_to_its_successor(sh, launcher):
     report = Report(sh)
     jobs = [launcher(index, "--failover", *report.option) for index in range(3)]
-    report.wait("rank_started", 6)
+    agent = parent_of(report.pids(6)[0])
     jobs[0].kill()
+    wait_until(lambda: state_of(agent) in (None, "Z"), "the end of node 0's agent")
+    assert not report.events("job_ended")
     jobs[0] = launcher(0, "--failover", *report.option)
     report.wait("job_restarted")
     report.wait("node_joined")

@@ -1,7 +1,7 @@
 """Allreduces in a loop until the file "stop" exists, and checks every sum.
 
-With the arguments MODE RANK, that rank never joins the third: MODE is block or spin. With once, it blocks only
-in the first attempt, and the next one ends by itself.
+With the arguments MODE RANK, that rank never joins the third: MODE is block or spin. With once, it blocks
+only in the first attempt, and the next one ends by itself.
 """
 
 import os
