@@ -52,7 +52,8 @@ std::array<os::UniqueFd, 2> Forwarder::open(ProcId id, const std::array<Route, 2
                             .terminal = routes[index].terminal,
                             .recent = &recent_,
                             .copy = files_.writer(routes[index].file),
-                            .buffer = buffer_->bytes};
+                            .buffer = buffer_->bytes,
+                            .unfinished = &unfinished_};
         if (setup.copy != nullptr && !routes[index].mark.empty())
             setup.copy->write((setup.copy->mid_line() ? "\n" : "") + own_words(routes[index].mark));
         setup.on_pause = [this](Stream& stream) { paused_.push_back(&stream); };

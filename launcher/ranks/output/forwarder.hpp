@@ -77,6 +77,7 @@ private:
     std::list<Stream> streams_;
     std::map<ProcId, std::array<Stream*, 2>> latest_;
     std::vector<Stream*> paused_;
+    std::size_t unfinished_ = 0;
     int open_streams_ = 0, widened_ = 0;
 
     std::function<void(bool)> done_;

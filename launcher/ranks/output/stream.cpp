@@ -116,9 +116,10 @@ void Stream::forward(std::string_view bytes) {
         bytes.remove_prefix(whole.size());
         if (!fragment_.empty()) {
             const std::size_t rest = whole.find('\n') + 1;
+            *setup_.unfinished += rest;
             sink_.lines(setup_.speaker, fragment_.append(whole.substr(0, rest)));
             whole.remove_prefix(rest);
-            std::string().swap(fragment_);
+            drop_fragment();
         }
         if (!whole.empty()) sink_.lines(setup_.speaker, whole);
     }
@@ -129,7 +130,9 @@ void Stream::forward(std::string_view bytes) {
     if (fragment_.empty()) fragment_began_ = Clock::now();
     fragment_ += bytes;
     grew_ = true;
-    if (setup_.alone || fragment_.size() > kLongestLine || sink_.merger().continues(setup_.speaker)) {
+    *setup_.unfinished += bytes.size();
+    const std::size_t longest = *setup_.unfinished > kMostUnfinished ? kShortLine : kLongestLine;
+    if (setup_.alone || fragment_.size() > longest || sink_.merger().continues(setup_.speaker)) {
         show_fragment();
     } else if (!fragment_timer_.active()) {
         fragment_timer_.start(kPromptDelay);
@@ -157,6 +160,11 @@ void Stream::consider_fragment() {
 
 void Stream::show_fragment() {
     sink_.merger().fragment(setup_.speaker, fragment_);
+    drop_fragment();
+}
+
+void Stream::drop_fragment() {
+    *setup_.unfinished -= fragment_.size();
     std::string().swap(fragment_);
 }
 

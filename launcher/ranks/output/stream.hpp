@@ -11,6 +11,9 @@ namespace rankrun::launcher {
 
 /// The longest line that is kept whole. A longer one is passed on in pieces.
 constexpr std::size_t kLongestLine = std::size_t{2} << 20;
+/// While all streams' unfinished lines together are longer than this, only short ones are kept whole.
+constexpr std::size_t kMostUnfinished = std::size_t{32} << 20;
+constexpr std::size_t kShortLine = std::size_t{16} << 10;
 
 class Stream {
 public:
@@ -23,8 +26,9 @@ public:
         Buffering buffering = Buffering::as_sink;
         int terminal = -1;  ///< the master of one to use
         RecentOutput* recent = nullptr;
-        Writer* copy = nullptr;  ///< a file that gets every byte too
-        std::span<char> buffer;  ///< room to read into, which all streams share
+        Writer* copy = nullptr;             ///< a file that gets every byte too
+        std::span<char> buffer;             ///< room to read into, which all streams share
+        std::size_t* unfinished = nullptr;  ///< the bytes that they hold
         std::function<void(Stream&)>
             on_pause;  ///< the sink or the file is full; call resume() once it is not
         std::function<void(int pipe)> on_flood;  ///< the rank has filled its pipe, for the first time
@@ -59,6 +63,7 @@ private:
     void forward(std::string_view bytes);
     void consider_fragment();
     void show_fragment();
+    void drop_fragment();
     void end();
 
     Sink& sink_;

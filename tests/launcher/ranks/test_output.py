@@ -4,9 +4,10 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
-from harness import wait_until
+from harness import SANITIZED, wait_until
 from launching import Report, await_output, python
 
 FLOOD = "yes 0123456789"
@@ -149,3 +150,14 @@ def test_attempts_are_marked_in_the_files(sh):
     rank = "printf $RANKRUN_ATTEMPT; [ $RANKRUN_ATTEMPT = 1 ]"
     sh.run("rankrun", "-n", 1, "--on-failure", "restart", "--output-dir", "logs", "sh", "-c", rank)
     assert (sh.folder / "logs/rank-0.out").read_text() == "0\nrankrun: attempt 1\n1"
+
+
+def test_unfinished_lines_are_bounded_as_a_whole(sh):
+    size, ranks = 464 * 4096, 100  # in whole blocks, which pass for lines that stdio has cut
+    rank = f"head -c {size} /dev/zero; echo $PPID >&2; until [ -e done ]; do sleep .2; done"
+    job = sh.start("sh", "-c", '"$@" | wc -c', "sh", "rankrun", "-n", ranks, "sh", "-c", rank)
+    wait_until(lambda: job.err.count("\n") == ranks, "all of the output")
+    status = Path(f"/proc/{job.err.split()[0]}/status").read_text()
+    (sh.folder / "done").touch()
+    assert int(job.finish().out) == size * ranks
+    assert SANITIZED or int(status.split("VmHWM:")[1].split()[0]) * 1024 < size * ranks / 2
