@@ -13,6 +13,7 @@ constexpr const char* kTests = R"(Tests:
   latency     half a round trip between the first rank and the last
   bandwidth   a stream of messages from the first rank to the last
   matrix      each rank streams to each other one; slow directions and hosts are named
+  putget      a put into the next rank's host memory, and a get of it
   allreduce   sums of doubles
   alltoall    --bytes to each rank from each rank
   recovery    checked allreduces that go on after failures; a line for each epoch
@@ -32,7 +33,7 @@ std::optional<Settings> parse_arguments(int argc, char** argv) {
     app.set_version_flag("--version", version_line);
     app.add_option("TEST", settings.test, "What to run")
         ->required()
-        ->check(CLI::IsMember({"wireup", "latency", "bandwidth", "matrix", "allreduce", "alltoall",
+        ->check(CLI::IsMember({"wireup", "latency", "bandwidth", "matrix", "putget", "allreduce", "alltoall",
                                "recovery", "devices", "transports"}));
     app.add_option("--bytes", bytes, "The message size; without it, a sweep of sizes, or 1 MiB for matrix")
         ->check(CLI::Range(0LL, 1LL << 36));

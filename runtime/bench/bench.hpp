@@ -41,6 +41,7 @@ std::optional<Settings> parse_arguments(int argc, char** argv);
 Result wireup(Communicator& comm, const Settings& settings, std::size_t bytes);
 Result latency(Communicator& comm, const Settings& settings, std::size_t bytes);
 Result bandwidth(Communicator& comm, const Settings& settings, std::size_t bytes);
+Result putget(Communicator& comm, const Settings& settings, std::size_t bytes);
 Result allreduce(Communicator& comm, const Settings& settings, std::size_t bytes);
 Result alltoall(Communicator& comm, const Settings& settings, std::size_t bytes);
 

@@ -28,6 +28,7 @@ bool run_sizes(Communicator& comm, const Settings& settings) {
     const auto test = settings.test == "wireup"      ? wireup
                       : settings.test == "latency"   ? latency
                       : settings.test == "bandwidth" ? bandwidth
+                      : settings.test == "putget"    ? putget
                       : settings.test == "allreduce" ? allreduce
                                                      : alltoall;
     bool verified = true;

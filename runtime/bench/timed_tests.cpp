@@ -160,6 +160,30 @@ Result bandwidth(Communicator& comm, const Settings& settings, std::size_t bytes
     return measure(comm, settings, bytes, fill, run, check);
 }
 
+Result putget(Communicator& comm, const Settings& settings, std::size_t bytes) {
+    const int next = (comm.rank() + 1) % comm.size();
+    Payload out(bytes, settings.cuda);
+    Payload in(bytes, settings.cuda);
+    std::vector<std::byte> shared(bytes);
+    RegisteredMemory memory = comm.register_memory(shared);
+    const auto fill = [&](long round) {
+        fill_message(out.host(), comm.rank(), next, round);
+        out.upload();
+    };
+    const auto run = [&](long count) {
+        for (long done = 0; done < count; ++done) {
+            memory.put(next, 0, out.bytes());
+            memory.flush();
+            memory.get(next, 0, in.bytes());
+        }
+    };
+    const auto check = [&](long round) {
+        in.download();
+        return is_message(in.host(), comm.rank(), next, round);
+    };
+    return measure(comm, settings, bytes, fill, run, check);
+}
+
 Result allreduce(Communicator& comm, const Settings& settings, std::size_t bytes) {
     Payload addends(bytes, settings.cuda);
     Payload sums(bytes, settings.cuda);

@@ -17,6 +17,13 @@ struct RegionOffer {
     void fields(auto& io) { io(address, size, key); }
 };
 
+// Before 1.16, UCX hands the local buffer of a put or a get to memcpy, whatever memory it is.
+comm::Staged::When when_to_stage() {
+    unsigned major = 0, minor = 0, release = 0;
+    ucp_get_version(&major, &minor, &release);
+    return major == 1 && minor < 16 ? comm::Staged::When::on_device : comm::Staged::When::ucx_needs_it;
+}
+
 }  // namespace
 
 class RegisteredMemory::State final : public comm::HandleOwner {
@@ -64,7 +71,7 @@ public:
             return;
         }
         comm::Deadline deadline(limit.value_or(timeout_), "put");
-        const comm::Staged staged(gpu_.get(), data, comm::Staged::When::ucx_needs_it);
+        const comm::Staged staged(gpu_.get(), data, when_to_stage());
         const Region& region = reach(peer, deadline);
         complete(ucp_put_nbx(region.endpoint, staged.load().data(), data.size(), region.address + offset,
                              region.key, &kPlain),
@@ -80,7 +87,7 @@ public:
             return;
         }
         comm::Deadline deadline(limit.value_or(timeout_), "get");
-        const comm::Staged staged(gpu_.get(), data, comm::Staged::When::ucx_needs_it);
+        const comm::Staged staged(gpu_.get(), data, when_to_stage());
         const Region& region = reach(peer, deadline);
         complete(ucp_get_nbx(region.endpoint, staged.bytes().data(), data.size(), region.address + offset,
                              region.key, &kPlain),

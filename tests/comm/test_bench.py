@@ -40,7 +40,7 @@ def test_a_sweep_prints_a_table(sh, test, smallest, largest):
 
 
 @pytest.mark.parametrize("size", [0, 8])
-@pytest.mark.parametrize("test", ["latency", "bandwidth", "allreduce", "alltoall"])
+@pytest.mark.parametrize("test", ["latency", "bandwidth", "putget", "allreduce", "alltoall"])
 def test_one_size_as_json(sh, test, size):
     job = sh.run("rankrun", "-n", 2, "rankrun-bench", test, "--bytes", size, "--seconds", 0.01, "--json")
     result = json.loads(job.out)

@@ -23,7 +23,9 @@ def test_collectives_take_any_mix_of_host_and_device_memory(stand_in, run_case, 
     run_case(ranks, "collectives", ranks, "sysv", "device")
 
 
-@pytest.mark.parametrize("test", ["wireup", "latency", "bandwidth", "allreduce", "alltoall", "recovery"])
+@pytest.mark.parametrize(
+    "test", ["wireup", "latency", "bandwidth", "putget", "allreduce", "alltoall", "recovery"]
+)
 def test_the_benchmarks_run_on_device_memory(stand_in, sh, test):
     bench = ["rankrun-bench", test, "--memory", "cuda", "--bytes", 40000, "--seconds", 0.01, "--json"]
     job = sh.run("rankrun", "-n", 2, *bench)
@@ -74,7 +76,7 @@ def test_gpu_check_gives_a_verdict_for_each_check(stand_in, sh):
     env = {"FAKE_NVML": sh.folder / "nvml", "STAND_IN_DEVICES": 2}
 
     verdicts = sh.run(SOURCE / "scripts/gpu-check", programs, env=env, code=1).out.splitlines()
-    assert [line.split()[0] for line in verdicts] == ["FAIL", *["PASS"] * 7, "SKIP", "SKIP"]
+    assert [line.split()[0] for line in verdicts] == ["FAIL", *["PASS"] * 7, *["SKIP"] * 3]
     assert "GPU-other" in verdicts[0]
 
 
