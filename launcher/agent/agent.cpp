@@ -132,6 +132,7 @@ void Agent::prepare() {
     prepare_environment_for_pmix_server();
     for (std::size_t app = 0; app < setup.users.size(); ++app)
         parts_.programs.push_back(find_program(setup.spec, setup.spec.apps[app], setup.users[app]));
+    parts_.pmix_store = choose_pmix_store(setup.spec, setup.role, setup.users.front());
     parts_.placer.emplace(setup.spec, setup.role, setup.inherited, setup.hooks.allowed_gpus);
     if (setup.role.launcher == 0 && !setup.spec.report.empty())
         circumstances_ = circumstances(setup.spec, setup.inherited, parts_.placer->driver_version());

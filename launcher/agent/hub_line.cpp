@@ -17,7 +17,7 @@ void HubLine::open() {
 }
 
 void HubLine::link_to(const Invitation& hub) {
-    uplink_.emplace(loop_, hub, setup_.role.launcher, setup_.link_timeout,
+    uplink_.emplace(loop_, hub, setup_.role, setup_.link_timeout,
                     Uplink::Handlers{.on_order = [this](const auto& order) { obey(order); },
                                      .on_doubt = handlers_.on_doubt,
                                      .on_lost = [this](const Uplink::Loss& loss) { on_lost(loss); },

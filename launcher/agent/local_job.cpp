@@ -25,11 +25,8 @@ LocalJob::LocalJob(AgentParts& parts, Launch launch, const std::vector<const pla
     if (seat_.ranks > 0) {
         require_descriptors(1);  // PMI
         servers_.emplace(parts.loop, setup_.spec, served, parts.setup.folders, parts.hangs,
-                         parts.server_hooks, [this](ProcId client, int version) {
-                             // And the gate's two sockets and the server's; libevent exits if it runs out.
-                             if (!parts_.pmix.serves()) require_descriptors(4);
-                             return parts_.pmix.open(client, version, parts_.placer->topology());
-                         });
+                         parts.server_hooks,
+                         [this](ProcId client, int version) { return open_pmix(client, version); });
         nccl_port_.emplace();
         terminal_.reset(::open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK));
         for (std::size_t app = 0; app < apps_.size(); ++app) {
@@ -40,6 +37,14 @@ LocalJob::LocalJob(AgentParts& parts, Launch launch, const std::vector<const pla
         }
     }
     parts.pmix.add({served, plan_, [this](int rank) { servers_->gate().finalized(rank); }});
+    if (seat_.ranks > 0 && parts.pmix_store == PmixStore::shared)
+        open_pmix({launch_.job, seat_.first_rank}, 0);
+}
+
+std::uint16_t LocalJob::open_pmix(ProcId client, int version) {
+    // And the gate's two sockets and the server's; libevent exits if it runs out.
+    if (!parts_.pmix.serves()) require_descriptors(4);
+    return parts_.pmix.open(client, version, parts_.placer->topology());
 }
 
 LocalJob::~LocalJob() {
@@ -263,6 +268,7 @@ void LocalJob::list_ranks(std::vector<LocalRank>& ranks) const {
 
 os::Environment LocalJob::shared_environment(std::size_t app) {
     Assignment shared = servers_->addresses();
+    describe(parts_.pmix_store, parts_.setup.folders.private_folder(), shared.identity);
     shared.identity.set("RANKRUN_HEARTBEAT", parts_.setup.folders.heartbeat_file());
     assign_nccl_port(shared, nccl_port_->number());
     if (!launch_.networks.samples.empty()) {

@@ -56,6 +56,7 @@ private:
     RankFiles::Wanted wanted_files() const;
     std::array<Route, 2> routes_for(int rank) const;
     std::string error_file(int rank) const;
+    std::uint16_t open_pmix(ProcId client, int version);
     void require_descriptors(int sockets_per_rank) const;
     void warn(const std::vector<std::string>& warnings) const;
     bool is_debugged(int rank) const { return launch_.job == 0 && rank == setup_.spec.debug_rank; }

@@ -9,6 +9,7 @@
 #include "ranks/output/forwarder.hpp"
 #include "ranks/starter.hpp"
 #include "serve/pmix/server.hpp"
+#include "serve/pmix/store.hpp"
 
 namespace rankrun::launcher {
 
@@ -36,6 +37,7 @@ struct AgentParts {
         .print = [this](ProcId id, int stream,
                         std::string text) { return output.print(id, stream, std::move(text)); },
         .pid_of = [this](ProcId id) { return ranks.pid_of(id); }};
+    PmixStore pmix_store = PmixStore::hash;
     PmixServer pmix{loop, setup.folders, server_hooks};
 };
 

@@ -1,7 +1,5 @@
 #include "hub/roster.hpp"
 
-#include <algorithm>
-
 namespace rankrun::launcher {
 namespace {
 
@@ -26,15 +24,22 @@ std::vector<int> LauncherRoster::in_state(State state) const {
     return launchers;
 }
 
+// It is asked at each launcher's answer, so it goes on from the one that was missing the last time.
+bool LauncherRoster::all_of(int launchers, bool (*is_done)(const Entry&)) const {
+    for (int seen = 0; seen < launchers; ++seen, ++laggard_) {
+        laggard_ %= launchers;
+        if (!is_done((*this)[laggard_])) return false;
+    }
+    return true;
+}
+
 bool LauncherRoster::has_heard_from(int launchers) const {
-    // From the back, since launchers tend to come in order.
-    return std::all_of(entries_.rend() - launchers, entries_.rend(),
-                       [](const Entry& each) { return each.offer || each.state == State::lost; });
+    return all_of(launchers, [](const Entry& each) { return each.offer || each.state == State::lost; });
 }
 
 bool LauncherRoster::take_all_idle() {
-    const auto done = [](const Entry& each) { return each.idle || each.state == State::lost; };
-    if (!std::all_of(entries_.begin(), entries_.end(), done)) return false;
+    if (!all_of(size(), [](const Entry& each) { return each.idle || each.state == State::lost; }))
+        return false;
     for (Entry& each : entries_) each.idle = false;
     return true;
 }

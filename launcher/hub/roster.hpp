@@ -49,8 +49,11 @@ public:
     bool take_all_idle();
 
 private:
+    bool all_of(int launchers, bool (*is_done)(const Entry&)) const;
+
     std::vector<Entry> entries_;
     int generation_ = 0;
+    mutable int laggard_ = 0;
 };
 
 }  // namespace rankrun::launcher

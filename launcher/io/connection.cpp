@@ -51,7 +51,11 @@ Connection::Connection(EventLoop& loop, os::UniqueFd socket, OnData on_data, OnC
       on_data_(std::move(on_data)),
       on_close_(std::move(on_close)),
       readable_(loop, socket_.get(), Watch::For::reading, [this] { read_once(); }),
-      writable_(loop, socket_.get(), Watch::For::writing, [this] { write_queued(); }),
+      writable_(loop, socket_.get(), Watch::For::writing,
+                [this] {
+                    write_queued();
+                    if (on_room_) on_room_();
+                }),
       outgoing_(evbuffer_new(), evbuffer_free) {
     if (!outgoing_) throw std::bad_alloc();
     readable_.start();

@@ -49,6 +49,8 @@ public:
     /// Handles what has arrived, without waiting for the loop.
     void catch_up();
     void close();
+    /// Called whenever the socket has taken some of what was queued.
+    void set_on_room(Callback on_room) { on_room_ = std::move(on_room); }
 
     bool open() const { return static_cast<bool>(socket_); }
     int fd() const { return socket_.get(); }
@@ -61,6 +63,7 @@ private:
     os::UniqueFd socket_;
     OnData on_data_;
     OnClose on_close_;
+    Callback on_room_;
     Watch readable_, writable_;
     std::unique_ptr<evbuffer, void (*)(evbuffer*)> outgoing_;
 };

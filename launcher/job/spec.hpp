@@ -14,8 +14,8 @@
 namespace rankrun::launcher {
 
 constexpr int kMostRanksPerLauncher = 16384;
-constexpr int kMostRanks = 65536;
-constexpr int kMostLaunchers = 4096;
+constexpr int kMostRanks = 262144;
+constexpr int kMostLaunchers = 16384;
 
 /// The last is spelt "continue".
 enum class OnFailure : std::uint8_t { abort, restart, shrink, respawn, go_on };

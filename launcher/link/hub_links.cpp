@@ -1,6 +1,7 @@
 #include "link/hub_links.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "job/wording.hpp"
 #include "os/sockets.hpp"
@@ -33,16 +34,18 @@ HubLinks::HubLinks(EventLoop& loop, os::UniqueFd listener, std::string key, Memb
 }
 
 void HubLinks::send(const std::vector<int>& launchers, const ToAgent& message) {
-    const std::string bytes = wire::encode(message);
+    std::vector<Dispatch::Recipient> recipients;
     for (const int launcher : launchers) {
-        if (Peer* const peer = linked(launcher)) peer->channel->send_message(bytes);
+        if (Peer* const peer = linked(launcher))
+            recipients.push_back({launcher, &*peer->channel, &peer->depot});
     }
+    dispatch_.send(std::move(recipients), std::make_shared<const std::string>(wire::encode(message)));
 }
 
 void HubLinks::send_to_all(const ToAgent& message) {
-    for (Peer* const peer : linked_) {
-        if (peer != nullptr) peer->channel->send_message(wire::encode(message));
-    }
+    std::vector<int> launchers(linked_.size());
+    std::iota(launchers.begin(), launchers.end(), 0);
+    send(launchers, message);
 }
 
 void HubLinks::stop_admitting() {
@@ -53,16 +56,15 @@ void HubLinks::stop_admitting() {
 
 void HubLinks::when_closed(Callback done) {
     when_closed_ = std::move(done);
-    if (std::all_of(linked_.begin(), linked_.end(), [](const Peer* peer) { return peer == nullptr; })) {
-        std::exchange(when_closed_, {})();
-    }
+    if (linked_count_ == 0) std::exchange(when_closed_, {})();
 }
 
 void HubLinks::accept(os::UniqueFd socket) {
     // Strangers must not use up the descriptors. The oldest makes way, so that they cannot keep others out.
     constexpr std::size_t kSpare = 128;
-    peers_.remove_if([](Peer& peer) { return !peer.channel->open(); });
-    if (peers_.size() >= linked_.size() + kSpare) {
+    const auto is_full = [this] { return peers_.size() >= linked_.size() + kSpare; };
+    if (is_full()) peers_.remove_if([](Peer& peer) { return !peer.channel->open(); });
+    if (is_full()) {
         const auto stranger =
             std::find_if(peers_.begin(), peers_.end(), [](Peer& peer) { return !peer.channel->admitted(); });
         if (stranger != peers_.end()) peers_.erase(stranger);
@@ -80,6 +82,10 @@ void HubLinks::receive(Peer& peer, std::string_view frame) {
     if (opening != (peer.launcher < 0)) throw ProtocolError("a message came out of turn");
     if (const auto* const arrival = std::get_if<Arrival>(&message)) return admit(peer, *arrival);
     if (const auto* const probe = std::get_if<Probe>(&message)) return answer(peer, *probe);
+    if (const auto* const claim = std::get_if<Claim>(&message))
+        return dispatch_.answer(*claim, *peer.channel);
+    if (const auto* const receipt = std::get_if<Receipt>(&message))
+        return dispatch_.note_receipt(peer.launcher, receipt->id);
     if (const auto* const ping = std::get_if<Ping>(&message)) {
         peer.latest = *ping;
         if (ping->told != 0) handlers_.on_echo(peer.launcher, Time(Clock::duration(ping->told)));
@@ -102,7 +108,9 @@ void HubLinks::admit(Peer& peer, Arrival arrival) {
     }
     peer.launcher = arrival.launcher;
     arrived_[index] = true;
+    peer.depot = arrival.depot;
     linked_[index] = &peer;
+    ++linked_count_;
 
     const std::string own = plain_address(os::local_endpoint(peer.channel->fd()).host);
     if (!own.empty()) reached_address_ = own;
@@ -129,6 +137,8 @@ void HubLinks::drop(Peer& peer, const std::string& why, bool closed) {
     peer.channel->close();
     if (peer.launcher < 0) return;
     linked_[static_cast<std::size_t>(peer.launcher)] = nullptr;
+    --linked_count_;
+    dispatch_.note_loss(peer.launcher);
     if (when_closed_) {
         when_closed(std::exchange(when_closed_, {}));
     } else {

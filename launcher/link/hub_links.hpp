@@ -3,7 +3,7 @@
 
 #include <list>
 
-#include "link/keyed_channel.hpp"
+#include "link/dispatch.hpp"
 #include "link/liveness.hpp"
 #include "link/messages.hpp"
 
@@ -43,6 +43,7 @@ private:
     struct Peer {
         std::optional<KeyedChannel> channel;
         int launcher = -1;  // for a stranger or a probe
+        DepotAddress depot;
         Silence silence;
         Ping latest;
         Time accepted = Clock::now();
@@ -64,7 +65,9 @@ private:
     std::optional<Listener> listener_;
     std::list<Peer> peers_;
     std::vector<Peer*> linked_;
+    int linked_count_ = 0;
     std::vector<bool> arrived_;
+    Dispatch dispatch_;
     Timer timer_;
     Callback when_closed_;
 };

@@ -3,6 +3,7 @@
 //     agent -> hub    Arrival, and then events and pings
 //     hub -> agent    orders and pings
 //
+// Long orders for many launchers come as parcels: see link/dispatch.hpp.
 // A probe is a further connection, with one Probe up and one Ping down: see link/liveness.hpp.
 #pragma once
 
@@ -11,13 +12,22 @@
 namespace rankrun::launcher {
 
 constexpr const char* kLinkService = "rankrun launcher";
-constexpr const char* kLinkVersion = RANKRUN_VERSION " (link 6)";
-constexpr std::size_t kLinkFrameLimit = std::size_t{512} << 20;
+constexpr const char* kLinkVersion = RANKRUN_VERSION " (link 7)";
+constexpr std::size_t kLinkMessageLimit = std::size_t{2} << 30;
+
+/// Where a launcher passes parcels on. The port is 0 if it does not.
+struct DepotAddress {
+    std::string host;
+    std::uint16_t port = 0;
+    bool operator==(const DepotAddress&) const = default;
+    void fields(auto& io) { io(host, port); }
+};
 
 struct Arrival {
     int launcher = 0;
     std::string host;
-    void fields(auto& io) { io(launcher, host); }
+    DepotAddress depot;
+    void fields(auto& io) { io(launcher, host, depot); }
 };
 
 struct Ping {
@@ -38,7 +48,27 @@ struct Probe {
     void fields(auto& io) { io(launcher, ping); }
 };
 
-using ToHub = std::variant<Arrival, Probe, Ping, Stamped<Event>>;
-using ToAgent = std::variant<Ping, Stamped<Order>, Numbered>;
+struct Parcel {
+    std::uint64_t id = 0;
+    DepotAddress source;
+    int takers = 0;  ///< how many will fetch it from this launcher
+
+    /// Whether its order is the next message on the link.
+    bool follows() const { return source.port == 0; }
+    void fields(auto& io) { io(id, source, takers); }
+};
+
+struct Claim {
+    std::uint64_t id = 0;
+    void fields(auto& io) { io(id); }
+};
+
+struct Receipt {
+    std::uint64_t id = 0;
+    void fields(auto& io) { io(id); }
+};
+
+using ToHub = std::variant<Arrival, Probe, Ping, Stamped<Event>, Claim, Receipt>;
+using ToAgent = std::variant<Ping, Stamped<Order>, Numbered, Parcel>;
 
 }  // namespace rankrun::launcher

@@ -3,12 +3,14 @@
 //     dialing --the hub shows the key--> linked <--the lease runs out, or is renewed--> in doubt
 //     any of these --no way, a closed link, or silence--> lost
 //
-// While it is in doubt, orders wait: they may be from before the hub gave this launcher up.
+// While it is in doubt, orders wait: they may be from before the hub gave this launcher up. They also
+// wait behind a parcel that is on its way.
 #pragma once
 
 #include <deque>
 
-#include "link/dialer.hpp"
+#include "job/role.hpp"
+#include "link/depot.hpp"
 #include "link/invitation.hpp"
 #include "link/liveness.hpp"
 #include "link/messages.hpp"
@@ -29,7 +31,8 @@ public:
         std::function<void(int launcher)> on_number;
     };
 
-    Uplink(EventLoop& loop, Invitation invitation, int launcher, Clock::duration timeout, Handlers handlers);
+    Uplink(EventLoop& loop, Invitation invitation, const Role& role, Clock::duration timeout,
+           Handlers handlers);
 
     /// Queues until the link is open.
     void send(const ToHub& message);
@@ -37,8 +40,13 @@ public:
     bool was_linked() const { return lease_.has_value(); }
 
 private:
+    struct Place {
+        std::optional<Stamped<Order>> order;
+        std::uint64_t parcel = 0;
+    };
     void begin();
     void receive(std::string_view frame, bool on_link);
+    void unpack(std::uint64_t parcel, std::string_view bytes);
     void review();
     void tick();
     void probe();
@@ -50,13 +58,16 @@ private:
     EventLoop& loop_;
     Invitation invitation_;
     int launcher_;
+    bool passes_parcels_on_;
     Clock::duration beat_;
     Handlers handlers_;
     Dialer link_;
     std::list<Dialer> probes_;
     std::optional<Lease> lease_;  // once the link is open
     std::vector<std::string> unsent_;
-    std::deque<Stamped<Order>> orders_;
+    Depot depot_;
+    std::deque<Place> orders_;
+    std::optional<std::uint64_t> following_;  // the parcel that is next on the link
     std::int64_t told_ = 0;
     int ticks_dialing_ = 0;
     bool in_doubt_ = false, closed_ = false;

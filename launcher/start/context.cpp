@@ -288,6 +288,11 @@ Context find_context(const JobSpec& spec, const Surroundings& here) {
     if (spec.node_rules.spares >= context.launchers)
         throw Error(fmt::format("--spare-nodes {} leaves none of the job's {} for ranks",
                                 spec.node_rules.spares, counted(context.launchers, "launcher")));
+    // Launchers that are started by hand may each have another -n.
+    const int working = context.launchers - spec.node_rules.spares, each = spec.ranks.value_or(0);
+    if (context.mode != Mode::joined && !spec.total && each > kMostRanks / working)
+        throw Error(fmt::format("{} ranks on each of {} nodes are more than the {} of one job", each, working,
+                                kMostRanks));
     if (context.launcher == 0 && !context.relayed)
         context.warnings.insert(context.warnings.end(), spec.notices.begin(), spec.notices.end());
     return context;

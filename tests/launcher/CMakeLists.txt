@@ -6,6 +6,9 @@ file(GLOB unit_tests CONFIGURE_DEPENDS ${patterns})
 rankrun_unit_test(launcher-unit SOURCES ${unit_tests} hub/simulator.cpp hub/simulated_agent.cpp hub/simulated_hub.cpp
                   LIBRARIES rankrun_cli rankrun_lazy_pmix)
 
+add_executable(link-crowd link/crowd.cpp)
+target_link_libraries(link-crowd PRIVATE rankrun_hub rankrun_link)
+
 add_executable(pmix-client programs/pmix_client.c)
 target_link_libraries(pmix-client PRIVATE PMIx::PMIx)
 # It stands for someone else's program, whose leaks are its own.

@@ -22,12 +22,17 @@ void join(PmixServer& server, const std::vector<pmix_proc_t>& procs, Fence share
 pmix_status_t on_fence(const pmix_proc_t* procs, std::size_t count, const pmix_info_t* /*info*/,
                        std::size_t /*info_count*/, char* data, std::size_t size, pmix_modex_cbfunc_t callback,
                        void* context) {
-    const Fence share{.data = {std::string(data, data + size)}};
+    Fence share;
+    if (size > 0) share.data.emplace_back(data, size);
     std::free(data);  // the library leaves that to its host
-    return post([members = std::vector(procs, procs + count), share, callback, context](PmixServer& server) {
-        join(server, members, share, [callback, context](const Fence* whole) {
+    return post([members = std::vector(procs, procs + count), share = std::move(share), callback,
+                 context](PmixServer& server) mutable {
+        join(server, members, std::move(share), [callback, context](const Fence* whole) {
             if (whole == nullptr) return answer_with("", PMIX_ERR_UNREACH, callback, context);
+            std::size_t total = 0;
+            for (const std::string& piece : whole->data) total += piece.size();
             std::string all;
+            all.reserve(total);
             for (const std::string& piece : whole->data) all += piece;
             answer_with(std::move(all), PMIX_SUCCESS, callback, context);
         });

@@ -55,9 +55,7 @@ void PmixGate::describe(os::Environment& variables) const {
     variables.set("PMIX_NAMESPACE", namespace_);
     variables.set("PMIX_HOSTNAME", pmix_node_name(seat_));
     variables.set("PMIX_BFROP_BUFFER_TYPE", "PMIX_BFROP_BUFFER_NON_DESC");
-    variables.set("PMIX_SECURITY_MODE", "native");
-    variables.set("PMIX_GDS_MODULE", "hash");
-    for (const auto& [name, value] : kPmixSettings) variables.set(name, value);
+    for (const char* const name : {"PMIX_SECURITY_MODE", "PMIX_MCA_psec"}) variables.set(name, kPmixSecurity);
 }
 
 Progress PmixGate::retire(int rank) {

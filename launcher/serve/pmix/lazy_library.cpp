@@ -9,6 +9,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -104,6 +105,11 @@ Function* pmix_function(const char* name) {
 
 void rankrun::launcher::prefer_pmix_library(std::string file, int version) {
     preferred() = {std::move(file), {version, 0}};
+}
+
+bool rankrun::launcher::is_own_pmix_library(const std::string& file) {
+    std::error_code ignored;
+    return std::filesystem::equivalent(file, std::string(RANKRUN_PMIX_FOLDER "/") + kSoname, ignored);
 }
 
 // NOLINTBEGIN(*-reserved-identifier,*-macro-parentheses,cert-dcl*)

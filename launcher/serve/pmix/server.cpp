@@ -1,6 +1,7 @@
 #include "serve/pmix/server.hpp"
 
 #include <fmt/core.h>
+#include <malloc.h>
 #include <pmix.h>
 #include <unistd.h>
 #include <fstream>
@@ -76,7 +77,7 @@ void prepare_environment_for_pmix_server() {
     for (const auto& [name, value] : environment.entries()) {
         if (name.starts_with("PMIX_") && is_launcher_identity(name)) ::unsetenv(name.c_str());
     }
-    for (const auto& [name, value] : kPmixSettings) ::setenv(name, value, 1);
+    ::setenv("PMIX_MCA_psec", kPmixSecurity, 1);
 }
 
 void PmixServer::add(PmixJob job) {
@@ -157,6 +158,9 @@ const PmixJob* PmixServer::job_named(std::string_view pmix_namespace) const {
 }
 
 void PmixServer::start(const Seat& seat) {
+    // A fence's data is copied several times. glibc would come to keep such blocks when they are freed.
+    ::mallopt(M_MMAP_THRESHOLD, 256 * 1024);
+
     // Without this, the library would spend 20 ms on a discovery of its own.
     static std::string source = "hwloc";
     static pmix_topology_t known_topology{source.data(), topology_};

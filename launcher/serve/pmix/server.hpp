@@ -5,7 +5,6 @@
 // attempt does. Until then, what the hub has for it waits here.
 #pragma once
 
-#include <array>
 #include <map>
 #include <rankrun/placement/plan.hpp>
 
@@ -17,10 +16,8 @@ namespace rankrun::launcher {
 
 constexpr const char* kPmixServerNamespace = "rankrun";
 
-/// For the server and its clients alike: the hash store starts three times as fast as the shared-memory ones,
-/// and any other security module makes clients look for MUNGE.
-constexpr std::array<std::pair<const char*, const char*>, 2> kPmixSettings{
-    {{"PMIX_MCA_gds", "hash"}, {"PMIX_MCA_psec", "native"}}};
+/// For the server and its clients alike: any other security module makes clients look for MUNGE.
+constexpr const char* kPmixSecurity = "native";
 
 /// To PMIx each launcher is a node, since data for "this node" never leaves the server that it was put in.
 std::string pmix_node_name(const Seat& seat);

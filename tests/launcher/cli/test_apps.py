@@ -59,7 +59,7 @@ def test_the_apps_are_one_world(sh, mpi):
         ("true\n".encode("utf-16"), [], "not UTF-8"),
         (b"true", ["-n", 2], "counts its ranks with -n"),
         (b"true", ["false"], "'false' cannot follow"),
-        (b"-n 65536 true\ntrue", [], "at most 65536"),
+        (b"-n 262144 true\ntrue", [], "at most 262144"),
     ],
 )
 def test_a_bad_app_file_is_refused(sh, text, options, message):

@@ -4,6 +4,8 @@
  *   pmix_client direct     one that does not, so that each get is a direct modex
  *   pmix_client pairs      ranks 2k and 2k+1 fence among themselves first
  *   pmix_client fences N   N more fences first, each after a put of 10 KB
+ *   pmix_client bulk N K   each rank puts N bytes, checks those of every Kth rank, and says so
+ *   pmix_client store      rank 0 first says if it has mapped the shared store
  *   pmix_client desert     the last rank finalizes and exits 0 without the fence
  *   pmix_client abort      the last rank aborts with 42
  *   pmix_client names      rank 0 publishes, the others wait for that; then a query, and a group of two
@@ -49,6 +51,49 @@ static void fence_often(long count, pmix_info_t* collect) {
 
 static void expect(int holds, const char* what) {
     check(holds ? PMIX_SUCCESS : PMIX_ERROR, what);
+}
+
+static char* bytes_of(pmix_rank_t rank, size_t size) {
+    char* const bytes = malloc(size);
+    uint64_t state = rank + 1;
+    for (size_t at = 0; at < size; ++at) {
+        state = state * 6364136223846793005U + 1;
+        bytes[at] = (char)(state >> 56);
+    }
+    return bytes;
+}
+
+static int exchange_bulk(pmix_proc_t self, uint32_t ranks, size_t size, uint32_t stride,
+                         pmix_info_t* collect) {
+    pmix_value_t mine = {.type = PMIX_BYTE_OBJECT, .data.bo = {bytes_of(self.rank, size), size}};
+    check(PMIx_Put(PMIX_GLOBAL, "bulk", &mine), "put");
+    free(mine.data.bo.bytes);
+    check(PMIx_Commit(), "commit");
+    check(PMIx_Fence(NULL, 0, collect, 1), "fence");
+    /* From what the fence brought, and not by asking the owner. */
+    pmix_info_t here = {.key = PMIX_IMMEDIATE, .value = {.type = PMIX_BOOL, .data.flag = true}};
+    for (pmix_proc_t owner = self; (owner.rank += stride) < self.rank + ranks;) {
+        pmix_proc_t peer = owner;
+        peer.rank %= ranks;
+        pmix_value_t* value = NULL;
+        check(PMIx_Get(&peer, "bulk", &here, 1, &value), "get");
+        char* const expected = bytes_of(peer.rank, size);
+        expect(value->data.bo.size == size && memcmp(value->data.bo.bytes, expected, size) == 0, "the data");
+        free(expected);
+        free(value->data.bo.bytes);
+        free(value);
+    }
+    printf("verified among %u\n", ranks);
+    return PMIx_Finalize(NULL, 0);
+}
+
+static void mention_shared_store(void) {
+    FILE* const maps = fopen("/proc/self/maps", "r");
+    char line[4096] = "";
+    while (fgets(line, sizeof line, maps) != NULL && strstr(line, "pmix_dstor_ds21") == NULL) {
+    }
+    if (!feof(maps)) puts("shared");
+    fclose(maps);
 }
 
 static void use_names(pmix_proc_t self, uint32_t size) {
@@ -102,12 +147,15 @@ int main(int argc, char** argv) {
         return 4;
     }
 
+    if (self.rank == 0 && strcmp(mode, "store") == 0) mention_shared_store();
     if (strcmp(mode, "names") == 0) use_names(self, size);
 
     pmix_value_t mine = {.type = PMIX_UINT32, .data.uint32 = self.rank + 1};
     check(PMIx_Put(PMIX_GLOBAL, "number", &mine), "put");
     check(PMIx_Commit(), "commit");
     pmix_info_t collect = {.key = PMIX_COLLECT_DATA, .value = {.type = PMIX_BOOL, .data.flag = true}};
+    if (strcmp(mode, "bulk") == 0)
+        return exchange_bulk(self, size, strtoul(argv[2], NULL, 10), strtoul(argv[3], NULL, 10), &collect);
     if (strcmp(mode, "pairs") == 0 && (self.rank | 1U) < size) {
         pmix_proc_t pair[2] = {self, self};
         pair[0].rank = self.rank & ~1U;

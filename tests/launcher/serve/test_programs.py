@@ -139,3 +139,28 @@ def test_a_file_that_is_held_in_another_pid_namespace_is_left(sh):
         until [ -e up ]; do sleep 0.01; done; sleep 0.02  # files' times are that coarse
         exec 3>/dev/shm/mpich_shm_held; touch held; wait $!; ls /dev/shm"""
     assert sh.run("unshare", "--mount", "sh", "-ec", script).out == "mpich_shm_held\n"
+
+
+def uses_shared_store(sh, *line, env=None):
+    job = sh.run("rankrun", "-n", 65, *line, "store", env=env)
+    assert job.err == ""
+    sh.assert_nothing_left()
+    return {"shared\nsize 65 sum 2145\n": True, "size 65 sum 2145\n": False}[job.out]
+
+
+def test_the_shared_store_is_for_many_ranks_that_are_one_client_each(sh):
+    assert uses_shared_store(sh, "pmix-client")
+    assert not uses_shared_store(sh, "env", "pmix-client")
+    assert not uses_shared_store(sh, "--on-failure", "restart", "pmix-client")
+    assert not uses_shared_store(sh, "pmix-client", env={"PMIX_MCA_gds": "hash"})
+
+
+@pytest.mark.parametrize("mode", ["collect", "direct", "pairs", "names"])
+def test_the_shared_store_serves_one_launcher_of_two(sh, mode):
+    meet = ["-N", 2, "-d", "meet", "--interface", "lo"]
+    jobs = [
+        sh.start("rankrun", *meet, "--node-rank", index, "-n", count, "pmix-client", mode)
+        for index, count in enumerate((65, 2))
+    ]
+    assert [(job.finish().out, job.err) for job in jobs] == [("size 67 sum 2278\n", ""), ("", "")]
+    sh.assert_nothing_left()

@@ -1,0 +1,67 @@
+// An agent's end of parcels (see link/dispatch.hpp): it fetches them, and passes them on.
+//
+//     fetching --its source refuses, closes or is silent for two beats--> claimed from the hub
+//     either of these --it comes--> in stock --its takers have it, or cannot want it any more--> gone
+//
+// A taker sends a Claim, and gets the order as the hub encoded it. Until then it gets an empty message each
+// tick, so that only the takers of a launcher that has failed turn to the hub, and not all below them.
+#pragma once
+
+#include <map>
+
+#include "link/dialer.hpp"
+#include "link/messages.hpp"
+
+namespace rankrun::launcher {
+
+class Depot {
+public:
+    struct Handlers {
+        /// It must call stock().
+        std::function<void(std::uint64_t id, std::string_view order)> on_fetched;
+        std::function<void(const Claim&)> to_hub;
+    };
+
+    Depot(EventLoop& loop, std::string key, Handlers handlers)
+        : loop_(loop), key_(std::move(key)), handlers_(std::move(handlers)) {}
+
+    /// Listens for takers at one of this host's addresses.
+    DepotAddress open(const std::string& host);
+    /// False if it has heard of that parcel before.
+    bool expect(const Parcel& parcel);
+    void stock(std::uint64_t id, std::string_view order);
+    /// Call as often as Lease::tick().
+    void tick();
+    void close();
+
+private:
+    struct Item {
+        Parcel parcel;
+        std::optional<Dialer> fetch;
+        KeyedChannel* source = nullptr;  // once it has shown the key
+        SharedBytes order;
+        bool fetching = false, arrived = false;
+        int ticks = 0;
+    };
+    struct Taker {
+        std::optional<KeyedChannel> channel;
+        std::optional<std::uint64_t> awaits;
+        int ticks = 0;
+    };
+    void fetch(Item& item);
+    void turn_to_hub(Item& item);
+    void accept(os::UniqueFd socket);
+    void serve(Taker& taker);
+    void sweep();
+
+    EventLoop& loop_;
+    std::string key_;
+    Handlers handlers_;
+    std::optional<Listener> listener_;
+    std::map<std::uint64_t, Item> items_;
+    std::list<Taker> takers_;
+    std::uint64_t latest_ = 0;
+    DepotAddress unreachable_;  // so that a firewall delays only the first parcel
+};
+
+}  // namespace rankrun::launcher
