@@ -190,12 +190,11 @@ void publish(const std::string& key, const std::string& value) {
     check(PMIx_Commit(), "PMIx_Commit");
 }
 
-void fence() {
-    // Slurm's fence is a barrier across nodes only if it collects data.
+void fence(bool collects) {
     pmix_info_t collect{};
     std::string_view(PMIX_COLLECT_DATA).copy(collect.key, PMIX_MAX_KEYLEN);
     collect.value.type = PMIX_BOOL;
-    collect.value.data.flag = true;
+    collect.value.data.flag = collects;
     const pmix_proc_t everyone = process_of(PMIX_RANK_WILDCARD);
     check(PMIx_Fence(&everyone, 1, &collect, 1), "PMIx_Fence");
 }

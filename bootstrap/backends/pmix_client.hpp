@@ -27,7 +27,8 @@ bool run(std::function<void()> work, const Wait& wait);
 unsigned next_round();
 /// Puts and commits.
 void publish(const std::string& key, const std::string& value);
-void fence();
+/// Slurm's is a barrier across nodes only if it collects data.
+void fence(bool collects = true);
 std::string fetch(int rank, const std::string& key);
 
 /// The other ranks whose `key` cannot be had before the deadline.

@@ -12,6 +12,7 @@ rankrun_library(comm
   communicator.cpp
   cuda/device_memory.cpp
   cuda/gpu.cpp
+  direct_modex.cpp
   launcher_channel.cpp
   links.cpp
   membership.cpp

@@ -16,7 +16,7 @@ struct Card {
     int ring_position = -1;  ///< in the best GPU ring among its launcher's ranks, if known
     std::string cpus;        ///< its affinity, a bit for each CPU
     BeaconAddress beacon;
-    std::string worker;  ///< the UCX address
+    std::string worker;  ///< the UCX address; empty if it is to be fetched
 
     void fields(auto& io) { io(host, boot_id, node_rank, ring_position, cpus, beacon, worker); }
     bool shares_host_with(const Card& other) const { return boot_id == other.boot_id && host == other.host; }

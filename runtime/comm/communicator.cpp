@@ -1,6 +1,7 @@
 // A communicator's beginning and end, what it knows, and its links.
 
 #include "communicator_state.hpp"
+#include "os/environment.hpp"
 #include "shutdown.hpp"
 #include "transfer.hpp"
 
@@ -12,7 +13,9 @@ Communicator::State::State(const Options& options, std::unique_ptr<comm::Launche
       gpu(options.use_cuda ? comm::Gpu::select(options.device) : nullptr),
       membership(std::move(launcher), options.waiting) {
     if (gpu) gpu->set_ucx_moves_memory(membership.context().moves_cuda_memory());
-    session = membership.enter_first(options.bootstrap);
+    session = membership.enter_first(
+        options.bootstrap,
+        options.direct_modex || os::Environment::current().text("RANKRUN_DIRECT_MODEX") == "1");
 }
 
 Communicator Communicator::connect(const Options& options) {

@@ -23,8 +23,8 @@ void on_endpoint_error(void* argument, ucp_ep_h endpoint, ucs_status_t status) {
 
 }  // namespace
 
-Links::Links(ucp_worker_h worker, const Roster& roster)
-    : worker_(worker), roster_(roster), links_(roster.members.size()) {
+Links::Links(ucp_worker_h worker, const Roster& roster, const AddressOf& address_of)
+    : worker_(worker), roster_(roster), address_of_(address_of), links_(roster.members.size()) {
     const Card& own = roster.members[roster.rank].card;
     for (int peer = 0; peer < roster.size(); ++peer) {
         const Card& card = roster.members[peer].card;
@@ -40,10 +40,17 @@ ucp_ep_h Links::connect(int peer) {
 
 [[gnu::noinline]] ucp_ep_h Links::create_endpoint(int peer) {
     Link& link = links_[peer];
+    std::string address = roster_.members[peer].card.worker;
+    try {
+        if (address.empty()) address = address_of_(peer);
+    } catch (const Error& error) {
+        mark_failed(link, error.what());
+        return nullptr;
+    }
     ucp_ep_params_t params{};
     params.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                         UCP_EP_PARAM_FIELD_ERR_HANDLER;
-    params.address = reinterpret_cast<const ucp_address_t*>(roster_.members[peer].card.worker.data());
+    params.address = reinterpret_cast<const ucp_address_t*>(address.data());
     // UCX's loopback transport handles no failures, and needs to handle none.
     params.err_mode = peer == roster_.rank ? UCP_ERR_HANDLING_MODE_NONE : UCP_ERR_HANDLING_MODE_PEER;
     params.err_handler = {on_endpoint_error, &link};

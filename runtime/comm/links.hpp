@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "direct_modex.hpp"
 #include "rankrun/comm/link.hpp"
 #include "roster.hpp"
 
@@ -25,7 +26,7 @@ public:
         std::string failure;
     };
 
-    Links(ucp_worker_h worker, const Roster& roster);
+    Links(ucp_worker_h worker, const Roster& roster, const AddressOf& address_of);
     Links(const Links&) = delete;
     Links& operator=(const Links&) = delete;
 
@@ -60,6 +61,7 @@ private:
 
     ucp_worker_h worker_;
     const Roster& roster_;
+    const AddressOf& address_of_;
     std::vector<Link> links_;  // never resized: UCX's error callbacks point into it
 };
 

@@ -1,6 +1,7 @@
 #include "membership.hpp"
 
 #include <fmt/core.h>
+#include <algorithm>
 #include <utility>
 
 namespace rankrun::comm {
@@ -20,8 +21,8 @@ Membership::Membership(std::unique_ptr<LauncherChannel> launcher, Waiting waitin
     if (waiting != Waiting::automatic) spin_ = waiting == Waiting::spin;
 }
 
-std::unique_ptr<Session> Membership::enter_first(const bootstrap::Options& options) {
-    if (!can_recover()) return meet_through_bootstrap(options);
+std::unique_ptr<Session> Membership::enter_first(const bootstrap::Options& options, bool direct_modex) {
+    if (!can_recover()) return meet_through_bootstrap(options, direct_modex);
     const control::Welcome& welcome = launcher_->welcome();
     if (!welcome.replacement && welcome.epoch == 0) {
         try {
@@ -47,13 +48,13 @@ bool Membership::first_epoch_revoked_within(Clock::duration time) {
     return false;
 }
 
-std::unique_ptr<Session> Membership::meet_through_bootstrap(bootstrap::Options options) {
+std::unique_ptr<Session> Membership::meet_through_bootstrap(bootstrap::Options options, bool direct_modex) {
     options.interrupted = [this, users = std::move(options.interrupted)] {
         return (launcher_ && (launcher_->is_lost() || launcher_->revocation(0))) || (users && users());
     };
     Worker worker = workers_.take();
-    const std::string card = write_card(beacon_.address(), worker.address());
-    std::vector<bootstrap::Bytes> cards;
+    std::vector<Member> members;
+    AddressOf address_of;
     int rank = 0;
     try {
         const auto backend = bootstrap::connect(options);
@@ -64,19 +65,22 @@ std::unique_ptr<Session> Membership::meet_through_bootstrap(bootstrap::Options o
             launcher_->send(control::Leave{});
             launcher_.reset();
         }
-        cards = backend->allgather(std::as_bytes(std::span(card)));
+        const bool withholds = direct_modex && launcher_ && backend_ == "pmix";
+        const std::string card = write_card(beacon_.address(), withholds ? "" : worker.address());
+        for (const bootstrap::Bytes& bytes : backend->allgather(std::as_bytes(std::span(card)))) {
+            members.push_back({static_cast<int>(members.size()), 0,
+                               read_card({reinterpret_cast<const char*>(bytes.data()), bytes.size()})});
+        }
+        if (std::any_of(members.begin(), members.end(),
+                        [](const Member& each) { return each.card.worker.empty(); }))
+            address_of = deposit_address(worker.address(), options);
+        members.at(rank).card.worker = worker.address();
     } catch (const Error&) {
         workers_.retire(std::move(worker));  // some peers may have its address, and be connecting
         if (launcher_) launcher_->throw_if_lost();
         throw;
     }
-
-    std::vector<Member> members;
-    for (const bootstrap::Bytes& bytes : cards) {
-        members.push_back({static_cast<int>(members.size()), 0,
-                           read_card({reinterpret_cast<const char*>(bytes.data()), bytes.size()})});
-    }
-    return open_session(std::move(worker), Roster(0, std::move(members), rank));
+    return open_session(std::move(worker), Roster(0, std::move(members), rank), std::move(address_of));
 }
 
 std::unique_ptr<Session> Membership::enter_after(std::uint32_t epoch, TimeLimit limit) {
@@ -115,10 +119,11 @@ control::Epoch Membership::await_epoch(Deadline& deadline) {
     }
 }
 
-std::unique_ptr<Session> Membership::open_session(Worker worker, Roster roster) {
+std::unique_ptr<Session> Membership::open_session(Worker worker, Roster roster, AddressOf address_of) {
     if (can_recover()) launcher_->remind_after(kTidyAfter);
-    return std::make_unique<Session>(Session::Surroundings{workers_, beacon_, launcher_.get()},
-                                     std::move(worker), std::move(roster), spin_);
+    return std::make_unique<Session>(
+        Session::Surroundings{workers_, beacon_, launcher_.get(), std::move(address_of)}, std::move(worker),
+        std::move(roster), spin_);
 }
 
 }  // namespace rankrun::comm

@@ -15,7 +15,7 @@ public:
     /// Starts UCX. `launcher` may be null.
     Membership(std::unique_ptr<LauncherChannel> launcher, Waiting waiting);
 
-    std::unique_ptr<Session> enter_first(const bootstrap::Options& options);
+    std::unique_ptr<Session> enter_first(const bootstrap::Options& options, bool direct_modex);
     /// Enters an epoch after `epoch` that is not revoked yet. After a Timeout it may be called again.
     std::unique_ptr<Session> enter_after(std::uint32_t epoch, TimeLimit limit);
 
@@ -26,10 +26,10 @@ public:
     const std::string& backend() const { return backend_; }
 
 private:
-    std::unique_ptr<Session> meet_through_bootstrap(bootstrap::Options options);
+    std::unique_ptr<Session> meet_through_bootstrap(bootstrap::Options options, bool direct_modex = false);
     bool first_epoch_revoked_within(Clock::duration time);
     control::Epoch await_epoch(Deadline& deadline);
-    std::unique_ptr<Session> open_session(Worker worker, Roster roster);
+    std::unique_ptr<Session> open_session(Worker worker, Roster roster, AddressOf address_of = {});
 
     std::unique_ptr<LauncherChannel> launcher_;
     std::optional<bool> spin_;

@@ -16,11 +16,11 @@ const std::atomic<bool> kNoLauncherCalls = false;
 }  // namespace
 
 Session::Session(Surroundings surroundings, Worker worker, Roster roster, std::optional<bool> spin)
-    : surroundings_(surroundings),
+    : surroundings_(std::move(surroundings)),
       worker_(std::move(worker)),
       roster_(std::move(roster)),
       size_(roster_.size()),
-      links_(worker_.get(), roster_),
+      links_(worker_.get(), roster_, surroundings_.address_of),
       spins_(spin.value_or(roster_.has_own_core)),
       attention_(launcher() != nullptr ? &launcher()->needs_attention() : &kNoLauncherCalls) {
     if (size_ > kMaxRanks) throw Error(fmt::format("a communicator holds at most {} ranks", kMaxRanks));

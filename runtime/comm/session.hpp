@@ -60,6 +60,7 @@ public:
         WorkerSupply& workers;
         Beacon& beacon;
         LauncherChannel* launcher;  ///< null without one
+        AddressOf address_of;       ///< for the cards that have none
     };
 
     Session(Surroundings surroundings, Worker worker, Roster roster, std::optional<bool> spin);

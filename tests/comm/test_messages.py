@@ -118,3 +118,26 @@ def test_the_librarys_thread_takes_no_signals(sh):
     assert all(blocked >> (number - 1) & 1 for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1))
     (sh.folder / "computed").touch()
     job.finish()
+
+
+DIRECT = {"RANKRUN_DIRECT_MODEX": 1}
+
+
+@pytest.mark.parametrize("name", ["matching", "one_sided", "close_flushes", "peer_finishes"])
+def test_addresses_may_be_fetched_at_first_use(stuck_workers, run_case, name):
+    run_case(2, name, env=DIRECT)
+
+
+@pytest.mark.parametrize("direct", [(1, 1), (0, 1), (0, 0)])
+def test_only_the_addresses_of_peers_in_use_are_fetched(sh, direct):
+    """Of a dozen ranks, the first and the last exchange messages, and all join some barriers."""
+    line = ["-N", 2, "-d", "meet", "--interface", "lo", "-vv", "rankrun-bench", "latency", "--bytes", 8]
+    jobs = [
+        sh.start(
+            "rankrun", "--node-rank", i, "-n", (1, 11)[i], *line, "--json", env={"RANKRUN_DIRECT_MODEX": on}
+        )
+        for i, on in enumerate(direct)
+    ]
+    assert [json_lines(job.finish().out) for job in jobs][0][0]["verified"]
+    assert (0 < jobs[0].err.count("from 0: ModexRequest") < 11) if direct[1] else "Modex" not in jobs[0].err
+    assert ("from 1: ModexRequest" in jobs[0].err) == bool(direct[0])

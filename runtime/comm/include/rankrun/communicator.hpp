@@ -37,6 +37,8 @@ struct CommunicatorOptions {
     bool use_cuda = true;                  ///< false: leave the driver alone; all buffers are host memory
     std::optional<int> device;             ///< the CUDA ordinal, in place of RANKRUN_DEVICE
     bootstrap::Options bootstrap;
+    bool direct_modex =
+        false;  ///< fetch a peer's address at its link's first use; also RANKRUN_DIRECT_MODEX=1
 };
 
 /// One thread at a time may use a communicator and the requests and registered memory that came from it;
