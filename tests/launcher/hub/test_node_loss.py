@@ -75,6 +75,11 @@ def processes_on(cluster, shell, host):
     return found
 
 
+def is_nsenter(pid):
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/comm").read_text() == "nsenter\n"
+
+
 def signal_all(pids, number):
     for pid in pids:
         with contextlib.suppress(ProcessLookupError):
@@ -88,7 +93,8 @@ def struck(cluster, shell, host, fault):
             yield
         return
     pids = processes_on(cluster, shell, host)
-    signal_all(pids, signal.SIGSTOP)
+    # nsenter stops itself when its child stops. If it were stopped first, it would do so after the thaw.
+    signal_all([pid for pid in pids if not is_nsenter(pid)], signal.SIGSTOP)
     signal_all(pids, signal.SIGKILL if fault == "killed" else 0)
     yield
     signal_all(pids, signal.SIGCONT if fault == "frozen" else 0)

@@ -17,7 +17,7 @@ def gdb():
 
 def interrupt_and_finish(shell, launcher):
     with contextlib.closing(Terminal(shell)) as terminal:
-        terminal.type(f"{launcher} --debug 3 {mpi_job('mpich', 'mpi_hang')} spin 3\n")
+        terminal.type(f"{launcher} --debug 3 {mpi_job('mpich5', 'mpi_hang')} spin 3\n")
         terminal.expect(r"\(gdb\) ")
         terminal.type("run\n")
         for _ in range(4):

@@ -59,7 +59,7 @@ def test_two_ranks_on_two_cores_get_one_each(sh):
         ("--tag_output true", "did you mean --tag-output?"),
         ("--timout=3 true", "did you mean --timeout?"),
         ("--nproc_per_node=2 true", "rankrun's form is -n"),
-        ("-hostfile hosts true", "from Slurm"),
+        ("-hostfile hosts true", "did you mean --hostfile?"),
         ("-genv A 1 true", "-x VAR=VALUE"),
         ("-n 2", "no program"),
         ("-n", "-n needs a value"),

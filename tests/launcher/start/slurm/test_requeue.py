@@ -1,5 +1,7 @@
 """A requeued batch job keeps its history."""
 
+import time
+
 import pytest
 from harness import wait_until
 from launching import Report
@@ -26,7 +28,16 @@ def test_the_report_and_the_output_go_on(login, how):
         *(["scancel", "--batch", "--signal=USR1"] if how == "warning" else ["scontrol", "requeue"]), job
     )
     wait_until(lambda: login.run("squeue", "-h", "-j", job, "-o", "%T").out == "PENDING\n", "the requeue")
-    login.run("scontrol", "update", f"job={job}", "StartTime=now")  # or Slurm holds it back for two minutes
+    # Slurm would hold it back for two minutes. A node refuses it within the second in which it ended there,
+    # and only an update makes the scheduler look before its next minute.
+    ended = int(time.time())
+    wait_until(lambda: time.time() > ended + 1, "the next second")
+
+    def has_begun():
+        login.run("scontrol", "update", f"job={job}", "StartTime=now", code=None)
+        return len(report.events("job_started")) == 2
+
+    wait_until(has_begun, "the second run")
     assert [end["code"] for end in report.wait("job_ended", 2)] == [75 if how == "warning" else 143, 0]
     assert [start["requeues"] for start in report.events("job_started")] == [0, 1]
     assert report.events("job_restarted") == []
