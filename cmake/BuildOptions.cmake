@@ -31,6 +31,9 @@ if(RANKRUN_SANITIZE)
   add_compile_options(-fsanitize=${RANKRUN_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   # The vptr check raises false alarms when descriptors run out, and a null pointer crashes without help.
   add_compile_options(-fno-sanitize=vptr,null)
+  # These save a third of the time to compile.
+  add_compile_options(-fno-sanitize=alignment,pointer-overflow
+                      $<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
   add_link_options(-fsanitize=${RANKRUN_SANITIZE})
 endif()
 

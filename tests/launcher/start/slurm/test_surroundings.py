@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from harness import BUILD, ON_SITE, json_lines
+from harness import BUILD, ON_SITE, json_lines, wait_until
 from launching import TORCH_JOB, bench, mpi_job
 from slurm_jobs import run_job
 
@@ -29,6 +29,11 @@ def add_interface(login, cluster):
             lines += ["link add docker0 type bridge", "link set port master docker0 up"] if bridge else []
             lines += [f"address add {address} dev docker0", "link set docker0 up"]
             shells[-1].run("sh", "-ec", "; ".join(f"ip {line}" for line in lines))
+        # The kernel reports the carrier up to a second later: perhaps between rankrun's look and UCX's.
+        wait_until(
+            lambda: all("state UP" in shell.run("ip", "link", "show", "docker0").out for shell in shells),
+            "the carrier",
+        )
 
     yield add
     for shell in shells:
