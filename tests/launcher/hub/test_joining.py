@@ -94,7 +94,8 @@ def test_node_0_returns_to_its_successor(sh, launcher):
     jobs[0] = launcher(0, "--failover", *report.option)
     report.wait("job_restarted")
     report.wait("node_joined")
-    assert "takes over from launcher 0" in jobs[1].err and len(report.events("job_started")) == 1
+    wait_until(lambda: "takes over from launcher 0" in jobs[1].err, "the successor to say so")
+    assert len(report.events("job_started")) == 1
     finish(sh, jobs)
 
 
