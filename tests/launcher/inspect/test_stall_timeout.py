@@ -11,7 +11,8 @@ from looking import TORCH_HANG, functions, hanging
 
 def test_a_stall_shows_the_stacks_before_any_rank_is_stopped(sh):
     report = Report(sh)
-    command = ["-n", 3, "--stall-timeout", "2s", *report.option, *hanging("mpich"), "block", 2]
+    # The silence of MPI_Init counts too, which a busy machine draws out.
+    command = ["-n", 3, "--stall-timeout", "5s", *report.option, *hanging("mpich"), "block", 2]
     error = sh.run("rankrun", *command, code=124).err
     assert error.index("load_shard") < error.index("MPI_Allreduce")
     kinds = [event["event"] for event in report.events()]
