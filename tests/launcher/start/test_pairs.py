@@ -46,6 +46,15 @@ def scored(script):
     ]
 
 
+@contextlib.contextmanager
+def links(five, **rates):
+    """Each has a rate, as real ones do. Else the shared cores set it, and it varies by over a quarter."""
+    with contextlib.ExitStack() as stack:
+        for host in FIVE[1].split(","):
+            stack.enter_context(five.slow_sending(host, rates.get(host, "800mbit")))
+        yield
+
+
 def each_pair(shell, *arguments, launch=(*ALLOCATE, "rankrun"), code=1):
     report = Report(shell)
     job = shell.run(*launch, "--each-pair", *report.option, *arguments, code=code, limit=200)
@@ -55,10 +64,11 @@ def each_pair(shell, *arguments, launch=(*ALLOCATE, "rankrun"), code=1):
 @pytest.mark.parametrize("_repeat", REPEATS)
 def test_a_slow_sender_is_named_by_an_mpi_benchmark_and_no_healthy_node_is(five, shell, _repeat):
     require(shutil.which("NPopenmpi"), "NetPIPE")
-    job, pairs, end = each_pair(shell, *NETPIPE, code=None)
+    with links(five):
+        job, pairs, end = each_pair(shell, *NETPIPE, code=None)
     assert end["suspects"] == [], job.out
     assert len({frozenset(pair["hosts"]) for pair in pairs}) == 10
-    with five.slow_sending("node4", "200mbit"):
+    with links(five, node4="200mbit"):
         job, _, end = each_pair(shell, *NETPIPE)
     assert end["suspects"] == ["node4"] and "node4 is slow" in job.err, job.out
 
