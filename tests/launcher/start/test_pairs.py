@@ -13,11 +13,11 @@ from launching import Report, bench
 
 FIVE = ["-H", "node1,node2,node3,node4,node5"]
 ALLOCATE = ["salloc", "--quiet", "-N5"]
-NETPIPE = [
-    "--metric",
-    r"([\d.]+) Mbps",
-    *shlex.split("NPopenmpi -l 131072 -u 131072 -p 0 -n 10 -o /dev/null"),
-]
+# Four ranks that spin on two cores would measure the scheduler.
+NETPIPE = shlex.split(
+    "-x OMPI_MCA_mpi_yield_when_idle=1 -x OMPI_MCA_pml=ob1 --metric '([0-9.]+) Mbps' "
+    "NPopenmpi -u 262144 -p 0 -n 1 -o /dev/null"
+)
 REPEATS = range(int(os.environ.get("RANKRUN_TEST_REPEATS", 1)))
 
 
@@ -48,10 +48,10 @@ def scored(script):
 
 @contextlib.contextmanager
 def links(five, **rates):
-    """Each has a rate, as real ones do. Else the shared cores set it, and it varies by over a quarter."""
+    """Each has a rate, so low that a message takes many of the scheduler's time slices."""
     with contextlib.ExitStack() as stack:
         for host in FIVE[1].split(","):
-            stack.enter_context(five.slow_sending(host, rates.get(host, "800mbit")))
+            stack.enter_context(five.slow_sending(host, rates.get(host, "80mbit")))
         yield
 
 
@@ -68,7 +68,7 @@ def test_a_slow_sender_is_named_by_an_mpi_benchmark_and_no_healthy_node_is(five,
         job, pairs, end = each_pair(shell, *NETPIPE, code=None)
     assert end["suspects"] == [], job.out
     assert len({frozenset(pair["hosts"]) for pair in pairs}) == 10
-    with links(five, node4="200mbit"):
+    with links(five, node4="20mbit"):
         job, _, end = each_pair(shell, *NETPIPE)
     assert end["suspects"] == ["node4"] and "node4 is slow" in job.err, job.out
 
