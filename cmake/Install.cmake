@@ -22,6 +22,18 @@ if(TARGET rankrun)
   endforeach()
 endif()
 
+file(GLOB man_pages CONFIGURE_DEPENDS docs/man/*.1)
+file(GLOB completions CONFIGURE_DEPENDS launcher/cli/*.bash)
+install(FILES ${man_pages} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+install(FILES ${completions} DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+install(FILES LICENSE README.md TYPE DOC)
+install(DIRECTORY docs TYPE DOC PATTERN man EXCLUDE)
+install(DIRECTORY runtime/examples DESTINATION ${CMAKE_INSTALL_DOCDIR}/runtime PATTERN CMakeLists.txt EXCLUDE)
+
+if(SKBUILD) # a wheel has no use for the C++ libraries
+  return()
+endif()
+
 # The libraries are static, so their users link what they link: hence Requires, not Requires.private.
 function(rankrun_install_library name description requires)
   install(TARGETS rankrun_${name} EXPORT rankrun)
@@ -45,9 +57,3 @@ configure_file(cmake/rankrunConfig.cmake.in package/rankrunConfig.cmake @ONLY)
 write_basic_package_version_file(package/rankrunConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package_folder})
 install(FILES cmake/FindPMIx.cmake DESTINATION ${package_folder})
-
-file(GLOB man_pages CONFIGURE_DEPENDS docs/man/*.1)
-file(GLOB completions CONFIGURE_DEPENDS launcher/cli/*.bash)
-install(FILES ${man_pages} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
-install(FILES ${completions} DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
-install(FILES LICENSE TYPE DOC)

@@ -28,7 +28,7 @@ launcher_folder(info USES start LIBRARIES nlohmann_json::nlohmann_json PMIx::PMI
 launcher_folder(cli USES info LIBRARIES CLI11::CLI11)
 
 target_link_libraries(rankrun_ranks PUBLIC rankrun::placement)
-if(libdw_FOUND)
+if(RANKRUN_WITH_UNWINDER AND libdw_FOUND)
   target_compile_definitions(rankrun_inspect PRIVATE RANKRUN_HAS_LIBDW)
   target_include_directories(rankrun_inspect SYSTEM PRIVATE ${libdw_INCLUDE_DIRS})
 endif()

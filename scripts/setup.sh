@@ -4,7 +4,8 @@
 
 BUILD_PACKAGES=(g++ cmake ninja-build pkgconf libpmix-dev libucx-dev libhwloc-dev libevent-dev nettle-dev
     libdw-dev libcli11-dev libfmt-dev nlohmann-json3-dev)
-TEST_PACKAGES=(catch2 python3-pytest python3-torch openmpi-bin libopenmpi-dev mpich libmpich-dev
+TEST_PACKAGES=(catch2 python3-pytest python3-dev pybind11-dev python3-torch
+    openmpi-bin libopenmpi-dev mpich libmpich-dev
     slurmd slurmctld slurm-client libpmi2-0-dev munge openssh-server openssh-client
     iproute2 procps hwloc-nox gdb man-db dpkg-dev file patchelf netpipe-openmpi linux-perf strace valgrind time)
 LINT_PACKAGES=(git clang clang-format clang-tidy libclang-rt-dev shellcheck mypy)
@@ -37,6 +38,10 @@ install_packages() {
     apt-get update -qq || say "some package lists could not be updated; trying with the others"
     DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
 }
+
+# The tests' Python packages are Debian's, which another python3 on PATH would not see.
+WITH_TESTS=(-DBUILD_TESTING=ON -DRANKRUN_WITH_PYTHON=ON)
+! command -v apt-get >/dev/null || WITH_TESTS+=(-DPython_EXECUTABLE=/usr/bin/python3)
 
 # build [CMAKE_OPTION...]: an optimised build in ./build.
 build() {

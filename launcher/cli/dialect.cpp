@@ -62,18 +62,21 @@ void read_other_flag(FlagWord word, Words& words, Options& options, std::span<co
                             nearest.empty() ? "see --help" : "did you mean --" + nearest + '?'));
 }
 
+std::string help_line(const FlagText& flag) {
+    constexpr std::size_t kColumn = 34;
+    const std::string left = fmt::format("  {} {}", flag.names, flag.values);
+    return left.size() + 2 > kColumn ? fmt::format("{}\n{:{}}{}\n", left, "", kColumn, flag.summary)
+                                     : fmt::format("{:{}}{}\n", left, kColumn, flag.summary);
+}
+
 std::string help_of(const std::string& usage, const std::vector<FlagText>& flags) {
     std::string text = usage + "\n\n";
     for (const FlagText& flag : flags) {
-        if (flag.summary == nullptr) continue;
-        const std::string left = fmt::format("  {} {}", flag.names, flag.values);
-        constexpr std::size_t kColumn = 38;
-        text += left.size() + 2 > kColumn ? fmt::format("{}\n{:{}}{}\n", left, "", kColumn, flag.summary)
-                                          : fmt::format("{:{}}{}\n", left, kColumn, flag.summary);
+        if (flag.summary != nullptr) text += help_line(flag);
     }
     return text +
            "\nThe long options of rankrun work too, such as --dry-run, --report and --on-failure; see "
-           "'rankrun --help'.\n";
+           "'rankrun --help all'.\n";
 }
 
 void finish_dialect(Options& options) {

@@ -63,6 +63,7 @@ void apply_flag(const Flag<Line>& flag, FlagWord word, Words& words, Line& line)
 void read_other_flag(FlagWord word, Words& words, Options& options, std::span<const Refusal> refusals,
                      const std::vector<FlagText>& known);
 
+std::string help_line(const FlagText& flag);
 std::string help_of(const std::string& usage, const std::vector<FlagText>& flags);
 
 /// Checks the whole, once a dialect has filled in its part.

@@ -246,7 +246,8 @@ OptionGroup general_group() {
               [](Options& to, const Given&) { to.quiet = true; }},
              {"--version", "", "Print the versions and features in use", "",
               [](Options& to, const Given&) { to.version = true; }},
-             {"-h,--help", "", "Print this help", "", [](Options& to, const Given&) { to.help = true; }}}};
+             {"-h,--help", "", "Print the common options; with a topic or 'all' after it, the others", "",
+              [](Options& to, const Given&) { to.help = true; }}}};
 }
 
 }  // namespace

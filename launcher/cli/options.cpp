@@ -7,6 +7,7 @@
 
 #include "cli/app_file.hpp"
 #include "cli/consistency.hpp"
+#include "cli/help.hpp"
 #include "cli/option_table.hpp"
 #include "cli/suggestions.hpp"
 #include "info/version.hpp"
@@ -14,18 +15,6 @@
 
 namespace rankrun::launcher {
 namespace {
-
-constexpr const char* kExamples =
-    R"(Durations are written 500ms, 30s, 1h30m, 2d or as in Slurm, 1:30:00; a bare number is seconds.
-
-Examples:
-  rankrun ./app                            one rank per GPU
-  rankrun -n 2 -g 4,5 ./app                two ranks, on GPUs 4 and 5
-  rankrun --dry-run                        show who would get which GPU and cores
-  salloc -N2 --gpus=8 rankrun ./app        one job on two Slurm nodes
-  rankrun --on-failure restart ./app       start again when a rank dies
-
-'man rankrun' has the rest, and 'rankrun-info doctor' checks this machine.)";
 
 void declare(CLI::App& app, const OptionGroup& group, const OptionRow& row, Options& options) {
     const auto read = [&group, &row, &options](const std::string& text) {
@@ -40,11 +29,11 @@ void declare(CLI::App& app, const OptionGroup& group, const OptionRow& row, Opti
     const auto read_times = [read](std::int64_t times) {
         while (times-- > 0) read("");
     };
-    CLI::Option* const option =
-        *row.value == '\0'
-            ? app.add_flag_function(row.names, read_times, row.summary)->disable_flag_override()
-            : app.add_option(row.names, read_each, row.summary)->take_all()->type_name(row.value);
-    option->group(group.title);
+    if (*row.value == '\0') {
+        app.add_flag_function(row.names, read_times)->disable_flag_override();
+    } else {
+        app.add_option(row.names, read_each)->take_all()->type_name(row.value);
+    }
 }
 
 std::string advice_on(const CLI::App& app, const std::string& word) {
@@ -60,7 +49,7 @@ bool awaits_value(const CLI::App& app, const std::string& word) {
     const auto unknown = [&app, &word] {
         const std::string advice = advice_on(app, word);
         return Error(fmt::format("unknown option '{}'; {}", word.substr(0, word.find('=')),
-                                 advice.empty() ? "see rankrun --help" : advice));
+                                 advice.empty() ? "see rankrun --help all" : advice));
     };
     const auto takes_value = [&app, &unknown](const std::string& name) {
         const CLI::Option* const option = app.get_option_no_throw(name);
@@ -89,7 +78,7 @@ void split_arguments(const CLI::App& app, const std::vector<std::string>& argume
         if (typed == "--") break;
         options.words.push_back(typed == "-np" || typed == "--np" ? "--total" : typed);
         const bool awaits = awaits_value(app, options.words.back());
-        if (awaits && next == arguments.end()) throw Error(typed + " needs a value; see rankrun --help");
+        if (awaits && next == arguments.end()) throw Error(typed + " needs a value; see rankrun --help all");
         if (typed.substr(0, typed.find('=')) == "--app-file") {
             options.words.pop_back();
             for (const std::string& line :
@@ -115,20 +104,11 @@ void complete_spec(Options& options) {
     if (!options.hosts.empty()) words.clear();  // the nodes need not have the host file
 }
 
-std::string help_text(CLI::App& app) {
-    const auto formatter = app.get_formatter();
-    formatter->column_width(34);
-    formatter->label("OPTIONS", "options] [--] PROGRAM [ARGS...");
-    app.footer(kExamples);
-    return app.help();
-}
-
 }  // namespace
 
 Options parse_options(const std::vector<std::string>& arguments) {
     Options options;
-    CLI::App app("Runs a program as many ranks, each bound to its GPU and the cores and memory near it.",
-                 "rankrun");
+    CLI::App app("", "rankrun");
     app.set_help_flag();
     const std::vector<OptionGroup> table = option_table();
     for (const OptionGroup& group : table) {
@@ -139,10 +119,11 @@ Options parse_options(const std::vector<std::string>& arguments) {
     try {
         app.parse(std::vector<std::string>(options.words.rbegin(), options.words.rend()));
     } catch (const CLI::ParseError& error) {
-        throw Error(fmt::format("{}; see rankrun --help", error.what()));
+        throw Error(fmt::format("{}; see rankrun --help all", error.what()));
     }
     if (options.help || options.version) {
-        options.answer = options.help ? help_text(app) : version_text();
+        options.answer =
+            options.help ? help_text(options.command.empty() ? "" : options.command[0]) : version_text();
         return options;
     }
     options.dry_run |= !options.topology.empty();

@@ -7,7 +7,7 @@ _rankrun() {
 
     while read -r names type; do
         for name in ${names//,/ }; do takes[$name]=$type; done
-    done < <("$1" --help 2>/dev/null | sed -nE 's/, +-/,-/; s/^ +(-[^ ]+( [^ ]+)?( VALUE)?)( .*)?$/\1/p')
+    done < <("$1" --help all 2>/dev/null | sed -nE 's/, +-/,-/; s/^ +(-[^ ]+( [^ ]+)?( VALUE)?)( .*)?$/\1/p')
     [[ $1 != *torchrun ]] || unset 'takes[-np]'
 
     for ((i = 1; i < COMP_CWORD; i++)); do

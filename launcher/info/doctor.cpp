@@ -105,8 +105,10 @@ Finding pmix(const Examination& /*exam*/) {
 Finding ucx(const Examination& exam) {
     if (!exam.has_bench()) {
         return {.status = Status::note,
-                .found = "this is the launcher alone",
-                .fix = "build with UCX for the library and rankrun-bench"};
+                .found =
+                    "left out, so there is no communicator, no rankrun-bench, and no shrink or respawn; "
+                    "MPI and torch programs run all the same",
+                .fix = "build with UCX, and without -DRANKRUN_WITH_UCX=OFF"};
     }
     const auto result =
         Examination::run({exam.bin + "rankrun-bench", "transports", "--json"}, exam.here.environment);
@@ -265,11 +267,31 @@ Finding stacks(const Examination& exam) {
     }
     if (const std::string why = launcher::why_no_unwinder(); !why.empty())
         return {.status = Status::note,
-                .found = why.substr(0, why.find(';')),
+                .found = why.substr(0, why.find(';')) + ", so stacks have no native frames",
                 .fix = why.substr(why.find(';') + 2)};
     const bool python = !launcher::find_py_spy(::getpid(), exam.here.environment).empty();
     return {.found = python ? "native frames by elfutils, and Python's by py-spy"
                             : "native frames by elfutils; Python's need py-spy"};
+}
+
+// A virtual environment's own Python comes before the one on PATH.
+Finding python(const Examination& exam) {
+    constexpr const char* kProbe = "import rankrun; print('[bind]', flush=True); rankrun.Communicator";
+    const std::string own = exam.bin + "python3";
+    const std::string program = ::access(own.c_str(), X_OK) == 0 ? own : "python3";
+    // A folder named rankrun in the working folder is not the package.
+    const auto result = Examination::run({"env", "-C", "/", program, "-c", kProbe}, exam.here.environment);
+    if (result.code == 0) return {.found = program + " has the rankrun package, with its communicator"};
+    if (result.output.find("[bind]\n") != std::string::npos) {
+        return {.status = Status::note,
+                .found = program + " has bind() and heartbeat(), but no connect(), which needs UCX",
+                .fix = "install UCX, and then the package again"};
+    }
+    return {.status = Status::note,
+            .found = program +
+                     " lacks the rankrun package, and so bind(), heartbeat() and connect(); "
+                     "Python programs run as ranks all the same",
+            .fix = "if you want those, run 'pip install .' in rankrun's source"};
 }
 
 Finding self_test(const Examination& exam) {
@@ -316,6 +338,7 @@ DoctorReport DoctorReport::gather() {
                                {"limits", limits},
                                {"/dev/shm", shared_memory},
                                {"stacks", stacks},
+                               {"python", python},
                                {"self-test", self_test}}) {
         Finding finding;
         try {

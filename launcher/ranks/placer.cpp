@@ -220,10 +220,11 @@ bool Placer::wants_no_gpu(int index) const {
 void Placer::adjust(placement::RankPlan& rank, bool wants_no_gpu) const {
     // The program chooses among all GPUs by its local rank, so only one that is left out changes the list.
     if (spec_.leaves_gpus_visible && request_.excluded.empty()) {
-        rank.identity.clear();
+        std::erase_if(rank.identity, [](const auto& variable) { return variable.first != "RANKRUN_DEVICE"; });
         if (narrowed_) {
-            rank.identity =
-                placement::show_gpus(machine_.vendor, request_, os::split(*request_.visible_devices, ','));
+            std::ranges::move(
+                placement::show_gpus(machine_.vendor, request_, os::split(*request_.visible_devices, ',')),
+                std::back_inserter(rank.identity));
             rank.identity.emplace_back("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
         }
     }

@@ -11,7 +11,7 @@ Communicator::State::State(const Options& options, std::unique_ptr<comm::Launche
     : timeout(options.timeout),
       close_timeout(options.close_timeout),
       gpu(options.use_cuda ? comm::Gpu::select(options.device) : nullptr),
-      membership(std::move(launcher), options.waiting) {
+      membership(std::move(launcher), options.waiting, options.interrupted) {
     if (gpu) gpu->set_ucx_moves_memory(membership.context().moves_cuda_memory());
     session = membership.enter_first(
         options.bootstrap,
@@ -55,6 +55,10 @@ void Communicator::close() noexcept {
     state_.reset();
 }
 
+void Communicator::abandon() noexcept {
+    state_.reset();
+}
+
 int Communicator::rank() const {
     return state().session->roster().rank;
 }
@@ -81,6 +85,16 @@ bool Communicator::spins() const {
 
 std::optional<Device> Communicator::device() const {
     return state().gpu ? state().gpu->device() : std::nullopt;
+}
+
+void Communicator::synchronize_device() {
+    if (!device()) {
+        const std::string& problem = comm::cuda::problem();
+        throw CudaError("cannot use CUDA memory: " +
+                        (problem.empty() ? "the communicator was given no device" : problem));
+    }
+    state().gpu->enter();
+    comm::cuda::synchronize();
 }
 
 std::chrono::milliseconds Communicator::timeout() const {

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "sleep.hpp"
+
 namespace rankrun::comm {
 namespace {
 
@@ -16,8 +18,10 @@ constexpr std::chrono::seconds kEpochMargin{30};
 
 }  // namespace
 
-Membership::Membership(std::unique_ptr<LauncherChannel> launcher, Waiting waiting)
-    : launcher_(std::move(launcher)), workers_(can_recover()) {
+Membership::Membership(std::unique_ptr<LauncherChannel> launcher, Waiting waiting,
+                       std::function<bool()> interrupted)
+    : launcher_(std::move(launcher)), interrupted_(std::move(interrupted)), workers_(can_recover()) {
+    if (!interrupted_) interrupted_ = [] { return false; };
     if (waiting != Waiting::automatic) spin_ = waiting == Waiting::spin;
 }
 
@@ -50,7 +54,8 @@ bool Membership::first_epoch_revoked_within(Clock::duration time) {
 
 std::unique_ptr<Session> Membership::meet_through_bootstrap(bootstrap::Options options, bool direct_modex) {
     options.interrupted = [this, users = std::move(options.interrupted)] {
-        return (launcher_ && (launcher_->is_lost() || launcher_->revocation(0))) || (users && users());
+        return (launcher_ && (launcher_->is_lost() || launcher_->revocation(0))) || (users && users()) ||
+               interrupted_();
     };
     Worker worker = workers_.take();
     std::vector<Member> members;
@@ -115,15 +120,16 @@ control::Epoch Membership::await_epoch(Deadline& deadline) {
             throw Timeout(fmt::format("launch rank {} waited {} s for the other survivors to call recover()",
                                       launcher_->launch_rank(), deadline.seconds()));
         }
-        launcher_->await_news(deadline.left(Clock::now()));
+        if (interrupted_()) throw Interrupted("recover() was interrupted");
+        launcher_->await_news(std::min<Clock::duration>(deadline.left(Clock::now()), kLongestSleep));
     }
 }
 
 std::unique_ptr<Session> Membership::open_session(Worker worker, Roster roster, AddressOf address_of) {
     if (can_recover()) launcher_->remind_after(kTidyAfter);
     return std::make_unique<Session>(
-        Session::Surroundings{workers_, beacon_, launcher_.get(), std::move(address_of)}, std::move(worker),
-        std::move(roster), spin_);
+        Session::Surroundings{workers_, beacon_, launcher_.get(), std::move(address_of), interrupted_},
+        std::move(worker), std::move(roster), spin_);
 }
 
 }  // namespace rankrun::comm

@@ -13,7 +13,7 @@ namespace rankrun::comm {
 class Membership {
 public:
     /// Starts UCX. `launcher` may be null.
-    Membership(std::unique_ptr<LauncherChannel> launcher, Waiting waiting);
+    Membership(std::unique_ptr<LauncherChannel> launcher, Waiting waiting, std::function<bool()> interrupted);
 
     std::unique_ptr<Session> enter_first(const bootstrap::Options& options, bool direct_modex);
     /// Enters an epoch after `epoch` that is not revoked yet. After a Timeout it may be called again.
@@ -33,6 +33,7 @@ private:
 
     std::unique_ptr<LauncherChannel> launcher_;
     std::optional<bool> spin_;
+    std::function<bool()> interrupted_;  // never empty
     Beacon beacon_;
     WorkerSupply workers_;
     std::optional<Worker> offered_;  // named in a Join that has had no answer yet

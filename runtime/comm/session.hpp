@@ -61,6 +61,7 @@ public:
         Beacon& beacon;
         LauncherChannel* launcher;  ///< null without one
         AddressOf address_of;       ///< for the cards that have none
+        const std::function<bool()>& interrupted;
     };
 
     Session(Surroundings surroundings, Worker worker, Roster roster, std::optional<bool> spin);
@@ -75,6 +76,7 @@ public:
     ucp_context_h context() const { return surroundings_.workers.context().get(); }
     LauncherChannel* launcher() const { return surroundings_.launcher; }
     bool spins() const { return spins_; }
+    bool interrupted() const { return surroundings_.interrupted(); }
     int next_collective() { return static_cast<int>(collectives_++ & 0x7fffffff); }
 
     /// Throws if the session is over. Every call begins with this.

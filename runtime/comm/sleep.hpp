@@ -9,6 +9,9 @@
 
 namespace rankrun::comm {
 
+/// After this, a wait looks for reasons to give up that no descriptor signals.
+constexpr std::chrono::milliseconds kLongestSleep{100};
+
 /// Returns when one of them is ready, after `longest`, or on a signal. Negative descriptors are ignored.
 inline void sleep_on(std::span<pollfd> watched, Clock::duration longest) {
     const std::chrono::nanoseconds time = std::max(longest, Clock::duration::zero());

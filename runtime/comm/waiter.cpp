@@ -19,7 +19,6 @@ constexpr auto kSpinBeforeSleep = 10ms;
 constexpr auto kYieldBeforeSleep = 200us;
 
 constexpr auto kLookAtPeersEvery = 20ms;
-constexpr auto kLongestSleep = 100ms;
 // What a peer sent before it went may still be on its way.
 constexpr auto kDrainTime = 100ms;
 // The launcher must see the rank that died as the first failure, not a survivor that threw.
@@ -49,6 +48,8 @@ constexpr auto kConnectToWatchAfter = 1s;
     }
     if (now >= next_look_) {
         next_look_ = now + kLookAtPeersEvery;
+        if (session_.interrupted())
+            throw Interrupted(fmt::format("{} was interrupted", deadline_.activity()));
         look_at_peers(now);
     }
     rest(now - idle_since_, deadline_.left(now));

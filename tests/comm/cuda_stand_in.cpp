@@ -168,6 +168,10 @@ CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, std::size_t bytes) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuCtxSynchronize() {
+    return cuStreamSynchronize(nullptr);
+}
+
 CUresult cuStreamSynchronize(CUstream) {
     return current != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
 }

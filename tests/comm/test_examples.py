@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from comm.solver import exact_sum
 from harness import BUILD, SOURCE, require
 
 EXAMPLES = BUILD / "examples"
@@ -23,19 +24,6 @@ def test_nccl_says_that_it_needs_a_gpu(sh):
     require((EXAMPLES / "nccl").exists(), "NCCL")
     job = sh.run("rankrun", "-n", 2, EXAMPLES / "nccl", env={"CUDA_VISIBLE_DEVICES": ""}, code=1)
     assert "cannot use CUDA memory" in job.err
-
-
-def exact_sum(rows=1000):
-    """Solves the example's system directly, by elimination."""
-    diagonal, right = [4.0], [0.0]
-    for i in range(1, rows):
-        right.append(i + right[-1] / diagonal[-1])
-        diagonal.append(4 - 1 / diagonal[-1])
-    x = total = 0.0
-    for i in reversed(range(rows)):
-        x = (right[i] + x) / diagonal[i]
-        total += x
-    return total
 
 
 @pytest.mark.parametrize(

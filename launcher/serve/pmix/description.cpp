@@ -9,6 +9,9 @@
 namespace rankrun::launcher {
 namespace {
 
+// A description takes 5 kB until the library has it. Past this, other nodes' ranks are in the maps alone.
+constexpr int kMostRanksDescribed = 4096;
+
 std::string rank_list(const Seat& seat) {
     std::string list;
     for (int index = 0; index < seat.ranks; ++index) {
@@ -106,6 +109,7 @@ PmixInfo describe_job(const PmixJob& job, const std::string& folder, void* topol
     }
     std::map<hwloc_obj_t, int> in_package;
     for (std::size_t node = 0; node < nodes.size(); ++node) {
+        if (launch.layout.ranks > kMostRanksDescribed && nodes[node]->launcher != seat.launcher) continue;
         for (int index = 0; index < nodes[node]->ranks; ++index) {
             PmixInfo rank = describe_rank(job.apps, *nodes[node], index, static_cast<int>(node));
             if (nodes[node]->launcher == seat.launcher) {

@@ -4,8 +4,7 @@
 // shared store needs no asking, and so wins where a launcher has many ranks. But it is brittle:
 //
 // - A client that finds no free lock in it takes the hash store, and then misses its peers' data. So the
-// server
-//   must run before the ranks do, and each rank must be one client, of the server's own library.
+//   server must run before the ranks do, and each rank must be one client, of the server's own library.
 // - A client that is killed may leave its lock held. So the job must end at a failure.
 #pragma once
 

@@ -60,6 +60,7 @@ struct Driver {
     RANKRUN_CUDA_FUNCTION(cuCtxGetCurrent);
     RANKRUN_CUDA_FUNCTION(cuCtxSetCurrent);
     RANKRUN_CUDA_FUNCTION(cuCtxGetDevice);
+    RANKRUN_CUDA_FUNCTION(cuCtxSynchronize);
     RANKRUN_CUDA_FUNCTION(cuPointerGetAttributes);
     RANKRUN_CUDA_FUNCTION(cuMemAlloc);
     RANKRUN_CUDA_FUNCTION(cuMemFree);
@@ -190,6 +191,10 @@ void free_pinned(std::byte* memory) noexcept {
                "copy device memory");
     // cuMemcpy may return early from a copy to the device, unless that is from pinned memory.
     check_cuda(driver().cuStreamSynchronize(nullptr), "copy device memory");
+}
+
+void synchronize() {
+    check_cuda(driver().cuCtxSynchronize(), "wait for the device");
 }
 
 }  // namespace rankrun::comm::cuda

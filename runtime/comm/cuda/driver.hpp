@@ -36,5 +36,7 @@ std::byte* allocate_pinned(std::size_t bytes);
 void free_pinned(std::byte* memory) noexcept;
 /// Between any kinds of memory. Returns when the copy is complete.
 void copy(void* to, const void* from, std::size_t bytes);
+/// Waits for all work in the current context.
+void synchronize();
 
 }  // namespace rankrun::comm::cuda

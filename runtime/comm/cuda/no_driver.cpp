@@ -31,6 +31,7 @@ void free_device(std::byte* /*memory*/) noexcept {}
 std::byte* allocate_pinned(std::size_t /*bytes*/) { refuse(); }
 void free_pinned(std::byte* /*memory*/) noexcept {}
 [[gnu::noinline]] void copy(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/) { refuse(); }
+void synchronize() { refuse(); }
 // clang-format on
 
 }  // namespace rankrun::comm::cuda

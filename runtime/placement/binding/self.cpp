@@ -42,8 +42,12 @@ OwnPlan plan_for_self(std::string_view gpu, BindTo bind) {
 
 }  // namespace
 
-RankPlan bind_to_gpu(std::string_view gpu, BindTo bind) {
-    RankPlan rank = plan_for_self(gpu, bind).rank;
+RankPlan plan_for_gpu(std::string_view gpu, BindTo bind) {
+    return plan_for_self(gpu, bind).rank;
+}
+
+RankPlan bind_near_gpu(std::string_view gpu, BindTo bind) {
+    RankPlan rank = plan_for_gpu(gpu, bind);
     const Binding binding(rank);
     BindResult result = binding.apply();
     if (result.memory != 0 && !bind.named) {
@@ -51,6 +55,11 @@ RankPlan bind_to_gpu(std::string_view gpu, BindTo bind) {
         rank.memory = MemoryPolicy::inherit;
     }
     if (!result.ok()) throw PlacementError(binding.explain(result));
+    return rank;
+}
+
+RankPlan bind_to_gpu(std::string_view gpu, BindTo bind) {
+    RankPlan rank = bind_near_gpu(gpu, bind);
     for (const auto& [name, value] : rank.identity) setenv(name.c_str(), value.c_str(), 1);
     for (const auto& [name, value] : rank.defaults) {
         // Other processes may have bound themselves to the same cores, so no thread count is set.

@@ -48,7 +48,7 @@ def test_commands(request, block):
 def test_the_man_page_lists_the_options_of_the_help(sh, program):
     if program == "rankrun-bench":
         bench()
-    text = sh.run(program, "--help").out
+    text = sh.run(program, "--help", *["all"] * (program == "rankrun")).out
     if program == "rankrun-info":
         text += "".join(
             sh.run(program, command, "--help").out for command in ("topology", "ps", "tail", "report")
@@ -58,6 +58,16 @@ def test_the_man_page_lists_the_options_of_the_help(sh, program):
         "man", "--warnings", "--no-hyphenation", "-l", SOURCE / f"docs/man/{program}.1", env={"LC_ALL": "C"}
     )
     assert options_in(page.out) == listed and page.err == ""
+
+
+def test_the_help_fits_a_screen_and_its_topics_lead_to_every_option(sh):
+    first, everything = sh.run("rankrun", "--help").out, sh.run("rankrun", "--help", "all").out
+    assert first.count("\n") < 24 and max(map(len, first.splitlines())) <= 80
+    assert options_in(first) <= options_in(everything)
+    assert sh.run("rankrun", "-h", "./app").out == first
+    *topics, _all = first.partition("one of\n")[2].splitlines()[0].split()
+    parts = [sh.run("rankrun", "--help", topic).out for topic in topics]
+    assert first not in parts and options_in("".join(parts)) == options_in(everything)
 
 
 def test_the_pages_of_options_are_those_that_the_table_gives(sh):
@@ -72,7 +82,7 @@ def test_the_pages_of_options_are_those_that_the_table_gives(sh):
 
 
 def test_the_docs_and_completion_list_the_options_of_the_help(sh):
-    listed = options_in(sh.run("rankrun", "--help").out.partition("Durations")[0])
+    listed = options_in(sh.run("rankrun", "--help", "all").out)
     table = (SOURCE / "docs/options.md").read_text().partition("## Options")[2].partition("\n## ")[0]
     assert options_in(" ".join(re.findall(r"^\| (.*?) \|", table, re.M))) == listed
 

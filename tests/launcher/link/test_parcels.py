@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import wait_until
+from harness import SANITIZED, wait_until
 from launching import Report, await_output, start_launchers
 
 COUNT = int(os.environ.get("RANKRUN_TEST_LAUNCHERS", "12"))
@@ -93,3 +93,11 @@ def test_counts_past_the_limits_are_refused(sh, option, count):
 def test_a_product_past_the_limit_is_refused_before_any_host_is_asked(sh):
     line = ["-H", ",".join(f"node{host}.invalid" for host in range(17)), "--ssh", "false", "-n", 2**14]
     assert "more than the 262144" in sh.run("rankrun", *line, "true", code=125).err
+
+
+def test_a_launcher_of_a_large_job_describes_only_its_own_ranks(sh):
+    meet = ["rankrun", "-N", 2, "-d", "meet", "--interface", "lo", "--node-rank"]
+    others = sh.start(*meet, 0, "-n", 4096, "true")
+    last = sh.run(*meet, 1, "-n", 1, "sh", "-c", "pmix-client desert && grep VmHWM /proc/$PPID/status")
+    others.finish()
+    assert int(last.out.split()[1]) < 20 << 10 or SANITIZED

@@ -6,6 +6,7 @@
  *   pmix_client fences N   N more fences first, each after a put of 10 KB
  *   pmix_client bulk N K   each rank puts N bytes, checks those of every Kth rank, and says so
  *   pmix_client store      rank 0 first says if it has mapped the shared store
+ *   pmix_client spawn      rank 0 first starts a job of three more
  *   pmix_client desert     the last rank finalizes and exits 0 without the fence
  *   pmix_client abort      the last rank aborts with 42
  *   pmix_client names      rank 0 publishes, the others wait for that; then a query, and a group of two
@@ -148,6 +149,11 @@ int main(int argc, char** argv) {
     }
 
     if (self.rank == 0 && strcmp(mode, "store") == 0) mention_shared_store();
+    if (self.rank == 0 && strcmp(mode, "spawn") == 0) {
+        pmix_app_t app = {.cmd = argv[0], .argv = (char*[]){argv[0], NULL}, .maxprocs = 3};
+        pmix_nspace_t child;
+        check(PMIx_Spawn(NULL, 0, &app, 1, child), "spawn");
+    }
     if (strcmp(mode, "names") == 0) use_names(self, size);
 
     pmix_value_t mine = {.type = PMIX_UINT32, .data.uint32 = self.rank + 1};

@@ -164,3 +164,9 @@ def test_the_shared_store_serves_one_launcher_of_two(sh, mode):
     ]
     assert [(job.finish().out, job.err) for job in jobs] == [("size 67 sum 2278\n", ""), ("", "")]
     sh.assert_nothing_left()
+
+
+def test_the_shared_store_serves_a_spawned_job(sh):
+    job = sh.run("rankrun", "-n", 65, "pmix-client", "spawn")
+    assert sorted(job.out.splitlines()) == ["size 3 sum 6", "size 65 sum 2145"]
+    sh.assert_nothing_left()

@@ -37,8 +37,11 @@ struct CommunicatorOptions {
     bool use_cuda = true;                  ///< false: leave the driver alone; all buffers are host memory
     std::optional<int> device;             ///< the CUDA ordinal, in place of RANKRUN_DEVICE
     bootstrap::Options bootstrap;
-    bool direct_modex =
-        false;  ///< fetch a peer's address at its link's first use; also RANKRUN_DIRECT_MODEX=1
+    /// Fetch a peer's address at its link's first use. RANKRUN_DIRECT_MODEX=1 does the same.
+    bool direct_modex = false;
+    /// Asked about ten times a second in any wait. True throws Interrupted, which ends a call as Timeout
+    /// does.
+    std::function<bool()> interrupted;
 };
 
 /// One thread at a time may use a communicator and the requests and registered memory that came from it;
@@ -55,6 +58,8 @@ public:
     ~Communicator();
     /// Flushes, for Options::close_timeout at most, and leaves. Not collective. The destructor does this too.
     void close() noexcept;
+    /// Leaves at once, as a rank that is failing. The destructor does this while an exception unwinds.
+    void abandon() noexcept;
 
     int rank() const;
     int size() const;
@@ -66,6 +71,8 @@ public:
     std::span<const int> ring() const;
     bool spins() const;
     std::optional<Device> device() const;
+    /// Waits for the work on all of device()'s streams. Throws CudaError if there is no device.
+    void synchronize_device();
     std::chrono::milliseconds timeout() const;
     void set_timeout(std::chrono::milliseconds timeout);
 

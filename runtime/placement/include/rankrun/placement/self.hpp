@@ -17,6 +17,12 @@ namespace rankrun::placement {
 /// preference, which is skipped.
 RankPlan bind_to_gpu(std::string_view gpu, BindTo bind = {});
 
+/// The same, but it changes no variable.
+RankPlan bind_near_gpu(std::string_view gpu, BindTo bind = {});
+
+/// What those two would do.
+RankPlan plan_for_gpu(std::string_view gpu, BindTo bind = {});
+
 struct Verdict {
     std::vector<std::string> problems;
     bool ok() const { return problems.empty(); }

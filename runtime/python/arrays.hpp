@@ -1,0 +1,47 @@
+// The memory of a Python object, by the buffer protocol, DLPack or __cuda_array_interface__. Nothing is
+// copied.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include <rankrun/comm/buffer.hpp>
+
+namespace rankrun::python {
+
+/// Keeps the memory in place while it lives. It is made and destroyed with the GIL held.
+class Array {
+public:
+    enum class Use { read, write };
+
+    /// Throws TypeError or InvalidArgument unless `object` is one block of plain values in C's order.
+    Array(pybind11::handle object, Use use);
+    Array(const Array&) = delete;
+    Array& operator=(const Array&) = delete;
+
+    Buffer bytes() const { return bytes_; }
+    bool on_device() const { return on_device_; }
+    /// Throws TypeError if allreduce cannot work on its elements.
+    NumberType numbers_for(Reduce op) const;
+
+private:
+    struct View : Py_buffer {
+        View() : Py_buffer{} {}
+        View(const View&) = delete;
+        View& operator=(const View&) = delete;
+        ~View() { PyBuffer_Release(this); }
+    };
+
+    void take_buffer();
+    void take_dlpack(pybind11::handle object);
+    void take_cuda_interface(const pybind11::dict& interface);
+
+    View view_;
+    pybind11::object capsule_;
+    std::span<std::byte> bytes_;
+    char kind_ = 'V';  // NumPy's letter for the elements; V for any other
+    std::size_t element_size_ = 1;
+    bool read_only_ = false;
+    bool on_device_ = false;
+};
+
+}  // namespace rankrun::python

@@ -1,0 +1,1 @@
+rankrun_end_to_end_tests(python)
