@@ -1,5 +1,8 @@
 """Device memory, through the stand-in for libcuda: any touch of its memory by the host is a crash."""
 
+import os
+import sys
+
 import pytest
 from harness import BUILD, SOURCE, json_lines, require
 
@@ -62,8 +65,10 @@ def test_without_a_gpu_only_cuda_memory_is_refused(sh, run_case):
 
 def test_gpu_check_gives_a_verdict_for_each_check(stand_in, sh):
     uuids = [f"GPU-{b * 4}-{b * 2}-{b * 2}-{b * 2}-{b * 6}" for b in ("a0", "a1")]
+    cpus = ",".join(map(str, os.sched_getaffinity(0)))
     (sh.folder / "nvml").write_text(
-        f"gpu uuid={uuids[0]} pci=0000:1a:00.0 name=A\ngpu uuid={uuids[1]} pci=0000:1b:00.0 name=A\n"
+        f"gpu uuid={uuids[0]} pci=0000:1a:00.0 name=A cpus={cpus}\n"
+        f"gpu uuid={uuids[1]} pci=0000:1b:00.0 name=A cpus={cpus}\n"
     )
     programs = sh.folder / "bin"  # apart from the examples, since NCCL needs the real driver
     programs.mkdir()
@@ -75,9 +80,22 @@ def test_gpu_check_gives_a_verdict_for_each_check(stand_in, sh):
     sh.env["LD_LIBRARY_PATH"] += f":{BUILD}/tests/lib"
     env = {"FAKE_NVML": sh.folder / "nvml", "STAND_IN_DEVICES": 2}
 
-    verdicts = sh.run(SOURCE / "scripts/gpu-check", programs, env=env, code=1).out.splitlines()
-    assert [line.split()[0] for line in verdicts] == ["FAIL", *["PASS"] * 7, *["SKIP"] * 3]
-    assert "GPU-other" in verdicts[0]
+    heading, _, table = sh.run(
+        sys.executable, SOURCE / "scripts/gpu-check", programs, env=env, code=1, limit=120
+    ).out.partition("\n\n")
+    verdicts = {line[6:31].strip(): line[:4] for line in table.splitlines()}
+    assert "GPUs: A, A" in heading and "GPU-other" in table.splitlines()[0]
+    assert [name for name, verdict in verdicts.items() if verdict == "FAIL"] == ["discovery"], table
+    passed = {name for name, verdict in verdicts.items() if verdict == "PASS"}
+    assert {
+        "health",
+        "near cores",
+        "device, as mpirun",
+        "device, as torchrun",
+        "a rank on each GPU",
+        "restart",
+    } <= passed
+    assert len(passed) >= 12 and verdicts["torch with NCCL"] == "SKIP", table
 
 
 def test_gpu_check_needs_a_gpu(sh):

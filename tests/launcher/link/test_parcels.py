@@ -12,6 +12,7 @@ from launching import Report, await_output, start_launchers
 
 COUNT = int(os.environ.get("RANKRUN_TEST_LAUNCHERS", "12"))
 SHARE = max(2**22 // COUNT**2, 2000)
+MOST_COPIES = 5 if COUNT <= 64 else 8  # the start and the beats count too, and grow with the launchers
 CLIENT = ["pmix-client", "bulk", SHARE, COUNT // 12]
 
 
@@ -24,7 +25,7 @@ def test_node_0_sends_a_few_copies_of_a_fence(sh):
     jobs = start_launchers([sh] * COUNT, "-n", 1, "sh", "-c", rank, "sh", *CLIENT[:3], COUNT // 3)
     for job in jobs:
         await_output(job, f"verified among {COUNT}")
-    assert written_by(jobs[0].out.split()[0]) < 5 * SHARE * COUNT
+    assert written_by(jobs[0].out.split()[0]) < MOST_COPIES * SHARE * COUNT
     (sh.folder / "done").touch()
     for job in jobs:
         job.finish()
