@@ -1,5 +1,11 @@
 # Each folder is a library, which links the folders that it may include. scripts/check-includes reads these lines.
 
+# A launcher's time goes to the kernel, and most of its memory is its own code. But for size, GCC would copy every
+# string with `rep movsb`, which is slow for short ones.
+include(CheckCXXCompilerFlag)
+check_cxx_compiler_flag(-mstringop-strategy=libcall RANKRUN_HAS_STRING_CALLS)
+set(small -Os $<$<BOOL:${RANKRUN_HAS_STRING_CALLS}>:-mstringop-strategy=libcall>)
+
 # launcher_folder(NAME [USES folders...] [LIBRARIES ...]) takes every source in the folder but those in `apart`.
 set(apart "/(main|option_pages|lazy_library)\\.cpp$")
 function(launcher_folder name)
@@ -9,8 +15,7 @@ function(launcher_folder name)
   list(TRANSFORM arg_USES PREPEND rankrun_)
   add_library(rankrun_${name} STATIC ${sources})
   rankrun_source_target(rankrun_${name})
-  # A launcher's time goes to the kernel, and most of its memory is its own code.
-  target_compile_options(rankrun_${name} PRIVATE $<$<CONFIG:Release>:-Os>)
+  target_compile_options(rankrun_${name} PRIVATE "$<$<CONFIG:Release>:${small}>")
   target_include_directories(rankrun_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(rankrun_${name} PUBLIC ${arg_USES} rankrun_bootstrap_internal PRIVATE ${arg_LIBRARIES})
 endfunction()

@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 #include <CLI/CLI.hpp>
+#include <cstring>
+#include <map>
 
 #include "cli/app_file.hpp"
 #include "cli/consistency.hpp"
@@ -11,6 +13,7 @@
 #include "cli/option_table.hpp"
 #include "cli/suggestions.hpp"
 #include "info/version.hpp"
+#include "os/text.hpp"
 #include "rankrun/error.hpp"
 
 namespace rankrun::launcher {
@@ -36,25 +39,58 @@ void declare(CLI::App& app, const OptionGroup& group, const OptionRow& row, Opti
     }
 }
 
-std::string advice_on(const CLI::App& app, const std::string& word) {
-    std::vector<std::string> known;
-    for (const CLI::Option* const option : app.get_options())
-        known.insert(known.end(), option->get_lnames().begin(), option->get_lnames().end());
-    return advice_on_option(word, known);
-}
+// CLI11 compares each option that it is given with all the others, so it gets only those that were typed.
+class TypedOptions {
+public:
+    /// Null if there is none.
+    const OptionRow* note(std::string_view name) {
+        for (const OptionGroup& group : table_) {
+            for (const OptionRow& row : group.rows) {
+                for (const std::string& each : os::split(row.names, ',')) {
+                    if (each == name) return typed_.emplace(each, &row).first->second;
+                }
+            }
+        }
+        return nullptr;
+    }
+    bool has(const std::string& name) const { return typed_.contains(name); }
+
+    std::string advice_on(const std::string& word) const {
+        std::vector<std::string> known;
+        for (const OptionGroup& group : table_) {
+            for (const OptionRow& row : group.rows) {
+                if (const char* const name = std::strstr(row.names, "--")) known.emplace_back(name + 2);
+            }
+        }
+        return advice_on_option(word, known);
+    }
+
+    void declare_to(CLI::App& app, Options& options) const {
+        for (const OptionGroup& group : table_) {
+            for (const OptionRow& row : group.rows) {
+                if (std::ranges::any_of(typed_, [&](const auto& each) { return each.second == &row; }))
+                    declare(app, group, row, options);
+            }
+        }
+    }
+
+private:
+    const std::vector<OptionGroup> table_ = option_table();
+    std::map<std::string, const OptionRow*> typed_;
+};
 
 // Whether the option in `word` takes the next word as its value. Of bundled short options, the first that
 // takes a value takes the rest of the word.
-bool awaits_value(const CLI::App& app, const std::string& word) {
-    const auto unknown = [&app, &word] {
-        const std::string advice = advice_on(app, word);
+bool awaits_value(TypedOptions& known, const std::string& word) {
+    const auto unknown = [&known, &word] {
+        const std::string advice = known.advice_on(word);
         return Error(fmt::format("unknown option '{}'; {}", word.substr(0, word.find('=')),
                                  advice.empty() ? "see rankrun --help all" : advice));
     };
-    const auto takes_value = [&app, &unknown](const std::string& name) {
-        const CLI::Option* const option = app.get_option_no_throw(name);
-        if (option == nullptr) throw unknown();
-        return option->get_items_expected_max() > 0;
+    const auto takes_value = [&known, &unknown](const std::string& name) {
+        const OptionRow* const row = known.note(name);
+        if (row == nullptr) throw unknown();
+        return *row->value != '\0';
     };
     if (word.starts_with("--")) {
         const auto equals = word.find('=');
@@ -62,7 +98,7 @@ bool awaits_value(const CLI::App& app, const std::string& word) {
         if (equals == word.size() - 1) throw Error(word.substr(0, equals) + " was given an empty value");
         return takes && equals == std::string::npos;
     }
-    if (word.size() > 2 && !advice_on(app, word).empty()) throw unknown();
+    if (word.size() > 2 && !known.advice_on(word).empty()) throw unknown();
     for (std::size_t i = 1; i < word.size(); ++i) {
         if (takes_value({'-', word[i]})) return i + 1 == word.size();
     }
@@ -71,16 +107,17 @@ bool awaits_value(const CLI::App& app, const std::string& word) {
 
 // Leaves rankrun's own words in `words`, and the rest in `command`. An app file is read here, so that other
 // nodes need not have it.
-void split_arguments(const CLI::App& app, const std::vector<std::string>& arguments, Options& options) {
+void split_arguments(TypedOptions& known, const std::vector<std::string>& arguments, Options& options) {
     auto next = arguments.begin();
     while (next != arguments.end() && next->size() > 1 && next->front() == '-') {
         const std::string& typed = *next++;
         if (typed == "--") break;
         options.words.push_back(typed == "-np" || typed == "--np" ? "--total" : typed);
-        const bool awaits = awaits_value(app, options.words.back());
+        const bool awaits = awaits_value(known, options.words.back());
         if (awaits && next == arguments.end()) throw Error(typed + " needs a value; see rankrun --help all");
         if (typed.substr(0, typed.find('=')) == "--app-file") {
             options.words.pop_back();
+            known.note("--app-line");
             for (const std::string& line :
                  read_app_file(awaits ? *next++ : typed.substr(typed.find('=') + 1)))
                 options.words.insert(options.words.end(), {"--app-line", line});
@@ -108,14 +145,11 @@ void complete_spec(Options& options) {
 
 Options parse_options(const std::vector<std::string>& arguments) {
     Options options;
+    TypedOptions typed;
+    split_arguments(typed, arguments, options);
     CLI::App app("", "rankrun");
     app.set_help_flag();
-    const std::vector<OptionGroup> table = option_table();
-    for (const OptionGroup& group : table) {
-        for (const OptionRow& row : group.rows) declare(app, group, row, options);
-    }
-
-    split_arguments(app, arguments, options);
+    typed.declare_to(app, options);
     try {
         app.parse(std::vector<std::string>(options.words.rbegin(), options.words.rend()));
     } catch (const CLI::ParseError& error) {
@@ -130,7 +164,7 @@ Options parse_options(const std::vector<std::string>& arguments) {
     check_consistency(options);
     settle_implied(options);
     for (const char* const name : {"--max-failures", "--min-ranks"}) {
-        if (app.count(name) > 0 && options.failure.action == OnFailure::abort)
+        if (typed.has(name) && options.failure.action == OnFailure::abort)
             options.notices.push_back(fmt::format(
                 "{} has no effect without --on-failure restart, shrink, respawn or continue", name));
     }
@@ -139,8 +173,7 @@ Options parse_options(const std::vector<std::string>& arguments) {
     complete_spec(options);
     check_words(options);
     // A restart that has lost a node would leave the last apps short.
-    if (options.apps.size() > 1 && options.failure.action == OnFailure::restart &&
-        app.count("--min-ranks") == 0)
+    if (options.apps.size() > 1 && options.failure.action == OnFailure::restart && !typed.has("--min-ranks"))
         options.failure.min_ranks = *options.total;
     return options;
 }

@@ -1,4 +1,4 @@
-# The programs that docs/library.md quotes. They are built with the tests, and not installed.
+# The programs that the manual refers to. They are built with the tests; only their sources are installed.
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/examples")
 

@@ -44,10 +44,10 @@ def test_the_solver_reaches_the_answer(stuck_workers, sh, policy, victim, notes)
     assert ("SIGKILL" in job.err) == bool(victim)
 
 
-def test_the_docs_quote_every_example_as_it_is():
-    page = (SOURCE / "docs/library.md").read_text()
-    quotes = dict(re.findall(r"<!-- runtime/examples/(\S+) -->\n```cpp\n(.*?)```", page, re.DOTALL))
-    sources = {path.name: path.read_text() for path in (SOURCE / "runtime/examples").glob("*.cpp")}
-    assert quotes.keys() == sources.keys()
-    for name, quote in quotes.items():
-        assert quote in sources[name], name
+def test_the_docs_quote_or_link_every_example():
+    pages = "".join((SOURCE / f"docs/{name}.md").read_text() for name in ("library", "python"))
+    quotes = dict(re.findall(r"<!-- runtime/examples/(\S+) -->\n```cpp\n(.*?)```", pages, re.DOTALL))
+    for path in (SOURCE / "runtime/examples").glob("*.[cp][py]*"):
+        assert f"runtime/examples/{path.name}" in pages
+        assert quotes.pop(path.name, "") in path.read_text()
+    assert not quotes

@@ -19,9 +19,14 @@ def cached(name):
 
 
 def assert_runs_a_job(sh, folder):
-    run = sh.run(folder / "rankrun", "-n", 2, folder / "rankrun-bench", "wireup", "--json")
-    (result,) = json_lines(run.out)
-    assert (result["ranks"], result["backend"], result["verified"], run.err) == (2, "pmix", True, "")
+    for name, *words in (
+        ("rankrun", "-n2"),
+        ("rankrun-mpirun", "-np", 2),
+        ("rankrun-torchrun", "--nproc_per_node=2", "--no_python"),
+    ):
+        run = sh.run(folder / name, *words, folder / "rankrun-bench", "wireup", "--json")
+        (result,) = json_lines(run.out)
+        assert (result["ranks"], result["backend"], result["verified"], run.err) == (2, "pmix", True, "")
 
 
 def unpack(archive, folder):
@@ -47,6 +52,10 @@ def test_a_moved_install_runs_a_job(sh, moved):
 
 def test_the_manual_and_completion_are_installed(moved):
     assert (moved / "share/man/man1/rankrun.1").exists()
+    manual = moved / "share/doc/rankrun"
+    for page in manual / "README.md", *manual.glob("docs/*.md"):
+        for target in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text()):
+            assert (page.parent / target).exists(), page
     assert (moved / "share/bash-completion/completions/rankrun.bash").exists()
     assert (moved / "share/bash-completion/completions/rankrun-mpirun.bash").exists()
 

@@ -197,3 +197,9 @@ def test_the_numpy_solver_outlives_a_rank(sh, policy, victim, left):
     note, answer = job.out.splitlines()
     assert note == f"going on with {left} ranks" and "SIGKILL" in job.err
     assert float(answer.removeprefix("sum of x: ")) == pytest.approx(exact_sum(), abs=1e-5)
+
+
+def test_the_manuals_program(sh):
+    program = (SOURCE / "docs/python.md").read_text().partition("```python\n")[2].partition("```")[0]
+    job = sh.run("rankrun", "-n", 2, "-x", "PYTHONUNBUFFERED=", sys.executable, "-c", program)
+    assert sorted(job.out.splitlines()) == [f"{rank} 2 [3. 3. 3. 3.]" for rank in (0, 1)]

@@ -15,7 +15,7 @@ void append_tagged(std::string& out, const LineMerger::Speaker& speaker, std::st
     const bool redraws = text.find('\r') != std::string_view::npos;
     while (!text.empty()) {
         std::size_t last = std::min(redraws ? text.find_first_of("\r\n") : text.find('\n'), text.size() - 1);
-        if (text.substr(last).starts_with("\r\n")) ++last;
+        if (redraws && text.substr(last).starts_with("\r\n")) ++last;
         const std::string_view line = text.substr(0, last + 1);
         if (!mid_line) out += tag;
         out += line;

@@ -7,16 +7,22 @@ from pathlib import Path
 
 import pytest
 from harness import SOURCE
-from launching import TORCH_JOB, bench, mpi_job
+from launching import IDLE, TORCH_JOB, await_output, bench, mpi_job
+from placement import hwloc_xml
 
 PAGES = [SOURCE / "README.md", *sorted(SOURCE.glob("docs/*.md"))]
-# install.md's commands build and install, and are tests/install's and scripts/check-install's to run.
-BLOCKS = [
-    pytest.param(block, id=f"{page.stem}-{number}")
+# A block of commands runs here, unless a comment before it names the test that has its set-up.
+FENCE = re.compile(r"^(?:<!-- run by (\S+) -->\n)?```(sh|console)\n(.*?)^```", re.S | re.M)
+FOUND = [
+    (
+        f"{page.stem}-{number}",
+        runner,
+        text if kind == "sh" else "".join(re.findall(r"^\$ (.*\n)", text, re.M)),
+    )
     for page in PAGES
-    for number, block in enumerate(re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.S | re.M))
-    if page.name != "install.md" and "scripts/" not in block
+    for number, (runner, kind, text) in enumerate(FENCE.findall(page.read_text()))
 ]
+BLOCKS = [pytest.param(block, id=name) for name, runner, block in FOUND if block and not runner]
 
 
 def options_in(text):
@@ -35,6 +41,10 @@ def test_commands(request, block):
     login.env["PATH"] = f"{login.folder}:{login.env['PATH']}"
     (login.folder / "block.sh").write_text(block)
 
+    (login.folder / "node.xml").write_text(hwloc_xml.machine([[hwloc_xml.gpu(1)]]))
+    if "rankrun-info stacks" in block:
+        await_output(login.start("salloc", "-N2", "rankrun", *IDLE), "up", 2)
+
     if "#SBATCH" in block:
         login.run("sbatch", "--output=job.out", "block.sh")
         login.run("sh", "-c", "while squeue --noheader | grep -q .; do sleep 0.1; done")
@@ -42,6 +52,19 @@ def test_commands(request, block):
     else:
         job = login.run("bash", "-e", "block.sh", limit=180)
         assert job.out and '"verified":false' not in job.out
+
+
+def test_the_other_blocks_are_run_where_they_say():
+    for name, runner, block in FOUND:
+        commands = set(
+            re.findall(r"\b(?:scripts/\w+|pip \w+|cmake --\w+|cpack|micromamba \w+)|--[a-z]+-[a-z]+", block)
+        )
+        missing = {
+            word
+            for word in commands - {"micromamba activate"}
+            if runner and word not in (SOURCE / runner).read_text()
+        }
+        assert not missing, name
 
 
 @pytest.mark.parametrize("program", ["rankrun", "rankrun-bench", "rankrun-info"])
