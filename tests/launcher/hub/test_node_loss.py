@@ -148,7 +148,8 @@ def test_the_smaller_side_stops_and_the_larger_carries_on_the_budget(four, shell
     jobs = start(
         four, shell, "by hand", *KEEP, "--failover", "--max-failures", 2, *report.option, "sh", "-c", script
     )
-    report.wait("rank_started", 6)
+    # The first attempt may end before every node has started its rank.
+    wait_until(lambda: sum(e["attempt"] for e in report.events("rank_started")) == 3, "the second attempt")
     with four.partition("node1"):
         assert "in touch with too few" in jobs[0].finish(125).err
         assert "3 failures is more than --max-failures 2" in jobs[1].finish(9).err

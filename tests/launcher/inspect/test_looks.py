@@ -106,7 +106,8 @@ def test_signal_reaches_only_the_named_ranks(sh):
     job = Watched(sh, "-n", 4, "sh", "-c", rank).until("up")
     job.info("signal", "--ranks", "0,2-3", "usr1")
     job.until("got", 3)
-    assert "got 1" not in job.process.out and "sent SIGUSR1 to ranks 0,2-3" in job.process.err
+    wait_until(lambda: "sent SIGUSR1 to ranks 0,2-3" in job.process.err, "the launcher's line")
+    assert "got 1" not in job.process.out
     assert "names no rank of this job of 4" in job.info("signal", "--ranks", 4, "USR1", code=125).err
     assert "NOPE" in job.info("signal", "NOPE", code=125).err
     job.info("signal", "KILL")
