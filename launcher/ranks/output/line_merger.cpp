@@ -6,8 +6,9 @@ namespace {
 constexpr std::size_t kMostWaiting = std::size_t{1} << 20;
 
 // A progress bar goes back to the start of its line, and would draw over its tag.
-void append_tagged(std::string& out, const LineMerger::Speaker& speaker, std::string_view text,
-                   bool mid_line) {
+// Flattened, since a build for size would make several calls for each line.
+[[gnu::flatten]] void append_tagged(std::string& out, const LineMerger::Speaker& speaker,
+                                    std::string_view text, bool mid_line) {
     std::string tag = "[";
     if (speaker.job > 0) tag.append(std::to_string(speaker.job)).append(":");
     tag.append(std::to_string(speaker.rank)).append("] ");
