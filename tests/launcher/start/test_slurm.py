@@ -107,9 +107,9 @@ def test_an_interactive_shell(login):
         terminal.expect("-n 2 is per node")
         terminal.type("one\n")
         terminal.expect(r"one of 4\s+.*node> ")
-        terminal.type(
-            "rankrun -N 2 -n 1 sh -c 'trap \"echo saved$RANK; exit\" INT; echo up$RANK; sleep 600'\n"
-        )
+        # A command that dash has forked and not yet run misses the signal, and the trap waits for its end.
+        rank = 'trap "echo saved$RANK; exit" INT; echo up$RANK; while :; do sleep .1; done'
+        terminal.type(f"rankrun -N 2 -n 1 sh -c '{rank}'\n")
         terminal.expect(r"(up\d\s+){2}")
         terminal.type("\x03")
         terminal.expect(r"(?s)saved\d.*saved\d.*node> ")
