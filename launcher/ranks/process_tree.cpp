@@ -9,11 +9,13 @@
 #include <algorithm>
 #include <array>
 #include <bitset>
+#include <cstdlib>
 #include <map>
 #include <set>
 #include <thread>
 
 #include "os/environment.hpp"
+#include "os/text.hpp"
 #include "os/unique_fd.hpp"
 
 namespace rankrun::launcher {
@@ -23,6 +25,27 @@ namespace {
 std::bitset<std::size_t{1} << 22>& reaped_pids() {
     static std::bitset<std::size_t{1} << 22> pids;
     return pids;
+}
+
+bool is_spared(const Process& process, const std::vector<Process>& spared) {
+    // This process's own group proves nothing: a rank that reads the terminal is in it.
+    return std::any_of(spared.begin(), spared.end(), [&process](const Process& other) {
+        return other.pid == process.pid || (other.group == process.group && other.group != ::getpgrp());
+    });
+}
+
+// A process that keeps forking and exiting has moved on by the end of any scan, but it has one of the newest
+// pids. Each of those is killed the moment that it proves to be a descendant.
+void kill_newest_descendants(const std::vector<Process>& spared) {
+    constexpr int kNewest = 64;
+    const auto words = os::split(os::read_text("/proc/loadavg"), ' ');
+    const auto last = static_cast<pid_t>(words.empty() ? 0 : std::atoi(words.back().c_str()));
+    for (pid_t pid = last; pid > std::max(last - kNewest, 1); --pid) {
+        Process above = describe_process(pid);
+        while (above.parent > 1 && above.parent != ::getpid() && !is_spared(above, spared))
+            above = describe_process(above.parent);
+        if (above.parent == ::getpid() && !is_spared(above, spared)) ::kill(pid, SIGKILL);
+    }
 }
 
 }  // namespace
@@ -99,12 +122,7 @@ std::vector<Process> kill_descendants(std::chrono::milliseconds limit, const std
         std::vector<Process> doomed;
         std::set<pid_t> safe;
         for (Process& process : own_descendants()) {
-            // This process's own group proves nothing: a rank that reads the terminal is in it.
-            const auto covers = [&process](const Process& other) {
-                return other.pid == process.pid ||
-                       (other.group == process.group && other.group != ::getpgrp());
-            };
-            if (safe.contains(process.parent) || std::any_of(spared.begin(), spared.end(), covers)) {
+            if (safe.contains(process.parent) || is_spared(process, spared)) {
                 safe.insert(process.pid);
             } else {
                 ::kill(process.pid, SIGKILL);
@@ -114,6 +132,7 @@ std::vector<Process> kill_descendants(std::chrono::milliseconds limit, const std
         // A scan can miss a process that forks and exits under it; having no children at all cannot be wrong.
         const bool done = doomed.empty() && (!spared.empty() || !has_children());
         if (done || std::chrono::steady_clock::now() > deadline) return doomed;
+        kill_newest_descendants(spared);
         std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
 }

@@ -1,5 +1,6 @@
 """However a job ends, nothing of it is left, and nothing else is touched."""
 
+import fcntl
 import os
 import re
 import resource
@@ -10,6 +11,14 @@ from harness import require, wait_until
 from launching import IDLE, Report, await_output, parent_of, python, state_of
 
 DAEMONIZING = ["sh", "-c", "(setsid sleep 600 >/dev/null 2>&1 &); sleep 600 & echo up; wait"]
+HOPPING = python("""
+import fcntl, os, time
+fcntl.flock(os.open("alive", os.O_CREAT), fcntl.LOCK_SH)
+end = time.monotonic() + 20
+while time.monotonic() < end and not os.fork():
+    os.setsid()
+os._exit(0)
+""")
 COUNTING = python("""
 import os, signal
 wanted = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2}
@@ -40,8 +49,14 @@ def test_children_handed_on_by_a_shell_are_spared(sh):
 
 
 def test_a_rank_that_forks_without_end_is_stopped(sh):
-    hopper = python("import os\nos.write(1, b'up\\n')\nwhile not os.fork(): os.setsid()")
-    sh.run("rankrun", "-n", 1, "--grace", "100ms", *hopper)
+    """No scan of /proc is sure to see it, least of all a long scan. Its lock shows whether it lives."""
+    crowd = sh.start("sh", "-c", "for _ in $(seq 500); do sleep 600 & done; echo up; wait")
+    await_output(crowd, "up", 1)
+    job = sh.run("rankrun", "-n", 2, "--grace", "100ms", *HOPPING)
+    with open(sh.folder / "alive") as alive:
+        fcntl.flock(alive, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    assert "did not end" not in job.err
+    os.killpg(crowd.pid, signal.SIGKILL)
     sh.assert_nothing_left()
 
 
