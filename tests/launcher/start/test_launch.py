@@ -205,9 +205,9 @@ def test_descriptors_that_the_arguments_name_stay_open_and_no_others(sh):
 
 def test_time_spent_suspended_does_not_count(sh):
     report = Report(sh)
-    job = sh.start(
-        "rankrun", "--timeout", "2s", *report.option, "sh", "-c", "until [ -e go ]; do sleep 0.01; done"
-    )
+    # Not a shell: one that is stopped within vfork() never shows as stopped.
+    waiting = python("import os, time\nwhile not os.path.exists('go'): time.sleep(0.01)")
+    job = sh.start("rankrun", "--timeout", "2s", *report.option, *waiting)
     rank = report.pids(1)[0]
     job.send_signal(signal.SIGTSTP)
     wait_until(lambda: state_of(rank) == state_of(job.pid) == "T", "the job to stop")
