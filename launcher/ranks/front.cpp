@@ -59,6 +59,11 @@ std::optional<std::string> Lifeline::receive() {
     return message;
 }
 
+bool Lifeline::front_is_gone() const {
+    pollfd state{socket_.get(), 0, 0};
+    return ::poll(&state, 1, 0) > 0;
+}
+
 void Lifeline::finish(int code) {
     ::send(socket_.get(), "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
     ::_exit(code);

@@ -22,6 +22,7 @@ public:
     std::optional<std::string> receive();
     /// Apart from that message, this turns readable only when the front is gone.
     int fd() const { return socket_.get(); }
+    bool front_is_gone() const;
     pid_t front_group() const { return front_group_; }
     /// Exits without running destructors; threads and the PMIx server may be in no state for them.
     [[noreturn]] void finish(int code);

@@ -12,7 +12,17 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, json_lines, wait_until
-from launching import IDLE, Report, await_output, bench, free_port, mpi_job, parent_of, start_launchers
+from launching import (
+    IDLE,
+    Report,
+    await_output,
+    bench,
+    free_port,
+    mpi_job,
+    parent_of,
+    start_launchers,
+    state_of,
+)
 
 
 def finish(jobs, code=0):
@@ -92,6 +102,23 @@ def test_a_frozen_launcher_is_lost(sh):
     assert "silent for 2 s" in jobs[0].finish(125).err and report.failures() == [(1, "node")]
     os.kill(agent, signal.SIGCONT)
     jobs[1].finish(125)
+    sh.assert_nothing_left()
+
+
+def test_killing_a_frozen_launcher_is_no_hang_up_for_the_job(sh):
+    report = Report(sh)
+    jobs = start_launchers([sh] * 2, "-n", 1, "--on-failure", "restart", *report.option, *IDLE)
+    await_output(jobs[1], "up")
+    rank = report.pids(2)[1]
+    # With the rank's SIGCHLD waiting, the agent reads its signals before it sees that its front is gone.
+    for pid in (parent_of(rank), rank):
+        os.kill(pid, signal.SIGSTOP)
+        wait_until(lambda pid=pid: state_of(pid) == "T", "it to stop")
+    jobs[1].kill()
+    wait_until(lambda: report.events("job_restarted") or jobs[0].poll(), "the job to go on or end")
+    assert report.failures() == [(1, "node")], jobs[0].err
+    jobs[0].terminate()
+    jobs[0].finish(143)
     sh.assert_nothing_left()
 
 
