@@ -15,6 +15,9 @@ PROGRAMS = SOURCE / "tests/launcher/programs"
 TORCH_JOB = [sys.executable, PROGRAMS / "torch_job.py"]
 RRUN_CLIENT = [sys.executable, "-IS", PROGRAMS / "rrun_client.py"]
 IDLE = ["sh", "-c", "echo up; exec sleep 600"]
+# For Open MPI across nodes on Slurm's own PMIx. Slurm 22.05's default barrier waits for one node only,
+# and a rank crashes if a message reaches it in MPI_Init.
+SRUN_FOR_OPEN_MPI = "env SLURM_PMIX_FENCE=ring srun --mpi=pmix"
 PREFIXES = {"openmpi5": "RANKRUN_TEST_OMPI5", "mpich5": "RANKRUN_TEST_MPICH5"}
 
 

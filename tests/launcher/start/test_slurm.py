@@ -9,7 +9,17 @@ import subprocess
 
 import pytest
 from harness import json_lines, wait_until
-from launching import IDLE, TORCH_JOB, Report, await_output, bench, mpi_job, python, start_launchers
+from launching import (
+    IDLE,
+    SRUN_FOR_OPEN_MPI,
+    TORCH_JOB,
+    Report,
+    await_output,
+    bench,
+    mpi_job,
+    python,
+    start_launchers,
+)
 from terminal import Terminal
 
 WHERE = ["sh", "-c", "echo $RANK $(hostname) $LOCAL_RANK $CUDA_VISIBLE_DEVICES"]
@@ -120,7 +130,7 @@ def test_an_interactive_shell(login):
     [
         ("srun --mpi=none -N2 rankrun -n 2", "openmpi"),
         ("srun --mpi=none -N2 -n4 rankrun -n 1", "openmpi"),
-        ("srun --mpi=pmix -N2 -n4 rankrun", "openmpi"),
+        (f"{SRUN_FOR_OPEN_MPI} -N2 -n4 rankrun", "openmpi"),
         ("salloc -N2 rankrun --total 4", "openmpi5"),
         ("srun --mpi=none -N2 rankrun -n 2", "mpich5"),
         ("srun --mpi=none -N2 rankrun -n 2", "torch"),

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from harness import BUILD, ON_SITE, json_lines, wait_until
-from launching import TORCH_JOB, bench, mpi_job
+from launching import SRUN_FOR_OPEN_MPI, TORCH_JOB, bench, mpi_job
 from slurm_jobs import run_job
 
 namespaces = pytest.mark.namespaces
@@ -72,7 +72,7 @@ def test_other_peoples_programs_keep_off_it(login, docker0, program):
     [
         ({"node2": "172.17.0.1/16"}, False, "salloc -N2 rankrun"),
         ({"node1": "172.17.0.1/16", "node2": "172.17.0.2/16"}, True, "salloc -N2 rankrun"),
-        ({"node1": "172.17.0.1/16", "node2": "172.17.0.1/16"}, True, "srun -N2 --mpi=pmix rankrun"),
+        ({"node1": "172.17.0.1/16", "node2": "172.17.0.1/16"}, True, f"{SRUN_FOR_OPEN_MPI} -N2 rankrun"),
     ],
     ids=["on-one-node", "unjoined-bridges", "passthrough"],
 )
