@@ -193,9 +193,9 @@ void Agent::obey(const Finish& finish) {
 
 void Agent::on_signal(const Signal& signal) {
     if (signal.number == SIGCHLD) return parts_.ranks.reap(signal.sender);
+    // The front's death brings SIGCONT, and SIGHUP to a stopped agent. Neither is meant for the job.
+    if (parts_.front.front_is_gone()) ending_.abandon();
     const bool stops = is_stop_signal(signal.number);
-    // The kernel sends SIGHUP to a stopped process group that loses its parent. Nobody asked the job to stop.
-    if (stops && parts_.front.front_is_gone()) ending_.abandon();
     if (line_.host() != nullptr && (stops || signal.number == SIGTSTP || signal.number == SIGCONT))
         line_.host()->post(Hub::Suspended{signal.number == SIGTSTP});
     if (signal.number == SIGWINCH) parts_.output.copy_window_size();

@@ -20,7 +20,8 @@ namespace {
 
 [[noreturn]] void become_child(const FrontPlan& plan, Lifeline lifeline) {
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
-    std::signal(SIGTTOU, SIG_IGN);  // it writes to the terminal from the background
+    ::prctl(PR_SET_PDEATHSIG, SIGCONT);  // if it is stopped then, it must still clean up
+    std::signal(SIGTTOU, SIG_IGN);       // it writes to the terminal from the background
     ::setpgid(0, 0);
     try {
         plan.child(lifeline);

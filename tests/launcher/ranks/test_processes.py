@@ -19,6 +19,15 @@ while time.monotonic() < end and not os.fork():
     os.setsid()
 os._exit(0)
 """)
+ADOPTING = python("""
+import contextlib, ctypes, os, sys
+PR_SET_CHILD_SUBREAPER = 36
+ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+os.spawnvp(os.P_NOWAIT, sys.argv[1], sys.argv[1:])
+with contextlib.suppress(ChildProcessError):
+    while os.wait():
+        pass
+""")
 COUNTING = python("""
 import os, signal
 wanted = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2}
@@ -37,6 +46,18 @@ def test_a_killed_launcher_leaves_nothing(sh, victim):
     job.finish(125 if victim == "agent" else -9)
     assert victim != "agent" or "killed by SIGKILL" in job.err
     sh.assert_nothing_left()
+
+
+def test_a_stopped_agent_still_cleans_up_after_its_front(sh):
+    """Its new parent is in its own session, as a container's init is, so the kernel does not wake it."""
+    report = Report(sh)
+    job = await_output(sh.start(*ADOPTING, "rankrun", "-n", 2, *report.option, *DAEMONIZING), "up", 2)
+    agent = parent_of(report.pids(2)[0])
+    os.kill(agent, signal.SIGSTOP)
+    wait_until(lambda: state_of(agent) == "T", "the agent to stop")
+    os.kill(parent_of(agent), signal.SIGKILL)
+    sh.assert_nothing_left()
+    job.finish()
 
 
 def test_children_handed_on_by_a_shell_are_spared(sh):
