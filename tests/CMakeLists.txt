@@ -34,8 +34,9 @@ if(RANKRUN_SANITIZE)
   endif()
   list(APPEND test_environment "UBSAN_OPTIONS=print_stacktrace=1" "PYTEST_ADDOPTS=-k '${chosen}'"
        "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp':print_suppressions=0"
-       # The agent leaves without joining its writers, which may be stalled.
-       "TSAN_OPTIONS=halt_on_error=1:report_thread_leaks=0:atexit_sleep_ms=0")
+       # The agent leaves without joining its writers, which may be stalled. PMIx's shared store holds a lock
+       # for each rank at once, and the deadlock detector can follow only 64.
+       "TSAN_OPTIONS=halt_on_error=1:report_thread_leaks=0:atexit_sleep_ms=0:detect_deadlocks=0")
 endif()
 
 # rankrun_unit_test(NAME SOURCES ... LIBRARIES ...)
