@@ -90,5 +90,7 @@ def test_each_request_with_gpus(login, how, options, counts, cpus, tasks):
 
     remote = [line for line in job.notices if "not near" in line]
     assert len(remote) == len({rank.host for rank in ranks if ON_SITE and not is_near(rank)})
-    others = [line for line in job.err.splitlines() if line not in remote]
+    idle = [line for line in job.notices if "stay idle" in line]
+    assert len(idle) == (ON_SITE and "--gpus=5" in options)  # Slurm gives it all cores of the one GPU's node
+    others = [line for line in job.err.splitlines() if line not in remote + idle]
     assert [f"asked for {tasks} tasks" in line for line in others] == ([True] if tasks else []), job.err
