@@ -4,11 +4,11 @@
 
 BUILD_PACKAGES=(g++ cmake ninja-build pkgconf libpmix-dev libucx-dev libhwloc-dev libevent-dev nettle-dev
     libdw-dev libcli11-dev libfmt-dev nlohmann-json3-dev)
-TEST_PACKAGES=(catch2 python3-pytest python3-dev pybind11-dev python3-torch
+TEST_PACKAGES=(git catch2 python3-pytest python3-dev pybind11-dev python3-torch
     openmpi-bin libopenmpi-dev mpich libmpich-dev
     slurmd slurmctld slurm-client libpmi2-0-dev munge openssh-server openssh-client
     iproute2 procps hwloc-nox gdb man-db dpkg-dev file patchelf netpipe-openmpi linux-perf strace valgrind time)
-LINT_PACKAGES=(git clang clang-format clang-tidy libclang-rt-dev shellcheck mypy)
+LINT_PACKAGES=(clang clang-format clang-tidy libclang-rt-dev shellcheck mypy)
 
 say() {
     echo "${0##*/}: $*" >&2
