@@ -3,8 +3,10 @@
 import contextlib
 import json
 import os
+import random
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 import time
@@ -59,6 +61,19 @@ def wait_until(condition, what, limit=DEADLINE):
         assert time.monotonic() < deadline, f"waited {limit} s for {what}"
         time.sleep(0.2 if ON_SITE else 0.005)
     return value
+
+
+def free_port():
+    """The next is free too, for MASTER_PORT + 1. The kernel gives neither to an outgoing connection."""
+
+    def pick():
+        port = random.SystemRandom().randrange(10000, 17000, 2)
+        with contextlib.suppress(OSError), socket.socket() as first, socket.socket() as second:
+            first.bind(("127.0.0.1", port))
+            second.bind(("127.0.0.1", port + 1))
+            return port
+
+    return wait_until(pick, "two free ports")
 
 
 def json_lines(text):

@@ -1,19 +1,13 @@
 """Starts bootstrap-participant as the ranks of a job, with no launcher."""
 
 import shutil
-import socket
 
-from harness import json_lines, require
+from harness import free_port, json_lines, require
 
 PARTICIPANT = "bootstrap-participant"
 ERROR, TIMEOUT, INTERRUPTED = 2, 3, 4  # its exit codes
 CONFORMANCE = ["gather", "large", "keys", "rounds", "misuse", "again", "gather"]
 TOKEN = {"RANKRUN_TOKEN": "correct-horse-battery-staple"}
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def mpirun():

@@ -12,10 +12,9 @@ from bootstrap.jobs import (
     TIMEOUT,
     ByHand,
     assert_one_job,
-    free_port,
     mpirun,
 )
-from harness import require, wait_until
+from harness import free_port, require, wait_until
 
 
 @pytest.fixture(params=["file", "env"])

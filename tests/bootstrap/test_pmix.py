@@ -5,8 +5,8 @@ import signal
 import socket
 
 import pytest
-from bootstrap.jobs import ERROR, INTERRUPTED, PARTICIPANT, TIMEOUT, ByHand, assert_one_job, free_port, mpirun
-from harness import BUILD, require, wait_until
+from bootstrap.jobs import ERROR, INTERRUPTED, PARTICIPANT, TIMEOUT, ByHand, assert_one_job, mpirun
+from harness import BUILD, free_port, require, wait_until
 
 # mpirun ends a job at the first failure, and may crash doing so; these ranks note their exit codes instead.
 NOTING = ["sh", "-c", '"$@" & echo $! >pid.$PMIX_RANK; wait $!; echo $? >code.$PMIX_RANK; sleep 60', "-"]

@@ -8,8 +8,8 @@ import sys
 
 import pytest
 from fake_gpus import FakeGpus
-from harness import BUILD, json_lines
-from launching import TORCH_JOB, free_port
+from harness import BUILD, free_port, json_lines
+from launching import TORCH_JOB
 from originals import write_show
 
 # Another Python with another torch may be named, to compare with that.

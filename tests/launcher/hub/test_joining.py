@@ -4,8 +4,8 @@ import os
 import signal
 
 import pytest
-from harness import wait_until
-from launching import Report, free_port, parent_of, state_of
+from harness import free_port, wait_until
+from launching import Report, parent_of, state_of
 
 RANK = ["sh", "-c", "until [ -e done ]; do sleep .02; done"]
 

@@ -11,13 +11,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BUILD, json_lines, wait_until
+from harness import BUILD, free_port, json_lines, wait_until
 from launching import (
     IDLE,
     Report,
     await_output,
     bench,
-    free_port,
     mpi_job,
     parent_of,
     start_launchers,
