@@ -1,6 +1,6 @@
 # Everything builds on these two. They are installed as part of the bootstrap library, so that its users link one file.
 add_library(rankrun_os OBJECT
-  os/enclosing_step.cpp os/environment.cpp os/files.cpp os/random.cpp os/sockets.cpp os/text.cpp)
+  os/enclosing_step.cpp os/environment.cpp os/files.cpp os/peer_user.cpp os/random.cpp os/sockets.cpp os/text.cpp)
 add_library(rankrun_wire OBJECT wire/frames.cpp wire/handshake.cpp)
 foreach(target rankrun_os rankrun_wire)
   rankrun_source_target(${target})

@@ -2,10 +2,11 @@
 
 import contextlib
 import getpass
+import os
 import shutil
 
 import pytest
-from harness import ON_SITE, Cluster, Shell, Site, require
+from harness import ON_SITE, OTHER_UID, Cluster, Shell, Site, require
 
 pytest.register_assert_rewrite("originals")
 
@@ -14,6 +15,17 @@ pytest.register_assert_rewrite("originals")
 def sh(tmp_path):
     """A shell on this host, confined to loopback."""
     with contextlib.closing(Shell(tmp_path)) as shell:
+        yield shell
+
+
+@pytest.fixture
+def other_user(tmp_path):
+    """A shell of another user on this host. It may open any file, so that it can run the build."""
+    require(os.geteuid() == 0, "root, to act as a second user")
+    (tmp_path / "other-user").mkdir()
+    become = ["setpriv", f"--reuid={OTHER_UID}", f"--regid={OTHER_UID}", "--clear-groups"]
+    become += ["--inh-caps=+dac_override", "--ambient-caps=+dac_override"]
+    with contextlib.closing(Shell(tmp_path / "other-user", become)) as shell:
         yield shell
 
 

@@ -20,6 +20,7 @@ BUILD = Path(os.environ.get("RANKRUN_TEST_BUILD", SOURCE / "build")).resolve()
 ON_SITE = "RANKRUN_TEST_SITE" in os.environ  # inside tools/slurm-site, where everything is slow
 SANITIZED = "UBSAN_OPTIONS" in os.environ  # a sanitizer keeps freed memory
 DEADLINE = 600 if ON_SITE else 60
+OTHER_UID = 4244
 MARK = "RR_TEST_MARK"  # inherited by every process that a test starts, however it daemonizes
 
 # UCX, the MPIs and gloo would pick the host's other interfaces.

@@ -1,10 +1,17 @@
 // The env backend: rank 0 serves a TCP store (store.hpp) at an address that everyone was told.
+//
+// With a token, the two ends of a connection prove that they hold it. Without one, the store stays on
+// loopback, and each end asks the kernel whether the other belongs to the same user.
+
+#include <unistd.h>
 
 #include <fmt/core.h>
 #include <algorithm>
 
 #include "backends/backends.hpp"
 #include "backends/store_sockets.hpp"
+#include "os/peer_user.hpp"
+#include "wire/handshake.hpp"
 
 namespace rankrun::bootstrap {
 namespace {
@@ -72,10 +79,18 @@ Choice offer_env(const Situation& situation) {
     }
     choice.place = situation.required_place("env");
     choice.token = options.token.empty() ? environment.text("RANKRUN_TOKEN") : options.token;
+    if (!choice.token.empty())
+        wire::check_token_length(choice.token, options.token.empty() ? "RANKRUN_TOKEN" : "the token option");
     return choice;
 }
 
 std::unique_ptr<Transport> open_env(const Choice& choice, const Options& options) {
+    const bool has_peers = choice.place && choice.place->identity.size > 1;
+    if (has_peers && choice.token.empty() && os::may_be_unmapped(::geteuid())) {
+        throw Error(
+            "this process runs as nobody in a user namespace, where other users cannot be told from it; "
+            "set RANKRUN_TOKEN to the same secret for all");
+    }
     if (choice.place && choice.place->identity.rank != 0)
         return store::dial(store_hosts(choice), choice, options);
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "os/random.hpp"
 #include "transport.hpp"
 #include "wait.hpp"
 #include "wire/codec.hpp"
@@ -17,8 +18,12 @@ std::shared_ptr<const std::string> framed(std::string_view payload) {
 
 Store::Store(Settings settings) : settings_(std::move(settings)) {}
 
-Store::Peer& Store::open(int id) {
-    Peer peer{wire::Handshake(wire::Handshake::Role::server, kService, kVersion, settings_.token)};
+// A peer that is to be refused still gets the greeting, so that it can find out whose store this is and say
+// so. It is then asked for a token that nobody holds.
+Store::Peer& Store::open(int id, std::string objection) {
+    std::string token = objection.empty() ? settings_.token : os::random_hex(64);
+    Peer peer{wire::Handshake(wire::Handshake::Role::server, kService, kVersion, std::move(token)),
+              std::move(objection)};
     return peers_.insert_or_assign(id, std::move(peer)).first->second;
 }
 
@@ -56,6 +61,7 @@ void Store::receive_frame(Peer& peer, const std::string& frame) {
         last_refusal_ = version ? fmt::format("it speaks version {}, not {}", *version, kVersion)
                                 : "it holds another RANKRUN_TOKEN";
     }
+    if (!peer.objection.empty()) last_refusal_ = peer.objection;
 }
 
 void Store::handle(Peer& peer, const Enter& enter) {

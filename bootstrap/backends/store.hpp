@@ -56,6 +56,7 @@ public:
     /// One connection. It is a stranger until it has shown the token and entered.
     struct Peer {
         wire::Handshake handshake;
+        std::string objection;  ///< if not empty, why it will be refused whatever it sends
         wire::FrameReader frames{wire::Handshake::kFrameLimit};
         std::deque<std::shared_ptr<const std::string>> outbox;  ///< an outcome is held once for all peers
         int rank = -1;
@@ -65,7 +66,7 @@ public:
     explicit Store(Settings settings);
 
     /// `id` is any number that no other open connection has.
-    Peer& open(int id);
+    Peer& open(int id, std::string objection = "");
     Peer& peer(int id) { return peers_.at(id); }
     void receive(int id, std::string_view bytes);
     void close(int id);

@@ -2,11 +2,13 @@
 
 #include <poll.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <fmt/core.h>
 
 #include "backends/store.hpp"
 #include "backends/store_sockets.hpp"
+#include "os/peer_user.hpp"
 #include "os/system_error.hpp"
 #include "wire/codec.hpp"
 
@@ -84,6 +86,24 @@ private:
             const auto answer = ask(*message, wait);
             if (!answer) throw os::SystemError("what listens there does not answer", ETIMEDOUT);
             message = handshake.receive(*answer);
+            if (token.empty() && !handshake.accepted()) require_own_user();
+        }
+    }
+
+    void require_own_user() const {
+        const std::optional<uid_t> user = os::tcp_peer_user(fd_.get());
+        // The store may just have closed this connection, so this is a reason to try again.
+        if (!user) {
+            throw os::SystemError(
+                "set RANKRUN_TOKEN to the same secret for all, since the kernel did not tell which user "
+                "listens there",
+                ENODATA);
+        }
+        if (*user != ::geteuid()) {
+            throw Error(
+                fmt::format("cannot join the job at {}: another user (uid {}) listens there; choose another "
+                            "port, or set RANKRUN_TOKEN for all if the job is meant to span users",
+                            address_, *user));
         }
     }
 

@@ -1,8 +1,10 @@
 // Carries the store's bytes at rank 0. Every round needs rank 0 anyway, so it serves only from within its own
 // calls and has no thread. It listens only until the job is complete, which frees the port for the next job.
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <fmt/core.h>
 #include <algorithm>
@@ -10,6 +12,7 @@
 
 #include "backends/store.hpp"
 #include "backends/store_sockets.hpp"
+#include "os/peer_user.hpp"
 #include "os/system_error.hpp"
 
 namespace rankrun::bootstrap::store {
@@ -30,11 +33,20 @@ os::UniqueFd listen_for_ranks(const os::Endpoint& bound) {
     }
 }
 
+// Empty if the peer is a process of this user's.
+std::string objection_to_user(int fd) {
+    const std::optional<uid_t> user = os::tcp_peer_user(fd);
+    if (!user)
+        return "the kernel did not tell which user it runs as; set RANKRUN_TOKEN to the same secret for all";
+    return *user == ::geteuid() ? "" : fmt::format("it runs as another user (uid {})", *user);
+}
+
 class Server final : public Transport {
 public:
     Server(const os::Endpoint& bound, const Choice& choice, const Place& place, const Options& options)
         : self_(place.identity),
           member_(options.member),
+          has_token_(!choice.token.empty()),
           store_({self_.size, place.job, choice.token, options.member, choice.address.text()}) {
         if (self_.size > 1) listener_ = listen_for_ranks(bound);
         exchange("", Wait(options.timeout, options.interrupted));
@@ -139,10 +151,16 @@ private:
         return !peer.dismissed;
     }
 
+    // Asking for the peer's user takes a descriptor too.
+    os::UniqueFd accept_with_descriptor_to_spare() const {
+        const os::UniqueFd spare(::fcntl(listener_.get(), F_DUPFD_CLOEXEC, 0));
+        return os::accept_connection(listener_.get());
+    }
+
     // A few at a time, so that a flood neither starves the others nor pushes them out before they are heard.
     void admit() {
         for (std::size_t i = 0; i < kSpareConnections / 4; ++i) {
-            os::UniqueFd fd = os::accept_connection(listener_.get());
+            os::UniqueFd fd = accept_with_descriptor_to_spare();
             if (!fd) {
                 // The kernel looks for a descriptor first, so only the first try proves that someone waits.
                 if (i == 0 && (errno == EMFILE || errno == ENFILE) && !drop_oldest_stranger()) {
@@ -154,13 +172,14 @@ private:
                 return;
             }
             if (clients_.size() >= self_.size + kSpareConnections) drop_oldest_stranger();
-            store_.open(fd.get());
+            store_.open(fd.get(), has_token_ ? "" : objection_to_user(fd.get()));
             clients_.push_back({std::move(fd)});
         }
     }
 
     Identity self_;
     std::string member_;
+    bool has_token_;
     Store store_;
     os::UniqueFd listener_;
     Clients clients_;

@@ -39,6 +39,18 @@ std::string keyed_digest(std::string_view key, std::string_view message) {
     return digest;
 }
 
+std::string derive(std::string_view token, Label label, std::string_view context) {
+    return keyed_digest(token, encode(label).append(context));
+}
+
+void check_token_length(std::string_view token, std::string_view source) {
+    if (token.size() >= kShortestToken) return;
+    throw Error(
+        fmt::format("{} has fewer than {} characters, so it could be guessed; make a longer one with "
+                    "'head -c 24 /dev/urandom | base64', and give the same one to every host",
+                    source, kShortestToken));
+}
+
 Handshake::Handshake(Role role, std::string service, std::string version, std::string token)
     : role_(role),
       service_(std::move(service)),
@@ -89,11 +101,20 @@ std::optional<std::string> Handshake::receive_proof(std::string_view message) {
     return std::nullopt;
 }
 
+std::string Handshake::session_key(Role sender) const {
+    return derive(token_, sender == Role::client ? Label::client_session_key : Label::server_session_key,
+                  transcript());
+}
+
 std::string Handshake::proof_by(Role prover) const {
+    return derive(token_, prover == Role::client ? Label::client_proof : Label::server_proof, transcript());
+}
+
+std::string Handshake::transcript() const {
     const bool client = role_ == Role::client;
-    Encoder transcript;
-    transcript(prover, service_, client ? nonce_ : peer_nonce_, client ? peer_nonce_ : nonce_);
-    return keyed_digest(token_, transcript.take());
+    Encoder encoder;
+    encoder(service_, client ? nonce_ : peer_nonce_, client ? peer_nonce_ : nonce_);
+    return encoder.take();
 }
 
 }  // namespace rankrun::wire

@@ -10,6 +10,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,6 +19,25 @@ namespace rankrun::wire {
 
 /// HMAC-SHA256, as 32 raw bytes.
 std::string keyed_digest(std::string_view key, std::string_view message);
+
+/// Everything that is derived from a token. The proofs travel in the clear, so no key may ever equal one.
+/// Programs with an older library check the proofs too, so keep the order.
+enum class Label : std::uint32_t {
+    client_proof,
+    server_proof,
+    client_session_key,
+    server_session_key,
+    link_key
+};
+
+/// HMAC(token, label, context). The label comes first and has a fixed size, so whoever chooses the context of
+/// one label cannot obtain a value of another.
+std::string derive(std::string_view token, Label label, std::string_view context);
+
+/// A token's proofs can be overheard, and guesses then tried against them at any speed.
+constexpr std::size_t kShortestToken = 16;
+/// Throws Error if a token that the user gave is shorter. `source` says where it was given.
+void check_token_length(std::string_view token, std::string_view source);
 
 /// One end's state. It does no I/O: the caller carries each message as one frame.
 class Handshake {
@@ -37,7 +57,7 @@ public:
 
     /// Once accepted: a key for what that end sends, which only these two ends know, and for this connection
     /// only.
-    std::string session_key(Role sender) const { return keyed_digest(token_, "session " + proof_by(sender)); }
+    std::string session_key(Role sender) const;
 
     bool accepted() const { return state_ == State::accepted; }
     /// Server only: send the last answer, which tells the client why, and close.
@@ -50,6 +70,7 @@ private:
     std::optional<std::string> receive_greeting(std::string_view message);
     std::optional<std::string> receive_proof(std::string_view message);
     std::string proof_by(Role prover) const;
+    std::string transcript() const;
 
     Role role_;
     State state_ = State::greeting;

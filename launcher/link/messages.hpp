@@ -12,7 +12,7 @@
 namespace rankrun::launcher {
 
 constexpr const char* kLinkService = "rankrun launcher";
-constexpr const char* kLinkVersion = RANKRUN_VERSION " (link 7)";
+constexpr const char* kLinkVersion = RANKRUN_VERSION " (link 8)";
 constexpr std::size_t kLinkMessageLimit = std::size_t{2} << 30;
 
 /// Where a launcher passes parcels on. The port is 0 if it does not.

@@ -7,6 +7,7 @@
 #include "os/files.hpp"
 #include "os/random.hpp"
 #include "os/system_error.hpp"
+#include "wire/handshake.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -22,22 +23,25 @@ void make_key(const std::filesystem::path& file) {
 }
 
 std::string read_key(const std::string& file) {
-    constexpr std::size_t kShortest = 16, kLongest = 4096;
+    constexpr std::size_t kLongest = 4096;
     if (::access(file.c_str(), F_OK) != 0) make_key(file);
     std::string secret = os::read_private_file(file, kLongest).value_or("");
     struct stat status {};
     if (::stat(file.c_str(), &status) != 0 || (status.st_mode & 077) != 0)
         throw Error(file + " is open to other users; give it mode 600, or remove it");
     secret.erase(secret.find_last_not_of(" \t\r\n") + 1);
-    if (secret.size() < kShortest) throw Error(file + " holds fewer than 16 characters; remove it");
+    if (secret.size() < wire::kShortestToken)
+        throw Error(fmt::format("{} holds fewer than {} characters; remove it", file, wire::kShortestToken));
     return secret;
 }
 
 }  // namespace
 
 SharedKey shared_key(const os::Environment& environment) {
-    if (const std::string token = environment.text("RANKRUN_TOKEN"); !token.empty())
+    if (const std::string token = environment.text("RANKRUN_TOKEN"); !token.empty()) {
+        wire::check_token_length(token, "RANKRUN_TOKEN");
         return {token, "RANKRUN_TOKEN"};
+    }
     const std::string home = environment.text("HOME"), file = home + "/.config/rankrun/key";
     try {
         if (home.empty()) throw Error("HOME is not set");

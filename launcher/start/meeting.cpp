@@ -23,7 +23,7 @@ struct Card {
 
 // With no token, the env backend stays on loopback, and so may the link.
 bool meets_on_loopback(const JobSpec& spec, const Context& context, const os::Environment& environment) {
-    if (context.backend != "env" || environment.has("RANKRUN_TOKEN")) return false;
+    if (context.backend != "env" || !environment.text("RANKRUN_TOKEN").empty()) return false;
     const std::string address =
         spec.coord_address.empty() ? environment.text("RANKRUN_ADDR") : spec.coord_address;
     if (address.empty()) return false;
@@ -72,6 +72,10 @@ bootstrap::Options meeting_options(const JobSpec& spec, const Context& context) 
     return backend;
 }
 
+std::string derive_link_key(std::string_view token, std::string_view exchanged) {
+    return wire::derive(token, wire::Label::link_key, exchanged);
+}
+
 void meet(const bootstrap::Options& backend, const Invitation& own, const os::Environment& environment,
           const std::function<void(const Invitation&)>& deliver) {
     const std::string mine = wire::encode(Card{kLinkVersion, host_name(), wire::encode(own)});
@@ -87,9 +91,8 @@ void meet(const bootstrap::Options& backend, const Invitation& own, const os::En
         }
     }
     auto invitation = wire::decode<Invitation>(cards.at(0).invitation);
-    // The env backend's traffic can be overheard, so what it carried must not be the key itself.
     if (exchange->name() == "env")
-        invitation.key = wire::keyed_digest(environment.text("RANKRUN_TOKEN"), invitation.key);
+        invitation.key = derive_link_key(environment.text("RANKRUN_TOKEN"), invitation.key);
     deliver(invitation);
 }
 

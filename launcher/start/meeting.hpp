@@ -16,6 +16,10 @@ bool meets_on_one_host(const JobSpec& spec, const Context& context, const os::En
 /// The backend's settings for this launcher. A signal to stop interrupts its waits.
 bootstrap::Options meeting_options(const JobSpec& spec, const Context& context);
 
+/// The link's key under the env backend. That backend's traffic can be overheard and altered, so the value
+/// that was `exchanged` through it must not be the key itself.
+std::string derive_link_key(std::string_view token, std::string_view exchanged);
+
 /// Calls `deliver` with node 0's invitation as soon as it is known; leaving the backend can take longer.
 void meet(const bootstrap::Options& backend, const Invitation& own, const os::Environment& environment,
           const std::function<void(const Invitation&)>& deliver);

@@ -4,6 +4,7 @@
 #include "catch.hpp"
 #include "os/environment.hpp"
 #include "os/files.hpp"
+#include "os/peer_user.hpp"
 #include "os/random.hpp"
 #include "os/sockets.hpp"
 #include "os/system_error.hpp"
@@ -67,6 +68,19 @@ TEST_CASE("a TCP listener takes connections and holds its port") {
     REQUIRE((becomes(caller, POLLOUT) && becomes(listener, POLLIN)));
     CHECK(connect_error(caller.get()) == 0);
     CHECK(accept_connection(listener.get()));
+}
+
+TEST_CASE("a TCP peer has a user only while a process holds its socket") {
+    const UniqueFd listener = listen_tcp({GENERATE("127.0.0.1", ""), 0});
+    UniqueFd caller = begin_connect_tcp({"127.0.0.1", local_endpoint(listener.get()).port});
+    REQUIRE((becomes(caller, POLLOUT) && becomes(listener, POLLIN)));
+    CHECK_FALSE(tcp_peer_user(caller.get()));
+    const UniqueFd accepted = accept_connection(listener.get());
+    CHECK(tcp_peer_user(caller.get()) == ::geteuid());
+    CHECK(tcp_peer_user(accepted.get()) == ::geteuid());
+    caller.reset();  // the kernel may now call it root's
+    CHECK_FALSE(tcp_peer_user(accepted.get()));
+    CHECK_FALSE(tcp_peer_user(listener.get()));
 }
 
 TEST_CASE("a Unix socket may have a long path") {

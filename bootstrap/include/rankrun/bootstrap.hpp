@@ -29,7 +29,7 @@ struct Options {
     std::optional<Identity> identity;            ///< for file and env; pmix and slurm know their own
     std::string directory;                       ///< the file backend's folder (RANKRUN_COORD_DIR)
     std::string address;                         ///< the env backend's HOST:PORT (RANKRUN_ADDR)
-    std::string token;                           ///< the env backend's shared secret (RANKRUN_TOKEN)
+    std::string token;                           ///< env's secret, of 16 or more characters (RANKRUN_TOKEN)
     bool keep_files = false;                     ///< leave the file backend's files in place
     Duration timeout = std::chrono::minutes(5);  ///< for joining, and for each call that is given none
     std::string member = "rank";                 ///< what errors call a participant

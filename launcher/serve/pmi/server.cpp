@@ -1,9 +1,12 @@
 #include "serve/pmi/server.hpp"
 
+#include <fmt/core.h>
 #include <sys/socket.h>
+#include <unistd.h>
 #include <array>
 
 #include "io/limits.hpp"
+#include "os/peer_user.hpp"
 #include "os/random.hpp"
 #include "os/sockets.hpp"
 #include "ranks/spawn.hpp"
@@ -25,10 +28,26 @@ PmiServer::PmiServer(EventLoop& loop, ServedJob job, const ServerHooks& hooks, b
                         .merge = [this](const auto& pairs) { job_.store.merge(pairs); }}),
               "PMI-1"} {
     if (!on_port) return;
-    listener_.emplace(loop, os::listen_tcp({"127.0.0.1", 0}), [this](os::UniqueFd socket) {
+    listener_.emplace(loop, os::listen_tcp({"127.0.0.1", 0}),
+                      [this](os::UniqueFd socket) { accept(std::move(socket)); });
+}
+
+// A PMI_ID is too short to keep other users out. Root is let in, since sudo is one of the wrappers that close
+// descriptors.
+void PmiServer::accept(os::UniqueFd socket) {
+    const std::optional<uid_t> user = os::tcp_peer_user(socket.get());
+    if (user == ::geteuid() || user == uid_t{0}) {
         make_room(accepted_, job_.seat);
         accepted_.emplace_back(server_, std::move(socket), job_, std::nullopt);
-    });
+    } else if (!told_of_other_user_) {
+        told_of_other_user_ = true;
+        const std::string who = user ? fmt::format("another user (uid {})", *user) : "an unknown user";
+        server_.hooks.hub.send(
+            Notice{.text = fmt::format("turned away a process of {} at the PMI port; "
+                                       "with --pmi-port, ranks must run as rankrun's user or as root",
+                                       who),
+                   .explains_error = true});
+    }
 }
 
 os::UniqueFd PmiServer::open(int rank, os::Environment& variables) {

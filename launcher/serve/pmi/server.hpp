@@ -23,11 +23,14 @@ public:
     bool holds(int rank) const { return server_.barriers.holds(rank); }
 
 private:
+    void accept(os::UniqueFd socket);
+
     PmiJob job_;
     SocketPeer::Server server_;
     std::map<int, Client<PmiSession>> inherited_;  // by rank
     std::optional<Listener> listener_;
     std::list<Client<PmiSession>> accepted_;
+    bool told_of_other_user_ = false;
 };
 
 }  // namespace rankrun::launcher

@@ -195,7 +195,10 @@ def test_it_never_listens_without_a_key(sh):
         "a.py",
     ]
     assert "the nodes need a key" in sh.run(*line, env={"HOME": "/proc/none"}, code=125).err
-    assert "1 of 2 nodes came" in sh.run(*line, env={"HOME": None, "RANKRUN_TOKEN": "secret"}, code=125).err
+    assert (
+        "1 of 2 nodes came"
+        in sh.run(*line, env={"HOME": None, "RANKRUN_TOKEN": "a-long-enough-secret"}, code=125).err
+    )
 
 
 def test_a_range_of_nodes_starts_with_those_that_came(hosts):

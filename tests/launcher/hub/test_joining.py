@@ -30,7 +30,11 @@ def launcher(request, sh):
             "restart",
         ]
         return sh.start(
-            "rankrun", *options, *words, *RANK, env={"RANKRUN_TOKEN": "secret", "RANKRUN_LINK_TIMEOUT": "3s"}
+            "rankrun",
+            *options,
+            *words,
+            *RANK,
+            env={"RANKRUN_TOKEN": "a-long-enough-secret", "RANKRUN_LINK_TIMEOUT": "3s"},
         )
 
     return start
@@ -108,9 +112,9 @@ def test_under_torchruns_line_a_latecomer_restarts_the_job_at_no_cost(sh):
     ]
     report = Report(sh)
     line += ["--rdzv-conf=last_call_timeout=0.01", *report.option, "--no-python", *RANK]
-    jobs = [sh.start(*line, env={"RANKRUN_TOKEN": "secret"})]
+    jobs = [sh.start(*line, env={"RANKRUN_TOKEN": "a-long-enough-secret"})]
     report.wait("rank_started")
-    jobs.append(sh.start(*line, env={"RANKRUN_TOKEN": "secret"}))
+    jobs.append(sh.start(*line, env={"RANKRUN_TOKEN": "a-long-enough-secret"}))
     report.wait("rank_started", 3)
     assert sizes(report) == [1, 2]
     finish(sh, jobs)
