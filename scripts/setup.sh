@@ -7,7 +7,8 @@ BUILD_PACKAGES=(g++ cmake ninja-build pkgconf libpmix-dev libucx-dev libhwloc-de
 TEST_PACKAGES=(git catch2 python3-pytest python3-dev pybind11-dev python3-torch
     openmpi-bin libopenmpi-dev mpich libmpich-dev
     slurmd slurmctld slurm-client libpmi2-0-dev munge openssh-server openssh-client
-    iproute2 procps hwloc-nox gdb man-db dpkg-dev file patchelf netpipe-openmpi linux-perf strace valgrind time)
+    iproute2 nftables procps hwloc-nox gdb man-db dpkg-dev file patchelf netpipe-openmpi linux-perf strace
+    valgrind time)
 LINT_PACKAGES=(clang clang-format clang-tidy libclang-rt-dev shellcheck mypy)
 
 say() {

@@ -11,13 +11,16 @@ void HubLine::open() {
     }
     link_to(hub);
     if (!setup_.spec.node_rules.failover || setup_.role.launcher == kNoLauncher) return;
-    own_ = listen_for_launchers(setup_.spec, setup_.inherited, hub.addresses.empty());
-    own_.invitation.key = hub.key;
-    own_.invitation.launcher = setup_.role.launcher;
+    // From the loop, so that the hub hears of it if no port is left.
+    loop_.post([this, &hub] {
+        own_ = listen_for_launchers(setup_.spec, setup_.inherited, hub.addresses.empty());
+        own_.invitation.key = hub.key;
+        own_.invitation.launcher = setup_.role.launcher;
+    });
 }
 
 void HubLine::link_to(const Invitation& hub) {
-    uplink_.emplace(loop_, hub, setup_.role, setup_.link_timeout,
+    uplink_.emplace(loop_, hub, setup_.role, setup_.link_timeout, setup_.spec.port_range,
                     Uplink::Handlers{.on_order = [this](const auto& order) { obey(order); },
                                      .on_doubt = handlers_.on_doubt,
                                      .on_lost = [this](const Uplink::Loss& loss) { on_lost(loss); },

@@ -4,6 +4,7 @@
 
 #include "agent/parts.hpp"
 #include "link/addresses.hpp"
+#include "link/ports.hpp"
 #include "ranks/port_watch.hpp"
 #include "ranks/rank_words.hpp"
 #include "serve/servers.hpp"

@@ -11,15 +11,19 @@ void RendezvousMaker::make(int attempt, bool several_hosts, const std::string& h
     // PMIx believes the user id that a client claims, so the namespace serves as the password.
     Rendezvous made{.pmix_namespace = "rankrun-" + os::random_hex(24), .master_host = host};
     const std::string backend = setup_.users.front().text("RANKRUN_BACKEND");
-    std::vector<ReservedPort> ports(backend == "env" ? 2 : 1);
-    ports_.swap(ports);  // only now, so that the new ones differ from the old
-    made.master_port = ports_.front().number();
-    // Not held, since a server need not set SO_REUSEADDR.
-    if (setup_.spec.expands || !setup_.spec.wrap.empty()) made.free_port = ReservedPort().number();
+    std::vector<ReservedPort> ports;
+    const auto reserve = [&](ReservedPort::Server server) {
+        return ports.emplace_back(setup_.spec.port_range, server).number();
+    };
+    // First, since it alone cannot have a port with connections in TIME_WAIT.
+    if (setup_.spec.expands || !setup_.spec.wrap.empty())
+        made.free_port = reserve(ReservedPort::Server::unknown);
+    made.master_port = reserve(ReservedPort::Server::reuses_address);
     if (backend == "env") {
-        made.store_port = ports_.back().number();
+        made.store_port = reserve(ReservedPort::Server::reuses_address);
         made.store_token = os::random_hex(64);
     }
+    ports_ = std::move(ports);  // only now, so that the new ones differ from the old
 
     const auto folder = [&](const char* name) {
         return fmt::format("{}/{}-{}", setup_.folders.coordination_folder(several_hosts), name, attempt);

@@ -3,7 +3,7 @@
 
 #include "agent/setup.hpp"
 #include "io/event_loop.hpp"
-#include "link/addresses.hpp"
+#include "link/ports.hpp"
 
 namespace rankrun::launcher {
 

@@ -78,6 +78,20 @@ void read_backend(Options& to, const Given& given) {
     choose_backend(to, given.text);
 }
 
+void read_port_range(Options& to, const Given& given) {
+    constexpr int kFirstUnprivileged = 1024, kLast = 65535;
+    const std::size_t colon = given.text.find(':');
+    const long long low = os::parse_integer(given.text.substr(0, colon)).value_or(0);
+    const long long high = os::parse_integer(given.text.substr(colon + 1)).value_or(0);
+    if (colon == std::string::npos || low < kFirstUnprivileged || low > high || high > kLast) {
+        throw Error(
+            fmt::format("{} takes LOW:HIGH, two ports from {} to {} with the lower first, such as "
+                        "20000:20099, not '{}'",
+                        given.option, kFirstUnprivileged, kLast, given.text));
+    }
+    to.port_range = {static_cast<std::uint16_t>(low), static_cast<std::uint16_t>(high)};
+}
+
 void read_stdin(Options& to, const Given& given) {
     to.stdin_rank.reset();
     if (given.text != "none")
@@ -187,6 +201,9 @@ OptionGroup across_nodes_group() {
           [](Options& to, const Given& given) { to.coord_address = given.filled(); }},
          {"--interface", "NAME", "The network interface between launchers", "It is node 0's that counts",
           [](Options& to, const Given& given) { to.interface = given.filled(); }},
+         {"--port-range", "LOW:HIGH", "Open only these TCP ports to other hosts (default: any)",
+          "Use it [behind a firewall](ssh.md#behind-a-firewall). It includes `MASTER_PORT` and `{port}`",
+          read_port_range},
          {"--srun-arg", "ARG", "Pass this to the srun that rankrun starts; repeatable",
           "It [overrides rankrun's own](slurm.md#in-an-allocation)",
           [](Options& to, const Given& given) { to.srun_arguments.push_back(given.text); }},

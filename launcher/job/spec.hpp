@@ -9,6 +9,7 @@
 
 #include "job/app.hpp"
 #include "job/dialect.hpp"
+#include "job/port_range.hpp"
 #include "job/rank_list.hpp"
 
 namespace rankrun::launcher {
@@ -98,6 +99,7 @@ struct JobSpec {
     bool keep_files = false;
     std::string coord_address;
     std::string interface;
+    PortRange port_range;
     std::vector<std::string> srun_arguments;
     bool pmi_port = false;
 
@@ -162,7 +164,7 @@ struct JobSpec {
         io(dialect, mapping, torch, open_mpi_tags, open_mpi_files, leaves_gpus_visible);
         io(gpus, gpus_per_rank, all_gpus_per_rank, cpus_per_rank, all_gpus_visible, bind_to, bind_strict);
         io(cpu_lists, packed, first_host_leads, pairs, wrap, wrap_ranks, expands, summary, shown_options);
-        io(backend, coord_dir, keep_files, coord_address, interface, srun_arguments, pmi_port);
+        io(backend, coord_dir, keep_files, coord_address, interface, port_range, srun_arguments, pmi_port);
         io(stdin_rank, tag_output, line_buffered, output_ranks, debug_rank, output_dir, report);
         io(timeout, startup_timeout, grace, hang_timeout, stall_timeout, stacks_at_timeout, failure);
         io(node_rules, gpu_health);

@@ -13,7 +13,7 @@
 #include <memory>
 #include <set>
 
-#include "io/limits.hpp"
+#include "os/system_error.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -103,16 +103,6 @@ std::vector<std::string> own_addresses(const std::string& interface, const os::E
     std::stable_partition(addresses.begin(), addresses.end(),
                           [&best](const std::string& address) { return address == best; });
     return addresses;
-}
-
-ReservedPort::ReservedPort() : socket_(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
-    const sockaddr_in any{.sin_family = AF_INET};
-    const int on = 1;
-    // The option comes after bind(), which could otherwise pick a port that another job holds in this way.
-    if (!socket_ || ::bind(socket_.get(), reinterpret_cast<const sockaddr*>(&any), sizeof any) != 0 ||
-        ::setsockopt(socket_.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0) {
-        throw resource_error("cannot find a free port");
-    }
 }
 
 }  // namespace rankrun::launcher

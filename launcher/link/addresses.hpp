@@ -26,15 +26,4 @@ std::string address_toward(const std::string& peer);
 /// The one that leads to srun's host comes first, and IPv4 before IPv6.
 std::vector<std::string> own_addresses(const std::string& interface, const os::Environment& environment);
 
-/// A free TCP port, held so that the kernel gives it to nobody else. A server that sets SO_REUSEADDR, as
-/// torch's does, can still listen on it.
-class ReservedPort {
-public:
-    ReservedPort();
-    std::uint16_t number() const { return os::local_endpoint(socket_.get()).port; }
-
-private:
-    os::UniqueFd socket_;
-};
-
 }  // namespace rankrun::launcher

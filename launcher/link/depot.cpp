@@ -1,6 +1,8 @@
 #include "link/depot.hpp"
 
 #include "link/liveness.hpp"
+#include "link/ports.hpp"
+#include "rankrun/error.hpp"
 #include "wire/codec.hpp"
 
 namespace rankrun::launcher {
@@ -12,9 +14,15 @@ constexpr int kTicksOfAVisit = kBeatsToArrive * Lease::kTicksPerBeat;
 
 }  // namespace
 
-DepotAddress Depot::open(const std::string& host) {
-    listener_.emplace(
-        loop_, os::listen_tcp({host, 0}), [this](os::UniqueFd socket) { accept(std::move(socket)); }, false);
+DepotAddress Depot::open(const std::string& host, const PortRange& range) {
+    try {
+        listener_.emplace(
+            loop_, listen_in_range(host, range), [this](os::UniqueFd socket) { accept(std::move(socket)); },
+            false);
+    } catch (const Error&) {
+        loop_.post([error = std::current_exception()] { std::rethrow_exception(error); });
+        return {};
+    }
     return {host, os::local_endpoint(listener_->fd()).port};
 }
 

@@ -9,6 +9,7 @@
 
 #include <map>
 
+#include "job/port_range.hpp"
 #include "link/dialer.hpp"
 #include "link/messages.hpp"
 
@@ -25,8 +26,9 @@ public:
     Depot(EventLoop& loop, std::string key, Handlers handlers)
         : loop_(loop), key_(std::move(key)), handlers_(std::move(handlers)) {}
 
-    /// Listens for takers at one of this host's addresses.
-    DepotAddress open(const std::string& host);
+    /// Listens for takers at one of this host's addresses. If it cannot, the address is empty and the error
+    /// is thrown from the loop, by when the link is open and can carry it to the hub.
+    DepotAddress open(const std::string& host, const PortRange& range);
     /// False if it has heard of that parcel before.
     bool expect(const Parcel& parcel);
     void stock(std::uint64_t id, std::string_view order);

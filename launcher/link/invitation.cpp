@@ -1,6 +1,7 @@
 #include "link/invitation.hpp"
 
 #include "link/addresses.hpp"
+#include "link/ports.hpp"
 #include "os/random.hpp"
 
 namespace rankrun::launcher {
@@ -26,7 +27,7 @@ HubListener listen_for_launchers(const JobSpec& spec, const os::Environment& env
         invitation.addresses = own_addresses("", environment);
         invitation.on_loopback = true;
     }
-    os::UniqueFd listener = os::listen_tcp({bound, 0});
+    os::UniqueFd listener = listen_in_range(bound, spec.port_range);
     invitation.port = os::local_endpoint(listener.get()).port;
     return {std::move(listener), std::move(invitation)};
 }

@@ -12,11 +12,12 @@
 namespace rankrun::launcher {
 
 Uplink::Uplink(EventLoop& loop, Invitation invitation, const Role& role, Clock::duration timeout,
-               Handlers handlers)
+               PortRange port_range, Handlers handlers)
     : loop_(loop),
       invitation_(std::move(invitation)),
       launcher_(role.launcher),
       passes_parcels_on_(role.launchers > Dispatch::kFewLaunchers),
+      port_range_(std::move(port_range)),
       beat_(timeout / kBeatsUntilHubGivesUp),
       handlers_(std::move(handlers)),
       link_(loop, invitation_.ways(), invitation_.key,
@@ -46,9 +47,9 @@ void Uplink::close() {
 
 void Uplink::begin() {
     lease_.emplace(beat_, Clock::now());
-    send(Arrival{
-        launcher_, host_name(),
-        passes_parcels_on_ ? depot_.open(os::local_endpoint(link_.channel().fd()).host) : DepotAddress()});
+    send(Arrival{launcher_, host_name(),
+                 passes_parcels_on_ ? depot_.open(os::local_endpoint(link_.channel().fd()).host, port_range_)
+                                    : DepotAddress()});
     for (std::string& message : std::exchange(unsent_, {})) link_.channel().send_message(std::move(message));
 }
 

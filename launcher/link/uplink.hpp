@@ -32,7 +32,7 @@ public:
     };
 
     Uplink(EventLoop& loop, Invitation invitation, const Role& role, Clock::duration timeout,
-           Handlers handlers);
+           PortRange port_range, Handlers handlers);
 
     /// Queues until the link is open.
     void send(const ToHub& message);
@@ -59,6 +59,7 @@ private:
     Invitation invitation_;
     int launcher_;
     bool passes_parcels_on_;
+    PortRange port_range_;
     Clock::duration beat_;
     Handlers handlers_;
     Dialer link_;

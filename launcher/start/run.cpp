@@ -14,6 +14,7 @@
 #include "start/hosts.hpp"
 #include "start/launcher.hpp"
 #include "start/meeting.hpp"
+#include "start/named_ports.hpp"
 #include "start/pairs/each_pair.hpp"
 #include "start/roll_call.hpp"
 #include "start/slurm/allocation.hpp"
@@ -99,6 +100,7 @@ int run_job(JobSpec spec, Surroundings here) {
         return run_each_pair(spec, find_context(on_all, here), here.environment);
     }
     const Context context = find_context(spec, here);
+    settle_named_ports(spec, context, here.environment);
 
     const bool task = context.mode == Mode::hybrid || context.mode == Mode::passthrough;
     if (task && !context.relayed && !spec.counts_ranks()) spec.ranks = 1;

@@ -5,10 +5,12 @@
 
 #include "io/console.hpp"
 #include "link/addresses.hpp"
+#include "link/ports.hpp"
 #include "ranks/network_settings.hpp"
 #include "ranks/placer.hpp"
 #include "ranks/program.hpp"
 #include "ranks/variables.hpp"
+#include "start/slurm/commands.hpp"
 #include "start/slurm/step.hpp"
 #include "start/surroundings.hpp"
 
@@ -48,20 +50,45 @@ std::vector<std::string> step_notices(const JobSpec& spec, const os::Environment
     return notices;
 }
 
+// In a small range, two steps may well derive the same port, and the tasks cannot agree on another. The
+// others have become the program by now, and would join whatever listens there, so the whole step is ended.
+ReservedPort reserve_master_port(std::uint16_t port, const JobSpec& spec, const Context& context,
+                                 const os::Environment& environment) {
+    try {
+        return ReservedPort(PortRange{port, port});
+    } catch (const Error&) {
+        const std::string message = fmt::format(
+            "port {}, which this step derives from {} as its MASTER_PORT, is in use on {}; "
+            "add -n 1, and rankrun picks a free one",
+            port, spec.port_range.option(), host_name());
+        if (context.launchers == 1) throw Error(message);
+        say(message);
+        ask_slurm({"scancel", step_name(environment)}, environment);
+        throw Error("the step cannot run without that port");
+    }
+}
+
 }  // namespace
 
 void run_passthrough(const JobSpec& spec, const Context& context, const os::Environment& inherited) {
     Placer placer(spec, context, inherited, gpus_allowed_by_slurm(inherited));
     const Offer offer = placer.offer();
     const os::Endpoint master = step_master(inherited);
+    const std::uint16_t port =
+        spec.port_range.empty() ? master.port : step_port_in(spec.port_range, inherited);
     const Launch launch{.layout = own_layout(spec, context, inherited, offer),
                         .job_id = step_name(inherited),
-                        .rendezvous = {.master_host = master.host, .master_port = master.port}};
+                        .rendezvous = {.master_host = master.host, .master_port = port}};
     const Seat& seat = launch.layout.seats.front();
 
     const App& app = spec.apps[spec.app_of(seat.first_rank)];
     const os::Environment user = user_environment(inherited, app, false);
     const Program program(app.command, user);
+    std::optional<ReservedPort> reserved;
+    if (!spec.port_range.empty() && context.launcher == 0 && !user.has("MASTER_PORT")) {
+        reserved = reserve_master_port(port, spec, context, inherited);
+        reserved->keep_across_exec();
+    }
     const placement::Plan plan = placer.place(seat, launch.layout);
     const placement::RankPlan& mine = plan.ranks.front();
     Assignment assignment = assign_rank(launch, seat, 0, mine, user);

@@ -68,6 +68,14 @@ std::string address_of_node(const std::string& node, const os::Environment& envi
 // Below the ports that the kernel hands out. Neighbouring jobs, and a job's steps, all differ.
 constexpr unsigned kFirstPort = 17000, kPorts = 12281, kStepStride = 4691;
 
+std::uint16_t port_of_step(unsigned first, unsigned count, const os::Environment& environment) {
+    const auto number = [&environment](const char* name) {
+        return static_cast<unsigned long long>(environment.number(name).value_or(0));
+    };
+    return static_cast<std::uint16_t>(
+        first + (number("SLURM_JOB_ID") + kStepStride * number("SLURM_STEP_ID")) % count);
+}
+
 }  // namespace
 
 int second_port_of_step(int master_port) {
@@ -109,13 +117,15 @@ Layout own_layout(const JobSpec& spec, const Context& context, const os::Environ
 }
 
 os::Endpoint step_master(const os::Environment& environment) {
-    const auto number = [&environment](const char* name) {
-        return static_cast<unsigned long long>(environment.number(name).value_or(0));
-    };
-    const auto port = kFirstPort + (number("SLURM_JOB_ID") + kStepStride * number("SLURM_STEP_ID")) % kPorts;
-    const std::string first = number("SLURM_STEP_NUM_NODES") == 1 ? "" : node_of_first_task(environment);
+    const std::string first =
+        environment.number("SLURM_STEP_NUM_NODES") == 1 ? "" : node_of_first_task(environment);
     return {first.empty() ? "127.0.0.1" : address_of_node(first, environment),
-            static_cast<std::uint16_t>(port)};
+            port_of_step(kFirstPort, kPorts, environment)};
+}
+
+// The last port is left out, since the library's env backend listens on MASTER_PORT + 1.
+std::uint16_t step_port_in(const PortRange& range, const os::Environment& environment) {
+    return port_of_step(range.low, std::max(range.size() - 1, 1U), environment);
 }
 
 std::vector<std::string> hidden_gpu_warning(const os::Environment& environment) {

@@ -16,7 +16,9 @@ Layout own_layout(const JobSpec& spec, const Context& context, const os::Environ
 /// from the step's number. They cannot be exchanged: Slurm's PMIx serves a task once, and an MPI program that
 /// came second would fail.
 os::Endpoint step_master(const os::Environment& environment);
-/// As much the step's own, and no step's master port.
+/// That port under --port-range, which must not be empty.
+std::uint16_t step_port_in(const PortRange& range, const os::Environment& environment);
+/// A port for loopback, from that of step_master(). It is as much the step's own, and no step's master port.
 int second_port_of_step(int master_port);
 
 /// Empty, or the one warning that the step's options keep its tasks from seeing each other's GPUs.
