@@ -179,11 +179,7 @@ void Agent::obey(const CheckNode& check) {
     os::Environment environment = parts_.setup.users.front();
     environment.set("RANKRUN_ATTEMPT", check.attempt);
     const auto answer = [this](std::string fault) { parts_.to_hub(Checked{std::move(fault)}); };
-    try {
-        check_.emplace(loop_, parts_.ranks, spec.node_rules.check, environment, spec.startup_timeout, answer);
-    } catch (const ExitError& error) {
-        answer(fmt::format("its --node-check failed: {}", error.what()));
-    }
+    check_.emplace(loop_, parts_.ranks, spec.node_rules.check, environment, spec.startup_timeout, answer);
 }
 
 void Agent::obey(const Finish& finish) {

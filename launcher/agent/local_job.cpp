@@ -25,7 +25,7 @@ LocalJob::LocalJob(AgentParts& parts, Launch launch, const std::vector<const pla
     if (seat_.ranks > 0) {
         require_descriptors(1);  // PMI
         servers_.emplace(parts.loop, setup_.spec, served, parts.setup.folders, parts.hangs,
-                         parts.server_hooks,
+                         parts.server_hooks, parts.pmix.disconnects(),
                          [this](ProcId client, int version) { return open_pmix(client, version); });
         nccl_port_.emplace();
         terminal_.reset(::open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK));
@@ -95,7 +95,7 @@ void LocalJob::start() {
             std::none_of(apps_.begin(), apps_.end(), [](const App& app) { return app.awaits_port; }))
             return;
         port_watch_.emplace(parts_.loop, launch_.rendezvous.free_port, setup_.spec.startup_timeout,
-                            [this] { parts_.to_hub(PortOpen{}); });
+                            parts_.ranks, [this] { parts_.to_hub(PortOpen{}); });
     });
 }
 

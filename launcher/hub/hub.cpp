@@ -40,9 +40,10 @@ std::vector<Hub::Output> Hub::handle(Input input, Time now) {
 }
 
 std::optional<Time> Hub::deadline() const {
-    std::optional<Time> first = suspended_at_ || hold_until_ ? std::nullopt : policy_.deadline();
-    if (first) *first += time_suspended_;
+    std::optional<Time> first = hold_until_ ? std::nullopt : policy_.deadline();
     if (staging_) first = earliest({first, staging_->not_before, staging_->nodes_by});
+    if (suspended_at_) first.reset();
+    if (first) *first += time_suspended_;  // those were in the job's time
     return earliest({first, arrive_by_, prepare_by_, tell_finished_at_, hold_until_, library_by_,
                      exchange_.deadline(), lookout_.deadline()});
 }

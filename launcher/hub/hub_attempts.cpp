@@ -40,11 +40,12 @@ void Hub::act(const Relaunch& /*relaunch*/) {
                                   counted(roster_[culprit].blamed, "attempt")));
     for (int launcher = 0; launcher < roster_.size(); ++launcher)
         roster_[launcher].check = LauncherRoster::Check::due;
-    staging_ = {.not_before = now_ + spec_.failure.restart_delay};
+    staging_ = {.not_before = job_time() + spec_.failure.restart_delay};
 }
 
+// Nothing is started while the job is suspended, and the times of staging_ are the job's, which stand still.
 void Hub::advance_staging() {
-    if (!staging_ || now_ < staging_->not_before || hold_until_) return;
+    if (!staging_ || suspended_at_ || job_time() < staging_->not_before || hold_until_) return;
     staging_->not_before.reset();
     if (start_checks() || awaits_nodes()) return;
     try {
@@ -85,11 +86,11 @@ bool Hub::awaits_nodes() {
     const std::string state = fmt::format("{} with {} {} too few", counted(nodes, "node"),
                                           counted(ranks, "rank"), nodes == 1 ? "is" : "are");
     if (!staging_->nodes_by) {
-        staging_->nodes_by = now_ + spec_.startup_timeout;
+        staging_->nodes_by = job_time() + spec_.startup_timeout;
         say(fmt::format("{}; waiting up to {} for launchers to join", state,
                         duration_text(spec_.startup_timeout)));
     }
-    if (now_ >= *staging_->nodes_by)
+    if (job_time() >= *staging_->nodes_by)
         decide(StopRequest{kExitError, "giving up: " + state + ", and no more launchers joined", SIGTERM});
     return true;
 }

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <utility>
 
 #include "io/limits.hpp"
 #include "os/sockets.hpp"
@@ -76,10 +77,14 @@ void Connection::catch_up() {
 }
 
 void Connection::close() {
+    release();
+}
+
+os::UniqueFd Connection::release() {
     readable_.stop();
     writable_.stop();
-    socket_.reset();
     evbuffer_drain(outgoing_.get(), unsent());
+    return std::exchange(socket_, {});
 }
 
 bool Connection::read_once() {

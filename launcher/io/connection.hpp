@@ -49,6 +49,8 @@ public:
     /// Handles what has arrived, without waiting for the loop.
     void catch_up();
     void close();
+    /// Like close(), but the socket stays open and becomes the caller's.
+    os::UniqueFd release();
     /// Called whenever the socket has taken some of what was queued.
     void set_on_room(Callback on_room) { on_room_ = std::move(on_room); }
 

@@ -25,10 +25,12 @@ bool has_listener(const char* table, std::uint16_t port) {
 
 }  // namespace
 
-PortWatch::PortWatch(EventLoop& loop, std::uint16_t port, Duration limit, Callback on_open)
+PortWatch::PortWatch(EventLoop& loop, std::uint16_t port, Duration limit, const RankSet& ranks,
+                     Callback on_open)
     : port_(port),
       limit_(limit),
       deadline_(Clock::now() + limit),
+      ranks_(ranks),
       on_open_(std::move(on_open)),
       timer_(loop, [this] { look(); }) {
     timer_.start({});
@@ -36,6 +38,7 @@ PortWatch::PortWatch(EventLoop& loop, std::uint16_t port, Duration limit, Callba
 
 void PortWatch::look() {
     if (has_listener("/proc/net/tcp", port_) || has_listener("/proc/net/tcp6", port_)) return on_open_();
+    if (ranks_.paused()) deadline_ = Clock::now() + limit_;
     if (Clock::now() < deadline_) return timer_.start(std::chrono::milliseconds(20));
     throw Error(
         fmt::format("rank 0 did not listen on TCP port {} within {} (--startup-timeout), and --wait-for-port "

@@ -4,14 +4,14 @@
 
 #include <cstdint>
 
-#include "io/event_loop.hpp"
+#include "ranks/rank_set.hpp"
 
 namespace rankrun::launcher {
 
 class PortWatch {
 public:
-    /// If `limit` passes first, that throws from the loop.
-    PortWatch(EventLoop& loop, std::uint16_t port, Duration limit, Callback on_open);
+    /// If `limit` passes first, that throws from the loop. It begins anew once paused `ranks` go on.
+    PortWatch(EventLoop& loop, std::uint16_t port, Duration limit, const RankSet& ranks, Callback on_open);
 
     bool waits() const { return timer_.active(); }
 
@@ -21,6 +21,7 @@ private:
     std::uint16_t port_;
     Duration limit_;
     Time deadline_;
+    const RankSet& ranks_;
     Callback on_open_;
     Timer timer_;
 };

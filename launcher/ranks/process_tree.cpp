@@ -114,6 +114,14 @@ std::vector<Process> own_descendants() {
     return has_children() ? descendants_of(::getpid()) : std::vector<Process>{};
 }
 
+std::vector<Process> kill_own_descendants() {
+    if (!has_children()) return {};
+    std::vector<Process> doomed = own_descendants();
+    for (const Process& process : doomed) ::kill(process.pid, SIGKILL);
+    kill_newest_descendants({});
+    return doomed;
+}
+
 std::vector<Process> kill_descendants(std::chrono::milliseconds limit, const std::vector<Process>& spared) {
     const auto deadline = std::chrono::steady_clock::now() + limit;
     for (;;) {

@@ -39,9 +39,12 @@ bool was_reaped(pid_t pid);
 /// This process's descendants. With no children, which is the usual case at the end, /proc is not read.
 std::vector<Process> own_descendants();
 
+/// Sends SIGKILL to this process's descendants, and returns them. It neither waits nor reaps.
+std::vector<Process> kill_own_descendants();
+
 /// Kills and reaps this process's descendants, but for those in `spared`, the other groups that
 /// they are in, and what descends from them. Gives up on those that outlast `limit`, as one stuck in a driver
-/// can, and returns them.
+/// can, and returns them. It waits, and so is not for an event loop that still has a job to serve.
 std::vector<Process> kill_descendants(std::chrono::milliseconds limit,
                                       const std::vector<Process>& spared = {});
 

@@ -9,7 +9,7 @@ namespace rankrun::launcher {
 namespace {
 
 constexpr auto kKillLimit = std::chrono::seconds(30);  // freeing much memory, or a GPU's, takes a while
-constexpr auto kSweepLimit = std::chrono::seconds(2);
+constexpr auto kSweepInterval = std::chrono::milliseconds(20);
 constexpr auto kLinger = std::chrono::milliseconds(250);  // for a rank's "| tee" to finish by itself
 
 // And not by a look at its stack, which this process takes as its tracer.
@@ -32,7 +32,11 @@ Usage usage_in(const rusage& usage) {
 }  // namespace
 
 RankSet::RankSet(EventLoop& loop, Duration grace, Handlers handlers)
-    : loop_(loop), grace_(grace), handlers_(std::move(handlers)), timer_(loop, [this] { advance(true); }) {}
+    : loop_(loop),
+      grace_(grace),
+      handlers_(std::move(handlers)),
+      timer_(loop, [this] { advance(true); }),
+      sweeper_(loop, [this] { advance(false); }) {}
 
 void RankSet::add(ProcId id, pid_t pid, bool in_foreground, bool recovers) {
     Rank& process = ranks_[id];
@@ -147,10 +151,14 @@ std::vector<ProcId> RankSet::signal(const RankList& chosen, int signal) {
 }
 
 void RankSet::forward(const Signal& signal) {
+    if (is_stop_signal(signal.number) || signal.number == SIGTSTP || signal.number == SIGCONT)
+        suspended_ = signal.number == SIGTSTP;
+    send_to_all(signal);
+}
+
+void RankSet::send_to_all(const Signal& signal) {
     const bool stopping = is_stop_signal(signal.number);
     if (stopping) stop_signal_ = signal.number;
-    if (stopping || signal.number == SIGTSTP || signal.number == SIGCONT)
-        suspended_ = signal.number == SIGTSTP;
     for (const auto& [id, process] : ranks_) {
         if (stopping) told_.insert(::getpgid(process.pid));
         const bool has_it =
@@ -161,7 +169,7 @@ void RankSet::forward(const Signal& signal) {
 }
 
 void RankSet::hold(bool held) {
-    if (held == std::exchange(held_, held) || (!held && suspended_)) return;
+    if (held == std::exchange(held_, held) || (!held && suspended_ && stop_signal_ == 0)) return;
     for (const auto& [id, process] : ranks_) send(process, held ? SIGSTOP : SIGCONT, true);
 }
 
@@ -182,7 +190,8 @@ void RankSet::stop(const StopRanks& how, std::function<void(const std::vector<Pr
 }
 
 void RankSet::ask_to_stop(int signal) {
-    if (signal != 0 && stop_signal_ == 0) forward({.number = signal});
+    // A suspended job stays so for the ranks that come after these.
+    if (signal != 0 && stop_signal_ == 0) send_to_all({.number = signal});
     phase_ = Phase::stopping;
     timer_.start(grace_);
 }
@@ -209,13 +218,17 @@ void RankSet::advance(bool time_is_up) {
             signal_leftovers();
         }
         if (phase_ != Phase::killing) return;
-        if (!time_is_up && !ranks_.empty()) return;
-        for (const Process& process : own_descendants()) ::kill(process.pid, SIGKILL);
-        if (!ranks_.empty()) return;  // their ends are reported as they are reaped
+        if (!time_is_up && !ranks_.empty()) return;  // their ends are reported as they are reaped
+        kill_own_descendants();
+        // The end of a process that is not yet this one's child brings no SIGCHLD, nor does a new one's
+        // start.
+        if (ranks_.empty()) sweeper_.start(kSweepInterval);
+        return;
     }
-    const std::vector<Process> stuck = kill_descendants(kSweepLimit);
+    const std::vector<Process> stuck = kill_own_descendants();
     while (!ranks_.empty()) end(ranks_.begin()->first, SIGKILL);
     timer_.stop();
+    sweeper_.stop();
     phase_ = Phase::running;
     stop_signal_ = 0;
     told_.clear();

@@ -12,7 +12,7 @@
 //     killing    everything has SIGKILL               entered when the grace of those two is over, or by
 //     hurry()
 //
-// What outlasts SIGKILL by 30 s is given up, and reported.
+// What outlasts SIGKILL by 30 s is given up, and reported. None of this makes the loop wait.
 #pragma once
 
 #include <map>
@@ -59,7 +59,7 @@ public:
     std::vector<ProcId> signal(const RankList& chosen, int signal);
     /// While they are held, the ranks are stopped, and no signal but SIGKILL has an effect.
     void hold(bool held);
-    /// Whether they are held, or suspended by the user.
+    /// Whether they are held, or suspended by the user. No process should be started then.
     bool paused() const { return held_ || suspended_; }
     /// Stops the ranks and then their descendants. `done` gets any that SIGKILL did not end.
     void stop(const StopRanks& how, std::function<void(const std::vector<Process>&)> done);
@@ -79,6 +79,7 @@ private:
 
     void end(ProcId id, int wait_status, std::optional<Usage> usage = std::nullopt);
     void send(const Rank& process, int signal, bool with_descendants);
+    void send_to_all(const Signal& signal);
     void ask_to_stop(int signal);
     void advance(bool time_is_up);
     void signal_leftovers() const;
@@ -96,7 +97,7 @@ private:
     int stop_signal_ = 0;  // the one that the groups in told_ have had
     std::set<pid_t> told_;
     std::function<void(const std::vector<Process>&)> done_;
-    Timer timer_;
+    Timer timer_, sweeper_;
 };
 
 }  // namespace rankrun::launcher

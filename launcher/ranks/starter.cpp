@@ -29,8 +29,9 @@ void Starter::settle_dead(ProcId id) {
 void Starter::step() {
     constexpr int kBatch = 32;
     constexpr auto kMoment = std::chrono::milliseconds(50), kLookAgain = std::chrono::milliseconds(5);
-    const Time deadline = queued_.empty() ? Time() : Clock::now() + kMoment;
-    for (int count = 0; count < kBatch && !queued_.empty(); ++count) {
+    const auto may_begin = [this] { return !queued_.empty() && !ranks_.paused(); };
+    const Time deadline = may_begin() ? Clock::now() + kMoment : Time();
+    for (int count = 0; count < kBatch && may_begin(); ++count) {
         const ProcId id = queued_.front();
         queued_.pop_front();
         loop_.call([this, id] { begin(id); });
@@ -43,7 +44,8 @@ void Starter::step() {
         if (!settle(*start)) ranks_.forget(start->id);
         start = on_their_way_.erase(start);
     }
-    if (!queued_.empty() || !on_their_way_.empty()) timer_.start(queued_.empty() ? kLookAgain : Duration());
+    if (queued_.empty() && on_their_way_.empty()) return;
+    timer_.start(ranks_.paused() ? kMoment : queued_.empty() ? kLookAgain : Duration());
 }
 
 void Starter::begin(ProcId id) {

@@ -3,7 +3,8 @@
 //     queued --its batch's turn--> on its way --the exec succeeds or fails--> settled
 //
 // A process is in the RankSet from the moment that it exists. The loop waits only a moment for it to settle,
-// since an exec takes as long as the program's file system does.
+// since an exec takes as long as the program's file system does. While the ranks are paused, as by
+// Ctrl-Z, those that are queued stay so.
 #pragma once
 
 #include <deque>

@@ -5,11 +5,11 @@
 namespace rankrun::launcher {
 
 Servers::Servers(EventLoop& loop, const JobSpec& spec, ServedJob job, JobFolders& folders, HangWatch& hangs,
-                 const ServerHooks& hooks, PmixGate::OpenServer open_pmix)
+                 const ServerHooks& hooks, PmixDisconnects& disconnects, PmixGate::OpenServer open_pmix)
     : folders_(folders),
       pmi_(loop, job, hooks, spec.pmi_port),
       rrun_(loop, job, hooks),
-      gate_(loop, job.launch, job.seat, hooks.hub, std::move(open_pmix)) {
+      gate_(loop, job.launch, job.seat, hooks.hub, disconnects, std::move(open_pmix)) {
     if (job.launch.job > 0) return;
     control_.emplace(loop, fmt::format("{}/control-{}", folders.private_folder(), job.launch.attempt),
                      job.launch, job.seat, hangs, hooks);

@@ -15,7 +15,7 @@ class Servers {
 public:
     /// `open_pmix` is PmixGate's.
     Servers(EventLoop& loop, const JobSpec& spec, ServedJob job, JobFolders& folders, HangWatch& hangs,
-            const ServerHooks& hooks, PmixGate::OpenServer open_pmix);
+            const ServerHooks& hooks, PmixDisconnects& disconnects, PmixGate::OpenServer open_pmix);
     Servers(const Servers&) = delete;
     Servers& operator=(const Servers&) = delete;
     ~Servers() { gate_.hang_up(); }

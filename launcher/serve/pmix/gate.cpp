@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <poll.h>
 #include <algorithm>
 
 #include "io/limits.hpp"
@@ -14,17 +13,6 @@ namespace {
 
 constexpr const char* kLoopback = "127.0.0.1";
 constexpr std::size_t kSpareClients = 128;
-constexpr auto kHangUpLimit = std::chrono::seconds(2);
-
-// The library closes its end as it deals with the loss, so what is sent to it afterwards is safe from that.
-void close_and_wait(Connection& to_library, Time deadline) {
-    if (!to_library.open()) return;
-    ::shutdown(to_library.fd(), SHUT_WR);
-    pollfd closed{to_library.fd(), POLLRDHUP, 0};
-    const auto left = std::chrono::ceil<Duration>(deadline - Clock::now());
-    ::poll(&closed, 1, static_cast<int>(std::max(left, Duration()).count()));
-    to_library.close();
-}
 
 // PMIx leaves Nagle's algorithm on, so a delayed acknowledgement would hold its next message up for 40 ms.
 void acknowledge_now(const Connection& connection) {
@@ -35,11 +23,12 @@ void acknowledge_now(const Connection& connection) {
 }  // namespace
 
 PmixGate::PmixGate(EventLoop& loop, const Launch& launch, const Seat& seat, HubCalls& hub,
-                   OpenServer open_server)
+                   PmixDisconnects& disconnects, OpenServer open_server)
     : loop_(loop),
       launch_(launch),
       seat_(seat),
       hub_(hub),
+      disconnects_(disconnects),
       open_server_(std::move(open_server)),
       namespace_(pmix_namespace_of(launch, launch.job)),
       listener_(loop, os::listen_tcp({kLoopback, 0}),
@@ -89,8 +78,9 @@ void PmixGate::finalized(int rank) {
 }
 
 void PmixGate::hang_up() {
-    const Time deadline = Clock::now() + kHangUpLimit;
-    for (Client& client : clients_) close_and_wait(*client.server_side, deadline);
+    for (Client& client : clients_) {
+        if (client.server_side) disconnects_.close(*client.server_side);
+    }
 }
 
 void PmixGate::accept(os::UniqueFd socket) {
@@ -107,14 +97,15 @@ void PmixGate::relay(Client& client, std::string_view bytes) {
     const int fences_before = client.tap.fences();
     client.tap.read(bytes);
     client.spoke = ++messages_;
-    if (client.server_side) {
+    if (client.server_side && client.request.empty() && !disconnects_.pending()) {
         client.server_side->send(bytes);
-        acknowledge_now(*client.rank_side);
     } else {
         client.request += bytes;
         if (!client.tap.rank()) return;
-        admit(client);
+        if (!client.admitted) admit(client);
+        pass_on(client);
     }
+    acknowledge_now(*client.rank_side);
     int& fences = fences_[*client.tap.rank()];
     fences += client.tap.fences() - fences_before;
     if (fences <= most_fences_) return;
@@ -124,6 +115,32 @@ void PmixGate::relay(Client& client, std::string_view bytes) {
 
 void PmixGate::admit(Client& client) {
     if (!seat_.holds(*client.tap.rank())) throw ProtocolError("not a rank of this launcher");
+    client.admitted = true;
+    sweep_due_ |= fences_.contains(*client.tap.rank());
+    sweep_soon();
+    by_rank_.emplace(*client.tap.rank(), &client);
+    const auto place =
+        std::find_if(strangers_.begin(), strangers_.end(), [&](const Client& c) { return &c == &client; });
+    clients_.splice(clients_.end(), strangers_, place);
+}
+
+// A new client is not even connected meanwhile, since the library would do nothing but wait for its request.
+void PmixGate::pass_on(Client& client) {
+    if (client.request.empty()) return;
+    if (!disconnects_.pending()) {
+        if (!client.server_side) return connect(client);
+        return client.server_side->send(std::exchange(client.request, {}));
+    }
+    if (*holding_) return;
+    *holding_ = true;
+    disconnects_.then([this, gate_lives = std::weak_ptr(holding_)] {
+        if (gate_lives.expired()) return;
+        *holding_ = false;
+        for (Client& each : clients_) pass_on(each);
+    });
+}
+
+void PmixGate::connect(Client& client) {
     const std::uint16_t port = open_server_({launch_.job, *client.tap.rank()}, client.tap.version());
     os::UniqueFd socket;
     try {
@@ -144,12 +161,6 @@ void PmixGate::admit(Client& client) {
         },
         [&client](const std::string&) { client.rank_side->close(); });
     client.server_side->send(without_padding(std::exchange(client.request, {})));
-    sweep_due_ |= fences_.contains(*client.tap.rank());
-    sweep_soon();
-    by_rank_.emplace(*client.tap.rank(), &client);
-    const auto place =
-        std::find_if(strangers_.begin(), strangers_.end(), [&](const Client& c) { return &c == &client; });
-    clients_.splice(clients_.end(), strangers_, place);
 }
 
 // Never from inside a connection's own handler.
@@ -163,9 +174,8 @@ void PmixGate::sweep() {
         return;
     sweep_due_ = false;
     const auto spent = [](const Client& client) { return client.finalized && !client.rank_side->open(); };
-    const Time deadline = Clock::now() + kHangUpLimit;
     for (Client& client : clients_) {
-        if (spent(client)) close_and_wait(*client.server_side, deadline);
+        if (spent(client) && client.server_side) disconnects_.close(*client.server_side);
     }
     std::erase_if(by_rank_, [&](const auto& entry) { return spent(*entry.second); });
     clients_.remove_if(spent);

@@ -8,7 +8,8 @@
 //     stranger --it names the job--> open --the client exits--> spent --see below--> gone
 //
 // A spent one is closed if it had finalized, at a moment when no client waits for other ranks, and only once
-// some rank has connected twice. The rest are closed when the job is over.
+// some rank has connected twice. The rest are closed when the job is over. Until the library has seen
+// those closings, what clients send is kept here: see disconnects.hpp.
 #pragma once
 
 #include <list>
@@ -27,7 +28,8 @@ public:
     /// port.
     using OpenServer = std::function<std::uint16_t(ProcId, int version)>;
 
-    PmixGate(EventLoop& loop, const Launch& launch, const Seat& seat, HubCalls& hub, OpenServer open_server);
+    PmixGate(EventLoop& loop, const Launch& launch, const Seat& seat, HubCalls& hub,
+             PmixDisconnects& disconnects, OpenServer open_server);
 
     /// What PMIx_server_setup_fork() would set, apart from the rank.
     void describe(os::Environment& variables) const;
@@ -37,21 +39,23 @@ public:
     bool holds(int rank) const;
     /// The library has had a PMIx_Finalize() from this rank.
     void finalized(int rank);
-    /// Closes every connection to the library, and waits until it has seen that.
+    /// Closes every connection to the library.
     void hang_up();
 
 private:
     struct Client {
         explicit Client(PmixTap reader) : tap(std::move(reader)) {}
         PmixTap tap;
-        std::string request;
+        std::string request;  // what has yet to be passed on
         std::optional<Connection> rank_side, server_side;
         std::uint64_t spoke = 0;  // when, in the order of all clients' messages
-        bool finalized = false;
+        bool admitted = false, finalized = false;
     };
     void accept(os::UniqueFd socket);
     void relay(Client& client, std::string_view bytes);
     void admit(Client& client);
+    void pass_on(Client& client);
+    void connect(Client& client);
     void sweep_soon();
     void sweep();
 
@@ -59,6 +63,7 @@ private:
     const Launch& launch_;
     const Seat& seat_;
     HubCalls& hub_;
+    PmixDisconnects& disconnects_;
     OpenServer open_server_;
     std::string namespace_;
     Listener listener_;
@@ -69,6 +74,8 @@ private:
     std::uint64_t messages_ = 0;
     bool sweep_due_ = false;
     Timer sweeper_;
+    // Whether clients wait for disconnects_. Its task may outlast this gate, and so holds this only weakly.
+    std::shared_ptr<bool> holding_ = std::make_shared<bool>(false);
 };
 
 }  // namespace rankrun::launcher

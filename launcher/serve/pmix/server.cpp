@@ -98,7 +98,7 @@ void PmixServer::remove(int job) {
     if (!std::exchange(registered_, registered_ && !jobs_.empty())) return;
     // Behind the upcalls that are on their way: the library still needs the namespace to take their answers.
     const Launch& launch = entry.mapped().launch;
-    loop_.post([old = make_proc(pmix_namespace_of(launch, job), 0), folder = folder_of(launch)] {
+    disconnects_.then([old = make_proc(pmix_namespace_of(launch, job), 0), folder = folder_of(launch)] {
         PMIx_server_deregister_nspace(
             old.nspace, [](pmix_status_t, void*) {}, nullptr);
         remove_folder(folder);

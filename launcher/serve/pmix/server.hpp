@@ -10,6 +10,7 @@
 
 #include "io/event_loop.hpp"
 #include "ranks/job_folders.hpp"
+#include "serve/pmix/disconnects.hpp"
 #include "serve/services.hpp"
 
 namespace rankrun::launcher {
@@ -46,6 +47,9 @@ public:
     /// Where that client can connect. `topology` is an hwloc_topology_t that outlives the process.
     std::uint16_t open(ProcId client, int version, void* topology);
 
+    /// For the gates of all jobs.
+    PmixDisconnects& disconnects() { return disconnects_; }
+
     /// Whether a client of this attempt has come.
     bool serves() const { return registered_; }
 
@@ -67,6 +71,7 @@ private:
     EventLoop& loop_;
     JobFolders& folders_;
     ServerHooks hooks_;
+    PmixDisconnects disconnects_{loop_};
     void* topology_ = nullptr;  // once the library runs
     std::uint16_t port_ = 0;
     std::map<int, PmixJob> jobs_;

@@ -113,12 +113,15 @@ private:
             throw os::SystemError(ReportFile::failure(report_path_), code);
     }
 
+    void start(NodePair pair) {
+        jobs_.try_emplace(pair, loop_, spec_, std::array{nodes_[pair.first], nodes_[pair.second]}, inherited_,
+                          metric_ ? &*metric_ : nullptr);
+    }
+
     void play(const Round& round, const std::string& title, bool retest) {
         const Time began = Clock::now();
         retest_ = retest;
-        for (const NodePair& pair : round)
-            jobs_.try_emplace(pair, loop_, spec_, std::array{nodes_[pair.first], nodes_[pair.second]},
-                              inherited_, metric_ ? &*metric_ : nullptr);
+        for (const NodePair& pair : round) start(pair);
         watchdog_.start(std::chrono::seconds(1));
         std::exception_ptr failure;
         loop_.run([&](const std::exception&) {
@@ -151,19 +154,36 @@ private:
         watchdog_.start(std::chrono::seconds(1));
     }
 
+    // The pairs lead process groups of their own, which the terminal's Ctrl-Z does not reach.
+    void suspend() {
+        for (auto& [pair, job] : jobs_) job.suspend();
+        ::raise(SIGSTOP);
+        for (auto& [pair, job] : jobs_) job.resume();
+    }
+
     void on_signal(const Signal& signal) {
+        if (signal.number == SIGTSTP) return suspend();
         if (is_stop_signal(signal.number)) {
             stop_signal_ = signal.number;
             for (auto& [pair, job] : jobs_) job.stop(signal.number);
         }
+        std::vector<NodePair> interrupted;
         for (auto entry = jobs_.begin(); entry != jobs_.end();) {
             int status = 0;
             if (::waitpid(entry->second.pid(), &status, WNOHANG) <= 0) {
                 ++entry;
                 continue;
             }
-            if (stop_signal_ == 0) take(entry->first, entry->second, status);
+            if (stop_signal_ == 0 && entry->second.was_suspended()) {
+                interrupted.push_back(entry->first);
+            } else if (stop_signal_ == 0) {
+                take(entry->first, entry->second, status);
+            }
             entry = jobs_.erase(entry);
+        }
+        for (const NodePair& pair : interrupted) {
+            say_notices(spec_, {name_of(pair) + " was suspended, and runs again"});
+            start(pair);
         }
         if (jobs_.empty()) loop_.stop();
     }

@@ -58,6 +58,16 @@ void PairJob::stop(int signal) {
     killer_.start(grace_ + std::chrono::seconds(25));  // which is more than it gives srun or ssh
 }
 
+void PairJob::suspend() {
+    suspended_at_ = Clock::now();
+    ::kill(pid_, SIGTSTP);
+}
+
+void PairJob::resume() {
+    began_ += Clock::now() - suspended_at_.value();
+    ::kill(pid_, SIGCONT);
+}
+
 bool PairJob::read_some(Stream& stream) {
     std::array<char, 16384> buffer{};
     const ssize_t count = ::read(stream.pipe.get(), buffer.data(), buffer.size());

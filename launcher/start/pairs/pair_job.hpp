@@ -26,10 +26,15 @@ public:
             os::Environment environment, const Metric* metric);
 
     pid_t pid() const { return pid_; }
+    /// Without the time for which it was suspended.
     Clock::duration age() const { return Clock::now() - began_; }
     bool is_stopping() const { return stopped_after_.has_value(); }
     /// The signal, and SIGKILL if that does not do. It then counts as hung.
     void stop(int signal);
+    void suspend();
+    void resume();
+    /// Its result then says nothing about the nodes.
+    bool was_suspended() const { return suspended_at_.has_value(); }
     /// Once it has been reaped.
     PairOutcome outcome(int wait_status);
 
@@ -46,6 +51,7 @@ private:
     const Metric* metric_;
     Duration grace_;
     Time began_ = Clock::now();
+    std::optional<Time> suspended_at_;  // the last time
     pid_t pid_ = 0;
     std::array<Stream, 2> streams_;  // stdout; and stderr, with the report
     History history_;

@@ -77,12 +77,37 @@ private:
         if (signal.delivered) return;
         if (signal.number == SIGUSR1 || signal.number == SIGUSR2) {
             ::kill(srun_, signal.number);
-        } else if (std::exchange(suspended_, signal.number == SIGTSTP) != suspended_) {
-            signal_launchers(signal.number);
+        } else if (signal.number == SIGTSTP) {
+            suspend();
+        } else {
+            resume();
         }
     }
 
+    // If the step has not begun, there is no launcher to tell, so srun is kept from beginning it.
+    void suspend() {
+        if (suspended_) return;
+        suspended_ = true;
+        srun_stopped_ = !signal_launchers(SIGTSTP);
+        if (!srun_stopped_) return;
+        ::kill(srun_, SIGSTOP);
+        signal_launchers(SIGTSTP);  // it may have begun meanwhile
+    }
+
+    void resume() {
+        if (!suspended_) return;
+        suspended_ = false;
+        signal_launchers(SIGCONT);
+        continue_srun();
+    }
+
+    void continue_srun() {
+        if (srun_stopped_) ::kill(srun_, SIGCONT);
+        srun_stopped_ = false;
+    }
+
     void stop(const Signal& signal) {
+        continue_srun();
         if (stop_signal_ == 0) {
             stop_signal_ = signal.number;
             deadline_.start(spec_.grace + kSlurmPatience);
@@ -148,7 +173,7 @@ private:
     Timer deadline_, status_poll_;
     pid_t srun_ = 0;
     int srun_code_ = kExitError, stop_signal_ = 0;
-    bool suspended_ = false, forced_ = false;
+    bool suspended_ = false, srun_stopped_ = false, forced_ = false;
 };
 
 // Makes the file where the nodes are likeliest to see it, and returns its path; "" if there is no such place.

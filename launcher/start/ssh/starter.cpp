@@ -135,6 +135,7 @@ private:
         // Which launcher gets another rank than 0 is not known here.
         std::vector<int> readers;
         for (int each = 0; each < std::ssize(hosts_); ++each) {
+            if (suspended_) send(each, Raise{SIGTSTP});  // it came while they were gathering
             send(each, go_);
             spec_.stdin_rank && (each == 0 || spec_.stdin_rank != 0) ? readers.push_back(each)
                                                                      : send(each, Data{});
@@ -239,6 +240,7 @@ private:
     void on_signal(const Signal& signal) {
         if (signal.number == SIGCHLD) return reap();
         if (signal.number == SIGWINCH) return;
+        if (signal.number == SIGTSTP || signal.number == SIGCONT) suspended_ = signal.number == SIGTSTP;
         if (is_stop_signal(signal.number)) {
             if (stop_signal_ == 0) stop_signal_ = signal.number;
             if (phase_ == Phase::ending) front_.finish(exit_code_for_signal(signal.number));
@@ -316,6 +318,7 @@ private:
     std::vector<Member> members_;
     std::size_t started_ = 0, settled_ = 0, over_ = 0;
     Go go_;
+    bool suspended_ = false;
     std::map<std::string, std::vector<std::string>> failures_;  // the hosts, by cause
     std::optional<JobStatus> status_;
     int first_code_ = 0, stop_signal_ = 0, code_ = 0;

@@ -146,6 +146,38 @@ TEST_CASE_METHOD(Fixture, "the time-out stands still while the job is suspended"
     CHECK(hub->deadline() == now + 6s);
 }
 
+TEST_CASE_METHOD(Fixture, "the restart delay stands still while the job is suspended") {
+    spec.failure = {.action = OnFailure::restart, .restart_delay = 10s};
+    launch();
+    from(1, killed(1));
+    idle({0, 1, 2});
+    sent.clear();
+    now += 4s;
+    feed(Hub::Suspended{true});
+    CHECK_FALSE(hub->deadline());
+    now += 1h;
+    feed(Tick{});
+    feed(Hub::Prepared{1});
+    feed(Hub::Suspended{false});
+    CHECK((sent.empty() && hub->deadline() == now + 6s));
+    wait();
+    feed(Hub::Prepared{1});
+    CHECK(take<Launch>({0, 1, 2}).attempt == 1);
+}
+
+TEST_CASE_METHOD(Fixture, "so does the wait for launchers to join") {
+    spec.failure.action = OnFailure::restart;
+    spec.nodes = 4;
+    spec.node_rules.least = 3;
+    launch();
+    feed(Hub::LinkLost{1, "silent"});
+    idle({0, 2});
+    feed(Hub::Suspended{true});
+    now += 1h;
+    feed(Hub::Suspended{false});
+    CHECK(hub->deadline() == now + spec.startup_timeout);
+}
+
 TEST_CASE_METHOD(Fixture, "a notice from several launchers is said once") {
     launch();
     for (const int launcher : {0, 1, 2}) from(launcher, Notice{"mind this"});

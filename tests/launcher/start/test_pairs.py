@@ -5,11 +5,13 @@ import os
 import shlex
 import shutil
 import signal
+import sys
 from xml.etree import ElementTree
 
 import pytest
 from harness import Cluster, json_lines, require, wait_until
-from launching import Report, bench
+from launching import Report, bench, state_of
+from terminal import Terminal
 
 FIVE = ["-H", "node1,node2,node3,node4,node5"]
 ALLOCATE = ["salloc", "--quiet", "-N5"]
@@ -132,6 +134,60 @@ def test_a_signal_ends_every_pair(shell):
     job.send_signal(signal.SIGINT)
     assert "got SIGINT" in job.finish(130).err
     shell.assert_nothing_left()
+
+
+def test_ctrl_z_stops_every_pair_and_what_it_interrupted_is_not_judged(shell):
+    report = Report(shell)
+    rank = "import os, time\nopen(f'up-{os.uname().nodename}', 'w').close()\n"
+    rank += "slow = not os.path.exists('go')\nwhile not os.path.exists('go'): time.sleep(0.01)\n"
+    (shell.folder / "rank.py").write_text(rank + "print('score', 1 if slow else 100)\n")
+
+    def ranks():
+        """As this process numbers them."""
+        found = []
+        for pid in shell.pids():
+            with contextlib.suppress(OSError), open(f"/proc/{pid}/cmdline") as words:
+                found += [pid] if words.read().split("\0")[1:3] == ["-IS", "rank.py"] else []
+        return found
+
+    with contextlib.closing(Terminal(shell)) as terminal:
+        line = f"rankrun -H node1,node2,node3,node4 --each-pair --report {report.path} --metric 'score (.*)'"
+        terminal.type(f"{line} {sys.executable} -IS rank.py\n")
+        wait_until(lambda: len(list(shell.folder.glob("up-*"))) == 4, "two pairs")
+        terminal.type("\x1a")
+        terminal.expect(r"(?s)Stopped.*ready> ")
+        wait_until(lambda: [state_of(pid) for pid in ranks()] == ["T"] * 4, "the ranks to stop")
+        (shell.folder / "go").touch()
+        terminal.type("fg\n")
+        assert terminal.exit_code() == 0
+    assert [pair["value"] for pair in report.events("pair")] == [100] * 6
+
+
+@pytest.mark.parametrize("way", ["ssh", "srun"])
+def test_ctrl_z_holds_a_job_whose_launchers_have_yet_to_start(shell, way):
+    """Each round of --each-pair passes through this moment."""
+    late = shell.folder / "late" / way
+    late.parent.mkdir()
+    # It does not hold up rankrun's questions about srun's version and plugins.
+    wait = "case $* in *rankrun*) touch waiting; until [ -e go ]; do sleep .01; done;; esac"
+    late.write_text(f'#!/bin/sh\n{wait}\nexec {shutil.which(way)} "$@"\n')
+    late.chmod(0o755)
+    with contextlib.closing(Terminal(shell)) as terminal:
+        if way == "srun":
+            terminal.type("salloc --quiet -N2 env PS1='ready> ' bash --norc --noediting -i\n")
+            terminal.expect(r"\nready> ")
+        hosts = "-H node1,node2" if way == "ssh" else ""
+        terminal.type(f"PATH={late.parent}:$PATH rankrun {hosts} touch started\n")
+        wait_until((shell.folder / "waiting").exists, way)
+        terminal.type("\x1a")
+        terminal.expect(r"(?s)Stopped.*ready> ")
+        shell.run("rankrun", "--timeout", "1s", "sleep", 600, code=124)
+        (shell.folder / "go").touch()
+        shell.run("rankrun", "--timeout", "3s", "sleep", 600, code=124)
+        assert not (shell.folder / "started").exists()
+        terminal.type("fg\n")
+        assert terminal.exit_code() == 0 and (shell.folder / "started").exists()
+    shell.run("scancel", "--user=root")
 
 
 @pytest.mark.parametrize(
