@@ -94,10 +94,13 @@ Agent::Agent(Setup& setup, Lifeline& front)
              .on_doubt = [this](bool in_doubt) { on_doubt(in_doubt); },
              .on_lost = [this](const Uplink::Loss& loss, bool may_seek) { on_hub_lost(loss, may_seek); },
              .make_offer = [this] { return parts_.placer->offer(); }}),
-      gpus_(
-          loop_, parts_.ranks,
-          {.send = [this](Event event) { line_.send(std::move(event)); },
-           .users_of = [this](int gpu) { return attempt_ ? attempt_->users_of(gpu) : std::set<ProcId>(); }}),
+      gpus_(loop_, parts_.ranks,
+            {.send = [this](Event event) { line_.send(std::move(event)); },
+             .users_of = [this](int gpu) { return attempt_ ? attempt_->users_of(gpu) : std::set<ProcId>(); },
+             .on_failure =
+                 [this](RankEnded& failed) {
+                     if (attempt_ && failed.job == 0) attempt_->job(0).reserve_gpu(failed);
+                 }}),
       ending_(parts_, line_),
       signals_(loop_, [this](const Signal& signal) { on_signal(signal); }),
       front_gone_(loop_, front.fd(), Watch::For::reading, [this] { ending_.abandon(); }) {}

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <rankrun/placement/error.hpp>
 
 #include "io/limits.hpp"
 #include "ranks/dialect_variables.hpp"
@@ -143,12 +144,21 @@ RankFiles::Wanted LocalJob::wanted_files() const {
     return wanted;
 }
 
+// The plan changes at once, so that two ranks which fail together do not count on the same spare.
+void LocalJob::reserve_gpu(RankEnded& failed) {
+    if (!launch_.respawns || *halted_) return;
+    try {
+        plan_ = parts_.placer->place_again(plan_, seat_.index_of(failed.rank));
+    } catch (const placement::PlacementError&) {
+        failed.lacks_gpu = true;
+    }
+}
+
 void LocalJob::respawn(int rank) {
     if (*halted_) return;
     plan_ = parts_.placer->place_again(plan_, seat_.index_of(rank));
     ended_.at(index_of(rank)) = false;
     respawned_.insert(rank);
-    warn(plan_.warnings);
     parts_.starter.queue({launch_.job, rank});
 }
 

@@ -32,6 +32,9 @@ public:
     void get_ready();
     /// Has every rank started once its files are open.
     void start();
+    /// Under respawn: finds the GPUs for a failed rank's replacement, or notes in `failed` that there are
+    /// none.
+    void reserve_gpu(RankEnded& failed);
     void respawn(int rank);
     /// Starts no more ranks.
     void halt();

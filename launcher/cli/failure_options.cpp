@@ -68,7 +68,9 @@ OptionGroup failure_group() {
           [](Options& to, const Given& given) { read_codes(to.failure.requeue_codes, given); }},
          {"--restart-delay", "TIME", "Wait this long before each restart", "",
           [](Options& to, const Given& given) { to.failure.restart_delay = given.duration(); }},
-         {"--min-ranks", "N", "Ranks that must remain (default: 1)", "",
+         {"--min-ranks", "N", "Go on with as few as N ranks (default: keep the job's size)",
+          "`shrink` and `continue` go on down to 1 by default, and a range of nodes allows [the ranks of its "
+          "fewest](recovery.md#keeping-the-size)",
           [](Options& to, const Given& given) { to.failure.min_ranks = given.count(1, kMostRanks); }},
          {"--hang-timeout", "TIME", "A rank that uses the library fails if silent this long (default: off)",
           "", [](Options& to, const Given& given) { to.hang_timeout = given.duration(); }},

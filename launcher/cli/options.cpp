@@ -163,18 +163,18 @@ Options parse_options(const std::vector<std::string>& arguments) {
     options.dry_run |= !options.topology.empty();
     check_consistency(options);
     settle_implied(options);
-    for (const char* const name : {"--max-failures", "--min-ranks"}) {
-        if (typed.has(name) && options.failure.action == OnFailure::abort)
-            options.notices.push_back(fmt::format(
-                "{} has no effect without --on-failure restart, shrink, respawn or continue", name));
-    }
+    if (typed.has("--max-failures") && options.failure.action == OnFailure::abort)
+        options.notices.emplace_back(
+            "--max-failures has no effect without --on-failure restart, shrink, respawn or continue");
+    if (options.failure.min_ranks && options.failure.action == OnFailure::abort &&
+        options.node_rules.check.empty())
+        options.notices.emplace_back(
+            "--min-ranks has no effect once the ranks have started, without --on-failure restart, shrink, "
+            "respawn or continue");
     if (options.bind_strict && options.bind_to == std::vector<std::string>{"none"})
         options.notices.emplace_back("--bind-strict has no effect with --bind-to none");
     complete_spec(options);
     check_words(options);
-    // A restart that has lost a node would leave the last apps short.
-    if (options.apps.size() > 1 && options.failure.action == OnFailure::restart && !typed.has("--min-ranks"))
-        options.failure.min_ranks = *options.total;
     return options;
 }
 

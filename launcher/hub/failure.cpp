@@ -27,6 +27,7 @@ Failure failure_of(const RankEnded& ended) {
     failure.headline = fmt::format("{} {} after {}", rank_text(ended), ended.what,
                                    duration_text(Duration(ended.milliseconds)));
     failure.error_time = ended.error_time;
+    failure.lacks_gpu = ended.lacks_gpu;
     const std::string said = indented(last_lines(ended.last_words)),
                       error = indented(last_lines(ended.error));
     if (!said.empty()) failure.details = "\nits last lines on stderr:" + said;

@@ -13,6 +13,7 @@ struct Failure {
     std::string headline;         ///< "rank 5 on node2 (pid 4121, GPU 1) was killed by SIGSEGV after 12.4 s"
     std::string details;          ///< further lines, each after a newline
     std::int64_t error_time = 0;  ///< RankEnded's
+    bool lacks_gpu = false;       ///< RankEnded's
 };
 
 Failure failure_of(const RankEnded& ended);

@@ -8,6 +8,30 @@
 #include "job/wording.hpp"
 
 namespace rankrun::launcher {
+namespace {
+
+// Faults that come later are printed as they are found.
+std::string gpu_faults_in(const LauncherRoster& roster) {
+    std::string lines;
+    for (int launcher = 0; launcher < roster.size(); ++launcher) {
+        const std::optional<Offer>& offer = roster[launcher].offer;
+        if (offer && !offer->gpu_faults.empty() && lines.find(offer->gpu_faults) == std::string::npos)
+            lines += '\n' + offer->gpu_faults;
+    }
+    return lines;
+}
+
+std::string too_small_text(const JobSpec& spec, const Staffing::Strength& strength,
+                           const std::string& faults) {
+    std::string text = too_few_ranks_text(
+        {.ranks = strength.ranks, .min_ranks = strength.min_ranks, .lacks_gpus = strength.lacks_gpus},
+        spec.failure);
+    if (strength.lacks_gpus && !faults.empty())
+        text += faults + "\nsee rankrun-info gpus; --gpu-health warn uses unhealthy GPUs all the same";
+    return text;
+}
+
+}  // namespace
 
 // None if the ranks are on several, as when all are stalled at one place.
 int Hub::launcher_to_blame(const Failure& failure) const {
@@ -19,9 +43,21 @@ int Hub::launcher_to_blame(const Failure& failure) const {
 }
 
 Outlook Hub::foresee(const Failure& failure) const {
+    if (spec_.failure.action == OnFailure::respawn) {
+        const Seat* const seat = exchange_.seat_of(failure.ranks.front());
+        // A spare starts all ranks of a seat, and so cannot stand in for one that has gone on without some.
+        const bool has_spare = failure.reason == Reason::node && seat != nullptr &&
+                               seat->ranks == std::ssize(failure.ranks) &&
+                               staffing_.spare_for(seat->launcher) != kNoLauncher;
+        return {.min_ranks = staffing_.min_ranks(), .has_spare = has_spare};
+    }
     const int culprit = culprit_ ? *culprit_ : launcher_to_blame(failure);
     const bool drops = culprit != kNoLauncher && roster_[culprit].blamed + 1 == spec_.node_rules.drop_after;
-    return {staffing_.foresee(drops ? culprit : kNoLauncher).ranks, staffing_.has_spare(), spec_.is_open()};
+    const Staffing::Strength next = staffing_.foresee(drops ? culprit : kNoLauncher);
+    return {.ranks = next.ranks,
+            .min_ranks = next.min_ranks,
+            .lacks_gpus = next.lacks_gpus,
+            .may_grow = spec_.is_open()};
 }
 
 void Hub::begin_first_attempt() {
@@ -80,9 +116,10 @@ void Hub::on(int launcher, const Checked& checked) {
 
 bool Hub::awaits_nodes() {
     if (!spec_.is_open()) return false;
-    const auto [ranks, nodes] = staffing_.foresee();
+    const Staffing::Strength next = staffing_.foresee();
+    const int ranks = next.ranks, nodes = next.nodes;
     const int least = *spec_.node_rules.least - spec_.node_rules.spares;
-    if (nodes >= least && ranks >= spec_.failure.min_ranks) return false;
+    if (nodes >= least && ranks >= next.min_ranks) return false;
     const std::string state = fmt::format("{} with {} {} too few", counted(nodes, "node"),
                                           counted(ranks, "rank"), nodes == 1 ? "is" : "are");
     if (!staging_->nodes_by) {
@@ -99,11 +136,14 @@ void Hub::lay_out_attempt() {
     const bool first = std::exchange(staging_, std::nullopt)->first;
     const Layout before = std::exchange(launch_.layout, staffing_.staff(first));
     const int ranks = launch_.layout.ranks;
-    if (ranks < staffing_.full_size() && ranks < spec_.failure.min_ranks)
-        throw Error(ranks == 0 ? "giving up: no node is left to run ranks"
-                               : fmt::format("giving up: {} would remain, and --min-ranks is {}",
-                                             counted(ranks, "rank"), spec_.failure.min_ranks));
-    first ? spec_.check_named_ranks(ranks) : void(++launch_.attempt);
+    // The policy has judged the size at each failure, but launchers are also dropped, or leave, without one.
+    if (ranks < staffing_.full_size() && ranks < staffing_.min_ranks())
+        throw Error(too_small_text(spec_, staffing_.strength(), first ? gpu_faults_in(roster_) : ""));
+    if (first) {
+        spec_.check_named_ranks(ranks);
+    } else {
+        ++launch_.attempt;
+    }
     mention_changes(before);
     culprit_.reset();
     legacy_changed_ = true;
@@ -111,6 +151,7 @@ void Hub::lay_out_attempt() {
     launch_.job_id = settings_.job_id;
     launch_.recovers = spec_.failure.forms_epochs();
     launch_.restarts = spec_.failure.action == OnFailure::restart;
+    launch_.respawns = spec_.failure.action == OnFailure::respawn;
     launch_.goes_on = spec_.failure.action == OnFailure::go_on;
     launch_.max_restarts = launch_.restarts ? spec_.failure.max_failures : 0;
     launch_.recovery_limit = spec_.startup_timeout;
@@ -137,10 +178,9 @@ void Hub::mention_changes(const Layout& before) {
         say(fmt::format("{} now runs {}", seat.host, ranks_text(ids)));
     }
     if (ranks < full) {
-        say(
-            fmt::format("the job now has {} of its {} ranks, since no node is spare; --spare-nodes keeps its "
-                        "size, and --min-ranks ends it instead",
-                        ranks, full));
+        say(fmt::format(
+            "the job now has {} of its {} ranks, since no {} is spare; --spare-nodes keeps its size", ranks,
+            full, staffing_.strength().lacks_gpus ? "healthy GPU" : "node"));
     } else if (before.ranks > 0 && ranks > before.ranks) {
         say(fmt::format("the job has grown from {} to {} ranks", before.ranks, ranks));
     }

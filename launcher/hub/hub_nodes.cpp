@@ -203,7 +203,7 @@ void Hub::take_over() {
     for (const Post& post : legacy_.posts) {
         if (post.launcher == kNoLauncher) continue;
         launch_.layout.seats.push_back({.launcher = post.launcher});
-        launch_.layout.ranks += post.ranks;
+        launch_.layout.ranks += post.ranks - post.omitted;
     }
     decide(Launched{launch_.layout.ranks});
     decide(NodeLost{legacy_.hub, roster_[legacy_.hub].host, why, ranks, true, true});

@@ -20,6 +20,26 @@ constexpr auto kVerdictWait = std::chrono::seconds(1);
 
 }  // namespace
 
+std::string too_few_ranks_text(const Outlook& outlook, const FailureRules& rules) {
+    std::string text = outlook.lacks_gpus ? "giving up: too few healthy GPUs are left to run a rank"
+                                          : "giving up: no node is left to run ranks";
+    if (outlook.ranks > 0) {
+        text = fmt::format("giving up: {} would remain{}, and {} {}", counted(outlook.ranks, "rank"),
+                           outlook.lacks_gpus ? " with a healthy GPU each" : "",
+                           rules.min_ranks ? "--min-ranks is" : "the job needs", outlook.min_ranks);
+    }
+    const bool restarts = rules.action == OnFailure::restart;
+    if (!outlook.lacks_gpus) {
+        text += "; to keep the job's size, add nodes with --spare-nodes";
+    } else {
+        text += fmt::format("; to keep the job's size, allow it more GPUs than it needs{}",
+                            restarts ? ", or add nodes with --spare-nodes" : "");
+    }
+    if (outlook.ranks > 0)
+        text += fmt::format("; to go on with fewer ranks, give --min-ranks {}", outlook.ranks);
+    return text;
+}
+
 Policy::Policy(FailureRules rules, Duration timeout, Duration recovery_limit, bool shows_stacks,
                std::function<Outlook(const Failure&)> foresee)
     : rules_(std::move(rules)),
@@ -222,18 +242,34 @@ void Policy::decide(const Failure& failure) {
     absorb(failure);
 }
 
+// Only a restart, or a rank that cannot simply be started again, needs a look at the launchers.
+Outlook Policy::outlook_after(const Failure& failure) const {
+    const bool needs_look =
+        rules_.action == OnFailure::restart ||
+        (rules_.action == OnFailure::respawn && (failure.reason == Reason::node || failure.lacks_gpu));
+    if (foresee_ && needs_look) return foresee_(failure);
+    return {.ranks = attempt_.ranks, .min_ranks = rules_.min_ranks.value_or(attempt_.ranks)};
+}
+
 void Policy::absorb(const Failure& failure) {
     const bool restart = rules_.action == OnFailure::restart, of_node = failure.reason == Reason::node;
-    const Outlook outlook = foresee_ && (restart || of_node) ? foresee_(failure) : Outlook{attempt_.ranks};
     // Once a rank has left, the job is winding up, and a replacement would have nothing to join.
-    const bool replace = rules_.action == OnFailure::respawn && (!of_node || outlook.has_spare) &&
-                         !attempt_.membership.anyone_left();
-    const int remaining =
-        restart ? outlook.ranks
-                : attempt_.census.sound() + (replace ? static_cast<int>(failure.ranks.size()) : 0);
-    if (remaining < rules_.min_ranks && !(restart && outlook.may_grow)) {
+    const bool respawn = rules_.action == OnFailure::respawn && !attempt_.membership.anyone_left();
+    Outlook outlook = outlook_after(failure);
+    if (!restart) {
+        outlook.ranks = attempt_.census.sound();
+        outlook.lacks_gpus = failure.lacks_gpu;
+    }
+    const bool replace = respawn && (of_node ? outlook.has_spare : !failure.lacks_gpu);
+    const int remaining = outlook.ranks;
+    if (!restart && !respawn && remaining < rules_.min_ranks.value_or(1)) {
         return give_up(failure, fmt::format("giving up: {} would remain, and --min-ranks is {}",
-                                            counted(remaining, "rank"), rules_.min_ranks));
+                                            counted(remaining, "rank"), rules_.min_ranks.value_or(1)));
+    }
+    if (remaining < outlook.min_ranks && (restart ? !outlook.may_grow : respawn && !replace)) {
+        Failure last = failure;
+        last.code = kExitError;
+        return give_up(last, too_few_ranks_text(outlook, rules_));
     }
     std::string plan =
         fmt::format("{} with {}", restart ? "restarting" : "going on", counted(remaining, "rank"));

@@ -57,10 +57,14 @@ struct UseSpare {
 };
 /// What the launchers that remain could do after a failure.
 struct Outlook {
-    int ranks = 0;  ///< in a restart
-    bool has_spare = false;
-    bool may_grow = false;  ///< so too few are waited out
+    int ranks = 0;            ///< in a restart
+    int min_ranks = 1;        ///< that restart and respawn may go on with
+    bool lacks_gpus = false;  ///< a restart leaves ranks out since too few GPUs are healthy
+    bool has_spare = false;   ///< that can respawn the ranks of the node that was lost
+    bool may_grow = false;    ///< so too few are waited out
 };
+/// Why a job ends that is left with fewer ranks than `outlook.min_ranks`, and the ways out.
+std::string too_few_ranks_text(const Outlook& outlook, const FailureRules& rules);
 /// The job has timed out, and is ended once they have been shown.
 struct WantStacks {};
 
@@ -119,6 +123,7 @@ private:
     void fail(const Failure& failure);
     void decide(const Failure& failure);
     void absorb(const Failure& failure);
+    Outlook outlook_after(const Failure& failure) const;
     void recover(const Failure& failure, bool replace);
     int counted_failures() const;
     void go_on_without(const Failure& failure);

@@ -34,6 +34,9 @@ struct Offer {
     std::vector<int> parts;  ///< how many of each Level it may use; only under mpirun's command line
     std::optional<Heir> heir;
     int attempt = 0;  ///< the last that it knows of, for a new hub
+    /// `gpu_slots` if every GPU were healthy and -g repeated none. A job that asks for more shares GPUs.
+    int gpu_capacity = 0;
+    std::string gpu_faults;  ///< which GPUs are unhealthy and why, for a message
 
     bool is_called(const std::string& name) const {
         const auto stem = [](const std::string& text) { return text.substr(0, text.find('.')); };
@@ -41,7 +44,7 @@ struct Offer {
     }
     void fields(auto& io) {
         io(launcher, host, host_id, wanted, gpu_slots, gpu_set, core_set, near, tasks, slurm_node, cpus,
-           interfaces, listed_as, parts, heir, attempt);
+           interfaces, listed_as, parts, heir, attempt, gpu_capacity, gpu_faults);
     }
 };
 
@@ -76,6 +79,7 @@ struct RankEnded {
     std::int64_t error_time = 0;  ///< when that was written, in microseconds of Unix time
     std::optional<Usage> usage;   ///< none if it was given up for dead
     std::optional<std::int64_t> max_gpu_bytes;
+    bool lacks_gpu = false;  ///< under respawn: its GPU is unhealthy, and none is spare
 
     ProcId id() const { return {job, rank}; }
     /// In the order of Protocol.
@@ -83,7 +87,7 @@ struct RankEnded {
     void fields(auto& io) {
         io(job, rank, pid, host, gpus, exit_code, reason, code, what, last_words, milliseconds);
         io(pmix_fences, pmi_fences, rrun_fences, unfinalized, out_of_memory, stopped, error, error_time);
-        io(usage, max_gpu_bytes);
+        io(usage, max_gpu_bytes, lacks_gpu);
     }
 };
 

@@ -25,10 +25,12 @@ struct Heir {
 struct Post {
     int launcher = kNoLauncher;
     int ranks = 0;
-    int gpus = 0;               ///< how many of them began with GPUs of their own
+    int gpus = 0;               ///< how many GPU slots they need
     bool follows_gpus = false;  ///< its launcher runs a rank for each that is healthy
     std::vector<int> numbers;   ///< Seat's
-    void fields(auto& io) { io(launcher, ranks, gpus, follows_gpus, numbers); }
+    bool shares_gpus = false;   ///< the job asked for more ranks here than there are GPUs
+    int omitted = 0;            ///< how many of its ranks do not run, for lack of healthy GPUs
+    void fields(auto& io) { io(launcher, ranks, gpus, follows_gpus, numbers, shares_gpus, omitted); }
 };
 
 /// What is remembered of a launcher.

@@ -33,6 +33,7 @@ struct Launch {
     SpawnJob spawned;  ///< empty for job 0, whose apps every launcher knows
     ProcId parent;
     bool replaces = false;  ///< to a spare, in the midst of an attempt: its ranks stand in for lost ones
+    bool respawns = false;  ///< under respawn
 
     /// What PMI calls a job.
     std::string pmi_name(int number) const {
@@ -41,7 +42,7 @@ struct Launch {
     }
     void fields(auto& io) {
         io(layout, job, attempt, max_restarts, job_id, rendezvous, recovers, restarts, goes_on,
-           recovery_limit, networks, spawned, parent, replaces);
+           recovery_limit, networks, spawned, parent, replaces, respawns);
     }
 };
 

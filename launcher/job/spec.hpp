@@ -24,7 +24,7 @@ enum class OnFailure : std::uint8_t { abort, restart, shrink, respawn, go_on };
 struct FailureRules {
     OnFailure action = OnFailure::abort;
     int max_failures = 3;
-    int min_ranks = 1;
+    std::optional<int> min_ranks;  ///< hub/staffing.hpp has the rule for a job that does not give it
     int save_signal = 0;
     Duration window{0};  ///< after which a failure no longer counts; 0 for never
     Duration restart_delay{0};

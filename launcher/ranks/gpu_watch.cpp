@@ -148,7 +148,10 @@ void GpuWatch::on_change(const placement::HealthChange& change) {
 
 void GpuWatch::release_held() {
     hold_.stop();
-    for (Event& event : std::exchange(held_, {})) handlers_.send(std::move(event));
+    for (Event& event : std::exchange(held_, {})) {
+        if (RankEnded* const failed = failure_in(event)) handlers_.on_failure(*failed);
+        handlers_.send(std::move(event));
+    }
 }
 
 }  // namespace rankrun::launcher

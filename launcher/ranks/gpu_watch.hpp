@@ -17,6 +17,8 @@ public:
     struct Handlers {
         std::function<void(Event)> send;
         std::function<std::set<ProcId>(int gpu)> users_of;
+        /// Sees a rank's failure just before it is sent, when the GPUs' health is up to date.
+        std::function<void(RankEnded&)> on_failure;
     };
 
     GpuWatch(EventLoop& loop, RankSet& ranks, Handlers handlers);

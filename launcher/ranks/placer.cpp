@@ -129,7 +129,12 @@ Offer Placer::offer() const {
                 .tasks = spec_.rank_per_gpu ? 0 : role_.tasks,
                 .slurm_node = slurm_node_,
                 .cpus = machine_.cpus().text(),
-                .listed_as = role_.listed_as};
+                .listed_as = role_.listed_as,
+                .gpu_capacity = spec_.slots_in(placement::distinct_gpu_count(machine_, request_))};
+    std::vector<std::string> faults;
+    for (const placement::GpuFault& fault : request_.excluded)
+        faults.push_back(fmt::format("{} has an unhealthy GPU {}: {}", offer.host, fault.gpu, fault.reason));
+    offer.gpu_faults = os::join(faults, "\n");
     if (spec_.dialect == Dialect::mpirun) offer.parts = count_parts(machine_);
     if (spec_.dialect == Dialect::torchrun && spec_.rank_per_gpu && offer.gpu_slots == 0) {
         if (!spec_.torch.ranks_without_gpu)
@@ -146,6 +151,7 @@ Offer Placer::offer() const {
 placement::Plan Placer::place(const Seat& seat, const Layout& layout) {
     if (seat.ranks == 0) return {};
     count_all_gpus();
+    failed_since_placing_.clear();
     request_.gpus_of_ranks = needs_of_sharers(spec_.apps, &App::rank_gpus, layout, seat, &Seat::gpu_group,
                                               &Seat::gpu_first, &Seat::gpu_total);
     request_.cores_of_ranks = needs_of_sharers(spec_.apps, &App::rank_cores, layout, seat, &Seat::core_group,
@@ -253,7 +259,12 @@ bool Placer::sees_other_gpus() const {
 }
 
 placement::Plan Placer::place_again(placement::Plan plan, int index) const {
-    plan = placement::replace_rank(machine_, request_, std::move(plan), index);
+    placement::Request request = request_;
+    // Where launchers split the GPUs, only a GPU's fault shows that another's rank may have moved to a spare.
+    if (request.gpu_share->total > request.ranks) {
+        for (const auto& [gpu, fault] : failed_since_placing_) request.excluded.push_back(fault);
+    }
+    plan = placement::replace_rank(machine_, request, std::move(plan), index);
     adjust(plan.ranks.at(static_cast<std::size_t>(index)), wants_no_gpu(index));
     return plan;
 }
@@ -277,7 +288,9 @@ std::map<int, placement::GpuUse> Placer::gpu_use(const std::set<int>& gpus) cons
 
 void Placer::accept(const Health& health) {
     machine_ = health.machine;
-    if (spec_.gpu_health == GpuHealth::enforce) request_.excluded = health.faults;
+    if (spec_.gpu_health != GpuHealth::enforce) return;
+    request_.excluded = health.faults;
+    for (const placement::GpuFault& fault : health.faults) failed_since_placing_[fault.gpu] = fault;
 }
 
 std::string gpu_text(const placement::RankPlan& plan) {

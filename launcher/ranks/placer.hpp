@@ -32,7 +32,8 @@ public:
     /// Where the fewest of the `running` ranks are.
     placement::Plan place_spawned(const Seat& seat,
                                   const std::vector<const placement::RankPlan*>& running) const;
-    /// `plan` is the last that place() or this returned.
+    /// `plan` is the last that place() or this returned. Throws PlacementError if no GPU is left for that
+    /// rank.
     placement::Plan place_again(placement::Plan plan, int index) const;
 
     /// What Slurm was asked to give each of the seat's ranks; 0 if it was not.
@@ -69,7 +70,8 @@ private:
     const Role& role_;
     std::string slurm_node_;
     placement::Request request_;
-    std::optional<int> most_threads_;               // of a rank, under a CPU quota
+    std::map<int, placement::GpuFault> failed_since_placing_;  // by GPU, even if it has healed
+    std::optional<int> most_threads_;                          // of a rank, under a CPU quota
     bool narrowed_ = false, holds_no_gpu_ = false;  // on a node whose GPUs Slurm manages, but does not hide
     placement::Machine machine_;
     // Once polling has begun, this guards the next two, apart from the host's topology.

@@ -59,7 +59,7 @@ TEST_CASE("only the rank on an unhealthy GPU moves, to the best spare") {
     CHECK(devices(plan(machine, request)) == Texts{uuid_of(0), uuid_of(4)});
 }
 
-TEST_CASE("a respawned rank keeps its GPU, else takes a spare, else shares, else fails") {
+TEST_CASE("a respawned rank keeps its GPU, else takes a spare, else fails") {
     const Machine machine = make_machine();
     Request request{.ranks = 2, .gpu_list = "0-2"};
     const Plan first = plan(machine, request);
@@ -75,15 +75,34 @@ TEST_CASE("a respawned rank keeps its GPU, else takes a spare, else shares, else
     CHECK(moved.warnings.empty());
 
     request.excluded.push_back({2, "broken"});
-    const Plan sharing = replace_rank(machine, request, moved, 1);
-    CHECK(devices(sharing) == Texts{"0", "0"});
-    CHECK_THAT(only_warning(sharing), ContainsSubstring("shares"));
+    CHECK_THROWS_WITH(replace_rank(machine, request, moved, 1), ContainsSubstring("to have its own"));
+    CHECK_THROWS_WITH(plan(machine, request), ContainsSubstring("to have its own"));
 
     request.excluded = {{2, "broken"}};
     CHECK(devices(replace_rank(machine, request, moved, 1)) == Texts{"0", "1"});
     request.excluded = {{0, "broken"}, {1, "broken"}, {2, "melted"}};
     CHECK_THROWS_WITH(replace_rank(machine, request, moved, 1), ContainsSubstring("GPU 2: melted"));
     CHECK_THROWS_WITH(plan(machine, request), ContainsSubstring("too few healthy GPUs"));
+}
+
+TEST_CASE("ranks that were asked to share GPUs may share the healthy ones") {
+    const Machine machine = make_machine();
+    Request request{.ranks = 4, .gpu_list = GENERATE("0,1", "0,0,1,1")};
+    CHECK(distinct_gpu_count(machine, request) == 2);
+    const Plan first = plan(machine, request);
+    request.excluded = {{1, "broken"}};
+    CHECK(devices(plan(machine, request)) == Texts{"0", "0", "0", "0"});
+    CHECK(devices(replace_rank(machine, request, first, 3)).back() == "0");
+}
+
+TEST_CASE("a respawned rank does not take a spare GPU that another launcher may have taken") {
+    const Machine machine = make_machine();
+    Request request{.ranks = 1, .gpu_share = Share{1, 2}, .core_share = Share{1, 2}};
+    const Plan first = plan(machine, request);
+    request.excluded = {{0, "broken"}};
+    CHECK(devices(replace_rank(machine, request, first, 0)) == Texts{"1"});
+    request.excluded.push_back({1, "broken"});
+    CHECK_THROWS_WITH(replace_rank(machine, request, first, 0), ContainsSubstring("another launcher"));
 }
 
 TEST_CASE("a respawned rank takes neither the GPU nor the cores of another launcher") {

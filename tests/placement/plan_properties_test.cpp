@@ -45,6 +45,12 @@ struct Example {
         return *request.ranks * request.cpus_per_rank.value_or(1) <= static_cast<int>(machine.cores.size());
     }
 
+    /// Whether the ranks would have GPUs of their own, but for the unhealthy ones.
+    bool lacks_healthy_gpus() const {
+        const size_t needed = static_cast<size_t>(*request.ranks) * request.gpus_per_rank;
+        return needed > allowed_gpus.size() && needed <= allowed_gpus.size() + request.excluded.size();
+    }
+
     IdSet near(const RankPlan& rank) const {
         IdSet cpus;
         for (const PlannedGpu& gpu : rank.gpus) cpus |= machine.gpus[*gpu.index].near.cpus;
@@ -88,7 +94,11 @@ void for_every_example(Property property) {
     for (unsigned seed = 0; seed < seeds; ++seed) {
         CAPTURE(seed);
         Example example(seed);
-        property(example, plan(example.machine, example.request));
+        if (example.lacks_healthy_gpus()) {
+            REQUIRE_THROWS_WITH(plan(example.machine, example.request), ContainsSubstring("too few healthy"));
+        } else {
+            property(example, plan(example.machine, example.request));
+        }
     }
 }
 
@@ -224,6 +234,11 @@ TEST_CASE("placing one rank again leaves the others alone, and keeps the invaria
         const int rank = example.pick(0, *example.request.ranks - 1);
         example.request.excluded.push_back({*before.ranks[rank].gpus[0].index, "broken"});
         example.allowed_gpus.erase(example.request.excluded.back().gpu);
+        if (example.lacks_healthy_gpus()) {
+            REQUIRE_THROWS_WITH(replace_rank(example.machine, example.request, before, rank),
+                                ContainsSubstring("too few healthy"));
+            return;
+        }
         Plan after = replace_rank(example.machine, example.request, before, rank);
         require_allowed(example, after.ranks[rank]);
         if (example.enough_cores()) require_disjoint(after);

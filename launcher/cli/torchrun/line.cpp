@@ -155,8 +155,6 @@ Options parse_torchrun(const std::vector<std::string>& arguments, const os::Envi
     if (line.max_restarts > 0 || (options.is_open() && options.failure.action == OnFailure::abort)) {
         options.failure.action = OnFailure::restart;
         options.failure.max_failures = line.max_restarts;
-        const int least = options.node_rules.least.value_or(line.most_nodes) - options.node_rules.spares;
-        options.failure.min_ranks = std::max(options.failure.min_ranks, least * options.ranks.value_or(1));
     }
     finish_dialect(options);
     return options;

@@ -16,20 +16,23 @@ namespace {
 
 using Places = std::vector<int>;
 
-void require_healthy(const UsableGpus& usable, size_t per_rank) {
-    std::set<std::string> healthy;
+std::string faults_text(const UsableGpus& usable) {
     std::string faults;
     for (const UsableGpu& entry : usable.list) {
         const std::string fault = "GPU " + std::to_string(entry.gpu) + ": " + entry.fault + "; ";
-        if (entry.fault.empty()) {
-            healthy.insert(entry.shown.name);
-        } else if (faults.find(fault) == std::string::npos) {
-            faults += fault;
-        }
+        if (!entry.fault.empty() && faults.find(fault) == std::string::npos) faults += fault;
+    }
+    return faults.substr(0, faults.rfind("; "));
+}
+
+void require_healthy(const UsableGpus& usable, size_t per_rank) {
+    std::set<std::string> healthy;
+    for (const UsableGpu& entry : usable.list) {
+        if (entry.fault.empty()) healthy.insert(entry.shown.name);
     }
     if (healthy.size() >= per_rank) return;
-    if (!faults.empty()) {
-        throw PlacementError("too few healthy GPUs are left (" + faults.substr(0, faults.size() - 2) +
+    if (const std::string faults = faults_text(usable); !faults.empty()) {
+        throw PlacementError("too few healthy GPUs are left (" + faults +
                              "); reset them, allow others, or use another node");
     }
     throw PlacementError("--gpus-per-rank " + std::to_string(per_rank) + " needs that many GPUs, but " +
@@ -171,21 +174,28 @@ class Spares {
 public:
     Spares(const Machine& machine, const UsableGpus& usable, const GpuDeal& deal)
         : machine_(machine), usable_(usable), place_load_(usable.list.size()) {
+        std::set<std::string> dealt;
         for (const Places& set : deal) {
-            for (int place : set) take(place);
+            for (int place : set) {
+                take(place);
+                may_share_ |= dealt.contains(name(place));
+                dealt.insert(name(place));
+            }
         }
     }
 
-    /// True if the set then shares a GPU, unasked.
-    bool mend(Places& set) {
-        bool shares = false;
+    /// Throws if the set would have to share a GPU, unless the deal shared some from the start.
+    void mend(Places& set) {
         for (int& place : set) {
             if (usable_.list[place].fault.empty()) continue;
             place = best_for(set, place);
-            shares |= place_load_[place] > 0;
+            if (place_load_[place] > 0 && !may_share_) {
+                throw PlacementError("too few healthy GPUs are left for each rank to have its own (" +
+                                     faults_text(usable_) +
+                                     "); reset them, allow others, or start fewer ranks");
+            }
             take(place);
         }
-        return shares;
     }
 
 private:
@@ -233,6 +243,7 @@ private:
     std::vector<int> place_load_;
     std::map<std::string, int> gpu_load_;
     Places in_use_;
+    bool may_share_ = false;
 };
 
 }  // namespace
@@ -268,9 +279,9 @@ GpuDeal deal_gpus(const Machine& machine, const Request& request, const UsableGp
     return deal;
 }
 
-bool replace_unhealthy(const Machine& machine, const UsableGpus& usable, GpuDeal& deal, int rank) {
+void replace_unhealthy(const Machine& machine, const UsableGpus& usable, GpuDeal& deal, int rank) {
     require_healthy(usable, deal.at(rank).size());
-    return Spares(machine, usable, deal).mend(deal[rank]);
+    Spares(machine, usable, deal).mend(deal[rank]);
 }
 
 }  // namespace rankrun::placement

@@ -8,10 +8,10 @@ namespace rankrun::placement {
 /// For each rank, places in UsableGpus::list.
 using GpuDeal = std::vector<std::vector<int>>;
 
-/// Throws PlacementError if not even one rank can be served.
+/// Throws PlacementError if not even one rank can be served, or if only unhealthy GPUs make ranks share one.
 GpuDeal deal_gpus(const Machine& machine, const Request& request, const UsableGpus& usable, int ranks);
 
-/// Swaps the unhealthy GPUs of one rank for others. True if it then shares one, unasked.
-bool replace_unhealthy(const Machine& machine, const UsableGpus& usable, GpuDeal& deal, int rank);
+/// Swaps the unhealthy GPUs of one rank for others. Throws as deal_gpus() does.
+void replace_unhealthy(const Machine& machine, const UsableGpus& usable, GpuDeal& deal, int rank);
 
 }  // namespace rankrun::placement

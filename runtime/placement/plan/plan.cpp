@@ -238,6 +238,21 @@ CoreLot lot_after_move(const Machine& machine, const Request& request, const Pla
     return lot;
 }
 
+bool has_unhealthy(const UsableGpus& usable, const std::vector<int>& places) {
+    return std::any_of(places.begin(), places.end(),
+                       [&](int place) { return !usable.list.at(place).fault.empty(); });
+}
+
+/// Requests that split the GPUs do not hear of each other's moves, so two of them could take the same spare.
+void require_known_spares(const UsableGpus& usable, const GpuDeal& deal, int first, int ranks) {
+    for (int other = 0; other < std::ssize(deal); ++other) {
+        if ((other >= first && other < first + ranks) || !has_unhealthy(usable, deal[other])) continue;
+        throw PlacementError(
+            "another launcher on this host has lost a GPU too, and may have taken the spare one; run one "
+            "launcher on each host");
+    }
+}
+
 }  // namespace
 
 Plan plan(const Machine& machine, const Request& request) {
@@ -275,9 +290,11 @@ Plan replace_rank(const Machine& machine, const Request& request, Plan current, 
     const int ranks = static_cast<int>(current.ranks.size());
     if (rank < 0 || rank >= ranks) throw PlacementError("the plan has no rank " + std::to_string(rank));
     const UsableGpus usable = usable_gpus(machine, request);
-    const int dealt = checked_share(request.gpu_share, ranks).first + rank;
+    const Share share = checked_share(request.gpu_share, ranks);
+    const int dealt = share.first + rank;
     const std::vector<int> before = current.gpu_deal.at(dealt);
-    const bool shares = replace_unhealthy(machine, usable, current.gpu_deal, dealt);
+    if (has_unhealthy(usable, before)) require_known_spares(usable, current.gpu_deal, share.first, ranks);
+    replace_unhealthy(machine, usable, current.gpu_deal, dealt);
     const std::vector<int>& places = current.gpu_deal[dealt];
 
     // Made anew even on the same GPUs: the names of those, and the others that it sees, may have changed.
@@ -295,11 +312,6 @@ Plan replace_rank(const Machine& machine, const Request& request, Plan current, 
     }
 
     current.warnings.clear();
-    if (shares) {
-        current.warnings.emplace_back(
-            "no healthy GPU is spare, so the new rank shares one, which NCCL will refuse; allow the job more "
-            "GPUs than it has ranks");
-    }
     return current;
 }
 

@@ -263,6 +263,12 @@ int usable_gpu_count(const Machine& machine, const Request& request) {
     return usable_gpus(machine, request).healthy();
 }
 
+int distinct_gpu_count(const Machine& machine, const Request& request) {
+    std::set<std::string> names;
+    for (const UsableGpu& entry : usable_gpus(machine, request).list) names.insert(entry.shown.name);
+    return static_cast<int>(names.size());
+}
+
 std::vector<int> candidate_gpus(const Machine& machine, const Request& request) {
     IdSet gpus;
     for (const UsableGpu& entry : usable_gpus(machine, request).list) {

@@ -93,6 +93,7 @@ TEST_CASE_METHOD(Fixture, "a launcher that comes after the hub gave up is not he
 
 TEST_CASE_METHOD(Fixture, "a restart waits until each launcher is idle or lost, and drops what is stale") {
     spec.failure.action = OnFailure::restart;
+    spec.failure.min_ranks = 2;
     launch();
     const int old = generation;
     from(1, killed(1));

@@ -23,6 +23,7 @@ Job::Job(unsigned seed, int launchers)
 void Job::choose_rules() {
     NodeRules& nodes = spec_.node_rules;
     spec_.failure = {static_cast<OnFailure>(pick(2) == 0 ? 1 : pick(5)), pick(6)};
+    spec_.failure.min_ranks = 1;
     spec_.timeout = pick(5) == 0 ? up_to(60s) : 0s;
     spec_.startup_timeout = 2min;
     if (pick(4) == 0) spec_.total = 1 + pick(2 * founders_);

@@ -170,7 +170,9 @@ def test_a_node_check_runs_before_each_attempt(shell):
     check = "sh -c 'case $(hostname)$RANKRUN_ATTEMPT in node20|node31) echo no link; exit 3;; esac'"
     script = "echo $RANKRUN_ATTEMPT $RANK $(hostname) >>log; "
     script += "[ $RANKRUN_ATTEMPT = 1 ] || { until [ $(wc -l <log) = 3 ]; do sleep .01; done; exit 1; }"
-    job = shell.run("salloc", "-N4", "rankrun", *KEEP, "--node-check", check, "sh", "-c", script)
+    job = shell.run(
+        "salloc", "-N4", "rankrun", *KEEP, "--min-ranks", 2, "--node-check", check, "sh", "-c", script
+    )
     ran = sorted((shell.folder / "log").read_text().splitlines())
     assert ran == ["0 0 node1", "0 1 node4", "0 2 node3", "1 0 node1", "1 1 node4"]
     assert "dropped node2: its --node-check exited with code 3: no link" in job.err

@@ -53,14 +53,15 @@ def test_mistakes_are_named(sh, words, cause):
 
 def test_a_draining_gpu_finishes_its_work_and_is_then_left_out(sh, tmp_path):
     gpus, report = FakeGpus(tmp_path, 2), Report(sh)
-    job = await_output(sh.start("rankrun", *RESTART, *report.option, *SHOW, env=gpus.env), "up", 2)
+    options = [*RESTART, "--min-ranks", 1, *report.option]
+    job = await_output(sh.start("rankrun", *options, *SHOW, env=gpus.env), "up", 2)
     gpus.set(0, recovery=5)
     gpus.set(1, recovery=4, ecc=1)
     wait_until(lambda: "will be left out at the next restart" in job.err and "IMEX" in job.err, "both signs")
     assert report.failures() == []
     os.kill(report.pids(2)[0], signal.SIGKILL)
-    await_output(job, "up 1 2 0\n", 2)
-    wait_until(lambda: "NCCL will refuse" in job.err, "the warning")
+    await_output(job, "up 1 1 0\n")
+    wait_until(lambda: "the job now has 1 of its 2 ranks, since no healthy GPU" in job.err, "the notice")
 
 
 @pytest.mark.parametrize("rule", ["warn", "off"])

@@ -178,7 +178,7 @@ def test_shrink_survives_a_partition_and_the_cut_off_side_stops(login, cluster):
 
 def test_restart_goes_on_without_a_lost_launcher(sh):
     script = "echo $RANKRUN_ATTEMPT; [ $RANKRUN_ATTEMPT = 0 ] && exec sleep 600; exec pmix-client"
-    jobs = start_launchers([sh] * 3, "-n", 2, "--on-failure", "restart", "sh", "-c", script)
+    jobs = start_launchers([sh] * 3, "-n", 2, "--on-failure", "restart", "--min-ranks", 4, "sh", "-c", script)
     wait_until(lambda: all(job.out == "0\n0\n" for job in jobs), "the first attempt")
     jobs[1].kill()
     assert jobs[0].finish().out.endswith("size 4 sum 10\n") and jobs[2].finish().out == "0\n0\n1\n1\n"

@@ -106,7 +106,9 @@ def test_a_frozen_launcher_is_lost(sh):
 
 def test_killing_a_frozen_launcher_is_no_hang_up_for_the_job(sh):
     report = Report(sh)
-    jobs = start_launchers([sh] * 2, "-n", 1, "--on-failure", "restart", *report.option, *IDLE)
+    jobs = start_launchers(
+        [sh] * 2, "-n", 1, "--on-failure", "restart", "--min-ranks", 1, *report.option, *IDLE
+    )
     await_output(jobs[1], "up")
     rank = report.pids(2)[1]
     # With the rank's SIGCHLD waiting, the agent reads its signals before it sees that its front is gone.
@@ -175,6 +177,7 @@ def test_a_thawed_launchers_ranks_do_not_get_to_save(sh):
     report = Report(sh)
     rank = 'trap "touch saved-$RANKRUN_ATTEMPT-$RANK" USR1 TERM; echo up; while :; do sleep 600 & wait; done'
     options = ["-n", 1, "--on-failure", "restart", "--save-signal", "USR1", "--grace", 1, *report.option]
+    options += ["--min-ranks", 1]
     jobs = start_launchers([sh] * 2, *options, "sh", "-c", rank, env={"RANKRUN_LINK_TIMEOUT": "2s"})
     await_output(jobs[1], "up")
     agent = parent_of(report.pids(2)[1])

@@ -72,7 +72,9 @@ def test_a_launcher_that_is_killed_in_a_fence_ends_the_job(sh, held_fence, victi
 
 def test_or_it_restarts(sh, held_fence):
     report = Report(sh)
-    jobs, agent = held_fence(2, "--on-failure", "restart", *report.option, timeout=120)
+    jobs, agent = held_fence(
+        2, "--on-failure", "restart", "--min-ranks", COUNT - 1, *report.option, timeout=120
+    )
     os.kill(agent, signal.SIGKILL)
     jobs.pop(2).wait(60)
     assert all(f"verified among {COUNT - 1}" in job.finish().out for job in jobs)

@@ -259,6 +259,8 @@ def test_a_restart_goes_on_without_a_lost_host(user, ssh_cluster):
         *THREE,
         "--on-failure",
         "restart",
+        "--min-ranks",
+        2,
         *report.option,
         "sh",
         "-c",

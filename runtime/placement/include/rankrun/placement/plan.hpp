@@ -123,17 +123,21 @@ struct Plan {
     std::string note;
 };
 
-/// A rank whose GPU is excluded takes the best healthy spare, else shares, with a warning.
-/// The other ranks keep the GPUs that they would have had.
+/// A rank whose GPU is excluded takes the best healthy spare. If there is none, this throws, unless the
+/// request would share GPUs even with all of them healthy. The other ranks keep the GPUs that they would have
+/// had.
 Plan plan(const Machine& machine, const Request& request);
 
 /// `current` with its rank number `rank` placed again, by the same preference. `request` is the one that
-/// made `current`, with `excluded` brought up to date. The result holds only the new warnings.
+/// made `current`, with `excluded` brought up to date. The result holds no warnings.
 Plan replace_rank(const Machine& machine, const Request& request, Plan current, int rank);
 
 /// How many healthy GPUs the request may use, counting repeats in -g and each MIG instance.
 /// Divide by `gpus_per_rank` for ranks.
 int usable_gpu_count(const Machine& machine, const Request& request);
+
+/// How many different GPUs and MIG instances the request may use, healthy or not.
+int distinct_gpu_count(const Machine& machine, const Request& request);
 
 /// The index of each GPU that the request may ever use, healthy or not: those to watch.
 std::vector<int> candidate_gpus(const Machine& machine, const Request& request);
