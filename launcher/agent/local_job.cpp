@@ -110,10 +110,35 @@ void LocalJob::show_plan() const {
 }
 
 void LocalJob::queue_ranks(bool awaiting_port) {
-    for (const int rank : seat_.all_ranks()) {
-        if (apps_[app_of(apps_, rank)].awaits_port == awaiting_port)
-            parts_.starter.queue({launch_.job, rank});
+    std::vector<int> ranks = seat_.all_ranks();
+    std::erase_if(ranks, [&](int rank) { return apps_[app_of(apps_, rank)].awaits_port != awaiting_port; });
+    queue(ranks);
+}
+
+// A rank's own command, under --wrap or --expand, is first looked for, on a file system that may stall.
+void LocalJob::queue(const std::vector<int>& ranks) {
+    std::map<int, std::pair<App, std::size_t>> wanted;  // with the number of its app
+    for (const int rank : ranks) {
+        const RankWords words = words_of(rank);
+        if (!words.has_own_command()) continue;
+        const std::size_t app = app_of(apps_, rank);
+        warn(words.warnings(apps_[app]));
+        wanted[rank] = {words.own_app(apps_[app], programs_.at(app)), app};
     }
+    const auto found = std::make_shared<std::map<int, Program>>();
+    const auto queue_all = [this, ranks, found] {
+        for (auto& [rank, program] : *found) own_programs_.insert_or_assign(rank, std::move(program));
+        for (const int rank : ranks) parts_.starter.queue({launch_.job, rank});
+    };
+    if (wanted.empty()) return queue_all();
+    parts_.loop.in_background(
+        [found, wanted = std::move(wanted), users = users_] {
+            for (const auto& [rank, own] : wanted)
+                found->emplace(rank, Program::of_app(own.first, users[own.second]));
+        },
+        [queue_all, halted = halted_](bool succeeded) {
+            if (succeeded && !*halted) queue_all();
+        });
 }
 
 void LocalJob::on_port_open() {
@@ -159,16 +184,11 @@ void LocalJob::respawn(int rank) {
     plan_ = parts_.placer->place_again(plan_, seat_.index_of(rank));
     ended_.at(index_of(rank)) = false;
     respawned_.insert(rank);
-    parts_.starter.queue({launch_.job, rank});
+    queue({rank});
 }
 
-const Program& LocalJob::program_of(int rank) {
-    const std::size_t app = app_of(apps_, rank);
-    const RankWords words = words_of(rank);
-    if (!words.has_own_command()) return programs_.at(app);
-    warn(words.warnings(apps_[app]));
-    return own_programs_.insert_or_assign(rank, words.program(apps_[app], programs_.at(app), users_[app]))
-        .first->second;
+const Program& LocalJob::program_of(int rank) const {
+    return words_of(rank).has_own_command() ? own_programs_.at(rank) : programs_.at(app_of(apps_, rank));
 }
 
 Starter::Recipe LocalJob::recipe_for(int rank) {

@@ -53,10 +53,11 @@ private:
     os::Environment shared_environment(std::size_t app);
     void show_plan() const;
     void queue_ranks(bool awaiting_port);
+    void queue(const std::vector<int>& ranks);
     RankWords words_of(int rank) const {
         return {setup_.spec, launch_, seat_, rank, plan_.ranks.at(index_of(rank))};
     }
-    const Program& program_of(int rank);
+    const Program& program_of(int rank) const;
     RankFiles::Wanted wanted_files() const;
     std::array<Route, 2> routes_for(int rank) const;
     std::string error_file(int rank) const;

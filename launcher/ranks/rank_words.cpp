@@ -34,12 +34,12 @@ std::vector<std::string> RankWords::command(const App& app) const {
     return words;
 }
 
-Program RankWords::program(const App& app, const Program& plain, const os::Environment& user) const {
+App RankWords::own_app(const App& app, const Program& plain) const {
     App own{.command = command(app), .folder = app.folder};
     // The wrapper would not look in the app's folder.
     if (spec.wraps({launch.job, rank}) && !plain.folder().empty())
         own.command.at(spec.wrap.size()) = plain.path();
-    return Program::of_app(own, user);
+    return own;
 }
 
 void RankWords::fill_settings(const App& app, os::Environment& environment,

@@ -20,8 +20,8 @@ struct RankWords {
     /// Whether the rank runs anything but its app's command as it stands.
     bool has_own_command() const { return expands() || spec.wraps({launch.job, rank}); }
     std::vector<std::string> command(const App& app) const;
-    /// `plain` is what it would run otherwise.
-    Program program(const App& app, const Program& plain, const os::Environment& user) const;
+    /// For Program::of_app(). `plain` is what it would run otherwise.
+    App own_app(const App& app, const Program& plain) const;
     /// Leaves alone what is in `identity`.
     void fill_settings(const App& app, os::Environment& environment, const os::Environment& identity) const;
     std::string output_dir() const { return spec.expands ? filled(spec.output_dir) : spec.output_dir; }
