@@ -1,6 +1,7 @@
 #include "agent/agent.hpp"
 
 #include <fmt/core.h>
+#include <poll.h>
 
 #include "agent/attempt.hpp"
 #include "agent/ending.hpp"
@@ -13,6 +14,13 @@
 
 namespace rankrun::launcher {
 namespace {
+
+// The relay reads this launcher's output. Once it is dead, writing fails before the front has died with it.
+// That is a lost node, and no error of the job's.
+bool has_lost_its_relay(const Role& role) {
+    std::array<pollfd, 2> outputs{{{STDOUT_FILENO, 0, 0}, {STDERR_FILENO, 0, 0}}};
+    return role.mode == Mode::remote && ::poll(outputs.data(), outputs.size(), 0) > 0;
+}
 
 class Agent {
 public:
@@ -28,7 +36,6 @@ private:
     void obey(const StopRanks& how);
     void obey(const Finish& finish);
     void obey(const CheckNode& check);
-    void obey(const Resigned& resigned) { on_hub_lost({.text = resigned.why, .cut_off = true}, false); }
     void obey(const KillRank& kill) {
         parts_.ranks.fail_rank({kill.job, kill.rank}, Reason::hang, kExitTimeout, kill.what);
     }
@@ -41,17 +48,14 @@ private:
     void on_stop_signal(const Signal& signal);
     void on_rank_end(RankEnded ended);
     void on_hang(ProcId id);
-    void on_doubt(bool in_doubt);
-    void on_hub_lost(const Uplink::Loss& loss, bool may_seek);
-    bool job_outlives_launchers() const {
-        return (attempt_ || parts_.setup.spec.node_rules.failover) &&
-               parts_.setup.spec.failure.action != OnFailure::abort;
-    }
+    void hold_ranks(bool held);
+    void on_detached(bool kills);
+    void on_gave_up(const GaveUp& gave_up);
     void stop_ranks(const StopRanks& how, Callback then);
 
     EventLoop loop_;
     AgentParts parts_;
-    HubLine line_;
+    HubLink link_;
     GpuWatch gpus_;
     Ending ending_;
     SignalInbox signals_;
@@ -60,6 +64,7 @@ private:
     Looks looks_{parts_, attempt_};
     std::optional<NodeCheck> check_;
     std::optional<StopRequest> failure_;
+    bool lost_ranks_ = false;       // it has ended them, since it lost touch with the hub
     Record::Values circumstances_;  // until the report has them
 };
 
@@ -84,24 +89,25 @@ Agent::Agent(Setup& setup, Lifeline& front)
                                             pid_t pid) { attempt_->job(id.job).on_running(id.rank, pid); },
                        .on_notice = [this](Notice notice) { parts_.to_hub(std::move(notice)); }}},
              .hangs{loop_, setup.spec.hang_timeout, [this](ProcId id) { on_hang(id); }}},
-      line_(loop_, setup, parts_.output,
+      link_(loop_, setup, parts_.output,
             {.on_order =
                  [this](const Stamped<Order>& order) {
                      loop_.call([&] {
                          std::visit([this](const auto& content) { this->obey(content); }, order.message);
                      });
                  },
-             .on_doubt = [this](bool in_doubt) { on_doubt(in_doubt); },
-             .on_lost = [this](const Uplink::Loss& loss, bool may_seek) { on_hub_lost(loss, may_seek); },
+             .on_hold = [this](bool held) { hold_ranks(held); },
+             .on_detached = [this](bool kills) { on_detached(kills); },
+             .on_gave_up = [this](const GaveUp& gave_up) { on_gave_up(gave_up); },
              .make_offer = [this] { return parts_.placer->offer(); }}),
       gpus_(loop_, parts_.ranks,
-            {.send = [this](Event event) { line_.send(std::move(event)); },
+            {.send = [this](Event event) { link_.send(std::move(event)); },
              .users_of = [this](int gpu) { return attempt_ ? attempt_->users_of(gpu) : std::set<ProcId>(); },
              .on_failure =
                  [this](RankEnded& failed) {
                      if (attempt_ && failed.job == 0) attempt_->job(0).reserve_gpu(failed);
                  }}),
-      ending_(parts_, line_),
+      ending_(parts_, link_),
       signals_(loop_, [this](const Signal& signal) { on_signal(signal); }),
       front_gone_(loop_, front.fd(), Watch::For::reading, [this] { ending_.abandon(); }) {}
 
@@ -116,13 +122,13 @@ void Agent::run() {
     }
     connect();
     // If the report's name was forgotten, it is the program's, and what follows is no program.
-    if (line_.host() != nullptr && parts_.programs.size() == parts_.setup.users.size())
-        line_.host()->open_report(std::move(circumstances_));
+    if (link_.leads() && parts_.programs.size() == parts_.setup.users.size())
+        link_.open_report(std::move(circumstances_));
     loop_.post([this, unprepared] {
         if (unprepared) std::rethrow_exception(unprepared);
         if (failure_) return;
         for (const std::string& warning : parts_.setup.role.warnings) parts_.to_hub(Notice{warning});
-        line_.send_offer();
+        link_.send_offer();
         gpus_.start(*parts_.placer, parts_.setup.spec);
     });
     front_gone_.start();
@@ -148,11 +154,12 @@ void Agent::connect() {
         if (!invitation) ending_.abandon();
         parts_.setup.hub.invitation = wire::decode<Invitation>(*invitation);
     }
-    line_.open();
+    link_.open();
 }
 
 // Only the first error is reported; the rest tend to follow from it.
 void Agent::fail(const std::exception& error) {
+    if (has_lost_its_relay(parts_.setup.role)) ending_.abandon();
     if (attempt_) attempt_->halt();
     if (failure_) return;
     const std::string place = parts_.setup.role.has_links() ? fmt::format("on {}: ", host_name()) : "";
@@ -195,8 +202,8 @@ void Agent::on_signal(const Signal& signal) {
     // The front's death brings SIGCONT, and SIGHUP to a stopped agent. Neither is meant for the job.
     if (parts_.front.front_is_gone()) ending_.abandon();
     const bool stops = is_stop_signal(signal.number);
-    if (line_.host() != nullptr && (stops || signal.number == SIGTSTP || signal.number == SIGCONT))
-        line_.host()->post(Hub::Suspended{signal.number == SIGTSTP});
+    if (link_.leads() && (stops || signal.number == SIGTSTP || signal.number == SIGCONT))
+        link_.tell_hub(Hub::Suspended{signal.number == SIGTSTP});
     if (signal.number == SIGWINCH) parts_.output.copy_window_size();
     stops ? on_stop_signal(signal) : parts_.ranks.forward(signal);
     parts_.hangs.pause(parts_.ranks.paused());
@@ -209,10 +216,6 @@ void Agent::on_stop_signal(const Signal& signal) {
     if (attempt_) attempt_->halt();
     parts_.ranks.forward(signal);
     if (!first) return;
-    if (line_.seeks())
-        return on_hub_lost(
-            {.text = "got " + signal_name(signal.number) + " while no launcher was the hub", .cut_off = true},
-            false);
     parts_.to_hub(StopRequest{
         exit_code_for_signal(signal.number), "got " + signal_name(signal.number),
         signal.source == Signal::Source::slurm || signal.source == Signal::Source::ssh ? 0 : signal.number});
@@ -236,26 +239,28 @@ void Agent::on_hang(ProcId id) {
 }
 
 // The job may have gone on without these ranks, which would then overwrite what their successors save.
-void Agent::on_doubt(bool in_doubt) {
-    parts_.ranks.hold(in_doubt && job_outlives_launchers());
+void Agent::hold_ranks(bool held) {
+    parts_.ranks.hold(held);
     parts_.hangs.pause(parts_.ranks.paused());
 }
 
-void Agent::on_hub_lost(const Uplink::Loss& loss, bool may_seek) {
-    if (ending_.begun()) return;
-    const bool seeks = may_seek && !ending_.told_to_stop() && !failure_;
-    const bool job_goes_on = may_seek || (loss.cut_off && job_outlives_launchers());
-    const std::string verdict =
-        fmt::format("on {}: {}{}", host_name(), loss.text,
-                    attempt_ && attempt_->has_ranks() ? "; stopped the ranks here" : "");
-    if (!seeks) line_.close();
-    if (!job_goes_on) parts_.ranks.hold(false);
-    stop_ranks(job_goes_on ? StopRanks{SIGKILL} : StopRanks{SIGTERM, parts_.setup.spec.failure.save_signal},
-               [this, verdict, seeks] {
-                   parts_.ranks.hold(false);
-                   seeks ? line_.seek() : ending_.begin_alone(verdict);
+void Agent::on_detached(bool kills) {
+    lost_ranks_ = attempt_ && attempt_->has_ranks();
+    if (!kills) hold_ranks(false);
+    stop_ranks(kills ? StopRanks{SIGKILL} : StopRanks{SIGTERM, parts_.setup.spec.failure.save_signal},
+               [this] {
+                   hold_ranks(false);
+                   attempt_.reset();
+                   link_.ranks_are_gone();
                });
-    if (job_goes_on) parts_.ranks.hurry();
+    if (kills) parts_.ranks.hurry();
+}
+
+void Agent::on_gave_up(const GaveUp& gave_up) {
+    const std::string verdict =
+        fmt::format("on {}: {}{}", host_name(), gave_up.why, lost_ranks_ ? "; stopped the ranks here" : "");
+    ending_.begin_alone(verdict, gave_up);
+    if (failure_) ending_.own_up(*failure_);
 }
 
 void Agent::stop_ranks(const StopRanks& how, Callback then) {

@@ -29,7 +29,6 @@ public:
     void obey(const Respawn& respawn) { job(0).respawn(respawn.rank); }
     void obey(const TellRanks& tell) { job(0).tell(tell); }
     void obey(const PortOpen& /*open*/) { job(0).on_port_open(); }
-    void obey(const Legacy& /*legacy*/) {}  // which is the HubLine's
     void obey(const ModexRequest& request) { parts_.pmix.obey(request); }
     void obey(const RanksDied& died) { parts_.pmix.obey(died); }
     void obey(const auto& reply) { parts_.hub_calls.obey(reply); }

@@ -12,7 +12,7 @@ constexpr auto kSharedFileLimit = std::chrono::seconds(10);
 }  // namespace
 
 void Ending::on_stop_signal(int signal) {
-    told_to_stop_ = true;
+    if (stop_signal_ == 0) stop_signal_ = signal;
     if (signal == SIGINT) ++interrupts_;
     if (!begun()) return;
     if (*code_ == 0) code_ = exit_code_for_signal(signal);
@@ -20,20 +20,25 @@ void Ending::on_stop_signal(int signal) {
 }
 
 void Ending::begin(const Finish& finish) {
-    line_.close();
     // Under srun, node 0's words reach the same terminal.
-    if (line_.host() == nullptr && parts_.setup.role.mode == Mode::joined) parts_.output.say(finish.summary);
+    if (!link_.leads() && parts_.setup.role.mode == Mode::joined) parts_.output.say(finish.summary);
     jobs_code_ = finish.code;
     begin_with(finish.code);
 }
 
-// Under any policy but abort, this may be the side that is cut off from a job that goes on.
-void Ending::begin_alone(const std::string& verdict) {
-    const bool unlinked = line_.never_linked();
-    if ((parts_.setup.spec.failure.action != OnFailure::abort && !unlinked) ||
-        !pass_on({.code = kExitError, .lost_a_launcher = true, .verdict = verdict, .unlinked = unlinked}))
-        parts_.output.say(verdict);
-    begin_with(kExitError);
+void Ending::begin_alone(const std::string& verdict, const GaveUp& gave_up) {
+    JobStatus status{.code = told_to_stop() ? exit_code_for_signal(stop_signal_) : kExitError,
+                     .lost_a_launcher = true,
+                     .verdict = verdict,
+                     .unlinked = gave_up.never_linked};
+    if (gave_up.outcome) {
+        status.code = gave_up.outcome->code;
+        status.verdict = gave_up.outcome->summary;
+    }
+    // Under a recovery policy, this may be the side that is cut off from a job that goes on.
+    const bool speaks_for_job = !parts_.setup.spec.failure.recovers() || status.unlinked || gave_up.outcome;
+    if (!speaks_for_job || !pass_on(status)) parts_.output.say(status.verdict);
+    begin_with(status.code);
 }
 
 void Ending::own_up(const StopRequest& error) {
@@ -46,9 +51,7 @@ void Ending::abandon() {
     remove_folders();
     code_ = exit_code_for_signal(SIGKILL);
     // How the job ends is then for a successor to tell.
-    const Setup& setup = parts_.setup;
-    if (setup.spec.node_rules.failover && setup.role.launchers > 1 && !jobs_code_)
-        recorded_ = passed_on_ = true;
+    if (link_.has_successors() && !jobs_code_) recorded_ = passed_on_ = true;
     leave();
 }
 
@@ -56,8 +59,8 @@ void Ending::begin_with(int code) {
     code_ = code;
     remove_folders();
     flush([this] {
-        if (line_.host() == nullptr) leave();
-        line_.host()->when_alone([this] {
+        if (!link_.leads()) leave();
+        link_.when_alone([this] {
             record_end();
             flush([this] {
                 pass_on_jobs_status();
@@ -82,7 +85,7 @@ void Ending::remove_folders() {
 void Ending::flush(Callback then) {
     const JobSpec& spec = parts_.setup.spec;
     const Duration patience = hurried() ? Duration(200) : std::max(spec.grace, Duration(1000));
-    const bool limited = *code_ != 0 || told_to_stop_ || spec.timeout.count() > 0;
+    const bool limited = *code_ != 0 || told_to_stop() || spec.timeout.count() > 0;
     parts_.output.finish(limited ? std::optional(patience) : std::nullopt,
                          [this, then = std::move(then)](bool complete) {
                              if (complete) return then();
@@ -93,7 +96,7 @@ void Ending::flush(Callback then) {
 }
 
 void Ending::record_end() {
-    if (line_.host() != nullptr && !std::exchange(recorded_, true)) line_.host()->record_end(*code_);
+    if (link_.leads() && !std::exchange(recorded_, true)) link_.record_end(*code_);
 }
 
 bool Ending::pass_on(const JobStatus& status) const {
@@ -102,9 +105,8 @@ bool Ending::pass_on(const JobStatus& status) const {
 }
 
 void Ending::pass_on_jobs_status() {
-    if (line_.host() == nullptr || std::exchange(passed_on_, true)) return;
-    if (const JobStatus status = line_.host()->status(*code_); !pass_on(status))
-        parts_.output.say(status.verdict);
+    if (!link_.leads() || std::exchange(passed_on_, true)) return;
+    if (const JobStatus status = link_.status(*code_); !pass_on(status)) parts_.output.say(status.verdict);
 }
 
 void Ending::leave() {
@@ -113,7 +115,7 @@ void Ending::leave() {
     parts_.input.let_discarding_end();
     parts_.output.flush_briefly();
     // srun prints a line for each task that fails. Node 0's code is enough for Slurm's records.
-    const bool said_by_node_0 = line_.host() == nullptr && parts_.setup.role.relayed && code_ == jobs_code_;
+    const bool said_by_node_0 = !link_.leads() && parts_.setup.role.relayed && code_ == jobs_code_;
     parts_.front.finish(said_by_node_0 ? 0 : *code_);
 }
 

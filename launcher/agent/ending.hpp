@@ -6,24 +6,24 @@
 // A signal, or a reader that takes nothing, cuts the waits short.
 #pragma once
 
-#include "agent/hub_line.hpp"
+#include "agent/hub_link.hpp"
 #include "agent/parts.hpp"
 
 namespace rankrun::launcher {
 
 class Ending {
 public:
-    Ending(AgentParts& parts, HubLine& line) : parts_(parts), line_(line) {}
+    Ending(AgentParts& parts, HubLink& link) : parts_(parts), link_(link) {}
 
     /// Call for each signal to stop. Once the ending has begun, this exits.
     void on_stop_signal(int signal);
-    bool told_to_stop() const { return told_to_stop_; }
+    bool told_to_stop() const { return stop_signal_ != 0; }
     /// The user has interrupted twice.
     bool hurried() const { return interrupts_ > 1; }
 
     void begin(const Finish& finish);
     /// Without a word from the hub.
-    void begin_alone(const std::string& verdict);
+    void begin_alone(const std::string& verdict, const GaveUp& gave_up);
     bool begun() const { return code_.has_value(); }
     /// For an error that came too late for the hub to hear of it.
     void own_up(const StopRequest& error);
@@ -40,10 +40,10 @@ private:
     [[noreturn]] void leave();
 
     AgentParts& parts_;
-    HubLine& line_;
+    HubLink& link_;
     std::optional<int> code_, jobs_code_;  // the latter as the hub gave it
-    int interrupts_ = 0;
-    bool told_to_stop_ = false, recorded_ = false, passed_on_ = false;
+    int interrupts_ = 0, stop_signal_ = 0;
+    bool recorded_ = false, passed_on_ = false;
 };
 
 }  // namespace rankrun::launcher

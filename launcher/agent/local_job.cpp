@@ -326,7 +326,7 @@ std::string LocalJob::error_file(int rank) const {
 
 void LocalJob::require_descriptors(int sockets_per_rank) const {
     constexpr int kOwn = 48;
-    const int links = seat_.launcher == 0 || setup_.spec.node_rules.failover ? setup_.role.launchers : 1,
+    const int links = seat_.launcher == 0 || setup_.spec.node_rules.failover ? 2 * setup_.role.launchers : 2,
               ranks = seat_.ranks + other_ranks_;
     const long long per_rank = parts_.output.descriptors_per_rank() + sockets_per_rank;
     require_open_files(per_rank * ranks + links + kOwn, ranks);

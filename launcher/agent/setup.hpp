@@ -9,6 +9,14 @@
 
 namespace rankrun::launcher {
 
+/// Lets launchers that come later find the hub, for as long as it exists.
+class Entrance {
+public:
+    virtual ~Entrance() = default;
+    /// Tells them who might lead the job next.
+    virtual void publish(const std::vector<Contact>& candidates) = 0;
+};
+
 /// What the agent owes to, and needs from, whatever started its launcher.
 struct StartHooks {
     AllowedGpus allowed_gpus;
@@ -19,8 +27,8 @@ struct StartHooks {
     std::vector<std::string> hidden_gpu_warnings;
     /// Empty if nobody waits for it. It may block, and returns whether it arrived.
     std::function<bool(const JobStatus&)> pass_on_status;
-    /// Where launchers may join: lets them find this hub, for as long as the result is kept.
-    std::function<std::shared_ptr<void>(EventLoop&, const Invitation&)> admit_latecomers;
+    /// Where launchers may join. The result may be null.
+    std::function<std::unique_ptr<Entrance>(EventLoop&, const Invitation&)> admit_latecomers;
 };
 
 struct Setup {
@@ -30,7 +38,6 @@ struct Setup {
     std::vector<os::Environment> users;  ///< what each app's ranks start from: user_environment()
     std::string id;                      ///< this launcher's; node 0's is also the job's
     JobFolders folders;
-    Duration link_timeout;
     std::vector<int> named_descriptors;  ///< those that the command names, which stay open in the ranks
     HubListener hub;  ///< node 0 of several has one from the start; the others learn its invitation
     StartHooks hooks;

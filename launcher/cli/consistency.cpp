@@ -28,7 +28,7 @@ void check_consistency(const Options& options) {
     refuse(options.node_rank && !options.hosts.empty(),
            "--node-rank is for launchers that you start yourself, and so not for a list of hosts");
     refuse(options.node_rank && !options.nodes, "--node-rank needs -N, the number of launchers");
-    refuse(options.node_rank && options.node_rank >= options.nodes,
+    refuse(options.node_rank && options.node_rank >= options.nodes && !options.is_open(),
            fmt::format("--node-rank counts from 0, so it must be below -N {}", options.nodes.value_or(0)));
     refuse(options.node_rank && options.nodes > 1 && options.backend != "auto" && options.backend != "file" &&
                options.backend != "env",

@@ -97,6 +97,12 @@ OptionGroup bad_nodes_group() {
          {"--failover", "", "With restart: if node 0 is lost, another launcher takes its place",
           "It needs [a majority](recovery.md#losing-node-0)",
           [](Options& to, const Given&) { to.node_rules.failover = true; }},
+         {"--link-timeout", "TIME",
+          "The silence after which a node is given up (default: 2m, or 30s with a recovery policy)",
+          "It is [node 0's](recovery.md#silent-nodes) that counts",
+          [](Options& to, const Given& given) {
+              to.link_timeout = parse_link_timeout(given.option, given.text);
+          }},
          {"--gpu-health", "enforce|warn|off", "What follows from an unhealthy GPU (default: enforce)",
           "`warn` only [reports it](placement.md#gpu-health)",
           [](Options& to, const Given& given) { to.gpu_health = static_cast<GpuHealth>(given.choice()); }}}};

@@ -10,6 +10,7 @@
 #include "cli/app_file.hpp"
 #include "cli/host_file.hpp"
 #include "cli/words.hpp"
+#include "os/environment.hpp"
 #include "os/text.hpp"
 #include "rankrun/error.hpp"
 

@@ -91,6 +91,7 @@ std::optional<Time> Exchange::deadline() const {
 
 void Exchange::reseat(const Layout& layout, int spare) {
     layouts_[0] = layout;
+    lost_.erase(spare);
     running_[spare] = seat_of_launcher(layout, spare).ranks;
 }
 
@@ -120,10 +121,14 @@ const Seat* Exchange::seat_of(ProcId rank) const {
     return layout == layouts_.end() ? nullptr : seat_of_rank(layout->second, rank.rank);
 }
 
-std::vector<ProcId> Exchange::ranks_of(int launcher) const {
-    std::vector<ProcId> ranks;
+std::map<int, std::vector<ProcId>> Exchange::ranks_of(const std::vector<int>& launchers) const {
+    std::map<int, std::vector<ProcId>> ranks;
+    for (const int launcher : launchers) ranks[launcher];
     for (const auto& [job, layout] : layouts_) {
-        for (const int rank : seat_of_launcher(layout, launcher).all_ranks()) ranks.push_back({job, rank});
+        for (const Seat& seat : layout.seats) {
+            if (!ranks.contains(seat.launcher)) continue;
+            for (const int rank : seat.all_ranks()) ranks[seat.launcher].push_back({job, rank});
+        }
     }
     return ranks;
 }
@@ -144,7 +149,7 @@ void Exchange::spawn(const Asker& asker, SpawnJob request, Time now) {
 
     std::vector<LauncherLoad> loads;
     for (const Seat& seat : layouts_.at(0).seats) {
-        if (roster_[seat.launcher].is_usable())
+        if (roster_[seat.launcher].is_usable() && !lost_.contains(seat.launcher))
             loads.push_back({*roster_[seat.launcher].offer, running_[seat.launcher]});
     }
     Pending pending{.asker = asker, .launch = first_, .deadline = now + spec_.startup_timeout};

@@ -52,7 +52,8 @@ public:
 
     /// Null if there is no such rank.
     const Seat* seat_of(ProcId rank) const;
-    std::vector<ProcId> ranks_of(int launcher) const;
+    /// Those of all jobs, for each of these launchers.
+    std::map<int, std::vector<ProcId>> ranks_of(const std::vector<int>& launchers) const;
     /// A lost launcher that a fence waits for.
     std::optional<int> missed_launcher() const;
 

@@ -14,6 +14,7 @@ struct Failure {
     std::string details;          ///< further lines, each after a newline
     std::int64_t error_time = 0;  ///< RankEnded's
     bool lacks_gpu = false;       ///< RankEnded's
+    bool counts = true;           ///< against --max-failures
 };
 
 Failure failure_of(const RankEnded& ended);

@@ -27,7 +27,7 @@ Hub::Hub(const JobSpec& spec, Settings settings, Time now)
            .notify =
                [this](std::string text) { outputs_.emplace_back(Say{spec_.quiet ? "" : std::move(text)}); },
            .on_stall = [this](const Sight& sight) { on_stall(sight); }}) {
-    roster_[settings_.own] = {{LauncherRoster::State::present, settings_.host}};
+    roster_[settings_.own] = {{settings_.host}, LauncherRoster::State::present};
     if (settings_.launchers > 1) arrive_by_ = now + std::min(settings_.arrival_limit, spec.startup_timeout);
 }
 
@@ -35,14 +35,17 @@ std::vector<Hub::Output> Hub::handle(Input input, Time now) {
     now_ = now;
     std::visit([this](auto& content) { this->take(content); }, input);
     advance_staging();
-    bequeath();
+    if (state_changed_ && spec_.node_rules.failover && !launch_.job_id.empty() && !finish_ && !succession_) {
+        state_changed_ = false;
+        outputs_.emplace_back(StateChanged{});
+    }
     return std::exchange(outputs_, {});
 }
 
 std::optional<Time> Hub::deadline() const {
-    std::optional<Time> first = hold_until_ ? std::nullopt : policy_.deadline();
+    std::optional<Time> first = policy_.deadline();
     if (staging_) first = earliest({first, staging_->not_before, staging_->nodes_by});
-    if (suspended_at_) first.reset();
+    if (suspended_at_ || hold_until_) first.reset();
     if (first) *first += time_suspended_;  // those were in the job's time
     return earliest({first, arrive_by_, prepare_by_, tell_finished_at_, hold_until_, library_by_,
                      exchange_.deadline(), lookout_.deadline()});
@@ -107,21 +110,26 @@ void Hub::on(int launcher, const RankStarted& started) {
 
 void Hub::on(int launcher, const RankEnded& ended) {
     outputs_.emplace_back(record_of(ended));
-    if (predecessor_) return;  // it was stopped because that was lost
+    if (succession_) return;  // it was stopped because the last hub was lost
     exchange_.note_end(launcher, ended.id());
     status_.out_of_memory |= ended.out_of_memory;
-    // Slurm signals children first, so their launcher's copy of the signal may be on its way. All input
-    // waits, or a failure that this one causes could come first.
+    // Slurm, and a node that shuts down, may signal ranks first, so their launcher's copy may be on its way.
     const bool by_stop_signal = is_stop_signal(ended.exit_code - exit_code_for_signal(0));
-    if (by_stop_signal && policy_.running() && settings_.under_slurm && !hold_until_)
-        hold_until_ = now_ + std::chrono::milliseconds(500);
-    decide(ended);
+    const bool nodes_may_leave = spec_.failure.recovers() && roster_.size() > 1;
+    if (by_stop_signal && policy_.running() && (settings_.under_slurm || nodes_may_leave)) hold_input();
+    if (!roster_[launcher].leaves_with) decide(ended);
+}
+
+// All of it waits, or a failure that the signal causes elsewhere could come first.
+void Hub::hold_input() {
+    if (!hold_until_) hold_until_ = now_ + std::chrono::milliseconds(500);
 }
 
 // A launcher's signal goes ahead of what is held, so that the ranks which it ended are not blamed.
 void Hub::on(int launcher, const StopRequest& request) {
-    if (lets_leave(launcher, request)) return;
+    if (may_leave(launcher, request)) return let_leave(launcher, request);
     if (!request.by_signal()) return decide(request);
+    departing_.clear();
     held_.insert(held_.begin(), request);
     release_held();
 }
@@ -150,14 +158,16 @@ void Hub::on(int /*launcher*/, const FromRank& from) {
 void Hub::on(int launcher, const Idle& idle) {
     status_.input_bytes = std::max(status_.input_bytes, idle.input_bytes);
     roster_[launcher].idle = true;
-    if (const auto code = std::exchange(roster_[launcher].leaves_with, std::nullopt))
-        send({launcher}, Finish{*code, "left the job, which goes on"});
+    const std::optional<int> code = roster_[launcher].leaves_with;
+    if (code && roster_[launcher].dropped && launcher != settings_.own && outcome() == nullptr)
+        send({launcher},
+             Finish{.code = *code, .summary = "left the job, which goes on", .job_goes_on = true});
     check_idle();
 }
 
 void Hub::act(const Failure& failure) {
     if (!culprit_) culprit_ = launcher_to_blame(failure);
-    legacy_changed_ = true;
+    state_changed_ = true;
     for (const ProcId id : failure.ranks) outputs_.emplace_back(record_of(failure, id));
 }
 
@@ -177,9 +187,26 @@ void Hub::act(const TellRanks& tell) {
         if (!tell_finished_at_) tell_finished_at_ = now_ + std::chrono::milliseconds(20);
         return;
     }
+    if (const auto* const revoke = std::get_if<control::Revoke>(&tell.message); revoke != nullptr && batch_) {
+        batch_->revoke = *revoke;
+        return;
+    }
+    tell_news();
     broadcast(tell);
     if (const auto* const epoch = std::get_if<control::Epoch>(&tell.message))
         outputs_.emplace_back(record_of(*epoch));
+}
+
+void Hub::act(const RanksDied& died) {
+    if (!batch_) return broadcast(died);
+    batch_->died.ranks.insert(batch_->died.ranks.end(), died.ranks.begin(), died.ranks.end());
+}
+
+// What the batch has kept back so far.
+void Hub::tell_news() {
+    if (!batch_) return;
+    if (batch_->revoke) broadcast(TellRanks{*std::exchange(batch_->revoke, std::nullopt)});
+    if (!batch_->died.ranks.empty()) broadcast(std::exchange(batch_->died, {}));
 }
 
 void Hub::act(const Respawn& respawn) {
@@ -188,11 +215,13 @@ void Hub::act(const Respawn& respawn) {
 }
 
 void Hub::act(const StopRanks& stop) {
+    tell_news();
+    for (int launcher = 0; launcher < roster_.size(); ++launcher) roster_[launcher].idle = false;
     exchange_.close();
     lookout_.forget_quiet();
     stopping_ = stop;
     staging_.reset();
-    legacy_changed_ = true;
+    state_changed_ = true;
     prepare_by_.reset();
     behind_launch_.clear();
     tell_finished_at_.reset();
@@ -252,19 +281,26 @@ void Hub::check_fences() {
 void Hub::decide(const Policy::Input& input) {
     if (hold_until_) return held_.push_back(input);
     const bool was_restarting = policy_.restarting();
+    if (const auto* const request = std::get_if<StopRequest>(&input)) interrupted_ |= request->by_signal();
     for (const Policy::Action& action : policy_.handle(input, job_time())) {
         std::visit([this](const auto& content) { this->act(content); }, action);
     }
-    legacy_changed_ |= was_restarting != policy_.restarting();
+    state_changed_ |= was_restarting != policy_.restarting();
 }
 
 void Hub::release_held() {
     hold_until_.reset();
-    for (const Policy::Input& input : std::exchange(held_, {})) decide(input);
+    const std::vector<Policy::Input> held = std::exchange(held_, {});
+    settle_departures();
+    for (const Policy::Input& input : held) {
+        const auto* const ended = std::get_if<RankEnded>(&input);
+        const Seat* const seat = ended != nullptr ? exchange_.seat_of(ended->id()) : nullptr;
+        if (seat == nullptr || !roster_[seat->launcher].leaves_with) decide(input);
+    }
 }
 
 void Hub::check_idle() {
-    if (!stopping_ || !roster_.take_all_idle()) return;
+    if (!stopping_ || !roster_.are_all_idle()) return;
     stopping_.reset();
     decide(AllIdle{});
 }

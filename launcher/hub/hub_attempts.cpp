@@ -1,6 +1,7 @@
 // The hub's way from idle launchers to a Launch.
 
 #include <fmt/core.h>
+#include <utility>
 
 #include "hub/hub.hpp"
 #include "hub/layout.hpp"
@@ -42,7 +43,7 @@ int Hub::launcher_to_blame(const Failure& failure) const {
     return launchers.size() == 1 && failure.reason != Reason::node ? *launchers.begin() : kNoLauncher;
 }
 
-Outlook Hub::foresee(const Failure& failure) const {
+Outlook Hub::foresee(const Failure& failure) {
     if (spec_.failure.action == OnFailure::respawn) {
         const Seat* const seat = exchange_.seat_of(failure.ranks.front());
         // A spare starts all ranks of a seat, and so cannot stand in for one that has gone on without some.
@@ -51,13 +52,16 @@ Outlook Hub::foresee(const Failure& failure) const {
                                staffing_.spare_for(seat->launcher) != kNoLauncher;
         return {.min_ranks = staffing_.min_ranks(), .has_spare = has_spare};
     }
+    if (batch_ && batch_->outlook) return *batch_->outlook;
     const int culprit = culprit_ ? *culprit_ : launcher_to_blame(failure);
     const bool drops = culprit != kNoLauncher && roster_[culprit].blamed + 1 == spec_.node_rules.drop_after;
     const Staffing::Strength next = staffing_.foresee(drops ? culprit : kNoLauncher);
-    return {.ranks = next.ranks,
-            .min_ranks = next.min_ranks,
-            .lacks_gpus = next.lacks_gpus,
-            .may_grow = spec_.is_open()};
+    const Outlook outlook{.ranks = next.ranks,
+                          .min_ranks = next.min_ranks,
+                          .lacks_gpus = next.lacks_gpus,
+                          .may_grow = spec_.is_open()};
+    if (batch_) batch_->outlook = outlook;
+    return outlook;
 }
 
 void Hub::begin_first_attempt() {
@@ -81,7 +85,8 @@ void Hub::act(const Relaunch& /*relaunch*/) {
 
 // Nothing is started while the job is suspended, and the times of staging_ are the job's, which stand still.
 void Hub::advance_staging() {
-    if (!staging_ || suspended_at_ || job_time() < staging_->not_before || hold_until_) return;
+    if (!staging_ || hold_until_ || hands_over()) return;
+    if (suspended_at_ || job_time() < staging_->not_before) return;
     staging_->not_before.reset();
     if (start_checks() || awaits_nodes()) return;
     try {
@@ -145,8 +150,12 @@ void Hub::lay_out_attempt() {
         ++launch_.attempt;
     }
     mention_changes(before);
+    const auto can_lead = [this](int launcher) { return roster_[launcher].can_lead; };
+    if (first && spec_.node_rules.failover && !spec_.is_open() &&
+        std::ranges::none_of(roster_.in_state(LauncherRoster::State::present), can_lead))
+        on(settings_.own, Notice{"--failover has no effect, since no other launcher began with it"});
     culprit_.reset();
-    legacy_changed_ = true;
+    state_changed_ = true;
     launch_.networks = compare_networks(staffing_.offers());
     launch_.job_id = settings_.job_id;
     launch_.recovers = spec_.failure.forms_epochs();

@@ -1,82 +1,73 @@
-// The hub's dealings with launchers: they gather, join, leave and are lost, and one of them may succeed it.
+// The hub's dealings with launchers: they gather, join, are lost and return, and one of them may succeed it.
 
 #include <fmt/core.h>
+#include <utility>
 
 #include "hub/hub.hpp"
 #include "hub/records.hpp"
 #include "job/wording.hpp"
 
 namespace rankrun::launcher {
-namespace {
-
-using State = LauncherRoster::State;
-
-// Spread over the job, since neighbours tend to share a rack.
-std::vector<Heir> choose_heirs(const LauncherRoster& roster, int voters) {
-    constexpr int kMostHeirs = 7;
-    std::vector<Heir> heirs;
-    const int count = std::min(kMostHeirs, voters - 1);
-    for (int i = 0; i < count; ++i) {
-        const int launcher = 1 + i * (voters - 1) / count;
-        if (const std::optional<Heir>& heir = roster[launcher].offer->heir)
-            heirs.emplace_back(*heir).launcher = launcher;
-    }
-    return heirs;
-}
-
-}  // namespace
 
 void Hub::take(const Arrived& arrived) {
-    roster_.make_room_for(arrived.launcher);
-    LauncherRoster::Entry& entry = roster_[arrived.launcher];
-    if (entry.state == State::present || (entry.state == State::lost && settings_.own == 0)) return;
-    entry.state = State::present;
-    entry.exited = false;
+    const int launcher = arrived.launcher;
+    roster_.make_room_for(launcher);
+    LauncherRoster::Entry& entry = roster_[launcher];
+    const LauncherRoster::State before = std::exchange(entry.state, LauncherRoster::State::present);
     entry.host = arrived.host;
     entry.address = arrived.address;
-    legacy_changed_ = true;
-    if (finish_) return send({arrived.launcher}, *finish_);
-    if (stopping_) return send({arrived.launcher}, *stopping_);
-    if (gathering_ || staging_ || prepare_by_) return;
-    send({arrived.launcher}, launch_);  // in which it has no seat
+    entry.can_lead = arrived.can_lead;
+    entry.idle = false;
+    entry.check = LauncherRoster::Check::due;
+    state_changed_ = true;
+    if (finish_) return send({launcher}, *finish_);
+
+    const bool is_launched = !gathering_ && !staging_ && !prepare_by_ && !stopping_ && policy_.running();
+    if (stopping_) send({launcher}, *stopping_);
+    if (is_launched) {
+        Launch launch = launch_;  // so that rankrun-info can look from there
+        std::erase_if(launch.layout.seats,
+                      [launcher](const Seat& seat) { return seat.launcher == launcher; });
+        send({launcher}, std::move(launch));
+    }
+    if (before == LauncherRoster::State::present && is_launched) {
+        lose_ranks({launcher}, "it had lost touch, and has ended them");
+    } else if (before == LauncherRoster::State::lost && entry.offer && !gathering_) {
+        welcome_latecomer(launcher);
+    }
 }
 
 void Hub::on(int launcher, const Offer& offer) {
-    if (roster_[launcher].offer) return;
+    const bool is_new = !roster_[launcher].offer;
     roster_[launcher].offer.emplace(offer).launcher = launcher;
-    if (predecessor_) launch_.attempt = std::max(launch_.attempt, offer.attempt);
-    gathering_ ? end_gathering() : welcome_latecomer(launcher);
+    if (gathering_) {
+        end_gathering();
+    } else if (is_new) {
+        welcome_latecomer(launcher);
+    }
 }
 
 void Hub::end_gathering() {
     if (!gathering_ || !policy_.running() || !roster_.has_heard_from(settings_.launchers)) return;
-    // A launcher that its predecessor gave up, or never told it of, may have been running ranks with another.
-    const auto is_safe = [this](int launcher) {
-        return roster_[launcher].exited || roster_[launcher].was_hub;
-    };
-    const std::vector<int> lost = roster_.in_state(State::lost);
-    if (predecessor_ && arrive_by_ && (spec_.is_open() || !std::all_of(lost.begin(), lost.end(), is_safe)))
-        return;
-    if (!predecessor_ && !lost.empty() && lost[0] < settings_.launchers)
+    const std::vector<int> lost = roster_.in_state(LauncherRoster::State::lost);
+    if (!succession_ && !lost.empty() && lost[0] < settings_.launchers)
         return;  // that is about to end the job
     gathering_ = false;
     arrive_by_.reset();
-    predecessor_ ? take_over() : begin_first_attempt();
+    if (succession_) {
+        take_over();
+    } else {
+        begin_first_attempt();
+    }
 }
 
 void Hub::give_up_on_awaited() {
-    if (predecessor_) {
-        for (const int launcher : roster_.in_state(State::awaited)) roster_[launcher].state = State::lost;
-        end_gathering();
-        return check_idle();
-    }
     std::string names;
-    for (const int launcher : roster_.in_state(State::awaited)) {
-        roster_[launcher].state = State::lost;
+    for (const int launcher : roster_.in_state(LauncherRoster::State::awaited)) {
+        roster_[launcher].state = LauncherRoster::State::lost;
         names += fmt::format("{}{}", names.empty() ? "" : ", ", launcher);
     }
     if (names.empty()) return;
-    outputs_.emplace_back(StopAdmitting{});
     decide(StopRequest{
         kExitError,
         fmt::format("launcher {} met the others, but never connected to {}; look for a firewall, or "
@@ -87,126 +78,120 @@ void Hub::give_up_on_awaited() {
 }
 
 void Hub::welcome_latecomer(int launcher) {
-    if (!policy_.running() && !policy_.restarting()) return;
+    if (outcome() != nullptr || roster_[launcher].dropped) return;
     const std::string& host = roster_[launcher].host;
     const bool adds = staffing_.foresee().nodes > staffing_.foresee(launcher).nodes;
     // torchrun's own jobs restart for it.
-    if (adds && spec_.dialect == Dialect::torchrun && policy_.running() && !staging_)
+    if (adds && spec_.dialect == Dialect::torchrun && spec_.is_open() && policy_.running() && !staging_)
         return decide(Regroup{host + " has come; restarting with it"});
-    const char* const sequel = adds ? "it joins at the next restart" : "it waits as a spare";
+    const bool restarts = spec_.failure.action == OnFailure::restart;
+    const char* const sequel = adds && restarts ? "it joins at the next restart" : "it waits as a spare";
     outputs_.emplace_back(record_of_node("node_joined", host, sequel));
     if (!staging_) say(fmt::format("{} has come; {}", host, sequel));
 }
 
-void Hub::take(const LinkLost& lost) {
+void Hub::take(const Lost& lost) {
     if (policy_.ended()) return;  // launchers leave once they have the code
-    LauncherRoster::Entry& entry = roster_[lost.launcher];
-    entry.state = State::lost;
-    entry.exited = lost.exited;
-    legacy_changed_ = true;
-    const bool matters = !entry.dropped && staffing_.ranks_of(lost.launcher) > 0;
-    const bool goes_on = policy_.running() || policy_.restarting();
-    const bool is_extra = lost.launcher >= settings_.launchers || !launch_.job_id.empty();
-    if (goes_on && is_extra && !entry.dropped && !predecessor_) {
+    const std::vector<int> ranks = staffing_.ranks_by_launcher();
+    const bool started = !launch_.job_id.empty();
+    std::vector<int> needed;
+    for (const int launcher : lost.launchers) {
+        LauncherRoster::Entry& entry = roster_[launcher];
+        entry.state = LauncherRoster::State::lost;
+        if (!succession_ && (started || launcher < settings_.launchers)) needed.push_back(launcher);
+        if (outcome() != nullptr || entry.dropped || (!started && launcher < settings_.launchers)) continue;
         outputs_.emplace_back(record_of_node("node_dropped", entry.host, "it is lost (" + lost.why + ")"));
-        if (!matters)
-            say(fmt::format("lost launcher {} on {}, which ran no rank ({})", lost.launcher, entry.host,
+        if (ranks.at(launcher) == 0)
+            say(fmt::format("lost launcher {} on {}, which ran no rank ({})", launcher, entry.host,
                             lost.why));
     }
-    exchange_.note_loss(lost.launcher);
-    if (!predecessor_ && (!launch_.job_id.empty() || lost.launcher < settings_.launchers))
-        decide(NodeLost{lost.launcher, entry.host, lost.why, exchange_.ranks_of(lost.launcher), matters});
-    lookout_.note_loss(lost.launcher);
-    check_fences();
+    lose_ranks(needed, lost.why);
     check_idle();
     end_gathering();
 }
 
-// Where launchers may come and go, one that is told to stop leaves the others to go on. So does one that
-// finds that it cannot take part.
-bool Hub::lets_leave(int launcher, const StopRequest& request) {
-    const bool has_ranks = staffing_.ranks_of(launcher) > 0;
-    const bool can_go_on = has_ranks ? request.by_signal() && spec_.failure.action == OnFailure::restart
-                                     : !launch_.job_id.empty() || launcher >= settings_.launchers;
-    if (!spec_.is_open() || launcher == settings_.own || !can_go_on || predecessor_ ||
-        !(policy_.running() || policy_.restarting()))
-        return false;
-    LauncherRoster::Entry& entry = roster_[launcher];
-    const bool matters = has_ranks && !entry.dropped;
-    drop(launcher, "its launcher leaves: " + request.text);
-    entry.leaves_with = request.code;
-    if (matters && policy_.running()) decide(Regroup{"restarting without " + entry.host});
-    if (!stopping_ || entry.idle) send({launcher}, StopRanks{SIGTERM});
-    return true;
+void Hub::lose_ranks(const std::vector<int>& launchers, const std::string& why) {
+    const std::vector<int> counts = staffing_.ranks_by_launcher();
+    batch_.emplace();
+    for (auto& [launcher, ranks] : exchange_.ranks_of(launchers)) {
+        const LauncherRoster::Entry& entry = roster_[launcher];
+        const bool has_left = entry.leaves_with.has_value();
+        exchange_.note_loss(launcher);
+        lookout_.note_loss(launcher);
+        if (has_left && spec_.failure.action == OnFailure::restart)
+            continue;  // it has caused a restart already
+        decide(NodeLost{.launcher = launcher,
+                        .host = entry.host,
+                        .why = has_left ? "it has left" : why,
+                        .ranks = std::move(ranks),
+                        .matters = !entry.dropped && counts.at(launcher) > 0,
+                        .has_left = has_left});
+    }
+    tell_news();
+    batch_.reset();
+    check_fences();
 }
 
 void Hub::drop(int launcher, const std::string& why) {
     if (std::exchange(roster_[launcher].dropped, true)) return;
-    legacy_changed_ = true;
+    state_changed_ = true;
     outputs_.emplace_back(record_of_node("node_dropped", roster_[launcher].host, why));
     say(fmt::format("dropped {}: {}", roster_[launcher].host, why));
 }
 
-// It goes ahead of any Launch that waits, so that whoever runs an attempt's ranks has heard of that attempt.
-void Hub::bequeath() {
-    if (!spec_.node_rules.failover || launch_.job_id.empty() || finish_ || predecessor_ ||
-        !std::exchange(legacy_changed_, false))
-        return;
-    if (legacy_.voters == 0) {
-        legacy_.voters = settings_.launchers;
-        legacy_.heirs = choose_heirs(roster_, settings_.launchers);
-        if (legacy_.heirs.empty())
-            on(settings_.own, Notice{"--failover has no effect, since no other launcher began with it"});
-    }
-    legacy_.hub = settings_.own;
-    legacy_.attempt = launch_.attempt;
-    legacy_.job_id = settings_.job_id;
-    legacy_.launchers.clear();
+JobState Hub::state(Time now) const {
+    JobState state{.job_id = settings_.job_id, .attempt = launch_.attempt};
     for (int launcher = 0; launcher < roster_.size(); ++launcher)
-        legacy_.launchers.push_back(static_cast<const Standing&>(roster_[launcher]));
-    staffing_.bequeath(legacy_);
-    legacy_.course = policy_.course(job_time());
-    outputs_.emplace_back(Send{roster_.in_state(State::present), {roster_.generation(), legacy_}});
+        state.launchers.push_back(static_cast<const NodeState&>(roster_[launcher]));
+    staffing_.save(state);
+    state.history = policy_.history(job_time_at(now));
+    return state;
 }
 
-void Hub::succeed(const Legacy& legacy, const std::string& why, Time now) {
-    legacy_ = legacy;
-    predecessor_ = why;
-    launch_.attempt = legacy.attempt;
-    launch_.job_id = settings_.job_id = legacy.job_id;
+void Hub::succeed(Succession succession, Time now) {
+    const JobState& job = succession.job;
+    launch_.attempt = job.attempt;
+    launch_.job_id = settings_.job_id = job.job_id;
     for (int launcher = 0; launcher < roster_.size(); ++launcher) {
-        Standing& standing = roster_[launcher] = {legacy.launchers.at(static_cast<std::size_t>(launcher))};
-        if (standing.state == State::present && launcher != settings_.own) standing.state = State::awaited;
+        using State = LauncherRoster::State;
+        const auto index = static_cast<std::size_t>(launcher);
+        roster_[launcher] = {index < job.launchers.size() ? job.launchers[index] : NodeState(),
+                             succession.awaited.at(index) ? State::awaited : State::lost};
     }
-    staffing_.resume(legacy);
-    policy_.resume(legacy.course, now);
-    arrive_by_ = now + settings_.silence_limit;
+    roster_[settings_.own].state = LauncherRoster::State::present;
+    roster_[settings_.own].host = settings_.host;
+    staffing_.resume(job);
+    policy_.resume(job.history, now);
+    arrive_by_.reset();
+    succession_ = std::move(succession);
 }
 
 // Whoever is missing counts with the predecessor, as one failure.
 void Hub::take_over() {
-    const std::string why = *std::exchange(predecessor_, std::nullopt);
-    say(fmt::format("launcher {} on {} takes over from launcher {} on {}", settings_.own, settings_.host,
-                    legacy_.hub, roster_[legacy_.hub].host));
-    if (legacy_.course.code)
-        return decide(StopRequest{*legacy_.course.code, legacy_.course.summary, SIGTERM});
-    std::vector<ProcId> ranks;
-    for (const int launcher : roster_.in_state(State::lost)) {
-        const bool was_present =
-            launcher < settings_.launchers && legacy_.launchers[launcher].state == State::present;
-        if (!was_present && launcher != legacy_.hub) continue;
-        outputs_.emplace_back(record_of_node(
-            "node_dropped", roster_[launcher].host,
-            launcher == legacy_.hub ? "it is lost (" + why + ")" : "it did not come to the new hub"));
-        if (launcher == legacy_.hub) ranks = staffing_.rank_ids_of(launcher);
-    }
-    for (const Post& post : legacy_.posts) {
+    const Succession succession = *std::exchange(succession_, std::nullopt);
+    const int predecessor = succession.predecessor;
+    const LauncherRoster::Entry& last = roster_[predecessor];
+    say(predecessor == settings_.own
+            ? fmt::format("launcher {} on {} leads the job again", settings_.own, settings_.host)
+            : fmt::format("launcher {} on {} takes over from launcher {} on {}", settings_.own,
+                          settings_.host, predecessor, last.host));
+    if (succession.outcome)
+        return decide(StopRequest{succession.outcome->code, succession.outcome->summary, SIGTERM});
+    if (last.state == LauncherRoster::State::lost && !last.dropped)
+        outputs_.emplace_back(
+            record_of_node("node_dropped", last.host, "it is lost (" + succession.why + ")"));
+    for (const Post& post : succession.job.posts) {
         if (post.launcher == kNoLauncher) continue;
         launch_.layout.seats.push_back({.launcher = post.launcher});
         launch_.layout.ranks += post.ranks - post.omitted;
     }
     decide(Launched{launch_.layout.ranks});
-    decide(NodeLost{legacy_.hub, roster_[legacy_.hub].host, why, ranks, true, true});
+    if (last.leaves_with) return decide(Regroup{});
+    decide(NodeLost{.launcher = predecessor,
+                    .host = last.host,
+                    .why = succession.why,
+                    .ranks = staffing_.rank_ids_of(predecessor),
+                    .was_hub = true});
 }
 
 }  // namespace rankrun::launcher

@@ -48,16 +48,14 @@ Policy::Policy(FailureRules rules, Duration timeout, Duration recovery_limit, bo
       shows_stacks_(shows_stacks),
       foresee_(std::move(foresee)) {}
 
-Course Policy::course(Time now) const {
-    const bool goes_on = running() || restarting();
-    return {std::chrono::round<Duration>(now - began_.value_or(now)), failures_,
-            goes_on ? std::nullopt : std::optional(finish_.code), finish_.summary};
+RestartHistory Policy::history(Time now) const {
+    return {std::chrono::round<Duration>(now - began_.value_or(now)), failures_};
 }
 
-void Policy::resume(const Course& course, Time now) {
-    began_ = now - course.elapsed;
+void Policy::resume(const RestartHistory& history, Time now) {
+    began_ = now - history.elapsed;
     if (timeout_.count() > 0) job_deadline_ = *began_ + timeout_;
-    failures_ = course.failures;
+    failures_ = history.failures;
 }
 
 std::vector<Policy::Action> Policy::handle(const Input& input, Time now) {
@@ -78,7 +76,7 @@ void Policy::on(const Launched& launched) {
     if (!began_) resume({}, now_);
     phase_ = Phase::running;
     idle_ = false;
-    attempt_ = {.ranks = launched.ranks, .membership = Membership(launched.ranks)};
+    attempt_ = {.ranks = launched.ranks, .epochs = Epochs(launched.ranks)};
     attempt_.census.add_job(0, launched.ranks);
 }
 
@@ -97,27 +95,27 @@ void Policy::on(const RankEnded& ended) {
     } else if (!clean) {
         fail(failure_of(ended));
     } else if (ended.job == 0) {
-        attempt_.membership.leave(ended.rank);
+        attempt_.epochs.leave(ended.rank);
         if (attempt_.census.live() > 0) actions_.emplace_back(TellRanks{control::Finished{{ended.rank}}});
     }
 }
 
 // Votes still count while the job ends, since ranks may want to agree on what to save.
 void Policy::on(const FromRank& from) {
-    Membership& membership = attempt_.membership;
+    Epochs& epochs = attempt_.epochs;
     if (const auto* const vote = std::get_if<control::Vote>(&from.message)) {
-        membership.vote(from.rank, *vote);
-        if (!running() && !membership.revoked()) tell(membership.settle());
+        epochs.vote(from.rank, *vote);
+        if (!running() && !epochs.revoked()) tell(epochs.settle());
     } else if (!running()) {
         return;
     } else if (std::holds_alternative<control::Hello>(from.message)) {
         attempt_.uses_library = true;
         if (Desertion* const desertion = attempt_.census.desertion(0)) desertion->note_connecting(from.rank);
-        membership.enter(from.rank);
+        epochs.enter(from.rank);
     } else if (std::holds_alternative<control::Leave>(from.message)) {
-        membership.leave(from.rank);
+        epochs.leave(from.rank);
     } else if (const auto* const join = std::get_if<control::Join>(&from.message)) {
-        if (rules_.forms_epochs()) tell(membership.join(from.rank, *join));
+        if (rules_.forms_epochs()) tell(epochs.join(from.rank, *join));
     }
 }
 
@@ -129,7 +127,8 @@ void Policy::on(const NodeLost& lost) {
     if (phase_ == Phase::ending) return;
     std::vector<ProcId> ranks = lost.ranks;
     std::erase_if(ranks, [this](ProcId id) { return !attempt_.census.retire(id, true); });
-    const Failure failure = failure_of_node(lost.launcher, lost.host, lost.why, ranks);
+    Failure failure = failure_of_node(lost.launcher, lost.host, lost.why, ranks);
+    failure.counts = !lost.has_left;
     if (!began_) {
         end(failure.code, failure.headline, "", {SIGTERM});
     } else if (!ranks.empty() || lost.was_hub || (restarting() && lost.matters)) {
@@ -188,7 +187,7 @@ void Policy::on(const Tick& /*tick*/) {
         actions_.emplace_back(WantStacks{});
     } else if (running() && passed(attempt_.recovery_deadline)) {
         attempt_.recovery_deadline.reset();
-        for (const int rank : attempt_.membership.awaited()) {
+        for (const int rank : attempt_.epochs.awaited()) {
             actions_.emplace_back(KillRank{
                 rank, fmt::format("did not join the recovery within {} (--startup-timeout), and was killed",
                                   duration_text(recovery_limit_))});
@@ -216,14 +215,16 @@ void Policy::fail(const Failure& failure) {
 }
 
 int Policy::counted_failures() const {
-    return static_cast<int>(
-        std::count_if(failures_.begin(), failures_.end(), [this](const PastFailure& past) {
-            return rules_.window.count() == 0 || now_ - (*began_ + past.at) < rules_.window;
-        }));
+    const auto is_forgiven = [this](const PastFailure& past) {
+        return rules_.window.count() > 0 && now_ - (*began_ + past.at) >= rules_.window;
+    };
+    return static_cast<int>(failures_.end() -
+                            std::partition_point(failures_.begin(), failures_.end(), is_forgiven));
 }
 
 void Policy::decide(const Failure& failure) {
     constexpr int kMostForgiven = 100;  // that are still listed at the end
+    if (!failure.counts) return absorb(failure);
     if (std::ssize(failures_) - counted_failures() > kMostForgiven) failures_.erase(failures_.begin());
     failures_.push_back({failure.headline, std::chrono::round<Duration>(now_ - *began_)});
     if (rules_.is_final(failure.code))
@@ -254,7 +255,7 @@ Outlook Policy::outlook_after(const Failure& failure) const {
 void Policy::absorb(const Failure& failure) {
     const bool restart = rules_.action == OnFailure::restart, of_node = failure.reason == Reason::node;
     // Once a rank has left, the job is winding up, and a replacement would have nothing to join.
-    const bool respawn = rules_.action == OnFailure::respawn && !attempt_.membership.anyone_left();
+    const bool respawn = rules_.action == OnFailure::respawn && !attempt_.epochs.anyone_left();
     Outlook outlook = outlook_after(failure);
     if (!restart) {
         outlook.ranks = attempt_.census.sound();
@@ -275,10 +276,12 @@ void Policy::absorb(const Failure& failure) {
         fmt::format("{} with {}", restart ? "restarting" : "going on", counted(remaining, "rank"));
     if (replace) plan = of_node ? "respawning on a spare" : "respawning it";
     if (restart && rules_.restart_delay.count() > 0) plan += " in " + duration_text(rules_.restart_delay);
-    actions_.emplace_back(Say{fmt::format(
-        "{}; {} (failure {} of {} tolerated{}){}{}", failure.headline, plan, counted_failures(),
-        rules_.max_failures, rules_.window.count() > 0 ? " in " + duration_text(rules_.window) : "",
-        failure.details, std::exchange(attempt_.others, {}).text(failure.error_time))});
+    if (failure.counts) {
+        plan += fmt::format(" (failure {} of {} tolerated{})", counted_failures(), rules_.max_failures,
+                            rules_.window.count() > 0 ? " in " + duration_text(rules_.window) : "");
+    }
+    actions_.emplace_back(Say{fmt::format("{}; {}{}{}", failure.headline, plan, failure.details,
+                                          std::exchange(attempt_.others, {}).text(failure.error_time))});
     if (!restart) return recover(failure, replace);
     if (running()) actions_.emplace_back(StopRanks{.signal = SIGTERM, .restarts = true});
     phase_ = Phase::restarting;
@@ -295,7 +298,7 @@ void Policy::recover(const Failure& failure, bool replace) {
     }
     // A spare must have its seat before it can pass the news on.
     if (replace && failure.reason == Reason::node) actions_.emplace_back(UseSpare{ranks[0]});
-    tell(attempt_.membership.fail(ranks, replace));
+    tell(attempt_.epochs.fail(ranks, replace));
     if (replace && failure.reason != Reason::node) actions_.emplace_back(Respawn{ranks[0]});
 }
 
@@ -304,12 +307,12 @@ void Policy::go_on_without(const Failure& failure) {
     actions_.emplace_back(RanksDied{failure.ranks});
     for (const ProcId id : failure.ranks) {
         if (id.job > 0) continue;
-        attempt_.membership.leave(id.rank);
+        attempt_.epochs.leave(id.rank);
         actions_.emplace_back(TellRanks{control::Finished{{id.rank}}});
     }
 }
 
-void Policy::tell(const Membership::News& news) {
+void Policy::tell(const Epochs::News& news) {
     if (!news) return;
     if (std::holds_alternative<control::Revoke>(*news)) attempt_.recovery_deadline = now_ + recovery_limit_;
     if (std::holds_alternative<control::Epoch>(*news)) {
@@ -342,9 +345,9 @@ void Policy::review() {
                        "shrink and respawn need ranks that use the rankrun library, and none has connected; "
                        "--on-failure restart works with any program");
     }
-    tell(attempt_.membership.settle());
+    tell(attempt_.epochs.settle());
 
-    if (attempt_.census.live() == attempt_.membership.stranded()) {
+    if (attempt_.census.live() == attempt_.epochs.stranded()) {
         const StopRanks how{attempt_.census.live() > 0 ? SIGTERM : 0};
         if (!attempt_.unrecovered) return end(0, "", "", how);
         const char* const sequel = rules_.action == OnFailure::go_on

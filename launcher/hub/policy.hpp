@@ -11,8 +11,8 @@
 
 #include "hub/blame.hpp"
 #include "hub/census.hpp"
+#include "hub/epochs.hpp"
 #include "hub/failure.hpp"
-#include "hub/membership.hpp"
 #include "job/spec.hpp"
 
 namespace rankrun::launcher {
@@ -30,6 +30,7 @@ struct NodeLost {
     std::vector<ProcId> ranks;
     bool matters = true;  ///< it had ranks, or was the hub
     bool was_hub = false;
+    bool has_left = false;  ///< it was told to, so that is not counted as a failure
 };
 /// Restart, although nothing has failed.
 struct Regroup {
@@ -81,11 +82,13 @@ public:
            std::function<Outlook(const Failure&)> foresee = {});
 
     /// For a successor, which resumes from it before all else.
-    Course course(Time now) const;
-    void resume(const Course& course, Time now);
+    RestartHistory history(Time now) const;
+    void resume(const RestartHistory& history, Time now);
 
     std::vector<Action> handle(const Input& input, Time now);
     std::optional<Time> deadline() const;
+    /// Null until the job is ending.
+    const Finish* outcome() const { return running() || restarting() ? nullptr : &finish_; }
     bool ended() const { return phase_ == Phase::ended; }
     bool running() const { return phase_ == Phase::running; }
     bool restarting() const { return phase_ == Phase::restarting; }
@@ -97,7 +100,7 @@ private:
     struct AttemptState {
         Census census;
         int ranks = 0;
-        Membership membership;
+        Epochs epochs;
         bool uses_library = false, had_failure = false;
         std::vector<Failure> undecided;      // until a rank shows that it uses the library
         std::optional<Failure> unrecovered;  // a rank's own error, until an epoch has formed without it
@@ -127,7 +130,7 @@ private:
     void recover(const Failure& failure, bool replace);
     int counted_failures() const;
     void go_on_without(const Failure& failure);
-    void tell(const Membership::News& news);
+    void tell(const Epochs::News& news);
     void review();
     void give_up(const Failure& failure, const std::string& reason);
     void end(int code, const std::string& headline, const std::string& details, StopRanks how);

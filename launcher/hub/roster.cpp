@@ -37,11 +37,8 @@ bool LauncherRoster::has_heard_from(int launchers) const {
     return all_of(launchers, [](const Entry& each) { return each.offer || each.state == State::lost; });
 }
 
-bool LauncherRoster::take_all_idle() {
-    if (!all_of(size(), [](const Entry& each) { return each.idle || each.state == State::lost; }))
-        return false;
-    for (Entry& each : entries_) each.idle = false;
-    return true;
+bool LauncherRoster::are_all_idle() const {
+    return all_of(size(), [](const Entry& each) { return each.idle || each.state == State::lost; });
 }
 
 }  // namespace rankrun::launcher

@@ -1,7 +1,7 @@
 // The job's launchers, as the hub knows them.
 //
-//     awaited --its link opens--> present --its link closes or falls silent--> lost
-//     awaited --the others give up on it--> lost --it reaches a new hub after all--> present
+//     awaited --its session begins--> present --it exits or falls silent--> lost --it returns--> present
+//     awaited --the others give up on it--> lost
 //
 // The generation goes up whenever the ranks are laid out over them anew.
 #pragma once
@@ -14,14 +14,15 @@ namespace rankrun::launcher {
 
 class LauncherRoster {
 public:
-    using State = Standing::State;
+    enum class State { awaited, present, lost };
     enum class Check { due, running, passed };
-    struct Entry : Standing {
+    struct Entry : NodeState {
+        State state = State::awaited;
         std::optional<Offer> offer;
         std::string address;  ///< from which it came; empty for this host
         bool idle = false;    ///< it has answered the latest StopRanks
         Check check = Check::due;
-        std::optional<int> leaves_with;  ///< an exit code, once its ranks are gone
+        bool can_lead = false;
 
         bool is_usable() const { return state == State::present && offer && !dropped; }
     };
@@ -45,8 +46,8 @@ public:
     std::size_t count(State state) const { return in_state(state).size(); }
     /// Whether each of the first so many has made its offer, or is lost.
     bool has_heard_from(int launchers) const;
-    /// True once, when all that are not lost have become idle.
-    bool take_all_idle();
+    /// Whether each is idle or lost.
+    bool are_all_idle() const;
 
 private:
     bool all_of(int launchers, bool (*is_done)(const Entry&)) const;

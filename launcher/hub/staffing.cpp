@@ -85,14 +85,14 @@ std::string Staffing::begin(int launchers) {
     return !spec_.total && spec_.dialect == Dialect::rankrun ? task_count_notice(this->offers(), layout) : "";
 }
 
-void Staffing::resume(const Legacy& legacy) {
-    posts_ = legacy.posts;
-    slots_ = legacy.slots;
+void Staffing::resume(const JobState& state) {
+    posts_ = state.posts;
+    slots_ = state.slots;
 }
 
-void Staffing::bequeath(Legacy& legacy) const {
-    legacy.posts = posts_;
-    legacy.slots = slots_;
+void Staffing::save(JobState& state) const {
+    state.posts = posts_;
+    state.slots = slots_;
 }
 
 std::vector<Post> Staffing::posts_of(const Layout& layout, std::optional<bool> shares_gpus) const {
@@ -278,6 +278,7 @@ int Staffing::spare_for(int launcher) const {
     const auto post = std::find_if(posts_.begin(), posts_.end(),
                                    [launcher](const Post& each) { return each.launcher == launcher; });
     if (post == posts_.end()) return kNoLauncher;
+    if (roster_[launcher].is_usable()) return launcher;
     const GpuClaims claims(roster_, posts_);
     int found = kNoLauncher;
     for (const int spare : spares(posts_, kNoLauncher)) {
@@ -316,6 +317,14 @@ int Staffing::ranks_of(int launcher) const {
     const auto found = std::find_if(posts_.begin(), posts_.end(),
                                     [launcher](const Post& post) { return post.launcher == launcher; });
     return found == posts_.end() ? 0 : running_ranks(*found);
+}
+
+std::vector<int> Staffing::ranks_by_launcher() const {
+    std::vector<int> ranks(static_cast<std::size_t>(roster_.size()));
+    for (const Post& post : posts_) {
+        if (is_held(post)) ranks.at(static_cast<std::size_t>(post.launcher)) = running_ranks(post);
+    }
+    return ranks;
 }
 
 int Staffing::full_size() const {

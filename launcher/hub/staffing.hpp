@@ -19,8 +19,8 @@ public:
     /// Makes the posts, from the first so many launchers less the spares. Returns a notice, or "". Throws
     /// Error.
     std::string begin(int launchers);
-    void resume(const Legacy& legacy);
-    void bequeath(Legacy& legacy) const;
+    void resume(const JobState& state);
+    void save(JobState& state) const;
 
     struct Strength {
         int ranks = 0, nodes = 0;
@@ -31,7 +31,8 @@ public:
     Strength foresee(int without = kNoLauncher) const;
     /// Fills the posts. If it is the `first`, a --total stands whoever is missing. Throws Error.
     Layout staff(bool first);
-    /// The spare that can run all ranks of this launcher's post; kNoLauncher if there is none.
+    /// The spare that can run all ranks of this launcher's post; kNoLauncher if there is none. A launcher
+    /// that has lost its ranks but is still there is its own spare.
     int spare_for(int launcher) const;
     /// Gives only this launcher's post to that spare, which it returns.
     int hand_over(int launcher);
@@ -41,6 +42,8 @@ public:
     std::vector<Offer> offers() const { return offers_of(posts_); }
     /// How many ranks its post runs; 0 if it has none.
     int ranks_of(int launcher) const;
+    /// The same for all, by launcher.
+    std::vector<int> ranks_by_launcher() const;
     int full_size() const;
     /// The fewest ranks that the job may run with: its --min-ranks. Without that, shrink and continue need
     /// one rank, a range of nodes needs the ranks of its fewest nodes, and any other job needs all of its

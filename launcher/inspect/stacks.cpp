@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <thread>
+#include <utility>
 
 #include "inspect/family.hpp"
 #include "inspect/folding.hpp"

@@ -80,6 +80,12 @@ void Connection::close() {
     release();
 }
 
+void Connection::abort() {
+    const linger at_once{.l_onoff = 1, .l_linger = 0};
+    if (open()) ::setsockopt(fd(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+    close();
+}
+
 os::UniqueFd Connection::release() {
     readable_.stop();
     writable_.stop();
@@ -100,6 +106,7 @@ bool Connection::read_once() {
             why = error.what();
         }
     }
+    hung_up_ = count == 0 && !write_failed_;  // a write uses up the error of a reset
     close();
     on_close_(why);
     return false;
@@ -111,8 +118,10 @@ std::size_t Connection::unsent() const {
 
 // Bytes for a broken socket are dropped: the reading side reports the break, after what the peer had sent.
 void Connection::write_queued() {
-    if (evbuffer_write(outgoing_.get(), fd()) < 0 && errno != EAGAIN && errno != EINTR)
+    if (evbuffer_write(outgoing_.get(), fd()) < 0 && errno != EAGAIN && errno != EINTR) {
+        write_failed_ = true;
         evbuffer_drain(outgoing_.get(), unsent());
+    }
     unsent() > 0 ? writable_.start() : writable_.stop();
 }
 

@@ -49,12 +49,16 @@ public:
     /// Handles what has arrived, without waiting for the loop.
     void catch_up();
     void close();
+    /// Like close(), but a TCP peer sees a reset.
+    void abort();
     /// Like close(), but the socket stays open and becomes the caller's.
     os::UniqueFd release();
     /// Called whenever the socket has taken some of what was queued.
     void set_on_room(Callback on_room) { on_room_ = std::move(on_room); }
 
     bool open() const { return static_cast<bool>(socket_); }
+    /// Whether the peer closed it in good order, and not with a reset.
+    bool hung_up() const { return hung_up_; }
     int fd() const { return socket_.get(); }
     std::size_t unsent() const;
 
@@ -68,6 +72,7 @@ private:
     Callback on_room_;
     Watch readable_, writable_;
     std::unique_ptr<evbuffer, void (*)(evbuffer*)> outgoing_;
+    bool write_failed_ = false, hung_up_ = false;
 };
 
 class Channel : public Connection {

@@ -8,8 +8,8 @@
 #include <variant>
 
 #include "job/exit_codes.hpp"
+#include "job/job_state.hpp"
 #include "job/layout.hpp"
-#include "job/legacy.hpp"
 #include "job/questions.hpp"
 #include "job/sights.hpp"
 #include "wire/control.hpp"
@@ -32,8 +32,6 @@ struct Offer {
     std::vector<Interface> interfaces;
     std::string listed_as;
     std::vector<int> parts;  ///< how many of each Level it may use; only under mpirun's command line
-    std::optional<Heir> heir;
-    int attempt = 0;  ///< the last that it knows of, for a new hub
     /// `gpu_slots` if every GPU were healthy and -g repeated none. A job that asks for more shares GPUs.
     int gpu_capacity = 0;
     std::string gpu_faults;  ///< which GPUs are unhealthy and why, for a message
@@ -44,7 +42,7 @@ struct Offer {
     }
     void fields(auto& io) {
         io(launcher, host, host_id, wanted, gpu_slots, gpu_set, core_set, near, tasks, slurm_node, cpus,
-           interfaces, listed_as, parts, heir, attempt, gpu_capacity, gpu_faults);
+           interfaces, listed_as, parts, gpu_capacity, gpu_faults);
     }
 };
 

@@ -92,19 +92,14 @@ struct StopRanks {
 struct Finish {
     int code = 0;
     std::string summary;
-    void fields(auto& io) { io(code, summary); }
+    bool job_goes_on = false;  ///< only this launcher leaves
+    void fields(auto& io) { io(code, summary, job_goes_on); }
 };
 
 /// Run the --node-check.
 struct CheckNode {
     int attempt = 0;
     void fields(auto& io) { io(attempt); }
-};
-
-/// The hub is on the smaller side of a partition, and those that still hear it are too.
-struct Resigned {
-    std::string why;
-    void fields(auto& io) { io(why); }
 };
 
 struct Look {
@@ -114,8 +109,7 @@ struct Look {
     void fields(auto& io) { io(asker, id, inquiry); }
 };
 
-using Order =
-    std::variant<Launch, Respawn, KillRank, TellRanks, StopRanks, Finish, Fence, ModexRequest, ModexReply,
-                 Answer, StartJob, JobOver, RanksDied, Look, Seen, PortOpen, CheckNode, Legacy, Resigned>;
+using Order = std::variant<Launch, Respawn, KillRank, TellRanks, StopRanks, Finish, Fence, ModexRequest,
+                           ModexReply, Answer, StartJob, JobOver, RanksDied, Look, Seen, PortOpen, CheckNode>;
 
 }  // namespace rankrun::launcher

@@ -30,6 +30,7 @@ struct FailureRules {
     Duration restart_delay{0};
     std::vector<int> final_codes, requeue_codes;
 
+    bool recovers() const { return action != OnFailure::abort; }
     bool forms_epochs() const { return action == OnFailure::shrink || action == OnFailure::respawn; }
     bool requeues(int code) const { return std::count(requeue_codes.begin(), requeue_codes.end(), code) > 0; }
     bool is_final(int code) const {
@@ -115,6 +116,7 @@ struct JobSpec {
 
     Duration timeout{0};  ///< 0: none
     Duration startup_timeout = std::chrono::minutes(5);
+    std::optional<Duration> link_timeout;  ///< none: the policy's default
     Duration grace = std::chrono::seconds(5);
     Duration hang_timeout{0};   ///< 0: none
     Duration stall_timeout{0};  ///< 0: none
@@ -140,6 +142,13 @@ struct JobSpec {
     bool counts_ranks() const { return ranks || rank_per_gpu || total || dialect != Dialect::rankrun; }
     /// Whether launchers may join while it runs.
     bool is_open() const { return node_rules.least.has_value(); }
+    /// The silence after which a node is given up. Without a recovery policy that ends the job, so it is
+    /// longer.
+    Duration silence_limit() const {
+        return link_timeout.value_or(std::chrono::seconds(failure.recovers() ? 30 : 120));
+    }
+    /// How long a connection between launchers may take where the network is sound.
+    Duration connect_limit() const { return link_timeout.value_or(std::chrono::seconds(10)); }
     bool is_recorded() const { return summary || !report.empty(); }
     bool wraps(ProcId id) const { return !wrap.empty() && id.job == 0 && wrap_ranks.has(id); }
     bool binds_to(const char* word) const {
@@ -167,7 +176,7 @@ struct JobSpec {
         io(backend, coord_dir, keep_files, coord_address, interface, port_range, srun_arguments, pmi_port);
         io(stdin_rank, tag_output, line_buffered, output_ranks, debug_rank, output_dir, report);
         io(timeout, startup_timeout, grace, hang_timeout, stall_timeout, stacks_at_timeout, failure);
-        io(node_rules, gpu_health);
+        io(link_timeout, node_rules, gpu_health);
         io(dry_run, json, topology, verbose, trace, quiet, needs_agent, notices, words);
     }
 };

@@ -82,8 +82,6 @@ struct Describe {
     }
 
     Text operator()(const CheckNode& /*check*/) const { return "CheckNode"; }
-    Text operator()(const Legacy& legacy) const { return fmt::format("Legacy attempt={}", legacy.attempt); }
-    Text operator()(const Resigned& /*resigned*/) const { return "Resigned"; }
     Text operator()(const Launch& launch) const {
         return fmt::format("Launch job={} attempt={} ranks={} hosts={}", launch.job, launch.attempt,
                            launch.layout.ranks, launch.layout.hosts);

@@ -1,6 +1,5 @@
 #include "link/depot.hpp"
 
-#include "link/liveness.hpp"
 #include "link/ports.hpp"
 #include "rankrun/error.hpp"
 #include "wire/codec.hpp"
@@ -8,11 +7,18 @@
 namespace rankrun::launcher {
 namespace {
 
-constexpr int kTicksOfSilence = 2 * Lease::kTicksPerBeat;
-constexpr int kTicksInStock = kBeatsUntilHubGivesUp * Lease::kTicksPerBeat;
-constexpr int kTicksOfAVisit = kBeatsToArrive * Lease::kTicksPerBeat;
+constexpr int kTicksPerLimit = 20;
+constexpr int kTicksOfSilence = kTicksPerLimit / 5;
+constexpr int kTicksInStock = kTicksPerLimit;
+constexpr int kTicksOfAVisit = 6 * kTicksPerLimit;
 
 }  // namespace
+
+Depot::Depot(EventLoop& loop, std::string key, Duration limit, Handlers handlers)
+    : loop_(loop),
+      key_(std::move(key)),
+      tick_(Clock::duration(limit) / kTicksPerLimit),
+      handlers_(std::move(handlers)) {}
 
 DepotAddress Depot::open(const std::string& host, const PortRange& range) {
     try {
@@ -29,6 +35,7 @@ DepotAddress Depot::open(const std::string& host, const PortRange& range) {
 bool Depot::expect(const Parcel& parcel) {
     if (parcel.id <= latest_) return false;
     sweep();
+    if (!timer_.active()) timer_.start(tick_);
     Item& item = items_[latest_ = parcel.id];
     item.parcel = parcel;
     if (parcel.follows()) return true;
@@ -68,8 +75,14 @@ void Depot::stock(std::uint64_t id, std::string_view order) {
     for (Taker& taker : takers_) serve(taker);
 }
 
+void Depot::forget(std::uint64_t id) {
+    items_.at(id).parcel.takers = 0;
+    stock(id, "");
+}
+
 void Depot::accept(os::UniqueFd socket) {
     constexpr std::size_t kMostTakers = 128;
+    if (!timer_.active()) timer_.start(tick_);
     takers_.remove_if([](const Taker& taker) { return !taker.channel->open(); });
     if (takers_.size() >= kMostTakers) takers_.pop_front();
     Taker& taker = takers_.emplace_back();
@@ -95,6 +108,7 @@ void Depot::serve(Taker& taker) {
 }
 
 void Depot::tick() {
+    timer_.start(tick_);
     for (auto& [id, item] : items_) {
         if (item.source != nullptr && item.source->take_heard() && item.fetching) item.ticks = 0;
         if (++item.ticks > kTicksOfSilence) turn_to_hub(item);
@@ -113,6 +127,7 @@ void Depot::sweep() {
 }
 
 void Depot::close() {
+    timer_.stop();
     listener_.reset();
     for (auto& [id, item] : items_) {
         if (item.fetch) item.fetch->close();

@@ -1,6 +1,6 @@
 // An agent's end of parcels (see link/dispatch.hpp): it fetches them, and passes them on.
 //
-//     fetching --its source refuses, closes or is silent for two beats--> claimed from the hub
+//     fetching --its source refuses, closes or is silent for a while--> claimed from the hub
 //     either of these --it comes--> in stock --its takers have it, or cannot want it any more--> gone
 //
 // A taker sends a Claim, and gets the order as the hub encoded it. Until then it gets an empty message each
@@ -23,8 +23,8 @@ public:
         std::function<void(const Claim&)> to_hub;
     };
 
-    Depot(EventLoop& loop, std::string key, Handlers handlers)
-        : loop_(loop), key_(std::move(key)), handlers_(std::move(handlers)) {}
+    /// `limit` is JobSpec::connect_limit(). A source gets a fifth of it.
+    Depot(EventLoop& loop, std::string key, Duration limit, Handlers handlers);
 
     /// Listens for takers at one of this host's addresses. If it cannot, the address is empty and the error
     /// is thrown from the loop, by when the link is open and can carry it to the hub.
@@ -32,8 +32,8 @@ public:
     /// False if it has heard of that parcel before.
     bool expect(const Parcel& parcel);
     void stock(std::uint64_t id, std::string_view order);
-    /// Call as often as Lease::tick().
-    void tick();
+    /// The link on which that parcel was announced has ended.
+    void forget(std::uint64_t id);
     void close();
 
 private:
@@ -54,11 +54,14 @@ private:
     void turn_to_hub(Item& item);
     void accept(os::UniqueFd socket);
     void serve(Taker& taker);
+    void tick();
     void sweep();
 
     EventLoop& loop_;
     std::string key_;
+    Clock::duration tick_;
     Handlers handlers_;
+    Timer timer_{loop_, [this] { tick(); }};
     std::optional<Listener> listener_;
     std::map<std::uint64_t, Item> items_;
     std::list<Taker> takers_;

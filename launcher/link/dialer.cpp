@@ -36,6 +36,11 @@ void Dialer::close() {
     }
 }
 
+void Dialer::abort() {
+    if (open_) channel().abort();
+    close();
+}
+
 void Dialer::try_next() {
     constexpr auto kHeadStart = std::chrono::milliseconds(500);
     if (candidates_.size() == addresses_.size()) {
@@ -48,6 +53,7 @@ void Dialer::try_next() {
     try {
         candidate.socket = os::begin_connect_tcp(candidate.address);
     } catch (const os::SystemError& error) {
+        refused_ |= error.code() == ECONNREFUSED;
         return fail(candidate, std::generic_category().message(error.code()));
     }
     candidate.connected.emplace(loop_, candidate.socket.get(), Watch::For::writing,
@@ -58,8 +64,10 @@ void Dialer::try_next() {
 
 void Dialer::greet(Candidate& candidate) {
     candidate.connected.reset();
-    if (const int code = os::connect_error(candidate.socket.get()); code != 0)
+    if (const int code = os::connect_error(candidate.socket.get()); code != 0) {
+        refused_ |= code == ECONNREFUSED;
         return fail(candidate, std::generic_category().message(code));
+    }
     candidate.channel.emplace(
         loop_, std::move(candidate.socket), wire::Handshake::Role::client, key_,
         [this, &candidate] { adopt(candidate); }, handlers_.on_message,
@@ -75,6 +83,7 @@ void Dialer::adopt(Candidate& candidate) {
 
 void Dialer::fail(Candidate& candidate, const std::string& why) {
     if (open_) return handlers_.on_close(why);
+    refused_ |= candidate.channel && candidate.channel->refused();
     candidate.failure = why;
     stagger_.start({});
 }

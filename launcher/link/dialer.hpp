@@ -21,14 +21,19 @@ public:
     /// Handlers may close the dialer, but must not destroy it.
     Dialer(EventLoop& loop, std::vector<os::Endpoint> addresses, std::string key, Handlers handlers);
 
+    bool is_open() const { return open_; }
     /// These two are for after `on_open`.
     KeyedChannel& channel() { return *candidates_.front().channel; }
     const os::Endpoint& address() const { return candidates_.front().address; }
     /// Whether something has accepted a connection that is still open.
     bool has_answer() const;
+    /// Whether a host has said that nothing listens at the port, or what listens has another key.
+    bool was_refused() const { return refused_; }
     /// "; ADDRESS: WHY" for each that was tried.
     std::string failures() const;
     void close();
+    /// Like close(), but the peer sees a reset.
+    void abort();
 
 private:
     struct Candidate {
@@ -48,7 +53,7 @@ private:
     std::string key_;
     Handlers handlers_;
     std::list<Candidate> candidates_;
-    bool open_ = false;
+    bool open_ = false, refused_ = false;
     Timer stagger_;
 };
 

@@ -32,28 +32,28 @@ void Dispatch::send(std::vector<Recipient> recipients, const SharedBytes& order)
         const std::size_t first_taker = std::min((i + 1) * kBranches, count);
         const Parcel parcel{last_id_, i < kBranches ? DepotAddress() : *recipients[i / kBranches - 1].depot,
                             static_cast<int>(std::min(kBranches, count - first_taker))};
-        recipients[i].link->send_message(wire::encode(ToAgent(parcel)));
+        recipients[i].link->send_message(wire::encode(Downward(parcel)));
         if (parcel.follows()) recipients[i].link->send_message(order);
-        kept.owed.insert(recipients[i].launcher);
+        kept.owed.insert(recipients[i].connection);
     }
 }
 
 void Dispatch::answer(const Claim& claim, KeyedChannel& link) const {
     const auto kept = kept_.find(claim.id);
     if (kept == kept_.end()) throw ProtocolError("no such parcel is kept");
-    link.send_message(wire::encode(ToAgent(Parcel{claim.id})));
+    link.send_message(wire::encode(Downward(Parcel{claim.id})));
     link.send_message(kept->second.order);
 }
 
-void Dispatch::note_receipt(int launcher, std::uint64_t id) {
+void Dispatch::note_receipt(std::int64_t connection, std::uint64_t id) {
     const auto kept = kept_.find(id);
     if (kept == kept_.end()) return;
-    kept->second.owed.erase(launcher);
+    kept->second.owed.erase(connection);
     if (kept->second.owed.empty()) kept_.erase(kept);
 }
 
-void Dispatch::note_loss(int launcher) {
-    for (auto next = kept_.begin(); next != kept_.end();) note_receipt(launcher, next++->first);
+void Dispatch::note_loss(std::int64_t connection) {
+    for (auto next = kept_.begin(); next != kept_.end();) note_receipt(connection, next++->first);
 }
 
 }  // namespace rankrun::launcher

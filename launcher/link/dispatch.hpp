@@ -2,8 +2,8 @@
 //
 // Each launcher gets a Parcel on its link, in the order's place. The hub gives the order itself to two, and
 // names for every other the launcher to fetch it from, in a binary tree. Whoever cannot get it there sends
-// the hub a Claim, so no launcher depends on another. The hub keeps it until each has sent a Receipt, or is
-// lost. link/depot.hpp is the other end.
+// the hub a Claim, so no launcher depends on another. The hub keeps it until each has sent a Receipt, or its
+// connection has ended. link/depot.hpp is the other end.
 #pragma once
 
 #include <map>
@@ -19,7 +19,7 @@ public:
     /// Up to so many get everything from the hub.
     static constexpr int kFewLaunchers = 8;
     struct Recipient {
-        int launcher = 0;
+        std::int64_t connection = 0;
         KeyedChannel* link = nullptr;
         const DepotAddress* depot = nullptr;
     };
@@ -27,13 +27,15 @@ public:
     /// As a parcel, if that is worth it.
     void send(std::vector<Recipient> recipients, const SharedBytes& order);
     void answer(const Claim& claim, KeyedChannel& link) const;
-    void note_receipt(int launcher, std::uint64_t id);
-    void note_loss(int launcher);
+    void note_receipt(std::int64_t connection, std::uint64_t id);
+    void note_loss(std::int64_t connection);
+    /// Launchers ignore a parcel whose id is not above the last, which may have been another leader's.
+    void begin_term(int term) { last_id_ = static_cast<std::uint64_t>(term) << 40; }
 
 private:
     struct Kept {
         SharedBytes order;
-        std::set<int> owed;
+        std::set<std::int64_t> owed;
     };
     std::map<std::uint64_t, Kept> kept_;
     std::uint64_t last_id_ = 0;

@@ -6,16 +6,16 @@
 
 namespace rankrun::launcher {
 
-std::vector<os::Endpoint> Invitation::ways() const {
+std::vector<os::Endpoint> ways_to(const Contact& contact) {
     std::vector<os::Endpoint> all;
-    if (on_loopback && (host_id == rankrun::launcher::host_id() || addresses.empty()))
-        all.push_back({"127.0.0.1", port});
-    for (const std::string& address : addresses) all.push_back({address, port});
+    if (contact.on_loopback && (contact.host_id == host_id() || contact.addresses.empty()))
+        all.push_back({"127.0.0.1", contact.port});
+    for (const std::string& address : contact.addresses) all.push_back({address, contact.port});
     return all;
 }
 
 HubListener listen_for_launchers(const JobSpec& spec, const os::Environment& environment, bool one_host) {
-    Invitation invitation{.host = host_name(), .host_id = host_id(), .key = os::random_hex(64)};
+    Invitation invitation{{.host = host_name(), .host_id = host_id()}, os::random_hex(64)};
     std::string bound;
     if (!spec.interface.empty()) {
         bound = own_addresses(spec.interface, environment).front();

@@ -6,24 +6,20 @@
 #include <vector>
 
 #include "job/spec.hpp"
+#include "membership/replicated_state.hpp"
 #include "os/environment.hpp"
 #include "os/sockets.hpp"
 
 namespace rankrun::launcher {
 
-struct Invitation {
-    std::string host, host_id;
-    std::vector<std::string> addresses;  ///< best first
-    bool on_loopback = false;            ///< it listens there as well
-    std::uint16_t port = 0;
+struct Invitation : Contact {
     std::string key;
-    bool is_prompt = false;  ///< whoever cannot even connect within the link's time-out need wait no longer
-    int launcher = 0;        ///< another is an heir
-    void fields(auto& io) { io(host, host_id, addresses, on_loopback, port, key, is_prompt, launcher); }
-
-    /// Where to try, best first.
-    std::vector<os::Endpoint> ways() const;
+    bool is_prompt = false;  ///< whoever cannot even reach its host in time need wait no longer
+    void fields(auto& io) { io(static_cast<Contact&>(*this), key, is_prompt); }
 };
+
+/// Where to try, best first.
+std::vector<os::Endpoint> ways_to(const Contact& contact);
 
 /// Node 0's listening socket, and the invitation to it.
 struct HubListener {

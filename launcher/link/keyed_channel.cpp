@@ -43,6 +43,11 @@ void KeyedChannel::close() {
     queued_.clear();
 }
 
+void KeyedChannel::abort() {
+    Channel::abort();
+    queued_.clear();
+}
+
 void KeyedChannel::receive_piece(const std::string& piece) {
     const bool last = piece.size() < kPiece;
     if (arriving_.size() + piece.size() > kLinkMessageLimit)

@@ -17,7 +17,7 @@ using SharedBytes = std::shared_ptr<const std::string>;
 
 class KeyedChannel : private Channel {
 public:
-    using Channel::fd, Channel::open, Channel::take_heard;
+    using Channel::catch_up, Channel::fd, Channel::hung_up, Channel::open, Channel::take_heard;
 
     using OnData = Connection::OnData;
     using OnClose = Connection::OnClose;
@@ -35,6 +35,7 @@ public:
         send_message(std::make_shared<const std::string>(std::move(message)));
     }
     void close();
+    void abort();
 
 private:
     void receive_frame(std::string_view frame);

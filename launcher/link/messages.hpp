@@ -1,13 +1,15 @@
-// What travels on a link, once both ends have shown the key.
+// What travels on a link, once both ends have shown the key: membership's messages, and the link's own.
 //
-//     agent -> hub    Arrival, and then events and pings
-//     hub -> agent    orders and pings
+// A link is two connections. The first carries everything. The second carries one ExitWatch, and then
+// nothing. When a process exits, its kernel resets each connection that has unread data, which the peer
+// cannot tell from a reset by the network. The idle connection is always closed in good order, and so shows
+// the exit.
 //
-// Long orders for many launchers come as parcels: see link/dispatch.hpp.
-// A probe is a further connection, with one Probe up and one Ping down: see link/liveness.hpp.
+// Long messages for many launchers come as parcels: see link/dispatch.hpp.
 #pragma once
 
-#include "job/orders.hpp"
+#include "membership/messages.hpp"
+#include "wire/codec.hpp"
 
 namespace rankrun::launcher {
 
@@ -23,29 +25,9 @@ struct DepotAddress {
     void fields(auto& io) { io(host, port); }
 };
 
-struct Arrival {
-    int launcher = 0;
-    std::string host;
-    DepotAddress depot;
-    void fields(auto& io) { io(launcher, host, depot); }
-};
-
-struct Ping {
-    std::int64_t asked = 0;  ///< the agent's clock; the hub returns the latest that it has heard
-    std::int64_t told = 0;   ///< the hub's clock; an agent returns the latest that it has heard
-    void fields(auto& io) { io(asked, told); }
-};
-
-/// The number that the hub knows a launcher by, if it is not the one in its Arrival.
-struct Numbered {
-    int launcher = 0;
-    void fields(auto& io) { io(launcher); }
-};
-
-struct Probe {
-    int launcher = 0;
-    Ping ping;
-    void fields(auto& io) { io(launcher, ping); }
+struct ExitWatch {
+    LauncherId id = 0;
+    void fields(auto& io) { io(id); }
 };
 
 struct Parcel {
@@ -68,7 +50,15 @@ struct Receipt {
     void fields(auto& io) { io(id); }
 };
 
-using ToHub = std::variant<Arrival, Probe, Ping, Stamped<Event>, Claim, Receipt>;
-using ToAgent = std::variant<Ping, Stamped<Order>, Numbered, Parcel>;
+/// From the end that dialed, and to it.
+using Upward = std::variant<Message, ExitWatch, DepotAddress, Claim, Receipt>;
+using Downward = std::variant<Message, Parcel>;
+
+/// As either of those, without a copy.
+inline std::string encode_for_link(const Message& message) {
+    wire::Encoder encoder;
+    encoder(std::uint8_t{0}, message);
+    return encoder.take();
+}
 
 }  // namespace rankrun::launcher

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "agent/agent.hpp"
-#include "job/values.hpp"
 #include "job/wording.hpp"
 #include "os/random.hpp"
 #include "ranks/signals.hpp"
@@ -17,11 +16,6 @@
 
 namespace rankrun::launcher {
 
-Duration link_timeout(const os::Environment& environment) {
-    constexpr const char* kName = "RANKRUN_LINK_TIMEOUT";
-    return std::max(parse_duration(kName, environment.get(kName).value_or("10s")), Duration(100));
-}
-
 int run_launcher(const JobSpec& spec, const Context& context, const os::Environment& inherited,
                  const std::vector<int>& descriptors, Gathering gathering) {
     const std::string id = os::random_hex(12);
@@ -30,7 +24,6 @@ int run_launcher(const JobSpec& spec, const Context& context, const os::Environm
                 .inherited = inherited,
                 .id = id,
                 .folders = JobFolders(id, spec, inherited),
-                .link_timeout = link_timeout(inherited),
                 .named_descriptors = descriptors,
                 .hub = std::move(gathering.hub),
                 .hooks = {.allowed_gpus = gpus_allowed_by_slurm(inherited),

@@ -19,6 +19,4 @@ struct Gathering {
 int run_launcher(const JobSpec& spec, const Context& context, const os::Environment& inherited,
                  const std::vector<int>& descriptors, Gathering gathering);
 
-Duration link_timeout(const os::Environment& environment);
-
 }  // namespace rankrun::launcher

@@ -3,12 +3,14 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <algorithm>
+#include <filesystem>
 
 #include "io/console.hpp"
 #include "io/limits.hpp"
 #include "job/wording.hpp"
 #include "link/addresses.hpp"
 #include "link/dialer.hpp"
+#include "start/hosts.hpp"
 #include "start/roll_desk.hpp"
 #include "start/roll_place.hpp"
 #include "wire/codec.hpp"
@@ -16,19 +18,43 @@
 namespace rankrun::launcher {
 namespace {
 
-Caller own_call(const JobSpec& spec) {
+// Where launchers may join at any time, only what they run tells jobs apart, unless the user names the job.
+std::string fingerprint_of(const JobSpec& spec, const os::Environment& environment) {
+    if (!spec.is_open()) return "";
+    // Inside a rank, the name is the outer job's.
+    const std::string name = environment.has("RANKRUN_RANK") ? "" : environment.text("RANKRUN_JOB_ID");
+    if (!name.empty()) return name;
+    if (!spec.torch.run_id.empty() && spec.torch.run_id != "none") return spec.torch.run_id;
+    std::vector<App> apps = spec.apps;
+    std::vector<std::string>& command = apps.front().command;
+    if (command.size() > 1 && spec.dialect == Dialect::torchrun && command[1] == "-u")
+        command.erase(command.begin());  // each node finds its own Python
+    std::error_code unknown;
+    return wire::keyed_digest(std::filesystem::current_path(unknown).string(), wire::encode(apps));
+}
+
+Caller own_call(const JobSpec& spec, const os::Environment& environment) {
     const std::string range = fmt::format("{}:{}", spec.node_rules.least.value_or(*spec.nodes), *spec.nodes);
     return {spec.dialect != Dialect::torchrun
                 ? "-N " + range
                 : fmt::format("--rdzv-id {} and --nnodes {}{}", spec.torch.run_id, range,
                               spec.node_rank ? "" : " with c10d"),
-            host_name(), spec.node_rank};
+            host_name(), spec.node_rank, printable(spec.apps.front().command.at(0)),
+            fingerprint_of(spec, environment)};
+}
+
+// An address that this host has as well, such as docker0's, would refuse in that launcher's place.
+std::vector<os::Endpoint> ways_that_tell(const Contact& contact) {
+    std::vector<os::Endpoint> ways = ways_to(contact);
+    const auto is_own = [](const os::Endpoint& way) { return is_this_host(way.host); };
+    if (!std::ranges::all_of(ways, is_own)) std::erase_if(ways, is_own);
+    return ways;
 }
 
 class RollCall {
 public:
-    RollCall(const JobSpec& spec, const RollPlace& place)
-        : spec_(spec), place_(place), own_(own_call(spec)) {}
+    RollCall(const JobSpec& spec, RollPlace& place, Caller own)
+        : spec_(spec), place_(place), own_(std::move(own)) {}
 
     Roll serve(const HubListener& desk, const Invitation& invitation) {
         roll_.invitation = invitation;
@@ -45,13 +71,23 @@ public:
         });
     }
 
-    /// With `patience`, it gives a roll of no launchers if nobody has answered by then.
-    Roll call(std::optional<Duration> patience = {}) {
-        gives_up_at_ = patience ? std::optional(Clock::now() + *patience) : std::nullopt;
+    Roll call() {
         again_.start({});
         return wait([this] {
             return fmt::format("{} {}{}", admitted_ ? "too few nodes came to" : "no launcher answered at",
                                place_.name(), failures_);
+        });
+    }
+
+    /// For node 0. If no earlier job is there, it gives a roll of no launchers, and holds the lock.
+    Roll call_earlier_job() {
+        may_serve_ = true;
+        again_.start({});
+        return wait([this] {
+            return fmt::format(
+                "an earlier job at {} has not answered, but may still be running{}. If it is not, "
+                "remove {}",
+                place_.name(), failures_, place_.file());
         });
     }
 
@@ -75,9 +111,11 @@ private:
     }
 
     void dial() {
-        if (dialer_ && gives_up_at_ && Clock::now() >= *gives_up_at_) return loop_.stop();
-        const std::optional<Invitation> desk = place_.look_up();
-        if (!desk) return gives_up_at_ ? loop_.stop() : again_.start(std::chrono::milliseconds(20));
+        const std::optional<JobFile> file = place_.read();
+        if (may_serve_ && earlier_job_is_gone(file)) return loop_.stop();
+        const RollPlace::Ways ways = place_.look_up(file);
+        if (ways.endpoints.empty()) return again_.start(std::chrono::milliseconds(20));
+        has_called_ = true;
         const auto on_open = [this](KeyedChannel& channel) {
             admitted_ = true;
             failures_.clear();
@@ -90,11 +128,29 @@ private:
             loop_.stop();
         };
         dialer_.emplace(
-            loop_, desk->ways(), desk->key,
+            loop_, ways.endpoints, ways.key,
             Dialer::Handlers{on_open, on_message, [this](const std::string& why) { on_close(why); },
                              [this] { on_no_way(); }});
         again_.start(
             std::chrono::seconds(place_.is_folder() ? 3 : 10));  // sooner than TCP would try again, by then
+    }
+
+    // It is, once no launcher holds the lock and each that could be elected is known to have ended.
+    bool earlier_job_is_gone(const std::optional<JobFile>& file) {
+        if (!file) return place_.lock().hold_first();
+        probes_.clear();
+        for (const Contact& candidate : file->candidates) {
+            if (std::ranges::any_of(ended_, [&](const Contact& each) { return each.is_same(candidate); }))
+                continue;
+            const auto on_no_way = [this, candidate, index = probes_.size()] {
+                if (std::next(probes_.begin(), static_cast<long>(index))->was_refused())
+                    ended_.push_back(candidate);
+            };
+            probes_.emplace_back(loop_, ways_that_tell(candidate), file->link_key,
+                                 Dialer::Handlers{[](KeyedChannel&) {}, [](std::string_view) {},
+                                                  [](const std::string&) {}, on_no_way});
+        }
+        return has_called_ && probes_.empty() && place_.lock().hold_first();
     }
 
     // With a range, it may have called just as the roll was closed.
@@ -159,7 +215,7 @@ private:
     }
 
     const JobSpec& spec_;
-    const RollPlace& place_;
+    RollPlace& place_;
     Caller own_;
     Roll roll_;
     EventLoop loop_;
@@ -170,26 +226,49 @@ private:
 
     std::optional<Dialer> dialer_;
     Timer again_{loop_, [this] { dial(); }};
-    std::optional<Time> gives_up_at_;
+    bool may_serve_ = false, has_called_ = false;
+    std::list<Dialer> probes_;
+    std::vector<Contact> ended_;  // candidates of the earlier job
     std::string failures_;
     bool admitted_ = false, called_again_ = false;
 };
 
-// `desk` is node 0's. A successor has none, and can open one only where a file leads to it.
-void let_latecomers_in(Gathering& gathering, const JobSpec& spec, const RollPlace& place, HubListener desk) {
-    gathering.admit_latecomers = [&spec, place, kept = std::make_shared<HubListener>(std::move(desk))](
+// Gives latecomers the hub's invitation.
+class OpenDesk : public Entrance {
+public:
+    OpenDesk(EventLoop& loop, RollPlace& place, HubListener desk, const Caller& own, int nodes,
+             const Invitation& hub)
+        : loop_(loop),
+          place_(place),
+          file_{desk.invitation, hub.key},
+          desk_(loop, std::move(desk.socket), desk.invitation.key, own, nodes,
+                {[hub, nodes](RollDesk::Visitor& visitor, const Caller&) {
+                     visitor.answer({"", kNoLauncher, nodes, hub});
+                 },
+                 [](bool) {}}) {}
+
+    void publish(const std::vector<Contact>& candidates) override {
+        file_.candidates = candidates;
+        loop_.in_background(place_.writing(file_), [](bool) {});
+    }
+
+private:
+    EventLoop& loop_;
+    RollPlace& place_;
+    JobFile file_;
+    RollDesk desk_;
+};
+
+// `desk` is node 0's. A successor has none, and opens one that the file leads to.
+void let_latecomers_in(Gathering& gathering, const std::shared_ptr<RollPlace>& place, HubListener desk,
+                       const Caller& own, int nodes) {
+    gathering.admit_latecomers = [place, own, nodes, kept = std::make_shared<HubListener>(std::move(desk))](
                                      EventLoop& loop, const Invitation& hub) {
-        if (!kept->socket && place.is_folder()) *kept = place.claim();
-        const auto on_call = [hub, &spec](RollDesk::Visitor& visitor, const Caller&) {
-            visitor.answer({"", kNoLauncher, *spec.nodes, hub});
-        };
-        return !kept->socket ? nullptr
-                             : std::make_shared<RollDesk>(loop, std::move(kept->socket), kept->invitation.key,
-                                                          own_call(spec), *spec.nodes,
-                                                          RollDesk::Handlers{on_call, [](bool) {}});
+        return std::make_unique<OpenDesk>(
+            loop, *place, kept->socket ? std::move(*kept) : place->listen_anywhere(), own, nodes, hub);
     };
     gathering.pass_on_status = [place](const JobStatus& status) {
-        if (!status.unlinked) place.vacate();
+        if (!status.unlinked) place->vacate();
         return false;
     };
 }
@@ -197,32 +276,32 @@ void let_latecomers_in(Gathering& gathering, const JobSpec& spec, const RollPlac
 }  // namespace
 
 Gathering call_the_roll(const JobSpec& spec, Context& context, const os::Environment& environment) {
-    const RollPlace place(spec, environment);
+    const auto place = std::make_shared<RollPlace>(spec, environment);
+    const Caller own = own_call(spec, environment);
     Gathering gathering;
     Roll roll;
-    // A job may have outlived its node 0, or be choosing a successor just now.
-    if (place.may_serve() && place.is_folder())
-        roll = RollCall(spec, place)
-                   .call(spec.node_rules.failover ? 3 * link_timeout(environment) : Duration(0));
-    HubListener desk = roll.launchers == 0 && place.may_serve() ? place.claim() : HubListener();
+    if (place->may_serve() && !place->file().empty()) roll = RollCall(spec, *place, own).call_earlier_job();
+    HubListener desk = roll.launchers == 0 && place->may_serve() ? place->claim() : HubListener();
     if (desk.socket) {
-        gathering.hub = listen_for_launchers(spec, environment, place.on_loopback());
+        gathering.hub = listen_for_launchers(spec, environment, place->on_loopback());
+        place->writing({desk.invitation})();
         const rlimit files = raise_open_file_limit();
         try {
-            roll = RollCall(spec, place).serve(desk, gathering.hub.invitation);
+            roll = RollCall(spec, *place, own).serve(desk, gathering.hub.invitation);
         } catch (const Error&) {
-            place.vacate();
+            place->vacate();
             throw;
         }
         ::setrlimit(RLIMIT_NOFILE, &files);  // the ranks' is taken from this
     } else {
-        if (roll.launchers == 0) roll = RollCall(spec, place).call();
+        if (roll.launchers == 0) roll = RollCall(spec, *place, own).call();
+        if (!place->file().empty()) place->lock().hold();
         context.warnings.clear();  // node 0 gives them
     }
     context.launcher = roll.launcher;
     context.launchers = roll.launchers;
     context.open = spec.is_open();
-    if (context.open) let_latecomers_in(gathering, spec, place, std::move(desk));
+    if (context.open) let_latecomers_in(gathering, place, std::move(desk), own, *spec.nodes);
     gathering.meet = [invitation = roll.invitation](const Invitation&, const auto& deliver) {
         deliver(invitation);
     };

@@ -6,8 +6,6 @@
 //
 // The launcher at the endpoint is node 0. For a fixed number it listens only until then, so that rank 0 can
 // have the port. With a range, its hub goes on giving latecomers the invitation, and no number.
-//
-// In a shared folder, a private file names the endpoint and its key. A successor writes its own there.
 #pragma once
 
 #include "start/launcher.hpp"

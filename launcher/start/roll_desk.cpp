@@ -37,8 +37,17 @@ void RollDesk::accept(os::UniqueFd socket) {
     Visitor& visitor = visitors_.emplace_back();
     const auto hear = [this, &visitor](std::string_view bytes) {
         auto caller = wire::decode<Caller>(bytes);
-        if (caller.job == own_.job) return handlers_.on_call(visitor, std::move(caller));
-        visitor.answer({fmt::format("the launcher on {} has {}, and this one differs", own_.host, own_.job)});
+        if (caller.job != own_.job)
+            return visitor.answer(
+                {fmt::format("the launcher on {} has {}, and this one differs", own_.host, own_.job)});
+        if (caller.fingerprint == own_.fingerprint) return handlers_.on_call(visitor, std::move(caller));
+        visitor.answer(
+            {fmt::format("another job meets there: its launcher on {} runs {}, and has other arguments, -x "
+                         "settings, another "
+                         "working folder or another RANKRUN_JOB_ID. Give each job its own -d or address; if "
+                         "this is the same "
+                         "job, set RANKRUN_JOB_ID to one name on all of its nodes",
+                         own_.host, own_.program)});
     };
     visitor.channel.emplace(
         loop_, std::move(socket), wire::Handshake::Role::server, key_, [] {}, hear,

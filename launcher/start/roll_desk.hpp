@@ -11,7 +11,9 @@ namespace rankrun::launcher {
 struct Caller {
     std::string job, host;
     std::optional<int> number;
-    void fields(auto& io) { io(job, host, number); }
+    std::string program;      ///< for messages
+    std::string fingerprint;  ///< equal for the launchers of one job
+    void fields(auto& io) { io(job, host, number, program, fingerprint); }
 };
 
 struct Roll {

@@ -32,12 +32,18 @@ RollPlace::RollPlace(const JobSpec& spec, const os::Environment& environment)
             "in an allocation or with -H, use --spare-nodes");
     if (address.empty()) {
         file_ = std::filesystem::absolute(folder) / "rankrun-roll";
+        lock_.emplace(file_ + ".lock");
         return;
     }
     endpoint_ = os::Endpoint::parse(address);
     SharedKey key = shared_key(environment);
     key_ = std::move(key.secret);
     key_source_ = key.source == "RANKRUN_TOKEN" ? key.source : "in " + key.source;
+    if (!spec.is_open() || !spec.node_rules.failover) return;
+    if (environment.text("HOME").empty())
+        throw Error("--failover with a range of nodes and an address needs a home folder; set HOME");
+    file_ = fmt::format("{}/.config/rankrun/job-{}", environment.text("HOME"), endpoint_.text());
+    lock_.emplace(file_ + ".lock");
 }
 
 std::string RollPlace::advice_on_keys() const {
@@ -51,11 +57,22 @@ bool RollPlace::on_loopback() const {
     return !is_folder() && (endpoint_.host == "localhost" || os::is_loopback(endpoint_.host));
 }
 
-std::optional<Invitation> RollPlace::look_up() const {
-    if (!is_folder())
-        return Invitation{.addresses = os::resolve(endpoint_.host), .port = endpoint_.port, .key = key_};
-    const auto bytes = os::read_private_file(file_, std::size_t{1} << 20);
-    return bytes ? std::optional(wire::decode<Invitation>(*bytes)) : std::nullopt;
+std::optional<JobFile> RollPlace::read() const {
+    const auto bytes = file_.empty() ? std::nullopt : os::read_private_file(file_, std::size_t{1} << 20);
+    try {
+        return bytes ? std::optional(wire::decode<JobFile>(*bytes)) : std::nullopt;
+    } catch (const ProtocolError&) {
+        throw Error(file_ + " is from another version of rankrun; remove it, unless that job still runs");
+    }
+}
+
+RollPlace::Ways RollPlace::look_up(const std::optional<JobFile>& file) const {
+    Ways ways{.key = is_folder() && file ? file->desk.key : key_};
+    for (const std::string& address : is_folder() ? std::vector<std::string>() : os::resolve(endpoint_.host))
+        ways.endpoints.push_back({address, endpoint_.port});
+    for (const os::Endpoint& endpoint : file ? ways_to(file->desk) : std::vector<os::Endpoint>())
+        ways.endpoints.push_back(endpoint);
+    return ways;
 }
 
 bool RollPlace::may_serve() const {
@@ -65,22 +82,35 @@ bool RollPlace::may_serve() const {
 }
 
 HubListener RollPlace::claim() const {
-    if (is_folder()) {
-        HubListener desk = listen_for_launchers(spec_, environment_, false);
-        os::make_private_folders(std::filesystem::path(file_).parent_path());
-        os::publish_file(file_, wire::encode(desk.invitation));
-        return desk;
-    }
+    if (is_folder()) return listen_anywhere();
     try {
-        return {os::listen_tcp({on_loopback() ? "127.0.0.1" : "", endpoint_.port}), {.key = key_}};
+        return {os::listen_tcp({on_loopback() ? "127.0.0.1" : "", endpoint_.port}), {Contact(), key_}};
     } catch (const os::SystemError& error) {
         if (spec_.node_rank || error.code() != EADDRINUSE) throw;
         return {};
     }
 }
 
-void RollPlace::vacate() const {
-    if (is_folder() && !spec_.keep_files) ::unlink(file_.c_str());
+HubListener RollPlace::listen_anywhere() const {
+    HubListener desk = listen_for_launchers(spec_, environment_, on_loopback());
+    if (!is_folder()) desk.invitation.key = key_;
+    return desk;
+}
+
+std::function<void()> RollPlace::writing(JobFile content) {
+    return [this, number = ++asked_, bytes = wire::encode(content)] {
+        const std::lock_guard guard(mutex_);
+        if (file_.empty() || number < written_) return;
+        written_ = number;
+        os::make_private_folders(std::filesystem::path(file_).parent_path());
+        os::publish_file(file_, bytes);
+    };
+}
+
+void RollPlace::vacate() {
+    const std::lock_guard guard(mutex_);
+    written_ = std::numeric_limits<int>::max();
+    if (!file_.empty() && !spec_.keep_files) ::unlink(file_.c_str());
 }
 
 }  // namespace rankrun::launcher

@@ -6,6 +6,7 @@
 #include "io/console.hpp"
 #include "io/limits.hpp"
 #include "io/terminal.hpp"
+#include "job/values.hpp"
 #include "link/addresses.hpp"
 #include "ranks/signals.hpp"
 #include "ranks/spawn.hpp"
@@ -49,9 +50,11 @@ std::vector<int> descriptors_for_ranks(const JobSpec& spec, const Context& conte
 
 Gathering through_backend(const JobSpec& spec, const Context& context, const os::Environment& inherited) {
     Gathering gathering;
+    // A launcher that is cut off blames node 0, so node 0's own verdict prevails.
+    const bool may_lead = context.launcher == 0 || spec.node_rules.failover;
     if (const auto path = inherited.get(kStatusVariable))
-        gathering.pass_on_status = [path](const JobStatus& status) {
-            return write_status_file(*path, status);
+        gathering.pass_on_status = [path, may_lead](const JobStatus& status) {
+            return (!may_lead && read_status_file(*path)) || write_status_file(*path, status);
         };
     if (context.launchers == 1) return gathering;
     if (context.launcher == 0)
@@ -93,6 +96,9 @@ int run_here(const JobSpec& spec, Context context, const os::Environment& inheri
 }  // namespace
 
 int run_job(JobSpec spec, Surroundings here) {
+    constexpr const char* kLinkTimeout = "RANKRUN_LINK_TIMEOUT";
+    if (!spec.link_timeout && !here.environment.text(kLinkTimeout).empty())
+        spec.link_timeout = parse_link_timeout(kLinkTimeout, here.environment.text(kLinkTimeout));
     if (!here.relayed) settle_hosts(spec, here.environment);
     if (spec.pairs.wanted) {
         JobSpec on_all = spec;

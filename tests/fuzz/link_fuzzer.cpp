@@ -29,8 +29,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     frames.feed(input);
     try {
         while (const auto payload = frames.next()) {
-            round_trip<ToHub>(*payload);
-            round_trip<ToAgent>(*payload);
+            round_trip<Upward>(*payload);
+            round_trip<Downward>(*payload);
         }
     } catch (const rankrun::ProtocolError&) {
         return 0;

@@ -3,11 +3,20 @@ set(folders agent cli hub info inspect io job link ranks serve start)
 
 list(TRANSFORM folders APPEND /*_test.cpp OUTPUT_VARIABLE patterns)
 file(GLOB unit_tests CONFIGURE_DEPENDS ${patterns})
-rankrun_unit_test(launcher-unit SOURCES ${unit_tests} hub/simulator.cpp hub/simulated_agent.cpp hub/simulated_hub.cpp
-                  LIBRARIES rankrun_cli rankrun_lazy_pmix)
+rankrun_unit_test(launcher-unit SOURCES ${unit_tests} LIBRARIES rankrun_cli rankrun_lazy_pmix)
+
+# It is optimised, since it runs many jobs.
+add_library(simulator STATIC membership/simulator.cpp membership/simulated_agent.cpp membership/simulated_network.cpp)
+target_link_libraries(simulator PUBLIC rankrun_membership)
+if(NOT RANKRUN_SANITIZE)
+  target_compile_options(simulator PRIVATE -O1)
+endif()
+rankrun_unit_test(membership-unit SOURCES membership/simulator_test.cpp membership/routes_test.cpp LIBRARIES simulator)
+add_executable(link-losses membership/losses.cpp)
+target_link_libraries(link-losses PRIVATE simulator)
 
 add_executable(link-crowd link/crowd.cpp)
-target_link_libraries(link-crowd PRIVATE rankrun_hub rankrun_link)
+target_link_libraries(link-crowd PRIVATE rankrun_link)
 
 add_executable(pmix-client programs/pmix_client.c)
 target_link_libraries(pmix-client PRIVATE PMIx::PMIx)
@@ -15,5 +24,5 @@ target_link_libraries(pmix-client PRIVATE PMIx::PMIx)
 target_compile_options(pmix-client PRIVATE -fno-sanitize=all)
 target_link_options(pmix-client PRIVATE -fno-sanitize=all)
 
-rankrun_end_to_end_tests(launcher ${folders})
+rankrun_end_to_end_tests(launcher ${folders} membership)
 add_subdirectory(start/slurm)

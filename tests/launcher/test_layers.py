@@ -17,7 +17,7 @@ def test_the_source_has_no_breach(sh):
     [
         ("launcher/link", "agent/setup.hpp"),
         ("launcher/ranks/output", "hub/hub.hpp"),
-        ("launcher/io", "../link/uplink.hpp"),
+        ("launcher/io", "../link/dialer.hpp"),
         ("launcher/hub", "os/sockets.hpp"),
         ("bootstrap/os", "wire/codec.hpp"),
     ],

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 #include <poll.h>
 #include <algorithm>
+#include <array>
 #include <fstream>
+#include <functional>
 #include <map>
 #include <set>
 
@@ -75,6 +77,19 @@ std::set<std::vector<std::string>> hear_greetings(const Lines& lines, std::chron
     return ways;
 }
 
+// For the steps whose first node had no launcher, as after a failover. The last of `relays` are to those.
+void try_other_nodes(const SlurmRoutes& slurm, Lines& relays, Search& search) {
+    Lines more;
+    const std::size_t first = relays.size() - slurm.routes.size();
+    for (std::size_t i = 0; i < slurm.routes.size(); ++i) {
+        if (relays[first + i].use_count() > 1) continue;  // a job that was found holds it
+        for (const SlurmRoutes::Route& route : slurm.routes[i].others)
+            more.push_back(std::make_shared<Line>(route.command, slurm.environment, route.far_end));
+    }
+    hear_greetings(more, std::chrono::seconds(20), search);
+    relays.insert(relays.end(), more.begin(), more.end());
+}
+
 bool is_named(const door::Card& card, const std::string& wanted) {
     return wanted.empty() || wanted == card.job_id || wanted == card.slurm_job_id ||
            wanted == card.slurm_job_id + '.' + card.slurm_step;
@@ -113,6 +128,7 @@ Search find_jobs(const std::string& wanted) {
         for (const SlurmRoutes::Route& route : slurm.routes)
             relays.push_back(std::make_shared<Line>(route.command, slurm.environment, route.far_end));
         hear_greetings(relays, std::chrono::seconds(20), search);
+        try_other_nodes(slurm, relays, search);
         std::erase_if(search.jobs, std::not_fn(is_wanted));
         if (search.jobs.empty() && search.notes.empty() && !slurm.routes.empty())
             search.notes.emplace_back(

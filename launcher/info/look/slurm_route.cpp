@@ -14,6 +14,7 @@ namespace rankrun::info {
 namespace {
 
 constexpr std::size_t kMostRelays = 32;
+constexpr std::size_t kMostOtherNodes = 4;
 constexpr const char* kStepName = "rankrun-info";
 
 std::vector<std::vector<std::string>> squeue(std::vector<std::string> words,
@@ -30,6 +31,14 @@ std::vector<std::vector<std::string>> squeue(std::vector<std::string> words,
 bool is_slurms(const std::string& id) {
     return !id.empty() && id.find_first_not_of("0123456789_+.") == std::string::npos &&
            id.substr(0, id.find_first_of("_+.")).size() <= 10;
+}
+
+SlurmRoutes::Route route_to(const std::string& job, const std::string& node) {
+    return {{"srun", "--jobid=" + job, "--overlap", "--nodes=1", "--ntasks=1", "--cpus-per-task=1",
+             "--nodelist=" + node, "--mem=0", "--gres=none", "--cpu-bind=none", "--mpi=none", "--quiet",
+             "--chdir=/", fmt::format("--job-name={}", kStepName), launcher::own_program(),
+             launcher::door::kRelayWord},
+            fmt::format("Slurm job {} on {}", job, node)};
 }
 
 }  // namespace
@@ -52,25 +61,26 @@ SlurmRoutes routes_through_slurm(const std::string& wanted, const os::Environmen
     }
     if (numbers.empty()) return found;
 
-    std::set<std::pair<std::string, std::string>> places;
+    std::map<std::pair<std::string, std::string>, std::vector<std::string>>
+        places;  // with the step's other nodes
     for (const auto& row : squeue({"--steps", "--format=%i|%N|%j"}, found.environment)) {
         const auto number = numbers.find(row[0].substr(0, row[0].find('.')));
         if (number == numbers.end() || row[0].ends_with(".extern") || row[2] == kStepName) continue;
-        if (const auto nodes = launcher::expand_hosts(row[1]); !nodes.empty())
-            places.insert({number->second, nodes[0]});
+        const std::vector<std::string> nodes = launcher::expand_hosts(row[1]);
+        if (nodes.empty()) continue;
+        std::vector<std::string>& others = places[{number->second, nodes[0]}];
+        const std::size_t count = std::min(kMostOtherNodes, nodes.size() - 1);
+        for (std::size_t i = 0; i < count && others.size() < kMostOtherNodes; ++i)
+            others.push_back(nodes[nodes.size() - 1 - i * (nodes.size() - 1) / count]);
     }
-    for (const auto& [number, node] : places) {
+    for (const auto& [place, others] : places) {
         if (found.routes.size() == kMostRelays) {
             found.notes.push_back(fmt::format("asked only {} of Slurm's {} steps; name a job by Slurm's id",
                                               kMostRelays, places.size()));
             break;
         }
-        found.routes.push_back(
-            {{"srun", "--jobid=" + number, "--overlap", "--nodes=1", "--ntasks=1", "--cpus-per-task=1",
-              "--nodelist=" + node, "--mem=0", "--gres=none", "--cpu-bind=none", "--mpi=none", "--quiet",
-              "--chdir=/", fmt::format("--job-name={}", kStepName), launcher::own_program(),
-              launcher::door::kRelayWord},
-             fmt::format("Slurm job {} on {}", number, node)});
+        SlurmRoutes::Route& route = found.routes.emplace_back(route_to(place.first, place.second));
+        for (const std::string& node : others) route.others.push_back(route_to(place.first, node));
     }
     return found;
 }

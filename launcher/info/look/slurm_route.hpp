@@ -13,6 +13,7 @@ struct SlurmRoutes {
     struct Route {
         std::vector<std::string> command;
         std::string far_end;
+        std::vector<Route> others;  ///< to more nodes of its step, in case the job has lost the first
     };
     std::vector<Route> routes;
     os::Environment environment;  ///< for the commands

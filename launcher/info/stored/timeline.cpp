@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "info/stored/canvas.hpp"
 #include "info/stored/pictures.hpp"

@@ -12,6 +12,7 @@
 #include "ranks/process_tree.hpp"
 #include "ranks/signals.hpp"
 #include "ranks/spawn.hpp"
+#include "ranks/variables.hpp"
 #include "start/lent_input.hpp"
 #include "start/slurm/commands.hpp"
 #include "start/slurm/srun_command.hpp"

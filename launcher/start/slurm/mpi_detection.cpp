@@ -4,6 +4,7 @@
 
 #include "backends/backends.hpp"
 #include "ranks/libraries.hpp"
+#include "ranks/variables.hpp"
 #include "start/context.hpp"
 
 namespace rankrun::launcher {

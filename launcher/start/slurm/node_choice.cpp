@@ -3,7 +3,10 @@
 #include <fmt/core.h>
 #include <algorithm>
 #include <set>
+#include <utility>
 
+#include "job/values.hpp"
+#include "job/wording.hpp"
 #include "os/text.hpp"
 #include "rankrun/error.hpp"
 #include "start/hosts.hpp"

@@ -11,6 +11,7 @@
 #include "os/enclosing_step.hpp"
 #include "os/text.hpp"
 #include "ranks/signals.hpp"
+#include "ranks/variables.hpp"
 #include "start/slurm/commands.hpp"
 #include "start/slurm/lists.hpp"
 

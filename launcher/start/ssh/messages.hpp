@@ -20,6 +20,7 @@
 #include "job/spec.hpp"
 #include "job/status.hpp"
 #include "link/invitation.hpp"
+#include "membership/timing.hpp"
 
 namespace rankrun::launcher::ssh {
 
@@ -28,7 +29,14 @@ constexpr const char* kLauncherWord = "--ssh-launcher";
 constexpr std::string_view kMark = "\n\001rankrun is here\001\n";
 constexpr std::size_t kFrameLimit = std::size_t{64} << 20;
 constexpr std::int64_t kWindow = std::int64_t{512} * 1024;
-constexpr int kBeatsOfSilence = 10;
+constexpr int kBeatsPerTimeout = 10;
+
+/// How many beats of silence end a session. An ssh connection cannot be dialed afresh, and TCP can keep it
+/// silent for twice as long as the network was down. Where launchers may rejoin, it lasts as long as they
+/// try.
+inline int beats_of_silence(const JobSpec& spec) {
+    return spec.failure.recovers() ? (1 + kTimeoutsToRejoin) * kBeatsPerTimeout : 2 * kBeatsPerTimeout + 2;
+}
 
 struct Task {
     JobSpec spec;

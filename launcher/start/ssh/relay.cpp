@@ -69,7 +69,8 @@ private:
 
     void take(const Task& task) {
         const os::Environment environment = environment_for(task);
-        beat_ = link_timeout(environment) / kBeatsOfSilence;
+        beat_ = task.spec.silence_limit() / kBeatsPerTimeout;
+        most_silent_beats_ = beats_of_silence(task.spec);
         beat_timer_.start(beat_);
         if (::chdir(task.folder.c_str()) != 0)
             throw os::SystemError("cannot enter the working folder " + task.folder);
@@ -150,7 +151,8 @@ private:
 
     void beat() {
         beat_timer_.start(beat_);
-        ++silent_beats_ > kBeatsOfSilence ? abandon() : send(Beat{});
+        if (++silent_beats_ > most_silent_beats_) return abandon();
+        send(Beat{});
     }
 
     void abandon() {
@@ -184,7 +186,7 @@ private:
     wire::FrameReader frames_{kFrameLimit};
     std::vector<char> buffer_ = std::vector<char>(std::size_t{128} * 1024);
     Clock::duration beat_ = std::chrono::seconds(1);
-    int silent_beats_ = 0;
+    int silent_beats_ = 0, most_silent_beats_ = 120;  // until the Task says
 
     pid_t launcher_ = 0;  // negative once it has ended
     std::optional<int> code_;

@@ -38,9 +38,10 @@ Session::Session(EventLoop& loop, const std::vector<std::string>& command, const
                .finish();
 }
 
-void Session::beat() {
+void Session::beat(int most_silent) {
     if (!is_open()) return;
-    ++silent_beats_ > kBeatsOfSilence ? break_off("its ssh connection fell silent") : send(Beat{});
+    if (++silent_beats_ > most_silent) return break_off("its ssh connection fell silent");
+    send(Beat{});
 }
 
 void Session::on_exit(pid_t pid, int code) {

@@ -9,6 +9,7 @@
 #include "io/connection.hpp"
 #include "os/environment.hpp"
 #include "start/ssh/messages.hpp"
+#include "wire/codec.hpp"
 
 namespace rankrun::launcher::ssh {
 
@@ -26,8 +27,8 @@ public:
             rlimit open_files, Handlers handlers);
 
     void send(const Down& message) { is_open() ? socket_->send(wire::frame(wire::encode(message))) : void(); }
-    /// Call at every beat.
-    void beat();
+    /// Call at every beat. It breaks off after so many silent ones.
+    void beat(int most_silent);
     /// For a child that has been reaped.
     void on_exit(pid_t pid, int code);
     /// The relay takes this for the starter's end.

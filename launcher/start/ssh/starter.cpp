@@ -72,7 +72,7 @@ public:
           front_(front),
           source_(source),
           task_(task_for(spec, environment)),
-          beat_(link_timeout(environment) / kBeatsOfSilence),
+          beat_(spec.silence_limit() / kBeatsPerTimeout),
           members_(hosts_.size()) {
         if (shared) lent_.emplace(loop_, source);
     }
@@ -269,7 +269,12 @@ private:
 
     void beat() {
         beat_timer_.start(beat_);
-        for (std::size_t i = 0; i < started_; ++i) members_[i].session->beat();
+        // Once the job is over without a host, or is to stop, that host is not worth a long wait.
+        const bool is_over = stop_signal_ != 0 || (status_ && status_->lost_a_launcher);
+        const auto briefly =
+            static_cast<int>(std::clamp<long>(kSilenceWhileEnding / beat_, 1, kBeatsPerTimeout));
+        for (std::size_t i = 0; i < started_; ++i)
+            members_[i].session->beat(is_over ? briefly : beats_of_silence(spec_));
     }
 
     void end(int code, const std::string& verdict) {

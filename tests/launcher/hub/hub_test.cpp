@@ -81,14 +81,15 @@ TEST_CASE_METHOD(Fixture, "a rendezvous that is never ready ends the job") {
     CHECK_THAT(said, ContainsSubstring("stalled file system"));
 }
 
-TEST_CASE_METHOD(Fixture, "a launcher that comes after the hub gave up is not heard") {
+TEST_CASE_METHOD(Fixture, "a launcher that comes after the hub gave up starts nothing, and gets the verdict") {
     make();
     for (const int launcher : {0, 1}) arrive(launcher);
     wait();
     take<StopRanks>({0, 1});
     arrive(2);
-    idle({0, 1});
-    CHECK_THAT(take<Finish>({0, 1}).summary, ContainsSubstring("launcher 2 met the others"));
+    take<StopRanks>({2});
+    idle({0, 1, 2});
+    CHECK_THAT(take<Finish>({0, 1, 2}).summary, ContainsSubstring("launcher 2 met the others"));
 }
 
 TEST_CASE_METHOD(Fixture, "a restart waits until each launcher is idle or lost, and drops what is stale") {
@@ -101,7 +102,7 @@ TEST_CASE_METHOD(Fixture, "a restart waits until each launcher is idle or lost, 
     idle({0, 2});
     feed(Hub::Prepared{1});
     CHECK(sent.empty());
-    feed(Hub::LinkLost{1, "silent"});
+    feed(Hub::Lost{{1}, "silent"});
     feed(Hub::Prepared{1});
     const auto order = take<Launch>({0, 2});
     CHECK((order.attempt == 1 && order.layout.ranks == 2 && generation == old + 1));
@@ -171,7 +172,7 @@ TEST_CASE_METHOD(Fixture, "so does the wait for launchers to join") {
     spec.nodes = 4;
     spec.node_rules.least = 3;
     launch();
-    feed(Hub::LinkLost{1, "silent"});
+    feed(Hub::Lost{{1}, "silent"});
     idle({0, 2});
     feed(Hub::Suspended{true});
     now += 1h;

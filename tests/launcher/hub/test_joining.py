@@ -34,7 +34,7 @@ def launcher(request, sh):
             *options,
             *words,
             *RANK,
-            env={"RANKRUN_TOKEN": "a-long-enough-secret", "RANKRUN_LINK_TIMEOUT": "3s"},
+            env={"RANKRUN_TOKEN": "a-long-enough-secret", "RANKRUN_LINK_TIMEOUT": "3s", "RANKRUN_JOB_ID": "ours"},
         )
 
     return start
@@ -63,7 +63,7 @@ def test_a_launcher_that_returns_joins_at_the_next_restart_and_one_too_many_is_a
     report.wait("node_joined")
     os.kill(pids[0], signal.SIGKILL)
     report.wait("rank_started", 16)
-    jobs.append(launcher(1))
+    jobs.append(launcher(3))
     wait_until(lambda: "it waits as a spare" in jobs[0].err, "the spare")
     jobs.pop(1).kill()
     report.wait("rank_started", 22)

@@ -5,11 +5,10 @@ CI trains after some of the faults; RANKRUN_TEST_ALL_FAULTS has it train after a
 
 import contextlib
 import os
-import signal
 import sys
-from pathlib import Path
 
 import pytest
+from faults import struck
 from harness import Cluster, wait_until
 from launching import PROGRAMS, Report, bench
 
@@ -63,41 +62,6 @@ def start(cluster, shell, way, *words):
         cluster.shell(host, like=shell).start(*meet, index, *words, env=QUICK)
         for index, host in enumerate(HOSTS)
     ]
-
-
-def processes_on(cluster, shell, host):
-    """The job's, on that host."""
-    network, found = (cluster.folder / "ns" / host).stat().st_ino, []
-    for pid in shell.pids():
-        with contextlib.suppress(OSError):
-            if Path(f"/proc/{pid}/ns/net").stat().st_ino == network:
-                found.append(pid)
-    return found
-
-
-def is_nsenter(pid):
-    with contextlib.suppress(OSError):
-        return Path(f"/proc/{pid}/comm").read_text() == "nsenter\n"
-
-
-def signal_all(pids, number):
-    for pid in pids:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, number)
-
-
-@contextlib.contextmanager
-def struck(cluster, shell, host, fault):
-    if fault == "cut off":
-        with cluster.partition(host):
-            yield
-        return
-    pids = processes_on(cluster, shell, host)
-    # nsenter stops itself when its child stops. If it were stopped first, it would do so after the thaw.
-    signal_all([pid for pid in pids if not is_nsenter(pid)], signal.SIGSTOP)
-    signal_all(pids, signal.SIGKILL if fault == "killed" else 0)
-    yield
-    signal_all(pids, signal.SIGCONT if fault == "frozen" else 0)
 
 
 def output_of(jobs):

@@ -1,9 +1,10 @@
 // link-crowd LAUNCHERS RANKS BYTES: a job that is too large to run, from its start through one fence to its
 // end.
 //
-// This process has the real hub and its end of the links. A child plays all other launchers, each on a real
-// link, and makes up what their RANKS ranks do: each brings BYTES to the fence. It fetches no parcel, but
-// answers for all launchers from the copy that the hub sends to the first. The result is a line of JSON.
+// This process has the real membership, with the hub, and its end of the links. A child plays all other
+// launchers, each on a real link, and makes up what their RANKS ranks do: each brings BYTES to the fence. It
+// fetches no parcel, but answers for all launchers from the copy that the hub sends to the first. The result
+// is a line of JSON.
 
 #include <fmt/core.h>
 #include <sys/resource.h>
@@ -12,10 +13,10 @@
 #include <csignal>
 #include <fstream>
 
-#include "hub/hub.hpp"
 #include "io/limits.hpp"
+#include "link/accepted_links.hpp"
 #include "link/dialer.hpp"
-#include "link/hub_links.hpp"
+#include "membership/membership.hpp"
 #include "wire/codec.hpp"
 
 namespace {
@@ -88,7 +89,10 @@ private:
         const int launcher = ++dialed_;
         const auto on_open = [this, launcher](KeyedChannel&) {
             Offer offer = offer_of(size_, launcher);
-            send(launcher, Arrival{launcher, offer.host, {"127.0.0.1", 1}});
+            send(launcher, DepotAddress{"127.0.0.1", 1});
+            send(
+                launcher,
+                Hello{.id = static_cast<LauncherId>(launcher + 1), .launcher = launcher, .host = offer.host});
             send(launcher, Stamped<Event>{0, std::move(offer)});
             dial_next();
         };
@@ -99,17 +103,19 @@ private:
                              [] { throw Error("cannot reach the hub"); }});
     }
 
-    void send(int launcher, const ToHub& message) {
+    void send(int launcher, const Upward& message) {
         members_[launcher].link->channel().send_message(wire::encode(message));
     }
 
     void receive(int launcher, std::string_view bytes) {
-        auto message = wire::decode<ToAgent>(bytes);
+        auto message = wire::decode<Downward>(bytes);
         if (const auto* const parcel = std::get_if<Parcel>(&message)) {
             if (parcel->follows()) members_[launcher].following = parcel->id;
             waiting_[parcel->id].push_back(launcher);
             hand_out(parcel->id);
-        } else if (auto* const order = std::get_if<Stamped<Order>>(&message)) {
+        } else if (std::holds_alternative<ReplicatedState>(std::get<Message>(message))) {
+            send(launcher, Ping{.received = std::numeric_limits<std::int64_t>::max()});
+        } else if (auto* const order = std::get_if<Stamped<Order>>(&std::get<Message>(message))) {
             const std::uint64_t id = std::exchange(members_[launcher].following, 0);
             if (id == 0) return obey(launcher, *order);
             parcels_.try_emplace(id, std::move(*order));
@@ -146,57 +152,50 @@ class NodeZero {
 public:
     NodeZero(Size size, os::UniqueFd listener)
         : size_(size),
-          hub_(spec_, {.job_id = "crowd", .launchers = size.launchers, .arrival_limit = kLimit},
-               Clock::now()),
-          links_(loop_, std::move(listener), kKey, {size.launchers}, 10 * kLimit,
-                 {.on_arrival =
-                      [this](const Arrival& each, const std::string&) {
-                          feed(Hub::Arrived{each.launcher, each.host});
-                      },
-                  .on_event =
-                      [this](int from, Stamped<Event> event) {
-                          feed(Hub::Received{from, std::move(event)});
-                      },
-                  .on_lost = [](int, const std::string& why, bool) { throw Error(why); },
-                  .on_echo = [](int, Time) {},
-                  .is_backed = [] { return true; }}) {
-        post(Hub::Received{0, {0, offer_of(size, 0)}});
+          membership_(spec_,
+                      {.self = {.id = 1, .rules = {10 * kLimit}},
+                       .hub = {.job_id = "crowd", .launchers = size.launchers, .arrival_limit = kLimit}},
+                      Clock::now()),
+          links_(loop_, std::move(listener), {kKey, size.launchers, kLimit},
+                 [this](const net::Input& input) { carry_out(membership_.handle(input, Clock::now())); }) {
+        send({0, offer_of(size, 0)});
         run(loop_);
     }
 
     int code = -1, started = 0, exited = 0;
 
 private:
-    void post(Hub::Input input) {
-        loop_.post([this, input = std::move(input)]() mutable { feed(std::move(input)); });
+    void send(Stamped<Event> event) {
+        loop_.post([this, event = std::move(event)] { carry_out(membership_.send(event, Clock::now())); });
     }
 
-    void feed(Hub::Input input) {
-        for (Hub::Output& output : hub_.handle(std::move(input), Clock::now())) {
-            if (const auto* const prepare = std::get_if<Hub::Prepare>(&output)) {
-                post(Hub::Prepared{prepare->attempt});
-            } else if (const auto* const record = std::get_if<Record>(&output)) {
+    void carry_out(const Membership::Effects& effects) {
+        for (const Effect& effect : effects) {
+            if (const auto* const prepare = std::get_if<Hub::Prepare>(&effect)) {
+                loop_.post([this, attempt = prepare->attempt] {
+                    carry_out(membership_.tell_hub(Hub::Prepared{attempt}, Clock::now()));
+                });
+            } else if (const auto* const record = std::get_if<Record>(&effect)) {
                 started += record->event == std::string_view("rank_started");
                 exited += record->event == std::string_view("rank_exited");
-            } else if (auto* const send = std::get_if<Hub::Send>(&output)) {
-                carry_out(*send);
+            } else if (const auto* const message = std::get_if<net::Send>(&effect)) {
+                links_.send(*message);
+            } else if (const auto* const obey = std::get_if<Obey>(&effect)) {
+                const Stamped<Order>& order = obey->order();
+                for (Event& event : answers(size_, 0, order.message))
+                    send({order.generation, std::move(event)});
+                if (const auto* const finish = std::get_if<Finish>(&order.message)) code = finish->code;
+            } else if (std::holds_alternative<AllLeft>(effect)) {
+                loop_.stop();
             }
         }
-    }
-
-    void carry_out(Hub::Send& send) {
-        for (Event& event : answers(size_, 0, send.order.message))
-            post(Hub::Received{0, {send.order.generation, std::move(event)}});
-        if (const auto* const finish = std::get_if<Finish>(&send.order.message)) code = finish->code;
-        links_.send(send.launchers, std::move(send.order));
-        if (code >= 0) links_.when_closed([this] { loop_.stop(); });
     }
 
     Size size_;
     JobSpec spec_{.apps = {{.command = {"program"}}}};
     EventLoop loop_;
-    Hub hub_;
-    HubLinks links_;
+    Membership membership_;
+    AcceptedLinks links_;
 };
 
 long long bytes_written() {

@@ -184,11 +184,11 @@ def test_a_thawed_launchers_ranks_do_not_get_to_save(sh):
     os.kill(agent, signal.SIGSTOP)
     report.wait("job_restarted")
     os.kill(agent, signal.SIGCONT)
-    jobs[1].finish(125)
+    report.wait("node_joined")  # so its ranks are gone
     assert jobs[0].poll() is None and not (sh.folder / "saved-0-1").exists()
 
 
-def test_a_launcher_that_comes_after_node_0_gave_up_is_turned_away(sh):
+def test_a_launcher_that_comes_after_node_0_gave_up_gets_the_verdict(sh):
     def agent_of(job):
         children = Path(f"/proc/{job.pid}/task/{job.pid}/children")
         return int(wait_until(children.read_text, "the agent"))
@@ -206,7 +206,7 @@ def test_a_launcher_that_comes_after_node_0_gave_up_is_turned_away(sh):
         lambda: any("pipe_write" in path.read_text() for path in threads.glob("*/wchan")), "its verdict"
     )
     os.kill(frozen, signal.SIGCONT)
-    assert "cannot reach launcher 0" in late.finish(125).err
+    assert "never connected" in late.finish(125).err and late.out == ""
     with open(reader) as said:
         assert "never connected" in said.read()
     first.finish(125)

@@ -1,6 +1,7 @@
 #include "start/context.hpp"
 
 #include "catch.hpp"
+#include "cli/options.hpp"
 #include "ranks/variables.hpp"
 #include "start/slurm/step.hpp"
 

@@ -2,6 +2,7 @@
 #include "start/slurm/job.hpp"
 
 #include "catch.hpp"
+#include "cli/options.hpp"
 #include "os/enclosing_step.hpp"
 #include "start/slurm/lists.hpp"
 #include "start/slurm/node_choice.hpp"

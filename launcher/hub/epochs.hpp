@@ -8,18 +8,17 @@
 
 #include <map>
 #include <optional>
-#include <set>
 
 #include "wire/control.hpp"
 
 namespace rankrun::launcher {
 
-class Membership {
+class Epochs {
 public:
     using News = std::optional<control::ToRank>;
 
-    Membership() = default;
-    explicit Membership(int ranks);
+    Epochs() = default;
+    explicit Epochs(int ranks);
 
     /// The ranks are dead. If `replaced`, new processes will join under their numbers. Call settle()
     /// afterwards.
@@ -50,7 +49,7 @@ private:
 
     std::map<int, Member> members_;
     std::map<int, Member> left_;  // in this epoch
-    std::set<int> failed_;        // in this epoch
+    std::vector<int> failed_;     // in this epoch, ascending
     std::uint32_t epoch_ = 0;
     bool revoked_ = false, anyone_left_ = false;
 };

@@ -1,16 +1,17 @@
-#include "hub/membership.hpp"
+#include "hub/epochs.hpp"
 
 #include <algorithm>
 
 namespace rankrun::launcher {
 
-Membership::Membership(int ranks) {
+Epochs::Epochs(int ranks) {
     for (int rank = 0; rank < ranks; ++rank) members_[rank];
 }
 
-Membership::News Membership::fail(const std::vector<int>& ranks, bool replaced) {
+Epochs::News Epochs::fail(const std::vector<int>& ranks, bool replaced) {
     for (const int rank : ranks) {
-        failed_.insert(rank);
+        const auto place = std::lower_bound(failed_.begin(), failed_.end(), rank);
+        if (place == failed_.end() || *place != rank) failed_.insert(place, rank);
         left_.erase(rank);
         if (replaced) {
             Member& member = members_[rank];
@@ -22,30 +23,30 @@ Membership::News Membership::fail(const std::vector<int>& ranks, bool replaced) 
     return revoke();
 }
 
-Membership::News Membership::join(int rank, const control::Join& join) {
+Epochs::News Epochs::join(int rank, const control::Join& join) {
     const auto member = members_.find(rank);
     if (member == members_.end() || join.epoch != epoch_) return std::nullopt;
     member->second.card = join.card;
     return revoked_ ? News() : revoke();
 }
 
-void Membership::vote(int rank, const control::Vote& vote) {
+void Epochs::vote(int rank, const control::Vote& vote) {
     const auto member = members_.find(rank);
     if (member != members_.end() && vote.epoch == epoch_) member->second.vote = vote.yes;
 }
 
-void Membership::leave(int rank) {
+void Epochs::leave(int rank) {
     if (auto member = members_.extract(rank)) left_.insert(std::move(member));
     anyone_left_ = true;
 }
 
-void Membership::enter(int rank) {
+void Epochs::enter(int rank) {
     if (const auto member = left_.extract(rank))
         members_[rank] = {.incarnation = member.mapped().incarnation};
     anyone_left_ = anyone_left_ && !left_.empty();
 }
 
-Membership::News Membership::settle() {
+Epochs::News Epochs::settle() {
     // From the back, since ranks tend to answer in order.
     const auto all = [this](auto test) { return std::all_of(members_.rbegin(), members_.rend(), test); };
     if (members_.empty()) return std::nullopt;
@@ -68,7 +69,7 @@ Membership::News Membership::settle() {
     return next;
 }
 
-std::vector<int> Membership::awaited() const {
+std::vector<int> Epochs::awaited() const {
     std::vector<int> ranks;
     for (const auto& [rank, member] : members_) {
         if (revoked_ && !member.card) ranks.push_back(rank);
@@ -76,15 +77,15 @@ std::vector<int> Membership::awaited() const {
     return ranks;
 }
 
-int Membership::stranded() const {
+int Epochs::stranded() const {
     const bool alone = anyone_left_ && std::all_of(members_.begin(), members_.end(),
                                                    [](const auto& entry) { return entry.second.newcomer; });
     return alone ? static_cast<int>(members_.size()) : 0;
 }
 
-control::Revoke Membership::revoke() {
+control::Revoke Epochs::revoke() {
     revoked_ = true;
-    return {epoch_, {failed_.begin(), failed_.end()}};
+    return {epoch_, failed_};
 }
 
 }  // namespace rankrun::launcher

@@ -1,0 +1,89 @@
+// An agent's way to the hub, wherever that runs. It drives this launcher's membership: it gives that the time
+// and what the links bring, and carries out what it asks for. A job on one host has a hub too, and no links.
+#pragma once
+
+#include "agent/rendezvous.hpp"
+#include "agent/report.hpp"
+#include "link/accepted_links.hpp"
+#include "link/dialed_links.hpp"
+#include "membership/membership.hpp"
+
+namespace rankrun::launcher {
+
+class HubLink {
+public:
+    /// They are called from the loop, never from inside a call to this.
+    struct Handlers {
+        std::function<void(const Stamped<Order>&)> on_order;
+        std::function<void(bool held)> on_hold;
+        /// End the ranks, and then call ranks_are_gone().
+        std::function<void(bool kills)> on_detached;
+        std::function<void(const GaveUp&)> on_gave_up;
+        std::function<Offer()> make_offer;
+    };
+
+    HubLink(EventLoop& loop, Setup& setup, Forwarder& output, Handlers handlers);
+
+    void open();
+    void send_offer() { send(handlers_.make_offer()); }
+    /// Stamps it with the generation of the last order.
+    void send(Event event);
+    void ranks_are_gone();
+    bool has_successors() const { return membership_ && membership_->has_successors(); }
+
+    /// Whether the hub runs here. The rest is only for then.
+    bool leads() const { return membership_ && membership_->hub() != nullptr; }
+    void tell_hub(Hub::Input input);
+    /// No rank starts until the file is open.
+    void open_report(Record::Values circumstances);
+    /// Calls `done` once the other launchers have left.
+    void when_alone(Callback done);
+    void record_end(int code);
+    JobStatus status(int code) const { return membership_->hub()->status(code); }
+
+private:
+    Membership::Settings settings() const;
+    void run(Membership::Effects effects);
+    void wake();
+    void close();
+
+    void carry_out(const net::Dial& dial) { dialed_->dial(dial); }
+    void carry_out(const net::Send& send);
+    void carry_out(const net::Abort& abort);
+    void carry_out(const Obey& obey);
+    void carry_out(const HoldRanks& hold) const { handlers_.on_hold(hold.held); }
+    void carry_out(const Detached& detached);
+    void carry_out(const Attached& attached);
+    void carry_out(GaveUp& gave_up);
+    void carry_out(const Elected& elected);
+    void carry_out(const CandidatesChanged& changed);
+    void carry_out(const AllLeft& left);
+    void carry_out(const Say& say) { output_.say(say.text); }
+    void carry_out(Record& record);
+    void carry_out(const Hub::Prepare& prepare);
+    void open_report_file(const std::string& job_id, int ranks, bool continues);
+
+    EventLoop& loop_;
+    Setup& setup_;
+    Forwarder& output_;
+    Handlers handlers_;
+    std::optional<Invitation> own_;  // where this launcher listens, if it does
+    std::optional<Membership> membership_;
+    std::optional<DialedLinks> dialed_;
+    std::optional<AcceptedLinks> accepted_;
+    Timer timer_;
+    std::optional<Time> wakes_at_;
+    int generation_ = 0;
+    bool was_detached_ = false;
+
+    Report report_;
+    Record::Values circumstances_;
+    bool report_awaits_layout_ = false;  // its name has the number of ranks
+    std::optional<Hub::Prepare> behind_report_;
+    RendezvousMaker rendezvous_;
+    std::unique_ptr<Entrance> entrance_;
+    bool alone_ = false;
+    Callback when_alone_;
+};
+
+}  // namespace rankrun::launcher

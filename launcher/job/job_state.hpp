@@ -1,0 +1,65 @@
+// What a hub must know to carry on a job that another began. Under --failover it is replicated to every
+// launcher.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "job/role.hpp"
+#include "job/time.hpp"
+
+namespace rankrun::launcher {
+
+/// A launcher's share of the whole job, which outlasts that launcher.
+struct Post {
+    int launcher = kNoLauncher;
+    int ranks = 0;
+    int gpus = 0;               ///< how many GPU slots they need
+    bool follows_gpus = false;  ///< its launcher runs a rank for each that is healthy
+    std::vector<int> numbers;   ///< Seat's
+    bool shares_gpus = false;   ///< the job asked for more ranks here than there are GPUs
+    int omitted = 0;            ///< how many of its ranks do not run, for lack of healthy GPUs
+    void fields(auto& io) { io(launcher, ranks, gpus, follows_gpus, numbers, shares_gpus, omitted); }
+};
+
+/// What is remembered of a launcher.
+struct NodeState {
+    std::string host;
+    bool dropped = false;            ///< it gets no ranks
+    int blamed = 0;                  ///< the attempts that failed there first
+    std::optional<int> leaves_with;  ///< it has asked to leave the job, with this exit code
+    void fields(auto& io) { io(host, dropped, blamed, leaves_with); }
+};
+
+struct PastFailure {
+    std::string headline;
+    Duration at{0};  ///< in the job's time
+    void fields(auto& io) { io(headline, at); }
+};
+
+/// The policy's memory.
+struct RestartHistory {
+    Duration elapsed{0};
+    std::vector<PastFailure> failures;
+    void fields(auto& io) { io(elapsed, failures); }
+};
+
+struct JobState {
+    std::string job_id;
+    int attempt = 0;
+    std::vector<NodeState> launchers;
+    std::vector<Post> posts;
+    int slots = 0;  ///< Layout's
+    RestartHistory history;
+
+    int ranks() const {
+        int count = 0;
+        for (const Post& post : posts) count += post.ranks;
+        return count;
+    }
+    void fields(auto& io) { io(job_id, attempt, launchers, posts, slots, history); }
+};
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,160 @@
+#include "link/dialed_links.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "link/invitation.hpp"
+
+namespace rankrun::launcher {
+
+DialedLinks::DialedLinks(EventLoop& loop, Settings settings, OnInput on_input)
+    : loop_(loop),
+      settings_(std::move(settings)),
+      on_input_(std::move(on_input)),
+      depot_(loop, settings_.key, settings_.connect_limit,
+             {.on_fetched = [this](std::uint64_t parcel, std::string_view bytes) { unpack(parcel, bytes); },
+              .to_hub =
+                  [this](const Claim& claim) {
+                      if (Link* const link = link_awaiting(claim.id))
+                          link->main->channel().send_message(wire::encode(Upward(claim)));
+                  }}),
+      sweep_(loop,
+             [this] { std::erase_if(links_, [](const auto& entry) { return entry.second.dropped; }); }) {}
+
+void DialedLinks::dial(const net::Dial& dial) {
+    std::vector<os::Endpoint> ways = ways_to(dial.contact);
+    std::ranges::stable_partition(
+        ways, [this](const os::Endpoint& way) { return good_addresses_.contains(way.host); });
+    Link& link = links_[dial.connection];
+    link.id = dial.connection;
+    for (std::optional<Dialer>* const dialer : {&link.main, &link.exit_watch}) {
+        const Callback ended = [this, &link, dialer] { on_close(link, **dialer); };
+        dialer->emplace(
+            loop_, ways, settings_.key,
+            Dialer::Handlers{.on_open = [this, &link](KeyedChannel&) { on_open(link); },
+                             .on_message = [this, &link](std::string_view bytes) { receive(link, bytes); },
+                             .on_close = [ended](const std::string&) { ended(); },
+                             .on_no_way = ended});
+    }
+}
+
+void DialedLinks::on_open(Link& link) {
+    if (!link.main->is_open() || !link.exit_watch->is_open()) return;
+    link.opened = true;
+    good_addresses_.insert(link.main->address().host);
+    link.exit_watch->channel().send_message(wire::encode(Upward(ExitWatch{settings_.id})));
+    KeyedChannel& channel = link.main->channel();
+    if (settings_.passes_parcels_on && !depot_address_)
+        depot_address_ = depot_.open(os::local_endpoint(channel.fd()).host, settings_.port_range);
+    if (depot_address_) channel.send_message(wire::encode(Upward(*depot_address_)));
+    on_input_(net::Opened{link.id});
+}
+
+// The exit watch outlasts a broken main connection, since it may yet show that the peer has exited.
+void DialedLinks::on_close(Link& link, Dialer& closed) {
+    if (!link.opened) {
+        const net::DialFailed failed{link.id, closed.was_refused()};
+        abort(link.id);
+        failures_ = closed.failures();
+        return on_input_(failed);
+    }
+    link.main->channel().catch_up();  // a peer's last words come before its exit
+    if (link.dropped) return;
+    link.main->abort();
+    forget_parcels(link);
+    if (closed.channel().hung_up()) return on_input_(net::HungUp{.connection = link.id});
+    on_input_(net::Broken{link.id});
+}
+
+void DialedLinks::send(ConnectionId id, const Message& message) {
+    const auto found = links_.find(id);
+    if (found != links_.end() && found->second.opened)
+        found->second.main->channel().send_message(encode_for_link(message));
+}
+
+void DialedLinks::abort(ConnectionId id) {
+    const auto found = links_.find(id);
+    if (found == links_.end()) return;
+    Link& link = found->second;
+    if (!link.opened) failures_ = link.main->failures();
+    link.main->abort();
+    link.exit_watch->abort();
+    link.dropped = true;
+    forget_parcels(link);
+    sweep_.start({});
+}
+
+void DialedLinks::forget_parcels(Link& link) {
+    for (const Place& place : std::exchange(link.waiting, {})) {
+        if (!place.message) depot_.forget(place.parcel);
+    }
+}
+
+void DialedLinks::receive(Link& link, std::string_view bytes) {
+    if (!link.opened) throw ProtocolError("a message came out of turn");
+    link.main->channel().take_heard();
+    if (link.following) return unpack(*std::exchange(link.following, std::nullopt), bytes);
+    auto downward = wire::decode<Downward>(bytes);
+    if (const auto* const parcel = std::get_if<Parcel>(&downward)) {
+        link.waiting.push_back({.parcel = parcel->id});  // first, since the depot may claim it at once
+        if (!depot_.expect(*parcel)) link.waiting.pop_back();
+        if (parcel->follows()) link.following = parcel->id;
+        return;
+    }
+    SharedMessage message = share(std::get<Message>(std::move(downward)));
+    if (std::holds_alternative<Pong>(*message)) return on_input_(net::Received{link.id, message});
+    link.waiting.push_back({std::move(message)});
+    pass_on(link);
+}
+
+DialedLinks::Link* DialedLinks::link_awaiting(std::uint64_t parcel) {
+    const auto awaits = [parcel](const Place& place) { return place.parcel == parcel && !place.message; };
+    for (auto& [id, link] : links_) {
+        if (std::ranges::any_of(link.waiting, awaits)) return &link;
+    }
+    return nullptr;
+}
+
+void DialedLinks::unpack(std::uint64_t parcel, std::string_view bytes) {
+    auto downward = wire::decode<Downward>(bytes);
+    Link* const link = link_awaiting(parcel);
+    if (link == nullptr || !std::holds_alternative<Message>(downward))
+        throw ProtocolError("a parcel came out of turn");
+    std::ranges::find(link->waiting, parcel, &Place::parcel)->message =
+        share(std::get<Message>(std::move(downward)));
+    depot_.stock(parcel, bytes);
+    link->main->channel().send_message(wire::encode(Upward(Receipt{parcel})));
+    pass_on(*link);
+}
+
+void DialedLinks::pass_on(Link& link) {
+    while (!link.waiting.empty() && link.waiting.front().message) {
+        const net::Received received{link.id, std::move(link.waiting.front().message)};
+        link.waiting.pop_front();
+        on_input_(received);
+    }
+}
+
+void DialedLinks::report_progress() {
+    for (auto& [id, link] : links_) {
+        if (link.dropped) continue;
+        if (link.opened ? link.main->channel().take_heard() : link.main->has_answer())
+            on_input_(net::Progress{id});
+    }
+}
+
+void DialedLinks::close() {
+    for (auto& [id, link] : links_) {
+        link.main->close();
+        link.exit_watch->close();
+        link.dropped = true;
+        link.waiting.clear();
+    }
+    depot_.close();
+}
+
+std::string DialedLinks::failures() const {
+    return failures_.empty() && !links_.empty() ? links_.rbegin()->second.main->failures() : failures_;
+}
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,40 @@
+// RANKRUN_TEST_SEEDS says how many jobs to simulate. RANKRUN_TEST_SEED=N runs that one, and prints its
+// course.
+#include "simulator.hpp"
+
+#include <cstdlib>
+#include <set>
+
+#include "catch.hpp"
+
+namespace simulator {
+
+TEST_CASE("two attempts never run at once, harmless faults do no harm, and all get the job's exit code") {
+    const char* const count = std::getenv("RANKRUN_TEST_SEEDS");
+    const char* const only = std::getenv("RANKRUN_TEST_SEED");
+    const int first = only != nullptr ? std::atoi(only) : 0;
+    const int seeds = only != nullptr ? 1 : count != nullptr ? std::atoi(count) : 2000;
+    std::set<int> codes;
+    std::set<std::string> features;
+    for (int seed = first; seed < first + seeds; ++seed) {
+        INFO("in seed " << seed);
+        Job job(seed, seed % 500 == 499 ? 100 : 1 + seed % 11);
+        job.verbose = only != nullptr;
+        const std::string broken = job.run();
+        if (!broken.empty()) FAIL_CHECK("seed " << seed << ": " << broken);
+        if (const auto code = job.code()) codes.insert(*code);
+        features.insert(job.features().begin(), job.features().end());
+    }
+    if (only != nullptr) return;
+    // So that the jobs are not all of one dull kind.
+    CHECK(codes == std::set{0, 124, 125, 139, 143});
+    CHECK(features ==
+          std::set<std::string>{
+              "a connection was reset", "a follower left", "a latecomer ran", "a latecomer was elected",
+              "a launcher had the code without a Finish", "a launcher that had lost the job ran again",
+              "a launcher was started again, and joined", "a leader died in the middle of a broadcast",
+              "a leader left", "a second successor was elected", "a spare ran", "a successor launched",
+              "ranks were respawned on a spare"});
+}
+
+}  // namespace simulator
