@@ -117,7 +117,8 @@ def test_all_have_the_code_at_whichever_of_its_last_writes_node_0_dies(sh):
     assert 3 < write < 99
 
 
-def test_a_killed_relay_is_a_lost_node_however_much_the_ranks_write(ssh_cluster, ssh_login):
+@pytest.mark.parametrize("turn", range(6))  # the failed write races with the news of the relay's death
+def test_a_killed_relay_is_a_lost_node_however_much_the_ranks_write(ssh_cluster, ssh_login, turn):
     rank = '[ $RANKRUN_ATTEMPT = 0 ] || exec touch "again-$RANK"; touch "up-$RANK"; exec yes'
     line = ["rankrun", "-H", "node1,node2,node3", "-n", 1, "--on-failure", "restart", "--spare-nodes", 1]
     with open(os.devnull, "w") as nowhere:
