@@ -31,6 +31,12 @@ void Hub::take(const Arrived& arrived) {
         send({launcher}, std::move(launch));
     }
     if (before == LauncherRoster::State::present && is_launched) {
+        // A failure there that is still held would have its rank respawned twice.
+        std::erase_if(held_, [&](const Policy::Input& input) {
+            const auto* const ended = std::get_if<RankEnded>(&input);
+            const Seat* const seat = ended != nullptr ? exchange_.seat_of(ended->id()) : nullptr;
+            return seat != nullptr && seat->launcher == launcher && ended->reason != Reason::none;
+        });
         lose_ranks({launcher}, "it had lost touch, and has ended them");
     } else if (before == LauncherRoster::State::lost && entry.offer && !gathering_) {
         welcome_latecomer(launcher);
@@ -164,6 +170,9 @@ void Hub::succeed(Succession succession, Time now) {
     policy_.resume(job.history, now);
     arrive_by_.reset();
     succession_ = std::move(succession);
+    // Some may have exited with this code already, so not even the --timeout may come before it.
+    now_ = now;
+    if (const std::optional<Finish>& last = succession_->outcome) decide(StopRequest{last->code, last->summary, SIGTERM});
 }
 
 // Whoever is missing counts with the predecessor, as one failure.
@@ -175,8 +184,6 @@ void Hub::take_over() {
             ? fmt::format("launcher {} on {} leads the job again", settings_.own, settings_.host)
             : fmt::format("launcher {} on {} takes over from launcher {} on {}", settings_.own,
                           settings_.host, predecessor, last.host));
-    if (succession.outcome)
-        return decide(StopRequest{succession.outcome->code, succession.outcome->summary, SIGTERM});
     if (last.state == LauncherRoster::State::lost && !last.dropped)
         outputs_.emplace_back(
             record_of_node("node_dropped", last.host, "it is lost (" + succession.why + ")"));

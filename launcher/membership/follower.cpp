@@ -68,7 +68,7 @@ void Follower::release_orders() {
     if (orders_.empty()) return;
     // The job's end cannot be out of date.
     const bool is_over = std::holds_alternative<Finish>(orders_.back().order().message);
-    if (self_.rules.leases && !has_lease()) {
+    if (!has_lease()) {
         if (!is_over) return;
         orders_.erase(orders_.begin(), orders_.end() - 1);
     }

@@ -1,7 +1,6 @@
 // A follower's end of its session: the events that it sends, the orders that it gets, and its lease.
 //
-// Where the job may go on without it, orders wait while it has no lease, since they may be from before the
-// leader gave it up.
+// Orders wait while it has no lease, since they may be from before the leader gave it up.
 #pragma once
 
 #include <deque>

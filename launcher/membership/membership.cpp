@@ -179,10 +179,9 @@ void Membership::tick_search() {
         if (searching_ticks_ >= rules.ticks_in(limit)) give_up(loss_.text);
         return;
     }
-    const bool has_outcome = self_.state() != nullptr && self_.state()->outcome;
-    if (searching_ticks_ >= rules.ticks_in(has_outcome || !rules.leases ? rules.timeout : patience))
+    if (searching_ticks_ >= rules.ticks_in(rules.leases ? patience : rules.timeout))
         return give_up(fmt::format("{}, and found no way back into the job", loss_.text));
-    if (searching_ticks_ == kTicksPerTimeout / 3 && rules.leases && !has_outcome) {
+    if (searching_ticks_ == kTicksPerTimeout / 3 && rules.leases) {
         self_.say(fmt::format("on {}: {}; no rank runs here, and this launcher tries to rejoin for up to {}",
                               self_.host, loss_.text, duration_text(patience)));
     }

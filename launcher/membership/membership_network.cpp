@@ -24,9 +24,10 @@ void Membership::take(const net::DialFailed& failed) {
     if (route == hung_up_ && failed.refused) on_leader_exit();
     if (phase_ == Phase::joining && !reached_) return give_up("");
 
-    // A firewall can refuse too. So it stops looking only if it has the exit code, or nowhere else to look.
+    // A firewall can refuse too. So it stops looking only if it saw the leader exit, and has the exit code or
+    // nowhere else to look.
     const bool has_outcome = self_.state() != nullptr && self_.state()->outcome;
-    const bool is_over = has_outcome || (loss_.leader_exited && routes_.all().size() == 1);
+    const bool is_over = loss_.leader_exited && (has_outcome || routes_.all().size() == 1);
     if (phase_ == Phase::seeking && is_over && visitors_.empty() && searching_ticks_ > 0 &&
         std::ranges::all_of(routes_.all(), &Route::refused))
         give_up(loss_.text + ", and found no other to take over");

@@ -107,6 +107,7 @@ void Job::carry_out(int index, const Attached& attached) {
 
 void Job::carry_out(int index, const GaveUp& gave_up) {
     log(index, "gives up: " + gave_up.why);
+    launchers_[index].knew_only_node_0 = !launchers_[index].membership->has_successors();
     had_outcome_ |= gave_up.outcome.has_value();
     if (gave_up.outcome) features_.insert("a launcher had the code without a Finish");
     leave(index, gave_up.outcome ? gave_up.outcome->code : kExitError);

@@ -196,13 +196,16 @@ void Job::check_attempts() {
 }
 
 // It needs a third of the time-out to find its way back. Only under a recovery policy does it try for long.
+// One that was cut off before the first replicated state has no address of a successor.
 bool Job::was_reachable_at_end(int index) const {
+    if (launchers_[index].knew_only_node_0 && latest_leader_ != 0) return false;
+    const Time end = std::min(*ended_at_, finish_sent_at_.value_or(Time::max()));
     return std::ranges::none_of(spells_, [&](const Fault& fault) {
         const bool concerns =
             strikes_all(fault) || fault.launcher == index || fault.launcher == latest_leader_;
         const bool too_long = !spec_.failure.recovers() || is_fatal(fault);
         return concerns && fault.from <= *ended_at_ + 5s &&
-               (too_long || fault.until + timeout_ / 3 > *ended_at_);
+               (too_long || fault.until + timeout_ / 3 > end);
     });
 }
 

@@ -62,6 +62,8 @@ struct Launcher {
     std::optional<int> exit_code, told_code;
     bool was_attached = false, was_detached = false, was_killed = false, told_to_stop = false, alone = false;
 
+    bool knew_only_node_0 = false;  ///< when it gave up
+
     bool held = false, stopping = false;
     int generation = 0, launched_in = -1, attempt = -1, stops = 0;
     std::map<int, Seat> spawned;
@@ -156,6 +158,7 @@ private:
     bool ranks_changed_ = false;
     bool had_outcome_ = false;  // a launcher has exited with the job's code, though no leader sent a Finish
     std::optional<Time> first_launch_, ended_at_;
+    std::optional<Time> finish_sent_at_;  // it is before ended_at_ if the leader was cut off
     std::optional<int> code_;
     std::set<std::string> features_;
     Clock::duration leaders_time_{};

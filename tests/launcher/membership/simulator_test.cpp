@@ -1,5 +1,5 @@
-// RANKRUN_TEST_SEEDS says how many jobs to simulate. RANKRUN_TEST_SEED=N runs that one, and prints its
-// course.
+// RANKRUN_TEST_SEEDS says how many jobs to simulate. RANKRUN_TEST_SEED says with which seed to begin;
+// on its own, it runs that one job and prints its course.
 #include "simulator.hpp"
 
 #include <cstdlib>
@@ -13,19 +13,19 @@ TEST_CASE("two attempts never run at once, harmless faults do no harm, and all g
     const char* const count = std::getenv("RANKRUN_TEST_SEEDS");
     const char* const only = std::getenv("RANKRUN_TEST_SEED");
     const int first = only != nullptr ? std::atoi(only) : 0;
-    const int seeds = only != nullptr ? 1 : count != nullptr ? std::atoi(count) : 2000;
+    const int seeds = count != nullptr ? std::atoi(count) : only != nullptr ? 1 : 2000;
     std::set<int> codes;
     std::set<std::string> features;
     for (int seed = first; seed < first + seeds; ++seed) {
         INFO("in seed " << seed);
         Job job(seed, seed % 500 == 499 ? 100 : 1 + seed % 11);
-        job.verbose = only != nullptr;
+        job.verbose = seeds == 1;
         const std::string broken = job.run();
         if (!broken.empty()) FAIL_CHECK("seed " << seed << ": " << broken);
         if (const auto code = job.code()) codes.insert(*code);
         features.insert(job.features().begin(), job.features().end());
     }
-    if (only != nullptr) return;
+    if (seeds == 1) return;
     // So that the jobs are not all of one dull kind.
     CHECK(codes == std::set{0, 124, 125, 139, 143});
     CHECK(features ==
