@@ -101,7 +101,7 @@ void Job::carry_out(int index, const Attached& attached) {
     if (!launcher.was_attached && launcher.node_rank < founders_ && index >= founders_)
         features_.insert("a launcher was started again, and joined");
     launcher.number = attached.launcher;
-    launcher.was_attached = true;
+    launcher.was_attached |= !ended_at_;  // else it has met a deposed leader, and never the job
     if (launcher.was_detached) offer(index);
 }
 
