@@ -1,11 +1,15 @@
 // A communicator's beginning and end, what it knows, and its links.
 
+#include <pthread.h>
+
 #include "communicator_state.hpp"
 #include "os/environment.hpp"
 #include "shutdown.hpp"
 #include "transfer.hpp"
 
 namespace rankrun {
+
+unsigned comm::fork_depth = 0;
 
 Communicator::State::State(const Options& options, std::unique_ptr<comm::LauncherChannel> launcher)
     : timeout(options.timeout),
@@ -20,6 +24,8 @@ Communicator::State::State(const Options& options, std::unique_ptr<comm::Launche
 
 Communicator Communicator::connect(const Options& options) {
     if (options.device && !options.use_cuda) throw InvalidArgument("a device is given, but use_cuda is off");
+    [[maybe_unused]] static const int counts_forks =
+        ::pthread_atfork(nullptr, nullptr, [] { ++comm::fork_depth; });
     // The launcher first, so that the heartbeats cover the start of CUDA and UCX.
     auto launcher = comm::LauncherChannel::open(options.bootstrap.timeout);
     return Communicator(std::make_unique<State>(options, std::move(launcher)));
@@ -40,10 +46,11 @@ Communicator& Communicator::operator=(Communicator&& other) noexcept {
 Communicator::~Communicator() {
     // A rank that an exception is ending has failed: it must not tell the launcher that it left in peace.
     if (state_ && std::uncaught_exceptions() <= state_->exceptions_at_start) close();
+    abandon();
 }
 
 void Communicator::close() noexcept {
-    if (!state_) return;
+    if (!state_ || state_->is_inherited()) return abandon();
     comm::LauncherChannel* const launcher = state_->membership.launcher();
     if (launcher != nullptr) launcher->expect_progress({});
     state_->membership.keep_no_spare();
@@ -56,6 +63,8 @@ void Communicator::close() noexcept {
 }
 
 void Communicator::abandon() noexcept {
+    // Destroying it would take down what the parent still uses.
+    if (state_ && state_->is_inherited()) std::ignore = state_.release();
     state_.reset();
 }
 

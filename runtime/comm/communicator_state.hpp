@@ -11,6 +11,13 @@
 
 namespace rankrun {
 
+namespace comm {
+
+/// How many forks lie between this process and the first of its ancestors that made a communicator.
+extern unsigned fork_depth;
+
+}  // namespace comm
+
 struct Communicator::State {
     State(const Options& options, std::unique_ptr<comm::LauncherChannel> launcher);
 
@@ -23,6 +30,10 @@ struct Communicator::State {
         return *session;
     }
 
+    /// In a forked child, its sockets and shared memory are still the parent's, and its threads are gone.
+    bool is_inherited() const { return made_at_depth != comm::fork_depth; }
+
+    unsigned made_at_depth = comm::fork_depth;
     std::chrono::milliseconds timeout;
     std::chrono::milliseconds close_timeout;
     int exceptions_at_start = std::uncaught_exceptions();
@@ -39,6 +50,9 @@ struct Communicator::State {
 inline Communicator::State& Communicator::state() const {
     if (!state_) [[unlikely]] {
         throw Error("the communicator is closed");
+    }
+    if (state_->is_inherited()) [[unlikely]] {
+        throw Error("the communicator belongs to the process that forked this one");
     }
     return *state_;
 }

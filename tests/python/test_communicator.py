@@ -203,3 +203,33 @@ def test_the_manuals_program(sh):
     program = (SOURCE / "docs/python.md").read_text().partition("```python\n")[2].partition("```")[0]
     job = sh.run("rankrun", "-n", 2, "-x", "PYTHONUNBUFFERED=", sys.executable, "-c", program)
     assert sorted(job.out.splitlines()) == [f"{rank} 2 [3. 3. 3. 3.]" for rank in (0, 1)]
+
+
+def test_a_nan_of_any_rank_is_the_minimum_and_the_maximum(ranks):
+    ranks(
+        3,
+        """
+        for op in "min", "max":
+            for kind in np.float32, np.float64:
+                for length in 3, 300_000:
+                    values = np.ones(length, kind)
+                    values[comm.rank :: 3] = np.nan
+                    comm.allreduce(values, op)
+                    assert np.isnan(values).all(), (op, kind, length)
+        """,
+    )
+
+
+@pytest.mark.parametrize("end", ["sys.exit(0)", "raise SystemExit(comm.barrier())"])
+def test_a_forked_child_leaves_its_parents_communicator_alone(sh, script, end):
+    code = f"""
+        import os, sys
+        with rankrun.connect() as comm:
+            comm.barrier()
+            if (child := os.fork()) == 0:
+                {end}
+            assert (os.waitpid(child, 0)[1] == 0) == {"exit(0)" in end}
+            comm.barrier()
+        """
+    job = sh.run("rankrun", "-n", 2, "--timeout", "30s", *script(code))
+    assert ("belongs to the process that forked" in job.err) == ("barrier" in end)

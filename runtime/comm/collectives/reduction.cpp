@@ -1,5 +1,6 @@
 #include "collectives/reduction.hpp"
 
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 
@@ -8,12 +9,19 @@
 namespace rankrun::comm {
 namespace {
 
+template <class T>
+bool is_nan(T value) {
+    if constexpr (std::is_floating_point_v<T>) return std::isnan(value);
+    return false;
+}
+
+// A NaN on either side is the result, as it is of a sum.
 template <class T, Reduce op>
 T combine(T left, T right) {
     if constexpr (op == Reduce::min) {
-        return right < left ? right : left;
+        return right < left || is_nan(right) ? right : left;
     } else if constexpr (op == Reduce::max) {
-        return left < right ? right : left;
+        return left < right || is_nan(right) ? right : left;
     } else {
         return static_cast<T>(left + right);
     }
