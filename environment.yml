@@ -14,6 +14,7 @@ dependencies:
   - libxml2-devel # named by hwloc.pc
   - libevent
   - nettle
+  - re2
   - elfutils
   - ucx
   - cli11

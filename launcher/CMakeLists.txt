@@ -29,7 +29,7 @@ launcher_folder(ranks USES link LIBRARIES nlohmann_json::nlohmann_json ${CMAKE_D
 launcher_folder(serve USES ranks LIBRARIES PMIx::PMIx PkgConfig::hwloc PkgConfig::nettle)
 launcher_folder(inspect USES ranks LIBRARIES nlohmann_json::nlohmann_json PkgConfig::nettle ${CMAKE_DL_LIBS})
 launcher_folder(agent USES serve inspect LIBRARIES nlohmann_json::nlohmann_json)
-launcher_folder(start USES agent hub LIBRARIES nlohmann_json::nlohmann_json PkgConfig::nettle ${CMAKE_DL_LIBS})
+launcher_folder(start USES agent hub LIBRARIES rankrun_re2 nlohmann_json::nlohmann_json PkgConfig::nettle ${CMAKE_DL_LIBS})
 launcher_folder(info USES start LIBRARIES nlohmann_json::nlohmann_json PMIx::PMIx PkgConfig::hwloc PkgConfig::libevent)
 launcher_folder(cli USES info LIBRARIES CLI11::CLI11)
 

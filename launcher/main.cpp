@@ -26,16 +26,18 @@ Options parse_as(std::string_view name, const std::vector<std::string>& argument
     return parse_options(arguments);
 }
 
-int run(std::string_view name, std::vector<std::string> arguments) {
+int run(std::string_view name, const std::vector<std::string>& arguments) {
     reserve_standard_descriptors();
     if (arguments.size() == 1 && arguments[0] == ssh::kRelayWord) ssh::run_relay();
     if (arguments.size() == 1 && arguments[0] == ssh::kLauncherWord) return ssh::run_remote_launcher();
     if (arguments.size() == 1 && arguments[0] == kUnwinderWord) return run_unwinder();
 
     Surroundings here = current_surroundings();
-    here.relayed = take_relayed(arguments, here.environment.text("SLURMD_NODENAME"));
-    if ((here.relayed && arguments.empty()) || (arguments.size() == 1 && arguments[0] == kPairWord)) {
+    here.relayed = read_relayed(arguments, here.environment.text("SLURMD_NODENAME"));
+    if (here.relayed || (arguments.size() == 1 && arguments[0] == kPairWord)) {
         JobSpec spec = take_relayed_spec(here.environment);
+        if (spec.frames_output)
+            here.environment.erase("SLURM_LABELIO");  // which a rank's own srun would read
         return run_job(std::move(spec), std::move(here));
     }
     Options options = parse_as(name, arguments, here.environment);

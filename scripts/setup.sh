@@ -3,7 +3,7 @@
 # Sourced from the top of the source tree.
 
 BUILD_PACKAGES=(g++ cmake ninja-build pkgconf libpmix-dev libucx-dev libhwloc-dev libevent-dev nettle-dev
-    libdw-dev libcli11-dev libfmt-dev nlohmann-json3-dev)
+    libre2-dev libdw-dev libcli11-dev libfmt-dev nlohmann-json3-dev)
 TEST_PACKAGES=(git catch2 python3-pytest python3-dev pybind11-dev python3-torch
     openmpi-bin libopenmpi-dev mpich libmpich-dev
     slurmd slurmctld slurm-client libpmi2-0-dev munge openssh-server openssh-client

@@ -4,11 +4,33 @@ import contextlib
 import getpass
 import os
 import shutil
+import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
-from harness import ON_SITE, OTHER_UID, Cluster, Shell, Site, require
+from harness import BUILD, ON_SITE, OTHER_UID, Cluster, Shell, Site, require
 
 pytest.register_assert_rewrite("originals")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_sessionfinish(session, exitstatus):
+    """Leaves nothing behind, unless a test has failed."""
+    # Tests kill whole launchers, and any later job removes the folders of those.
+    if any(Path("/dev/shm").glob("rankrun-*")):
+        subprocess.run(
+            [BUILD / "bin/rankrun", "--backend", "local", "-n", "1", "true"], check=False, timeout=60
+        )
+    folder = session.config._tmp_path_factory._basetemp
+    if folder and exitstatus == 0:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config):
+    """Without this, pytest would keep a folder of its own in TMPDIR."""
+    config.option.basetemp = config.option.basetemp or Path(tempfile.gettempdir()) / f"rr-tests-{os.getpid()}"
 
 
 @pytest.fixture

@@ -76,7 +76,7 @@ def is_nsenter(pid):
 
 @contextlib.contextmanager
 def struck(cluster, shell, host, fault):
-    """A host of the cluster is "cut off", "rejected" by its firewall or "frozen" meanwhile, or is "killed"."""
+    """A host is "cut off", "rejected" by its firewall or "frozen" meanwhile, or is "killed"."""
     if fault == "cut off":
         with cluster.partition(host):
             yield

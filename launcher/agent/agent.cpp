@@ -10,6 +10,7 @@
 #include "io/limits.hpp"
 #include "ranks/gpu_watch.hpp"
 #include "ranks/node_check.hpp"
+#include "ranks/process_tree.hpp"
 #include "wire/codec.hpp"
 
 namespace rankrun::launcher {
@@ -214,6 +215,7 @@ void Agent::on_stop_signal(const Signal& signal) {
     ending_.on_stop_signal(signal.number);
     if (ending_.hurried()) return parts_.ranks.hurry();
     if (attempt_) attempt_->halt();
+    parts_.setup.folders.note_shared_memory();
     parts_.ranks.forward(signal);
     if (!first) return;
     parts_.to_hub(StopRequest{
@@ -264,6 +266,7 @@ void Agent::on_gave_up(const GaveUp& gave_up) {
 }
 
 void Agent::stop_ranks(const StopRanks& how, Callback then) {
+    if (has_children()) parts_.setup.folders.note_shared_memory();
     if (attempt_) attempt_->halt();
     check_.reset();
     gpus_.await_free_memory({});

@@ -47,6 +47,7 @@ void Ending::own_up(const StopRequest& error) {
 }
 
 void Ending::abandon() {
+    parts_.setup.folders.note_shared_memory();
     kill_descendants(std::chrono::seconds(30));
     remove_folders();
     code_ = exit_code_for_signal(SIGKILL);
@@ -90,7 +91,7 @@ void Ending::flush(Callback then) {
                          [this, then = std::move(then)](bool complete) {
                              if (complete) return then();
                              if (*code_ == 0) code_ = kExitError;
-                             parts_.output.say("dropped output that its reader did not take");
+                             parts_.output.say(kDroppedOutput);
                              leave();
                          });
 }

@@ -53,7 +53,8 @@ void HubLink::open() {
         try {
             HubListener own = listen_for_launchers(spec, setup_.inherited, hub.addresses.empty());
             listener = std::move(own.socket);
-            own_ = {own.invitation, hub.key};
+            own_ = own.invitation;
+            own_->key = hub.key;
         } catch (const Error&) {
             loop_.post([error = std::current_exception()] { std::rethrow_exception(error); });  // to the hub
         }
@@ -166,8 +167,9 @@ void HubLink::carry_out(GaveUp& gave_up) {
 void HubLink::carry_out(const Elected& elected) {
     accepted_->begin_term(elected.term);
     setup_.folders.inherit_from(elected.job_id);
-    if (!setup_.spec.report.empty() && !report_.is_open())
-        open_report_file(elected.job_id, elected.ranks, /*continues=*/true);
+    if (!elected.rules.report.empty() && !report_.is_open())
+        open_report_file(elected.rules.applied_to(setup_.spec), elected.job_id, elected.ranks,
+                         /*continues=*/true);
     own_->launcher = elected.launcher;
     if (setup_.hooks.admit_latecomers) entrance_ = setup_.hooks.admit_latecomers(loop_, *own_);
 }
@@ -190,11 +192,11 @@ void HubLink::open_report(Record::Values circumstances) {
     circumstances_ = std::move(circumstances);
     report_awaits_layout_ = setup_.spec.expands && has_placeholder(setup_.spec.report, {"nranks"});
     if (!setup_.spec.report.empty() && !report_awaits_layout_)
-        open_report_file(setup_.id, 0, requeues_in(setup_.inherited) > 0);
+        open_report_file(setup_.spec, setup_.id, 0, requeues_in(setup_.inherited) > 0);
 }
 
-void HubLink::open_report_file(const std::string& job_id, int ranks, bool continues) {
-    report_.open(report_path(setup_.spec, job_id, ranks), continues, [this] {
+void HubLink::open_report_file(const JobSpec& spec, const std::string& job_id, int ranks, bool continues) {
+    report_.open(report_path(spec, job_id, ranks), job_id, continues, [this] {
         if (const auto prepare = std::exchange(behind_report_, {})) carry_out(*prepare);
     });
 }
@@ -208,7 +210,8 @@ void HubLink::carry_out(Record& record) {
     if (record.event == std::string_view("job_started")) {
         record.values.insert(record.values.end(), circumstances_.begin(), circumstances_.end());
         if (report_awaits_layout_)
-            open_report_file(setup_.id, membership_->hub()->ranks(), requeues_in(setup_.inherited) > 0);
+            open_report_file(setup_.spec, setup_.id, membership_->hub()->ranks(),
+                             requeues_in(setup_.inherited) > 0);
     }
     report_.write(record);
 }

@@ -61,7 +61,7 @@ private:
     void carry_out(const Say& say) { output_.say(say.text); }
     void carry_out(Record& record);
     void carry_out(const Hub::Prepare& prepare);
-    void open_report_file(const std::string& job_id, int ranks, bool continues);
+    void open_report_file(const JobSpec& spec, const std::string& job_id, int ranks, bool continues);
 
     EventLoop& loop_;
     Setup& setup_;

@@ -155,7 +155,8 @@ void LocalJob::halt() {
 RankFiles::Wanted LocalJob::wanted_files() const {
     const bool requeued = requeues_in(setup_.inherited) > 0,
                begins = launch_.attempt == 0 && !launch_.replaces && !requeued;
-    RankFiles::Wanted wanted{.job = launch_.job, .replaces = begins || (launch_.job > 0 && !requeued)};
+    RankFiles::Wanted wanted{
+        .job = launch_.job, .job_id = launch_.job_id, .replaces = begins || (launch_.job > 0 && !requeued)};
     for (const int rank : seat_.all_ranks()) {
         for (Route& route : routes_of(words_of(rank))) {
             if (!route.file.empty()) wanted.paths.push_back(std::move(route.file));
@@ -164,7 +165,8 @@ RankFiles::Wanted LocalJob::wanted_files() const {
     // Only node 0 removes spawned jobs' files, since ranks could have spawned by the time that another does.
     if (begins && launch_.job == 0 && seat_.first_local == 0 && !setup_.spec.output_dir.empty()) {
         wanted.before = [folder = words_of(seat_.first_rank).output_dir(), ranks = launch_.layout.ranks,
-                         first = seat_.launcher == 0] { remove_stale_rank_files(folder, ranks, first); };
+                         id = launch_.job_id,
+                         first = seat_.launcher == 0] { remove_stale_rank_files(folder, id, ranks, first); };
     }
     return wanted;
 }

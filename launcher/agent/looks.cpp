@@ -4,6 +4,7 @@
 
 #include "inspect/family.hpp"
 #include "inspect/stacks.hpp"
+#include "job/secrets.hpp"
 #include "os/files.hpp"
 
 namespace rankrun::launcher {
@@ -64,7 +65,7 @@ void Looks::open_door(const Launch& launch) {
     door_->greeting().cards = {{.job_id = launch.job_id,
                                 .slurm_job_id = setup.inherited.text("SLURM_JOB_ID"),
                                 .slurm_step = setup.inherited.text("SLURM_STEP_ID"),
-                                .command = setup.spec.apps.front().command,
+                                .command = masked(setup.spec.apps.front().command),
                                 .started = std::chrono::duration_cast<Duration>(
                                     std::chrono::system_clock::now().time_since_epoch())}};
 }

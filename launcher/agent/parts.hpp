@@ -36,7 +36,8 @@ struct AgentParts {
                             const std::string& what) { ranks.fail_rank(id, reason, code, what); },
         .print = [this](ProcId id, int stream,
                         std::string text) { return output.print(id, stream, std::move(text)); },
-        .pid_of = [this](ProcId id) { return ranks.pid_of(id); }};
+        .pid_of = [this](ProcId id) { return ranks.pid_of(id); },
+        .on_pmi_name = [this](const std::string& name) { setup.folders.expect_mpich(name); }};
     PmixStore pmix_store = PmixStore::hash;
     PmixServer pmix{loop, setup.folders, server_hooks};
 };

@@ -5,20 +5,20 @@
 
 namespace rankrun::launcher {
 
-void Report::open(const std::string& path, bool continues, Callback then) {
+void Report::open(const std::string& path, const std::string& job_id, bool continues, Callback then) {
     failure_ = ReportFile::failure(path);
     opening_ = true;
     const auto found = std::make_shared<ReportFile>();
-    loop_.in_background([path, continues, found] { *found = ReportFile::open(path, continues); },
-                        [this, found, then = std::move(then)](bool succeeded) {
-                            opening_ = false;
-                            if (!succeeded) return;
-                            if (found->standard >= 0) sink_ = &output_.sink_for(found->standard);
-                            writer_ = sink_ != nullptr ? &sink_->writer()
-                                                       : &output_.adopt(std::move(found->file), failure_);
-                            if (!early_.empty()) emit(std::exchange(early_, {}));
-                            then();
-                        });
+    loop_.in_background(
+        [path, job_id, continues, found] { *found = ReportFile::open(path, job_id, continues); },
+        [this, found, then = std::move(then)](bool succeeded) {
+            opening_ = false;
+            if (!succeeded) return;
+            if (found->standard >= 0) sink_ = &output_.sink_for(found->standard);
+            writer_ = sink_ != nullptr ? &sink_->writer() : &output_.adopt(std::move(found->file), failure_);
+            if (!early_.empty()) emit(std::exchange(early_, {}));
+            then();
+        });
 }
 
 void Report::write(const Record& record) {

@@ -15,7 +15,7 @@ public:
 
     /// Until this is called, records go nowhere. `then` follows, unless the file is refused: that throws from
     /// the loop, as a failed write does.
-    void open(const std::string& path, bool continues, Callback then);
+    void open(const std::string& path, const std::string& job_id, bool continues, Callback then);
     bool is_open() const { return opening_ || writer_ != nullptr; }
     bool opening() const { return opening_; }
     void write(const Record& record);

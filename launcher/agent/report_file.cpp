@@ -4,12 +4,15 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include <array>
 #include <chrono>
+#include <cstdio>
 #include <filesystem>
 #include <fstream>
 
 #include "inspect/groups_json.hpp"
 #include "io/console.hpp"
+#include "io/file_claim.hpp"
 #include "job/exit_codes.hpp"
 #include "job/placeholders.hpp"
 #include "link/addresses.hpp"
@@ -37,10 +40,18 @@ int standard_descriptor_for(const std::string& path) {
     return -1;
 }
 
+// A report's first line begins {"event":"job_started","time":1.5,"version":1, or with another of its events.
 bool holds_something_else(const std::string& path) {
     struct stat file {};
-    return ::stat(path.c_str(), &file) == 0 && S_ISREG(file.st_mode) && file.st_size > 0 &&
-           !os::read_text(path).starts_with(R"({"event":)");
+    if (::stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode) || file.st_size == 0) return false;
+    std::array<char, 32> event{};
+    int length = 0;
+    std::sscanf(os::read_text(path).c_str(), R"({"event":"%31[a-z_]","time":%*[0-9.e+],"version":%*[0-9],%n)",
+                event.data(), &length);
+    return length == 0 ||
+           !os::matches(event.data(), {"job_started", "job_restarted", "job_ended", "job_spawned",
+                                       "pairs_started", "rank_started", "rank_exited", "rank_failed",
+                                       "node_dropped", "node_joined", "gpu_failed", "gpu_healed", "stacks"});
 }
 
 // As when its writer was killed.
@@ -98,17 +109,16 @@ Record::Values circumstances(const JobSpec& spec, const os::Environment& inherit
                            {"slurm", inherited.has("SLURM_JOB_ID") ? slurm_version(inherited) : ""}}}};
 }
 
-ReportFile ReportFile::open(const std::string& path, bool continues) {
+ReportFile ReportFile::open(const std::string& path, const std::string& job_id, bool continues) {
     if (const int standard = standard_descriptor_for(path); standard >= 0) return {standard};
     if (holds_something_else(path)) {
         throw Error("--report would overwrite " + path +
                     ", which is not a report; name another file, or remove that one");
     }
     // Without O_NONBLOCK, a FIFO that nobody reads would hold the job for ever.
-    os::UniqueFd file(
-        ::open(path.c_str(),
-               O_WRONLY | O_CREAT | O_APPEND | (continues ? 0 : O_TRUNC) | O_CLOEXEC | O_NONBLOCK, 0666));
+    os::UniqueFd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0666));
     if (!file) throw os::SystemError(failure(path));
+    claim_file(file.get(), path, job_id, /*replaced=*/!continues);
     if (continues && ends_in_mid_line(path)) write_fully(file.get(), "\n");
     return {.file = std::move(file)};
 }

@@ -19,8 +19,9 @@ struct ReportFile {
     int standard = -1;  ///< if the path leads to where stdout or stderr goes
     os::UniqueFd file;  ///< otherwise
 
-    /// May block. Throws rather than overwrite anything but a report, which it adds to if it `continues`.
-    static ReportFile open(const std::string& path, bool continues);
+    /// May block. It replaces only the report of a job that is over, or adds to that if it `continues`.
+    /// For any other file it throws.
+    static ReportFile open(const std::string& path, const std::string& job_id, bool continues);
     static std::string failure(const std::string& path) { return "cannot write the report to " + path; }
 };
 

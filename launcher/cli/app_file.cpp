@@ -72,11 +72,12 @@ App parse_app(const std::string& line) {
 
 std::vector<std::string> read_app_file(const std::string& path) {
     std::vector<std::string> lines;
-    for_each_line(read_text_file(path, "app file"), path, [&lines](const std::string& line) {
-        if (split_words(line).empty()) return;
-        parse_app(line);
-        lines.push_back(line);
-    });
+    for_each_line(read_text_file(path, "app file"), path, has_shell_comment,
+                  [&lines](const std::string& line) {
+                      if (split_words(line).empty()) return;
+                      parse_app(line);
+                      lines.push_back(line);
+                  });
     if (lines.empty()) throw Error(path + " names no program; an app file has a line for each");
     return lines;
 }

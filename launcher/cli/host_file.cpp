@@ -57,9 +57,17 @@ Host parse_entry(std::string text, int bare_slots) {
     return host;
 }
 
+std::size_t start_of_comment(std::string_view line) {
+    return std::min({line.size(), line.find('#'), line.find("//")});
+}
+
+bool has_comment(std::string_view line) {
+    return start_of_comment(line) < line.size();
+}
+
 // Open MPI allows spaces round '=', and Hydra after ':'.
 std::vector<std::string> words_in(std::string line) {
-    line.resize(std::min({line.size(), line.find('#'), line.find("//")}));
+    line.resize(start_of_comment(line));
     std::replace(line.begin(), line.end(), '\t', ' ');
     std::vector<std::string> words;
     for (const std::string& word : os::split(line, ' ')) {
@@ -104,7 +112,7 @@ void add_line(HostFile& file, const std::vector<std::string>& words) {
 
 HostFile parse_host_file(const std::string& text, const std::string& name) {
     HostFile file;
-    for_each_line(text, name, [&file](const std::string& line) {
+    for_each_line(text, name, has_comment, [&file](const std::string& line) {
         if (const std::vector<std::string> words = words_in(line); !words.empty()) add_line(file, words);
     });
     if (file.hosts.empty()) throw Error(name + " names no host");

@@ -303,7 +303,9 @@ int Given::choice() const {
 int read_node_range(Options& to, const Given& given) {
     const std::size_t colon = given.text.find(':');
     const int least = parse_count(given.option, given.text.substr(0, colon), 1, kMostLaunchers);
-    const int most = parse_count(given.option, given.text.substr(colon + 1), least, kMostLaunchers);
+    const int most = parse_count(given.option, given.text.substr(colon + 1), 1, kMostLaunchers);
+    if (most < least)
+        throw Error(fmt::format("{} takes MIN:MAX, and in {} MAX is below MIN", given.option, given.text));
     to.node_rules.least = least < most ? std::optional(least) : std::nullopt;
     return most;
 }

@@ -105,27 +105,29 @@ bool awaits_value(TypedOptions& known, const std::string& word) {
     return false;
 }
 
-// Leaves rankrun's own words in `words`, and the rest in `command`. An app file is read here, so that other
-// nodes need not have it.
-void split_arguments(TypedOptions& known, const std::vector<std::string>& arguments, Options& options) {
+// Returns rankrun's own words, and leaves the rest in `command`. An app file is read here.
+std::vector<std::string> split_arguments(TypedOptions& known, const std::vector<std::string>& arguments,
+                                         Options& options) {
+    std::vector<std::string> words;
     auto next = arguments.begin();
     while (next != arguments.end() && next->size() > 1 && next->front() == '-') {
         const std::string& typed = *next++;
         if (typed == "--") break;
-        options.words.push_back(typed == "-np" || typed == "--np" ? "--total" : typed);
-        const bool awaits = awaits_value(known, options.words.back());
+        words.push_back(typed == "-np" || typed == "--np" ? "--total" : typed);
+        const bool awaits = awaits_value(known, words.back());
         if (awaits && next == arguments.end()) throw Error(typed + " needs a value; see rankrun --help all");
         if (typed.substr(0, typed.find('=')) == "--app-file") {
-            options.words.pop_back();
+            words.pop_back();
             known.note("--app-line");
             for (const std::string& line :
                  read_app_file(awaits ? *next++ : typed.substr(typed.find('=') + 1)))
-                options.words.insert(options.words.end(), {"--app-line", line});
+                words.insert(words.end(), {"--app-line", line});
         } else if (awaits) {
-            options.words.push_back(*next++);
+            words.push_back(*next++);
         }
     }
     options.command.assign(next, arguments.end());
+    return words;
 }
 
 void complete_spec(Options& options) {
@@ -133,12 +135,6 @@ void complete_spec(Options& options) {
     if (!options.listed.empty()) combine_apps(options);
     if (std::string notice = notice_on_colon(options.command); !notice.empty())
         options.notices.push_back(std::move(notice));
-    std::vector<std::string>& words = options.words;
-    if (options.dry_run)
-        std::erase_if(words, [](const std::string& word) { return word == "--dry-run" || word == "--json"; });
-    words.emplace_back("--");
-    words.insert(words.end(), options.command.begin(), options.command.end());
-    if (!options.hosts.empty()) words.clear();  // the nodes need not have the host file
 }
 
 }  // namespace
@@ -146,12 +142,12 @@ void complete_spec(Options& options) {
 Options parse_options(const std::vector<std::string>& arguments) {
     Options options;
     TypedOptions typed;
-    split_arguments(typed, arguments, options);
+    const std::vector<std::string> words = split_arguments(typed, arguments, options);
     CLI::App app("", "rankrun");
     app.set_help_flag();
     typed.declare_to(app, options);
     try {
-        app.parse(std::vector<std::string>(options.words.rbegin(), options.words.rend()));
+        app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
     } catch (const CLI::ParseError& error) {
         throw Error(fmt::format("{}; see rankrun --help all", error.what()));
     }

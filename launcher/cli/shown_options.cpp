@@ -3,12 +3,11 @@
 #include <array>
 #include <cctype>
 
+#include "job/secrets.hpp"
 #include "os/environment.hpp"
 
 namespace rankrun::launcher {
 namespace {
-
-constexpr const char* kHidden = "***";
 
 bool sounds_secret(std::string name) {
     for (char& letter : name) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
@@ -39,7 +38,7 @@ std::string without_values(const std::string& word, const JobSpec& spec) {
             !name.empty() &&
             std::none_of(name.begin(), name.end(), [](unsigned char letter) { return std::islower(letter); });
         if ((is_set || in_capitals || sounds_secret(name)) && !may_be_shown(name))
-            return word.substr(0, equals + 1) + kHidden;
+            return word.substr(0, equals + 1).append(kMasked);
     }
     return word;
 }
@@ -60,9 +59,9 @@ std::vector<std::string> shown_options(std::vector<std::string> arguments, const
                                  (os::matches(shown[count - 2], {"*-genv", "*-env"})
                                       ? !may_be_shown(shown[count - 1])
                                       : shown[count - 2].ends_with("mca") && sounds_secret(shown[count - 1]));
-        shown.push_back(names_value ? kHidden : without_values(word, spec));
+        shown.push_back(names_value ? std::string(kMasked) : without_values(word, spec));
     }
-    return shown;
+    return masked(std::move(shown));
 }
 
 }  // namespace rankrun::launcher

@@ -22,15 +22,14 @@ std::string read_text_file(const std::string& path, const std::string& kind) {
     return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
 }
 
-void for_each_line(const std::string& text, const std::string& name,
+void for_each_line(const std::string& text, const std::string& name, bool (*has_comment)(std::string_view),
                    const std::function<void(const std::string&)>& take) {
     std::string line;
     for (std::size_t start = 0, number = 1; start < text.size(); ++number) {
         const std::size_t end = std::min(text.find_first_of("\r\n", start), text.size());
         line += text.substr(start, end - start);
         start = end + (text.compare(end, 2, "\r\n") == 0 ? 2 : 1);
-        const bool comment = line.find('#') == line.find_first_not_of(" \t");
-        if (!comment && line.ends_with('\\') && !line.ends_with("\\\\")) {
+        if (line.ends_with('\\') && !line.ends_with("\\\\") && !has_comment(line)) {
             line.pop_back();
             if (start < text.size()) continue;
         }

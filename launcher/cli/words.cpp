@@ -6,7 +6,15 @@
 
 namespace rankrun::launcher {
 
-std::vector<std::string> split_words(std::string_view line) {
+namespace {
+
+struct Split {
+    std::vector<std::string> words;
+    char open_quote = '\0';
+    bool has_comment = false;
+};
+
+Split split(std::string_view line) {
     constexpr std::string_view kEscapedInQuotes = "\"\\$`";
     std::vector<std::string> words;
     bool in_word = false;
@@ -17,7 +25,7 @@ std::vector<std::string> split_words(std::string_view line) {
             in_word = false;
             continue;
         }
-        if (!in_word && letter == '#') break;
+        if (!in_word && letter == '#') return {std::move(words), quote, /*has_comment=*/true};
         if (!in_word) words.emplace_back();
         in_word = true;
         const bool escapes =
@@ -31,8 +39,19 @@ std::vector<std::string> split_words(std::string_view line) {
             words.back() += letter;
         }
     }
-    if (quote != '\0') throw Error(fmt::format("a {} is never closed", quote));
-    return words;
+    return {std::move(words), quote};
+}
+
+}  // namespace
+
+std::vector<std::string> split_words(std::string_view line) {
+    Split result = split(line);
+    if (result.open_quote != '\0') throw Error(fmt::format("a {} is never closed", result.open_quote));
+    return std::move(result.words);
+}
+
+bool has_shell_comment(std::string_view line) {
+    return line.find('#') != std::string_view::npos && split(line).has_comment;
 }
 
 }  // namespace rankrun::launcher

@@ -11,4 +11,7 @@ namespace rankrun::launcher {
 /// quote is left open.
 std::vector<std::string> split_words(std::string_view line);
 
+/// Whether split_words() would leave a comment out.
+bool has_shell_comment(std::string_view line);
+
 }  // namespace rankrun::launcher

@@ -19,8 +19,14 @@ void Desertion::note(const RankEnded& ended, Time now) {
                 : "ranks wait in a fence for " + rank_text(ended) + ", which has failed; " + kCannotContinue;
     }
     if (!clean) return;
-    if (!connecting_.contains(ended.rank) && never_connected_.empty()) never_connected_ = rank_text(ended);
+    const bool connected = ended.rank < std::ssize(connecting_) && connecting_[ended.rank];
+    if (!connected && never_connected_.empty()) never_connected_ = rank_text(ended);
     if (ended.unfinalized && !unfinalized_) unfinalized_.emplace(now + kLeeway, rank_text(ended));
+}
+
+void Desertion::note_connecting(int rank) {
+    if (rank >= std::ssize(connecting_)) connecting_.resize(rank + 1);
+    connecting_.at(rank) = true;
 }
 
 void Desertion::note(const FenceReached& fence) {

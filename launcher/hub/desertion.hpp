@@ -3,7 +3,7 @@
 #pragma once
 
 #include <optional>
-#include <set>
+#include <vector>
 
 #include "job/orders.hpp"
 
@@ -18,7 +18,7 @@ public:
     void note(const RankEnded& ended, Time now);
     void note(const FenceReached& fence);
     /// The rank is in the library's connect(), which waits for every rank.
-    void note_connecting(int rank) { connecting_.insert(rank); }
+    void note_connecting(int rank);
 
     /// What to tell the user, if the ranks that still run are stuck.
     std::optional<std::string> verdict(Time now) const;
@@ -31,7 +31,7 @@ private:
         std::string verdict;
     };
     std::array<Fences, 3> fences_;  // by protocol
-    std::set<int> connecting_;
+    std::vector<bool> connecting_;  // by rank, up to the last that is
     std::string never_connected_;
     std::optional<std::pair<Time, std::string>> unfinalized_;
 };

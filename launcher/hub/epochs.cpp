@@ -47,8 +47,14 @@ void Epochs::enter(int rank) {
 }
 
 Epochs::News Epochs::settle() {
-    // From the back, since ranks tend to answer in order.
-    const auto all = [this](auto test) { return std::all_of(members_.rbegin(), members_.rend(), test); };
+    // It is asked at each rank's answer, so it goes on from the one that was missing the last time.
+    const auto all = [this](auto test) {
+        const auto start = members_.lower_bound(laggard_);
+        auto missing = std::find_if_not(start, members_.end(), test);
+        if (missing == members_.end()) missing = std::find_if_not(members_.begin(), members_.end(), test);
+        if (missing != members_.end()) laggard_ = missing->first;
+        return missing == members_.end();
+    };
     if (members_.empty()) return std::nullopt;
     if (!revoked_) {
         if (!all([](const auto& entry) { return entry.second.vote.has_value(); })) return std::nullopt;

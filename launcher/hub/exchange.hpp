@@ -7,6 +7,8 @@
 // Launch before any rank knows of the job, since each link keeps its order.
 #pragma once
 
+#include <unordered_map>
+
 #include "hub/fences.hpp"
 #include "hub/names.hpp"
 #include "hub/roster.hpp"
@@ -78,7 +80,7 @@ private:
     Layouts layouts_;
     std::map<int, std::vector<App>> apps_;  // by job
     std::map<int, Pending> pending_;        // by job, and so by deadline
-    std::map<int, int> running_;            // by launcher
+    std::unordered_map<int, int> running_;  // by launcher
     std::set<int> lost_;
     Fences fences_;
     Names names_;

@@ -160,8 +160,7 @@ void Hub::on(int launcher, const Idle& idle) {
     roster_[launcher].idle = true;
     const std::optional<int> code = roster_[launcher].leaves_with;
     if (code && roster_[launcher].dropped && launcher != settings_.own && outcome() == nullptr)
-        send({launcher},
-             Finish{.code = *code, .summary = "left the job, which goes on", .job_goes_on = true});
+        send({launcher}, Finish{.code = *code, .summary = "left the job", .job_goes_on = true});
     check_idle();
 }
 

@@ -146,6 +146,9 @@ void Hub::lay_out_attempt() {
         throw Error(too_small_text(spec_, staffing_.strength(), first ? gpu_faults_in(roster_) : ""));
     if (first) {
         spec_.check_named_ranks(ranks);
+        if (ranks < spec_.failure.min_ranks)
+            throw Error(fmt::format("the job has only {}, which is fewer than --min-ranks {}",
+                                    counted(ranks, "rank"), *spec_.failure.min_ranks));
     } else {
         ++launch_.attempt;
     }

@@ -39,9 +39,13 @@ void Hub::settle_departures() {
         return decide(departing.begin()->second);
 
     const std::vector<int> ranks = staffing_.ranks_by_launcher();
+    std::vector<int> launchers;
+    for (const auto& [launcher, request] : departing) launchers.push_back(launcher);
+    const auto running = exchange_.ranks_of(launchers);  // a spare may have spawned ones
     for (const auto& [launcher, request] : departing) {
         LauncherRoster::Entry& entry = roster_[launcher];
-        const bool matters = launcher == settings_.own || (ranks.at(launcher) > 0 && !entry.dropped);
+        const bool has_ranks = ranks.at(launcher) > 0 || !running.at(launcher).empty();
+        const bool matters = launcher == settings_.own || (has_ranks && !entry.dropped);
         drop(launcher, "its launcher leaves: " + request.text);
         if (matters && spec_.failure.action == OnFailure::restart && !gathering_)
             decide(Regroup{"restarting without " + entry.host});
@@ -63,8 +67,7 @@ bool Hub::hands_over() {
     }
     staging_.reset();
     if (has_successor) {
-        send({settings_.own},
-             Finish{.code = *code, .summary = "left the job, which goes on", .job_goes_on = true});
+        send({settings_.own}, Finish{.code = *code, .summary = "left the job", .job_goes_on = true});
     } else {
         decide(StopRequest{*code, "got SIGTERM, and no other launcher can take over", SIGTERM});
     }

@@ -146,7 +146,7 @@ void Hub::drop(int launcher, const std::string& why) {
 }
 
 JobState Hub::state(Time now) const {
-    JobState state{.job_id = settings_.job_id, .attempt = launch_.attempt};
+    JobState state{.job_id = settings_.job_id, .rules = JobRules::of(spec_), .attempt = launch_.attempt};
     for (int launcher = 0; launcher < roster_.size(); ++launcher)
         state.launchers.push_back(static_cast<const NodeState&>(roster_[launcher]));
     staffing_.save(state);
@@ -172,7 +172,8 @@ void Hub::succeed(Succession succession, Time now) {
     succession_ = std::move(succession);
     // Some may have exited with this code already, so not even the --timeout may come before it.
     now_ = now;
-    if (const std::optional<Finish>& last = succession_->outcome) decide(StopRequest{last->code, last->summary, SIGTERM});
+    if (const std::optional<Finish>& last = succession_->outcome)
+        decide(StopRequest{last->code, last->summary, SIGTERM});
 }
 
 // Whoever is missing counts with the predecessor, as one failure.

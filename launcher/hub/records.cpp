@@ -1,5 +1,7 @@
 #include "hub/records.hpp"
 
+#include "job/secrets.hpp"
+
 namespace rankrun::launcher {
 namespace {
 
@@ -16,7 +18,7 @@ Record record_of(const Launch& launch, const JobSpec& spec) {
         return {"job_spawned",
                 {{"job", launch.job},
                  {"ranks", launch.layout.ranks},
-                 {"command", launch.spawned.apps.front().command},
+                 {"command", masked(launch.spawned.apps.front().command)},
                  {"parent_job", launch.parent.job},
                  {"parent_rank", launch.parent.rank}}};
     }
@@ -26,7 +28,7 @@ Record record_of(const Launch& launch, const JobSpec& spec) {
             {{"job_id", launch.job_id},
              {"ranks", launch.layout.ranks},
              {"nodes", launch.layout.hosts},
-             {"command", spec.apps.front().command}}};
+             {"command", masked(spec.apps.front().command)}}};
 }
 
 Record record_of(const RankStarted& started, const std::string& host, int attempt) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "job/secrets.hpp"
 #include "job/wording.hpp"
 #include "os/text.hpp"
 #include "rankrun/error.hpp"
@@ -51,9 +52,9 @@ void take_start(History& history, const Fields& line) {
     history.code.reset();
     history.job_id = line.text("job_id");
     history.slurm_job_id = line.text("slurm_job_id");
-    history.command = os::join(line.texts("command"), " ");
+    history.command = os::join(masked(line.texts("command")), " ");
     history.cwd = line.text("cwd");
-    history.options = os::join(line.texts("options"), " ");
+    history.options = os::join(masked(line.texts("options")), " ");
     std::vector<std::string> versions;
     for (const auto& item : line.at("versions").items()) {
         if (item.value().is_string())

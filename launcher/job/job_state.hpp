@@ -5,9 +5,11 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "job/role.hpp"
+#include "job/spec.hpp"
 #include "job/time.hpp"
 
 namespace rankrun::launcher {
@@ -46,8 +48,31 @@ struct RestartHistory {
     void fields(auto& io) { io(elapsed, failures); }
 };
 
+/// Node 0's options that hold for the whole job, whoever leads it.
+struct JobRules {
+    std::optional<int> total;
+    Duration timeout{0}, startup_timeout{0};
+    FailureRules failure;
+    NodeRules node_rules;
+    std::string report;
+    bool expands = false;
+
+    static JobRules of(const JobSpec& spec) {
+        return {spec.total,      spec.timeout, spec.startup_timeout, spec.failure,
+                spec.node_rules, spec.report,  spec.expands};
+    }
+    JobSpec applied_to(JobSpec spec) const {
+        std::tie(spec.total, spec.timeout, spec.startup_timeout, spec.failure, spec.node_rules, spec.report,
+                 spec.expands) =
+            std::tie(total, timeout, startup_timeout, failure, node_rules, report, expands);
+        return spec;
+    }
+    void fields(auto& io) { io(total, timeout, startup_timeout, failure, node_rules, report, expands); }
+};
+
 struct JobState {
     std::string job_id;
+    JobRules rules;
     int attempt = 0;
     std::vector<NodeState> launchers;
     std::vector<Post> posts;
@@ -59,7 +84,7 @@ struct JobState {
         for (const Post& post : posts) count += post.ranks;
         return count;
     }
-    void fields(auto& io) { io(job_id, attempt, launchers, posts, slots, history); }
+    void fields(auto& io) { io(job_id, rules, attempt, launchers, posts, slots, history); }
 };
 
 }  // namespace rankrun::launcher

@@ -109,6 +109,7 @@ struct JobSpec {
     bool line_buffered = false;
     RankList output_ranks;
     std::optional<int> debug_rank;
+    bool frames_output = false;  ///< for the rankrun that started srun; see ranks/output/framing.hpp
     std::string output_dir;
     std::string report;
     bool summary = false;
@@ -134,10 +135,6 @@ struct JobSpec {
 
     bool needs_agent = false;          ///< it asks for something that passthrough cannot honour
     std::vector<std::string> notices;  ///< about requests that have no effect
-    /// Arguments that make rankrun run this job. They end the srun line, which --dry-run gives to the user.
-    /// There are none for another dialect's, or one with hosts, which srun's launchers find in their
-    /// environment.
-    std::vector<std::string> words;
 
     bool counts_ranks() const { return ranks || rank_per_gpu || total || dialect != Dialect::rankrun; }
     /// Whether launchers may join while it runs.
@@ -174,10 +171,11 @@ struct JobSpec {
         io(gpus, gpus_per_rank, all_gpus_per_rank, cpus_per_rank, all_gpus_visible, bind_to, bind_strict);
         io(cpu_lists, packed, first_host_leads, pairs, wrap, wrap_ranks, expands, summary, shown_options);
         io(backend, coord_dir, keep_files, coord_address, interface, port_range, srun_arguments, pmi_port);
-        io(stdin_rank, tag_output, line_buffered, output_ranks, debug_rank, output_dir, report);
+        io(stdin_rank, tag_output, line_buffered, output_ranks, debug_rank, frames_output, output_dir,
+           report);
         io(timeout, startup_timeout, grace, hang_timeout, stall_timeout, stacks_at_timeout, failure);
         io(link_timeout, node_rules, gpu_health);
-        io(dry_run, json, topology, verbose, trace, quiet, needs_agent, notices, words);
+        io(dry_run, json, topology, verbose, trace, quiet, needs_agent, notices);
     }
 };
 

@@ -23,8 +23,8 @@ DialedLinks::DialedLinks(EventLoop& loop, Settings settings, OnInput on_input)
 
 void DialedLinks::dial(const net::Dial& dial) {
     std::vector<os::Endpoint> ways = ways_to(dial.contact);
-    std::ranges::stable_partition(
-        ways, [this](const os::Endpoint& way) { return good_addresses_.contains(way.host); });
+    std::stable_partition(ways.begin(), ways.end(),
+                          [this](const os::Endpoint& way) { return good_addresses_.contains(way.host); });
     Link& link = links_[dial.connection];
     link.id = dial.connection;
     for (std::optional<Dialer>* const dialer : {&link.main, &link.exit_watch}) {

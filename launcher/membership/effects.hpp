@@ -84,6 +84,7 @@ struct Elected {
     int term = 0, launcher = 0;
     std::string job_id;
     int ranks = 0;
+    JobRules rules;
 };
 struct CandidatesChanged {
     std::vector<Contact> candidates;

@@ -102,6 +102,16 @@ std::optional<int> Leader::number_of(ConnectionId connection, const Hello& hello
     return by_id_[hello.id] = launcher;
 }
 
+int Leader::launcher_on(ConnectionId connection) {
+    hints_.resize(2 * peers_.size());
+    int& hint = hints_[static_cast<std::size_t>(-connection) % hints_.size()];
+    if (peers_[hint].connection == connection) return hint;
+    const auto found = by_connection_.find(connection);
+    if (found == by_connection_.end()) return kNoLauncher;
+    hint = found->second;
+    return hint;
+}
+
 void Leader::attach(int launcher, ConnectionId connection) {
     const ConnectionId old = std::exchange(peers_[launcher].connection, connection);
     if (old == connection) return;
@@ -136,9 +146,8 @@ void Leader::end_session(Peer& peer) {
 }
 
 bool Leader::receive(ConnectionId connection, const Message& message) {
-    const auto found = by_connection_.find(connection);
-    if (found == by_connection_.end()) return false;
-    const int launcher = found->second;
+    const int launcher = launcher_on(connection);
+    if (launcher == kNoLauncher) return false;
     Peer& peer = peers_[launcher];
     if (!peer.session) return true;
     hear(launcher);
@@ -191,8 +200,8 @@ Status Leader::status_for(const Peer& peer) const {
 }
 
 void Leader::on_progress(ConnectionId connection) {
-    const auto found = by_connection_.find(connection);
-    if (found != by_connection_.end() && peers_[found->second].session) hear(found->second);
+    const int launcher = launcher_on(connection);
+    if (launcher != kNoLauncher && peers_[launcher].session) hear(launcher);
 }
 
 void Leader::on_broken(ConnectionId connection) {
@@ -261,10 +270,12 @@ void Leader::tick(bool hurries) {
     const int most_ticks =
         limit == self_.rules.timeout ? kTicksUntilGivenUp : self_.rules.ticks_in(limit) + 1;
     std::vector<int> silent;
+    bool all_voters_answer = !voters_are_stale_ && !joint_;  // else some voters may not be present
     for (int launcher = 0; launcher < size(); ++launcher) {
         Peer& peer = peers_[launcher];
         if (!members_[launcher].present || launcher == self_.launcher) continue;
         if (++peer.silent_ticks >= most_ticks) silent.push_back(launcher);
+        all_voters_answer &= is_in_touch(launcher);
         if (!peer.session) continue;
         // Its pings wait behind a long message, and it must not take that for silence.
         if (++peer.unanswered_ticks > 1 && peer.silent_ticks == 1 && peer.connection != 0)
@@ -278,7 +289,8 @@ void Leader::tick(bool hurries) {
         }
     }
     lose(silent, "silent for " + duration_text(limit));
-    if (needs_quorum_) lost_quorum_ = votes_missing(members_, Quorum::half, is_in_touch) > 0;
+    if (needs_quorum_)
+        lost_quorum_ = !all_voters_answer && votes_missing(members_, Quorum::half, is_in_touch) > 0;
     if (!has_lease()) count_quorum();
 }
 

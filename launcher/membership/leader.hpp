@@ -45,7 +45,7 @@ public:
     std::deque<Hub::Input>& inbox() { return inbox_; }
     /// The hub is about to hear of its session, so the orders from here on are meant for that.
     void note_arrival(int launcher);
-    void note_job_change() { changed_ = replicates_job_ = true; }
+    void note_job_change();
     void note_outcome(const Finish& outcome);
     void send(Hub::Send send);
     /// Replicates what has changed, and sends the orders that need wait no longer.
@@ -62,19 +62,20 @@ private:
         Time promise_until = Time::min();
         bool finished = false;  ///< it has been told to exit
     };
+    /// What every message touches comes first, so that it takes few cache lines.
     struct Peer {
-        std::string host;
-        std::optional<Contact> contact;
         ConnectionId connection = 0;  ///< it outlasts the session, for the Farewell
-        std::optional<Session> session;
-        int ended_session = -1;
-        int unannounced = 0;           ///< sessions that the hub has yet to hear of
-        std::int64_t first_order = 0;  ///< those that were queued earlier were meant for another session
         Timestamp asked = 0;
         int silent_ticks = 0, unanswered_ticks = 0;
         bool mentioned = false;
+        std::optional<Session> session;
+        int ended_session = -1;
+        int unannounced = 0;            ///< sessions that the hub has yet to hear of
+        std::int64_t first_order = 0;   ///< those that were queued earlier were meant for another session
         std::optional<Time> exited_at;  ///< unless it is back by then
         bool exited_in_session = false;
+        std::string host;
+        std::optional<Contact> contact;
     };
     struct Queued {
         std::int64_t serial = 0;
@@ -82,6 +83,8 @@ private:
     };
 
     std::optional<int> number_of(ConnectionId connection, const Hello& hello);
+    /// kNoLauncher if it is no follower's.
+    int launcher_on(ConnectionId connection);
     void attach(int launcher, ConnectionId connection);
     void begin_session(int launcher, const Hello& hello);
     void end_session(Peer& peer);
@@ -107,6 +110,8 @@ private:
     std::vector<Peer> peers_;
     std::unordered_map<LauncherId, int> by_id_;
     std::unordered_map<ConnectionId, int> by_connection_;
+    std::vector<int>
+        hints_;  // by_connection_'s latest answers, which stay in the cache where its nodes do not
     int sessions_ = 0;
     std::deque<int> hung_up_;  // in the order of Peer::exited_at
     std::deque<Hub::Input> inbox_;

@@ -11,6 +11,11 @@ void Leader::note_outcome(const Finish& outcome) {
     changed_ = urgent_ = true;
 }
 
+// A leader that does not listen is the job's only launcher, and has nobody to replicate to.
+void Leader::note_job_change() {
+    if (self_.contact) changed_ = replicates_job_ = true;
+}
+
 void Leader::note_arrival(int launcher) {
     --peers_.at(launcher).unannounced;
     peers_[launcher].first_order = orders_;

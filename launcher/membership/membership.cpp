@@ -279,8 +279,10 @@ void Membership::lead(std::optional<ReplicatedState> state) {
     Hub::Settings settings = settings_.hub;
     settings.own = self_.launcher;
     settings.launchers = leader_->size();
-    hub_.emplace(spec_, std::move(settings), self_.now);
-    const Elected elected{self_.term, self_.launcher, succession.job.job_id, succession.job.ranks()};
+    successors_spec_ = succession.job.rules.applied_to(spec_);
+    hub_.emplace(*successors_spec_, std::move(settings), self_.now);
+    const Elected elected{self_.term, self_.launcher, succession.job.job_id, succession.job.ranks(),
+                          succession.job.rules};
     hub_->succeed(std::move(succession), self_.now);
     self_.effects.emplace_back(elected);
     self_.effects.emplace_back(Attached{self_.launcher});

@@ -98,6 +98,7 @@ private:
     bool has_no_leader() const { return phase_ == Phase::joining || phase_ == Phase::seeking; }
 
     const JobSpec& spec_;
+    std::optional<JobSpec> successors_spec_;  // with node 0's rules, for a hub that succeeds another
     Settings settings_;
     Self& self_ = settings_.self;
     const Time began_;

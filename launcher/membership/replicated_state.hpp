@@ -42,7 +42,7 @@ struct Member {
 struct Version {
     int term = 0;
     std::int64_t index = 0;
-    auto operator<=>(const Version&) const = default;
+    auto operator<=>(const Version&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
     void fields(auto& io) { io(term, index); }
 };
 

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "os/system_error.hpp"
+#include "ranks/dead_jobs.hpp"
 #include "ranks/mpi_leftovers.hpp"
 
 namespace rankrun::launcher {
@@ -40,8 +41,33 @@ const std::string& JobFolders::private_folder() {
         if (::mkdir(candidate->c_str(), 0700) != 0) continue;
         ::chmod(candidate->c_str(), 0700);  // whatever the umask
         private_ = *candidate;
+        if (!keep_ || given_folder_) private_in_use_ = mark_folder_in_use(private_);
     }
     return private_;
+}
+
+void JobFolders::make_shared_memory_folder() {
+    if (shared_memory_.empty() || shared_memory_in_use_) return;
+    make_folders(shared_memory_, 0700);
+    shared_memory_in_use_ = mark_folder_in_use(shared_memory_);
+}
+
+void JobFolders::note_shared_memory() {
+    if (shared_memory_.empty()) return;
+    note_mpi_files(began_, [this] {
+        make_shared_memory_folder();
+        return shared_memory_;
+    });
+}
+
+void JobFolders::expect_mpich(const std::string& pmi_name) {
+    make_shared_memory_folder();
+    if (!shared_memory_.empty()) note_mpich_world(pmi_name, shared_memory_);
+}
+
+void JobFolders::remove_those_of_dead_jobs() const {
+    for (const std::string& own : {candidates_.front(), shared_memory_})
+        remove_folders_of_dead_jobs(std::filesystem::path(own).parent_path());
 }
 
 std::string JobFolders::coordination_folder(bool several_hosts) {
@@ -64,7 +90,8 @@ void JobFolders::inherit_from(const std::string& id) {
 }
 
 void JobFolders::remove_own() const {
-    remove_mpi_leftovers(began_);
+    remove_mpi_files(shared_memory_);
+    remove_mpi_segments(began_);
     remove_folder(shared_memory_);
     if (keep_ && !given_folder_) return;
     for (const std::string& candidate : candidates_) remove_folder(candidate);

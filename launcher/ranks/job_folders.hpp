@@ -9,6 +9,7 @@
 
 #include "job/spec.hpp"
 #include "os/environment.hpp"
+#include "os/unique_fd.hpp"
 
 namespace rankrun::launcher {
 
@@ -23,12 +24,19 @@ public:
     std::string heartbeat_file() { return private_folder() + "/heartbeat"; }
     /// Where Open MPI is told to keep its shared memory, or "". It is made only for a job that needs it.
     const std::string& shared_memory_folder() const { return shared_memory_; }
+    void make_shared_memory_folder();
+    /// Call it while the ranks are alive, so that their MPI's files can be removed once they are not.
+    void note_shared_memory();
+    /// The same for the files that MPICH is about to name after this.
+    void expect_mpich(const std::string& pmi_name);
     /// A folder for ranks to meet in: under -d, else in the home folder if they are on several hosts. The
     /// caller makes it.
     std::string coordination_folder(bool several_hosts);
     /// Whether this process has asked for one of those two, whose file system may stall.
     bool shares() const { return shares_; }
 
+    /// Those of this user's earlier jobs on this host.
+    void remove_those_of_dead_jobs() const;
     void remove_own() const;
     void remove_shared() const;
     /// For a successor: the shared folder of the launcher with that id is removed with its own.
@@ -38,6 +46,7 @@ private:
     std::string inherited_;
     std::vector<std::string> candidates_;
     std::string private_, shared_memory_, shared_;
+    os::UniqueFd private_in_use_, shared_memory_in_use_;
     bool given_folder_, keep_, shares_ = false;
     std::chrono::system_clock::time_point began_ = std::chrono::system_clock::now();
 };

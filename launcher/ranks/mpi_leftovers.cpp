@@ -5,8 +5,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <fmt/core.h>
 #include <csignal>
 #include <filesystem>
+#include <fstream>
+#include <map>
+#include <sstream>
 
 #include "os/environment.hpp"
 #include "os/unique_fd.hpp"
@@ -15,31 +19,87 @@
 namespace rankrun::launcher {
 namespace {
 
+namespace fs = std::filesystem;
+constexpr const char* kSharedMemory = "/dev/shm/";
+constexpr const char* kAnyInode = "*";
+
+std::vector<std::string> mpi_names_in(const fs::path& folder) {
+    std::vector<std::string> names;
+    std::error_code error;
+    for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+        std::string name = entry->path().filename();
+        if (os::matches(name, {"mpich_shar_tmp*", "mpich_shm_*", "mpich_vci_*", "ucx_shm_posix_*"}))
+            names.push_back(std::move(name));
+    }
+    return names;
+}
+
+// The paths that it has mapped or open, each at the end of a line.
+std::string files_held_by(pid_t pid) {
+    const fs::path process = "/proc/" + std::to_string(pid);
+    std::ostringstream held;
+    held << std::ifstream(process / "maps").rdbuf();
+    held.clear();
+    std::error_code error, closed;
+    for (fs::directory_iterator entry(process / "fd", error), end; !error && entry != end;
+         entry.increment(error))
+        held << fs::read_symlink(entry->path(), closed).string() << '\n';
+    return held.str();
+}
+
 // The kernel grants a write lease only if nobody else has the file open or mapped, in whatever namespace.
-void remove_unless_held(const std::string& path, std::chrono::system_clock::time_point since) {
+void remove_unless_held(const std::string& path, const std::string& inode) {
     const os::UniqueFd file(::open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
     struct stat status {};
-    if (!file || ::fstat(file.get(), &status) != 0) return;
-    const auto changed =
-        std::chrono::seconds(status.st_ctim.tv_sec) + std::chrono::nanoseconds(status.st_ctim.tv_nsec);
-    if (status.st_uid != ::geteuid() || changed < since.time_since_epoch()) return;
+    if (!file || ::fstat(file.get(), &status) != 0 || status.st_uid != ::geteuid()) return;
+    if (inode != kAnyInode && inode != std::to_string(status.st_ino)) return;
     ::fcntl(file.get(), F_SETSIG, SIGURG);  // whoever opens it now would else end this process with SIGIO
     if (::fcntl(file.get(), F_SETLEASE, F_WRLCK) == 0) ::unlink(path.c_str());
 }
 
-void remove_files(std::chrono::system_clock::time_point since) {
-    std::error_code error;
-    for (std::filesystem::directory_iterator entry("/dev/shm", error), end; !error && entry != end;
-         entry.increment(error)) {
-        if (os::matches(entry->path().filename().string(),
-                        {"mpich_shar_tmp*", "mpich_shm_*", "mpich_vci_*", "ucx_shm_posix_*"}))
-            remove_unless_held(entry->path(), since);
+}  // namespace
+
+void note_mpi_files(std::chrono::system_clock::time_point since, const std::function<std::string()>& folder) {
+    std::map<std::string, ino_t> recent;
+    for (const std::string& name : mpi_names_in(kSharedMemory)) {
+        struct stat status {};
+        if (::lstat((kSharedMemory + name).c_str(), &status) != 0 || status.st_uid != ::geteuid()) continue;
+        // A file's times come from a coarser clock.
+        if (status.st_ctime >= std::chrono::system_clock::to_time_t(since) - 1) recent[name] = status.st_ino;
+    }
+    for (const Process& process : recent.empty() ? std::vector<Process>() : own_descendants()) {
+        const std::string held = recent.empty() ? "" : files_held_by(process.pid);
+        std::erase_if(recent, [&](const auto& file) {
+            if (held.find(kSharedMemory + file.first + '\n') == std::string::npos) return false;
+            std::error_code noted_already;
+            fs::create_symlink(std::to_string(file.second), fs::path(folder()) / file.first, noted_already);
+            return true;
+        });
+    }
+}
+
+void note_mpich_world(const std::string& pmi_name, const std::string& folder) {
+    std::uint32_t hash = 2166136261U;  // FNV-1a
+    for (const unsigned char letter : pmi_name) hash = (hash ^ letter) * 16777619U;
+    std::error_code noted_already;
+    for (const char* const kind : {"shm", "vci"})
+        fs::create_symlink(kAnyInode, fmt::format("{}/mpich_{}_{:x}_", folder, kind, hash), noted_already);
+}
+
+void remove_mpi_files(const std::string& folder) {
+    if (mpi_names_in(folder).empty()) return;
+    for (const std::string& name : mpi_names_in(kSharedMemory)) {
+        for (const std::string& note : {name, name.substr(0, name.rfind('_') + 1)}) {
+            std::error_code no_note;
+            const std::string inode = fs::read_symlink(fs::path(folder) / note, no_note);
+            if (!no_note) remove_unless_held(kSharedMemory + name, inode);
+        }
     }
 }
 
 // UCX and Open MPI mark a segment for removal just after making it; a kill in between leaves it until the
 // next boot.
-void remove_segments(std::chrono::system_clock::time_point since) {
+void remove_mpi_segments(std::chrono::system_clock::time_point since) {
     shm_info table{};
     const int last = ::shmctl(0, SHM_INFO, reinterpret_cast<shmid_ds*>(&table));
     for (int index = 0; index <= last; ++index) {
@@ -51,13 +111,6 @@ void remove_segments(std::chrono::system_clock::time_point since) {
         if (keyless && of_this_job && segment.shm_nattch == 0 && was_reaped(segment.shm_cpid))
             ::shmctl(id, IPC_RMID, nullptr);
     }
-}
-
-}  // namespace
-
-void remove_mpi_leftovers(std::chrono::system_clock::time_point since) {
-    remove_files(since);
-    remove_segments(since);
 }
 
 }  // namespace rankrun::launcher

@@ -14,6 +14,8 @@ struct ServerHooks {
     std::function<bool(ProcId, int stream, std::string text)> print;
     /// 0 if it does not run.
     std::function<int(ProcId)> pid_of;
+    /// A rank has asked for its job's name in PMI, after which MPICH names its shared memory.
+    std::function<void(const std::string& name)> on_pmi_name;
 
     /// For MPI_Abort and its kin.
     void abort(ProcId id, int status, std::string message) const {

@@ -39,14 +39,15 @@ int run_launcher(const JobSpec& spec, const Context& context, const os::Environm
                            setup.folders.remove_shared();
                        },
                    .suspends = context.mode != Mode::hybrid && context.mode != Mode::remote};
-    if (context.has_links()) {
-        plan.meanwhile = [&](const auto& send) {
+    plan.meanwhile = [&](const auto& send) {
+        if (context.has_links()) {
             setup.hub.socket.reset();
             gathering.admit_latecomers = setup.hooks.admit_latecomers = {};  // and so its socket
             gathering.meet(setup.hub.invitation,
                            [&send](const Invitation& invitation) { send(wire::encode(invitation)); });
-        };
-    }
+        }
+        setup.folders.remove_those_of_dead_jobs();
+    };
     try {
         if (!spec.debug_rank) return run_front(plan);
         return run_lending_input(spec, plan, [&setup](Lifeline& front, int source, bool /*shared*/) {

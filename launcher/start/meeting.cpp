@@ -17,8 +17,14 @@ namespace {
 
 // This outer form is the same in every version, so that each can name another.
 struct Card {
-    std::string version, host, invitation;
-    void fields(auto& io) { io(version, host, invitation); }
+    std::string version, host, content;
+    void fields(auto& io) { io(version, host, content); }
+};
+
+struct CardContent {
+    Invitation invitation;
+    std::string job_name;
+    void fields(auto& io) { io(invitation, job_name); }
 };
 
 // With no token, the env backend stays on loopback, and so may the link.
@@ -72,13 +78,20 @@ bootstrap::Options meeting_options(const JobSpec& spec, const Context& context) 
     return backend;
 }
 
+// Inside a rank, the variable names the outer job.
+std::string given_job_name(const os::Environment& environment) {
+    return environment.has("RANKRUN_RANK") ? "" : environment.text("RANKRUN_JOB_ID");
+}
+
 std::string derive_link_key(std::string_view token, std::string_view exchanged) {
     return wire::derive(token, wire::Label::link_key, exchanged);
 }
 
 void meet(const bootstrap::Options& backend, const Invitation& own, const os::Environment& environment,
           const std::function<void(const Invitation&)>& deliver) {
-    const std::string mine = wire::encode(Card{kLinkVersion, host_name(), wire::encode(own)});
+    const std::string name = given_job_name(environment);
+    const std::string mine =
+        wire::encode(Card{kLinkVersion, host_name(), wire::encode(CardContent{own, name})});
     const auto exchange = join_meeting(backend);
     std::vector<Card> cards;
     for (const bootstrap::Bytes& bytes : exchange->allgather(std::as_bytes(std::span(mine)))) {
@@ -89,8 +102,14 @@ void meet(const bootstrap::Options& backend, const Invitation& own, const os::En
                 fmt::format("launcher {} on {} is rankrun {}, and this one is {}; use one version everywhere",
                             cards.size() - 1, card.host, card.version, kLinkVersion));
         }
+        if (const std::string other = wire::decode<CardContent>(card.content).job_name; other != name) {
+            throw Error(fmt::format(
+                "launcher {} on {} is of another job: its RANKRUN_JOB_ID is '{}', and this one's is '{}'. "
+                "Give each job its own -d or --coord-addr",
+                cards.size() - 1, card.host, printable(other), printable(name)));
+        }
     }
-    auto invitation = wire::decode<Invitation>(cards.at(0).invitation);
+    auto invitation = wire::decode<CardContent>(cards.at(0).content).invitation;
     if (exchange->name() == "env")
         invitation.key = derive_link_key(environment.text("RANKRUN_TOKEN"), invitation.key);
     deliver(invitation);

@@ -24,4 +24,7 @@ std::string derive_link_key(std::string_view token, std::string_view exchanged);
 void meet(const bootstrap::Options& backend, const Invitation& own, const os::Environment& environment,
           const std::function<void(const Invitation&)>& deliver);
 
+/// The name that the user gave the job in RANKRUN_JOB_ID, or "".
+std::string given_job_name(const os::Environment& environment);
+
 }  // namespace rankrun::launcher

@@ -11,6 +11,7 @@
 #include "link/addresses.hpp"
 #include "link/dialer.hpp"
 #include "start/hosts.hpp"
+#include "start/meeting.hpp"
 #include "start/roll_desk.hpp"
 #include "start/roll_place.hpp"
 #include "wire/codec.hpp"
@@ -20,10 +21,7 @@ namespace {
 
 // Where launchers may join at any time, only what they run tells jobs apart, unless the user names the job.
 std::string fingerprint_of(const JobSpec& spec, const os::Environment& environment) {
-    if (!spec.is_open()) return "";
-    // Inside a rank, the name is the outer job's.
-    const std::string name = environment.has("RANKRUN_RANK") ? "" : environment.text("RANKRUN_JOB_ID");
-    if (!name.empty()) return name;
+    if (std::string name = given_job_name(environment); !name.empty() || !spec.is_open()) return name;
     if (!spec.torch.run_id.empty() && spec.torch.run_id != "none") return spec.torch.run_id;
     std::vector<App> apps = spec.apps;
     std::vector<std::string>& command = apps.front().command;

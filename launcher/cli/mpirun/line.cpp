@@ -98,7 +98,7 @@ Options parse_mpirun(const std::vector<std::string>& arguments, const os::Enviro
         return options;
     }
     if (const std::string path = line.app_file; !path.empty()) {
-        for_each_line(read_text_file(path, "app file"), path,
+        for_each_line(read_text_file(path, "app file"), path, has_shell_comment,
                       [&line](const std::string& text) { read_apps(line, Words(split_words(text))); });
     }
     if (const auto path = environment.get("HYDRA_HOST_FILE");

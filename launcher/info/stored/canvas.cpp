@@ -25,9 +25,9 @@ std::string escaped(std::string_view words) {
 Canvas::Canvas(double width, double height, const launcher::History& history,
                const std::vector<std::pair<std::string, std::string>>& legend)
     : svg_(fmt::format(
-          R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0:.0f}" height="{1:.0f}" viewBox="0 0 {0:.0f} {1:.0f}" font-family="monospace" font-size="12" fill="#222">)"
+          R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0:.0f}" height="{1:.0f}" viewBox="0 0 {0:.0f} {1:.0f}" {2})"
           "\n",
-          width, height)) {
+          width, height, kPictureStyle)) {
     const auto letters = static_cast<std::size_t>((width - 2 * kMargin) / kLetter) - 3;
     box({0, 0, width, height}, "white");
     text(kMargin, 20, launcher::shortened(history.command, letters), R"(font-weight="bold")");

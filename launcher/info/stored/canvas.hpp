@@ -9,6 +9,9 @@
 
 namespace rankrun::info {
 
+/// The end of a picture's first line, by which it is known again.
+constexpr std::string_view kPictureStyle = R"(font-family="monospace" font-size="12" fill="#222">)";
+
 class Canvas {
 public:
     static constexpr double kMargin = 16, kLetter = 7.3;  ///< the width of one, at the usual size

@@ -5,6 +5,7 @@
 #include <ctime>
 #include <fstream>
 
+#include "info/stored/canvas.hpp"
 #include "info/stored/pictures.hpp"
 #include "job/wording.hpp"
 #include "os/system_error.hpp"
@@ -17,6 +18,8 @@ namespace {
 using launcher::History;
 
 constexpr std::size_t kLongestReportLine = std::size_t{16} << 20, kLargestReport = std::size_t{1} << 30;
+constexpr std::size_t kLongestPreamble = std::size_t{1}
+                                         << 20;  // a job's output may come before the first event
 
 History read_history(const std::string& path) {
     std::ifstream file(path, std::ios::binary);
@@ -28,9 +31,11 @@ History read_history(const std::string& path) {
     while (file.getline(buffer.data(), kLongestReportLine) && (total += file.gcount()) <= kLargestReport) {
         const std::string_view line = buffer.c_str();
         if (line.find_first_not_of(" \t\r") != std::string_view::npos && !history.read_line(line)) ++skipped;
+        if (history.start == 0 && total > kLongestPreamble) break;
     }
     if (file.bad()) throw os::SystemError("cannot read " + path);
-    if (!file.eof()) throw Error(path + " is larger than a report can be: 1 GiB, in lines of up to 16 MiB");
+    if (!file.eof() && history.start != 0)
+        throw Error(path + " is larger than a report can be: 1 GiB, in lines of up to 16 MiB");
     if (history.start == 0)
         throw Error(path + " is no report; rankrun --report FILE writes one, as JSON Lines in UTF-8");
     if (skipped > 0)
@@ -85,12 +90,17 @@ std::string events_of(const History& history) {
     return text;
 }
 
+bool is_own_picture(const std::string& text) {
+    const std::string first_line = text.substr(0, text.find('\n'));
+    return first_line.starts_with("<svg ") && first_line.ends_with(kPictureStyle);
+}
+
 void write_picture(const std::string& path, const std::string& picture) {
     struct stat existing {};
     if (::stat(path.c_str(), &existing) == 0 && S_ISREG(existing.st_mode) && existing.st_size > 0 &&
-        !os::read_text(path).starts_with('<'))
+        !is_own_picture(os::read_text(path)))
         throw Error("--svg would overwrite " + path +
-                    ", which is not a picture; name another file, or remove that one");
+                    ", which is not a picture of rankrun's; name another file, or remove that one");
     std::ofstream file(path, std::ios::binary);
     if (!(file << picture << std::flush)) throw os::SystemError("cannot write to " + path);
 }

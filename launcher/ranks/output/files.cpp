@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <cstdio>
 
+#include "io/file_claim.hpp"
 #include "io/limits.hpp"
 #include "os/files.hpp"
 #include "ranks/job_folders.hpp"
@@ -40,13 +41,13 @@ void RankFiles::open_next() {
     const auto open_now = [&request = requests_.front()] {
         if (request.before) request.before();
         // Without O_NONBLOCK, a FIFO that nobody reads would hold the ranks for ever.
-        const int flags =
-            O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK | (request.replaces ? O_TRUNC : 0);
+        const int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK;
         for (auto& [path, fd] : request.opened) {
             const std::string failure = "cannot write to " + path;
             make_folders(path.substr(0, path.rfind('/')), 0777);
             fd.reset(::open(path.c_str(), flags, 0666));
             if (!fd) throw resource_error(failure);
+            claim_file(fd.get(), path, request.job_id, request.replaces);
         }
     };
     loop_.in_background(open_now, [this](bool succeeded) {
@@ -61,8 +62,11 @@ void RankFiles::open_next() {
     });
 }
 
-void remove_stale_rank_files(const std::string& folder, int ranks, bool spawned_too) {
+void remove_stale_rank_files(const std::string& folder, const std::string& job_id, int ranks,
+                             bool spawned_too) {
     if (::access((folder + "/.").c_str(), R_OK) != 0) return;
+    // So that no node of a second job starts, not even one whose own files are free.
+    check_unclaimed(folder + '/' + rank_file_name({}, STDOUT_FILENO), job_id);
     for (const std::string& name : os::list_folder(folder)) {
         ProcId id;
         if (std::sscanf(name.c_str(), "job-%9d-rank-%9d", &id.job, &id.rank) != 2 &&
@@ -73,8 +77,10 @@ void remove_stale_rank_files(const std::string& folder, int ranks, bool spawned_
             name == rank_file_name(id, STDOUT_FILENO) || name == rank_file_name(id, STDERR_FILENO);
         struct stat file {};
         if (own_name && (id.job > 0 ? spawned_too : id.rank >= ranks) && ::lstat(path.c_str(), &file) == 0 &&
-            S_ISREG(file.st_mode))
+            S_ISREG(file.st_mode)) {
+            check_unclaimed(path, job_id);
             ::unlink(path.c_str());
+        }
     }
 }
 

@@ -20,6 +20,7 @@ class RankFiles {
 public:
     struct Wanted {
         int job = 0;
+        std::string job_id;  ///< in whose name they are claimed
         std::vector<std::string> paths;
         bool replaces = false;  ///< else they are added to
         Callback before;        ///< in the background
@@ -55,7 +56,8 @@ private:
 };
 
 /// Removes an earlier run's files from --output-dir: those past this job's `ranks`, and perhaps spawned
-/// jobs'.
-void remove_stale_rank_files(const std::string& folder, int ranks, bool spawned_too);
+/// jobs'. Throws Error if that run is not over.
+void remove_stale_rank_files(const std::string& folder, const std::string& job_id, int ranks,
+                             bool spawned_too);
 
 }  // namespace rankrun::launcher

@@ -32,8 +32,8 @@ Forwarder::Forwarder(EventLoop& loop, const JobSpec& spec)
       reader_check_(loop, [this] { check_reader(); }) {
     const auto resume = [this] { make_progress(); };
     const bool tagged = spec.tag_output || spec.torch.tee.any();
-    sinks_.emplace_back(loop, STDOUT_FILENO, tagged, resume);
-    if (!outputs_are_one_file()) sinks_.emplace_back(loop, STDERR_FILENO, tagged, resume);
+    sinks_.emplace_back(loop, STDOUT_FILENO, tagged, spec.frames_output, resume);
+    if (!outputs_are_one_file()) sinks_.emplace_back(loop, STDERR_FILENO, tagged, spec.frames_output, resume);
 }
 
 std::array<os::UniqueFd, 2> Forwarder::open(ProcId id, const std::array<Route, 2>& routes, bool alone) {
@@ -120,7 +120,7 @@ void Forwarder::expect_no_more() {
 }
 
 void Forwarder::say(std::string_view text) {
-    sink_for(STDERR_FILENO).merger().announce(own_words(text));
+    if (!text.empty()) sink_for(STDERR_FILENO).merger().announce(own_words(text));
 }
 
 void Forwarder::copy_window_size() const {

@@ -15,6 +15,8 @@
 
 namespace rankrun::launcher {
 
+constexpr const char* kDroppedOutput = "dropped output that its reader did not take";
+
 class Forwarder {
 public:
     Forwarder(EventLoop& loop, const JobSpec& spec);
@@ -46,6 +48,8 @@ public:
     /// Calls `done` once everything is written, or the reader has taken nothing for `patience`.
     /// A later call replaces the patience.
     void finish(std::optional<Duration> patience, std::function<void(bool complete)> done);
+    /// Counts up as the readers take bytes.
+    std::uint64_t progress();
     /// For an exit that cannot wait for that: blocks for a moment, unless all is written.
     void flush_briefly();
 
@@ -59,7 +63,6 @@ private:
     };
 
     std::vector<Writer*> writers();
-    std::uint64_t progress();
     void widen(int from, int to);
     void make_progress();
     bool all_written();

@@ -1,19 +1,27 @@
 #include "ranks/output/sink.hpp"
 
 #include "os/system_error.hpp"
+#include "ranks/output/framing.hpp"
 
 namespace rankrun::launcher {
 
-Sink::Sink(EventLoop& loop, int fd, bool tagged, Callback on_progress)
+Sink::Sink(EventLoop& loop, int fd, bool tagged, bool framed, Callback on_progress)
     : fd_(fd),
       terminal_(::isatty(fd) == 1),
+      frame_(framed ? std::optional(std::string()) : std::nullopt),
       writer_(loop, fd, std::move(on_progress),
               [fd](int code) {
                   throw os::SystemError(
                       fd == STDOUT_FILENO ? "cannot write to stdout" : "cannot write to stderr", code);
               }),
-      merger_(tagged, [this](std::string_view bytes) { writer_.write(bytes); }),
+      merger_(tagged, [this](std::string_view bytes) { write(bytes); }),
       release_(loop, [this] { merger_.release(); }) {}
+
+void Sink::write(std::string_view bytes) {
+    if (!frame_) return writer_.write(bytes);
+    make_frame(*frame_, bytes);
+    writer_.write(*frame_);
+}
 
 void Sink::lines(const LineMerger::Speaker& speaker, std::string_view text) {
     const bool waited = merger_.lines_wait();

@@ -11,7 +11,7 @@ namespace rankrun::launcher {
 class Sink {
 public:
     /// `on_progress` is called when the writer has made room or finished. A write error throws from the loop.
-    Sink(EventLoop& loop, int fd, bool tagged, Callback on_progress);
+    Sink(EventLoop& loop, int fd, bool tagged, bool framed, Callback on_progress);
 
     void lines(const LineMerger::Speaker& speaker, std::string_view text);
     /// For text whose sender cannot be made to wait: a full sink takes 1 MiB more, and then refuses.
@@ -25,8 +25,11 @@ public:
     Clock::duration patience() const;
 
 private:
+    void write(std::string_view bytes);
+
     int fd_;
     bool terminal_;
+    std::optional<std::string> frame_;  // if it writes frames: the latest
     Writer writer_;
     LineMerger merger_;
     Timer release_;

@@ -14,6 +14,8 @@ struct PmiJob : ServedJob {
     explicit PmiJob(ServedJob served);
 
     PmiStore store;
+    std::function<void(const std::string& name)> on_name = [](const std::string&) {
+    };  ///< ServerHooks::on_pmi_name
     std::map<int, int> ranks_by_id;
     int wrong_ids = 0;
 };

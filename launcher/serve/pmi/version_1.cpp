@@ -28,6 +28,7 @@ void PmiSession::answer_1(const PmiMessage& request) {
     } else if (command == "get_appnum") {
         reply(request, "appnum", {{"appnum", appnum()}});
     } else if (command == "get_my_kvsname") {
+        job_.on_name(job_.launch.pmi_name(job_.launch.job));
         reply(request, "my_kvsname", {{"kvsname", job_.launch.pmi_name(job_.launch.job)}});
     } else if (command == "get_universe_size") {
         reply(request, "universe_size", {{"size", std::to_string(job_.launch.layout.universe())}});

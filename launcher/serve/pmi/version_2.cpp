@@ -25,6 +25,7 @@ void PmiSession::answer_2(const PmiMessage& request) {
         if (launch.job > 0) pairs.emplace_back("spawner-jobid", launch.pmi_name(launch.parent.job));
         reply(request, response, pairs);
     } else if (command == "job-getid") {
+        job_.on_name(launch.pmi_name(launch.job));
         reply(request, response, {{"jobid", launch.pmi_name(launch.job)}});
     } else if (command == "kvs-put") {
         reply(request, response, {},

@@ -115,7 +115,7 @@ std::uint16_t PmixServer::open(ProcId client, int version, void* topology) {
         topology_ = topology;
         start(job.seat);
     }
-    if (!folders_.shared_memory_folder().empty()) make_folders(folders_.shared_memory_folder(), 0700);
+    folders_.make_shared_memory_folder();
     for (const auto& [number, each] : jobs_) register_job(each);
     registered_ = true;
     if (port_ == 0) port_ = listening_port(make_proc(pmix_namespace_of(job.launch, client.job), client.rank));

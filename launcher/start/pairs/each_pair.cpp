@@ -6,6 +6,7 @@
 #include "agent/report_file.hpp"
 #include "io/console.hpp"
 #include "io/limits.hpp"
+#include "job/secrets.hpp"
 #include "job/wording.hpp"
 #include "os/random.hpp"
 #include "os/text.hpp"
@@ -92,12 +93,12 @@ private:
         Record record{"pairs_started",
                       {{"job_id", id},
                        {"hosts", names_},
-                       {"command", spec_.apps.front().command},
+                       {"command", masked(spec_.apps.front().command)},
                        {"metric", spec_.pairs.metric},
                        {"lower_is_better", lower_is_better()}}};
         if (!spec_.report.empty()) {
             report_path_ = report_path(spec_, id, 2 * spec_.ranks.value_or(1));
-            report_ = ReportFile::open(report_path_, false);
+            report_ = ReportFile::open(report_path_, id, /*continues=*/false);
             for (auto& value : circumstances(spec_, inherited_, ""))
                 record.values.push_back(std::move(value));
         }

@@ -1,33 +1,45 @@
 #include "start/pairs/metric.hpp"
 
 #include <fmt/core.h>
+#include <re2/re2.h>
+#include <algorithm>
+#include <array>
 #include <cmath>
-#include <regex>
 
 #include "rankrun/error.hpp"
 
 namespace rankrun::launcher {
 
 struct Metric::Compiled {
-    std::regex expression;
+    Compiled(const std::string& pattern, const RE2::Options& options) : expression(pattern, options) {}
+    RE2 expression;
 };
 
 Metric::Metric(const std::string& pattern) {
     constexpr std::size_t kLongestPattern = 1024;
     if (pattern.size() > kLongestPattern)
         throw Error(fmt::format("--metric is longer than {} bytes", kLongestPattern));
-    try {
-        compiled_ = std::make_shared<Compiled>(Compiled{std::regex(pattern)});
-    } catch (const std::regex_error& error) {
-        throw Error(fmt::format("--metric '{}' is no regular expression: {}", pattern, error.what()));
+    RE2::Options options(RE2::Latin1);  // output need not be UTF-8
+    options.set_log_errors(false);
+    compiled_ = std::make_shared<Compiled>(pattern, options);
+    if (!compiled_->expression.ok()) {
+        throw Error(
+            fmt::format("--metric '{}' is no regular expression: {}. The syntax is RE2's, which has no "
+                        "lookahead or backreferences; put a group round the number instead",
+                        pattern, compiled_->expression.error()));
     }
 }
 
 std::optional<double> Metric::in(std::string_view line) const {
+    const RE2& expression = compiled_->expression;
+    const int group = std::min(expression.NumberOfCapturingGroups(), 1);
     std::optional<double> last;
-    for (std::cregex_iterator match(line.data(), line.data() + line.size(), compiled_->expression), end;
-         match != end; ++match) {
-        const std::string text = match->str(match->size() > 1 ? 1 : 0);
+    std::array<re2::StringPiece, 2> found;
+    for (std::size_t at = 0;
+         at < line.size() && expression.Match({line.data(), line.size()}, at, line.size(), RE2::UNANCHORED,
+                                              found.data(), group + 1);) {
+        at = std::max(at + 1, static_cast<std::size_t>(found[0].data() - line.data()) + found[0].size());
+        const std::string text(found.at(group).begin(), found.at(group).end());
         char* rest = nullptr;
         const double value = std::strtod(text.c_str(), &rest);
         if (rest != text.c_str() && *rest == '\0' && std::isfinite(value)) last = value;

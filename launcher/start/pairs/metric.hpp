@@ -1,4 +1,4 @@
-// --metric: the number in a benchmark's output.
+// --metric: the number in a benchmark's output. RE2 finds a match in time linear in the line's length.
 #pragma once
 
 #include <memory>

@@ -11,7 +11,7 @@
 namespace rankrun::launcher {
 namespace {
 
-constexpr std::size_t kLongestJudgedLine = 4096, kLongestRecord = 1 << 20, kMostNotices = 20;
+constexpr std::size_t kLongestJudgedLine = 16384, kLongestRecord = 1 << 20, kMostNotices = 20;
 constexpr std::string_view kOwnWords = "rankrun: ", kRecord = R"({"event":)";
 
 JobSpec spec_for_pair(JobSpec spec, const std::array<Host, 2>& hosts) {
@@ -25,7 +25,6 @@ JobSpec spec_for_pair(JobSpec spec, const std::array<Host, 2>& hosts) {
     spec.report = "/dev/stderr";
     spec.summary = spec.tag_output = spec.open_mpi_tags = spec.verbose = spec.trace = false;
     if (!spec.output_dir.empty()) spec.output_dir += '/' + hosts[0].name + '+' + hosts[1].name;
-    spec.words.clear();
     return spec;
 }
 
@@ -77,7 +76,7 @@ bool PairJob::read_some(Stream& stream) {
         if (letter == '\n' || letter == '\r') {
             take_line(stream);
         } else if (stream.line.size() <
-                   (stream.line.starts_with(kRecord) ? kLongestRecord : kLongestJudgedLine)) {
+                   (stream.line.starts_with(kRecord) ? kLongestRecord : kLongestJudgedLine + 1)) {
             stream.line += letter;
         }
     }
@@ -92,8 +91,13 @@ void PairJob::take_line(Stream& stream) {
         if (own_words_.size() < kMostNotices) own_words_.push_back(printable(line.substr(kOwnWords.size())));
         return;
     }
-    line.resize(std::min(line.size(), kLongestJudgedLine));
-    if (const auto value = metric_ != nullptr ? metric_->in(line) : std::nullopt) stream.value = value;
+    // The part of a line that was cut off may have held the last number.
+    if (line.size() > kLongestJudgedLine) {
+        stream.value.reset();
+        stream.has_long_line = true;
+    } else if (const auto value = metric_ != nullptr ? metric_->in(line) : std::nullopt) {
+        stream.value = value;
+    }
     if (!line.starts_with("srun: ")) stream.last_words = std::move(line);
 }
 
@@ -119,12 +123,15 @@ PairOutcome PairJob::outcome(int wait_status) {
                            ? ""
                            : ": " + quote(streams_[1]).erase(0, quote(streams_[1]).find_first_not_of(' ')))};
     }
-    PairOutcome outcome{.value = streams_[0].value ? streams_[0].value : streams_[1].value,
-                        .notices = own_words_};
+    PairOutcome outcome{
+        .value = streams_[0].value || streams_[0].has_long_line ? streams_[0].value : streams_[1].value,
+        .notices = own_words_};
     if (metric_ == nullptr) {
         for (const History::Run& run : history_.runs) outcome.value = std::max(outcome.value, run.wall);
     }
-    if (!outcome.value)
+    if (!outcome.value && (streams_[0].has_long_line || streams_[1].has_long_line))
+        outcome.detail = "--metric matched no number after a line that was too long for it, at over 16 KiB";
+    else if (!outcome.value)
         outcome.detail =
             fmt::format("--metric matched no number; the last line was '{}'", quote(streams_[0]));
     return outcome;

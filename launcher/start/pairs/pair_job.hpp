@@ -42,6 +42,7 @@ private:
     struct Stream {
         os::UniqueFd pipe;
         std::optional<Watch> readable;
+        bool has_long_line = false;
         std::string line, last_words;
         std::optional<double> value;
     };

@@ -17,6 +17,7 @@
 #include "start/slurm/commands.hpp"
 #include "start/slurm/srun_command.hpp"
 #include "start/slurm/status_file.hpp"
+#include "start/slurm/step_output.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -41,27 +42,73 @@ public:
         std::optional<LentInput> input;
         if (shared) input.emplace(loop_, source);
         if (!status_file_.empty()) command_.environment.set(kStatusVariable, status_file_);
-        srun_ = Spawn({command_.words, command_.environment}, command_.environment,
-                      {.standard = {input ? input->fd() : source, STDOUT_FILENO, STDERR_FILENO},
-                       .parent_death_signal = SIGTERM})
-                    .finish();
+        start_srun(input ? input->fd() : source);
         front_gone_.start();
         poll_status();
-        loop_.run([](const std::exception& error) { say(error.what()); });
+        loop_.run([this](const std::exception& error) { on_error(error); });
         kill_descendants(kSlurmPatience);
+        deadline_.stop();
+        status_poll_.stop();
+        if (output_) output_->drain();
 
         const auto reported = read_status_file(status_file_);
         ::unlink(status_file_.c_str());
         const int code = exit_code(reported);
         if (input && !input->settle(reported ? reported->input_bytes : -1) && code == 0 && !spec_.quiet)
-            say("srun took input that the ranks may not have read; in a loop that reads stdin, give --stdin "
+            tell(
+                "srun took input that the ranks may not have read; in a loop that reads stdin, give --stdin "
                 "none");
-        if (reported) say(reported->verdict);
-        return code;
+        if (reported && !lost_output_) tell(reported->verdict);
+        if (output_) await_reader();
+        return code == 0 && lost_output_ ? kExitError : code;
     }
 
 private:
+    void start_srun(int input) {
+        if (command_.is_framed) output_.emplace(loop_);
+        const auto [out, err] = output_ ? output_->open() : std::array<os::UniqueFd, 2>();
+        srun_ = Spawn({command_.words, command_.environment}, command_.environment,
+                      {.standard = {input, out ? out.get() : STDOUT_FILENO, err ? err.get() : STDERR_FILENO},
+                       .parent_death_signal = SIGTERM})
+                    .finish();
+    }
+
+    void tell(const std::string& text) {
+        if (output_) return output_->forwarder().say(text);
+        say(text);
+    }
+
+    // Only the output can fail here, and that ends the job, as it does on one host.
+    void on_error(const std::exception& error) {
+        tell(error.what());
+        if (!output_ || std::exchange(lost_output_, true)) return;
+        if (srun_ != 0) stop({.number = SIGTERM});
+    }
+
+    Duration patience() const { return std::max(spec_.grace, Duration(1000)); }
+
+    // As srun would, it waits as long as the reader takes, unless it is told to stop or has a --timeout.
+    void await_reader() {
+        Forwarder& forwarder = output_->forwarder();
+        bool complete = false;
+        if (!output_->has_dropped_output()) {
+            const bool limited = stop_signal_ != 0 || spec_.timeout.count() > 0;
+            loop_.post([&] {
+                forwarder.finish(limited ? std::optional(patience()) : std::nullopt, [&](bool all_written) {
+                    complete = all_written;
+                    loop_.stop();
+                });
+            });
+            loop_.run([this](const std::exception& error) { on_error(error); });
+        }
+        if (complete) return;
+        lost_output_ = true;
+        forwarder.say(kDroppedOutput);
+        forwarder.flush_briefly();
+    }
+
     int exit_code(const std::optional<JobStatus>& reported) const {
+        if (lost_output_) return kExitError;
         if (reported && reported->code != 0) return reported->code;
         if (stop_signal_ != 0) return exit_code_for_signal(stop_signal_);
         // A launcher other than node 0's may still have failed to write its output.
@@ -72,7 +119,7 @@ private:
 
     void on_signal(const Signal& signal) {
         if (signal.number == SIGCHLD) return reap();
-        if (signal.number == SIGWINCH) return;
+        if (signal.number == SIGWINCH || (srun_ == 0 && !is_stop_signal(signal.number))) return;
         if (is_stop_signal(signal.number)) return stop(signal);
         // Slurm has signalled srun too, which passes USR1 and USR2 on.
         if (signal.delivered) return;
@@ -108,6 +155,8 @@ private:
     }
 
     void stop(const Signal& signal) {
+        if (srun_ == 0) return loop_.stop();  // it was waiting for its reader
+        if (output_) output_->limit_patience(patience());
         continue_srun();
         if (stop_signal_ == 0) {
             stop_signal_ = signal.number;
@@ -125,11 +174,13 @@ private:
 
     void poll_status() {
         const auto status = read_status_file(status_file_);
+        if (status && output_ && spec_.timeout.count() > 0) output_->limit_patience(patience());
         if (!status || !status->lost_a_launcher) return status_poll_.start(std::chrono::seconds(2));
         deadline_.start(spec_.grace + std::chrono::seconds(1));
     }
 
     void force_end() {
+        if (srun_ == 0) return;
         ::kill(srun_, std::exchange(forced_, true) ? SIGKILL : SIGTERM);
         deadline_.start(kSlurmPatience);
     }
@@ -138,6 +189,7 @@ private:
         int status = 0;
         for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
             if (pid != srun_) continue;
+            srun_ = 0;
             srun_code_ = exit_code_of(status);
             loop_.stop();
         }
@@ -172,9 +224,10 @@ private:
     SignalInbox signals_;
     Watch front_gone_;
     Timer deadline_, status_poll_;
-    pid_t srun_ = 0;
+    std::optional<StepOutput> output_;
+    pid_t srun_ = 0;  // 0 again once it has ended
     int srun_code_ = kExitError, stop_signal_ = 0;
-    bool suspended_ = false, srun_stopped_ = false, forced_ = false;
+    bool suspended_ = false, srun_stopped_ = false, forced_ = false, lost_output_ = false;
 };
 
 // Makes the file where the nodes are likeliest to see it, and returns its path; "" if there is no such place.

@@ -67,7 +67,6 @@ ShownPlan plan_together(const JobSpec& spec, const Context& context, const os::E
 
 ShownPlan ask_the_nodes(JobSpec spec, const Context& context, const os::Environment& inherited) {
     constexpr auto kPatience = std::chrono::seconds(60);
-    spec.words.clear();
     spec.stdin_rank.reset();
     spec.startup_timeout = std::min<Duration>(spec.startup_timeout, kPatience);
     SrunCommand command = srun_command(spec, context, inherited, "rankrun-plan");
@@ -88,7 +87,9 @@ ShownPlan ask_the_nodes(JobSpec spec, const Context& context, const os::Environm
 
 std::string dry_run_in_allocation(const JobSpec& spec, const Context& context,
                                   const os::Environment& inherited) {
-    const SrunCommand command = srun_command(spec, context, inherited, "rankrun");
+    JobSpec real = spec;
+    real.dry_run = false;
+    const SrunCommand command = srun_command(real, context, inherited, "rankrun");
     const ShownPlan plan = ask_the_nodes(spec, context, inherited);
     if (!plan.error.empty()) throw Error(plan.error);
     plan.say_warnings(spec);

@@ -1,5 +1,4 @@
-// The form is --relayed=TASKS/CPUS/GPUS/NODES, in Slurm's lists. Then come the words; one that is a colon
-// after any number of backslashes gets one more of those.
+// The form is --relayed=TASKS/CPUS/GPUS/NODES, in Slurm's lists.
 #include "start/slurm/relay.hpp"
 
 #include <fmt/core.h>
@@ -17,14 +16,11 @@ constexpr std::string_view kRelayed = "--relayed=";
 // One variable may hold 128 KiB, so the job is cut into numbered pieces.
 constexpr const char* kSpecVariable = "RANKRUN_RELAYED_JOB_";
 constexpr std::size_t kSpecPiece = 32768;
-
-bool is_colon(const std::string& word) {
-    return word.ends_with(':') && word.find_first_not_of('\\') == word.size() - 1;
-}
+constexpr std::size_t kLargestSpec = std::size_t{768} << 10;  // twice that, in hexadecimal, fits in 2 MiB
 
 }  // namespace
 
-std::vector<std::string> relayed_arguments(const JobPart& part, const std::vector<std::string>& words) {
+std::string relayed_argument(const JobPart& part) {
     std::vector<int> tasks, cpus, gpus;
     for (const HeldNode& node : part.nodes) {
         tasks.push_back(node.tasks);
@@ -32,11 +28,8 @@ std::vector<std::string> relayed_arguments(const JobPart& part, const std::vecto
         gpus.push_back(
             node.gpu_indices.empty() ? 0 : node.gpus);  // Slurm tells a task only of those with indices
     }
-    std::vector<std::string> arguments{fmt::format("{}{}/{}/{}/{}", kRelayed, compress_counts(tasks),
-                                                   compress_counts(cpus), compress_counts(gpus),
-                                                   part.node_list)};
-    for (const std::string& word : words) arguments.push_back(is_colon(word) ? '\\' + word : word);
-    return arguments;
+    return fmt::format("{}{}/{}/{}/{}", kRelayed, compress_counts(tasks), compress_counts(cpus),
+                       compress_counts(gpus), part.node_list);
 }
 
 std::string to_hex(std::string_view bytes) {
@@ -57,6 +50,11 @@ std::string from_hex(std::string_view text) {
 
 void put_relayed_spec(os::Environment& environment, const JobSpec& spec) {
     const std::string bytes = wire::encode(spec);
+    if (bytes.size() > kLargestSpec)
+        throw Error(
+            fmt::format("the job's commands and settings take {} KiB, and at most {} KiB can be passed on; "
+                        "let the program read them from a file",
+                        bytes.size() >> 10, kLargestSpec >> 10));
     for (std::size_t at = 0; at < bytes.size(); at += kSpecPiece)
         environment.set(kSpecVariable + std::to_string(at / kSpecPiece),
                         to_hex(std::string_view(bytes).substr(at, kSpecPiece)));
@@ -73,14 +71,10 @@ JobSpec take_relayed_spec(os::Environment& environment) {
     return wire::decode<JobSpec>(bytes);
 }
 
-std::optional<HeldNode> take_relayed(std::vector<std::string>& arguments, const std::string& name) {
-    if (arguments.empty() || !arguments[0].starts_with(kRelayed)) return std::nullopt;
+std::optional<HeldNode> read_relayed(const std::vector<std::string>& arguments, const std::string& name) {
+    if (arguments.size() != 1 || !arguments[0].starts_with(kRelayed)) return std::nullopt;
     std::vector<std::string> lists = os::split(arguments[0].substr(kRelayed.size()), '/');
     lists.resize(4);
-    arguments.erase(arguments.begin());
-    for (std::string& word : arguments) {
-        if (word.size() > 1 && is_colon(word)) word.erase(0, 1);
-    }
 
     const std::vector<std::string> nodes = expand_hosts(lists[3]);
     const auto place = static_cast<std::size_t>(std::find(nodes.begin(), nodes.end(), name) - nodes.begin());

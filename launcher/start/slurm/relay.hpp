@@ -1,5 +1,5 @@
-// What a rankrun that starts srun tells the launchers: the job's request for each node, and the user's words.
-// srun splits its line at any word that is a colon, the program's too, so no word reaches it in that form.
+// What a rankrun that starts srun tells the launchers: what the allocation holds on each node, as their one
+// argument, and the job, in their environment. A command line is there for every user to read.
 #pragma once
 
 #include "job/spec.hpp"
@@ -7,18 +7,17 @@
 
 namespace rankrun::launcher {
 
-/// The launchers' arguments. `part` holds all of the nodes that they may land on.
-std::vector<std::string> relayed_arguments(const JobPart& part, const std::vector<std::string>& words);
+/// `part` holds all of the nodes that the launchers may land on.
+std::string relayed_argument(const JobPart& part);
 
-/// If `arguments` came from relayed_arguments(), turns them back into the words and returns the request for
-/// the node `name`.
-std::optional<HeldNode> take_relayed(std::vector<std::string>& arguments, const std::string& name);
+/// If `arguments` is one from relayed_argument(), returns the request for the node `name`.
+std::optional<HeldNode> read_relayed(const std::vector<std::string>& arguments, const std::string& name);
 
 std::string to_hex(std::string_view bytes);
 /// Empty if the text is something else.
 std::string from_hex(std::string_view text);
 
-/// For a job that has no words: it travels in the environment.
+/// Throws Error if the job is too large for an environment.
 void put_relayed_spec(os::Environment& environment, const JobSpec& spec);
 JobSpec take_relayed_spec(os::Environment& environment);
 

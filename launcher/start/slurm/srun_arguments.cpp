@@ -37,6 +37,9 @@ constexpr std::array kKnownOptions = std::to_array<KnownOption>({{"nodes", 'N'},
                                                                  {"exclusive", 0, true},
                                                                  {"overlap", 0, true},
                                                                  {"pty", 0, true},
+                                                                 {"label", 'l', true},
+                                                                 {"output", 'o'},
+                                                                 {"error", 'e'},
                                                                  {"verbose", 'v', true}});
 constexpr std::string_view kFlagLetters = "EHlOQsuvXZ";
 

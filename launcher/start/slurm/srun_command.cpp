@@ -198,7 +198,7 @@ std::vector<std::string> step_words(const JobSpec& spec, const Context& context,
                                                                  : "--input=all"},
         {"pty"});
     if (!environment.has("SLURM_DEBUG")) add({"--quiet"}, {"verbose"});
-    // This shows prompts, but gives the launchers terminals, and lets different nodes' lines tear.
+    // This shows prompts, and gives the launchers terminals.
     if (::isatty(STDOUT_FILENO) == 1) add({"--unbuffered"});
     if (context.overlap) add({"--overlap"}, {"exclusive"});
     add(given.words_without({"nodes", "nodelist", "nodefile", "exclude", "relative", "het-group"}));
@@ -214,9 +214,18 @@ std::vector<std::string> launcher_words(const JobSpec& spec, JobPart job) {
         if (splits_nodes) node = {.tasks = 0};  // a launcher no longer stands for a node
         if (!gets_all_gpus) node.gpus = 0;
     }
-    std::vector<std::string> words = relayed_arguments(job, spec.words);
-    words.insert(words.begin(), own_program());
-    return words;
+    return {own_program(), relayed_argument(job)};
+}
+
+// One launcher's lines cannot mix. The user's own options for srun's output keep their effect.
+bool needs_frames(const JobSpec& spec, const Context& context, const os::Environment& environment) {
+    const SrunArguments given(spec.srun_arguments);
+    const auto is_set = [&environment](const char* name) { return !environment.text(name).empty(); };
+    return (context.launchers > 1 || given.has({"ntasks", "ntasks-per-node"})) && !spec.dry_run &&
+           !given.has({"label", "output", "error", "pty"}) &&
+           std::ranges::none_of(std::array{"SLURM_LABELIO", "SLURM_STDOUTMODE", "SLURM_STDERRMODE",
+                                           "SRUN_OUTPUT", "SRUN_ERROR"},
+                                is_set);
 }
 
 }  // namespace
@@ -226,7 +235,9 @@ SrunCommand srun_command(const JobSpec& spec, const Context& context, const os::
     const SrunArguments given(spec.srun_arguments);
     SrunCommand command{
         {"srun"}, srun_environment(context.allocation, inherited), given.value({"job-name"}).value_or(step)};
-    if (spec.words.empty()) put_relayed_spec(command.environment, spec);
+    JobSpec relayed = spec;
+    relayed.frames_output = command.is_framed = needs_frames(spec, context, command.environment);
+    put_relayed_spec(command.environment, relayed);
     if (chooses_gpus(given) && !given.has({"gpus-per-node"}))
         command.environment.erase("SLURM_GPUS_PER_NODE");
     // Slurm 24.11 gives a step that overlaps only the GPUs near its cores. One of this kind gets all that the
@@ -249,6 +260,7 @@ SrunCommand srun_command(const JobSpec& spec, const Context& context, const os::
     for (const StepPart& part : context.step) {
         if (&part != &context.step.front()) words.emplace_back(":");
         words.insert(words.end(), {"--job-name=" + command.step, "--mpi=" + mpi});
+        if (command.is_framed) words.emplace_back("--label");
         if (can.binding) words.emplace_back("--cpu-bind=none");  // elsewhere srun remarks on it
         for (const auto& more : {step_words(spec, context, part, command.environment),
                                  launcher_words(spec, context.allocation.parts[part.part])}) {

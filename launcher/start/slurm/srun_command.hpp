@@ -9,7 +9,8 @@ namespace rankrun::launcher {
 struct SrunCommand {
     std::vector<std::string> words;
     os::Environment environment;
-    std::string step;  ///< its name, by which it is found again
+    std::string step;        ///< its name, by which it is found again
+    bool is_framed = false;  ///< its output must go through a StepOutput
 };
 
 /// Tries srun first, to learn which of its plugins work. `step` is the name to use unless the user gave one.

@@ -13,6 +13,7 @@
 #include "inspect/door.hpp"
 #include "io/console.hpp"
 #include "io/limits.hpp"
+#include "job/secrets.hpp"
 #include "job/wording.hpp"
 #include "os/text.hpp"
 #include "ranks/program.hpp"
@@ -103,7 +104,7 @@ private:
             const auto index = static_cast<int>(started_);
             const std::vector<std::string> command =
                 command_for(spec_, hosts_[started_], {own_program(), kRelayWord});
-            if (spec_.verbose) output_.say("starting " + quoted(command));
+            if (spec_.verbose) output_.say("starting " + quoted(masked(command)));
             members_[started_].session.emplace(
                 loop_, command, environment_, files_,
                 Session::Handlers{
@@ -286,9 +287,12 @@ private:
         outputs_.flush();
         output_.say(verdict);
         const bool limited = code != 0 || spec_.timeout.count() > 0;
-        output_.finish(
-            limited ? std::optional(std::max(spec_.grace, Duration(1000))) : std::nullopt,
-            [this](bool complete) { front_.finish(code_ == 0 && !complete ? kExitError : code_); });
+        output_.finish(limited ? std::optional(std::max(spec_.grace, Duration(1000))) : std::nullopt,
+                       [this](bool complete) {
+                           if (!complete) output_.say(kDroppedOutput);
+                           output_.flush_briefly();
+                           front_.finish(code_ == 0 && !complete ? kExitError : code_);
+                       });
     }
 
     Member& member(int index) { return members_.at(static_cast<std::size_t>(index)); }

@@ -6,57 +6,18 @@
 namespace rankrun::launcher::ssh {
 
 Outputs::Outputs(EventLoop& loop, Forwarder& forwarder, SendDown send)
-    : forwarder_(forwarder),
+    : lines_(loop, forwarder, [this](int launcher) { return owed_.contains(launcher); }),
       send_(std::move(send)),
-      flush_(loop, [this] { show_prompts(); }),
       look_again_(loop, [this] { give_credit(); }) {}
 
 void Outputs::take(int launcher, const Data& data) {
-    const LineMerger::Speaker speaker{launcher, data.stream};
-    Sink& sink = forwarder_.sink_for(data.stream);
-    auto& [text, since] = unfinished_[{launcher, data.stream}];
-    text += data.bytes;
-    since = Clock::now();
-    if (const std::size_t last = data.bytes.rfind('\n'); last != std::string::npos) {
-        const std::size_t whole = text.size() - data.bytes.size() + last + 1;
-        sink.lines(speaker, std::string_view(text).substr(0, whole));
-        text.erase(0, whole);
-    }
-    if (!text.empty() && (text.size() > kLongestLine || text.find('\r') != std::string::npos ||
-                          sink.merger().continues(speaker)))
-        sink.merger().fragment(speaker, std::exchange(text, {}));
-    if (text.empty()) unfinished_.erase({launcher, data.stream});
-    if (!unfinished_.empty() && !flush_.active()) flush_.start(kPromptWait);
+    lines_.take(launcher, data.stream, data.bytes);
     owed_[launcher] += std::ssize(data.bytes);
     give_credit();
 }
 
-void Outputs::flush() {
-    for (const auto& [key, line] : std::exchange(unfinished_, {}))
-        forwarder_.sink_for(key.second).merger().fragment({key.first, key.second}, line.text);
-}
-
-// A line is taken for a prompt if its launcher could have sent the rest, and has not.
-void Outputs::show_prompts() {
-    const Time now = Clock::now();
-    for (auto entry = unfinished_.begin(); entry != unfinished_.end();) {
-        const auto [launcher, stream] = entry->first;
-        auto& [text, since] = entry->second;
-        if (owed_.contains(launcher)) since = now;
-        Sink& sink = forwarder_.sink_for(stream);
-        const bool due = now - since >=
-                         (text.size() < kLongestPrompt && sink.merger().floor_is_free_for({launcher, stream})
-                              ? kPromptWait
-                              : sink.patience());
-        if (due) sink.merger().fragment({launcher, stream}, text);
-        entry = due ? unfinished_.erase(entry) : std::next(entry);
-    }
-    if (!unfinished_.empty()) flush_.start(kPromptWait);
-}
-
 void Outputs::give_credit() {
-    if (forwarder_.sink_for(STDOUT_FILENO).writer().full() ||
-        forwarder_.sink_for(STDERR_FILENO).writer().full()) {
+    if (lines_.is_full()) {
         if (!look_again_.active()) look_again_.start(std::chrono::milliseconds(2));
         return;
     }

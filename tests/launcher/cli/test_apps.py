@@ -89,3 +89,23 @@ def test_programs_that_choose_by_local_rank_are_told_their_gpus(sh):
     assert (own["NCCL_TESTS_DEVICE"], own["JAX_LOCAL_DEVICE_IDS"]) == ("0", "0,1")
     everyones = plan_of(sh, "--gpus-per-rank", 2, "--gpu-visibility", "all")[1]["env"]
     assert not {"NCCL_TESTS_DEVICE", "JAX_LOCAL_DEVICE_IDS"} & everyones.keys()
+
+
+@pytest.mark.parametrize(
+    ("launcher", "text", "said"),
+    [
+        (["rankrun", "--app-file"], "echo a # C:\\\necho b\n", "a b"),
+        (["rankrun", "--app-file"], "echo a#1 '#' \\\nb\n", "# a#1 b"),
+        (["rankrun-mpirun", "--app"], "-np 1 echo a # C:\\\n-np 1 echo b\n", "a b"),
+    ],
+)
+def test_a_backslash_in_a_comment_continues_nothing(sh, launcher, text, said):
+    (sh.folder / "apps").write_text(text)
+    assert sorted(sh.run(*launcher, "apps").out.split()) == said.split()
+
+
+@pytest.mark.parametrize("comment", ["a # C:\\", "a // C:\\", "// C:\\\na"])
+def test_nor_does_one_in_a_host_file(sh, comment):
+    (sh.folder / "hosts").write_text(comment + "\nb\n")
+    plan = sh.run("rankrun", "--hostfile", "hosts", "-n", 1, "--dry-run", "--json", "true").out
+    assert [rank["host"] for rank in json.loads(plan)["ranks"]] == ["a", "b"]

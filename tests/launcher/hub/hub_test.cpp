@@ -81,7 +81,8 @@ TEST_CASE_METHOD(Fixture, "a rendezvous that is never ready ends the job") {
     CHECK_THAT(said, ContainsSubstring("stalled file system"));
 }
 
-TEST_CASE_METHOD(Fixture, "a launcher that comes after the hub gave up starts nothing, and gets the verdict") {
+TEST_CASE_METHOD(Fixture,
+                 "a launcher that comes after the hub gave up starts nothing, and gets the verdict") {
     make();
     for (const int launcher : {0, 1}) arrive(launcher);
     wait();

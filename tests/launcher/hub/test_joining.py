@@ -34,7 +34,11 @@ def launcher(request, sh):
             *options,
             *words,
             *RANK,
-            env={"RANKRUN_TOKEN": "a-long-enough-secret", "RANKRUN_LINK_TIMEOUT": "3s", "RANKRUN_JOB_ID": "ours"},
+            env={
+                "RANKRUN_TOKEN": "a-long-enough-secret",
+                "RANKRUN_LINK_TIMEOUT": "3s",
+                "RANKRUN_JOB_ID": "ours",
+            },
         )
 
     return start

@@ -228,3 +228,8 @@ def test_two_ranks_that_lose_their_gpus_do_not_both_get_the_spare(sh):
     gpus.lose(2)
     assert json_lines(job.finish().out)[-1]["ranks"] == 2
     assert [event["gpus"] for event in report.events("rank_started")[3:]] == ["3"]
+
+
+def test_a_job_that_begins_below_its_min_ranks_does_not_run(sh):
+    job = sh.run("rankrun", "-n", 2, "--on-failure", "restart", "--min-ranks", 5, "echo", "ran", code=125)
+    assert job.out == "" and "fewer than --min-ranks 5" in job.err

@@ -30,7 +30,7 @@ void Job::begin(int index) {
         return at(now_ + 3s, index, [this, index] { begin(index); });
     }
     const std::string host = std::to_string(index);
-    launcher.listens = index == 0 || spec_.node_rules.failover;
+    launcher.listens = (founders_ > 1 || spec_.is_open()) && (index == 0 || spec_.node_rules.failover);
     spec_.trace = verbose;
     launcher.membership = std::make_unique<Membership>(
         spec_,

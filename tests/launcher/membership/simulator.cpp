@@ -204,8 +204,7 @@ bool Job::was_reachable_at_end(int index) const {
         const bool concerns =
             strikes_all(fault) || fault.launcher == index || fault.launcher == latest_leader_;
         const bool too_long = !spec_.failure.recovers() || is_fatal(fault);
-        return concerns && fault.from <= *ended_at_ + 5s &&
-               (too_long || fault.until + timeout_ / 3 > end);
+        return concerns && fault.from <= *ended_at_ + 5s && (too_long || fault.until + timeout_ / 3 > end);
     });
 }
 

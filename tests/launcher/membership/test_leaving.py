@@ -160,3 +160,41 @@ def test_rankrun_info_finds_a_slurm_job_after_a_failover(ssh_cluster, ssh_login)
     ranks = json.loads(ssh_login.run("rankrun-info", "ps", "--json").out)["ranks"]
     assert [rank["host"] for rank in ranks] == ["node3", "node2"]
     finish_all(ssh_login, [job])
+
+
+@pytest.mark.parametrize("nodes", [[], ["-N", "1:1", "--node-rank", 0, "-d", "meet"]])
+def test_failover_does_no_harm_to_a_job_of_one_launcher(sh, nodes):
+    line = ["rankrun", *nodes, "-n", 1, "--on-failure", "restart", "--failover"]
+    assert sh.run(*line, "echo", "ran").out == "ran\n"
+    [job] = await_starts([sh.start(*line, *PATIENT)], 1)
+    job.terminate()
+    job.finish(143)
+
+
+@pytest.mark.parametrize(
+    ("first", "others", "code"),
+    [(["--timeout", "3s", "--min-ranks", 1], [], 124), ([], ["--min-ranks", 1], 125)],
+    ids=["its time-out", "its size"],
+)
+def test_a_successor_keeps_node_0s_options(sh, first, others, code):
+    report = Report(sh)
+    line = [
+        "rankrun",
+        "-N",
+        3,
+        "-d",
+        "meet",
+        "--interface",
+        "lo",
+        "-n",
+        1,
+        "--on-failure",
+        "restart",
+        "--failover",
+    ]
+    options = [[*first, *report.option], others, others]
+    jobs = await_starts([sh.start(*line, "--node-rank", i, *options[i], *PATIENT) for i in range(3)], 3)
+    jobs.pop(0).kill()
+    for job in jobs:
+        job.finish(code)
+    assert report.events("job_ended")[0]["code"] == code

@@ -55,15 +55,15 @@ def test_a_firewall_that_refuses_is_no_proof_of_death(cluster, login, nodes):
 def test_node_0_that_is_started_again_joins_its_successor(cluster, login, nodes, meet, comes_back):
     report = Report(login)
 
-    def start(index):
+    def start(index, link_timeout="2s"):
         line = ["rankrun", "-N", "1:3", "--node-rank", index, *meet, *FAILOVER, *report.option, *PATIENT]
-        return nodes[index].start(*line, env=TOKEN | {"RANKRUN_LINK_TIMEOUT": "2s"})
+        return nodes[index].start(*line, env=TOKEN | {"RANKRUN_LINK_TIMEOUT": link_timeout})
 
     jobs = await_starts([start(index) for index in range(3)], 3)
     with cluster.partition("node1"):
         signal_all(processes_on(cluster, login, "node1"), signal.SIGKILL)
         if comes_back == "cut off":
-            jobs[0] = start(0)
+            jobs[0] = start(0, "1s")  # several of those pass before it says that it waits
             wait_until(lambda: jobs[0].err or jobs[0].out, "it to say that it waits, or to run")
         await_starts(jobs[1:], 4)
     if comes_back == "connected":
@@ -139,3 +139,8 @@ def test_torchruns_rdzv_id_unites_unequal_lines(sh):
     line = ["rankrun-torchrun", "--nnodes=1:2", "--rdzv-backend=c10d", "--rdzv-id=7", "--no-python"]
     line += [f"--rdzv-endpoint=localhost:{free_port()}", *PATIENT]
     finish_all(sh, await_starts([sh.start(*line, word, env=TOKEN) for word in ("a", "b")], 2))
+
+
+def test_a_name_tells_jobs_of_a_fixed_size_apart_too(sh, launcher):
+    for job in [launcher(index, "-N", 2, *PATIENT, RANKRUN_JOB_ID=name) for index, name in enumerate("ab")]:
+        assert "is of another job" in job.finish(125).err and job.out == ""

@@ -133,7 +133,8 @@ def test_another_programs_segment_is_left(sh):
 
 def test_a_file_that_is_held_in_another_pid_namespace_is_left(sh):
     require(os.geteuid() == 0, "root, to mount a private /dev/shm")
-    rank = "touch up; until [ -e held ]; do sleep 0.01; done; touch /dev/shm/mpich_shm_free"
+    rank = "touch up; until [ -e held ]; do sleep 0.01; done; "
+    rank += "exec 4>/dev/shm/mpich_shm_free 5</dev/shm/mpich_shm_held; sleep 600 &"
     script = f"""mount -t tmpfs tmpfs /dev/shm
         unshare --pid --fork --mount-proc rankrun -n 1 sh -c '{rank}' &
         until [ -e up ]; do sleep 0.01; done; sleep 0.02  # files' times are that coarse

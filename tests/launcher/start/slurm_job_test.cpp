@@ -74,13 +74,9 @@ TEST_CASE("srun's options are found in each spelling") {
         CHECK_THROWS_WITH(SrunArguments(bad), ContainsSubstring("for a program"));
 }
 
-TEST_CASE("relayed words hold no lone colon, and come back as they were") {
-    const Words words{"-x", ":", "--", "\\:", "", "a:", "\\", "::"};
-    Words relayed = relayed_arguments(job().parts[0], words);
-    CHECK(std::count(relayed.begin(), relayed.end(), ":") == 0);
-    CHECK(take_relayed(relayed, "a09").value().tasks == 3);
-    CHECK(relayed == words);
-    CHECK(!take_relayed(relayed, "a09"));
+TEST_CASE("a launcher's one argument tells it what its node holds") {
+    CHECK(read_relayed({relayed_argument(job().parts[0])}, "a09").value().tasks == 3);
+    CHECK(!read_relayed({"-n", "2", "app"}, "a09"));
 }
 
 TEST_CASE("the enclosing step, from a title or from either version of cgroups") {

@@ -208,3 +208,27 @@ def test_a_dry_run_lists_the_rounds(sh):
         "round 2: a with b",
         "round 3: c with a",
     ]
+
+
+def test_a_pattern_that_backtracks_gives_its_result(shell):
+    program = ["sh", "-c", "echo 7 GB/s; yes 1.5 | head -n 900 | tr '\\n' ' '; echo"]
+    report = Report(shell)
+    shell.run(
+        "rankrun",
+        "-H",
+        "node1,node2",
+        "--each-pair",
+        *report.option,
+        "--metric",
+        r".*([\d.]+).*GB/s",
+        *program,
+    )
+    assert {event["value"] for event in report.events("pair")} == {7}
+
+
+def test_a_line_that_is_too_long_gives_no_earlier_number(shell):
+    program = ["sh", "-c", "echo 7 GB/s; printf '%20000s GB/s\\n' 8"]
+    job = shell.run(
+        "rankrun", "-H", "node1,node2", "--each-pair", "--metric", r"(\d+) GB/s", *program, code=None
+    )
+    assert job.returncode != 0 and "too long for it" in job.out + job.err

@@ -170,8 +170,11 @@ def test_gpus_per_task_gets_one_warning(login, forking):
 def test_dry_run_shows_the_srun_command(login):
     shown = login.run("salloc", "-N2", "rankrun", "--dry-run", "-x", "A=b c", "echo", "it's").out
     words = shlex.split(shown)
-    assert words[0] == "srun" and "--nodes=2" in words and "A=b c" in words and words[-2:] == ["echo", "it's"]
-    assert login.run("salloc", "-N2", *words).out == "it's\n" * 2
+    assert words[0] == "srun" and "--nodes=2" in words and "A=b c" not in shown
+    started = login.run("salloc", "-N2", "rankrun", "-v", "-x", "A=b c", "echo", "it's").err
+    assert f"starting srun --job-name=JOB {shlex.join(words[2:])}\n" in re.sub(
+        "rankrun-[0-9a-f]{12}", "JOB", started
+    )
 
 
 def test_dry_run_asks_each_node_for_its_plan(login):

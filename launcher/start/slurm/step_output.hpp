@@ -1,0 +1,52 @@
+// Reads the output of an srun whose launchers send frames, and passes it on in whole lines.
+// ranks/output/framing.hpp says why and how.
+#pragma once
+
+#include <list>
+
+#include "ranks/output/framing.hpp"
+#include "ranks/output/launcher_lines.hpp"
+
+namespace rankrun::launcher {
+
+class StepOutput {
+public:
+    explicit StepOutput(EventLoop& loop);
+
+    /// Its stdout and stderr for srun. Call it once.
+    std::array<os::UniqueFd, 2> open();
+    /// Once srun has ended: takes in the rest.
+    void drain();
+    /// From now on, a reader that takes nothing for so long does not hold srun up: the rest is dropped.
+    void limit_patience(Duration patience);
+    bool has_dropped_output() const { return drops_; }
+    Forwarder& forwarder() { return forwarder_; }
+
+private:
+    struct Source {
+        int stream = 0;
+        os::UniqueFd pipe;
+        std::optional<Watch> readable;
+        std::string unfinished;
+        std::map<int, FrameReader> readers;  // by launcher
+    };
+    bool read_some(Source& source);
+    void take_lines(Source& source, std::string_view lines);
+    int launcher_labelled(std::string_view label);
+    void set_reading(bool reads);
+    void check_reader();
+
+    EventLoop& loop_;
+    Forwarder forwarder_{loop_, {}};
+    LauncherLines lines_{loop_, forwarder_, [this](int) { return look_again_.active(); }};
+    Timer look_again_{loop_, [this] { set_reading(drops_ || !lines_.is_full()); }};
+    Timer reader_check_{loop_, [this] { check_reader(); }};
+    Duration patience_{};
+    std::uint64_t seen_progress_ = 0;
+    bool drops_ = false;
+    std::list<Source> sources_;
+    std::map<std::string, int, std::less<>> launchers_;  // by label
+    std::vector<char> buffer_ = std::vector<char>(std::size_t{256} * 1024);
+};
+
+}  // namespace rankrun::launcher
