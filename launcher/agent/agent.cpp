@@ -142,6 +142,8 @@ void Agent::prepare() {
     prepare_environment_for_pmix_server();
     for (std::size_t app = 0; app < setup.users.size(); ++app)
         parts_.programs.push_back(find_program(setup.spec, setup.spec.apps[app], setup.users[app]));
+    if (parts_.programs.size() == 1 && setup.spec.wrap.empty())
+        parts_.setup.folders.offer_to_ucx(parts_.programs[0].path());
     parts_.pmix_store = choose_pmix_store(setup.spec, setup.role, setup.users.front());
     parts_.placer.emplace(setup.spec, setup.role, setup.inherited, setup.hooks.allowed_gpus);
     if (setup.role.launcher == 0 && !setup.spec.report.empty())

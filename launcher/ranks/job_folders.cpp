@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "os/system_error.hpp"
+#include "os/text.hpp"
 #include "ranks/dead_jobs.hpp"
 #include "ranks/mpi_leftovers.hpp"
 
@@ -50,6 +51,16 @@ void JobFolders::make_shared_memory_folder() {
     if (shared_memory_.empty() || shared_memory_in_use_) return;
     make_folders(shared_memory_, 0700);
     shared_memory_in_use_ = mark_folder_in_use(shared_memory_);
+}
+
+// A program's libraries are named near its start, unless it exports very many symbols.
+void JobFolders::offer_to_ucx(const std::string& program) {
+    const std::string head = os::read_text(program);
+    if (!head.starts_with("\177ELF") ||
+        (head.find("libmpi") == std::string::npos && head.find("libucp") == std::string::npos))
+        return;
+    make_shared_memory_folder();
+    serves_ucx_ = true;
 }
 
 void JobFolders::note_shared_memory() {

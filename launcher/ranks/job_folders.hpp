@@ -25,6 +25,10 @@ public:
     /// Where Open MPI is told to keep its shared memory, or "". It is made only for a job that needs it.
     const std::string& shared_memory_folder() const { return shared_memory_; }
     void make_shared_memory_folder();
+    /// Has UCX use that folder too, if this file is a program that links an MPI or UCX itself. Any other may
+    /// start a container, whose UCX would not find the folder.
+    void offer_to_ucx(const std::string& program);
+    bool serves_ucx() const { return serves_ucx_; }
     /// Call it while the ranks are alive, so that their MPI's files can be removed once they are not.
     void note_shared_memory();
     /// The same for the files that MPICH is about to name after this.
@@ -47,7 +51,7 @@ private:
     std::vector<std::string> candidates_;
     std::string private_, shared_memory_, shared_;
     os::UniqueFd private_in_use_, shared_memory_in_use_;
-    bool given_folder_, keep_, shares_ = false;
+    bool given_folder_, keep_, shares_ = false, serves_ucx_ = false;
     std::chrono::system_clock::time_point began_ = std::chrono::system_clock::now();
 };
 

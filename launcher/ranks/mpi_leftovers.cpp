@@ -34,6 +34,12 @@ std::vector<std::string> mpi_names_in(const fs::path& folder) {
     return names;
 }
 
+std::string in_hexadecimal(std::string_view text) {
+    std::string digits;
+    for (const unsigned char letter : text) digits += fmt::format("{:02X}", letter);
+    return digits;
+}
+
 // The paths that it has mapped or open, each at the end of a line.
 std::string files_held_by(pid_t pid) {
     const fs::path process = "/proc/" + std::to_string(pid);
@@ -84,6 +90,16 @@ void note_mpich_world(const std::string& pmi_name, const std::string& folder) {
     std::error_code noted_already;
     for (const char* const kind : {"shm", "vci"})
         fs::create_symlink(kAnyInode, fmt::format("{}/mpich_{}_{:x}_", folder, kind, hash), noted_already);
+}
+
+void note_mpich_path(std::string_view value, const std::string& folder) {
+    static const std::string start = in_hexadecimal(kSharedMemory);
+    if (folder.empty() || !value.starts_with(start)) return;
+    std::error_code noted_already;
+    for (const std::string& name : mpi_names_in(kSharedMemory)) {
+        if (value == start + in_hexadecimal(name))
+            fs::create_symlink(kAnyInode, fs::path(folder) / name, noted_already);
+    }
 }
 
 void remove_mpi_files(const std::string& folder) {

@@ -10,6 +10,7 @@
 #include <chrono>
 #include <functional>
 #include <string>
+#include <string_view>
 
 namespace rankrun::launcher {
 
@@ -19,6 +20,9 @@ void note_mpi_files(std::chrono::system_clock::time_point since, const std::func
 
 /// Notes the files of MPICH 5, whose names hold a hash of the job's name in PMI.
 void note_mpich_world(const std::string& pmi_name, const std::string& folder);
+
+/// Notes the file of MPICH 4, if this value in PMI is its path in hexadecimal.
+void note_mpich_path(std::string_view value, const std::string& folder);
 
 /// Removes those that are noted in `folder`, unless a process still holds them.
 void remove_mpi_files(const std::string& folder);

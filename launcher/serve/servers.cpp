@@ -24,6 +24,7 @@ Assignment Servers::addresses() const {
     if (const std::string& folder = folders_.shared_memory_folder(); !folder.empty()) {
         for (const char* const part : {"btl_vader", "btl_sm", "osc_sm", "osc_rdma"})
             variables.defaults.set(fmt::format("OMPI_MCA_{}_backing_directory", part), folder);
+        if (folders_.serves_ucx()) variables.defaults.set("UCX_POSIX_DIR", folder);
     }
     return variables;
 }

@@ -150,3 +150,22 @@ def test_secrets_reach_neither_the_report_nor_its_picture_nor_the_list_of_jobs(s
 
 def test_endless_noise_is_no_report(sh):
     assert "is no report" in sh.run("rankrun-info", "report", "/dev/urandom", code=None).err
+
+
+def test_a_file_that_a_rank_announced_is_removed_although_nobody_held_it(sh, inside):
+    prefix, shm = inside
+    path = "/dev/shm/mpich_shar_tmpAbC123"
+    requests = ["cmd=init pmi_version=1 pmi_subversion=1", "cmd=get_my_kvsname"]
+    requests += [f"cmd=put kvsname=job key=k value={path.encode().hex().upper()}"]
+    talk = "; ".join(f"echo {request} >&$PMI_FD; read -r _ <&$PMI_FD" for request in requests)
+    sh.run(*prefix, "rankrun", "-n", 1, "bash", "-c", f"touch {path}; {talk}; exit 3", code=3)
+    assert os.listdir(shm) == []
+
+
+def test_ucx_keeps_its_files_in_the_jobs_folder_unless_a_wrapper_may_hide_that(sh):
+    report = Report(sh)
+    await_output(sh.start("rankrun", "-n", 1, *report.option, mpi_job("mpich", "mpi_hang")), "at step 2")
+    with open(f"/proc/{report.pids(1)[0]}/environ") as variables:
+        folder = dict(each.split("=", 1) for each in variables.read().split("\0") if each)["UCX_POSIX_DIR"]
+    assert os.path.isdir(folder) and report.events()[0]["job_id"] in folder
+    assert "UCX_POSIX_DIR" not in sh.run("rankrun", "-n", 1, "env").out
