@@ -72,6 +72,7 @@ void JobFolders::note_shared_memory() {
 }
 
 void JobFolders::expect_mpich(const std::string& pmi_name) {
+    expects_mpich_ = true;
     make_shared_memory_folder();
     if (!shared_memory_.empty()) note_mpich_world(pmi_name, shared_memory_);
 }
