@@ -163,6 +163,14 @@ std::string Job::run() {
     return broken_;
 }
 
+std::set<Fault::Kind> Job::outlived() const {
+    std::set<Fault::Kind> kinds;
+    if (code_ != 0 || attempts_ < 2 || faults_.size() != 1) return kinds;
+    const Launcher& struck = launchers_[faults_[0].launcher];
+    if (struck.was_killed || struck.was_detached) kinds.insert(faults_[0].kind);
+    return kinds;
+}
+
 void Job::at(Time time, int index, Step step) {
     agenda_.emplace(std::max(time, now_), std::pair(index, std::move(step)));
 }

@@ -83,6 +83,8 @@ public:
     std::optional<int> code() const { return code_; }
     /// What has happened in it, such as "a spare ran".
     const std::set<std::string>& features() const { return features_; }
+    /// The kinds of fault that cost a launcher its place in a job that then restarted and succeeded.
+    std::set<Fault::Kind> outlived() const;
     /// The time that launcher 0 has spent in its Membership since the first fault.
     Clock::duration leaders_time() const { return leaders_time_; }
     /// Prints what happens.

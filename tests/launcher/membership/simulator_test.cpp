@@ -15,6 +15,7 @@ TEST_CASE("two attempts never run at once, harmless faults do no harm, and all g
     const int first = only != nullptr ? std::atoi(only) : 0;
     const int seeds = count != nullptr ? std::atoi(count) : only != nullptr ? 1 : 2000;
     std::set<int> codes;
+    std::set<Fault::Kind> outlived;
     std::set<std::string> features;
     for (int seed = first; seed < first + seeds; ++seed) {
         INFO("in seed " << seed);
@@ -23,11 +24,14 @@ TEST_CASE("two attempts never run at once, harmless faults do no harm, and all g
         const std::string broken = job.run();
         if (!broken.empty()) FAIL_CHECK("seed " << seed << ": " << broken);
         if (const auto code = job.code()) codes.insert(*code);
+        outlived.merge(job.outlived());
         features.insert(job.features().begin(), job.features().end());
     }
     if (seeds == 1) return;
     // So that the jobs are not all of one dull kind.
     CHECK(codes == std::set{0, 124, 125, 139, 143});
+    for (const auto kind : {Fault::Kind::kill, Fault::Kind::outage, Fault::Kind::pause})
+        CHECK(outlived.contains(kind));
     CHECK(features ==
           std::set<std::string>{
               "a connection was reset", "a follower left", "a latecomer ran", "a latecomer was elected",
