@@ -61,11 +61,15 @@ std::string host_name() {
     return names.nodename;
 }
 
-std::string host_id() {
+std::string boot_id() {
     std::array<char, 37> boot{};
     const os::UniqueFd file(::open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC));
-    if (::read(file.get(), boot.data(), boot.size() - 1) < 0) return host_name();
-    return host_name() + ' ' + boot.data();
+    return ::read(file.get(), boot.data(), boot.size() - 1) < 0 ? "" : boot.data();
+}
+
+std::string host_id() {
+    const std::string boot = boot_id();
+    return boot.empty() ? host_name() : host_name() + ' ' + boot;
 }
 
 std::vector<Interface> interface_addresses() {

@@ -14,6 +14,8 @@ namespace rankrun::launcher {
 std::string host_name();
 /// Equal for launchers on one host, and only for them, even if two hosts have one name.
 std::string host_id();
+/// The kernel's, which is new at each boot; "" if it cannot be read.
+std::string boot_id();
 
 /// An entry for each address of each interface that is up, IPv4 before IPv6.
 std::vector<Interface> interface_addresses();

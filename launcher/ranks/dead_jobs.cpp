@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <filesystem>
 
-#include "os/text.hpp"
+#include "link/addresses.hpp"
 #include "ranks/job_folders.hpp"
 #include "ranks/mpi_leftovers.hpp"
 
@@ -15,8 +15,7 @@ namespace rankrun::launcher {
 namespace {
 
 std::string lock_file_in(const std::string& folder) {
-    constexpr std::size_t kLengthOfId = 36;
-    static const std::string boot = os::read_text("/proc/sys/kernel/random/boot_id").substr(0, kLengthOfId);
+    static const std::string boot = boot_id();
     return folder + "/.in-use-" + boot;
 }
 

@@ -73,8 +73,10 @@ void note_mpi_files(std::chrono::system_clock::time_point since, const std::func
         // A file's times come from a coarser clock.
         if (status.st_ctime >= std::chrono::system_clock::to_time_t(since) - 1) recent[name] = status.st_ino;
     }
-    for (const Process& process : recent.empty() ? std::vector<Process>() : own_descendants()) {
-        const std::string held = recent.empty() ? "" : files_held_by(process.pid);
+    if (recent.empty()) return;
+    for (const Process& process : own_descendants()) {
+        if (recent.empty()) break;
+        const std::string held = files_held_by(process.pid);
         std::erase_if(recent, [&](const auto& file) {
             if (held.find(kSharedMemory + file.first + '\n') == std::string::npos) return false;
             std::error_code noted_already;
