@@ -49,7 +49,7 @@ private:
     void on_stop_signal(const Signal& signal);
     void on_rank_end(RankEnded ended);
     void on_hang(ProcId id);
-    void note_files_and_then(const Callback& signal_ranks);
+
     void hold_ranks(bool held);
     void on_detached(bool kills);
     void on_gave_up(const GaveUp& gave_up);
@@ -66,7 +66,8 @@ private:
     Looks looks_{parts_, attempt_};
     std::optional<NodeCheck> check_;
     std::optional<StopRequest> failure_;
-    bool lost_ranks_ = false;       // it has ended them, since it lost touch with the hub
+    bool lost_ranks_ = false;  // it has ended them, since it lost touch with the hub
+    bool had_unfinalized_rank_ = false;
     Record::Values circumstances_;  // until the report has them
 };
 
@@ -197,6 +198,7 @@ void Agent::obey(const CheckNode& check) {
 }
 
 void Agent::obey(const Finish& finish) {
+    if (!had_unfinalized_rank_) forget_mpich_4(parts_.setup.folders.shared_memory_folder());
     ending_.begin(finish);
     if (failure_ && finish.code == 0) ending_.own_up(*failure_);
 }
@@ -218,7 +220,8 @@ void Agent::on_stop_signal(const Signal& signal) {
     ending_.on_stop_signal(signal.number);
     if (ending_.hurried()) return parts_.ranks.hurry();
     if (attempt_) attempt_->halt();
-    note_files_and_then([&] { parts_.ranks.forward(signal); });
+    if (has_children()) parts_.setup.folders.note_shared_memory();
+    parts_.ranks.forward(signal);
     if (!first) return;
     parts_.to_hub(StopRequest{
         exit_code_for_signal(signal.number), "got " + signal_name(signal.number),
@@ -227,6 +230,7 @@ void Agent::on_stop_signal(const Signal& signal) {
 
 void Agent::on_rank_end(RankEnded ended) {
     parts_.hangs.forget(ended.id());
+    had_unfinalized_rank_ |= ended.unfinalized;
     // Whatever happens, the rest of the ranks must still be reaped.
     loop_.call([&] {
         const bool failed = ended.reason != Reason::none;
@@ -267,31 +271,20 @@ void Agent::on_gave_up(const GaveUp& gave_up) {
     if (failure_) ending_.own_up(*failure_);
 }
 
-// MPICH makes a file before it tells its name, so its ranks must not run between the look and the signal.
-void Agent::note_files_and_then(const Callback& signal_ranks) {
-    const auto both = [&] {
-        if (has_children()) parts_.setup.folders.note_shared_memory();
-        signal_ranks();
-    };
-    if (parts_.setup.folders.expects_mpich()) return parts_.ranks.while_stopped(both);
-    both();
-}
-
 void Agent::stop_ranks(const StopRanks& how, Callback then) {
     if (attempt_) attempt_->halt();
     check_.reset();
     gpus_.await_free_memory({});
     looks_.ranks_are_stopping();
     parts_.ranks.reap(0);  // those that have died by now did so by themselves
-    note_files_and_then([&] {
-        parts_.ranks.stop(how, [this, then = std::move(then)](const std::vector<Process>& stuck) {
-            if (!stuck.empty()) parts_.output.say(unkillable_text(stuck));
-            // A restart comes after this on the loop; the last attempt is not worth taking apart.
-            if (attempt_ && attempt_->launch().restarts) attempt_.reset();
-            loop_.call([this] { parts_.output.expect_no_more(); });
-            looks_.ranks_are_gone();
-            then();
-        });
+    if (has_children()) parts_.setup.folders.note_shared_memory();
+    parts_.ranks.stop(how, [this, then = std::move(then)](const std::vector<Process>& stuck) {
+        if (!stuck.empty()) parts_.output.say(unkillable_text(stuck));
+        // A restart comes after this on the loop; the last attempt is not worth taking apart.
+        if (attempt_ && attempt_->launch().restarts) attempt_.reset();
+        loop_.call([this] { parts_.output.expect_no_more(); });
+        looks_.ranks_are_gone();
+        then();
     });
     if (ending_.hurried()) parts_.ranks.hurry();
 }

@@ -72,7 +72,7 @@ void Ending::begin_with(int code) {
 }
 
 void Ending::remove_folders() {
-    const JobFolders& folders = parts_.setup.folders;
+    JobFolders& folders = parts_.setup.folders;
     folders.remove_own();
     const auto remove_shared = [&folders] {
         folders.remove_shared();

@@ -43,6 +43,8 @@ LocalJob::LocalJob(AgentParts& parts, Launch launch, const std::vector<const pla
 }
 
 std::uint16_t LocalJob::open_pmix(ProcId client, int version) {
+    // A rank's connection can arrive after its death. Serving it would make the job's folders again.
+    if (setup_.folders.are_removed()) return 0;
     // And the gate's two sockets and the server's; libevent exits if it runs out.
     if (!parts_.pmix.serves()) require_descriptors(4);
     return parts_.pmix.open(client, version, parts_.placer->topology());

@@ -38,9 +38,7 @@ struct AgentParts {
         .print = [this](ProcId id, int stream,
                         std::string text) { return output.print(id, stream, std::move(text)); },
         .pid_of = [this](ProcId id) { return ranks.pid_of(id); },
-        .on_pmi_name = [this](const std::string& name) { setup.folders.expect_mpich(name); },
-        .on_pmi_value =
-            [this](std::string_view value) { note_mpich_path(value, setup.folders.shared_memory_folder()); }};
+        .on_pmi_name = [this](const std::string& name) { setup.folders.expect_mpich(name); }};
     PmixStore pmix_store = PmixStore::hash;
     PmixServer pmix{loop, setup.folders, server_hooks};
 };

@@ -48,7 +48,7 @@ const std::string& JobFolders::private_folder() {
 }
 
 void JobFolders::make_shared_memory_folder() {
-    if (shared_memory_.empty() || shared_memory_in_use_) return;
+    if (shared_memory_.empty() || shared_memory_in_use_ || removed_) return;
     make_folders(shared_memory_, 0700);
     shared_memory_in_use_ = mark_folder_in_use(shared_memory_);
 }
@@ -72,7 +72,6 @@ void JobFolders::note_shared_memory() {
 }
 
 void JobFolders::expect_mpich(const std::string& pmi_name) {
-    expects_mpich_ = true;
     make_shared_memory_folder();
     if (!shared_memory_.empty()) note_mpich_world(pmi_name, shared_memory_);
 }
@@ -101,7 +100,8 @@ void JobFolders::inherit_from(const std::string& id) {
     shares_ |= given_folder_;
 }
 
-void JobFolders::remove_own() const {
+void JobFolders::remove_own() {
+    removed_ = true;
     remove_mpi_files(shared_memory_);
     remove_mpi_segments(began_);
     remove_folder(shared_memory_);

@@ -33,7 +33,7 @@ public:
     void note_shared_memory();
     /// The same for the files that MPICH is about to name after this.
     void expect_mpich(const std::string& pmi_name);
-    bool expects_mpich() const { return expects_mpich_; }
+
     /// A folder for ranks to meet in: under -d, else in the home folder if they are on several hosts. The
     /// caller makes it.
     std::string coordination_folder(bool several_hosts);
@@ -42,7 +42,9 @@ public:
 
     /// Those of this user's earlier jobs on this host.
     void remove_those_of_dead_jobs() const;
-    void remove_own() const;
+    void remove_own();
+    /// After remove_own(), nothing may make these folders again.
+    bool are_removed() const { return removed_; }
     void remove_shared() const;
     /// For a successor: the shared folder of the launcher with that id is removed with its own.
     void inherit_from(const std::string& id);
@@ -52,7 +54,7 @@ private:
     std::vector<std::string> candidates_;
     std::string private_, shared_memory_, shared_;
     os::UniqueFd private_in_use_, shared_memory_in_use_;
-    bool given_folder_, keep_, shares_ = false, serves_ucx_ = false, expects_mpich_ = false;
+    bool given_folder_, keep_, shares_ = false, serves_ucx_ = false, removed_ = false;
     std::chrono::system_clock::time_point began_ = std::chrono::system_clock::now();
 };
 

@@ -22,6 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 constexpr const char* kSharedMemory = "/dev/shm/";
 constexpr const char* kAnyInode = "*";
+constexpr const char* kMpich4Prefix = "mpich_shar_tmp";
 
 std::vector<std::string> mpi_names_in(const fs::path& folder) {
     std::vector<std::string> names;
@@ -32,12 +33,6 @@ std::vector<std::string> mpi_names_in(const fs::path& folder) {
             names.push_back(std::move(name));
     }
     return names;
-}
-
-std::string in_hexadecimal(std::string_view text) {
-    std::string digits;
-    for (const unsigned char letter : text) digits += fmt::format("{:02X}", letter);
-    return digits;
 }
 
 // The paths that it has mapped or open, each at the end of a line.
@@ -61,6 +56,16 @@ void remove_unless_held(const std::string& path, const std::string& inode) {
     if (inode != kAnyInode && inode != std::to_string(status.st_ino)) return;
     ::fcntl(file.get(), F_SETSIG, SIGURG);  // whoever opens it now would else end this process with SIGIO
     if (::fcntl(file.get(), F_SETLEASE, F_WRLCK) == 0) ::unlink(path.c_str());
+}
+
+// Whether MPICH 4 could have made the file since `note` was written. mkstemp() gives it mode 0600.
+bool is_mpich_4_file_since(const std::string& name, const fs::path& note) {
+    struct stat noted {};
+    struct stat file {};
+    return name.starts_with(kMpich4Prefix) && ::lstat(note.c_str(), &noted) == 0 &&
+           ::lstat((kSharedMemory + name).c_str(), &file) == 0 && (file.st_mode & 0177) == 0 &&
+           std::tie(file.st_ctim.tv_sec, file.st_ctim.tv_nsec) >=
+               std::tie(noted.st_ctim.tv_sec, noted.st_ctim.tv_nsec);
 }
 
 }  // namespace
@@ -92,21 +97,18 @@ void note_mpich_world(const std::string& pmi_name, const std::string& folder) {
     std::error_code noted_already;
     for (const char* const kind : {"shm", "vci"})
         fs::create_symlink(kAnyInode, fmt::format("{}/mpich_{}_{:x}_", folder, kind, hash), noted_already);
+    fs::create_symlink(kAnyInode, fs::path(folder) / kMpich4Prefix, noted_already);
 }
 
-void note_mpich_path(std::string_view value, const std::string& folder) {
-    static const std::string start = in_hexadecimal(kSharedMemory);
-    if (folder.empty() || !value.starts_with(start)) return;
-    std::error_code noted_already;
-    for (const std::string& name : mpi_names_in(kSharedMemory)) {
-        if (value == start + in_hexadecimal(name))
-            fs::create_symlink(kAnyInode, fs::path(folder) / name, noted_already);
-    }
+void forget_mpich_4(const std::string& folder) {
+    if (!folder.empty()) ::unlink((fs::path(folder) / kMpich4Prefix).c_str());
 }
 
 void remove_mpi_files(const std::string& folder) {
     if (mpi_names_in(folder).empty()) return;
     for (const std::string& name : mpi_names_in(kSharedMemory)) {
+        if (is_mpich_4_file_since(name, fs::path(folder) / kMpich4Prefix))
+            remove_unless_held(kSharedMemory + name, kAnyInode);
         for (const std::string& note : {name, name.substr(0, name.rfind('_') + 1)}) {
             std::error_code no_note;
             const std::string inode = fs::read_symlink(fs::path(folder) / note, no_note);

@@ -18,11 +18,13 @@ namespace rankrun::launcher {
 /// only if there are any.
 void note_mpi_files(std::chrono::system_clock::time_point since, const std::function<std::string()>& folder);
 
-/// Notes the files of MPICH 5, whose names hold a hash of the job's name in PMI.
+/// Notes the files that MPICH is about to make. Those of MPICH 5 are named by a hash of the job's name in
+/// PMI. MPICH 4 picks random names, and holds each file from when it makes it until it removes it. So one
+/// that was made after this call, and that no process holds, was left by a rank that died.
 void note_mpich_world(const std::string& pmi_name, const std::string& folder);
 
-/// Notes the file of MPICH 4, if this value in PMI is its path in hexadecimal.
-void note_mpich_path(std::string_view value, const std::string& folder);
+/// Call this if every rank has finalized. None of them can have left a file of MPICH 4 then.
+void forget_mpich_4(const std::string& folder);
 
 /// Removes those that are noted in `folder`, unless a process still holds them.
 void remove_mpi_files(const std::string& folder);

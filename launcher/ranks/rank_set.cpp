@@ -168,13 +168,6 @@ void RankSet::send_to_all(const Signal& signal) {
     }
 }
 
-void RankSet::while_stopped(const std::function<void()>& action) {
-    for (const auto& [id, process] : ranks_) send(process, SIGSTOP, /*with_descendants=*/true);
-    action();
-    if (held_ || suspended_) return;
-    for (const auto& [id, process] : ranks_) send(process, SIGCONT, /*with_descendants=*/true);
-}
-
 void RankSet::hold(bool held) {
     if (held == std::exchange(held_, held) || (!held && suspended_ && stop_signal_ == 0)) return;
     for (const auto& [id, process] : ranks_) send(process, held ? SIGSTOP : SIGCONT, true);

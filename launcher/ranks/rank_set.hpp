@@ -59,8 +59,6 @@ public:
     std::vector<ProcId> signal(const RankList& chosen, int signal);
     /// While they are held, the ranks are stopped, and no signal but SIGKILL has an effect.
     void hold(bool held);
-    /// Keeps the ranks from running for as long as `action` takes.
-    void while_stopped(const std::function<void()>& action);
     /// Whether they are held, or suspended by the user. No process should be started then.
     bool paused() const { return held_ || suspended_; }
     /// Stops the ranks and then their descendants. `done` gets any that SIGKILL did not end.

@@ -137,8 +137,7 @@ void assign_forked(Assignment& assignment, const Launch& launch, const placement
 
     defaults.set("OMPI_MCA_schizo", "^orte,slurm");  // else Open MPI 4 runs each rank as a job of its own
     defaults.set("MPIR_CVAR_PMI_VERSION", "1");      // else MPICH 5 aborts
-    defaults.set("OMPI_MCA_shmem_RUNTIME_QUERY_hint",
-                 "mmap");  // else it makes trial segments, which a kill leaves
+    defaults.set("OMPI_MCA_shmem", "mmap");  // else it makes trial segments, which a kill leaves behind
     // As mpirun does: the PSM libraries that Open MPI loads would turn a crash into exit code 1 and a stray
     // file.
     set_all(defaults, {"IPATH_NO_BACKTRACE", "HFI_NO_BACKTRACE"}, 1);

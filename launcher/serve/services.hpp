@@ -16,9 +16,6 @@ struct ServerHooks {
     std::function<int(ProcId)> pid_of;
     /// A rank has asked for its job's name in PMI, after which MPICH names its shared memory.
     std::function<void(const std::string& name)> on_pmi_name;
-    /// A rank has put a value in PMI, which may be the path of MPICH's shared memory.
-    std::function<void(std::string_view value)> on_pmi_value;
-
     /// For MPI_Abort and its kin.
     void abort(ProcId id, int status, std::string message) const {
         constexpr std::size_t kLongest = 200;

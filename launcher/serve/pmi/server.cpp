@@ -28,7 +28,7 @@ PmiServer::PmiServer(EventLoop& loop, ServedJob job, const ServerHooks& hooks, b
                         .merge = [this](const auto& pairs) { job_.store.merge(pairs); }}),
               "PMI-1"} {
     job_.on_name = hooks.on_pmi_name;
-    job_.on_value = hooks.on_pmi_value;
+
     if (!on_port) return;
     listener_.emplace(loop, os::listen_tcp({"127.0.0.1", 0}),
                       [this](os::UniqueFd socket) { accept(std::move(socket)); });

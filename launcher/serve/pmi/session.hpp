@@ -16,7 +16,6 @@ struct PmiJob : ServedJob {
     PmiStore store;
     std::function<void(const std::string& name)> on_name = [](const std::string&) {
     };  ///< ServerHooks::on_pmi_name
-    std::function<void(std::string_view value)> on_value = [](std::string_view) {};  ///< the same
     std::map<int, int> ranks_by_id;
     int wrong_ids = 0;
 };

@@ -34,7 +34,6 @@ void PmiSession::answer_1(const PmiMessage& request) {
         reply(request, "universe_size", {{"size", std::to_string(job_.launch.layout.universe())}});
     } else if (command == "put") {
         const auto key = request.find("key"), value = request.find("value");
-        if (value) job_.on_value(*value);
         key&& value&& job_.store.put(*key, *value) ? reply(request, "put_result", {{"msg", "success"}})
                                                    : reply(request, "put_result", {}, "bad_key_or_value");
     } else if (command == "get") {

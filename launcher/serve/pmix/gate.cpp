@@ -142,6 +142,7 @@ void PmixGate::pass_on(Client& client) {
 
 void PmixGate::connect(Client& client) {
     const std::uint16_t port = open_server_({launch_.job, *client.tap.rank()}, client.tap.version());
+    if (port == 0) return client.rank_side->close();
     os::UniqueFd socket;
     try {
         socket = os::begin_connect_tcp({kLoopback, port});

@@ -25,7 +25,7 @@ namespace rankrun::launcher {
 class PmixGate {
 public:
     /// Readies the real server for a rank's client, whose library has that major version, and returns its
-    /// port.
+    /// port; 0 if the job is over.
     using OpenServer = std::function<std::uint16_t(ProcId, int version)>;
 
     PmixGate(EventLoop& loop, const Launch& launch, const Seat& seat, HubCalls& hub,

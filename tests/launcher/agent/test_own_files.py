@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import subprocess
 
 import pytest
 from faults import PATIENT, await_starts, finish_all, signal_all, tree_of
@@ -152,14 +153,32 @@ def test_endless_noise_is_no_report(sh):
     assert "is no report" in sh.run("rankrun-info", "report", "/dev/urandom", code=None).err
 
 
-def test_a_file_that_a_rank_announced_is_removed_although_nobody_held_it(sh, inside):
+@pytest.mark.parametrize(("last", "left"), [("exit 3", []), ("say cmd=finalize", ["mpich_shar_tmpRandom"])])
+def test_a_file_of_mpich_4_is_removed_only_if_a_rank_died_unfinalized(sh, inside, last, left):
     prefix, shm = inside
-    path = "/dev/shm/mpich_shar_tmpAbC123"
-    requests = ["cmd=init pmi_version=1 pmi_subversion=1", "cmd=get_my_kvsname"]
-    requests += [f"cmd=put kvsname=job key=k value={path.encode().hex().upper()}"]
-    talk = "; ".join(f"echo {request} >&$PMI_FD; read -r _ <&$PMI_FD" for request in requests)
-    sh.run(*prefix, "rankrun", "-n", 1, "bash", "-c", f"touch {path}; {talk}; exit 3", code=3)
-    assert os.listdir(shm) == []
+    rank = f"""
+        say() {{ echo "$@" >&$PMI_FD; read -r _ <&$PMI_FD; }}
+        say cmd=init pmi_version=1 pmi_subversion=1; say cmd=get_my_kvsname
+        touch /dev/shm/mpich_shar_tmpOthers; umask 077; touch /dev/shm/mpich_shar_tmpRandom; {last}"""
+    sh.run(*prefix, "rankrun", "-n", 1, "bash", "-c", rank, code=0 if left else 3)
+    assert sorted(os.listdir(shm)) == ["mpich_shar_tmpOthers", *left]
+
+
+def test_a_pmix_client_that_comes_after_the_end_does_not_bring_the_folders_back(sh, inside):
+    prefix, shm = inside
+    rank = "export -p >variables; head -c 330000 /dev/zero"
+    job = sh.start(*prefix, "rankrun", "-n", 1, "bash", "-c", rank, stdout=subprocess.PIPE)
+    wait_until(lambda: (sh.folder / "variables").exists() and not any(sh.tmpdir.iterdir()), "the job's end")
+    sh.run(*prefix, "bash", "-c", ". ./variables; exec pmix-client", code=None)
+    assert len(job.stdout.read()) == 330000
+    job.finish()
+    assert os.listdir(shm) + os.listdir(sh.tmpdir) == []
+
+
+@pytest.mark.parametrize("mpi", ["openmpi", "openmpi5"])
+def test_open_mpi_makes_no_trial_file_that_a_kill_could_leave(sh, mpi):
+    trace = sh.run("strace", "-f", "-e", "trace=openat", "rankrun", "-n", 2, mpi_job(mpi)).err
+    assert "segment" in trace and "/dev/shm/open_mpi" not in trace
 
 
 def test_ucx_keeps_its_files_in_the_jobs_folder_unless_a_wrapper_may_hide_that(sh):
