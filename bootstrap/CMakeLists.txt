@@ -12,7 +12,7 @@ target_link_libraries(rankrun_wire PRIVATE PkgConfig::nettle)
 rankrun_library(bootstrap
   backends/env.cpp
   backends/file.cpp
-  backends/file_meeting.cpp
+  backends/file_rendezvous.cpp
   backends/pmix.cpp
   backends/pmix_client.cpp
   backends/slurm.cpp

@@ -8,12 +8,10 @@
 #include "io/console.hpp"
 #include "io/limits.hpp"
 #include "job/exit_codes.hpp"
+#include "start/job_transfer.hpp"
+#include "start/method.hpp"
 #include "start/pairs/pair_job.hpp"
-#include "start/run.hpp"
-#include "start/slurm/relay.hpp"
 #include "start/ssh/messages.hpp"
-#include "start/ssh/remote.hpp"
-#include "start/surroundings.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -28,21 +26,18 @@ Options parse_as(std::string_view name, const std::vector<std::string>& argument
 
 int run(std::string_view name, const std::vector<std::string>& arguments) {
     reserve_standard_descriptors();
-    if (arguments.size() == 1 && arguments[0] == ssh::kRelayWord) ssh::run_relay();
-    if (arguments.size() == 1 && arguments[0] == ssh::kLauncherWord) return ssh::run_remote_launcher();
-    if (arguments.size() == 1 && arguments[0] == kUnwinderWord) return run_unwinder();
+    if (arguments.size() == 1 && arguments[0] == ssh::kRelayFlag) ssh::run_relay();
+    if (arguments.size() == 1 && arguments[0] == ssh::kLauncherFlag) return ssh::run_remote_launcher();
+    if (arguments.size() == 1 && arguments[0] == kUnwinderFlag) return run_unwinder();
 
-    Surroundings here = current_surroundings();
-    here.relayed = read_relayed(arguments, here.environment.text("SLURMD_NODENAME"));
-    if (here.relayed || (arguments.size() == 1 && arguments[0] == kPairWord)) {
-        JobSpec spec = take_relayed_spec(here.environment);
-        if (spec.frames_output)
-            here.environment.erase("SLURM_LABELIO");  // which a rank's own srun would read
-        return run_job(std::move(spec), std::move(here));
+    Surroundings here = current_surroundings(arguments);
+    if (here.relayed || (arguments.size() == 1 && arguments[0] == kPairFlag)) {
+        const JobSpec spec = take_job(here.environment);
+        return run_job(spec, here);
     }
     Options options = parse_as(name, arguments, here.environment);
-    if (!options.report.empty()) options.shown_options = shown_options(arguments, options);
-    if (options.answer.empty()) return run_job(static_cast<const JobSpec&>(options), std::move(here));
+    if (!options.report.path.empty()) options.start.shown_options = shown_options(arguments, options);
+    if (options.answer.empty()) return run_job(resolve(options, here.environment), here);
     print(options.answer);
     return 0;
 }

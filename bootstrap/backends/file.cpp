@@ -1,4 +1,4 @@
-// The file backend. Once the job has met in a room (file_meeting.hpp), each round goes through rank 0:
+// The file backend. Once the job has met in a room (file_rendezvous.hpp), each round goes through rank 0:
 //
 //     ROOM/ROUND.RANK    a participant's share, which rank 0 removes when it has read it
 //     ROOM/ROUND.all     the outcome, which rank 0 removes when everyone has gone on to the next round
@@ -10,7 +10,7 @@
 #include <fmt/core.h>
 
 #include "backends/backends.hpp"
-#include "backends/file_meeting.hpp"
+#include "backends/file_rendezvous.hpp"
 #include "os/files.hpp"
 
 namespace rankrun::bootstrap {
@@ -97,7 +97,7 @@ private:
         }
     }
 
-    Meeting meeting_;
+    FileRendezvous meeting_;
     const Seat& seat_;
     Identity self_;
     std::string member_;

@@ -20,6 +20,28 @@
 
 namespace rankrun::wire {
 
+/// Converts to the type of any member, so that a struct's members can be counted.
+template <class>
+struct AnyMember {
+    template <class T>
+    operator T() const;
+};
+
+/// Stands in for the `io` of a message's fields(), and fails to compile if that list leaves a member out.
+template <class Message>
+struct FieldCheck {
+    template <class... Fields>
+    void operator()(const Fields&... /*fields*/) const {
+        static_assert(
+            requires { Message{AnyMember<Fields>()...}; }, "a message must be an aggregate");
+        static_assert(
+            !requires {
+                Message{AnyMember<Fields>()..., AnyMember<void>()};
+            },
+            "fields() must pass every member of the message to io(), in one call");
+    }
+};
+
 class Encoder {
 public:
     void operator()(const auto&... values) { (write(values), ...); }
@@ -32,6 +54,8 @@ private:
             const auto bits = static_cast<std::uint64_t>(value);
             for (std::size_t i = 0; i < sizeof(T); ++i) bytes_.push_back(static_cast<char>(bits >> (8 * i)));
         } else if constexpr (!std::is_empty_v<T>) {
+            FieldCheck<T> check;
+            const_cast<T&>(value).fields(check);
             const_cast<T&>(value).fields(*this);  // one field list serves both directions
         }
     }

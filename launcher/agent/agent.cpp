@@ -4,12 +4,11 @@
 #include <poll.h>
 
 #include "agent/attempt.hpp"
+#include "agent/detectors/detectors.hpp"
 #include "agent/ending.hpp"
-#include "agent/looks.hpp"
-#include "agent/report_file.hpp"
+#include "agent/queries.hpp"
+#include "agent/report.hpp"
 #include "io/limits.hpp"
-#include "ranks/gpu_watch.hpp"
-#include "ranks/node_check.hpp"
 #include "ranks/process_tree.hpp"
 #include "wire/codec.hpp"
 
@@ -20,7 +19,7 @@ namespace {
 // That is a lost node, and no error of the job's.
 bool has_lost_its_relay(const Role& role) {
     std::array<pollfd, 2> outputs{{{STDOUT_FILENO, 0, 0}, {STDERR_FILENO, 0, 0}}};
-    return role.mode == Mode::remote && ::poll(outputs.data(), outputs.size(), 0) > 0;
+    return role.has_relay && ::poll(outputs.data(), outputs.size(), 0) > 0;
 }
 
 class Agent {
@@ -33,24 +32,27 @@ private:
     void connect();
     void fail(const std::exception& error);
 
-    void obey(const Launch& launch);
-    void obey(const StopRanks& how);
-    void obey(const Finish& finish);
-    void obey(const CheckNode& check);
-    void obey(const KillRank& kill) {
+    void execute(const Launch& launch);
+    void execute(const StopRanks& how);
+    void execute(const Finish& finish);
+    void execute(const CheckNode& /*check*/) {}  // a detector answers it
+    void execute(const KillRank& kill) {
         parts_.ranks.fail_rank({kill.job, kill.rank}, Reason::hang, kExitTimeout, kill.what);
     }
-    void obey(const Look& look) { looks_.obey(look); }
-    void obey(const Seen& seen) { looks_.obey(seen); }
+    void execute(const QueryOrder& order) { queries_.execute(order); }
+    void execute(const QueryReply& reply) { queries_.execute(reply); }
     // There may be no attempt: it could not begin, or its ranks have been stopped.
-    void obey(const auto& for_attempt) { attempt_ ? attempt_->obey(for_attempt) : void(); }
+    void execute(const auto& for_attempt) {
+        if (attempt_) attempt_->execute(for_attempt);
+    }
 
     void on_signal(const Signal& signal);
     void on_stop_signal(const Signal& signal);
     void on_rank_end(RankEnded ended);
-    void on_hang(ProcId id);
+    void on_order(const Order& order);
+    void release_held();
+    void report_idle_after(std::size_t detector);
 
-    void hold_ranks(bool held);
     void on_detached(bool kills);
     void on_gave_up(const GaveUp& gave_up);
     void stop_ranks(const StopRanks& how, Callback then);
@@ -58,58 +60,57 @@ private:
     EventLoop loop_;
     AgentParts parts_;
     HubLink link_;
-    GpuWatch gpus_;
+    std::vector<std::unique_ptr<Detector>> detectors_;
     Ending ending_;
     SignalInbox signals_;
     Watch front_gone_;
     std::optional<Attempt> attempt_;
-    Looks looks_{parts_, attempt_};
-    std::optional<NodeCheck> check_;
+    Queries queries_{parts_, detectors_};
+
     std::optional<StopRequest> failure_;
     bool lost_ranks_ = false;  // it has ended them, since it lost touch with the hub
     bool had_unfinalized_rank_ = false;
-    Record::Values circumstances_;  // until the report has them
+    Record::Values job_details_;  // until the report has them
 };
 
 Agent::Agent(Setup& setup, Lifeline& front)
     : parts_{.setup = setup,
              .front = front,
              .loop = loop_,
-             .to_hub = [this](Event event) { gpus_.pass(std::move(event)); },
+             .to_hub =
+                 [this](Event event) {
+                     if (parts_.held) return parts_.held->push_back(std::move(event));
+                     link_.send(std::move(event));
+                 },
+             .release_held = [this] { release_held(); },
+             .on_sign =
+                 [this](ProcId id, RankSign sign) {
+                     for (const auto& each : detectors_) each->on_rank(id, sign);
+                 },
+             .local_ranks = [this] { return attempt_ ? attempt_->local_ranks() : std::vector<LocalRank>(); },
+             .leads = [this] { return link_.leads(); },
              .open_files = raise_open_file_limit(),
-             .input{loop_, setup.spec, setup.role},
-             .output{loop_, setup.spec},
+             .input{loop_, setup.spec.program.stdin_rank, setup.spec.failure, setup.role},
+             .output{loop_, setup.spec.output},
              .ranks{loop_,
-                    setup.spec.grace,
+                    setup.spec.timeouts.grace,
                     {.on_death = [this](RankEnded& ended) { attempt_->job(ended.job).retire(ended); },
                      .on_end = [this](RankEnded ended) { on_rank_end(std::move(ended)); },
-                     .on_stop = [this](ProcId id, bool stopped) { parts_.hangs.stopped(id, stopped); }}},
+                     .on_sign = [this](ProcId id, RankSign sign) { parts_.on_sign(id, sign); }}},
              .starter{loop_,
-                      setup.spec,
+                      setup.spec.placement,
                       parts_.ranks,
-                      {.recipe_for = [this](ProcId id) { return attempt_->job(id.job).recipe_for(id.rank); },
+                      {.setup_for = [this](ProcId id) { return attempt_->job(id.job).setup_for(id.rank); },
                        .on_running = [this](ProcId id,
                                             pid_t pid) { attempt_->job(id.job).on_running(id.rank, pid); },
-                       .on_notice = [this](Notice notice) { parts_.to_hub(std::move(notice)); }}},
-             .hangs{loop_, setup.spec.hang_timeout, [this](ProcId id) { on_hang(id); }}},
-      link_(loop_, setup, parts_.output,
-            {.on_order =
-                 [this](const Stamped<Order>& order) {
-                     loop_.call([&] {
-                         std::visit([this](const auto& content) { this->obey(content); }, order.message);
-                     });
-                 },
-             .on_hold = [this](bool held) { hold_ranks(held); },
-             .on_detached = [this](bool kills) { on_detached(kills); },
-             .on_gave_up = [this](const GaveUp& gave_up) { on_gave_up(gave_up); },
-             .make_offer = [this] { return parts_.placer->offer(); }}),
-      gpus_(loop_, parts_.ranks,
-            {.send = [this](Event event) { link_.send(std::move(event)); },
-             .users_of = [this](int gpu) { return attempt_ ? attempt_->users_of(gpu) : std::set<ProcId>(); },
-             .on_failure =
-                 [this](RankEnded& failed) {
-                     if (attempt_ && failed.job == 0) attempt_->job(0).reserve_gpu(failed);
-                 }}),
+                       .on_notice = [this](Notice notice) { parts_.to_hub(std::move(notice)); }}}},
+      link_(
+          loop_, setup, parts_.output,
+          {.on_order = [this](const Stamped<Order>& order) { loop_.call([&] { on_order(order.message); }); },
+           .on_hold = [this](bool held) { parts_.ranks.hold(held); },
+           .on_detached = [this](bool kills) { on_detached(kills); },
+           .on_gave_up = [this](const GaveUp& gave_up) { on_gave_up(gave_up); },
+           .make_offer = [this] { return parts_.placer->offer(); }}),
       ending_(parts_, link_),
       signals_(loop_, [this](const Signal& signal) { on_signal(signal); }),
       front_gone_(loop_, front.fd(), Watch::For::reading, [this] { ending_.abandon(); }) {}
@@ -126,13 +127,13 @@ void Agent::run() {
     connect();
     // If the report's name was forgotten, it is the program's, and what follows is no program.
     if (link_.leads() && parts_.programs.size() == parts_.setup.users.size())
-        link_.open_report(std::move(circumstances_));
+        link_.open_report(std::move(job_details_));
     loop_.post([this, unprepared] {
         if (unprepared) std::rethrow_exception(unprepared);
         if (failure_) return;
         for (const std::string& warning : parts_.setup.role.warnings) parts_.to_hub(Notice{warning});
         link_.send_offer();
-        gpus_.start(*parts_.placer, parts_.setup.spec);
+        detectors_ = make_detectors(parts_, parts_.setup.spec);
     });
     front_gone_.start();
     loop_.run([this](const std::exception& error) { fail(error); });
@@ -143,21 +144,23 @@ void Agent::prepare() {
     Setup& setup = parts_.setup;
     prepare_environment_for_pmix_server();
     for (std::size_t app = 0; app < setup.users.size(); ++app)
-        parts_.programs.push_back(find_program(setup.spec, setup.spec.apps[app], setup.users[app]));
-    if (parts_.programs.size() == 1 && setup.spec.wrap.empty())
+        parts_.programs.push_back(find_program(setup.spec.program, setup.spec.apps[app], setup.users[app]));
+    if (parts_.programs.size() == 1 && setup.spec.program.wrap.empty())
         parts_.setup.folders.offer_to_ucx(parts_.programs[0].path());
     parts_.pmix_store = choose_pmix_store(setup.spec, setup.role, setup.users.front());
-    parts_.placer.emplace(setup.spec, setup.role, setup.inherited, setup.hooks.allowed_gpus);
-    if (setup.role.launcher == 0 && !setup.spec.report.empty())
-        circumstances_ = circumstances(setup.spec, setup.inherited, parts_.placer->driver_version());
+    parts_.placer.emplace(setup.spec.apps, setup.spec.layout, setup.spec.placement, setup.role,
+                          setup.inherited);
+    if (setup.role.launcher == 0 && !setup.spec.report.path.empty())
+        job_details_ = job_details(setup.spec.start.shown_options, setup.role.scheduler,
+                                   parts_.placer->driver_version());
     setup.folders.private_folder();
 }
 
 void Agent::connect() {
     if (parts_.setup.role.has_links()) {
-        const auto invitation = parts_.front.receive();
-        if (!invitation) ending_.abandon();
-        parts_.setup.hub.invitation = wire::decode<Invitation>(*invitation);
+        const auto contact_info = parts_.front.receive();
+        if (!contact_info) ending_.abandon();
+        parts_.setup.hub.contact_info = wire::decode<ContactInfo>(*contact_info);
     }
     link_.open();
 }
@@ -169,38 +172,53 @@ void Agent::fail(const std::exception& error) {
     if (failure_) return;
     const std::string place = parts_.setup.role.has_links() ? fmt::format("on {}: ", host_name()) : "";
     failure_ = StopRequest{exit_code_for(error), place + error.what(), SIGTERM};
-    ending_.begun() ? ending_.own_up(*failure_) : parts_.to_hub(*failure_);
+    if (ending_.begun()) return ending_.report_late_error(*failure_);
+    parts_.to_hub(*failure_);
 }
 
-void Agent::obey(const Launch& launch) {
-    if (launch.job > 0) return attempt_ ? attempt_->obey(launch) : void();
+void Agent::execute(const Launch& launch) {
+    if (launch.job > 0) {
+        if (attempt_) attempt_->execute(launch);
+        return;
+    }
     if (ending_.told_to_stop() || failure_) return;
-    const Seat seat = seat_of_launcher(launch.layout, parts_.setup.role.launcher);
-    if (const std::string notice = parts_.input.assign(seat, launch.attempt); !notice.empty())
+    const NodeAssignment node = node_of_launcher(launch.layout, parts_.setup.role.launcher);
+    if (const std::string notice = parts_.input.assign(node, launch.attempt); !notice.empty())
         parts_.to_hub(Notice{notice});
-    looks_.begin(launch);
+    queries_.begin(launch);
+    for (const auto& each : detectors_) each->on_attempt();
     attempt_.emplace(parts_, launch);
 }
 
-void Agent::obey(const StopRanks& how) {
-    const Callback idle = [this] { parts_.to_hub(Idle{parts_.input.bytes_read()}); };
-    stop_ranks(how, how.restarts ? [this, idle] { gpus_.await_free_memory(idle); } : idle);
+void Agent::execute(const StopRanks& how) {
+    stop_ranks(how, [this, restarts = how.restarts] { report_idle_after(restarts ? 0 : detectors_.size()); });
 }
 
-void Agent::obey(const CheckNode& check) {
-    const JobSpec& spec = parts_.setup.spec;
-    if (spec.node_rules.check.empty())
-        return parts_.to_hub(Checked{});  // a launcher that was started by hand
-    os::Environment environment = parts_.setup.users.front();
-    environment.set("RANKRUN_ATTEMPT", check.attempt);
-    const auto answer = [this](std::string fault) { parts_.to_hub(Checked{std::move(fault)}); };
-    check_.emplace(loop_, parts_.ranks, spec.node_rules.check, environment, spec.startup_timeout, answer);
+// Tells the hub that this launcher is idle, once each detector from that one on is ready.
+void Agent::report_idle_after(std::size_t detector) {
+    if (detector >= detectors_.size()) return parts_.to_hub(Idle{parts_.input.bytes_read()});
+    detectors_[detector]->before_restart([this, detector] { report_idle_after(detector + 1); });
 }
 
-void Agent::obey(const Finish& finish) {
+void Agent::on_order(const Order& order) {
+    for (const auto& each : detectors_) each->on_order(order);
+    std::visit([this](const auto& content) { this->execute(content); }, order);
+}
+
+// The GPUs' health is up to date now, so this is the moment to find a GPU for a failed rank's replacement.
+void Agent::release_held() {
+    for (Event& event : std::exchange(parts_.held, std::nullopt).value_or(std::vector<Event>())) {
+        auto* const ended = std::get_if<RankEnded>(&event);
+        if (ended != nullptr && ended->reason != Reason::none && ended->job == 0 && attempt_)
+            attempt_->job(0).reserve_gpu(*ended);
+        link_.send(std::move(event));
+    }
+}
+
+void Agent::execute(const Finish& finish) {
     if (!had_unfinalized_rank_) forget_mpich_4(parts_.setup.folders.shared_memory_folder());
     ending_.begin(finish);
-    if (failure_ && finish.code == 0) ending_.own_up(*failure_);
+    if (failure_ && finish.code == 0) ending_.report_late_error(*failure_);
 }
 
 void Agent::on_signal(const Signal& signal) {
@@ -211,8 +229,8 @@ void Agent::on_signal(const Signal& signal) {
     if (link_.leads() && (stops || signal.number == SIGTSTP || signal.number == SIGCONT))
         link_.tell_hub(Hub::Suspended{signal.number == SIGTSTP});
     if (signal.number == SIGWINCH) parts_.output.copy_window_size();
-    stops ? on_stop_signal(signal) : parts_.ranks.forward(signal);
-    parts_.hangs.pause(parts_.ranks.paused());
+    if (stops) return on_stop_signal(signal);
+    parts_.ranks.forward(signal);
 }
 
 void Agent::on_stop_signal(const Signal& signal) {
@@ -229,35 +247,26 @@ void Agent::on_stop_signal(const Signal& signal) {
 }
 
 void Agent::on_rank_end(RankEnded ended) {
-    parts_.hangs.forget(ended.id());
+    parts_.on_sign(ended.id(), RankSign::ended);
     had_unfinalized_rank_ |= ended.unfinalized;
     // Whatever happens, the rest of the ranks must still be reaped.
     loop_.call([&] {
         const bool failed = ended.reason != Reason::none;
-        std::string words = parts_.output.last_words(ended.id(), failed);
-        if (const auto notice = notice_on_closed_pmi(words)) parts_.to_hub(*notice);
-        if (failed) ended.last_words = std::move(words);
+        std::string tail = parts_.output.stderr_tail(ended.id(), failed);
+        if (const auto notice = notice_on_closed_pmi(tail)) parts_.to_hub(*notice);
+        if (!failed) return;
+        ended.stderr_tail = std::move(tail);
+        for (const auto& each : detectors_) each->on_failure();
     });
     parts_.to_hub(std::move(ended));
 }
 
-void Agent::on_hang(ProcId id) {
-    const std::string limit = duration_text(parts_.setup.spec.hang_timeout);
-    obey(KillRank{id.rank, fmt::format("was silent for {} (--hang-timeout), and was killed", limit), id.job});
-}
-
-// The job may have gone on without these ranks, which would then overwrite what their successors save.
-void Agent::hold_ranks(bool held) {
-    parts_.ranks.hold(held);
-    parts_.hangs.pause(parts_.ranks.paused());
-}
-
 void Agent::on_detached(bool kills) {
     lost_ranks_ = attempt_ && attempt_->has_ranks();
-    if (!kills) hold_ranks(false);
+    if (!kills) parts_.ranks.hold(/*held=*/false);
     stop_ranks(kills ? StopRanks{SIGKILL} : StopRanks{SIGTERM, parts_.setup.spec.failure.save_signal},
                [this] {
-                   hold_ranks(false);
+                   parts_.ranks.hold(/*held=*/false);
                    attempt_.reset();
                    link_.ranks_are_gone();
                });
@@ -268,14 +277,12 @@ void Agent::on_gave_up(const GaveUp& gave_up) {
     const std::string verdict =
         fmt::format("on {}: {}{}", host_name(), gave_up.why, lost_ranks_ ? "; stopped the ranks here" : "");
     ending_.begin_alone(verdict, gave_up);
-    if (failure_) ending_.own_up(*failure_);
+    if (failure_) ending_.report_late_error(*failure_);
 }
 
 void Agent::stop_ranks(const StopRanks& how, Callback then) {
     if (attempt_) attempt_->halt();
-    check_.reset();
-    gpus_.await_free_memory({});
-    looks_.ranks_are_stopping();
+    for (const auto& each : detectors_) each->on_stop();
     parts_.ranks.reap(0);  // those that have died by now did so by themselves
     if (has_children()) parts_.setup.folders.note_shared_memory();
     parts_.ranks.stop(how, [this, then = std::move(then)](const std::vector<Process>& stuck) {
@@ -283,7 +290,7 @@ void Agent::stop_ranks(const StopRanks& how, Callback then) {
         // A restart comes after this on the loop; the last attempt is not worth taking apart.
         if (attempt_ && attempt_->launch().restarts) attempt_.reset();
         loop_.call([this] { parts_.output.expect_no_more(); });
-        looks_.ranks_are_gone();
+        queries_.ranks_are_gone();
         then();
     });
     if (ending_.hurried()) parts_.ranks.hurry();

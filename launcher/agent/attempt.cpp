@@ -14,16 +14,7 @@ Attempt::~Attempt() {
 }
 
 bool Attempt::has_ranks() const {
-    return std::any_of(jobs_.begin(), jobs_.end(),
-                       [](const auto& job) { return job.second.seat().ranks > 0; });
-}
-
-std::set<ProcId> Attempt::users_of(int gpu) const {
-    std::set<ProcId> users;
-    for (const LocalRank& rank : local_ranks()) {
-        if (rank.gpus.contains(gpu)) users.insert(rank.view.id);
-    }
-    return users;
+    return std::ranges::any_of(jobs_, [](const auto& job) { return job.second.node().ranks > 0; });
 }
 
 std::vector<LocalRank> Attempt::local_ranks() const {
@@ -39,7 +30,7 @@ void Attempt::halt() {
 }
 
 // That the ranks cannot be placed is an error for the one that asked, and need not end the job.
-void Attempt::obey(const Launch& spawned) {
+void Attempt::execute(const Launch& spawned) {
     if (halted_) return;
     std::vector<const placement::RankPlan*> running;
     for (const auto& [number, job] : jobs_) {
@@ -52,7 +43,7 @@ void Attempt::obey(const Launch& spawned) {
     }
 }
 
-void Attempt::obey(const JobOver& over) {
+void Attempt::execute(const JobOver& over) {
     jobs_.erase(over.job);
     parts_.output.forget(over.job);
 }

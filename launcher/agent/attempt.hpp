@@ -16,22 +16,22 @@ public:
     const Launch& launch() const { return jobs_.at(0).launch(); }
     LocalJob& job(int number) { return jobs_.at(number); }
     bool has_ranks() const;
-    std::set<ProcId> users_of(int gpu) const;
+
     std::vector<LocalRank> local_ranks() const;
     /// Starts no more ranks.
     void halt();
 
-    void obey(const Launch& spawned);
-    void obey(const StartJob& start) {
-        halted_ || !jobs_.contains(start.job) ? void() : job(start.job).start();
+    void execute(const Launch& spawned);
+    void execute(const StartJob& start) {
+        if (!halted_ && jobs_.contains(start.job)) job(start.job).start();
     }
-    void obey(const JobOver& over);
-    void obey(const Respawn& respawn) { job(0).respawn(respawn.rank); }
-    void obey(const TellRanks& tell) { job(0).tell(tell); }
-    void obey(const PortOpen& /*open*/) { job(0).on_port_open(); }
-    void obey(const ModexRequest& request) { parts_.pmix.obey(request); }
-    void obey(const RanksDied& died) { parts_.pmix.obey(died); }
-    void obey(const auto& reply) { parts_.hub_calls.obey(reply); }
+    void execute(const JobOver& over);
+    void execute(const Respawn& respawn) { job(0).respawn(respawn.rank); }
+    void execute(const TellRanks& tell) { job(0).tell(tell); }
+    void execute(const PortOpen& /*open*/) { job(0).on_port_open(); }
+    void execute(const ModexRequest& request) { parts_.pmix.execute(request); }
+    void execute(const RanksDied& died) { parts_.pmix.execute(died); }
+    void execute(const auto& reply) { parts_.hub_calls.execute(reply); }
 
 private:
     AgentParts& parts_;

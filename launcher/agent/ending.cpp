@@ -1,7 +1,5 @@
 #include "agent/ending.hpp"
 
-#include <algorithm>
-
 #include "io/time_limit.hpp"
 
 namespace rankrun::launcher {
@@ -21,7 +19,7 @@ void Ending::on_stop_signal(int signal) {
 
 void Ending::begin(const Finish& finish) {
     // Under srun, node 0's words reach the same terminal.
-    if (!link_.leads() && parts_.setup.role.mode == Mode::joined) parts_.output.say(finish.summary);
+    if (!link_.leads() && parts_.setup.role.has_own_console) parts_.output.say(finish.summary);
     jobs_code_ = finish.code;
     begin_with(finish.code);
 }
@@ -30,18 +28,19 @@ void Ending::begin_alone(const std::string& verdict, const GaveUp& gave_up) {
     JobStatus status{.code = told_to_stop() ? exit_code_for_signal(stop_signal_) : kExitError,
                      .lost_a_launcher = true,
                      .verdict = verdict,
-                     .unlinked = gave_up.never_linked};
+                     .unlinked = gave_up.never_linked ? gave_up.why : ""};
     if (gave_up.outcome) {
         status.code = gave_up.outcome->code;
         status.verdict = gave_up.outcome->summary;
     }
     // Under a recovery policy, this may be the side that is cut off from a job that goes on.
-    const bool speaks_for_job = !parts_.setup.spec.failure.recovers() || status.unlinked || gave_up.outcome;
+    const bool speaks_for_job =
+        !parts_.setup.spec.failure.recovers() || gave_up.never_linked || gave_up.outcome;
     if (!speaks_for_job || !pass_on(status)) parts_.output.say(status.verdict);
     begin_with(status.code);
 }
 
-void Ending::own_up(const StopRequest& error) {
+void Ending::report_late_error(const StopRequest& error) {
     if (*code_ == 0) code_ = error.code;
     parts_.output.say(error.text);
 }
@@ -84,9 +83,9 @@ void Ending::remove_folders() {
 
 // After a clean job the reader may take its time, as with any command. After any other it gets the grace.
 void Ending::flush(Callback then) {
-    const JobSpec& spec = parts_.setup.spec;
-    const Duration patience = hurried() ? Duration(200) : std::max(spec.grace, Duration(1000));
-    const bool limited = *code_ != 0 || told_to_stop() || spec.timeout.count() > 0;
+    const Timeouts& timeouts = parts_.setup.spec.timeouts;
+    const Duration patience = hurried() ? Duration(200) : timeouts.reader_limit();
+    const bool limited = *code_ != 0 || told_to_stop() || timeouts.job.count() > 0;
     parts_.output.finish(limited ? std::optional(patience) : std::nullopt,
                          [this, then = std::move(then)](bool complete) {
                              if (complete) return then();
@@ -116,7 +115,7 @@ void Ending::leave() {
     parts_.input.let_discarding_end();
     parts_.output.flush_briefly();
     // srun prints a line for each task that fails. Node 0's code is enough for Slurm's records.
-    const bool said_by_node_0 = !link_.leads() && parts_.setup.role.relayed && code_ == jobs_code_;
+    const bool said_by_node_0 = !link_.leads() && parts_.setup.role.has_starter && code_ == jobs_code_;
     parts_.front.finish(said_by_node_0 ? 0 : *code_);
 }
 

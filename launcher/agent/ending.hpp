@@ -26,7 +26,7 @@ public:
     void begin_alone(const std::string& verdict, const GaveUp& gave_up);
     bool begun() const { return code_.has_value(); }
     /// For an error that came too late for the hub to hear of it.
-    void own_up(const StopRequest& error);
+    void report_late_error(const StopRequest& error);
     /// The front was killed, or gave up. Nobody waits for an exit code any more.
     [[noreturn]] void abandon();
 

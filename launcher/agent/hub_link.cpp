@@ -3,11 +3,9 @@
 #include <fmt/core.h>
 #include <utility>
 
-#include "agent/report_file.hpp"
 #include "job/placeholders.hpp"
 #include "link/addresses.hpp"
 #include "os/random.hpp"
-#include "ranks/variables.hpp"
 
 namespace rankrun::launcher {
 
@@ -17,43 +15,44 @@ HubLink::HubLink(EventLoop& loop, Setup& setup, Forwarder& output, Handlers hand
       output_(output),
       handlers_(std::move(handlers)),
       timer_(loop, [this] { wake(); }),
-      report_(loop, output, setup.spec.summary),
-      rendezvous_(loop, setup) {}
+      report_(loop, output, setup.spec.report.summary),
+      endpoints_(loop, setup) {}
 
 Membership::Settings HubLink::settings() const {
     const JobSpec& spec = setup_.spec;
     const Role& role = setup_.role;
-    const Invitation& hub = setup_.hub.invitation;
-    const Duration arrival_limit = 6 * spec.connect_limit();  // a slow node finds its GPUs in this time too
+    const ContactInfo& hub = setup_.hub.contact_info;
+    const Duration arrival_limit =
+        6 * spec.timeouts.connect_limit();  // a slow node finds its GPUs in this time too
     return {.self = {.id = std::stoull(os::random_hex(16), nullptr, 16) | 1,
                      .launcher = role.launcher,
-                     .node_rank = spec.node_rank,
+                     .node_rank = spec.rendezvous.node_rank,
                      .host = host_name(),
                      .contact = own_,
                      .rules = {spec.silence_limit(), spec.failure.recovers(), spec.node_rules.failover}},
             .leader = role.launcher == 0 ? std::nullopt : std::optional<Contact>(hub),
             .open = role.open,
-            .dial_limit = hub.is_prompt ? spec.connect_limit() : arrival_limit,
-            .speaks = role.mode == Mode::joined || role.launcher == 1,
+            .dial_limit = hub.is_prompt ? spec.timeouts.connect_limit() : arrival_limit,
+            .speaks = role.has_own_console || role.launcher == 1,
             .hub = {.job_id = setup_.id,
                     .host = host_name(),
                     .launchers = role.launchers,
                     .arrival_limit = arrival_limit,
-                    .under_slurm = setup_.inherited.has("SLURM_JOB_ID"),
-                    .keeps_verdict = role.relayed}};
+                    .under_slurm = !role.scheduler.job_id.empty(),
+                    .keeps_verdict = role.has_starter}};
 }
 
 void HubLink::open() {
     const JobSpec& spec = setup_.spec;
     const Role& role = setup_.role;
-    const Invitation& hub = setup_.hub.invitation;
+    const ContactInfo& hub = setup_.hub.contact_info;
     os::UniqueFd listener = std::move(setup_.hub.socket);
     if (listener) own_ = hub;
     if (role.launcher != 0 && spec.node_rules.failover) {
         try {
-            HubListener own = listen_for_launchers(spec, setup_.inherited, hub.addresses.empty());
+            HubListener own = listen_for_launchers(spec.rendezvous, role, hub.addresses.empty());
             listener = std::move(own.socket);
-            own_ = own.invitation;
+            own_ = own.contact_info;
             own_->key = hub.key;
         } catch (const Error&) {
             loop_.post([error = std::current_exception()] { std::rethrow_exception(error); });  // to the hub
@@ -63,16 +62,18 @@ void HubLink::open() {
     membership_.emplace(spec, chosen, Clock::now());
     const auto on_input = [this](const net::Input& input) { run(membership_->handle(input, Clock::now())); };
     if (role.has_links()) {
-        dialed_.emplace(loop_,
-                        DialedLinks::Settings{hub.key, chosen.self.id, spec.connect_limit(), spec.port_range,
-                                              role.launchers > Dispatch::kFewLaunchers},
-                        on_input);
+        dialed_.emplace(
+            loop_,
+            DialedLinks::Settings{hub.key, chosen.self.id, spec.timeouts.connect_limit(),
+                                  spec.rendezvous.port_range, role.launchers > BroadcastTree::kFewLaunchers},
+            on_input);
     }
     if (listener) {
         accepted_.emplace(loop_, std::move(listener),
-                          AcceptedLinks::Settings{hub.key, role.launchers, spec.connect_limit()}, on_input);
+                          AcceptedLinks::Settings{hub.key, role.launchers, spec.timeouts.connect_limit()},
+                          on_input);
     }
-    if (leads() && setup_.hooks.admit_latecomers) entrance_ = setup_.hooks.admit_latecomers(loop_, hub);
+    if (leads() && setup_.hooks.admit_joiners) join_point_ = setup_.hooks.admit_joiners(loop_, hub);
     if (role.has_links()) loop_.post([this] { wake(); });
 }
 
@@ -114,7 +115,7 @@ void HubLink::run(Membership::Effects effects) {
 }
 
 void HubLink::close() {
-    entrance_.reset();
+    join_point_.reset();
     if (dialed_) dialed_->close();
     if (accepted_) accepted_->close();
 }
@@ -130,19 +131,19 @@ void HubLink::carry_out(const net::Abort& abort) {
     accepted_->abort(abort.connection);
 }
 
-void HubLink::carry_out(const Obey& obey) {
-    generation_ = obey.order().generation;
-    if (std::holds_alternative<Finish>(obey.order().message)) {
-        entrance_.reset();
+void HubLink::carry_out(const Execute& execute) {
+    generation_ = execute.order().generation;
+    if (std::holds_alternative<Finish>(execute.order().message)) {
+        join_point_.reset();
         if (!leads()) close();
     }
-    handlers_.on_order(obey.order());
+    handlers_.on_order(execute.order());
 }
 
 void HubLink::carry_out(const Detached& detached) {
     generation_ = 0;
     was_detached_ = true;
-    entrance_.reset();
+    join_point_.reset();
     behind_report_.reset();
     handlers_.on_detached(detached.kills);
 }
@@ -153,7 +154,7 @@ void HubLink::carry_out(const Attached& attached) {
 }
 
 void HubLink::carry_out(GaveUp& gave_up) {
-    const Invitation& hub = setup_.hub.invitation;
+    const ContactInfo& hub = setup_.hub.contact_info;
     if (gave_up.why.empty()) {
         gave_up.why = fmt::format(
             "cannot reach launcher {} on {} at port {}{}; name a network that the nodes share with "
@@ -167,15 +168,15 @@ void HubLink::carry_out(GaveUp& gave_up) {
 void HubLink::carry_out(const Elected& elected) {
     accepted_->begin_term(elected.term);
     setup_.folders.inherit_from(elected.job_id);
-    if (!elected.rules.report.empty() && !report_.is_open())
-        open_report_file(elected.rules.applied_to(setup_.spec), elected.job_id, elected.ranks,
+    if (!elected.rules.report.path.empty() && !report_.is_open())
+        open_report_file(elected.rules.report, elected.job_id, elected.ranks,
                          /*continues=*/true);
     own_->launcher = elected.launcher;
-    if (setup_.hooks.admit_latecomers) entrance_ = setup_.hooks.admit_latecomers(loop_, *own_);
+    if (setup_.hooks.admit_joiners) join_point_ = setup_.hooks.admit_joiners(loop_, *own_);
 }
 
 void HubLink::carry_out(const CandidatesChanged& changed) {
-    if (entrance_) entrance_->publish(changed.candidates);
+    if (join_point_) join_point_->publish(changed.candidates);
 }
 
 void HubLink::carry_out(const AllLeft& /*left*/) {
@@ -188,15 +189,17 @@ void HubLink::when_alone(Callback done) {
     when_alone_ = std::move(done);
 }
 
-void HubLink::open_report(Record::Values circumstances) {
-    circumstances_ = std::move(circumstances);
-    report_awaits_layout_ = setup_.spec.expands && has_placeholder(setup_.spec.report, {"nranks"});
-    if (!setup_.spec.report.empty() && !report_awaits_layout_)
-        open_report_file(setup_.spec, setup_.id, 0, requeues_in(setup_.inherited) > 0);
+void HubLink::open_report(Record::Values job_details) {
+    job_details_ = std::move(job_details);
+    report_awaits_layout_ =
+        setup_.spec.report.expands && has_placeholder(setup_.spec.report.path, {"nranks"});
+    if (!setup_.spec.report.path.empty() && !report_awaits_layout_)
+        open_report_file(setup_.spec.report, setup_.id, 0, setup_.role.scheduler.requeues > 0);
 }
 
-void HubLink::open_report_file(const JobSpec& spec, const std::string& job_id, int ranks, bool continues) {
-    report_.open(report_path(spec, job_id, ranks), job_id, continues, [this] {
+void HubLink::open_report_file(const ReportOptions& options, const std::string& job_id, int ranks,
+                               bool continues) {
+    report_.open(report_path(options, job_id, ranks), job_id, continues, [this] {
         if (const auto prepare = std::exchange(behind_report_, {})) carry_out(*prepare);
     });
 }
@@ -208,10 +211,10 @@ void HubLink::record_end(int code) {
 
 void HubLink::carry_out(Record& record) {
     if (record.event == std::string_view("job_started")) {
-        record.values.insert(record.values.end(), circumstances_.begin(), circumstances_.end());
+        record.values.insert(record.values.end(), job_details_.begin(), job_details_.end());
         if (report_awaits_layout_)
-            open_report_file(setup_.spec, setup_.id, membership_->hub()->ranks(),
-                             requeues_in(setup_.inherited) > 0);
+            open_report_file(setup_.spec.report, setup_.id, membership_->hub()->ranks(),
+                             setup_.role.scheduler.requeues > 0);
     }
     report_.write(record);
 }
@@ -221,10 +224,11 @@ void HubLink::carry_out(const Hub::Prepare& prepare) {
         behind_report_ = prepare;
         return;
     }
-    rendezvous_.make(
+    endpoints_.make(
         prepare.attempt, prepare.several_hosts, accepted_ ? accepted_->reached_address() : "127.0.0.1",
-        [this, attempt = prepare.attempt](const Rendezvous& made) {
-            if (setup_.spec.keep_files && setup_.spec.coord_dir.empty() && !made.rrun_dir.empty())
+        [this, attempt = prepare.attempt](const Endpoints& made) {
+            if (setup_.spec.rendezvous.keep_files && setup_.spec.rendezvous.folder.empty() &&
+                !made.rrun_dir.empty())
                 send(Notice{"keeping the coordination files in " + setup_.folders.private_folder()});
             tell_hub(Hub::Prepared{attempt, made});
         });

@@ -2,7 +2,7 @@
 // and what the links bring, and carries out what it asks for. A job on one host has a hub too, and no links.
 #pragma once
 
-#include "agent/rendezvous.hpp"
+#include "agent/endpoints.hpp"
 #include "agent/report.hpp"
 #include "link/accepted_links.hpp"
 #include "link/dialed_links.hpp"
@@ -35,7 +35,7 @@ public:
     bool leads() const { return membership_ && membership_->hub() != nullptr; }
     void tell_hub(Hub::Input input);
     /// No rank starts until the file is open.
-    void open_report(Record::Values circumstances);
+    void open_report(Record::Values job_details);
     /// Calls `done` once the other launchers have left.
     void when_alone(Callback done);
     void record_end(int code);
@@ -50,7 +50,7 @@ private:
     void carry_out(const net::Dial& dial) { dialed_->dial(dial); }
     void carry_out(const net::Send& send);
     void carry_out(const net::Abort& abort);
-    void carry_out(const Obey& obey);
+    void carry_out(const Execute& execute);
     void carry_out(const HoldRanks& hold) const { handlers_.on_hold(hold.held); }
     void carry_out(const Detached& detached);
     void carry_out(const Attached& attached);
@@ -61,13 +61,13 @@ private:
     void carry_out(const Say& say) { output_.say(say.text); }
     void carry_out(Record& record);
     void carry_out(const Hub::Prepare& prepare);
-    void open_report_file(const JobSpec& spec, const std::string& job_id, int ranks, bool continues);
+    void open_report_file(const ReportOptions& options, const std::string& job_id, int ranks, bool continues);
 
     EventLoop& loop_;
     Setup& setup_;
     Forwarder& output_;
     Handlers handlers_;
-    std::optional<Invitation> own_;  // where this launcher listens, if it does
+    std::optional<ContactInfo> own_;  // where this launcher listens, if it does
     std::optional<Membership> membership_;
     std::optional<DialedLinks> dialed_;
     std::optional<AcceptedLinks> accepted_;
@@ -77,11 +77,11 @@ private:
     bool was_detached_ = false;
 
     Report report_;
-    Record::Values circumstances_;
+    Record::Values job_details_;
     bool report_awaits_layout_ = false;  // its name has the number of ranks
     std::optional<Hub::Prepare> behind_report_;
-    RendezvousMaker rendezvous_;
-    std::unique_ptr<Entrance> entrance_;
+    EndpointMaker endpoints_;
+    std::unique_ptr<JoinPoint> join_point_;
     bool alone_ = false;
     Callback when_alone_;
 };

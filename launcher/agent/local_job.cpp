@@ -5,9 +5,7 @@
 #include <rankrun/placement/error.hpp>
 
 #include "io/limits.hpp"
-#include "ranks/dialect_variables.hpp"
 #include "ranks/error_file.hpp"
-#include "ranks/network_settings.hpp"
 #include "ranks/plan_view.hpp"
 
 namespace rankrun::launcher {
@@ -16,16 +14,16 @@ LocalJob::LocalJob(AgentParts& parts, Launch launch, const std::vector<const pla
     : parts_(parts),
       setup_(parts.setup),
       launch_(std::move(launch)),
-      seat_(seat_of_launcher(launch_.layout, setup_.role.launcher)),
+      node_(node_of_launcher(launch_.layout, setup_.role.launcher)),
       apps_(launch_.job == 0 ? setup_.spec.apps : launch_.spawned.apps),
       other_ranks_(static_cast<int>(running.size())),
-      plan_(launch_.job == 0 ? parts.placer->place(seat_, launch_.layout)
-                             : parts.placer->place_spawned(seat_, running)),
+      plan_(launch_.job == 0 ? parts.placer->place(node_, launch_.layout)
+                             : parts.placer->place_spawned(node_, running)),
       ended_(plan_.ranks.size()) {
-    const ServedJob served{launch_, seat_, apps_};
-    if (seat_.ranks > 0) {
+    const ServedJob served{launch_, node_, apps_};
+    if (node_.ranks > 0) {
         require_descriptors(1);  // PMI
-        servers_.emplace(parts.loop, setup_.spec, served, parts.setup.folders, parts.hangs,
+        servers_.emplace(parts.loop, setup_.spec.program.pmi_port, served, parts.setup.folders,
                          parts.server_hooks, parts.pmix.disconnects(),
                          [this](ProcId client, int version) { return open_pmix(client, version); });
         nccl_port_.emplace();
@@ -37,9 +35,9 @@ LocalJob::LocalJob(AgentParts& parts, Launch launch, const std::vector<const pla
             if (launch_.job == 0) programs_.emplace(app, parts.programs[app]);
         }
     }
-    parts.pmix.add({served, plan_, [this](int rank) { servers_->gate().finalized(rank); }});
-    if (seat_.ranks > 0 && parts.pmix_store == PmixStore::shared)
-        open_pmix({launch_.job, seat_.first_rank}, 0);
+    parts.pmix.add({served, plan_, [this](int rank) { servers_->proxy().finalized(rank); }});
+    if (node_.ranks > 0 && parts.pmix_store == PmixStore::shared)
+        open_pmix({launch_.job, node_.first_rank}, 0);
 }
 
 std::uint16_t LocalJob::open_pmix(ProcId client, int version) {
@@ -58,17 +56,17 @@ LocalJob::~LocalJob() {
 
 // A program's file system may stall.
 void LocalJob::get_ready() {
-    if (seat_.ranks == 0) return;
+    if (node_.ranks == 0) return;
     struct Found {
         std::map<std::size_t, Program> programs;
         std::string error;
     };
     const auto found = std::make_shared<Found>();
     parts_.loop.in_background(
-        [found, apps = apps_, users = users_, seat = seat_] {
+        [found, apps = apps_, users = users_, node = node_] {
             try {
-                for (std::size_t app = app_of(apps, seat.first_rank);
-                     app <= app_of(apps, seat.first_rank + seat.ranks - 1); ++app)
+                for (std::size_t app = app_of(apps, node.first_rank);
+                     app <= app_of(apps, node.first_rank + node.ranks - 1); ++app)
                     found->programs.emplace(app, Program::of_app(apps[app], users[app]));
             } catch (const std::runtime_error& error) {
                 found->error = error.what();
@@ -82,22 +80,21 @@ void LocalJob::get_ready() {
 }
 
 void LocalJob::start() {
-    if (seat_.ranks == 0) return;
+    if (node_.ranks == 0) return;
     warn(plan_.warnings);
     if (!plan_.note.empty()) warn({plan_.note});
-    if (!setup_.hooks.hidden_gpu_warnings.empty() && !parts_.placer->sees_other_gpus())
-        warn(setup_.hooks.hidden_gpu_warnings);
-    if (setup_.spec.verbose) show_plan();
+    const std::vector<std::string>& if_hidden = setup_.role.scheduler.hidden_gpu_warnings;
+    if (!if_hidden.empty() && !parts_.placer->sees_other_gpus()) warn(if_hidden);
+    if (setup_.spec.verbosity.verbose) show_plan();
 
     parts_.output.files().open(wanted_files(), [this, halted = halted_] {
         if (*halted) return;
         files_open_ = true;
         queue_ranks(false);
         if (port_open_) queue_ranks(true);
-        if (!seat_.holds(0) ||
-            std::none_of(apps_.begin(), apps_.end(), [](const App& app) { return app.awaits_port; }))
+        if (!node_.holds(0) || std::ranges::none_of(apps_, [](const App& app) { return app.awaits_port; }))
             return;
-        port_watch_.emplace(parts_.loop, launch_.rendezvous.free_port, setup_.spec.startup_timeout,
+        port_watch_.emplace(parts_.loop, launch_.endpoints.free_port, setup_.spec.timeouts.startup,
                             parts_.ranks, [this] { parts_.to_hub(PortOpen{}); });
     });
 }
@@ -106,13 +103,13 @@ void LocalJob::show_plan() const {
     std::vector<info::PlannedRank> ranks;
     for (const auto& [rank, plan] : plans(false)) {
         const std::string program = apps_.size() > 1 ? apps_[app_of(apps_, rank)].command.at(0) : "";
-        ranks.push_back(info::planned_rank(seat_, seat_.index_of(rank), *plan, {.program = program}));
+        ranks.push_back(info::planned_rank(node_, node_.index_of(rank), *plan, {.program = program}));
     }
     parts_.output.say(info::plan_table(ranks));
 }
 
 void LocalJob::queue_ranks(bool awaiting_port) {
-    std::vector<int> ranks = seat_.all_ranks();
+    std::vector<int> ranks = node_.all_ranks();
     std::erase_if(ranks, [&](int rank) { return apps_[app_of(apps_, rank)].awaits_port != awaiting_port; });
     queue(ranks);
 }
@@ -121,11 +118,11 @@ void LocalJob::queue_ranks(bool awaiting_port) {
 void LocalJob::queue(const std::vector<int>& ranks) {
     std::map<int, std::pair<App, std::size_t>> wanted;  // with the number of its app
     for (const int rank : ranks) {
-        const RankWords words = words_of(rank);
-        if (!words.has_own_command()) continue;
+        const RankArguments arguments = arguments_of(rank);
+        if (!arguments.has_own_command()) continue;
         const std::size_t app = app_of(apps_, rank);
-        warn(words.warnings(apps_[app]));
-        wanted[rank] = {words.own_app(apps_[app], programs_.at(app)), app};
+        warn(arguments.warnings(apps_[app]));
+        wanted[rank] = {arguments.own_app(apps_[app], programs_.at(app)), app};
     }
     const auto found = std::make_shared<std::map<int, Program>>();
     const auto queue_all = [this, ranks, found] {
@@ -155,20 +152,20 @@ void LocalJob::halt() {
 
 // The first attempt replaces an earlier run's. Later ones, and a requeued job, add to them.
 RankFiles::Wanted LocalJob::wanted_files() const {
-    const bool requeued = requeues_in(setup_.inherited) > 0,
+    const bool requeued = setup_.role.scheduler.requeues > 0,
                begins = launch_.attempt == 0 && !launch_.replaces && !requeued;
     RankFiles::Wanted wanted{
         .job = launch_.job, .job_id = launch_.job_id, .replaces = begins || (launch_.job > 0 && !requeued)};
-    for (const int rank : seat_.all_ranks()) {
-        for (Route& route : routes_of(words_of(rank))) {
+    for (const int rank : node_.all_ranks()) {
+        for (Route& route : routes_of(setup_.spec.output, arguments_of(rank))) {
             if (!route.file.empty()) wanted.paths.push_back(std::move(route.file));
         }
     }
     // Only node 0 removes spawned jobs' files, since ranks could have spawned by the time that another does.
-    if (begins && launch_.job == 0 && seat_.first_local == 0 && !setup_.spec.output_dir.empty()) {
-        wanted.before = [folder = words_of(seat_.first_rank).output_dir(), ranks = launch_.layout.ranks,
-                         id = launch_.job_id,
-                         first = seat_.launcher == 0] { remove_stale_rank_files(folder, id, ranks, first); };
+    if (begins && launch_.job == 0 && node_.first_local == 0 && !setup_.spec.output.folder.empty()) {
+        wanted.before = [folder = output_folder(setup_.spec.output, arguments_of(node_.first_rank)),
+                         ranks = launch_.layout.ranks, id = launch_.job_id,
+                         first = node_.launcher == 0] { remove_stale_rank_files(folder, id, ranks, first); };
     }
     return wanted;
 }
@@ -177,7 +174,7 @@ RankFiles::Wanted LocalJob::wanted_files() const {
 void LocalJob::reserve_gpu(RankEnded& failed) {
     if (!launch_.respawns || *halted_) return;
     try {
-        plan_ = parts_.placer->place_again(plan_, seat_.index_of(failed.rank));
+        plan_ = parts_.placer->place_again(plan_, node_.index_of(failed.rank));
     } catch (const placement::PlacementError&) {
         failed.lacks_gpu = true;
     }
@@ -185,28 +182,26 @@ void LocalJob::reserve_gpu(RankEnded& failed) {
 
 void LocalJob::respawn(int rank) {
     if (*halted_) return;
-    plan_ = parts_.placer->place_again(plan_, seat_.index_of(rank));
+    plan_ = parts_.placer->place_again(plan_, node_.index_of(rank));
     ended_.at(index_of(rank)) = false;
     respawned_.insert(rank);
     queue({rank});
 }
 
 const Program& LocalJob::program_of(int rank) const {
-    return words_of(rank).has_own_command() ? own_programs_.at(rank) : programs_.at(app_of(apps_, rank));
+    return arguments_of(rank).has_own_command() ? own_programs_.at(rank) : programs_.at(app_of(apps_, rank));
 }
 
-Starter::Recipe LocalJob::recipe_for(int rank) {
+RankStarter::RankSetup LocalJob::setup_for(int rank) {
     const Program& program = program_of(rank);
     const std::size_t app = app_of(apps_, rank);
-    const placement::RankPlan& plan = plan_.ranks.at(index_of(rank));
-    Assignment assignment = assign_rank(launch_, seat_, seat_.index_of(rank), plan, users_[app]);
-    assign_forked(assignment, launch_, plan, users_[app]);
-    assign_as_dialect(assignment, setup_.spec, launch_, apps_[app]);
-    if (!program.folder().empty()) assignment.identity.set("PWD", program.folder());
-    assignment.defaults.set(kErrorFileVariable, error_file(rank));
-    os::UniqueFd pmi = servers_->pmi().open(rank, assignment.identity);
-    if (launch_.job == 0 && (rank == seat_.first_rank || app != app_of(apps_, rank - 1)))
-        warn(ineffective_settings(apps_[app], setup_.inherited, assignment));
+    const RankArguments arguments = arguments_of(rank);
+    auto [pmi_address, pmi] = servers_->pmi().open(rank);
+    Variables variables = rank_variables(arguments, setup_.spec.variables, apps_, users_[app]);
+    add_forked_variables(variables, arguments, setup_.role.scheduler, pmi_address, program.folder(),
+                         error_file(rank));
+    if (launch_.job == 0 && (rank == node_.first_rank || app != app_of(apps_, rank - 1)))
+        warn(ineffective_settings(apps_[app], setup_.inherited, variables));
 
     const bool debugged = is_debugged(rank);
     if (debugged && !parts_.debugger) parts_.debugger.emplace(program, users_[app]);
@@ -216,11 +211,10 @@ Starter::Recipe LocalJob::recipe_for(int rank) {
     if (debugged) parts_.debugger->type_from(std::exchange(input, out.get()));
     // The others give the terminal up: reading from it would stop them, unseen, where now it fails.
     const bool reads_terminal = input == STDIN_FILENO && ::tcgetpgrp(STDIN_FILENO) > 0;
-    os::Environment environment = combine(shared_[app], assignment);
-    words_of(rank).fill_settings(apps_[app], environment, assignment.identity);
+
     return {.program = debugged ? parts_.debugger->program() : program,
-            .environment = std::move(environment),
-            .binding = placement::Binding(plan),
+            .environment = combine(shared_[app], variables, arguments, apps_[app]),
+            .binding = placement::Binding(arguments.plan),
             .request = {.standard = {input, out.get(), debugged ? out.get() : err.get()},
                         .extra = pmi.get(),
                         .kept = setup_.named_descriptors,
@@ -235,8 +229,8 @@ Starter::Recipe LocalJob::recipe_for(int rank) {
 }
 
 std::array<Route, 2> LocalJob::routes_for(int rank) const {
-    std::array<Route, 2> routes = routes_of(words_of(rank));
-    if (const int requeues = requeues_in(setup_.inherited); requeues > 0 && launch_.attempt == 0)
+    std::array<Route, 2> routes = routes_of(setup_.spec.output, arguments_of(rank));
+    if (const int requeues = setup_.role.scheduler.requeues; requeues > 0 && launch_.attempt == 0)
         routes[0].mark = routes[1].mark = fmt::format("requeue {}", requeues);
     if (respawned_.contains(rank) || launch_.replaces) routes[0].mark = routes[1].mark = "respawned";
     if (is_debugged(rank))
@@ -251,20 +245,20 @@ void LocalJob::on_running(int rank, pid_t pid) {
         if (!gpu.uuid.empty()) started.gpu_uuids.push_back(gpu.uuid);
     }
     parts_.to_hub(std::move(started));
-    if (setup_.spec.mapping.reports) {
-        parts_.output.say(fmt::format("{} on {} is {}", rank_name({launch_.job, rank}), seat_.host,
+    if (setup_.spec.layout.mapping.reports) {
+        parts_.output.say(fmt::format("{} on {} is {}", rank_name({launch_.job, rank}), node_.host,
                                       plan.bind_cpus ? "bound to CPUs " + plan.cpus.text() : "not bound"));
     }
-    if (setup_.spec.verbose)
+    if (setup_.spec.verbosity.verbose)
         parts_.output.say(
-            fmt::format("started {} on {} as pid {}", rank_name({launch_.job, rank}), seat_.host, pid));
+            fmt::format("started {} on {} as pid {}", rank_name({launch_.job, rank}), node_.host, pid));
 }
 
 void LocalJob::retire(RankEnded& ended) {
-    parts_.starter.settle_dead(ended.id());
+    parts_.starter.confirm_dead(ended.id());
     servers_->retire(ended);
     ended_.at(index_of(ended.rank)) = true;
-    ended.host = seat_.host;
+    ended.host = node_.host;
     ended.gpus = gpu_text(plan_.ranks.at(index_of(ended.rank)));
     if (ended.rank == 0 && ended.exit_code == 0 && port_watch_ && port_watch_->waits())
         parts_.to_hub(StopRequest{
@@ -278,7 +272,7 @@ void LocalJob::retire(RankEnded& ended) {
 
 std::map<int, const placement::RankPlan*> LocalJob::plans(bool only_running) const {
     std::map<int, const placement::RankPlan*> plans;
-    for (const int rank : seat_.all_ranks()) {
+    for (const int rank : node_.all_ranks()) {
         if (!only_running || !ended_[index_of(rank)]) plans[rank] = &plan_.ranks[index_of(rank)];
     }
     return plans;
@@ -289,7 +283,7 @@ void LocalJob::list_ranks(std::vector<LocalRank>& ranks) const {
         const ProcId id{launch_.job, rank};
         LocalRank& local =
             ranks.emplace_back(LocalRank{.view = {.id = id,
-                                                  .host = seat_.host,
+                                                  .host = node_.host,
                                                   .pid = parts_.ranks.pid_of(id),
                                                   .state = ended_[index_of(rank)] ? "ended" : "starting",
                                                   .gpus = gpu_text(*plan)},
@@ -301,25 +295,19 @@ void LocalJob::list_ranks(std::vector<LocalRank>& ranks) const {
 }
 
 os::Environment LocalJob::shared_environment(std::size_t app) {
-    Assignment shared = servers_->addresses();
-    describe(parts_.pmix_store, parts_.setup.folders.private_folder(), shared.identity);
-    shared.identity.set("RANKRUN_HEARTBEAT", parts_.setup.folders.heartbeat_file());
-    assign_nccl_port(shared, nccl_port_->number());
-    if (!launch_.networks.samples.empty()) {
-        const Networks networks =
-            judge_networks(own_interfaces(), launch_.networks, launch_.rendezvous.master_host);
-        keep_off_dead_ends(shared.defaults, networks, users_[app]);
-        for (const DeadEnd& each :
-             setup_.spec.verbose&& app == 0 ? networks.dead_ends : std::vector<DeadEnd>())
-            parts_.output.say(fmt::format("on {}, ranks are kept off {}", seat_.host, dead_end_text(each)));
+    const Networks networks =
+        launch_.networks.samples.empty()
+            ? Networks()
+            : judge_networks(own_interfaces(), launch_.networks, launch_.endpoints.master_host);
+    for (const UnusableInterface& each : networks.unusable) {
+        if (setup_.spec.verbosity.verbose && app == 0)
+            parts_.output.say(fmt::format("on {}, ranks are kept off {}", node_.host, unusable_text(each)));
     }
+    Variables shared = server_variables(servers_->addresses(parts_.pmix_store));
+    add_network_variables(shared, networks, nccl_port_->number(), users_[app]);
     os::Environment environment = combine(users_[app], shared);
-    if (setup_.spec.dialect != Dialect::torchrun)
-        setup_.hooks.describe_ranks(environment, launch_.layout, seat_, parts_.placer->asked_cpus(seat_));
-    for (const Setting& setting : apps_[app].settings) {
-        if (setting.name.starts_with("SLURM_") && setting.value)
-            environment.set(setting.name, *setting.value);
-    }
+    if (const auto& describe = setup_.role.scheduler.describe_node)
+        describe(environment, launch_.layout, node_, apps_[app], parts_.placer->asked_cpus(node_));
     return environment;
 }
 
@@ -330,8 +318,8 @@ std::string LocalJob::error_file(int rank) const {
 
 void LocalJob::require_descriptors(int sockets_per_rank) const {
     constexpr int kOwn = 48;
-    const int links = seat_.launcher == 0 || setup_.spec.node_rules.failover ? 2 * setup_.role.launchers : 2,
-              ranks = seat_.ranks + other_ranks_;
+    const int links = node_.launcher == 0 || setup_.spec.node_rules.failover ? 2 * setup_.role.launchers : 2,
+              ranks = node_.ranks + other_ranks_;
     const long long per_rank = parts_.output.descriptors_per_rank() + sockets_per_rank;
     require_open_files(per_rank * ranks + links + kOwn, ranks);
 }

@@ -6,16 +6,10 @@
 #include "link/addresses.hpp"
 #include "link/ports.hpp"
 #include "ranks/port_watch.hpp"
-#include "ranks/rank_words.hpp"
+#include "ranks/rank_arguments.hpp"
 #include "serve/servers.hpp"
 
 namespace rankrun::launcher {
-
-struct LocalRank {
-    RankView view;  ///< as far as the launcher knows it without looking
-    std::set<int> gpus;
-    std::string fence;  ///< Servers::fence_of()
-};
 
 class LocalJob {
 public:
@@ -26,7 +20,7 @@ public:
     ~LocalJob();
 
     const Launch& launch() const { return launch_; }
-    const Seat& seat() const { return seat_; }
+    const NodeAssignment& node() const { return node_; }
 
     /// For a spawned job: looks for its programs, and tells the hub.
     void get_ready();
@@ -39,9 +33,11 @@ public:
     /// Starts no more ranks.
     void halt();
     void on_port_open();
-    void tell(const TellRanks& tell) { servers_ ? servers_->tell(tell.message) : void(); }
+    void tell(const TellRanks& tell) {
+        if (servers_) servers_->tell(tell.message);
+    }
 
-    Starter::Recipe recipe_for(int rank);
+    RankStarter::RankSetup setup_for(int rank);
     void on_running(int rank, pid_t pid);
     /// Fills in what this job knows of a rank that has died.
     void retire(RankEnded& ended);
@@ -54,8 +50,8 @@ private:
     void show_plan() const;
     void queue_ranks(bool awaiting_port);
     void queue(const std::vector<int>& ranks);
-    RankWords words_of(int rank) const {
-        return {setup_.spec, launch_, seat_, rank, plan_.ranks.at(index_of(rank))};
+    RankArguments arguments_of(int rank) const {
+        return {setup_.spec.program, launch_, node_, rank, plan_.ranks.at(index_of(rank))};
     }
     const Program& program_of(int rank) const;
     RankFiles::Wanted wanted_files() const;
@@ -64,13 +60,13 @@ private:
     std::uint16_t open_pmix(ProcId client, int version);
     void require_descriptors(int sockets_per_rank) const;
     void warn(const std::vector<std::string>& warnings) const;
-    bool is_debugged(int rank) const { return launch_.job == 0 && rank == setup_.spec.debug_rank; }
-    std::size_t index_of(int rank) const { return static_cast<std::size_t>(seat_.index_of(rank)); }
+    bool is_debugged(int rank) const { return launch_.job == 0 && rank == setup_.spec.program.debug_rank; }
+    std::size_t index_of(int rank) const { return static_cast<std::size_t>(node_.index_of(rank)); }
 
     AgentParts& parts_;
     const Setup& setup_;
     const Launch launch_;
-    const Seat seat_;
+    const NodeAssignment node_;
     const std::vector<App>& apps_;
     const int other_ranks_;  // when it was launched
     placement::Plan plan_;

@@ -4,28 +4,39 @@
 #include "agent/setup.hpp"
 #include "ranks/debugger.hpp"
 #include "ranks/front.hpp"
-#include "ranks/hang_watch.hpp"
 #include "ranks/input.hpp"
 #include "ranks/mpi_leftovers.hpp"
 #include "ranks/output/forwarder.hpp"
-#include "ranks/starter.hpp"
+#include "ranks/placer.hpp"
+#include "ranks/rank_starter.hpp"
 #include "serve/pmix/server.hpp"
 #include "serve/pmix/store.hpp"
 
 namespace rankrun::launcher {
+
+struct LocalRank {
+    RankView view;  ///< as far as the launcher knows it without looking
+    std::set<int> gpus;
+    std::string fence;  ///< Servers::fence_of()
+};
 
 struct AgentParts {
     Setup& setup;
     Lifeline& front;
     EventLoop& loop;
     std::function<void(Event)> to_hub;
-    rlimit open_files;  ///< as the caller had it
+    std::function<void()> release_held;
+    std::function<void(ProcId, RankSign)> on_sign;
+    std::function<std::vector<LocalRank>()> local_ranks;  ///< of the current attempt
+    std::function<bool()> leads;                          ///< whether the hub runs here
+    rlimit open_files;                                    ///< as the caller had it
 
     RankInput input;
     Forwarder output;
     RankSet ranks;
-    Starter starter;
-    HangWatch hangs;
+    RankStarter starter;
+    /// While this is set, events wait here, in order, until release_held().
+    std::optional<std::vector<Event>> held;
     std::vector<Program> programs;  ///< one for each app
     std::optional<Placer> placer;
     std::optional<Debugger> debugger;
@@ -38,7 +49,9 @@ struct AgentParts {
         .print = [this](ProcId id, int stream,
                         std::string text) { return output.print(id, stream, std::move(text)); },
         .pid_of = [this](ProcId id) { return ranks.pid_of(id); },
-        .on_pmi_name = [this](const std::string& name) { setup.folders.expect_mpich(name); }};
+        .on_pmi_name = [this](const std::string& name) { setup.folders.expect_mpich(name); },
+        .on_sign = on_sign,
+        .heartbeat = std::chrono::ceil<Duration>(Clock::duration(setup.spec.timeouts.hang) / 5)};
     PmixStore pmix_store = PmixStore::hash;
     PmixServer pmix{loop, setup.folders, server_hooks};
 };

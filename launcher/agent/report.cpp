@@ -1,7 +1,23 @@
 #include "agent/report.hpp"
 
-#include "agent/report_file.hpp"
+#include "inspect/groups_json.hpp"
+#include "io/console.hpp"
+#include "io/file_claim.hpp"
+#include "job/placeholders.hpp"
+#include "link/addresses.hpp"
+#include "os/system_error.hpp"
+#include "os/text.hpp"
 #include "rankrun/error.hpp"
+#include "ranks/json_values.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <array>
+#include <chrono>
+#include <cstdio>
+#include <filesystem>
+#include <fstream>
 
 namespace rankrun::launcher {
 
@@ -46,6 +62,102 @@ void Report::emit(const std::string& lines) {
     } else {
         writer_->write(lines);
     }
+}
+
+namespace {
+
+constexpr int kReportVersion = 1;
+
+// Opening /dev/stdout again would give a second position in a redirected file, and the two would overwrite.
+int standard_descriptor_for(const std::string& path) {
+    struct stat file {};
+    struct stat standard {};
+    for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
+        if (::stat(path.c_str(), &file) == 0 && ::fstat(fd, &standard) == 0 &&
+            file.st_dev == standard.st_dev && file.st_ino == standard.st_ino) {
+            return fd;
+        }
+    }
+    return -1;
+}
+
+// A report's first line begins {"event":"job_started","time":1.5,"version":1, or with another of its events.
+bool holds_something_else(const std::string& path) {
+    struct stat file {};
+    if (::stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode) || file.st_size == 0) return false;
+    std::array<char, 32> event{};
+    int length = 0;
+    std::sscanf(os::read_text(path).c_str(), R"({"event":"%31[a-z_]","time":%*[0-9.e+],"version":%*[0-9],%n)",
+                event.data(), &length);
+    return length == 0 ||
+           !os::matches(event.data(), {"job_started", "job_restarted", "job_ended", "job_spawned",
+                                       "pairs_started", "rank_started", "rank_exited", "rank_failed",
+                                       "node_dropped", "node_joined", "gpu_failed", "gpu_healed", "stacks"});
+}
+
+// As when its writer was killed.
+bool ends_in_mid_line(const std::string& path) {
+    if (std::error_code unknown; !std::filesystem::is_regular_file(path, unknown)) return false;
+    std::ifstream file(path);
+    return file.seekg(-1, std::ios::end) && file.get() != '\n';
+}
+
+info::Json json_of(const auto& value) {
+    return value;
+}
+
+info::Json json_of(const Record::Named& named) {
+    info::Json object = info::Json::object();
+    for (const auto& [name, value] : named) object[name] = info::or_null(value);
+    return object;
+}
+
+}  // namespace
+
+std::string report_line(const Record& record, bool first) {
+    const auto now = std::chrono::system_clock::now().time_since_epoch();
+    const auto microseconds = std::chrono::duration_cast<std::chrono::microseconds>(now).count();
+    info::Json line{{"event", record.event}, {"time", static_cast<double>(microseconds) / 1e6}};
+    if (first) line["version"] = kReportVersion;
+    for (const auto& field : record.values)
+        std::visit([&](const auto& value) { line[field.first] = json_of(value); }, field.second);
+    return info::json_line(line);
+}
+
+Record::Values job_details(const std::vector<std::string>& options, const Scheduler& scheduler,
+                           const std::string& driver) {
+    utsname system{};
+    ::uname(&system);
+    std::error_code ignored;  // a working folder that was deleted
+    return {{"slurm_job_id", scheduler.job_id.empty() ? Record::Value() : scheduler.job_id},
+            {"requeues", scheduler.requeues},
+            {"cwd", std::filesystem::current_path(ignored).string()},
+            {"options", options},
+            {"versions", Record::Named{{"rankrun", RANKRUN_VERSION},
+                                       {"kernel", system.release},
+                                       {"driver", driver},
+                                       {"slurm", scheduler.version()}}}};
+}
+
+ReportFile ReportFile::open(const std::string& path, const std::string& job_id, bool continues) {
+    if (const int standard = standard_descriptor_for(path); standard >= 0) return {standard};
+    if (holds_something_else(path)) {
+        throw Error("--report would overwrite " + path +
+                    ", which is not a report; name another file, or remove that one");
+    }
+    // Without O_NONBLOCK, a FIFO that nobody reads would hold the job for ever.
+    os::UniqueFd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0666));
+    if (!file) throw os::SystemError(failure(path));
+    claim_file(file.get(), path, job_id, /*replaced=*/!continues);
+    if (continues && ends_in_mid_line(path)) write_fully(file.get(), "\n");
+    return {.file = std::move(file)};
+}
+
+std::string report_path(const ReportOptions& options, const std::string& job_id, int ranks) {
+    if (!options.expands) return options.path;
+    return fill_placeholders(options.path, [&](std::string_view name) {
+        return name == "job" ? job_id : name == "host" ? host_name() : std::to_string(ranks);
+    });
 }
 
 }  // namespace rankrun::launcher

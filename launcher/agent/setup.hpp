@@ -2,33 +2,27 @@
 #pragma once
 
 #include "io/event_loop.hpp"
-#include "job/status.hpp"
-#include "link/invitation.hpp"
+#include "job/role.hpp"
+#include "job/spec.hpp"
+#include "link/contact_info.hpp"
 #include "ranks/job_folders.hpp"
-#include "ranks/placer.hpp"
 
 namespace rankrun::launcher {
 
 /// Lets launchers that come later find the hub, for as long as it exists.
-class Entrance {
+class JoinPoint {
 public:
-    virtual ~Entrance() = default;
+    virtual ~JoinPoint() = default;
     /// Tells them who might lead the job next.
     virtual void publish(const std::vector<Contact>& candidates) = 0;
 };
 
 /// What the agent owes to, and needs from, whatever started its launcher.
 struct StartHooks {
-    AllowedGpus allowed_gpus;
-    /// Rewrites the variables in which that describes the launcher, so that they describe the seat's ranks.
-    /// `cpus` is Placer::asked_cpus().
-    std::function<void(os::Environment&, const Layout&, const Seat&, int cpus)> describe_ranks;
-    /// To be given if the launcher cannot see the other GPUs of its node.
-    std::vector<std::string> hidden_gpu_warnings;
     /// Empty if nobody waits for it. It may block, and returns whether it arrived.
     std::function<bool(const JobStatus&)> pass_on_status;
     /// Where launchers may join. The result may be null.
-    std::function<std::unique_ptr<Entrance>(EventLoop&, const Invitation&)> admit_latecomers;
+    std::function<std::unique_ptr<JoinPoint>(EventLoop&, const ContactInfo&)> admit_joiners;
 };
 
 struct Setup {

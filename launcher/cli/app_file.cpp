@@ -7,7 +7,6 @@
 
 #include "cli/option_table.hpp"
 #include "cli/text_file.hpp"
-#include "cli/words.hpp"
 #include "os/environment.hpp"
 #include "rankrun/error.hpp"
 
@@ -16,24 +15,23 @@ namespace {
 
 void apply_option(App& app, const Given& given) {
     if (os::matches(given.option, {"-n", "-np", "--np", "--total"})) {
-        app.size = given.count(1, kMostRanks);
+        app.size = given.count(1, kMaxRanks);
     } else if (given.option == "-x" || given.option == "--set-env") {
         app.settings.push_back(given.setting());
     } else if (given.option == "--gpus-per-rank") {
-        app.rank_gpus = given.count(0, kMostGpusPerRank);
+        app.rank_gpus = given.count(0, kMaxGpusPerRank);
     } else {
-        app.rank_cores = given.count(1, kMostCoresPerRank);
+        app.rank_cores = given.count(1, kMaxCoresPerRank);
     }
 }
 
 // If all apps agree on a number, it becomes the job's. Otherwise each has its own.
 void settle(std::vector<App>& apps, std::optional<int> App::*own, std::optional<int>& jobs, int usual) {
-    if (std::none_of(apps.begin(), apps.end(), [own](const App& app) { return (app.*own).has_value(); }))
-        return;
+    if (std::ranges::none_of(apps, [own](const App& app) { return (app.*own).has_value(); })) return;
     for (App& app : apps) app.*own = (app.*own).value_or(jobs.value_or(usual));
     const int first = *(apps[0].*own);
     const bool agree =
-        first > 0 && std::all_of(apps.begin(), apps.end(), [&](const App& app) { return app.*own == first; });
+        first > 0 && std::ranges::all_of(apps, [&](const App& app) { return app.*own == first; });
     jobs = agree ? std::optional(first) : std::nullopt;
     for (App& app : apps) app.*own = agree ? std::nullopt : app.*own;
 }
@@ -86,21 +84,21 @@ void combine_apps(Options& options) {
     if (!options.command.empty())
         throw Error(fmt::format("the apps are named already, so '{}' cannot follow; give it a line too",
                                 options.command[0]));
-    if (options.counts_ranks())
+    if (options.layout.counts_ranks())
         throw Error("each app's line counts its ranks with -n, so the command line cannot");
     options.apps = std::move(options.listed);
     long long total = 0;
     for (App& app : options.apps) {
         app.settings.insert(app.settings.begin(), options.settings.begin(), options.settings.end());
         total += app.size;
-        if (app.rank_gpus && options.all_gpus_per_rank)
+        if (app.rank_gpus && options.placement.all_gpus_per_rank)
             throw Error("--gpus-per-rank all cannot go with apps that have a number of their own");
     }
-    if (total > kMostRanks)
-        throw Error(fmt::format("the apps have {} ranks, and a job at most {}", total, kMostRanks));
-    options.total = static_cast<int>(total);
-    settle(options.apps, &App::rank_gpus, options.gpus_per_rank, 1);
-    settle(options.apps, &App::rank_cores, options.cpus_per_rank, 0);
+    if (total > kMaxRanks)
+        throw Error(fmt::format("the apps have {} ranks, and a job at most {}", total, kMaxRanks));
+    options.layout.total = static_cast<int>(total);
+    settle(options.apps, &App::rank_gpus, options.placement.gpus_per_rank, 1);
+    settle(options.apps, &App::rank_cores, options.placement.cpus_per_rank, 0);
 }
 
 std::string notice_on_colon(const std::vector<std::string>& command) {

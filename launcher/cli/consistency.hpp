@@ -8,9 +8,9 @@ namespace rankrun::launcher {
 /// Throws Error, naming the options that clash.
 void check_consistency(const Options& options);
 /// Then: what follows from one option for others.
-void settle_implied(Options& options);
+void apply_implied(Options& options);
 
 /// The same for the placeholders, once the apps are known.
-void check_words(Options& options);
+void check_arguments(Options& options);
 
 }  // namespace rankrun::launcher

@@ -6,7 +6,6 @@
 
 #include "cli/consistency.hpp"
 #include "cli/suggestions.hpp"
-#include "os/environment.hpp"
 #include "os/text.hpp"
 #include "rankrun/error.hpp"
 
@@ -15,7 +14,7 @@ namespace {
 
 std::string bare(std::string name) {
     name.erase(0, name.find_first_not_of('-'));
-    std::replace(name.begin(), name.end(), '_', '-');
+    std::ranges::replace(name, '_', '-');
     return name;
 }
 
@@ -27,17 +26,16 @@ FlagWord::FlagWord(const std::string& word) : typed(word.substr(0, word.find('='
 
 bool FlagWord::is_among(const char* names) const {
     const std::vector<std::string> all = os::split(names, ',');
-    return std::any_of(all.begin(), all.end(),
-                       [this](const std::string& each) { return bare(each) == name; });
+    return std::ranges::any_of(all, [this](const std::string& each) { return bare(each) == name; });
 }
 
-std::string Words::value_for(FlagWord& flag) {
+std::string Arguments::value_for(FlagWord& flag) {
     if (flag.value) return *std::exchange(flag.value, std::nullopt);
     if (done()) throw Error(flag.typed + " needs a value");
     return take();
 }
 
-void read_other_flag(FlagWord word, Words& words, Options& options, std::span<const Refusal> refusals,
+void read_other_flag(FlagWord word, Arguments& argv, Options& options, std::span<const Refusal> refusals,
                      const std::vector<FlagText>& known) {
     for (const auto& [names, advice] : refusals) {
         if (word.is_among(names)) throw Error(fmt::format("{} cannot be honoured; {}", word.typed, advice));
@@ -48,9 +46,9 @@ void read_other_flag(FlagWord word, Words& words, Options& options, std::span<co
     for (const OptionGroup& group : free ? option_table() : std::vector<OptionGroup>()) {
         for (const OptionRow& row : group.rows) {
             if (!word.is_among(row.names)) continue;
-            if (word.is_among("gpus,gpus-per-rank,gpu-visibility")) options.leaves_gpus_visible = false;
-            return row.read(options,
-                            {word.typed, *row.value == '\0' ? "" : words.value_for(word), row.value});
+            if (word.is_among("gpus,gpus-per-rank,gpu-visibility"))
+                options.placement.leaves_gpus_visible = false;
+            return row.read(options, {word.typed, *row.value == '\0' ? "" : argv.value_for(word), row.value});
         }
     }
     std::vector<std::string> names;
@@ -80,13 +78,14 @@ std::string help_of(const std::string& usage, const std::vector<FlagText>& flags
 }
 
 void finish_dialect(Options& options) {
-    options.dry_run |= !options.topology.empty();
+    options.start.dry_run |= !options.placement.topology.empty();
     for (App& app : options.apps)
         app.settings.insert(app.settings.begin(), options.settings.begin(), options.settings.end());
+    options.start.expects_ssh = false;
     options.command = options.apps.front().command;
     check_consistency(options);
-    check_words(options);
-    settle_implied(options);
+    check_arguments(options);
+    apply_implied(options);
 }
 
 }  // namespace rankrun::launcher

@@ -36,31 +36,31 @@ struct FlagWord {
 };
 
 /// The words that are still to be read.
-class Words {
+class Arguments {
 public:
-    explicit Words(std::vector<std::string> words) : words_(std::move(words)) {}
-    bool done() const { return next_ == words_.size(); }
-    const std::string& peek() const { return words_.at(next_); }
-    const std::string& take() { return words_.at(next_++); }
+    explicit Arguments(std::vector<std::string> argv) : argv_(std::move(argv)) {}
+    bool done() const { return next_ == argv_.size(); }
+    const std::string& peek() const { return argv_.at(next_); }
+    const std::string& take() { return argv_.at(next_++); }
     /// The flag's attached value the first time, else the next word. Throws Error if there is none.
     std::string value_for(FlagWord& flag);
 
 private:
-    std::vector<std::string> words_;
+    std::vector<std::string> argv_;
     std::size_t next_ = 0;
 };
 
 template <class Line>
-void apply_flag(const Flag<Line>& flag, FlagWord word, Words& words, Line& line) {
+void apply_flag(const Flag<Line>& flag, FlagWord word, Arguments& argv, Line& line) {
     const std::string_view values = flag.values;
-    const std::string first = values.empty() ? "" : words.value_for(word);
-    const std::string second = values.find(' ') == std::string_view::npos ? "" : words.value_for(word);
+    const std::string first = values.empty() ? "" : argv.value_for(word);
+    const std::string second = values.find(' ') == std::string_view::npos ? "" : argv.value_for(word);
     flag.read(line, {word.typed, first, flag.values}, second);
 }
 
 /// For a flag that the dialect's table lacks: throws if it is refused, and else reads it as a long option of
 /// rankrun's own, or throws with a suggestion from `known`.
-void read_other_flag(FlagWord word, Words& words, Options& options, std::span<const Refusal> refusals,
+void read_other_flag(FlagWord word, Arguments& argv, Options& options, std::span<const Refusal> refusals,
                      const std::vector<FlagText>& known);
 
 std::string help_line(const FlagText& flag);

@@ -40,15 +40,15 @@ OptionGroup failure_group() {
         true,
         {{"--timeout", "TIME", "End the job after this long (default: never)",
           "Restarts count; time suspended by TSTP does not",
-          [](Options& to, const Given& given) { to.timeout = given.duration(); }},
+          [](Options& to, const Given& given) { to.timeouts.job = given.duration(); }},
          {"--stall-timeout", "TIME",
           "Show the stacks and fail if no rank shows life this long (default: off)",
           "[Life](hangs.md#ending-a-hang-unattended) is output, or a touch of `$RANKRUN_HEARTBEAT`",
-          [](Options& to, const Given& given) { to.stall_timeout = given.duration(); }},
+          [](Options& to, const Given& given) { to.timeouts.stall = given.duration(); }},
          {"--stacks", "", "Show the stacks before --timeout ends the job", "",
-          [](Options& to, const Given&) { to.stacks_at_timeout = true; }},
+          [](Options& to, const Given&) { to.timeouts.shows_stacks = true; }},
          {"--grace", "TIME", "Time from SIGTERM to SIGKILL (default: 5s)", "",
-          [](Options& to, const Given& given) { to.grace = given.duration(); }},
+          [](Options& to, const Given& given) { to.timeouts.grace = given.duration(); }},
          {"--on-failure", "abort|restart|shrink|respawn|continue",
           "What a rank's failure leads to (default: abort)",
           "End the job, start all ranks again, go on without the failed rank, replace it, or tell the others "
@@ -71,9 +71,9 @@ OptionGroup failure_group() {
          {"--min-ranks", "N", "Go on with as few as N ranks (default: keep the job's size)",
           "`shrink` and `continue` go on down to 1 by default, and a range of nodes allows [the ranks of its "
           "fewest](recovery.md#keeping-the-size)",
-          [](Options& to, const Given& given) { to.failure.min_ranks = given.count(1, kMostRanks); }},
+          [](Options& to, const Given& given) { to.failure.min_ranks = given.count(1, kMaxRanks); }},
          {"--hang-timeout", "TIME", "A rank that uses the library fails if silent this long (default: off)",
-          "", [](Options& to, const Given& given) { to.hang_timeout = given.duration(); }},
+          "", [](Options& to, const Given& given) { to.timeouts.hang = given.duration(); }},
          {"--save-signal", "SIG",
           "Send this to the survivors, and wait the grace, before ending a failed job",
           "A job that has timed out gets it too", [](Options& to, const Given& given) {
@@ -87,7 +87,7 @@ OptionGroup bad_nodes_group() {
         true,
         {{"--spare-nodes", "K", "The last K nodes run no ranks until they replace a lost or dropped one",
           "They [take over its rank numbers](recovery.md#keeping-the-size)",
-          [](Options& to, const Given& given) { to.node_rules.spares = given.count(0, kMostLaunchers - 1); }},
+          [](Options& to, const Given& given) { to.node_rules.spares = given.count(0, kMaxLaunchers - 1); }},
          {"--drop-node-after", "K", "Drop a node on which K attempts have failed first", "",
           [](Options& to, const Given& given) { to.node_rules.drop_after = given.count(1, 1000000); }},
          {"--node-check", "COMMAND",
@@ -101,11 +101,12 @@ OptionGroup bad_nodes_group() {
           "The silence after which a node is given up (default: 2m, or 30s with a recovery policy)",
           "It is [node 0's](recovery.md#silent-nodes) that counts",
           [](Options& to, const Given& given) {
-              to.link_timeout = parse_link_timeout(given.option, given.text);
+              to.timeouts.link = parse_link_timeout(given.option, given.text);
           }},
          {"--gpu-health", "enforce|warn|off", "What follows from an unhealthy GPU (default: enforce)",
-          "`warn` only [reports it](placement.md#gpu-health)",
-          [](Options& to, const Given& given) { to.gpu_health = static_cast<GpuHealth>(given.choice()); }}}};
+          "`warn` only [reports it](placement.md#gpu-health)", [](Options& to, const Given& given) {
+              to.placement.gpu_health = static_cast<GpuHealth>(given.choice());
+          }}}};
 }
 
 }  // namespace

@@ -26,15 +26,14 @@ void check_name(const std::string& text, const char* kind, std::string_view also
     const auto allowed = [also](unsigned char letter) {
         return std::isalnum(letter) != 0 || also.find(static_cast<char>(letter)) != std::string_view::npos;
     };
-    if (text.empty() || text.size() > 255 || text[0] == '-' ||
-        !std::all_of(text.begin(), text.end(), allowed))
+    if (text.empty() || text.size() > 255 || text[0] == '-' || !std::ranges::all_of(text, allowed))
         throw Error(fmt::format("'{}' is not a {} name", text.substr(0, 80), kind));
 }
 
 int slots_in(const std::string& text) {
     return text == "*" || text == "auto"
                ? 0
-               : parse_count("a host's count of slots", text, 1, kMostRanksPerLauncher);
+               : parse_count("a host's count of slots", text, 1, kMaxRanksPerLauncher);
 }
 
 // [USER@]HOST[:SLOTS]; an IPv6 address needs brackets to be given slots.
@@ -68,13 +67,17 @@ bool has_comment(std::string_view line) {
 // Open MPI allows spaces round '=', and Hydra after ':'.
 std::vector<std::string> words_in(std::string line) {
     line.resize(start_of_comment(line));
-    std::replace(line.begin(), line.end(), '\t', ' ');
+    std::ranges::replace(line, '\t', ' ');
     std::vector<std::string> words;
     for (const std::string& word : os::split(line, ' ')) {
         const bool joins = !words.empty() &&
                            (word.starts_with('=') || word.starts_with(':') || words.back().ends_with('=') ||
                             (words.back().ends_with(':') && !words.back().ends_with("::")));
-        joins ? void(words.back() += word) : words.push_back(word);
+        if (joins) {
+            words.back() += word;
+        } else {
+            words.push_back(word);
+        }
     }
     return words;
 }

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "job/host.hpp"
+#include "job/app.hpp"
 
 namespace rankrun::launcher {
 

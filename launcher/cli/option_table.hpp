@@ -6,7 +6,7 @@
 
 namespace rankrun::launcher {
 
-constexpr int kMostGpusPerRank = 1024, kMostCoresPerRank = 65536;
+constexpr int kMaxGpusPerRank = 1024, kMaxCoresPerRank = 65536;
 
 /// An option as it was typed. Values stay text until they are read here, so that errors share one form.
 struct Given {

@@ -22,7 +22,7 @@ namespace {
 void declare(CLI::App& app, const OptionGroup& group, const OptionRow& row, Options& options) {
     const auto read = [&group, &row, &options](const std::string& text) {
         const std::string names = row.names;
-        options.needs_agent |= group.needs_agent;
+        options.start.needs_agent |= group.needs_agent;
         row.read(options, {names.substr(0, names.find(',')), text, row.value});
     };
     const CLI::callback_t read_each = [read](const std::vector<std::string>& texts) {
@@ -134,7 +134,7 @@ void complete_spec(Options& options) {
     options.apps = {static_cast<const App&>(options)};
     if (!options.listed.empty()) combine_apps(options);
     if (std::string notice = notice_on_colon(options.command); !notice.empty())
-        options.notices.push_back(std::move(notice));
+        options.start.notices.push_back(std::move(notice));
 }
 
 }  // namespace
@@ -156,21 +156,21 @@ Options parse_options(const std::vector<std::string>& arguments) {
             options.help ? help_text(options.command.empty() ? "" : options.command[0]) : version_text();
         return options;
     }
-    options.dry_run |= !options.topology.empty();
+    options.start.dry_run |= !options.placement.topology.empty();
     check_consistency(options);
-    settle_implied(options);
+    apply_implied(options);
     if (typed.has("--max-failures") && options.failure.action == OnFailure::abort)
-        options.notices.emplace_back(
+        options.start.notices.emplace_back(
             "--max-failures has no effect without --on-failure restart, shrink, respawn or continue");
     if (options.failure.min_ranks && options.failure.action == OnFailure::abort &&
         options.node_rules.check.empty())
-        options.notices.emplace_back(
+        options.start.notices.emplace_back(
             "--min-ranks has no effect once the ranks have started, without --on-failure restart, shrink, "
             "respawn or continue");
-    if (options.bind_strict && options.bind_to == std::vector<std::string>{"none"})
-        options.notices.emplace_back("--bind-strict has no effect with --bind-to none");
+    if (options.placement.bind_strict && options.placement.bind_to == std::vector<std::string>{"none"})
+        options.start.notices.emplace_back("--bind-strict has no effect with --bind-to none");
     complete_spec(options);
-    check_words(options);
+    check_arguments(options);
     return options;
 }
 

@@ -12,8 +12,8 @@ namespace {
 bool sounds_secret(std::string name) {
     for (char& letter : name) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
     constexpr std::array kWords{"TOKEN", "SECRET", "PASS", "KEY", "CRED", "AUTH"};
-    return std::any_of(kWords.begin(), kWords.end(),
-                       [&name](const char* word) { return name.find(word) != std::string::npos; });
+    return std::ranges::any_of(kWords,
+                               [&name](const char* word) { return name.find(word) != std::string::npos; });
 }
 
 bool may_be_shown(const std::string& variable) {
@@ -32,11 +32,11 @@ std::string without_values(const std::string& word, const JobSpec& spec) {
             --start;
         if (start == 1 && word.starts_with("-x")) ++start;
         const std::string name = word.substr(start, equals - std::min(start, equals));
-        const bool is_set = std::any_of(spec.apps.begin(), spec.apps.end(),
-                                        [&name](const App& app) { return !app.setting(name).empty(); });
-        const bool in_capitals =
-            !name.empty() &&
-            std::none_of(name.begin(), name.end(), [](unsigned char letter) { return std::islower(letter); });
+        const bool is_set =
+            std::ranges::any_of(spec.apps, [&name](const App& app) { return !app.setting(name).empty(); });
+        const bool in_capitals = !name.empty() && std::ranges::none_of(name, [](unsigned char letter) {
+            return std::islower(letter);
+        });
         if ((is_set || in_capitals || sounds_secret(name)) && !may_be_shown(name))
             return word.substr(0, equals + 1).append(kMasked);
     }

@@ -56,10 +56,10 @@ std::size_t edit_distance(const std::string& from, const std::string& to) {
 std::string advice_on_option(const std::string& word, const std::vector<std::string>& known) {
     const bool one_dash = !word.starts_with("--");
     std::string name = word.substr(0, word.find('=')).substr(one_dash ? 1 : 2);
-    std::replace(name.begin(), name.end(), '_', '-');
+    std::ranges::replace(name, '_', '-');
     for (const Foreign& foreign : kForeignOptions) {
         const std::vector<std::string> names = os::split(foreign.names, ' ');
-        if (std::find(names.begin(), names.end(), name) != names.end()) return foreign.advice;
+        if (std::ranges::find(names, name) != names.end()) return foreign.advice;
     }
     const std::string nearest = nearest_option(name, known, one_dash);
     return nearest.empty() ? "" : "did you mean --" + nearest + '?';

@@ -49,10 +49,10 @@ void Epochs::enter(int rank) {
 Epochs::News Epochs::settle() {
     // It is asked at each rank's answer, so it goes on from the one that was missing the last time.
     const auto all = [this](auto test) {
-        const auto start = members_.lower_bound(laggard_);
+        const auto start = members_.lower_bound(last_missing_);
         auto missing = std::find_if_not(start, members_.end(), test);
         if (missing == members_.end()) missing = std::find_if_not(members_.begin(), members_.end(), test);
-        if (missing != members_.end()) laggard_ = missing->first;
+        if (missing != members_.end()) last_missing_ = missing->first;
         return missing == members_.end();
     };
     if (members_.empty()) return std::nullopt;
@@ -84,8 +84,8 @@ std::vector<int> Epochs::awaited() const {
 }
 
 int Epochs::stranded() const {
-    const bool alone = anyone_left_ && std::all_of(members_.begin(), members_.end(),
-                                                   [](const auto& entry) { return entry.second.newcomer; });
+    const bool alone = anyone_left_ &&
+                       std::ranges::all_of(members_, [](const auto& entry) { return entry.second.newcomer; });
     return alone ? static_cast<int>(members_.size()) : 0;
 }
 

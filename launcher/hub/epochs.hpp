@@ -52,7 +52,7 @@ private:
     std::vector<int> failed_;     // in this epoch, ascending
     std::uint32_t epoch_ = 0;
     bool revoked_ = false, anyone_left_ = false;
-    int laggard_ = 0;  // the rank that settle() last found missing
+    int last_missing_ = 0;  // the rank that settle() last found missing
 };
 
 }  // namespace rankrun::launcher

@@ -4,23 +4,26 @@
 #include <type_traits>
 #include <utility>
 
+#include "hub/records.hpp"
 #include "hub/spawn_layout.hpp"
 #include "job/wording.hpp"
 
 namespace rankrun::launcher {
 
-Exchange::Exchange(const JobSpec& spec, LauncherRoster& roster, Handlers handlers)
-    : spec_(spec),
-      roster_(roster),
-      handlers_(std::move(handlers)),
+Exchange::Exchange(const HubOptions& options, LauncherTable& table, HubOutputs& outputs,
+                   std::function<void(const Spawned&)> on_spawned)
+    : options_(options),
+      table_(table),
+      outputs_(outputs),
+      on_spawned_(std::move(on_spawned)),
       names_([this](const Asker& asker, Answer answer) { reply(asker, std::move(answer)); }) {}
 
 void Exchange::begin(const Launch& first) {
     first_ = first;
     layouts_ = {{0, std::exchange(first_.layout, {})}};
-    apps_ = {{0, spec_.apps}};
+    apps_ = {{0, options_.apps}};
     running_.clear();
-    for (const Seat& seat : layouts_[0].seats) running_[seat.launcher] = seat.ranks;
+    for (const NodeAssignment& node : layouts_[0].nodes) running_[node.launcher] = node.ranks;
     lost_.clear();
     fences_ = {};
     names_.clear();
@@ -36,17 +39,17 @@ void Exchange::close() {
 
 void Exchange::take(int launcher, Fence& share, Time /*now*/) {
     if (auto complete = fences_.add(layouts_, launcher, std::move(share)))
-        handlers_.send(std::move(complete->launchers), std::move(complete->fence));
+        outputs_.send(std::move(complete->launchers), std::move(complete->fence));
 }
 
 void Exchange::take(int launcher, const ModexRequest& request, Time /*now*/) {
-    const Seat* const seat = seat_of(request.owner);
-    if (seat != nullptr && !lost_.contains(seat->launcher)) return handlers_.send({seat->launcher}, request);
-    handlers_.send({launcher}, ModexReply{launcher, request.id});
+    const NodeAssignment* const node = node_of(request.owner);
+    if (node != nullptr && !lost_.contains(node->launcher)) return outputs_.send({node->launcher}, request);
+    outputs_.send({launcher}, ModexReply{launcher, request.id});
 }
 
 void Exchange::take(int /*launcher*/, const ModexReply& reply, Time /*now*/) {
-    handlers_.send({reply.asker}, reply);
+    outputs_.send({reply.asker}, reply);
 }
 
 void Exchange::take(int launcher, Question& question, Time now) {
@@ -66,13 +69,14 @@ void Exchange::take(int launcher, const JobReady& ready, Time /*now*/) {
     const auto entry = pending_.find(ready.job);
     if (entry == pending_.end()) return;
     if (!ready.error.empty())
-        return give_up(ready.job, fmt::format("on {}: {}", roster_[launcher].host, ready.error));
+        return give_up(ready.job, fmt::format("on {}: {}", table_[launcher].host, ready.error));
     entry->second.awaited.erase(launcher);
     if (!entry->second.awaited.empty()) return;
     const Pending pending = std::move(pending_.extract(entry).mapped());
-    broadcast(StartJob{ready.job});
+    outputs_.broadcast(StartJob{ready.job});
     reply(pending.asker, {.job = ready.job});
-    handlers_.on_running(pending.launch);
+    outputs_.add(record_of(pending.launch, options_));
+    on_spawned_({pending.launch.job, pending.launch.layout.ranks});
 }
 
 void Exchange::tick(Time now) {
@@ -80,7 +84,7 @@ void Exchange::tick(Time now) {
     while (!pending_.empty() && pending_.begin()->second.deadline <= now) {
         give_up(pending_.begin()->first,
                 fmt::format("it was not ready within {} (--startup-timeout); look for a stalled file system",
-                            duration_text(spec_.startup_timeout)));
+                            duration_text(options_.timeouts.startup)));
     }
 }
 
@@ -89,10 +93,10 @@ std::optional<Time> Exchange::deadline() const {
     return earliest({pending_.begin()->second.deadline, names_.deadline()});
 }
 
-void Exchange::reseat(const Layout& layout, int spare) {
+void Exchange::reassign(const Layout& layout, int spare) {
     layouts_[0] = layout;
     lost_.erase(spare);
-    running_[spare] = seat_of_launcher(layout, spare).ranks;
+    running_[spare] = node_of_launcher(layout, spare).ranks;
 }
 
 void Exchange::note_end(int launcher, ProcId rank) {
@@ -104,7 +108,7 @@ void Exchange::note_loss(int launcher) {
     lost_.insert(launcher);
     for (auto next = pending_.begin(); next != pending_.end();) {
         const auto& [job, pending] = *next++;
-        if (seat_of_launcher(pending.launch.layout, launcher).ranks > 0)
+        if (node_of_launcher(pending.launch.layout, launcher).ranks > 0)
             give_up(job, fmt::format("launcher {} was lost", launcher));
     }
 }
@@ -113,21 +117,21 @@ void Exchange::end_job(int job) {
     layouts_.erase(job);
     apps_.erase(job);
     names_.forget({job, kEveryRank});
-    broadcast(JobOver{job});
+    outputs_.broadcast(JobOver{job});
 }
 
-const Seat* Exchange::seat_of(ProcId rank) const {
+const NodeAssignment* Exchange::node_of(ProcId rank) const {
     const auto layout = layouts_.find(rank.job);
-    return layout == layouts_.end() ? nullptr : seat_of_rank(layout->second, rank.rank);
+    return layout == layouts_.end() ? nullptr : node_of_rank(layout->second, rank.rank);
 }
 
 std::map<int, std::vector<ProcId>> Exchange::ranks_of(const std::vector<int>& launchers) const {
     std::map<int, std::vector<ProcId>> ranks;
     for (const int launcher : launchers) ranks[launcher];
     for (const auto& [job, layout] : layouts_) {
-        for (const Seat& seat : layout.seats) {
-            if (!ranks.contains(seat.launcher)) continue;
-            for (const int rank : seat.all_ranks()) ranks[seat.launcher].push_back({job, rank});
+        for (const NodeAssignment& node : layout.nodes) {
+            if (!ranks.contains(node.launcher)) continue;
+            for (const int rank : node.all_ranks()) ranks[node.launcher].push_back({job, rank});
         }
     }
     return ranks;
@@ -148,11 +152,11 @@ void Exchange::spawn(const Asker& asker, SpawnJob request, Time now) {
         app.settings.insert(app.settings.begin(), parent.settings.begin(), parent.settings.end());
 
     std::vector<LauncherLoad> loads;
-    for (const Seat& seat : layouts_.at(0).seats) {
-        if (roster_[seat.launcher].is_usable() && !lost_.contains(seat.launcher))
-            loads.push_back({*roster_[seat.launcher].offer, running_[seat.launcher]});
+    for (const NodeAssignment& node : layouts_.at(0).nodes) {
+        if (table_[node.launcher].is_usable() && !lost_.contains(node.launcher))
+            loads.push_back({*table_[node.launcher].offer, running_[node.launcher]});
     }
-    Pending pending{.asker = asker, .launch = first_, .deadline = now + spec_.startup_timeout};
+    Pending pending{.asker = asker, .launch = first_, .deadline = now + options_.timeouts.startup};
     Launch& launch = pending.launch;
     try {
         launch.layout = lay_out_spawned(request.apps, std::move(loads), asker.launcher);
@@ -162,36 +166,36 @@ void Exchange::spawn(const Asker& asker, SpawnJob request, Time now) {
     launch.job = ++last_job_;
     launch.spawned = std::move(request);
     launch.parent = asker.rank;
-    for (const Seat& seat : launch.layout.seats) {
-        pending.awaited.insert(seat.launcher);
-        running_[seat.launcher] += seat.ranks;
+    for (const NodeAssignment& node : launch.layout.nodes) {
+        pending.awaited.insert(node.launcher);
+        running_[node.launcher] += node.ranks;
     }
     layouts_[launch.job] = launch.layout;
     apps_[launch.job] = launch.spawned.apps;
-    broadcast(launch);
+    outputs_.broadcast(launch);
     pending_.emplace(last_job_, std::move(pending));
 }
 
 void Exchange::give_up(int job, const std::string& why) {
     const Pending pending = std::move(pending_.extract(job).mapped());
-    for (const Seat& seat : pending.launch.layout.seats) running_[seat.launcher] -= seat.ranks;
+    for (const NodeAssignment& node : pending.launch.layout.nodes) running_[node.launcher] -= node.ranks;
     end_job(pending.launch.job);
     refuse(pending.asker, why);
 }
 
 // MPI passes on no more than that the call failed.
 void Exchange::refuse(const Asker& asker, const std::string& why) {
-    handlers_.say(fmt::format("{} could not spawn a job: {}", rank_name(asker.rank), why));
+    outputs_.say(fmt::format("{} could not spawn a job: {}", rank_name(asker.rank), why));
     reply(asker, {.result = Answer::Result::refused});
 }
 
 void Exchange::reply(const Asker& asker, Answer answer) const {
     answer.id = asker.question;
-    handlers_.send({asker.launcher}, std::move(answer));
+    outputs_.send({asker.launcher}, std::move(answer));
 }
 
-void Exchange::broadcast(Order order) const {
-    handlers_.send(roster_.in_state(LauncherRoster::State::present), std::move(order));
+void Exchange::send_to_owner(ProcId rank, Order order) const {
+    if (const NodeAssignment* const node = node_of(rank)) outputs_.send({node->launcher}, std::move(order));
 }
 
 }  // namespace rankrun::launcher

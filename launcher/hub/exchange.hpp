@@ -11,28 +11,23 @@
 
 #include "hub/fences.hpp"
 #include "hub/names.hpp"
-#include "hub/roster.hpp"
-#include "job/spec.hpp"
+#include "hub/outputs.hpp"
+#include "job/options.hpp"
 
 namespace rankrun::launcher {
 
 class Exchange {
 public:
-    struct Handlers {
-        std::function<void(std::vector<int> launchers, Order)> send;
-        std::function<void(const Launch&)> on_running;
-        std::function<void(std::string)> say;
-    };
-
-    /// `spec` and `roster` must outlive it.
-    Exchange(const JobSpec& spec, LauncherRoster& roster, Handlers handlers);
+    /// The first three must outlive it. `on_spawned` is called when a spawned job begins to run.
+    Exchange(const HubOptions& options, LauncherTable& table, HubOutputs& outputs,
+             std::function<void(const Spawned&)> on_spawned);
     Exchange(const Exchange&) = delete;
     Exchange& operator=(const Exchange&) = delete;
 
     /// Forgets the attempt before.
     void begin(const Launch& first);
-    void set_rendezvous(const Rendezvous& made) {
-        first_.rendezvous = {.pmix_namespace = made.pmix_namespace, .master_host = made.master_host};
+    void set_endpoints(const Endpoints& made) {
+        first_.endpoints = {.pmix_namespace = made.pmix_namespace, .master_host = made.master_host};
     }
     /// The ranks are being stopped, so no job is started any more.
     void close();
@@ -45,15 +40,16 @@ public:
     void tick(Time now);
     std::optional<Time> deadline() const;
 
-    void note_respawn(int rank) { ++running_[seat_of({0, rank})->launcher]; }
+    void note_respawn(int rank) { ++running_[node_of({0, rank})->launcher]; }
     /// A spare has taken over a seat.
-    void reseat(const Layout& layout, int spare);
+    void reassign(const Layout& layout, int spare);
     void note_end(int launcher, ProcId rank);
     void note_loss(int launcher);
     void end_job(int job);
 
+    void send_to_owner(ProcId rank, Order order) const;
     /// Null if there is no such rank.
-    const Seat* seat_of(ProcId rank) const;
+    const NodeAssignment* node_of(ProcId rank) const;
     /// Those of all jobs, for each of these launchers.
     std::map<int, std::vector<ProcId>> ranks_of(const std::vector<int>& launchers) const;
     /// A lost launcher that a fence waits for.
@@ -71,11 +67,11 @@ private:
     void give_up(int job, const std::string& why);
     void refuse(const Asker& asker, const std::string& why);
     void reply(const Asker& asker, Answer answer) const;
-    void broadcast(Order order) const;
 
-    const JobSpec& spec_;
-    LauncherRoster& roster_;
-    Handlers handlers_;
+    const HubOptions& options_;
+    LauncherTable& table_;
+    HubOutputs& outputs_;
+    std::function<void(const Spawned&)> on_spawned_;
     Launch first_;  // as much of it as spawned jobs take over
     Layouts layouts_;
     std::map<int, std::vector<App>> apps_;  // by job

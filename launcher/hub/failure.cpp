@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <algorithm>
+#include <cctype>
 
 #include "job/exit_codes.hpp"
 #include "job/wording.hpp"
@@ -13,6 +14,28 @@ std::string indented(const std::vector<std::string>& lines) {
     std::string text;
     for (const std::string& line : lines) text.append("\n    ").append(line);
     return text;
+}
+
+// The words of gloo, NCCL, torch's store, UCX, the MPIs and the C library.
+constexpr std::array kLostPeerTexts{"Connection closed", "Connection reset",   "connection reset",
+                                    "Broken pipe",       "Connection refused", "remote process exited",
+                                    "Socket closed",     "socket closed",      "ncclRemoteError",
+                                    "Endpoint timeout",  "Failed to recv"};
+
+// Warnings from the way out often follow an error's own line.
+std::string telling_line(const RankEnded& ended) {
+    if (const auto lines = last_lines(ended.error.substr(0, ended.error.find('\n'))); !lines.empty())
+        return lines[0];
+    const std::vector<std::string> lines = last_lines(ended.stderr_tail);
+    const auto error = std::find_if(lines.rbegin(), lines.rend(), [](const std::string& line) {
+        return line.find("Error: ") != std::string::npos || line.find("what():") != std::string::npos;
+    });
+    return error != lines.rend() ? *error : lines.empty() ? "" : lines.back();
+}
+
+bool crashed(const RankEnded& ended) {
+    const int signal = ended.exit_code - exit_code_for_signal(0);
+    return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL;
 }
 
 }  // namespace
@@ -28,11 +51,11 @@ Failure failure_of(const RankEnded& ended) {
                                    duration_text(Duration(ended.milliseconds)));
     failure.error_time = ended.error_time;
     failure.lacks_gpu = ended.lacks_gpu;
-    const std::string said = indented(last_lines(ended.last_words)),
+    const std::string said = indented(last_lines(ended.stderr_tail)),
                       error = indented(last_lines(ended.error));
     if (!said.empty()) failure.details = "\nits last lines on stderr:" + said;
     if (said.find(error) == std::string::npos) failure.details += "\nthe error that it recorded:" + error;
-    if ((ended.last_words + ended.error).find("invalid device ordinal") != std::string::npos) {
+    if ((ended.stderr_tail + ended.error).find("invalid device ordinal") != std::string::npos) {
         failure.details +=
             "\nby default a rank sees only its own GPU, as device 0; a program that selects device "
             "LOCAL_RANK "
@@ -48,19 +71,6 @@ Failure failure_of_node(int launcher, const std::string& host, const std::string
     return {Reason::node, kExitError, std::move(ranks), host, std::move(headline), {}};
 }
 
-Failure failure_of_stall(const std::vector<StackGroup>& groups, Duration limit) {
-    const auto idle =
-        std::find_if(groups.begin(), groups.end(), [](const auto& each) { return !each.waits; });
-    const StackGroup& first = idle != groups.end() ? *idle : groups.front();
-    std::string headline = fmt::format(
-        "no rank wrote output or touched $RANKRUN_HEARTBEAT for {} (--stall-timeout)", duration_text(limit));
-    if (groups.size() > 1) {
-        headline += fmt::format("; the likely cause is {}{}{}", ranks_text(first.ranks),
-                                first.host.empty() ? "" : " on ", first.host);
-    }
-    return {Reason::hang, kExitTimeout, first.ranks, first.host, std::move(headline)};
-}
-
 const char* reason_name(Reason reason) {
     switch (reason) {
         case Reason::exit: return "exit";
@@ -72,6 +82,55 @@ const char* reason_name(Reason reason) {
         case Reason::none: break;
     }
     return "none";
+}
+
+bool is_secondary(const RankEnded& ended) {
+    if (ended.out_of_memory || ended.reason == Reason::hang || ended.reason == Reason::gpu ||
+        (ended.reason == Reason::signal && ended.exit_code != exit_code_for_signal(SIGABRT)))
+        return false;
+    std::string said = ended.error;
+    for (const std::string& line : said.empty() ? last_lines(ended.stderr_tail) : std::vector<std::string>())
+        said += line;
+    return std::ranges::any_of(
+        kLostPeerTexts, [&said](const char* secondary) { return said.find(secondary) != std::string::npos; });
+}
+
+void OtherFailures::note(const RankEnded& ended) {
+    const bool told = ended.stopped || is_stop_signal(ended.exit_code - exit_code_for_signal(0));
+    if (ended.error.empty() && (ended.reason == Reason::none || (told && !crashed(ended)))) return;
+    const std::string line = telling_line(ended),
+                      what = told && !crashed(ended) ? "recorded an error" : ended.what;
+    if (told && line.starts_with("SignalException")) return;  // torch's record of being stopped
+
+    std::string key = line;
+    std::erase_if(key, [](unsigned char letter) { return std::isdigit(letter) != 0; });
+    Ending& ending = endings_[fmt::format("{} {} {}", ended.job, what, key)];
+    if (ending.ranks.empty() || (ended.error_time != 0 && ended.error_time < ending.error_time))
+        ending = {std::move(ending.ranks), what, line, ended.error_time, is_secondary(ended)};
+    ending.ranks.push_back(ended.id());
+}
+
+std::string OtherFailures::text(std::int64_t blamed_at) const {
+    constexpr std::size_t kMaxEndings = 8;
+    std::vector<const Ending*> endings;
+    for (const auto& [key, ending] : endings_) endings.push_back(&ending);
+    // The likeliest causes first: no echo, recorded early, and rare.
+    const auto place = [](const Ending* each) {
+        return std::tuple(each->secondary, each->error_time == 0, each->error_time, each->ranks.size());
+    };
+    std::ranges::stable_sort(endings, [&](auto* a, auto* b) { return place(a) < place(b); });
+
+    std::string text = endings.empty() ? "" : "\nother ranks that failed:";
+    for (std::size_t i = 0; i < std::min(endings.size(), kMaxEndings); ++i) {
+        const Ending& each = *endings[i];
+        const bool earlier = each.error_time != 0 && each.error_time < blamed_at && !each.secondary;
+        std::string what = each.what;
+        if (each.ranks.size() > 1 && what.starts_with("was ")) what.replace(0, 3, "were");
+        text += fmt::format("\n    {}{} {}{}{}", earlier ? "before that, " : "", ranks_text(each.ranks), what,
+                            each.line.empty() ? "" : ": ", each.line);
+    }
+    if (endings.size() > kMaxEndings) text += fmt::format("\n    and {} more", endings.size() - kMaxEndings);
+    return text;
 }
 
 }  // namespace rankrun::launcher

@@ -11,11 +11,11 @@ std::set<int> launchers_of(const std::vector<ProcId>& members, const Layouts& la
     for (const ProcId member : members) {
         const auto layout = layouts.find(member.job);
         if (layout == layouts.end()) continue;
-        if (const Seat* const seat = seat_of_rank(layout->second, member.rank))
-            launchers.insert(seat->launcher);
+        if (const NodeAssignment* const node = node_of_rank(layout->second, member.rank))
+            launchers.insert(node->launcher);
         if (member.rank != kEveryRank) continue;
-        for (const Seat& seat : layout->second.seats) {
-            if (seat.ranks > 0) launchers.insert(seat.launcher);
+        for (const NodeAssignment& node : layout->second.nodes) {
+            if (node.ranks > 0) launchers.insert(node.launcher);
         }
     }
     return launchers;
@@ -44,7 +44,7 @@ std::optional<Fences::Complete> Fences::add(const Layouts& layouts, int launcher
 }
 
 bool Fences::wait_for(int launcher) const {
-    return std::any_of(open_.begin(), open_.end(), [launcher](const auto& entry) {
+    return std::ranges::any_of(open_, [launcher](const auto& entry) {
         return entry.second.launchers.contains(launcher) && !entry.second.shares.contains(launcher);
     });
 }

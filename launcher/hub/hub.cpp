@@ -1,81 +1,159 @@
 #include "hub/hub.hpp"
 
-#include <fmt/core.h>
-#include <algorithm>
-#include <utility>
+#include <fmt/format.h>
 
 #include "hub/records.hpp"
 #include "job/wording.hpp"
 #include "os/text.hpp"
 
 namespace rankrun::launcher {
+namespace {
 
-Hub::Hub(const JobSpec& spec, Settings settings, Time now)
-    : spec_(spec),
+using State = LauncherTable::State;
+
+constexpr const char* kNoRankIsWatched =
+    "--hang-timeout sees a hang only in ranks that use the rankrun library, and none has connected; "
+    "--stall-timeout works with any program";
+
+}  // namespace
+
+Hub::Hub(const HubOptions& options, Settings settings, Time now)
+    : options_(options),
       settings_(std::move(settings)),
-      policy_(spec.failure, spec.timeout, spec.startup_timeout, spec.stacks_at_timeout,
-              [this](const Failure& failure) { return foresee(failure); }),
-      roster_(settings_.launchers),
-      staffing_(spec, roster_),
-      exchange_(spec, roster_,
-                {.send = [this](std::vector<int> to, Order order) { send(std::move(to), std::move(order)); },
-                 .on_running = [this](const Launch& launch) { on_spawned(launch); },
-                 .say = [this](std::string text) { outputs_.emplace_back(Say{std::move(text)}); }}),
-      lookout_(
-          roster_,
-          {.send = [this](std::vector<int> to, Order order) { send(std::move(to), std::move(order)); },
-           .notify =
-               [this](std::string text) { outputs_.emplace_back(Say{spec_.quiet ? "" : std::move(text)}); },
-           .on_stall = [this](const Sight& sight) { on_stall(sight); }}) {
-    roster_[settings_.own] = {{settings_.host}, LauncherRoster::State::present};
-    if (settings_.launchers > 1) arrive_by_ = now + std::min(settings_.arrival_limit, spec.startup_timeout);
+      policy_(options.failure, options.timeouts.job, options.timeouts.startup, options.timeouts.shows_stacks,
+              [this](const Failure& failure) { return attempts_.foresee(failure); }),
+      exchange_(options, table_, outputs_, [this](const Spawned& spawned) { decide(spawned); }) {
+    table_[settings_.own] = {{settings_.host}, State::present};
+    if (settings_.launchers > 1)
+        arrive_by_ = now + std::min(settings_.arrival_limit, options.timeouts.startup);
 }
 
 std::vector<Hub::Output> Hub::handle(Input input, Time now) {
     now_ = now;
     std::visit([this](auto& content) { this->take(content); }, input);
     advance_staging();
-    if (state_changed_ && spec_.node_rules.failover && !launch_.job_id.empty() && !finish_ && !succession_) {
-        state_changed_ = false;
-        outputs_.emplace_back(StateChanged{});
+    const bool replicates =
+        options_.node_rules.failover && attempts_.has_begun() && phase_ != Phase::finished;
+    if (outputs_.state_changed && replicates && !succession_) {
+        outputs_.state_changed = false;
+        outputs_.add(HubOutputs::StateChanged{});
     }
-    return std::exchange(outputs_, {});
+    return outputs_.take();
 }
 
 std::optional<Time> Hub::deadline() const {
     std::optional<Time> first = policy_.deadline();
-    if (staging_) first = earliest({first, staging_->not_before, staging_->nodes_by});
-    if (suspended_at_ || hold_until_) first.reset();
-    if (first) *first += time_suspended_;  // those were in the job's time
-    return earliest({first, arrive_by_, prepare_by_, tell_finished_at_, hold_until_, library_by_,
-                     exchange_.deadline(), lookout_.deadline()});
+    if (phase_ == Phase::staging && !table_[settings_.own].leaves_with)
+        first = earliest({first, attempts_.deadline()});
+    if (suspended_at_ || departures_.holds()) first.reset();
+    if (first) *first += time_suspended_;  // those two count in the job's time
+    return earliest({first, arrive_by_, prepare_by_, library_by_, outputs_.deadline(), departures_.deadline(),
+                     exchange_.deadline(), collector_.deadline()});
 }
 
 Record Hub::last_record(int code) const {
-    return {"job_ended", {{"code", code}, {"detail", finish_ ? finish_->summary : ""}}};
+    return {"job_ended", {{"code", code}, {"detail", phase_ == Phase::finished ? outcome()->summary : ""}}};
 }
 
 JobStatus Hub::status(int code) const {
     JobStatus status = status_;
     status.code = code;
-    status.lost_a_launcher = !roster_.in_state(LauncherRoster::State::lost).empty();
+    status.lost_a_launcher = table_.count(State::lost) > 0;
     return status;
 }
 
-void Hub::take(Received& received) {
-    if (!roster_.believes(received.launcher, received.event)) return;
-    std::visit(
-        [&](auto& content) {
-            if constexpr (requires { exchange_.take(0, content, now_); }) {
-                exchange_.take(received.launcher, content, now_);
-                check_fences();
-            } else if constexpr (requires { lookout_.take(0, content, now_); }) {
-                lookout_.take(received.launcher, content, now_);
-            } else {
-                this->on(received.launcher, content);
-            }
-        },
-        received.event.message);
+JobState Hub::state(Time now) const {
+    JobState state{
+        .job_id = settings_.job_id, .rules = JobRules::of(options_), .attempt = attempts_.launch().attempt};
+    for (int launcher = 0; launcher < table_.size(); ++launcher)
+        state.launchers.push_back(static_cast<const NodeState&>(table_[launcher]));
+    attempts_.slot_table().save(state);
+    state.history = policy_.history(job_time(now));
+    return state;
+}
+
+// The phases.
+
+void Hub::end_gathering() {
+    if (phase_ != Phase::gathering || !policy_.running() || !table_.has_heard_from(settings_.launchers))
+        return;
+    const std::vector<int> lost = table_.in_state(State::lost);
+    // The loss of a launcher that the first attempt needs is about to end the job.
+    if (!succession_ && !lost.empty() && lost[0] < settings_.launchers) return;
+    phase_ = Phase::stopped;
+    arrive_by_.reset();
+    if (succession_) return take_over();
+    try {
+        attempts_.begin_first(settings_.launchers);
+        phase_ = Phase::staging;
+    } catch (const Error& error) {
+        fail(error.what());
+    }
+}
+
+void Hub::give_up_on_awaited() {
+    const std::vector<int> awaited = table_.in_state(State::awaited);
+    if (awaited.empty()) return;
+    for (const int launcher : awaited) table_[launcher].state = State::lost;
+    fail(
+        fmt::format("launcher {} met the others, but never connected to {}; look for a firewall, or "
+                    "name a network that the nodes share with --interface",
+                    fmt::join(awaited, ", "), settings_.host));
+    check_idle();
+}
+
+void Hub::advance_staging() {
+    if (phase_ != Phase::staging || departures_.holds()) return;
+    if (const std::optional<int> code = table_[settings_.own].leaves_with) return hand_over(*code);
+    try {
+        if (suspended_at_ || !attempts_.is_ready(job_time(now_))) return;
+        attempts_.lay_out(settings_.job_id);
+    } catch (const Error& error) {
+        return fail(error.what());
+    }
+    phase_ = Phase::preparing;
+    prepare_by_ = now_ + options_.timeouts.startup;
+    if (attempts_.launch().attempt == 0 && options_.timeouts.hang.count() > 0)
+        library_by_ = now_ + std::clamp(options_.timeouts.hang, Duration(2000), Duration(30000));
+    decide(Launched{ranks()});
+}
+
+void Hub::take(const Prepared& prepared) {
+    if (phase_ != Phase::preparing || prepared.attempt != attempts_.launch().attempt) return;
+    phase_ = Phase::running;
+    prepare_by_.reset();
+    attempts_.set_endpoints(prepared.endpoints);
+    outputs_.send_launch(attempts_.launch());
+}
+
+void Hub::act(const StopRanks& stop) {
+    phase_ = Phase::stopping;
+    stop_ = stop;
+    for (int launcher = 0; launcher < table_.size(); ++launcher) table_[launcher].idle = false;
+    prepare_by_.reset();
+    exchange_.close();
+    outputs_.state_changed = true;
+    outputs_.send_stop(stop);
+    // A launcher that is on its way should still get the job's exit code.
+    if (arrive_by_) arrive_by_ = now_ + std::chrono::seconds(2);
+}
+
+void Hub::check_idle() {
+    if (phase_ != Phase::stopping || !table_.are_all_idle()) return;
+    phase_ = Phase::stopped;
+    decide(AllIdle{});
+}
+
+void Hub::act(const Relaunch& /*relaunch*/) {
+    phase_ = Phase::staging;
+    attempts_.begin_next(job_time(now_));
+}
+
+void Hub::act(const Finish& finish) {
+    phase_ = Phase::finished;
+    if (library_by_ && finish.code == 0) outputs_.notify({kNoRankIsWatched});
+    library_by_.reset();
+    outputs_.broadcast(finish);
 }
 
 void Hub::take(const Suspended& change) {
@@ -85,69 +163,259 @@ void Hub::take(const Suspended& change) {
 }
 
 void Hub::take(const Tick& tick) {
-    const auto due = [this](std::optional<Time>& time) {
+    const auto take_due = [this](std::optional<Time>& time) {
         return time && *time <= now_ && std::exchange(time, std::nullopt);
     };
-    if (due(hold_until_)) release_held();
-    if (due(arrive_by_)) give_up_on_awaited();
-    if (due(tell_finished_at_)) broadcast(TellRanks{std::exchange(finished_, {})});
-    if (due(prepare_by_)) {
-        decide(StopRequest{kExitError,
-                           fmt::format("the job's files could not be made within {} (--startup-timeout); "
-                                       "look for a stalled file system",
-                                       duration_text(spec_.startup_timeout)),
-                           SIGTERM});
+    if (departures_.holds() && departures_.deadline() <= now_) release_held();
+    if (take_due(arrive_by_)) give_up_on_awaited();
+    outputs_.tick(now_);
+    if (take_due(prepare_by_)) {
+        fail(
+            fmt::format("the job's files could not be made within {} (--startup-timeout); "
+                        "look for a stalled file system",
+                        duration_text(options_.timeouts.startup)));
     }
-    if (due(library_by_)) mention_unwatched_ranks();
+    if (take_due(library_by_)) outputs_.notify({kNoRankIsWatched});
     exchange_.tick(now_);
-    lookout_.tick(now_);
+    collector_.tick(now_);
     decide(tick);
 }
 
+// Launchers that come, are lost, or leave.
+
+void Hub::take(const Arrived& arrived) {
+    const int launcher = arrived.launcher;
+    table_.make_room_for(launcher);
+    LauncherTable::Entry& entry = table_[launcher];
+    const State before = std::exchange(entry.state, State::present);
+    entry.host = arrived.host;
+    entry.address = arrived.address;
+    entry.can_lead = arrived.can_lead;
+    entry.idle = false;
+    entry.check = LauncherTable::Check::due;
+    outputs_.state_changed = true;
+    if (phase_ == Phase::finished) return outputs_.send({launcher}, *outcome());
+    if (phase_ == Phase::stopping) outputs_.send({launcher}, stop_);
+    if (phase_ == Phase::running) {
+        Launch launch =
+            attempts_.launch();  // with no ranks for it, but so that rankrun-info works on its host
+        std::erase_if(launch.layout.nodes,
+                      [launcher](const NodeAssignment& node) { return node.launcher == launcher; });
+        outputs_.send({launcher}, std::move(launch));
+    }
+    if (before == State::present && phase_ == Phase::running) {
+        departures_.forget_failures_on(launcher);
+        lose_ranks({launcher}, "it had lost touch, and has ended them");
+    } else if (before == State::lost && entry.offer && phase_ != Phase::gathering) {
+        welcome_joiner(launcher);
+    }
+}
+
+void Hub::on(int launcher, const Offer& offer) {
+    const bool is_new = !table_[launcher].offer;
+    table_[launcher].offer.emplace(offer).launcher = launcher;
+    if (phase_ == Phase::gathering) return end_gathering();
+    if (is_new) welcome_joiner(launcher);
+}
+
+void Hub::welcome_joiner(int launcher) {
+    if (outcome() != nullptr || table_[launcher].dropped) return;
+    const std::string& host = table_[launcher].host;
+    const bool adds = attempts_.slot_table().foresee().nodes > attempts_.slot_table().foresee(launcher).nodes;
+    if (adds && options_.node_rules.restarts_to_grow && policy_.running() && phase_ != Phase::staging)
+        return decide(PlannedRestart{host + " has come; restarting with it"});
+    const bool restarts = options_.failure.action == OnFailure::restart;
+    const char* const consequence = adds && restarts ? "it joins at the next restart" : "it waits as a spare";
+    outputs_.add(record_of_node("node_joined", host, consequence));
+    if (phase_ != Phase::staging) outputs_.say(fmt::format("{} has come; {}", host, consequence));
+}
+
+void Hub::take(const Lost& lost) {
+    if (phase_ == Phase::finished) return;  // launchers leave once they have the exit code
+    const std::vector<int> ranks = attempts_.slot_table().ranks_by_launcher();
+    std::vector<int> needed;
+    for (const int launcher : lost.launchers) {
+        LauncherTable::Entry& entry = table_[launcher];
+        entry.state = State::lost;
+        const bool prevents_start = !attempts_.has_begun() && launcher < settings_.launchers;
+        if (!succession_ && (attempts_.has_begun() || prevents_start)) needed.push_back(launcher);
+        if (outcome() != nullptr || entry.dropped || prevents_start) continue;
+        outputs_.add(record_of_node("node_dropped", entry.host, "it is lost (" + lost.why + ")"));
+        if (ranks.at(launcher) == 0)
+            outputs_.say(fmt::format("lost launcher {} on {}, which ran no rank ({})", launcher, entry.host,
+                                     lost.why));
+    }
+    lose_ranks(needed, lost.why);
+    check_idle();
+    end_gathering();
+}
+
+void Hub::lose_ranks(const std::vector<int>& launchers, const std::string& why) {
+    const std::vector<int> counts = attempts_.slot_table().ranks_by_launcher();
+    outputs_.begin_batch();
+    attempts_.share_outlook(/*shares=*/true);
+    for (auto& [launcher, ranks] : exchange_.ranks_of(launchers)) {
+        const LauncherTable::Entry& entry = table_[launcher];
+        const bool has_left = entry.leaves_with.has_value();
+        exchange_.note_loss(launcher);
+        collector_.note_loss(launcher);
+        // Its leaving has caused a restart already.
+        if (has_left && options_.failure.action == OnFailure::restart) continue;
+        decide(NodeLost{.launcher = launcher,
+                        .host = entry.host,
+                        .why = has_left ? "it has left" : why,
+                        .ranks = std::move(ranks),
+                        .matters = !entry.dropped && counts.at(launcher) > 0,
+                        .has_left = has_left});
+    }
+    attempts_.share_outlook(/*shares=*/false);
+    outputs_.end_batch();
+    check_fences();
+}
+
+// A signal for the whole job goes ahead of the held input, so that the ranks which it ended are not blamed.
+void Hub::on(int launcher, const StopRequest& request) {
+    if (outcome() == nullptr &&
+        departures_.may_leave(launcher, request, launcher == settings_.own, settings_.launchers, attempts_))
+        return departures_.let_leave(launcher, request, now_);
+    if (!request.by_signal()) return decide(request);
+    const Departures::Held held = departures_.release();
+    decide(request);
+    for (const Policy::Input& input : held.inputs) decide(input);
+}
+
+void Hub::release_held() {
+    const Departures::Held held = departures_.release();
+    if (!held.leaving.empty()) let_go(held.leaving);
+    for (const Policy::Input& input : held.inputs) decide(input);
+}
+
+void Hub::let_go(const std::map<int, StopRequest>& leaving) {
+    if (departures_.all_leave()) return decide(leaving.begin()->second);
+    const std::vector<int> ranks = attempts_.slot_table().ranks_by_launcher();
+    std::vector<int> launchers;
+    for (const auto& [launcher, request] : leaving) launchers.push_back(launcher);
+    const auto running = exchange_.ranks_of(launchers);  // a spare may run spawned ranks
+    for (const auto& [launcher, request] : leaving) {
+        const LauncherTable::Entry& entry = table_[launcher];
+        const bool has_ranks = ranks.at(launcher) > 0 || !running.at(launcher).empty();
+        const bool matters = launcher == settings_.own || (has_ranks && !entry.dropped);
+        attempts_.drop(launcher, "its launcher leaves: " + request.text);
+        if (matters && options_.failure.action == OnFailure::restart && phase_ != Phase::gathering)
+            decide(PlannedRestart{"restarting without " + entry.host});
+        if (phase_ != Phase::stopping || entry.idle) outputs_.send({launcher}, StopRanks{SIGTERM});
+    }
+    end_gathering();
+}
+
+void Hub::on(int launcher, const Idle& idle) {
+    status_.input_bytes = std::max(status_.input_bytes, idle.input_bytes);
+    table_[launcher].idle = true;
+    const std::optional<int> code = table_[launcher].leaves_with;
+    if (code && table_[launcher].dropped && launcher != settings_.own && outcome() == nullptr)
+        outputs_.send({launcher}, Finish{.code = *code, .summary = "left the job", .job_goes_on = true});
+    check_idle();
+}
+
+// Failover.
+
+void Hub::hand_over(int code) {
+    if (departures_.others_leave(settings_.own))
+        return;  // until they are gone, an election would need their votes
+    phase_ = Phase::stopped;
+    const auto can_lead = [this](int each) { return each != settings_.own && table_[each].can_lead; };
+    if (std::ranges::none_of(table_.in_state(State::present), can_lead))
+        return decide(StopRequest{code, "got SIGTERM, and no other launcher can take over", SIGTERM});
+    outputs_.send({settings_.own}, Finish{.code = code, .summary = "left the job", .job_goes_on = true});
+}
+
+void Hub::succeed(Succession succession, Time now) {
+    const JobState& job = succession.job;
+    settings_.job_id = job.job_id;
+    for (int launcher = 0; launcher < table_.size(); ++launcher) {
+        const auto index = static_cast<std::size_t>(launcher);
+        table_[launcher] = {index < job.launchers.size() ? job.launchers[index] : NodeState(),
+                            succession.awaited.at(index) ? State::awaited : State::lost};
+    }
+    table_[settings_.own].state = State::present;
+    table_[settings_.own].host = settings_.host;
+    attempts_.resume(job);
+    policy_.resume(job.history, now);
+    arrive_by_.reset();
+    succession_ = std::move(succession);
+    now_ = now;
+    // Some launchers may have exited with this code already, so not even the --timeout may replace it.
+    if (const std::optional<Finish>& last = succession_->outcome)
+        decide(StopRequest{last->code, last->summary, SIGTERM});
+}
+
+// Any other launchers that are missing count as one failure with the old leader.
+void Hub::take_over() {
+    const Succession succession = *std::exchange(succession_, std::nullopt);
+    const int predecessor = succession.predecessor;
+    const LauncherTable::Entry& last = table_[predecessor];
+    const std::string deed = predecessor == settings_.own
+                                 ? "leads the job again"
+                                 : fmt::format("takes over from launcher {} on {}", predecessor, last.host);
+    outputs_.say(fmt::format("launcher {} on {} {}", settings_.own, settings_.host, deed));
+    if (last.state == State::lost && !last.dropped)
+        outputs_.add(record_of_node("node_dropped", last.host, "it is lost (" + succession.why + ")"));
+    decide(Launched{ranks()});
+    if (last.leaves_with) return decide(PlannedRestart{});
+    decide(NodeLost{.launcher = predecessor,
+                    .host = last.host,
+                    .why = succession.why,
+                    .ranks = attempts_.slot_table().rank_ids_of(predecessor),
+                    .was_hub = true});
+}
+
+// Events about ranks, and what the policy makes of them.
+
+void Hub::take(Received& received) {
+    if (!table_.believes(received.launcher, received.event)) return;
+    std::visit(
+        [&](auto& content) {
+            if constexpr (requires { exchange_.take(0, content, now_); }) {
+                exchange_.take(received.launcher, content, now_);
+                check_fences();
+            } else if constexpr (requires { collector_.take(0, content, now_); }) {
+                collector_.take(received.launcher, content, now_);
+            } else {
+                this->on(received.launcher, content);
+            }
+        },
+        received.event.message);
+}
+
 void Hub::on(int launcher, const RankStarted& started) {
-    outputs_.emplace_back(record_of(started, roster_[launcher].host, launch_.attempt));
+    outputs_.add(record_of(started, table_[launcher].host, attempts_.launch().attempt));
 }
 
 void Hub::on(int launcher, const RankEnded& ended) {
-    outputs_.emplace_back(record_of(ended));
-    if (succession_) return;  // it was stopped because the last hub was lost
+    outputs_.add(record_of(ended));
+    if (succession_) return;  // it was stopped because the old leader was lost
     exchange_.note_end(launcher, ended.id());
     status_.out_of_memory |= ended.out_of_memory;
-    // Slurm, and a node that shuts down, may signal ranks first, so their launcher's copy may be on its way.
+    // Slurm, or a node that shuts down, may signal the ranks first. Their launcher's signal may then be on
+    // its way.
     const bool by_stop_signal = is_stop_signal(ended.exit_code - exit_code_for_signal(0));
-    const bool nodes_may_leave = spec_.failure.recovers() && roster_.size() > 1;
-    if (by_stop_signal && policy_.running() && (settings_.under_slurm || nodes_may_leave)) hold_input();
-    if (!roster_[launcher].leaves_with) decide(ended);
-}
-
-// All of it waits, or a failure that the signal causes elsewhere could come first.
-void Hub::hold_input() {
-    if (!hold_until_) hold_until_ = now_ + std::chrono::milliseconds(500);
-}
-
-// A launcher's signal goes ahead of what is held, so that the ranks which it ended are not blamed.
-void Hub::on(int launcher, const StopRequest& request) {
-    if (may_leave(launcher, request)) return let_leave(launcher, request);
-    if (!request.by_signal()) return decide(request);
-    departing_.clear();
-    held_.insert(held_.begin(), request);
-    release_held();
-}
-
-void Hub::on(int /*launcher*/, const Notice& notice) {
-    if ((spec_.quiet && !notice.explains_error) || notice.text.empty() ||
-        !notices_.insert(notice.text).second)
-        return;
-    outputs_.emplace_back(Say{notice.text});
+    const bool nodes_may_leave = options_.failure.recovers() && table_.size() > 1;
+    if (by_stop_signal && policy_.running() && (settings_.under_slurm || nodes_may_leave))
+        departures_.hold(now_);
+    if (!table_[launcher].leaves_with) decide(ended);
 }
 
 void Hub::on(int launcher, const GpuChanged& change) {
-    const std::string& host = roster_[launcher].host;
-    if (std::optional<Offer>& offer = roster_[launcher].offer) offer->gpu_slots = change.gpu_slots;
-    outputs_.emplace_back(record_of(change, host));
-    outputs_.emplace_back(Say{
-        change.healthy ? fmt::format("GPU {} on {} passes its checks again", change.gpu, host)
-                       : fmt::format("GPU {} on {} {}: {}", change.gpu, host, change.sequel, change.reason)});
+    const std::string& host = table_[launcher].host;
+    if (std::optional<Offer>& offer = table_[launcher].offer) offer->gpu_slots = change.gpu_slots;
+    outputs_.add(record_of(change, host));
+    const std::string news =
+        change.healthy ? "passes its checks again" : change.consequence + ": " + change.reason;
+    outputs_.say(fmt::format("GPU {} on {} {}", change.gpu, host, news));
+}
+
+void Hub::on(int launcher, const Checked& checked) {
+    if (phase_ == Phase::staging) attempts_.take(launcher, checked);
 }
 
 void Hub::on(int /*launcher*/, const FromRank& from) {
@@ -155,167 +423,67 @@ void Hub::on(int /*launcher*/, const FromRank& from) {
     decide(from);
 }
 
-void Hub::on(int launcher, const Idle& idle) {
-    status_.input_bytes = std::max(status_.input_bytes, idle.input_bytes);
-    roster_[launcher].idle = true;
-    const std::optional<int> code = roster_[launcher].leaves_with;
-    if (code && roster_[launcher].dropped && launcher != settings_.own && outcome() == nullptr)
-        send({launcher}, Finish{.code = *code, .summary = "left the job", .job_goes_on = true});
-    check_idle();
+void Hub::on(int /*launcher*/, const RanksHung& hung) {
+    if (!policy_.running()) return;
+    show_stacks("the job has stalled; where its ranks are:", hung.stacks);
+    const Failure failure{Reason::hang, kExitTimeout, hung.ranks, hung.host, hung.headline};
+    decide(Stalled{failure, hung.stacks.groups.size() > 1, hung.what});
+}
+
+void Hub::decide(const Policy::Input& input) {
+    if (departures_.holds()) return departures_.add(input);
+    const bool was_restarting = policy_.restarting();
+    if (const auto* const request = std::get_if<StopRequest>(&input)) interrupted_ |= request->by_signal();
+    for (const Policy::Action& action : policy_.handle(input, job_time(now_)))
+        std::visit([this](const auto& content) { this->act(content); }, action);
+    outputs_.state_changed |= was_restarting != policy_.restarting();
 }
 
 void Hub::act(const Failure& failure) {
-    if (!culprit_) culprit_ = launcher_to_blame(failure);
-    state_changed_ = true;
-    for (const ProcId id : failure.ranks) outputs_.emplace_back(record_of(failure, id));
+    attempts_.note_failure(failure);
+    outputs_.state_changed = true;
+    for (const ProcId id : failure.ranks) outputs_.add(record_of(failure, id));
 }
 
 void Hub::act(const Say& say) {
-    if (!say.verdict || !settings_.keeps_verdict) {
-        outputs_.emplace_back(say);
-        return;
-    }
+    if (!say.verdict || !settings_.keeps_verdict) return outputs_.add(say);
     status_.verdict = say.text;
-    if (stopping_)
-        outputs_.emplace_back(Say{"ending the job: " + say.text.substr(0, say.text.find_first_of(";\n"))});
-}
-
-void Hub::act(const TellRanks& tell) {
-    if (const auto* const finished = std::get_if<control::Finished>(&tell.message)) {
-        finished_.ranks.insert(finished_.ranks.end(), finished->ranks.begin(), finished->ranks.end());
-        if (!tell_finished_at_) tell_finished_at_ = now_ + std::chrono::milliseconds(20);
-        return;
-    }
-    if (const auto* const revoke = std::get_if<control::Revoke>(&tell.message); revoke != nullptr && batch_) {
-        batch_->revoke = *revoke;
-        return;
-    }
-    tell_news();
-    broadcast(tell);
-    if (const auto* const epoch = std::get_if<control::Epoch>(&tell.message))
-        outputs_.emplace_back(record_of(*epoch));
-}
-
-void Hub::act(const RanksDied& died) {
-    if (!batch_) return broadcast(died);
-    batch_->died.ranks.insert(batch_->died.ranks.end(), died.ranks.begin(), died.ranks.end());
-}
-
-// What the batch has kept back so far.
-void Hub::tell_news() {
-    if (!batch_) return;
-    if (batch_->revoke) broadcast(TellRanks{*std::exchange(batch_->revoke, std::nullopt)});
-    if (!batch_->died.ranks.empty()) broadcast(std::exchange(batch_->died, {}));
+    if (phase_ == Phase::stopping)
+        outputs_.say("ending the job: " + say.text.substr(0, say.text.find_first_of(";\n")));
 }
 
 void Hub::act(const Respawn& respawn) {
     exchange_.note_respawn(respawn.rank);
-    send_to_owner({0, respawn.rank}, respawn);
+    exchange_.send_to_owner({0, respawn.rank}, respawn);
 }
 
-void Hub::act(const StopRanks& stop) {
-    tell_news();
-    for (int launcher = 0; launcher < roster_.size(); ++launcher) roster_[launcher].idle = false;
-    exchange_.close();
-    lookout_.forget_quiet();
-    stopping_ = stop;
-    staging_.reset();
-    state_changed_ = true;
-    prepare_by_.reset();
-    behind_launch_.clear();
-    tell_finished_at_.reset();
-    finished_ = {};
-    broadcast(stop);
-    // A launcher that is on its way still gets the job's exit code.
-    if (arrive_by_) arrive_by_ = now_ + std::chrono::seconds(2);
-}
-
-void Hub::act(const Finish& finish) {
-    if (std::exchange(library_by_, std::nullopt) && finish.code == 0) mention_unwatched_ranks();
-    finish_ = finish;
-    broadcast(finish);
+void Hub::act(const UseSpare& use) {
+    const int spare = attempts_.use_spare(use.rank);
+    if (phase_ == Phase::preparing) return;  // the Launch has yet to go out
+    Launch launch = attempts_.launch();
+    launch.replaces = true;
+    outputs_.send({spare}, std::move(launch));
 }
 
 void Hub::act(const WantStacks& /*want*/) {
-    lookout_.look_at_stacks(now_, [this](const Sight& sight) {
-        show_stacks("where the ranks are at the --timeout:", sight);
+    collector_.query_stacks(now_, [this](const QueryResult& result) {
+        show_stacks("where the ranks are at the --timeout:", result);
         decide(StacksShown{});
     });
 }
 
-void Hub::on_stall(const Sight& sight) {
-    if (!policy_.running() || sight.groups.empty()) return;
-    show_stacks("the job has stalled; where its ranks are:", sight);
-    decide(Stalled{failure_of_stall(sight.groups, spec_.stall_timeout), sight.groups.size() > 1});
+void Hub::show_stacks(const std::string& heading, const QueryResult& result) {
+    outputs_.add(Record{"stacks", {{"groups", result.groups}}});
+    outputs_.say(heading + '\n' + stacks_text(result.groups, "    ") + os::join(result.notes, "\n"));
 }
 
-void Hub::show_stacks(const std::string& heading, const Sight& sight) {
-    outputs_.emplace_back(Record{"stacks", {{"groups", sight.groups}}});
-    outputs_.emplace_back(
-        Say{heading + '\n' + stacks_text(sight.groups, "    ") + os::join(sight.notes, "\n")});
-}
-
-void Hub::mention_unwatched_ranks() {
-    on(0,
-       Notice{
-           "--hang-timeout sees a hang only in ranks that use the rankrun library, and none has connected; "
-           "--stall-timeout works with any program"});
-}
-
-void Hub::on_spawned(const Launch& launch) {
-    outputs_.emplace_back(record_of(launch, spec_));
-    decide(Spawned{launch.job, launch.layout.ranks});
-}
-
-// The other policies restart the ranks, or have ranks that give up on a fence by themselves.
+// This matters only under `continue`. The other policies restart the ranks, or have ranks that give up on a
+// fence.
 void Hub::check_fences() {
-    const auto missed = launch_.goes_on ? exchange_.missed_launcher() : std::nullopt;
+    const auto missed = attempts_.launch().goes_on ? exchange_.missed_launcher() : std::nullopt;
     if (!missed) return;
-    decide(StopRequest{kExitError,
-                       fmt::format("ranks wait in a fence for those that were lost with {}; {}",
-                                   roster_[*missed].host, kCannotContinue),
-                       SIGTERM});
-}
-
-void Hub::decide(const Policy::Input& input) {
-    if (hold_until_) return held_.push_back(input);
-    const bool was_restarting = policy_.restarting();
-    if (const auto* const request = std::get_if<StopRequest>(&input)) interrupted_ |= request->by_signal();
-    for (const Policy::Action& action : policy_.handle(input, job_time())) {
-        std::visit([this](const auto& content) { this->act(content); }, action);
-    }
-    state_changed_ |= was_restarting != policy_.restarting();
-}
-
-void Hub::release_held() {
-    hold_until_.reset();
-    const std::vector<Policy::Input> held = std::exchange(held_, {});
-    settle_departures();
-    for (const Policy::Input& input : held) {
-        const auto* const ended = std::get_if<RankEnded>(&input);
-        const Seat* const seat = ended != nullptr ? exchange_.seat_of(ended->id()) : nullptr;
-        if (seat == nullptr || !roster_[seat->launcher].leaves_with) decide(input);
-    }
-}
-
-void Hub::check_idle() {
-    if (!stopping_ || !roster_.are_all_idle()) return;
-    stopping_.reset();
-    decide(AllIdle{});
-}
-
-void Hub::send(std::vector<int> launchers, Order order) {
-    Send message{std::move(launchers), {roster_.generation(), std::move(order)}};
-    if (prepare_by_) return behind_launch_.push_back(std::move(message));
-    outputs_.emplace_back(std::move(message));
-}
-
-void Hub::send_to_owner(ProcId id, Order order) {
-    if (const Seat* const seat = exchange_.seat_of(id)) send({seat->launcher}, std::move(order));
-}
-
-void Hub::broadcast(Order order) {
-    send(roster_.in_state(LauncherRoster::State::present), std::move(order));
+    fail(fmt::format("ranks wait in a fence for those that were lost with {}; {}", table_[*missed].host,
+                     kCannotContinue));
 }
 
 }  // namespace rankrun::launcher

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <set>
 
-#include "job/spec.hpp"
+#include "job/options.hpp"
 #include "job/wording.hpp"
 #include "rankrun/error.hpp"
 
@@ -98,8 +98,8 @@ std::vector<int> rank_counts(const std::vector<Offer>& offers, const std::vector
     const bool unequal = !apps.empty() && apps[0].rank_gpus;
     int demand = 0;
     for (const App& app : apps) demand += app.size * app.rank_gpus.value_or(0);
-    const bool by_tasks = (unequal && demand == 0) ||
-                          std::all_of(slots.begin(), slots.end(), [](int count) { return count == 0; });
+    const bool by_tasks =
+        (unequal && demand == 0) || std::ranges::all_of(slots, [](int count) { return count == 0; });
     if (by_tasks) std::transform(offers.begin(), offers.end(), slots.begin(), tasks_of);
     for (std::size_t i = 0; i < offers.size() && (by_tasks || !unequal); ++i)
         slots[i] = offers[i].wanted > 0 ? offers[i].wanted : slots[i];
@@ -112,78 +112,82 @@ std::vector<int> rank_counts(const std::vector<Offer>& offers, const std::vector
     return counts;
 }
 
-void share_out(std::vector<Seat>& seats, const std::vector<Group>& groups, int Seat::*first, int Seat::*total,
-               int Seat::*name = nullptr) {
+void share_out(std::vector<NodeAssignment>& nodes, const std::vector<Group>& groups,
+               int NodeAssignment::*first, int NodeAssignment::*total, int NodeAssignment::*name = nullptr) {
     for (const Group& group : groups) {
         int next = 0;
         for (const std::size_t i : group) {
-            seats[i].*first = next;
-            next += seats[i].ranks;
-            if (name != nullptr) seats[i].*name = seats[group[0]].launcher;
+            nodes[i].*first = next;
+            next += nodes[i].ranks;
+            if (name != nullptr) nodes[i].*name = nodes[group[0]].launcher;
         }
-        for (const std::size_t i : group) seats[i].*total = next;
+        for (const std::size_t i : group) nodes[i].*total = next;
     }
 }
 
 // Launchers that split the same cores but not the same GPUs cannot work out each other's near cores alone.
-void share_near_cpus(std::vector<Seat>& seats, const std::vector<Offer>& offers, const Group& group) {
+void share_near_cpus(std::vector<NodeAssignment>& nodes, const std::vector<Offer>& offers,
+                     const Group& group) {
     const auto same_gpus = [&](std::size_t i) { return offers[i].gpu_set == offers[group[0]].gpu_set; };
-    if (std::all_of(group.begin(), group.end(), same_gpus)) return;
+    if (std::ranges::all_of(group, same_gpus)) return;
     std::vector<std::string> near;
     for (const std::size_t i : group) {
         const auto& slots = offers[i].near;
-        for (int rank = 0; rank < seats[i].ranks; ++rank) {
+        for (int rank = 0; rank < nodes[i].ranks; ++rank) {
             near.push_back(slots.empty()
                                ? ""
-                               : slots[static_cast<std::size_t>(seats[i].gpu_first + rank) % slots.size()]);
+                               : slots[static_cast<std::size_t>(nodes[i].gpu_first + rank) % slots.size()]);
         }
     }
-    for (const std::size_t i : group) seats[i].core_near = near;
+    for (const std::size_t i : group) nodes[i].core_near = near;
 }
 
 // Launchers that split the same GPUs, each on CPUs of its own, must all come to the same matching of the two.
-void share_own_cpus(std::vector<Seat>& seats, const std::vector<Offer>& offers, const Group& group) {
+void share_own_cpus(std::vector<NodeAssignment>& nodes, const std::vector<Offer>& offers,
+                    const Group& group) {
     const auto same_cpus = [&](std::size_t i) { return offers[i].cpus == offers[group[0]].cpus; };
-    if (offers[group[0]].gpu_slots == 0 || std::all_of(group.begin(), group.end(), same_cpus)) return;
+    if (offers[group[0]].gpu_slots == 0 || std::ranges::all_of(group, same_cpus)) return;
     std::vector<std::string> cpus;
     for (const std::size_t i : group)
-        cpus.insert(cpus.end(), static_cast<std::size_t>(seats[i].ranks), offers[i].cpus);
-    for (const std::size_t i : group) seats[i].gpu_cpus = cpus;
+        cpus.insert(cpus.end(), static_cast<std::size_t>(nodes[i].ranks), offers[i].cpus);
+    for (const std::size_t i : group) nodes[i].gpu_cpus = cpus;
 }
 
 }  // namespace
 
 Layout lay_out(const std::vector<Offer>& offers, std::optional<int> total, const std::vector<App>& apps) {
     const auto gpu_sharers = group_by(offers, [](const Offer& offer) { return offer.gpu_set; });
-    return seat_ranks(offers, rank_counts(offers, gpu_sharers, total, apps));
+    return assign_ranks(offers, rank_counts(offers, gpu_sharers, total, apps));
 }
 
-Layout seat_ranks(const std::vector<Offer>& offers, const std::vector<int>& counts) {
+Layout assign_ranks(const std::vector<Offer>& offers, const std::vector<int>& counts) {
     const auto hosts = group_by(offers, [](const Offer&) { return ""; });
     const auto gpu_sharers = group_by(offers, [](const Offer& offer) { return offer.gpu_set; });
     const auto core_sharers = group_by(offers, [](const Offer& offer) { return offer.core_set; });
 
     Layout layout;
     for (std::size_t i = 0; i < offers.size(); ++i) {
-        if (counts[i] > kMostRanksPerLauncher || layout.ranks + counts[i] > kMostRanks) {
+        if (counts[i] > kMaxRanksPerLauncher || layout.ranks + counts[i] > kMaxRanks) {
             throw Error(fmt::format("too many ranks: a launcher runs at most {}, and a job at most {}",
-                                    kMostRanksPerLauncher, kMostRanks));
+                                    kMaxRanksPerLauncher, kMaxRanks));
         }
-        layout.seats.push_back({.launcher = offers[i].launcher,
+        layout.nodes.push_back({.launcher = offers[i].launcher,
                                 .host = offers[i].host,
                                 .slurm_node = offers[i].slurm_node,
                                 .first_rank = layout.ranks,
                                 .ranks = counts[i]});
         layout.ranks += counts[i];
     }
-    share_out(layout.seats, hosts, &Seat::first_local, &Seat::local_ranks);
-    share_out(layout.seats, gpu_sharers, &Seat::gpu_first, &Seat::gpu_total, &Seat::gpu_group);
-    share_out(layout.seats, core_sharers, &Seat::core_first, &Seat::core_total, &Seat::core_group);
-    for (const Group& group : core_sharers) share_near_cpus(layout.seats, offers, group);
-    for (const Group& group : gpu_sharers) share_own_cpus(layout.seats, offers, group);
+    share_out(layout.nodes, hosts, &NodeAssignment::first_local, &NodeAssignment::local_ranks);
+    share_out(layout.nodes, gpu_sharers, &NodeAssignment::gpu_first, &NodeAssignment::gpu_total,
+              &NodeAssignment::gpu_group);
+    share_out(layout.nodes, core_sharers, &NodeAssignment::core_first, &NodeAssignment::core_total,
+              &NodeAssignment::core_group);
+    for (const Group& group : core_sharers) share_near_cpus(layout.nodes, offers, group);
+    for (const Group& group : gpu_sharers) share_own_cpus(layout.nodes, offers, group);
     for (const Group& host : hosts) {
-        for (const std::size_t i : host) layout.seats[i].node_rank = layout.hosts;
-        if (layout.seats[host[0]].local_ranks > 0) ++layout.hosts;
+        for (const std::size_t i : host) layout.nodes[i].node_rank = layout.hosts;
+        if (layout.nodes[host[0]].local_ranks > 0) ++layout.hosts;
     }
     return layout;
 }
@@ -193,7 +197,7 @@ std::string task_count_notice(const std::vector<Offer>& offers, const Layout& la
     for (std::size_t i = 0; i < offers.size(); ++i) {
         if (offers[i].wanted > 0 || offers[i].gpu_slots == 0 || offers[i].tasks == 0) continue;
         tasks += offers[i].tasks;
-        ranks += layout.seats[i].ranks;
+        ranks += layout.nodes[i].ranks;
         ++nodes;
     }
     if (tasks == ranks || tasks == nodes) return "";

@@ -13,7 +13,7 @@ namespace rankrun::launcher {
 Layout lay_out(const std::vector<Offer>& offers, std::optional<int> total, const std::vector<App>& apps = {});
 
 /// With so many ranks for each offer, in blocks.
-Layout seat_ranks(const std::vector<Offer>& offers, const std::vector<int>& counts);
+Layout assign_ranks(const std::vector<Offer>& offers, const std::vector<int>& counts);
 
 /// For a layout that was given no total: says if it has a rank for each GPU where Slurm was asked for another
 /// number of tasks, and not just one a node. Else "".

@@ -11,7 +11,7 @@
 namespace rankrun::launcher {
 namespace {
 
-using Deal = Mapping::Deal;
+using Scheme = Mapping::Scheme;
 using Owners = std::vector<std::size_t>;  // for each rank, a place among the offers
 
 struct Slots {
@@ -27,8 +27,8 @@ std::vector<Slots> slots_listed(const std::vector<Host>& hosts, const std::vecto
     for (std::size_t offer = 0; offer < offers.size(); ++offer) known.emplace(offers[offer].listed_as, offer);
     for (const Host& host : hosts) {
         if (!known.contains(host.name)) {
-            const auto found = std::find_if(offers.begin(), offers.end(),
-                                            [&](const Offer& offer) { return offer.is_called(host.name); });
+            const auto found =
+                std::ranges::find_if(offers, [&](const Offer& offer) { return offer.is_called(host.name); });
             if (found == offers.end())
                 throw Error(fmt::format("no launcher of this job is on '{}'", host.name));
             known[host.name] = static_cast<std::size_t>(found - offers.begin());
@@ -46,7 +46,7 @@ std::vector<Slots> merged(const std::vector<Slots>& entries) {
         const auto [place, is_new] = places.try_emplace(entry.offer, hosts.size());
         if (is_new) hosts.push_back(entry);
         int& count = hosts[place->second].count;
-        if (!is_new) count = std::min(std::max(count, 1) + std::max(entry.count, 1), kMostRanks + 1);
+        if (!is_new) count = std::min(std::max(count, 1) + std::max(entry.count, 1), kMaxRanks + 1);
     }
     return hosts;
 }
@@ -57,9 +57,9 @@ public:
         : rules_(rules), offers_(offers), used_(offers.size()) {}
 
     /// A size of 0 takes all free slots.
-    Owners deal(const std::vector<Host>& listed, int size) {
+    Owners assign(const std::vector<Host>& listed, int size) {
         const std::vector<Slots> hosts = slots_of(listed);
-        if (rules_.deal == Deal::by_list) return wrap_round(hosts, size > 0 ? size : free_in(hosts));
+        if (rules_.scheme == Scheme::by_list) return wrap_round(hosts, size > 0 ? size : free_in(hosts));
         const int free = free_in(hosts);
         if (size == 0 && free == 0) throw Error("no slot is left for the ranks; give -np");
         if (size > free && (rules_.refuses_oversubscription || rules_.per_part > 0)) {
@@ -85,11 +85,11 @@ private:
 
     std::vector<Slots> slots_of(const std::vector<Host>& listed) const {
         std::vector<Slots> hosts = slots_listed(listed, offers_);
-        if (rules_.deal != Deal::by_list) hosts = merged(hosts);
+        if (rules_.scheme != Scheme::by_list) hosts = merged(hosts);
         for (auto& [offer, slots] : hosts) {
             if (rules_.per_part > 0) {
                 slots = rules_.per_part * parts(offer, rules_.across);
-            } else if (rules_.deal == Deal::by_list) {
+            } else if (rules_.scheme == Scheme::by_list) {
                 slots = rules_.each_entry > 0 ? rules_.each_entry : std::max(slots, 1);
             } else if (slots == 0) {
                 slots = std::max(1, parts(offer, rules_.hwthreads ? Level::hwthread : Level::core) /
@@ -103,7 +103,7 @@ private:
     int free_in(const std::vector<Slots>& hosts) const {
         long long free = 0;
         for (const Slots& host : hosts) free += free_on(host);
-        return static_cast<int>(std::min<long long>(free, kMostRanks + 1));
+        return static_cast<int>(std::min<long long>(free, kMaxRanks + 1));
     }
 
     // Hydra goes on from where the app before stopped.
@@ -124,8 +124,8 @@ private:
         std::vector<int> counts(hosts.size());
         for (int left = std::min(size, free_in(hosts)); left > 0;) {
             for (std::size_t i = 0; i < hosts.size(); ++i) {
-                const int more =
-                    std::min({left, free_on(hosts[i]) - counts[i], rules_.deal == Deal::by_node ? 1 : left});
+                const int more = std::min(
+                    {left, free_on(hosts[i]) - counts[i], rules_.scheme == Scheme::by_node ? 1 : left});
                 counts[i] += more;
                 left -= more;
             }
@@ -136,7 +136,7 @@ private:
     }
 
     Owners number(const std::vector<Slots>& hosts, std::vector<int> counts) const {
-        const bool by_turns = rules_.numbers_by_node.value_or(rules_.deal == Deal::by_node);
+        const bool by_turns = rules_.numbers_by_node.value_or(rules_.scheme == Scheme::by_node);
         Owners owners;
         for (const int size = std::accumulate(counts.begin(), counts.end(), 0); std::ssize(owners) < size;) {
             for (std::size_t i = 0; i < hosts.size(); ++i) {
@@ -155,32 +155,32 @@ private:
     int taken_ = 0;  // in this turn
 };
 
-Layout map_as_mpirun(const JobSpec& spec, const std::vector<Offer>& offers) {
-    Mapper mapper(spec.mapping, offers);
+Layout map_as_mpirun(const HubOptions& options, const std::vector<Offer>& offers) {
+    Mapper mapper(options.layout.mapping, offers);
     Owners owners;
-    for (const App& app : spec.apps) {
-        const Owners more = mapper.deal(app.hosts.empty() ? spec.hosts : app.hosts, app.size);
+    for (const App& app : options.apps) {
+        const Owners more = mapper.assign(app.hosts.empty() ? options.layout.hosts : app.hosts, app.size);
         owners.insert(owners.end(), more.begin(), more.end());
     }
     std::vector<int> counts(offers.size());
     for (const std::size_t owner : owners) ++counts[owner];
-    Layout layout = seat_ranks(offers, counts);
-    layout.slots = mapper.all_slots(spec.hosts);
+    Layout layout = assign_ranks(offers, counts);
+    layout.slots = mapper.all_slots(options.layout.hosts);
     layout.scattered = !std::is_sorted(owners.begin(), owners.end());
     for (std::size_t rank = 0; layout.scattered && rank < owners.size(); ++rank) {
-        Seat& seat = layout.seats[owners[rank]];
-        seat.numbers.push_back(static_cast<int>(rank));
-        seat.first_rank = seat.numbers.front();
+        NodeAssignment& node = layout.nodes[owners[rank]];
+        node.numbers.push_back(static_cast<int>(rank));
+        node.first_rank = node.numbers.front();
     }
     return layout;
 }
 
-Layout within_limits(Layout layout, const JobSpec& spec, const std::vector<Offer>& offers) {
-    const std::vector<Slots> entries = slots_listed(spec.hosts, offers);
-    for (std::size_t i = 0; i < spec.hosts.size(); ++i) {
-        const int ranks = layout.seats[entries[i].offer].ranks, most = spec.hosts[i].most_slots;
+Layout within_limits(Layout layout, const HubOptions& options, const std::vector<Offer>& offers) {
+    const std::vector<Slots> entries = slots_listed(options.layout.hosts, offers);
+    for (std::size_t i = 0; i < options.layout.hosts.size(); ++i) {
+        const int ranks = layout.nodes[entries[i].offer].ranks, most = options.layout.hosts[i].most_slots;
         if (most > 0 && ranks > most)
-            throw Error(fmt::format("{} would run {}, and has max_slots={}", spec.hosts[i].name,
+            throw Error(fmt::format("{} would run {}, and has max_slots={}", options.layout.hosts[i].name,
                                     counted(ranks, "rank"), most));
     }
     return layout;
@@ -188,20 +188,21 @@ Layout within_limits(Layout layout, const JobSpec& spec, const std::vector<Offer
 
 }  // namespace
 
-Layout lay_out_job(const JobSpec& spec, std::vector<Offer> offers) {
-    if (spec.dialect == Dialect::mpirun) return within_limits(map_as_mpirun(spec, offers), spec, offers);
-    if (spec.first_host_leads) std::swap(offers[0], offers[slots_listed(spec.hosts, offers).at(0).offer]);
-    for (const auto& [offer, slots] : merged(slots_listed(spec.hosts, offers))) {
-        if (slots > 0 && !spec.ranks && !spec.rank_per_gpu) offers[offer].wanted = slots;
+Layout lay_out_job(const HubOptions& options, std::vector<Offer> offers) {
+    if (options.layout.by_slots) return within_limits(map_as_mpirun(options, offers), options, offers);
+    if (options.layout.first_host_leads)
+        std::swap(offers[0], offers[slots_listed(options.layout.hosts, offers).at(0).offer]);
+    for (const auto& [offer, slots] : merged(slots_listed(options.layout.hosts, offers))) {
+        if (slots > 0 && !options.layout.ranks && !options.layout.rank_per_gpu) offers[offer].wanted = slots;
     }
-    return within_limits(lay_out(offers, spec.total, spec.apps), spec, offers);
+    return within_limits(lay_out(offers, options.layout.total, options.apps), options, offers);
 }
 
-Layout lay_out_without_spares(const JobSpec& spec, std::vector<Offer> offers) {
-    if (spec.node_rules.spares == 0) return lay_out_job(spec, std::move(offers));
-    const auto spares = offers.end() - std::min<long>(spec.node_rules.spares, std::ssize(offers) - 1);
-    JobSpec without = spec;
-    std::erase_if(without.hosts, [&](const Host& host) {
+Layout lay_out_without_spares(const HubOptions& options, std::vector<Offer> offers) {
+    if (options.node_rules.spares == 0) return lay_out_job(options, std::move(offers));
+    const auto spares = offers.end() - std::min<long>(options.node_rules.spares, std::ssize(offers) - 1);
+    HubOptions without = options;
+    std::erase_if(without.layout.hosts, [&](const Host& host) {
         const auto is_it = [&host](const Offer& offer) {
             return offer.listed_as.empty() ? offer.is_called(host.name) : offer.listed_as == host.name;
         };

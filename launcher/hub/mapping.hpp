@@ -2,15 +2,15 @@
 // offers.
 #pragma once
 
+#include "job/options.hpp"
 #include "job/orders.hpp"
-#include "job/spec.hpp"
 
 namespace rankrun::launcher {
 
 /// Throws Error if the job cannot be laid out.
-Layout lay_out_job(const JobSpec& spec, std::vector<Offer> offers);
+Layout lay_out_job(const HubOptions& options, std::vector<Offer> offers);
 
 /// The last --spare-nodes of the launchers get no seat.
-Layout lay_out_without_spares(const JobSpec& spec, std::vector<Offer> offers);
+Layout lay_out_without_spares(const HubOptions& options, std::vector<Offer> offers);
 
 }  // namespace rankrun::launcher

@@ -27,7 +27,7 @@ void Names::ask(const Asker& asker, const Publish& publish, Time /*now*/) {
             return reply_(asker, {.result = Answer::Result::taken});
         bytes += bytes_of(name);
     }
-    if (bytes > kMostNameBytes) return reply_(asker, {.result = Answer::Result::refused});
+    if (bytes > kMaxNameBytes) return reply_(asker, {.result = Answer::Result::refused});
 
     bytes_ = bytes;
     for (const Name& name : publish.names) {
@@ -45,7 +45,7 @@ void Names::ask(const Asker& asker, const Publish& publish, Time /*now*/) {
 
 void Names::ask(const Asker& asker, const Lookup& lookup, Time now) {
     if (answer_if_ready(asker, lookup)) return;
-    if (bytes_ + bytes_of(lookup) > kMostNameBytes) return reply_(asker, {.result = Answer::Result::refused});
+    if (bytes_ + bytes_of(lookup) > kMaxNameBytes) return reply_(asker, {.result = Answer::Result::refused});
     constexpr Duration kLongest = std::chrono::days(365);
     bytes_ += bytes_of(lookup);
     waiting_.emplace(lookup.limit > Duration() ? now + std::min(lookup.limit, kLongest) : Time::max(),
@@ -57,7 +57,7 @@ void Names::ask(const Asker& asker, const Unpublish& unpublish, Time /*now*/) {
         const auto& [scope, key] = entry.first;
         if (scope != unpublish.scope) return false;
         return unpublish.keys.empty() ? entry.second.name.owner == asker.rank
-                                      : std::count(unpublish.keys.begin(), unpublish.keys.end(), key) > 0;
+                                      : std::ranges::count(unpublish.keys, key) > 0;
     });
     reply_(asker, {.result = erased > 0 || unpublish.keys.empty() ? Answer::Result::done
                                                                   : Answer::Result::not_found});
@@ -96,7 +96,7 @@ std::optional<Time> Names::deadline() const {
 }
 
 bool Names::answer_if_ready(const Asker& asker, const Lookup& lookup) {
-    const auto present = std::count_if(lookup.keys.begin(), lookup.keys.end(), [&](const std::string& key) {
+    const auto present = std::ranges::count_if(lookup.keys, [&](const std::string& key) {
         return entries_.contains({lookup.scope, key});
     });
     if (present < lookup.awaited) return false;

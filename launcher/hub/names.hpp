@@ -10,7 +10,7 @@
 namespace rankrun::launcher {
 
 /// Of all names and waiting lookups together.
-constexpr std::size_t kMostNameBytes = std::size_t{64} << 20;
+constexpr std::size_t kMaxNameBytes = std::size_t{64} << 20;
 
 /// Whom an answer goes to.
 struct Asker {

@@ -14,7 +14,7 @@ namespace {
 // A rank can fail before any other has reached connect().
 constexpr auto kLibraryWait = std::chrono::seconds(2);
 // How long the rank that caused an echo may take to exit. Python with torch is slow to.
-constexpr auto kEchoWait = std::chrono::seconds(5);
+constexpr auto kCauseWait = std::chrono::seconds(5);
 // The verdict comes after the stopped ranks' own last output, unless they are slow to stop.
 constexpr auto kVerdictWait = std::chrono::seconds(1);
 
@@ -61,7 +61,7 @@ void Policy::resume(const RestartHistory& history, Time now) {
 std::vector<Policy::Action> Policy::handle(const Input& input, Time now) {
     now_ = now;
     if (phase_ != Phase::ended) std::visit([this](const auto& event) { this->on(event); }, input);
-    if (running() && !attempt_.census.empty()) review();
+    if (running() && !attempt_.live_ranks.empty()) review();
     return std::exchange(actions_, {});
 }
 
@@ -69,7 +69,8 @@ std::optional<Time> Policy::deadline() const {
     if (phase_ == Phase::restarting) return job_deadline_;
     if (!running()) return verdict_deadline_;
     return earliest({job_deadline_, attempt_.library_deadline, attempt_.recovery_deadline,
-                     attempt_.echo_deadline, counts_fences() ? attempt_.census.deadline() : std::nullopt});
+                     attempt_.cause_deadline,
+                     counts_fences() ? attempt_.live_ranks.deadline() : std::nullopt});
 }
 
 void Policy::on(const Launched& launched) {
@@ -77,7 +78,7 @@ void Policy::on(const Launched& launched) {
     phase_ = Phase::running;
     idle_ = false;
     attempt_ = {.ranks = launched.ranks, .epochs = Epochs(launched.ranks)};
-    attempt_.census.add_job(0, launched.ranks);
+    attempt_.live_ranks.add_job(0, launched.ranks);
 }
 
 void Policy::on(const RankEnded& ended) {
@@ -86,17 +87,18 @@ void Policy::on(const RankEnded& ended) {
     if (restarting() && !clean && !ended.stopped && rules_.is_final(ended.code))
         return decide(failure_of(ended));
     if (!running()) return attempt_.others.note(ended);
-    if (!attempt_.census.retire(ended.id(), !clean)) return;
-    if (clean || rules_.action == OnFailure::go_on) attempt_.census.desertion(ended.job)->note(ended, now_);
-    if (!clean && stops_at_failure() && is_echo(ended) && !rules_.is_final(ended.code)) {
+    if (!attempt_.live_ranks.retire(ended.id(), !clean)) return;
+    if (clean || rules_.action == OnFailure::go_on)
+        attempt_.live_ranks.early_exits(ended.job)->note(ended, now_);
+    if (!clean && stops_at_failure() && is_secondary(ended) && !rules_.is_final(ended.code)) {
         attempt_.had_failure = true;
-        attempt_.echoes.push_back(ended);
-        if (!attempt_.echo_deadline) attempt_.echo_deadline = now_ + kEchoWait;
+        attempt_.secondaries.push_back(ended);
+        if (!attempt_.cause_deadline) attempt_.cause_deadline = now_ + kCauseWait;
     } else if (!clean) {
         fail(failure_of(ended));
     } else if (ended.job == 0) {
         attempt_.epochs.leave(ended.rank);
-        if (attempt_.census.live() > 0) actions_.emplace_back(TellRanks{control::Finished{{ended.rank}}});
+        if (attempt_.live_ranks.live() > 0) actions_.emplace_back(TellRanks{control::Finished{{ended.rank}}});
     }
 }
 
@@ -110,7 +112,8 @@ void Policy::on(const FromRank& from) {
         return;
     } else if (std::holds_alternative<control::Hello>(from.message)) {
         attempt_.uses_library = true;
-        if (Desertion* const desertion = attempt_.census.desertion(0)) desertion->note_connecting(from.rank);
+        if (EarlyExits* const early_exits = attempt_.live_ranks.early_exits(0))
+            early_exits->note_connecting(from.rank);
         epochs.enter(from.rank);
     } else if (std::holds_alternative<control::Leave>(from.message)) {
         epochs.leave(from.rank);
@@ -120,13 +123,13 @@ void Policy::on(const FromRank& from) {
 }
 
 void Policy::on(const FenceReached& fence) {
-    if (Desertion* const desertion = attempt_.census.desertion(fence.job)) desertion->note(fence);
+    if (EarlyExits* const early_exits = attempt_.live_ranks.early_exits(fence.job)) early_exits->note(fence);
 }
 
 void Policy::on(const NodeLost& lost) {
     if (phase_ == Phase::ending) return;
     std::vector<ProcId> ranks = lost.ranks;
-    std::erase_if(ranks, [this](ProcId id) { return !attempt_.census.retire(id, true); });
+    std::erase_if(ranks, [this](ProcId id) { return !attempt_.live_ranks.retire(id, true); });
     Failure failure = failure_of_node(lost.launcher, lost.host, lost.why, ranks);
     failure.counts = !lost.has_left;
     if (!began_) {
@@ -136,9 +139,9 @@ void Policy::on(const NodeLost& lost) {
     }
 }
 
-void Policy::on(const Regroup& regroup) {
+void Policy::on(const PlannedRestart& restart) {
     if (!running()) return;
-    actions_.emplace_back(Say{regroup.why});
+    actions_.emplace_back(Say{restart.why});
     actions_.emplace_back(StopRanks{.signal = SIGTERM, .save_signal = rules_.save_signal, .restarts = true});
     phase_ = Phase::restarting;
 }
@@ -154,12 +157,10 @@ void Policy::on(const Stalled& stalled) {
     if (!running()) return;
     const Failure& failure = stalled.failure;
     if (!stops_at_failure() && stalled.singled_out) {
-        for (const ProcId id : failure.ranks)
-            actions_.emplace_back(
-                KillRank{id.rank, "held up the job (--stall-timeout), and was killed", id.job});
+        for (const ProcId id : failure.ranks) actions_.emplace_back(KillRank{id.rank, stalled.what, id.job});
         return;
     }
-    for (const ProcId id : failure.ranks) attempt_.census.retire(id, true);
+    for (const ProcId id : failure.ranks) attempt_.live_ranks.retire(id, true);
     if (stops_at_failure()) return fail(failure);
     actions_.emplace_back(failure);
     give_up(failure, "all ranks are at the same place, so there is none to go on without");
@@ -204,8 +205,9 @@ void Policy::time_out() {
 void Policy::fail(const Failure& failure) {
     actions_.emplace_back(failure);
     attempt_.had_failure = true;
-    attempt_.echo_deadline.reset();
-    for (const RankEnded& echo : std::exchange(attempt_.echoes, {})) attempt_.others.note(echo);
+    attempt_.cause_deadline.reset();
+    for (const RankEnded& secondary : std::exchange(attempt_.secondaries, {}))
+        attempt_.others.note(secondary);
     if (rules_.is_final(failure.code)) return decide(failure);
     if (rules_.forms_epochs() && failure.ranks.back().job > 0)
         return give_up(failure, "shrink and respawn are not for spawned ranks; restart and continue are");
@@ -223,9 +225,9 @@ int Policy::counted_failures() const {
 }
 
 void Policy::decide(const Failure& failure) {
-    constexpr int kMostForgiven = 100;  // that are still listed at the end
+    constexpr int kMaxForgiven = 100;  // that are still listed at the end
     if (!failure.counts) return absorb(failure);
-    if (std::ssize(failures_) - counted_failures() > kMostForgiven) failures_.erase(failures_.begin());
+    if (std::ssize(failures_) - counted_failures() > kMaxForgiven) failures_.erase(failures_.begin());
     failures_.push_back({failure.headline, std::chrono::round<Duration>(now_ - *began_)});
     if (rules_.is_final(failure.code))
         return give_up(failure,
@@ -258,7 +260,7 @@ void Policy::absorb(const Failure& failure) {
     const bool respawn = rules_.action == OnFailure::respawn && !attempt_.epochs.anyone_left();
     Outlook outlook = outlook_after(failure);
     if (!restart) {
-        outlook.ranks = attempt_.census.sound();
+        outlook.ranks = attempt_.live_ranks.sound();
         outlook.lacks_gpus = failure.lacks_gpu;
     }
     const bool replace = respawn && (of_node ? outlook.has_spare : !failure.lacks_gpu);
@@ -294,7 +296,7 @@ void Policy::recover(const Failure& failure, bool replace) {
     std::vector<int> ranks;
     for (const ProcId id : failure.ranks) {
         ranks.push_back(id.rank);
-        if (replace) attempt_.census.revive(id);
+        if (replace) attempt_.live_ranks.revive(id);
     }
     // A spare must have its seat before it can pass the news on.
     if (replace && failure.reason == Reason::node) actions_.emplace_back(UseSpare{ranks[0]});
@@ -324,14 +326,14 @@ void Policy::tell(const Epochs::News& news) {
 
 // What follows from the state as a whole, whichever event changed it.
 void Policy::review() {
-    const int live = attempt_.census.live();
-    if (attempt_.echo_deadline) {
-        if (live > 0 && now_ < *attempt_.echo_deadline) return;
-        const Failure first = failure_of(attempt_.echoes.front());
-        attempt_.echoes.erase(attempt_.echoes.begin());
+    const int live = attempt_.live_ranks.live();
+    if (attempt_.cause_deadline) {
+        if (live > 0 && now_ < *attempt_.cause_deadline) return;
+        const Failure first = failure_of(attempt_.secondaries.front());
+        attempt_.secondaries.erase(attempt_.secondaries.begin());
         return fail(first);
     }
-    for (const int job : attempt_.census.take_ended_jobs()) actions_.emplace_back(JobOver{job});
+    for (const int job : attempt_.live_ranks.take_ended_jobs()) actions_.emplace_back(JobOver{job});
     if (attempt_.uses_library) {
         attempt_.library_deadline.reset();
 
@@ -347,15 +349,15 @@ void Policy::review() {
     }
     tell(attempt_.epochs.settle());
 
-    if (attempt_.census.live() == attempt_.epochs.stranded()) {
-        const StopRanks how{attempt_.census.live() > 0 ? SIGTERM : 0};
+    if (attempt_.live_ranks.live() == attempt_.epochs.stranded()) {
+        const StopRanks how{attempt_.live_ranks.live() > 0 ? SIGTERM : 0};
         if (!attempt_.unrecovered) return end(0, "", "", how);
-        const char* const sequel = rules_.action == OnFailure::go_on
-                                       ? ", and the other ranks went on to their end"
-                                       : ", and the other ranks ended without recovering";
-        return end(attempt_.unrecovered->code, attempt_.unrecovered->headline + sequel, "", how);
+        const char* const consequence = rules_.action == OnFailure::go_on
+                                            ? ", and the other ranks went on to their end"
+                                            : ", and the other ranks ended without recovering";
+        return end(attempt_.unrecovered->code, attempt_.unrecovered->headline + consequence, "", how);
     }
-    if (const auto stuck = counts_fences() ? attempt_.census.verdict(now_) : std::nullopt) {
+    if (const auto stuck = counts_fences() ? attempt_.live_ranks.verdict(now_) : std::nullopt) {
         end(kExitError, *stuck + stopped_text("the other "), "", {SIGTERM, rules_.save_signal});
     }
 }
@@ -384,17 +386,18 @@ void Policy::end(int code, const std::string& headline, const std::string& detai
 void Policy::say_verdict() {
     verdict_deadline_.reset();
     if (verdict_.empty()) return;
-    if (blamed_at_ || !attempt_.echoes.empty()) {
-        for (const RankEnded& echo : attempt_.echoes) attempt_.others.note(echo);
+    if (blamed_at_ || !attempt_.secondaries.empty()) {
+        for (const RankEnded& secondary : attempt_.secondaries) attempt_.others.note(secondary);
         verdict_ += attempt_.others.text(blamed_at_.value_or(0));
     }
     actions_.emplace_back(Say{std::exchange(verdict_, {}), true});
 }
 
 std::string Policy::stopped_text(const char* which) const {
-    if (attempt_.census.live() == 0) return "";
-    const bool the_one = attempt_.census.live() == 1 && *which != '\0';
-    return fmt::format("; stopped {}{}", which, the_one ? "rank" : counted(attempt_.census.live(), "rank"));
+    if (attempt_.live_ranks.live() == 0) return "";
+    const bool the_one = attempt_.live_ranks.live() == 1 && *which != '\0';
+    return fmt::format("; stopped {}{}", which,
+                       the_one ? "rank" : counted(attempt_.live_ranks.live(), "rank"));
 }
 
 }  // namespace rankrun::launcher

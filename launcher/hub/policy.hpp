@@ -9,11 +9,10 @@
 
 #include <functional>
 
-#include "hub/blame.hpp"
-#include "hub/census.hpp"
 #include "hub/epochs.hpp"
 #include "hub/failure.hpp"
-#include "job/spec.hpp"
+#include "hub/live_ranks.hpp"
+#include "job/options.hpp"
 
 namespace rankrun::launcher {
 
@@ -33,12 +32,13 @@ struct NodeLost {
     bool has_left = false;  ///< it was told to, so that is not counted as a failure
 };
 /// Restart, although nothing has failed.
-struct Regroup {
+struct PlannedRestart {
     std::string why;
 };
 struct Stalled {
     Failure failure;
     bool singled_out = false;  ///< its ranks are elsewhere than the rest
+    std::string what;          ///< for KillRank
 };
 /// The answer to WantStacks.
 struct StacksShown {};
@@ -72,7 +72,7 @@ struct WantStacks {};
 class Policy {
 public:
     using Input = std::variant<Launched, Spawned, RankEnded, FromRank, FenceReached, NodeLost, StopRequest,
-                               Stalled, StacksShown, AllIdle, Tick, Regroup>;
+                               Stalled, StacksShown, AllIdle, Tick, PlannedRestart>;
     /// A Failure is for the record.
     using Action = std::variant<Failure, Say, TellRanks, Respawn, KillRank, StopRanks, Relaunch, Finish,
                                 JobOver, RanksDied, WantStacks, UseSpare>;
@@ -98,29 +98,31 @@ private:
 
     /// All that a restart forgets.
     struct AttemptState {
-        Census census;
+        LiveRanks live_ranks;
         int ranks = 0;
         Epochs epochs;
         bool uses_library = false, had_failure = false;
         std::vector<Failure> undecided;      // until a rank shows that it uses the library
         std::optional<Failure> unrecovered;  // a rank's own error, until an epoch has formed without it
-        std::vector<RankEnded> echoes;       // until their cause has shown itself
+        std::vector<RankEnded> secondaries;  // until their cause has shown itself
         OtherFailures others;
-        std::optional<Time> library_deadline, recovery_deadline, echo_deadline;
+        std::optional<Time> library_deadline, recovery_deadline, cause_deadline;
     };
 
     void on(const Launched& launched);
-    void on(const Spawned& spawned) { attempt_.census.add_job(spawned.job, spawned.ranks); }
+    void on(const Spawned& spawned) { attempt_.live_ranks.add_job(spawned.job, spawned.ranks); }
     void on(const RankEnded& ended);
     void on(const FromRank& from);
     void on(const FenceReached& fence);
     void on(const NodeLost& lost);
     void on(const StopRequest& request);
     void on(const Stalled& stalled);
-    void on(const StacksShown& /*shown*/) { phase_ == Phase::ending ? void() : time_out(); }
+    void on(const StacksShown& /*shown*/) {
+        if (phase_ != Phase::ending) time_out();
+    }
     void on(const AllIdle& idle);
     void on(const Tick& tick);
-    void on(const Regroup& regroup);
+    void on(const PlannedRestart& restart);
 
     void time_out();
     void fail(const Failure& failure);

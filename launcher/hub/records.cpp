@@ -13,7 +13,7 @@ Record about_rank(const char* event, ProcId id, Record::Values values) {
 
 }  // namespace
 
-Record record_of(const Launch& launch, const JobSpec& spec) {
+Record record_of(const Launch& launch, const HubOptions& options) {
     if (launch.job > 0) {
         return {"job_spawned",
                 {{"job", launch.job},
@@ -28,7 +28,7 @@ Record record_of(const Launch& launch, const JobSpec& spec) {
             {{"job_id", launch.job_id},
              {"ranks", launch.layout.ranks},
              {"nodes", launch.layout.hosts},
-             {"command", masked(spec.apps.front().command)}}};
+             {"command", masked(options.apps.front().command)}}};
 }
 
 Record record_of(const RankStarted& started, const std::string& host, int attempt) {

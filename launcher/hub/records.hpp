@@ -2,13 +2,13 @@
 #pragma once
 
 #include "hub/failure.hpp"
+#include "job/options.hpp"
 #include "job/record.hpp"
-#include "job/spec.hpp"
 
 namespace rankrun::launcher {
 
 /// job_started, job_restarted or job_spawned.
-Record record_of(const Launch& launch, const JobSpec& spec);
+Record record_of(const Launch& launch, const HubOptions& options);
 Record record_of(const RankStarted& started, const std::string& host, int attempt);
 Record record_of(const RankEnded& ended);
 Record record_of(const Failure& failure, ProcId id);

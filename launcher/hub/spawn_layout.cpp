@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "hub/layout.hpp"
-#include "job/spec.hpp"
+#include "job/options.hpp"
 #include "rankrun/error.hpp"
 
 namespace rankrun::launcher {
@@ -49,13 +49,13 @@ Layout lay_out_spawned(const std::vector<App>& apps, std::vector<LauncherLoad> l
         total += app.size;
     }
     if (apps.empty()) throw Error("no program was named");
-    if (total > kMostRanks) throw Error(fmt::format("at most {} ranks can run at once", kMostRanks));
+    if (total > kMaxRanks) throw Error(fmt::format("at most {} ranks can run at once", kMaxRanks));
 
     // A launcher's ranks are one block, so it can take more only while its seat is the last.
-    std::vector<Offer> seats;
-    const auto is_closed = [&seats](const LauncherLoad* load) {
-        return !seats.empty() && std::any_of(seats.begin(), seats.end() - 1, [load](const Offer& seat) {
-            return seat.launcher == load->offer.launcher;
+    std::vector<Offer> nodes;
+    const auto is_closed = [&nodes](const LauncherLoad* load) {
+        return !nodes.empty() && std::any_of(nodes.begin(), nodes.end() - 1, [load](const Offer& node) {
+            return node.launcher == load->offer.launcher;
         });
     };
     for (auto app = apps.begin(); app != apps.end();) {
@@ -71,14 +71,14 @@ Layout lay_out_spawned(const std::vector<App>& apps, std::vector<LauncherLoad> l
             }
         }
         for (auto& [load, count] : counts) {
-            if (!seats.empty() && seats.back().launcher == load->offer.launcher)
-                seats.back().wanted += std::exchange(count, 0);
+            if (!nodes.empty() && nodes.back().launcher == load->offer.launcher)
+                nodes.back().wanted += std::exchange(count, 0);
         }
         for (const auto& [load, count] : counts) {
-            if (count > 0) seats.emplace_back(load->offer).wanted = count;
+            if (count > 0) nodes.emplace_back(load->offer).wanted = count;
         }
     }
-    return lay_out(seats, std::nullopt);
+    return lay_out(nodes, std::nullopt);
 }
 
 }  // namespace rankrun::launcher

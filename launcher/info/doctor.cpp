@@ -13,14 +13,13 @@
 #include "inspect/py_spy.hpp"
 #include "inspect/stacks.hpp"
 #include "io/limits.hpp"
-#include "io/table.hpp"
 #include "job/wording.hpp"
 #include "link/networks.hpp"
 #include "os/text.hpp"
 #include "ranks/cgroup.hpp"
 #include "ranks/spawn.hpp"
-#include "start/context.hpp"
-#include "start/surroundings.hpp"
+#include "start/method.hpp"
+#include "start/slurm/surroundings.hpp"
 
 namespace rankrun::info {
 namespace {
@@ -56,15 +55,16 @@ nlohmann::json json_in(const std::string& output) {
 std::string one_line(std::string text) {
     constexpr std::size_t kLongest = 400;
     text.resize(std::min(text.find_last_not_of('\n') + 1, kLongest));
-    std::replace(text.begin(), text.end(), '\n', ' ');
+    std::ranges::replace(text, '\n', ' ');
     return text;
 }
 
 Finding mode(const Examination& exam) {
-    const launcher::Context context = launcher::find_context({}, exam.here);
-    std::string text = fmt::format("{}, since {}", launcher::mode_name(context.mode), context.why);
-    if (context.mode == launcher::Mode::allocation)
-        text += fmt::format("; srun starts {}", counted(context.launchers, "launcher"));
+    const launcher::JobSpec plain;
+    const auto method = launcher::find_start_method(plain, exam.here);
+    std::string text = fmt::format("{}, since {}", method->name, method->why);
+    if (!method->nodes().empty())
+        text += fmt::format("; srun starts {}", counted(method->role.launchers, "launcher"));
     return {.found = text};
 }
 
@@ -79,7 +79,7 @@ Finding backend(const Examination& exam) {
 
 Finding slurm(const Examination& exam) {
     const auto plugins = Examination::run({"srun", "--mpi=list"}, exam.here.environment);
-    if (plugins.code != 0 && exam.here.environment.has("SLURM_JOB_ID")) {
+    if (plugins.code != 0 && launcher::step_name(exam.here.environment) != ".") {
         return {.status = Status::problem,
                 .found = "this is inside a Slurm job, but srun fails: " + one_line(plugins.output),
                 .fix = "put Slurm's commands on PATH, or ignore Slurm with --backend local"};
@@ -89,7 +89,7 @@ Finding slurm(const Examination& exam) {
     for (const char* const name : {"pmix", "pmi2", "cray_shasta", "none"}) {
         if (plugins.output.find(name) != std::string::npos) names.emplace_back(name);
     }
-    const std::string text = "PMI plugins: " + joined(names, ", ");
+    const std::string text = "PMI plugins: " + os::join(names, ", ");
     if (plugins.output.find("pmix_v") != std::string::npos) return {.found = text};
     return {.status = Status::note,
             .found = text +
@@ -122,7 +122,7 @@ Finding ucx(const Examination& exam) {
     const bool cuda = build.value("ucx_cuda", false);
     const std::string text =
         fmt::format("{}, {} CUDA support; transports: {}", build.value("ucx_version", ""),
-                    cuda ? "with" : "without", joined(transports, ", "));
+                    cuda ? "with" : "without", os::join(transports, ", "));
     if (build.value("cuda_devices", nlohmann::json()).empty() || cuda) return {.found = text};
     return {.status = Status::note,
             .found = text + "; device buffers are staged through the host",
@@ -132,9 +132,8 @@ Finding ucx(const Examination& exam) {
 // Only the launchers of a job can compare their nodes' interfaces, so in an allocation this runs one.
 Finding network(const Examination& exam) {
     constexpr std::string_view kPrefix = "rankrun: ", kMark = "ranks are kept off ";
-    constexpr std::size_t kMostNamed = 8;
-    const launcher::Context context = launcher::find_context({}, exam.here);
-    const bool compares = context.mode == launcher::Mode::allocation && context.launchers > 1;
+    constexpr std::size_t kMaxNamed = 8;
+    const bool compares = launcher::find_start_method({}, exam.here)->nodes().size() > 1;
     const launcher::Networks own = launcher::judge_networks(launcher::own_interfaces(), {}, "");
     std::vector<std::string> found;
     if (compares) {
@@ -148,12 +147,12 @@ Finding network(const Examination& exam) {
                     .fix = "read the whole message from: rankrun -n 1 true"};
         }
         for (const std::string& line : os::split(result.output, '\n')) {
-            if (line.find(kMark) != std::string::npos && found.size() < kMostNamed)
+            if (line.find(kMark) != std::string::npos && found.size() < kMaxNamed)
                 found.push_back(line.substr(kPrefix.size()));
         }
     } else {
-        for (const launcher::DeadEnd& each : own.dead_ends)
-            found.push_back(fmt::format("across nodes, {}{}", kMark, launcher::dead_end_text(each)));
+        for (const launcher::UnusableInterface& each : own.unusable)
+            found.push_back(fmt::format("across nodes, {}{}", kMark, launcher::unusable_text(each)));
     }
     if (found.empty()) {
         return {
@@ -164,7 +163,7 @@ Finding network(const Examination& exam) {
     }
     return {
         .status = Status::note,
-        .found = joined(found, "; "),
+        .found = os::join(found, "; "),
         .fix = "leave it out of any UCX_NET_DEVICES, NCCL_SOCKET_IFNAME or btl_tcp_if_include that you set"};
 }
 
@@ -180,8 +179,8 @@ Finding gpus(const Examination& exam) {
 
     placement::Request request =
         placement::Request::inheriting([&exam](const char* name) { return exam.here.environment.get(name); });
-    if (const auto allowed =
-            launcher::gpus_allowed_by_slurm(exam.here.environment)(static_cast<int>(machine.gpus.size()))) {
+    if (const auto allowed = launcher::describe_slurm(exam.here.environment, /*describes_ranks=*/false)
+                                 .allowed_gpus(static_cast<int>(machine.gpus.size()))) {
         if (allowed->empty()) {
             return {.status = Status::note,
                     .found = fmt::format("the driver sees {}, but Slurm gave this job or step none",
@@ -310,7 +309,7 @@ Finding self_test(const Examination& exam) {
     }
     return {.status = Status::problem,
             .found = fmt::format("exit code {}: {}", result.code, one_line(result.output)),
-            .fix = "mend the problems above, or read the whole message from: " + joined(command, " ")};
+            .fix = "mend the problems above, or read the whole message from: " + os::join(command, " ")};
 }
 
 const char* status_name(Status status) {
@@ -359,8 +358,7 @@ DoctorReport DoctorReport::gather() {
 }
 
 bool DoctorReport::healthy() const {
-    return std::none_of(findings.begin(), findings.end(),
-                        [](const Finding& each) { return each.status == Status::problem; });
+    return std::ranges::none_of(findings, [](const Finding& each) { return each.status == Status::problem; });
 }
 
 std::string as_text(const DoctorReport& report) {

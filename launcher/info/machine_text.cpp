@@ -2,6 +2,7 @@
 
 #include "info/reports.hpp"
 #include "io/table.hpp"
+#include "os/text.hpp"
 
 #include <map>
 
@@ -43,7 +44,7 @@ std::string gpu_table(const placement::Machine& machine) {
     for (const placement::Gpu& gpu : machine.gpus) {
         rows.push_back({std::to_string(gpu.index), or_unknown(gpu.pci), or_unknown(gpu.model),
                         or_unknown(gpu.near.numa.text()), or_unknown(gpu.near.cpus.text()),
-                        joined(placement::nearest_nics(machine, gpu.near))});
+                        os::join(placement::nearest_nics(machine, gpu.near), ",")});
     }
     return aligned(rows);
 }
@@ -87,7 +88,7 @@ std::string link_table(const TopologyReport& report) {
            (report.machine.vendor == placement::Vendor::amd ? "n: xGMI" : "n: NVLink") +
            " at n GB/s each way. Otherwise the nearest thing that both share. *: no peer "
            "access.\n" +
-           "\nBest ring: " + joined(ring, " ") + "\n";
+           "\nBest ring: " + os::join(ring, " ") + "\n";
 }
 
 }  // namespace
@@ -110,11 +111,11 @@ std::string as_text(const BindingReport& report) {
             (report.cores == 1 ? " core" : " cores") + ", NUMA " + or_unknown(report.cpu_numa.text()) + ")",
         "memory " + or_unknown(binding.memory_policy) +
             (binding.numa.empty() ? "" : " " + binding.numa.text()),
-        gpus.empty() ? "no GPU" : "GPU " + joined(gpus, ", ")};
+        gpus.empty() ? "no GPU" : "GPU " + os::join(gpus, ", ")};
     if (report.remote) parts.back() += *report.remote ? " (remote)" : " (near)";
     if (report.net_devices) parts.push_back("NICs " + *report.net_devices);
     return (report.rank ? "rank " + std::to_string(*report.rank) + " on " : "") + report.host + ": " +
-           joined(parts, "; ") + "\n";
+           os::join(parts, "; ") + "\n";
 }
 
 std::string as_text(const GpusReport& report) {

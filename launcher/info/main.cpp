@@ -1,11 +1,11 @@
 // rankrun-info: shows a machine, the calling process's place in it, running jobs and stored reports.
 
 #include "info/doctor.hpp"
-#include "info/look/commands.hpp"
-#include "info/look/search.hpp"
+#include "info/query/commands.hpp"
+#include "info/query/search.hpp"
 #include "info/reports.hpp"
 #include "info/stored/stored_report.hpp"
-#include "start/run.hpp"
+#include "io/console.hpp"
 
 #include <CLI/CLI.hpp>
 
@@ -28,8 +28,8 @@ CLI::App* add_report(CLI::App& app, const char* name, const char* description, G
     return command;
 }
 
-void add_looks(CLI::App& app, LookOptions& options) {
-    const auto add = [&](const char* name, const char* description, void (*action)(const LookOptions&)) {
+void add_queries(CLI::App& app, QueryOptions& options) {
+    const auto add = [&](const char* name, const char* description, void (*action)(const QueryOptions&)) {
         return app.add_subcommand(name, description)->callback([&options, action] { action(options); });
     };
     CLI::App* const jobs = add("jobs", "Your running jobs", show_jobs);
@@ -54,7 +54,7 @@ void add_looks(CLI::App& app, LookOptions& options) {
 }
 
 int run(int argc, char** argv) {
-    if (argc == 2 && std::string_view(argv[1]) == launcher::door::kRelayWord) return run_relay();
+    if (argc == 2 && std::string_view(argv[1]) == launcher::admin::kRelayFlag) return run_relay();
     CLI::App app("Shows a machine as rankrun sees it, and looks at running jobs.", "rankrun-info");
     app.set_version_flag("--version", "rankrun-info " RANKRUN_VERSION);
     app.require_subcommand(1);
@@ -76,8 +76,8 @@ int run(int argc, char** argv) {
                    healthy = report.healthy();
                    return report;
                });
-    LookOptions look;
-    add_looks(app, look);
+    QueryOptions look;
+    add_queries(app, look);
     std::string stored, picture;
     CLI::App* const report = app.add_subcommand("report", "A stored report, as a summary and a picture");
     report->add_option("FILE", stored, "Written by rankrun --report")->required();

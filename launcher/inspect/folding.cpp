@@ -72,7 +72,7 @@ Folded fold_native(Stack frames) {
     }
     // Without py-spy, the interpreter's frames say only that it is Python, and so do those that it calls
     // through.
-    const auto interpreter = std::find_if(frames.begin(), frames.end(), is_pythons);
+    const auto interpreter = std::ranges::find_if(frames, is_pythons);
     if (interpreter != frames.end()) {
         frames.erase(interpreter == frames.begin() ? interpreter : frames.begin() + 1, frames.end());
         frames.push_back({.function = "python", .module = "python"});
@@ -120,17 +120,15 @@ std::string frame_text(const Frame& frame, bool innermost) {
 
 StackGroup place_of(const std::vector<Folded>& samples) {
     // A loop that polls is one wait, in whichever of its parts a sample finds it.
-    const auto poll = std::find_if(samples.begin(), samples.end(), [&](const Folded& polling) {
-        return is_a_poll(polling.frames[0]) &&
-               std::all_of(samples.begin(), samples.end(), [&](const Folded& other) {
+    const auto poll = std::ranges::find_if(samples, [&](const Folded& polling) {
+        return is_a_poll(polling.frames[0]) && std::ranges::all_of(samples, [&](const Folded& other) {
                    return shared_callers(polling.frames, other.frames) + 1 >= polling.frames.size();
                });
     });
     Stack place = (poll != samples.end() ? *poll : samples[0]).frames;
     StackGroup group{.waits = poll != samples.end()};
     if (poll == samples.end()) {
-        group.waits =
-            std::all_of(samples.begin(), samples.end(), [](const Folded& sample) { return sample.waits; });
+        group.waits = std::ranges::all_of(samples, [](const Folded& sample) { return sample.waits; });
         for (const Folded& sample : samples) {
             const std::size_t shared = shared_callers(place, sample.frames);
             group.moving |= shared < std::max(place.size(), sample.frames.size());

@@ -4,8 +4,8 @@
 // left of the samples is then compared: the place is what they share, and it is moving if they differ.
 #pragma once
 
-#include "inspect/frames.hpp"
-#include "job/sights.hpp"
+#include "inspect/snapshot.hpp"
+#include "job/queries.hpp"
 
 namespace rankrun::launcher {
 

@@ -10,36 +10,36 @@ std::vector<RankText> recent_text(const RecentOutput& recent, const RankList& ch
     return texts;
 }
 
-Followers::Followers(EventLoop& loop, RecentOutput& recent, std::function<void(Seen)> send)
+Followers::Followers(EventLoop& loop, RecentOutput& recent, std::function<void(QueryReply)> send)
     : recent_(recent), send_(std::move(send)), timer_(loop, [this] { flush(); }) {}
 
-void Followers::renew(const Look& look) {
-    const auto [entry, fresh] = followers_.try_emplace({look.asker, look.id}, Follower{look.inquiry.ranks});
+void Followers::renew(const QueryOrder& order) {
+    const auto [entry, fresh] = followers_.try_emplace({order.asker, order.id}, Follower{order.query.ranks});
     entry->second.until = Clock::now() + kFollowLease;
     if (!fresh) return;
-    entry->second.parcel.output = recent_text(recent_, look.inquiry.ranks);
+    entry->second.batch.output = recent_text(recent_, order.query.ranks);
     recent_.set_follower([this](ProcId id, int stream, std::string_view bytes) { take(id, stream, bytes); });
     flush();
 }
 
 void Followers::flush() {
     for (auto& [key, follower] : followers_) {
-        if (std::exchange(follower.bytes, 0) > 0 || !follower.parcel.output.empty())
-            send_({key.first, key.second, std::exchange(follower.parcel, {}), true});
+        if (std::exchange(follower.bytes, 0) > 0 || !follower.batch.output.empty())
+            send_({key.first, key.second, std::exchange(follower.batch, {}), true});
     }
     std::erase_if(followers_, [now = Clock::now()](const auto& each) { return each.second.until < now; });
     if (followers_.empty()) recent_.set_follower({});
 }
 
 void Followers::take(ProcId id, int stream, std::string_view bytes) {
-    constexpr std::size_t kLargestParcel = std::size_t{256} * 1024;
+    constexpr std::size_t kMaxBatch = std::size_t{256} * 1024;
     for (auto& [key, follower] : followers_) {
         if (!follower.ranks.has(id)) continue;
         follower.bytes += bytes.size();
-        if (follower.bytes <= kLargestParcel) {
-            follower.parcel.output.push_back({id, stream, std::string(bytes)});
-        } else if (follower.parcel.notes.empty()) {
-            follower.parcel.notes = {"left out output, of which a node wrote over 2.5 MiB a second"};
+        if (follower.bytes <= kMaxBatch) {
+            follower.batch.output.push_back({id, stream, std::string(bytes)});
+        } else if (follower.batch.notes.empty()) {
+            follower.batch.notes = {"left out output, of which a node wrote over 2.5 MiB a second"};
         }
     }
     if (!timer_.active()) timer_.start(std::chrono::milliseconds(100));

@@ -13,23 +13,23 @@ std::vector<RankText> recent_text(const RecentOutput& recent, const RankList& ch
 
 class Followers {
 public:
-    Followers(EventLoop& loop, RecentOutput& recent, std::function<void(Seen)> send);
+    Followers(EventLoop& loop, RecentOutput& recent, std::function<void(QueryReply)> send);
 
     /// One that is new gets the recent output first.
-    void renew(const Look& look);
+    void renew(const QueryOrder& order);
     void flush();
 
 private:
     struct Follower {
         RankList ranks;
         Time until;
-        Sight parcel;
+        QueryResult batch;
         std::size_t bytes = 0;
     };
     void take(ProcId id, int stream, std::string_view bytes);
 
     RecentOutput& recent_;
-    std::function<void(Seen)> send_;
+    std::function<void(QueryReply)> send_;
     std::map<std::pair<int, std::uint64_t>, Follower> followers_;  // by Look's asker and id
     Timer timer_;
 };

@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "job/sights.hpp"
+#include "job/queries.hpp"
 
 namespace rankrun::launcher {
 

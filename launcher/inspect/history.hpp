@@ -12,7 +12,7 @@
 
 namespace rankrun::launcher {
 
-constexpr std::size_t kMostPairedNodes = 1024;
+constexpr std::size_t kMaxPairedNodes = 1024;
 
 /// Times are Unix seconds. What a report does not say is left empty.
 struct History {

@@ -55,11 +55,11 @@ std::string find_py_spy(pid_t pid, const os::Environment& environment) {
 
 std::vector<PythonStack> python_stacks(const std::string& py_spy, const std::vector<pid_t>& pids,
                                        const os::Environment& environment, Time deadline) {
-    constexpr std::size_t kMostAtOnce = 8;
+    constexpr std::size_t kMaxAtOnce = 8;
     std::vector<PythonStack> stacks(pids.size());
     std::atomic<std::size_t> next = 0;
     std::vector<std::future<void>> workers;
-    while (workers.size() < std::min(pids.size(), kMostAtOnce)) {
+    while (workers.size() < std::min(pids.size(), kMaxAtOnce)) {
         workers.push_back(std::async(std::launch::async, [&] {
             for (std::size_t i = 0; (i = next++) < pids.size() && Clock::now() < deadline;)
                 stacks[i] = dump(py_spy, pids[i], environment);

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "inspect/frames.hpp"
+#include "inspect/snapshot.hpp"
 #include "job/time.hpp"
 #include "os/environment.hpp"
 

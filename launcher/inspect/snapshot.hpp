@@ -12,6 +12,20 @@
 
 namespace rankrun::launcher {
 
+// A stack, as an unwinder or py-spy gives it.
+
+struct Frame {
+    std::string function;  ///< empty if it has no name
+    std::string module;    ///< the program or library, without its folder; empty for Python
+    std::string file;
+    int line = 0;
+    std::uint64_t offset = 0;  ///< in the module
+    void fields(auto& io) { io(function, module, file, line, offset); }
+};
+
+/// Innermost first.
+using Stack = std::vector<Frame>;
+
 struct Snapshot {
     std::uint64_t pc = 0, sp = 0;          ///< 0 if none could be taken
     std::vector<std::uint64_t> registers;  ///< in DWARF's order; none for a thread that cannot be interrupted

@@ -4,9 +4,9 @@
 #include <thread>
 #include <utility>
 
-#include "inspect/family.hpp"
 #include "inspect/folding.hpp"
 #include "inspect/py_spy.hpp"
+#include "inspect/rank_processes.hpp"
 #include "inspect/unwinder.hpp"
 #include "job/wording.hpp"
 #include "os/text.hpp"
@@ -19,28 +19,28 @@ public:
     Sampler(const std::vector<RunningRank>& ranks, const os::Environment& environment)
         : environment_(environment) {
         for (const RunningRank& rank : ranks) {
-            const Family family = family_of(rank.pid);
-            if (family.empty()) continue;
-            const Process& worker = worker_of(family);
+            const ProcessTree tree = process_tree_of(rank.pid);
+            if (tree.empty()) continue;
+            const Process& worker = worker_of(tree);
             if (runs_python(worker.pid)) pythons_.push_back(subjects_.size());
             subjects_.push_back({rank, worker});
         }
     }
 
-    Sight run(const std::string& host) {
+    QueryResult run(const std::string& host) {
         if (subjects_.empty()) return {};
         if (!pythons_.empty()) py_spy_ = find_py_spy(subjects_[pythons_[0]].worker.pid, environment_);
         if (!pythons_.empty() && py_spy_.empty())
-            sight_.notes.emplace_back("for Python's frames, install py-spy: pip install py-spy");
+            result_.notes.emplace_back("for Python's frames, install py-spy: pip install py-spy");
         sample_python();
         sample_native();
         sample_python();
         for (const Subject& subject : subjects_) {
-            StackGroup& group = sight_.groups.emplace_back(place_of(subject));
+            StackGroup& group = result_.groups.emplace_back(place_of(subject));
             group.ranks = {subject.rank.id};
             group.host = host;
         }
-        return std::move(sight_);
+        return std::move(result_);
     }
 
 private:
@@ -60,7 +60,7 @@ private:
             Subject& subject = subjects_[pythons_[i]];
             // One failure means little, since the process changes while it is read.
             if (!std::exchange(subject.python_error, stacks[i].error).empty() && !stacks[i].error.empty())
-                sight_.notes.push_back("py-spy cannot read every rank's Python frames: " + stacks[i].error);
+                result_.notes.push_back("py-spy cannot read every rank's Python frames: " + stacks[i].error);
             subject.python.push_back(std::move(stacks[i].frames));
         }
     }
@@ -83,7 +83,7 @@ private:
             }
         }
         Unwound unwound = unwind(processes);
-        if (!unwound.error.empty()) sight_.notes.push_back("there are no native frames: " + unwound.error);
+        if (!unwound.error.empty()) result_.notes.push_back("there are no native frames: " + unwound.error);
         for (std::size_t i = 0; i < unwound.stacks.size(); ++i)
             subjects_.at(i).native = std::move(unwound.stacks[i]);
     }
@@ -94,7 +94,7 @@ private:
             os::read_text(fmt::format("/proc/{}/status", pid)).find("TracerPid:\t0\n") == std::string::npos;
         std::string why = why_no_tracing();
         if (why.empty()) why = "ptrace: " + std::generic_category().message(error);
-        sight_.notes.push_back(
+        result_.notes.push_back(
             taken ? "a rank that a debugger or profiler traces shows only what /proc and the open fences tell"
                   : fmt::format("tracing is forbidden ({}), so this is what /proc and the open fences tell",
                                 why));
@@ -121,13 +121,13 @@ private:
     std::vector<Subject> subjects_;
     std::vector<std::size_t> pythons_;  // among those
     std::string py_spy_;
-    Sight sight_;
+    QueryResult result_;
 };
 
 }  // namespace
 
-Sight sample_stacks(const std::vector<RunningRank>& ranks, const std::string& host,
-                    const os::Environment& environment) {
+QueryResult sample_stacks(const std::vector<RunningRank>& ranks, const std::string& host,
+                          const os::Environment& environment) {
     return Sampler(ranks, environment).run(host);
 }
 

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "job/sights.hpp"
+#include "job/queries.hpp"
 #include "os/environment.hpp"
 
 namespace rankrun::launcher {
@@ -15,8 +15,8 @@ struct RunningRank {
 };
 
 /// A group for each rank, and notes on what could not be seen. It blocks, usually for under a second.
-Sight sample_stacks(const std::vector<RunningRank>& ranks, const std::string& host,
-                    const os::Environment& environment);
+QueryResult sample_stacks(const std::vector<RunningRank>& ranks, const std::string& host,
+                          const os::Environment& environment);
 
 /// Why this host lets no process be traced; empty if its settings do.
 std::string why_no_tracing();

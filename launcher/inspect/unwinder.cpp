@@ -20,7 +20,7 @@ Unwound unwind(const std::vector<Sampled>& processes) {
     environment.erase_matching({"DEBUGINFOD_*", "LD_PRELOAD"});  // libdw would download, and others may print
     try {
         return wire::decode<Unwound>(
-            run_command({"/proc/self/exe", kUnwinderWord}, environment, std::chrono::seconds(15), input.get())
+            run_command({"/proc/self/exe", kUnwinderFlag}, environment, std::chrono::seconds(15), input.get())
                 .output);
     } catch (const ProtocolError&) {
         return {.error = "elfutils failed on them, or took over 15 s"};

@@ -2,12 +2,11 @@
 // so that neither its memory nor a fault over a damaged file can cost the job anything.
 #pragma once
 
-#include "inspect/frames.hpp"
 #include "inspect/snapshot.hpp"
 
 namespace rankrun::launcher {
 
-constexpr const char* kUnwinderWord = "--unwinder";
+constexpr const char* kUnwinderFlag = "--unwinder";
 
 struct Sampled {
     pid_t pid = 0;

@@ -42,6 +42,20 @@ void Listener::accept_waiting() {
     while (os::UniqueFd accepted = os::accept_connection(fd())) on_accept_(std::move(accepted));
 }
 
+Listener::Ticket Listener::await_authentication(int expected, Callback evict) {
+    constexpr int kSpare = 128;
+    if (std::ssize(tickets_) >= expected + kSpare)
+        std::erase_if(tickets_, [](const auto& each) { return each.expired(); });
+    if (std::ssize(tickets_) >= expected + kSpare) {
+        const Ticket oldest = tickets_.front().lock();
+        tickets_.pop_front();
+        (*oldest)();
+    }
+    Ticket ticket = std::make_shared<Callback>(std::move(evict));
+    tickets_.push_back(ticket);
+    return ticket;
+}
+
 void Listener::pause(Clock::duration time) {
     evconnlistener_disable(listener_.get());
     resume_.start(time);
@@ -71,8 +85,8 @@ void Connection::send(std::string_view bytes) {
 
 void Connection::catch_up() {
     // More than a socket holds, so only a peer that keeps writing is cut short.
-    constexpr int kMostReads = 64;
-    for (int i = 0; i < kMostReads && open() && read_once(); ++i) {
+    constexpr int kMaxReads = 64;
+    for (int i = 0; i < kMaxReads && open() && read_once(); ++i) {
     }
 }
 
@@ -122,7 +136,7 @@ void Connection::write_queued() {
         write_failed_ = true;
         evbuffer_drain(outgoing_.get(), unsent());
     }
-    unsent() > 0 ? writable_.start() : writable_.stop();
+    writable_.set_active(unsent() > 0);
 }
 
 Channel::Channel(EventLoop& loop, os::UniqueFd socket, std::size_t limit, OnData on_frame, OnClose on_close)

@@ -1,6 +1,7 @@
 // Sockets on the event loop: a listener, a byte stream that never blocks, and a stream of frames.
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -22,6 +23,13 @@ public:
     /// Without waiting for the loop.
     void accept_waiting();
 
+    /// Peers that have not authenticated must not use up the descriptors. So an owner takes a ticket for each
+    /// peer that it accepts, and drops the ticket when that peer has authenticated or gone. If 128 more
+    /// tickets are out than peers are `expected` at once, the oldest one's `evict` is called, which must
+    /// close its connection.
+    using Ticket = std::shared_ptr<Callback>;
+    Ticket await_authentication(int expected, Callback evict);
+
 private:
     void pause(Clock::duration time);
 
@@ -32,6 +40,7 @@ private:
     Timer resume_;
     bool vital_;
     unsigned accepted_ = 0;
+    std::deque<std::weak_ptr<Callback>> tickets_;  // oldest first
 };
 
 /// Handlers may close the connection, but must not destroy it.

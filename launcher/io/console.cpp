@@ -5,9 +5,11 @@
 
 #include <cerrno>
 
+#include "os/system_error.hpp"
+
 namespace rankrun::launcher {
 
-std::string own_words(std::string_view text) {
+std::string as_message(std::string_view text) {
     std::string lines;
     while (!text.empty()) {
         const std::string_view line = text.substr(0, text.find('\n'));
@@ -18,11 +20,16 @@ std::string own_words(std::string_view text) {
 }
 
 void say(std::string_view text) {
-    write_fully(STDERR_FILENO, own_words(text));
+    write_fully(STDERR_FILENO, as_message(text));
 }
 
-void say_notices(const JobSpec& spec, const std::vector<std::string>& notices) {
-    for (const std::string& notice : notices) say(spec.quiet ? "" : notice);
+void say_notices(const Verbosity& verbosity, const std::vector<std::string>& notices) {
+    for (const std::string& notice : notices) say(verbosity.quiet ? "" : notice);
+}
+
+void print(const std::string& text) {
+    if (const int code = write_fully(STDOUT_FILENO, text); code != 0)
+        throw os::SystemError("cannot write to stdout", code);
 }
 
 int write_fully(int fd, std::string_view bytes) {

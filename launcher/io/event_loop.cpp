@@ -53,6 +53,11 @@ void Watch::start() {
     if (event_add(event_, nullptr) != 0) throw os::SystemError("cannot watch a descriptor");
 }
 
+void Watch::set_active(bool wanted) {
+    if (wanted) return start();
+    stop();
+}
+
 Timer::Timer(EventLoop& loop, Callback callback) : LoopEntry(loop, -1, 0, std::move(callback)) {}
 
 void Timer::start(Clock::duration delay) {

@@ -43,6 +43,7 @@ public:
     enum class For { reading, writing };
     Watch(EventLoop& loop, int fd, For what, Callback callback);
     void start();
+    void set_active(bool wanted);
 };
 
 class Timer : public LoopEntry {

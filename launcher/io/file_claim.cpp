@@ -16,7 +16,7 @@ namespace {
 
 // A job's id has 48 bits. Below those, each of its holders finds a byte of its own.
 constexpr int kHolderBits = 14;
-constexpr off_t kMostHolders = off_t{1} << kHolderBits;
+constexpr off_t kMaxHolders = off_t{1} << kHolderBits;
 
 off_t first_byte_of(const std::string& job_id) {
     return static_cast<off_t>(std::stoull(job_id, nullptr, 16) << kHolderBits);
@@ -33,7 +33,7 @@ bool is_regular(int fd) {
 
 // A lock on more than one byte is some other program's, and no claim.
 std::optional<off_t> other_claimant(int fd, off_t own) {
-    for (struct flock lock : {lock_on(F_WRLCK, 0, own), lock_on(F_WRLCK, own + kMostHolders, 0)}) {
+    for (struct flock lock : {lock_on(F_WRLCK, 0, own), lock_on(F_WRLCK, own + kMaxHolders, 0)}) {
         if (::fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK && lock.l_len == 1)
             return lock.l_start >> kHolderBits;
     }
@@ -41,9 +41,9 @@ std::optional<off_t> other_claimant(int fd, off_t own) {
 }
 
 void set_claim(int fd, off_t own, bool held) {
-    struct flock lock = lock_on(held ? F_WRLCK : F_UNLCK, own, held ? 1 : kMostHolders);
+    struct flock lock = lock_on(held ? F_WRLCK : F_UNLCK, own, held ? 1 : kMaxHolders);
     while (::fcntl(fd, F_OFD_SETLK, &lock) != 0 && (errno == EAGAIN || errno == EACCES) &&
-           lock.l_start + 1 < own + kMostHolders)
+           lock.l_start + 1 < own + kMaxHolders)
         ++lock.l_start;
 }
 

@@ -1,7 +1,6 @@
 #include "io/limits.hpp"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 #include <algorithm>

@@ -22,10 +22,4 @@ std::string aligned(const std::vector<Row>& rows) {
     return text;
 }
 
-std::string joined(const std::vector<std::string>& items, const char* separator) {
-    std::string text;
-    for (const std::string& item : items) text.append(text.empty() ? "" : separator).append(item);
-    return text;
-}
-
 }  // namespace rankrun::info

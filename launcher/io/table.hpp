@@ -11,6 +11,4 @@ using Row = std::vector<std::string>;
 /// An empty cell is shown as "-".
 std::string aligned(const std::vector<Row>& rows);
 
-std::string joined(const std::vector<std::string>& items, const char* separator = ",");
-
 }  // namespace rankrun::info

@@ -2,6 +2,8 @@
 
 #include "os/text.hpp"
 
+#include <set>
+
 namespace rankrun::launcher {
 
 std::string App::setting(std::string_view name) const {
@@ -10,6 +12,12 @@ std::string App::setting(std::string_view name) const {
         if (candidate.name == name && candidate.value) found = *candidate.value;
     }
     return found;
+}
+
+std::vector<std::string> App::texts() const {
+    std::vector<std::string> all = command;
+    for (const Setting& each : settings) all.push_back(each.value.value_or(""));
+    return all;
 }
 
 std::size_t app_of(const std::vector<App>& apps, int rank) {
@@ -21,6 +29,17 @@ std::size_t app_of(const std::vector<App>& apps, int rank) {
 std::vector<Host> spawn_hosts(std::string_view list) {
     std::vector<Host> hosts;
     for (const std::string& entry : os::split(list, ',')) hosts.push_back({entry.substr(0, entry.find(':'))});
+    return hosts;
+}
+
+std::vector<Host> distinct_hosts(const std::vector<App>& apps, const std::vector<Host>& listed) {
+    std::vector<Host> hosts;
+    std::set<std::string> seen;
+    for (const App& app : apps) {
+        for (const Host& host : app.hosts.empty() ? listed : app.hosts) {
+            if (seen.insert(host.name).second) hosts.push_back(host);
+        }
+    }
     return hosts;
 }
 

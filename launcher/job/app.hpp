@@ -5,9 +5,17 @@
 #include <string>
 #include <vector>
 
-#include "job/host.hpp"
-
 namespace rankrun::launcher {
+
+/// An entry of a host list or a host file.
+struct Host {
+    std::string name;
+    int slots = 0;  ///< 0 if none were given
+    std::string user;
+    int most_slots = 0;  ///< even if they are oversubscribed; 0 for no limit
+    bool operator==(const Host&) const = default;
+    void fields(auto& io) { io(name, slots, user, most_slots); }
+};
 
 struct Setting {
     std::string name;
@@ -29,6 +37,8 @@ struct App {
 
     /// The value that `settings` give a variable, or "".
     std::string setting(std::string_view name) const;
+    /// Its command's arguments and its settings' values.
+    std::vector<std::string> texts() const;
     void fields(auto& io) {
         io(command, settings, size, rank_gpus, rank_cores, awaits_port, file, folder, hosts);
     }
@@ -37,6 +47,9 @@ struct App {
 /// The place in `apps` of the one that a rank runs.
 std::size_t app_of(const std::vector<App>& apps, int rank);
 int first_rank_of(const std::vector<App>& apps, std::size_t app);
+/// Each host that the job or an app lists, once, in order of first mention.
+std::vector<Host> distinct_hosts(const std::vector<App>& apps, const std::vector<Host>& listed);
+
 /// From the value of a spawn's key "host", without any counts of slots.
 std::vector<Host> spawn_hosts(std::string_view list);
 

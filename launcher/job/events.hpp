@@ -10,8 +10,8 @@
 #include "job/exit_codes.hpp"
 #include "job/job_state.hpp"
 #include "job/layout.hpp"
+#include "job/queries.hpp"
 #include "job/questions.hpp"
-#include "job/sights.hpp"
 #include "wire/control.hpp"
 
 namespace rankrun::launcher {
@@ -67,7 +67,7 @@ struct RankEnded {
     Reason reason = Reason::none;  ///< none for a clean exit
     int code = 0;                  ///< what the job exits with if this ends it
     std::string what;              ///< "was killed by SIGSEGV"
-    std::string last_words;
+    std::string stderr_tail;
     std::int64_t milliseconds = 0;
     int pmix_fences = 0, pmi_fences = 0, rrun_fences = 0;  ///< the whole-job fences that it joined
     bool unfinalized = false;  ///< it began to use PMIx or PMI, and never finalized
@@ -83,9 +83,9 @@ struct RankEnded {
     /// In the order of Protocol.
     std::array<int, 3> fences() const { return {pmix_fences, pmi_fences, rrun_fences}; }
     void fields(auto& io) {
-        io(job, rank, pid, host, gpus, exit_code, reason, code, what, last_words, milliseconds);
-        io(pmix_fences, pmi_fences, rrun_fences, unfinalized, out_of_memory, stopped, error, error_time);
-        io(usage, max_gpu_bytes, lacks_gpu);
+        io(job, rank, pid, host, gpus, exit_code, reason, code, what, stderr_tail, milliseconds, pmix_fences,
+           pmi_fences, rrun_fences, unfinalized, out_of_memory, stopped, error, error_time, usage,
+           max_gpu_bytes, lacks_gpu);
     }
 };
 
@@ -157,9 +157,9 @@ struct GpuChanged {
     int gpu = 0;
     bool healthy = false;
     std::string reason;
-    std::string sequel;  ///< what follows for an unhealthy one: "is left out"
-    int gpu_slots = 0;   ///< the Offer's, from now on
-    void fields(auto& io) { io(gpu, healthy, reason, sequel, gpu_slots); }
+    std::string consequence;  ///< what follows for an unhealthy one: "is left out"
+    int gpu_slots = 0;        ///< the Offer's, from now on
+    void fields(auto& io) { io(gpu, healthy, reason, consequence, gpu_slots); }
 };
 
 /// The answer to CheckNode.
@@ -175,33 +175,37 @@ struct Idle {
 };
 
 /// Someone at this launcher's door wants to know.
-struct Asked {
+struct QueryRequest {
     std::uint64_t id = 0;
-    Inquiry inquiry;
-    void fields(auto& io) { io(id, inquiry); }
+    Query query;
+    void fields(auto& io) { io(id, query); }
 };
 
 /// To the hub, one launcher's answer to a Look; from it to `asker`, everyone's.
-struct Seen {
+struct QueryReply {
     int asker = 0;
     std::uint64_t id = 0;
-    Sight sight;
+    QueryResult result;
     bool followed = false;  ///< it is output, which is passed on as it comes
-    void fields(auto& io) { io(asker, id, sight, followed); }
+    void fields(auto& io) { io(asker, id, result, followed); }
 };
 
-/// Whether this launcher's ranks have shown no life for the --stall-timeout.
-struct Quiet {
-    bool quiet = false;
-    void fields(auto& io) { io(quiet); }
+/// A failure detector has found that the whole job hangs, and that these ranks are the likeliest cause.
+struct RanksHung {
+    std::vector<ProcId> ranks;
+    std::string host, headline;
+    std::string what;  ///< RankEnded::what, if only these ranks are killed
+    QueryResult stacks;
+
+    void fields(auto& io) { io(ranks, host, headline, what, stacks); }
 };
 
 /// From rank 0's launcher, and then to all: something listens on {port}.
 struct PortOpen {};
 
 using Event = std::variant<Offer, RankStarted, RankEnded, FenceReached, Fence, ModexRequest, ModexReply,
-                           FromRank, StopRequest, Notice, GpuChanged, Idle, Question, JobReady, Asked, Seen,
-                           Quiet, PortOpen, Checked>;
+                           FromRank, StopRequest, Notice, GpuChanged, Idle, Question, JobReady, QueryRequest,
+                           QueryReply, RanksHung, PortOpen, Checked>;
 
 /// An order with the roster's generation, or an event with that of the last order before it.
 template <class Message>

@@ -23,7 +23,7 @@ constexpr int exit_code_for_signal(int signal) {
 constexpr std::array kStopSignals{SIGTERM, SIGINT, SIGHUP, SIGQUIT};
 
 constexpr bool is_stop_signal(int signal) {
-    return std::find(kStopSignals.begin(), kStopSignals.end(), signal) != kStopSignals.end();
+    return std::ranges::find(kStopSignals, signal) != kStopSignals.end();
 }
 
 /// Any other exception ends rankrun with kExitError.

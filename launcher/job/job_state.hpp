@@ -8,19 +8,19 @@
 #include <tuple>
 #include <vector>
 
+#include "job/options.hpp"
 #include "job/role.hpp"
-#include "job/spec.hpp"
 #include "job/time.hpp"
 
 namespace rankrun::launcher {
 
 /// A launcher's share of the whole job, which outlasts that launcher.
-struct Post {
+struct NodeSlot {
     int launcher = kNoLauncher;
     int ranks = 0;
     int gpus = 0;               ///< how many GPU slots they need
     bool follows_gpus = false;  ///< its launcher runs a rank for each that is healthy
-    std::vector<int> numbers;   ///< Seat's
+    std::vector<int> numbers;   ///< NodeAssignment's
     bool shares_gpus = false;   ///< the job asked for more ranks here than there are GPUs
     int omitted = 0;            ///< how many of its ranks do not run, for lack of healthy GPUs
     void fields(auto& io) { io(launcher, ranks, gpus, follows_gpus, numbers, shares_gpus, omitted); }
@@ -51,23 +51,20 @@ struct RestartHistory {
 /// Node 0's options that hold for the whole job, whoever leads it.
 struct JobRules {
     std::optional<int> total;
-    Duration timeout{0}, startup_timeout{0};
+    Timeouts timeouts;
     FailureRules failure;
     NodeRules node_rules;
-    std::string report;
-    bool expands = false;
+    ReportOptions report;
 
-    static JobRules of(const JobSpec& spec) {
-        return {spec.total,      spec.timeout, spec.startup_timeout, spec.failure,
-                spec.node_rules, spec.report,  spec.expands};
+    static JobRules of(const HubOptions& job) {
+        return {job.layout.total, job.timeouts, job.failure, job.node_rules, job.report};
     }
-    JobSpec applied_to(JobSpec spec) const {
-        std::tie(spec.total, spec.timeout, spec.startup_timeout, spec.failure, spec.node_rules, spec.report,
-                 spec.expands) =
-            std::tie(total, timeout, startup_timeout, failure, node_rules, report, expands);
-        return spec;
+    HubOptions applied_to(HubOptions job) const {
+        job.layout.total = total;
+        return {job.apps, job.layout, failure, node_rules, timeouts, report, job.verbosity};
     }
-    void fields(auto& io) { io(total, timeout, startup_timeout, failure, node_rules, report, expands); }
+
+    void fields(auto& io) { io(total, timeouts, failure, node_rules, report); }
 };
 
 struct JobState {
@@ -75,16 +72,16 @@ struct JobState {
     JobRules rules;
     int attempt = 0;
     std::vector<NodeState> launchers;
-    std::vector<Post> posts;
+    std::vector<NodeSlot> node_slots;
     int slots = 0;  ///< Layout's
     RestartHistory history;
 
     int ranks() const {
         int count = 0;
-        for (const Post& post : posts) count += post.ranks;
+        for (const NodeSlot& slot : node_slots) count += slot.ranks;
         return count;
     }
-    void fields(auto& io) { io(job_id, rules, attempt, launchers, posts, slots, history); }
+    void fields(auto& io) { io(job_id, rules, attempt, launchers, node_slots, slots, history); }
 };
 
 }  // namespace rankrun::launcher

@@ -8,7 +8,7 @@
 namespace rankrun::launcher {
 
 /// A launcher's ranks, and its share of its host.
-struct Seat {
+struct NodeAssignment {
     int launcher = 0;
     std::string host, slurm_node;
     int node_rank = 0;  ///< its host's number
@@ -46,30 +46,31 @@ struct Seat {
 
 struct Layout {
     int ranks = 0, hosts = 0;
-    std::vector<Seat> seats;  ///< in rank order, unless `scattered`
+    std::vector<NodeAssignment> nodes;  ///< in rank order, unless `scattered`
     bool scattered = false;
     int slots = 0;  ///< mpirun's count of them, which MPI calls the universe
 
     int universe() const { return std::max(slots, ranks); }
-    void fields(auto& io) { io(ranks, hosts, seats, scattered, slots); }
+    void fields(auto& io) { io(ranks, hosts, nodes, scattered, slots); }
 };
 
 /// The seat that holds a rank, or null.
-inline const Seat* seat_of_rank(const Layout& layout, int rank) {
+inline const NodeAssignment* node_of_rank(const Layout& layout, int rank) {
     const auto found =
-        layout.scattered
-            ? std::find_if(layout.seats.begin(), layout.seats.end(),
-                           [rank](const Seat& seat) { return seat.holds(rank); })
-            : std::partition_point(layout.seats.begin(), layout.seats.end(),
-                                   [rank](const Seat& seat) { return seat.first_rank + seat.ranks <= rank; });
-    return found != layout.seats.end() && found->holds(rank) ? &*found : nullptr;
+        layout.scattered ? std::ranges::find_if(
+                               layout.nodes, [rank](const NodeAssignment& node) { return node.holds(rank); })
+                         : std::partition_point(layout.nodes.begin(), layout.nodes.end(),
+                                                [rank](const NodeAssignment& node) {
+                                                    return node.first_rank + node.ranks <= rank;
+                                                });
+    return found != layout.nodes.end() && found->holds(rank) ? &*found : nullptr;
 }
 
 /// A launcher's seat, which is empty if the layout has none for it.
-inline Seat seat_of_launcher(const Layout& layout, int launcher) {
-    const auto found = std::find_if(layout.seats.begin(), layout.seats.end(),
-                                    [launcher](const Seat& seat) { return seat.launcher == launcher; });
-    return found != layout.seats.end() ? *found : Seat{.launcher = launcher};
+inline NodeAssignment node_of_launcher(const Layout& layout, int launcher) {
+    const auto found = std::ranges::find_if(
+        layout.nodes, [launcher](const NodeAssignment& node) { return node.launcher == launcher; });
+    return found != layout.nodes.end() ? *found : NodeAssignment{.launcher = launcher};
 }
 
 struct Interface {

@@ -8,7 +8,7 @@ namespace rankrun::launcher {
 
 /// How an attempt's ranks find each other. Each attempt gets its own, so that nothing of the one before is
 /// believed.
-struct Rendezvous {
+struct Endpoints {
     std::string pmix_namespace;
     std::string master_host;
     std::uint16_t master_port = 0, store_port = 0;
@@ -26,7 +26,7 @@ struct Launch {
     Layout layout;
     int job = 0, attempt = 0, max_restarts = 0;
     std::string job_id;
-    Rendezvous rendezvous;
+    Endpoints endpoints;
     bool recovers = false, restarts = false, goes_on = false;  ///< under shrink or respawn; restart; continue
     Duration recovery_limit{0};
     PeerNetworks networks;
@@ -41,8 +41,8 @@ struct Launch {
                (number == 0 ? "" : '-' + std::to_string(number));
     }
     void fields(auto& io) {
-        io(layout, job, attempt, max_restarts, job_id, rendezvous, recovers, restarts, goes_on,
-           recovery_limit, networks, spawned, parent, replaces, respawns);
+        io(layout, job, attempt, max_restarts, job_id, endpoints, recovers, restarts, goes_on, recovery_limit,
+           networks, spawned, parent, replaces, respawns);
     }
 };
 
@@ -102,14 +102,15 @@ struct CheckNode {
     void fields(auto& io) { io(attempt); }
 };
 
-struct Look {
+struct QueryOrder {
     int asker = 0;  ///< a launcher, or -1 for the hub itself
     std::uint64_t id = 0;
-    Inquiry inquiry;
-    void fields(auto& io) { io(asker, id, inquiry); }
+    Query query;
+    void fields(auto& io) { io(asker, id, query); }
 };
 
-using Order = std::variant<Launch, Respawn, KillRank, TellRanks, StopRanks, Finish, Fence, ModexRequest,
-                           ModexReply, Answer, StartJob, JobOver, RanksDied, Look, Seen, PortOpen, CheckNode>;
+using Order =
+    std::variant<Launch, Respawn, KillRank, TellRanks, StopRanks, Finish, Fence, ModexRequest, ModexReply,
+                 Answer, StartJob, JobOver, RanksDied, QueryOrder, QueryReply, PortOpen, CheckNode>;
 
 }  // namespace rankrun::launcher

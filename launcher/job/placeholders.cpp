@@ -36,7 +36,7 @@ void check_placeholders(std::string_view option, std::string_view text, bool who
         whole_job ? "job host nranks" : "rank local_rank nranks host job attempt gpu nic numa host0 port",
         ' ');
     fill_placeholders(text, [&](std::string_view name) {
-        if (std::find(names.begin(), names.end(), name) != names.end()) return "";
+        if (std::ranges::find(names, name) != names.end()) return "";
         throw Error(fmt::format("{} cannot have {{{}}}; it takes {{{}}}, and {{{{ for a brace", option, name,
                                 os::join(names, "} {")));
     });

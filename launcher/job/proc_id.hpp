@@ -15,4 +15,7 @@ struct ProcId {
     void fields(auto& io) { io(job, rank); }
 };
 
+/// What a launcher can see a rank do. The first three are about the control socket of the rankrun library.
+enum class RankSign { connected, heard, disconnected, stopped, continued, ended };
+
 }  // namespace rankrun::launcher

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <algorithm>
 
-#include "job/spec.hpp"
+#include "job/options.hpp"
 #include "job/wording.hpp"
 #include "os/environment.hpp"
 #include "os/text.hpp"
@@ -19,7 +19,7 @@ RankList RankList::parse(std::string_view option, std::string_view text) {
         const std::size_t dash = item.find('-');
         const auto first = os::parse_integer(item.substr(0, dash));
         const auto last = dash == std::string::npos ? first : os::parse_integer(item.substr(dash + 1));
-        if (!first || !last || *first > *last || *last >= kMostRanks) throw Error(wrong);
+        if (!first || !last || *first > *last || *last >= kMaxRanks) throw Error(wrong);
         list.ranges.push_back({static_cast<int>(*first), static_cast<int>(*last)});
     }
     if (list.ranges.empty()) throw Error(wrong);
@@ -27,7 +27,7 @@ RankList RankList::parse(std::string_view option, std::string_view text) {
 }
 
 bool RankList::has(ProcId id) const {
-    return ranges.empty() || std::any_of(ranges.begin(), ranges.end(), [id](const Range& range) {
+    return ranges.empty() || std::ranges::any_of(ranges, [id](const Range& range) {
                return id.job == 0 && range.first <= id.rank && id.rank <= range.last;
            });
 }

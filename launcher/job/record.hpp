@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "job/sights.hpp"
+#include "job/queries.hpp"
 
 namespace rankrun::launcher {
 

@@ -71,11 +71,11 @@ struct Describe {
         return fmt::format("GpuChanged gpu={} healthy={}", change.gpu, change.healthy);
     }
     Text operator()(const Idle& /*idle*/) const { return "Idle"; }
-    Text operator()(const Asked& asked) const { return fmt::format("Asked id={}", asked.id); }
-    Text operator()(const Seen& seen) const {
-        return fmt::format("Seen asker={} id={}", seen.asker, seen.id);
+    Text operator()(const QueryRequest& asked) const { return fmt::format("QueryRequest id={}", asked.id); }
+    Text operator()(const QueryReply& reply) const {
+        return fmt::format("QueryReply asker={} id={}", reply.asker, reply.id);
     }
-    Text operator()(const Quiet& state) const { return fmt::format("Quiet {}", state.quiet); }
+    Text operator()(const RanksHung& hung) const { return "RanksHung " + ranks_text(hung.ranks); }
     Text operator()(const PortOpen& /*open*/) const { return "PortOpen"; }
     Text operator()(const Checked& checked) const {
         return fmt::format("Checked passed={}", checked.fault.empty());
@@ -107,8 +107,8 @@ struct Describe {
         return fmt::format("StopRanks signal={} save_signal={}", signal_or_none(stop.signal),
                            signal_or_none(stop.save_signal));
     }
-    Text operator()(const Look& look) const {
-        return fmt::format("Look asker={} id={}", look.asker, look.id);
+    Text operator()(const QueryOrder& order) const {
+        return fmt::format("QueryOrder asker={} id={}", order.asker, order.id);
     }
     Text operator()(const Finish& finish) const { return fmt::format("Finish code={}", finish.code); }
 };

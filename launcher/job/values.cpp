@@ -47,7 +47,7 @@ double milliseconds_by_units(std::string_view text) {
 double milliseconds_as_in_slurm(std::string_view text) {
     constexpr std::array kScales{86400e3, 3600e3, 60e3, 1e3};
     const bool has_days = text.find('-') != std::string_view::npos;
-    const auto colons = std::count(text.begin(), text.end(), ':');
+    const auto colons = std::ranges::count(text, ':');
     double total = 0;
     for (std::size_t field = has_days ? 0 : colons > 1 ? 1 : 2; field < kScales.size(); ++field) {
         total += take_number(text) * kScales[field];

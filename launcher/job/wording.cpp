@@ -97,14 +97,14 @@ std::string shortened(std::string text, std::size_t longest) {
 }
 
 std::vector<std::string> last_lines(std::string_view text) {
-    constexpr std::size_t kMostLines = 5, kLongest = 300;
+    constexpr std::size_t kMaxLines = 5, kLongest = 300;
     std::deque<std::string> lines;
     while (!text.empty()) {
         const std::string_view line = text.substr(0, text.find('\n'));
         text.remove_prefix(std::min(text.size(), line.size() + 1));
         if (std::string kept = printable(line); !kept.empty())
             lines.push_back(shortened(std::move(kept), kLongest));
-        if (lines.size() > kMostLines) lines.pop_front();
+        if (lines.size() > kMaxLines) lines.pop_front();
     }
     return {lines.begin(), lines.end()};
 }

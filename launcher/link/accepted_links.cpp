@@ -24,58 +24,55 @@ AcceptedLinks::AcceptedLinks(EventLoop& loop, os::UniqueFd listener, Settings se
     listener_.emplace(loop, std::move(listener), [this](os::UniqueFd socket) { accept(std::move(socket)); });
 }
 
-// Peers without the key must not use up the descriptors. The oldest makes way, so that they keep nobody out.
 void AcceptedLinks::accept(os::UniqueFd socket) {
-    constexpr std::ptrdiff_t kSpare = 128;
-    if (std::ssize(unidentified_) >= kSpare &&
-        std::ssize(peers_) >= 2 * std::ptrdiff_t{settings_.launchers} + kSpare)
-        abort(unidentified_.begin()->first);
     const ConnectionId id = --last_id_;
     Peer& peer = *(peers_[id] = std::make_unique<Peer>());
     peer.channel.emplace(
         loop_, std::move(socket), wire::Handshake::Role::server, settings_.key, [] {},
         [this, id, &peer](std::string_view bytes) { receive(id, peer, bytes); },
         [this, id, &peer](const std::string&) { on_close(id, peer); });
-    unidentified_[id] = 0;
+    peer.ticket = listener_->await_authentication(2 * settings_.launchers, [this, id] { abort(id); });
     if (!tick_.active()) tick_.start(settings_.connect_limit / kTicksToIdentify);
 }
 
 void AcceptedLinks::drop_late_peers() {
-    for (auto next = unidentified_.begin(); next != unidentified_.end();) {
-        auto& [id, ticks] = *next++;
-        if (++ticks > kTicksToIdentify) abort(id);
+    std::vector<ConnectionId> late;
+    for (const auto& [id, peer] : peers_) {
+        if (!peer->ticket) continue;
+        if (++peer->ticks > kTicksToIdentify) late.push_back(id);
+        tick_.start(settings_.connect_limit / kTicksToIdentify);
     }
-    if (!unidentified_.empty()) tick_.start(settings_.connect_limit / kTicksToIdentify);
+    for (const ConnectionId id : late) abort(id);
 }
 
 void AcceptedLinks::receive(ConnectionId id, Peer& peer, std::string_view bytes) {
     peer.channel->take_heard();
     auto upward = wire::decode<Upward>(bytes);
     if (auto* const message = std::get_if<Message>(&upward)) {
-        if (auto* const hello = std::get_if<Hello>(message)) on_hello(id, peer, *hello);
+        if (auto* const hello = std::get_if<Hello>(message)) on_hello(peer, *hello);
         on_input_(net::Received{id, share(std::move(*message))});
     } else if (const auto* const watch = std::get_if<ExitWatch>(&upward)) {
         peer.id = watch->id;
         peer.is_exit_watch = true;
-        unidentified_.erase(id);
+        peer.ticket.reset();
         abort(exit_watches_[watch->id]);  // the reset of its last may have been lost in an outage
         exit_watches_[watch->id] = id;
-    } else if (const auto* const depot = std::get_if<DepotAddress>(&upward)) {
-        peer.depot = *depot;
-    } else if (const auto* const claim = std::get_if<Claim>(&upward)) {
-        dispatch_.answer(*claim, *peer.channel);
+    } else if (const auto* const cache = std::get_if<CacheAddress>(&upward)) {
+        peer.cache = *cache;
+    } else if (const auto* const request = std::get_if<Fetch>(&upward)) {
+        tree_.answer(*request, *peer.channel);
     } else {
-        dispatch_.note_receipt(id, std::get<Receipt>(upward).id);
+        tree_.note_ack(id, std::get<Ack>(upward).id);
     }
 }
 
-void AcceptedLinks::on_hello(ConnectionId id, Peer& peer, Hello& hello) {
+void AcceptedLinks::on_hello(Peer& peer, Hello& hello) {
     peer.id = hello.id;
-    unidentified_.erase(id);
+    peer.ticket.reset();
     const std::string own = plain_address(os::local_endpoint(peer.channel->fd()).host);
     if (!own.empty()) reached_address_ = own;
     const std::string theirs = plain_address(os::peer_host(peer.channel->fd()));
-    if (theirs != own) hello.address = theirs;
+    hello.address = theirs != own ? theirs : "";
 }
 
 void AcceptedLinks::on_close(ConnectionId id, const Peer& peer) {
@@ -86,13 +83,12 @@ void AcceptedLinks::on_close(ConnectionId id, const Peer& peer) {
 }
 
 void AcceptedLinks::send(const net::Send& send) {
-    std::vector<Dispatch::Recipient> recipients;
+    std::vector<BroadcastTree::Recipient> recipients;
     for (const ConnectionId id : send.connections) {
         if (const auto found = peers_.find(id); found != peers_.end())
-            recipients.push_back({id, &*found->second->channel, &found->second->depot});
+            recipients.push_back({id, &*found->second->channel, &found->second->cache});
     }
-    dispatch_.send(std::move(recipients),
-                   std::make_shared<const std::string>(encode_for_link(*send.message)));
+    tree_.send(std::move(recipients), std::make_shared<const std::string>(encode_for_link(*send.message)));
 }
 
 void AcceptedLinks::abort(ConnectionId id) {
@@ -101,8 +97,8 @@ void AcceptedLinks::abort(ConnectionId id) {
     Peer& peer = *dropped_.emplace_back(std::move(entry.mapped()));
     peer.channel->abort();
     if (peer.is_exit_watch) exit_watches_.erase(peer.id);
-    unidentified_.erase(id);
-    dispatch_.note_loss(id);
+    peer.ticket.reset();
+    tree_.note_loss(id);
     sweep_.start({});
 }
 

@@ -4,7 +4,7 @@
 
 #include <unordered_map>
 
-#include "link/dispatch.hpp"
+#include "link/broadcast.hpp"
 #include "membership/effects.hpp"
 
 namespace rankrun::launcher {
@@ -22,7 +22,7 @@ public:
 
     void send(const net::Send& send);
     void abort(ConnectionId id);
-    void begin_term(int term) { dispatch_.begin_term(term); }
+    void begin_term(int term) { tree_.begin_term(term); }
     /// Reports the connections on which only part of a message has come. Call it before each tick.
     void report_progress();
     /// In good order, which tells the peers that this launcher has left.
@@ -33,13 +33,15 @@ public:
 private:
     struct Peer {
         std::optional<KeyedChannel> channel;
+        Listener::Ticket ticket;  // until it has said who it is
+        int ticks = 0;            // for which it has had that
         LauncherId id = 0;
         bool is_exit_watch = false;
-        DepotAddress depot;
+        CacheAddress cache;
     };
     void accept(os::UniqueFd socket);
     void receive(ConnectionId id, Peer& peer, std::string_view bytes);
-    void on_hello(ConnectionId id, Peer& peer, Hello& hello);
+    void on_hello(Peer& peer, Hello& hello);
     void on_close(ConnectionId id, const Peer& peer);
     void drop_late_peers();
 
@@ -50,10 +52,9 @@ private:
     std::optional<Listener> listener_;
     ConnectionId last_id_ = 0;
     std::unordered_map<ConnectionId, std::unique_ptr<Peer>> peers_;
-    std::map<ConnectionId, int, std::greater<>> unidentified_;  // oldest first, with their ticks
     std::unordered_map<LauncherId, ConnectionId> exit_watches_;
     std::vector<std::unique_ptr<Peer>> dropped_;  // one cannot be destroyed from within its own handler
-    Dispatch dispatch_;
+    BroadcastTree tree_;
     Timer sweep_, tick_;
 };
 

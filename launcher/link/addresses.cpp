@@ -89,7 +89,17 @@ std::vector<Interface> interface_addresses() {
     return found;
 }
 
-std::vector<std::string> own_addresses(const std::string& interface, const os::Environment& environment) {
+bool is_this_host(const std::string& name) {
+    if (name.find(':') == std::string::npos && name.find_first_not_of("0123456789.") != std::string::npos) {
+        const std::string own = host_name();
+        return name == "localhost" || name == own || name == own.substr(0, own.find('.'));
+    }
+    const std::vector<Interface> interfaces = interface_addresses();
+    return os::is_loopback(name) ||
+           std::ranges::any_of(interfaces, [&](const Interface& each) { return each.address == name; });
+}
+
+std::vector<std::string> own_addresses(const std::string& interface, const std::string& near) {
     std::vector<std::string> addresses;
     std::set<std::string> names;
     for (const Interface& each : interface_addresses()) {
@@ -103,7 +113,7 @@ std::vector<std::string> own_addresses(const std::string& interface, const os::E
         throw Error(fmt::format("{} has no interface '{}' that is up and has an address; choose from {}",
                                 host_name(), interface, choices));
     }
-    const std::string best = address_toward(environment.text("SLURM_LAUNCH_NODE_IPADDR"));
+    const std::string best = address_toward(near);
     std::stable_partition(addresses.begin(), addresses.end(),
                           [&best](const std::string& address) { return address == best; });
     return addresses;

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "job/layout.hpp"
-#include "os/environment.hpp"
 #include "os/sockets.hpp"
 
 namespace rankrun::launcher {
@@ -20,12 +19,15 @@ std::string boot_id();
 /// An entry for each address of each interface that is up, IPv4 before IPv6.
 std::vector<Interface> interface_addresses();
 
+/// By its name, or by one of its addresses. No name is looked up.
+bool is_this_host(const std::string& name);
+
 /// The address that this host would send from to reach a numeric one; "" if there is no route. Nothing is
 /// sent.
 std::string address_toward(const std::string& peer);
 
 /// The addresses of `interface`, or with none given of every interface that is up, without loopback.
-/// The one that leads to srun's host comes first, and IPv4 before IPv6.
-std::vector<std::string> own_addresses(const std::string& interface, const os::Environment& environment);
+/// The one that leads to the address `near` comes first, and IPv4 before IPv6.
+std::vector<std::string> own_addresses(const std::string& interface, const std::string& near = "");
 
 }  // namespace rankrun::launcher

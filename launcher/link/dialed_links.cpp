@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "link/invitation.hpp"
+#include "link/contact_info.hpp"
 
 namespace rankrun::launcher {
 
@@ -11,12 +11,13 @@ DialedLinks::DialedLinks(EventLoop& loop, Settings settings, OnInput on_input)
     : loop_(loop),
       settings_(std::move(settings)),
       on_input_(std::move(on_input)),
-      depot_(loop, settings_.key, settings_.connect_limit,
-             {.on_fetched = [this](std::uint64_t parcel, std::string_view bytes) { unpack(parcel, bytes); },
+      cache_(loop, settings_.key, settings_.connect_limit,
+             {.on_fetched = [this](std::uint64_t broadcast,
+                                   std::string_view bytes) { unpack(broadcast, bytes); },
               .to_hub =
-                  [this](const Claim& claim) {
-                      if (Link* const link = link_awaiting(claim.id))
-                          link->main->channel().send_message(wire::encode(Upward(claim)));
+                  [this](const Fetch& request) {
+                      if (Link* const link = link_awaiting(request.id))
+                          link->main->channel().send_message(wire::encode(Upward(request)));
                   }}),
       sweep_(loop,
              [this] { std::erase_if(links_, [](const auto& entry) { return entry.second.dropped; }); }) {}
@@ -44,9 +45,9 @@ void DialedLinks::on_open(Link& link) {
     good_addresses_.insert(link.main->address().host);
     link.exit_watch->channel().send_message(wire::encode(Upward(ExitWatch{settings_.id})));
     KeyedChannel& channel = link.main->channel();
-    if (settings_.passes_parcels_on && !depot_address_)
-        depot_address_ = depot_.open(os::local_endpoint(channel.fd()).host, settings_.port_range);
-    if (depot_address_) channel.send_message(wire::encode(Upward(*depot_address_)));
+    if (settings_.relays_broadcasts && !cache_address_)
+        cache_address_ = cache_.open(os::local_endpoint(channel.fd()).host, settings_.port_range);
+    if (cache_address_) channel.send_message(wire::encode(Upward(*cache_address_)));
     on_input_(net::Opened{link.id});
 }
 
@@ -61,7 +62,7 @@ void DialedLinks::on_close(Link& link, Dialer& closed) {
     link.main->channel().catch_up();  // a peer's last words come before its exit
     if (link.dropped) return;
     link.main->abort();
-    forget_parcels(link);
+    forget_broadcasts(link);
     if (closed.channel().hung_up()) return on_input_(net::HungUp{.connection = link.id});
     on_input_(net::Broken{link.id});
 }
@@ -80,13 +81,13 @@ void DialedLinks::abort(ConnectionId id) {
     link.main->abort();
     link.exit_watch->abort();
     link.dropped = true;
-    forget_parcels(link);
+    forget_broadcasts(link);
     sweep_.start({});
 }
 
-void DialedLinks::forget_parcels(Link& link) {
+void DialedLinks::forget_broadcasts(Link& link) {
     for (const Place& place : std::exchange(link.waiting, {})) {
-        if (!place.message) depot_.forget(place.parcel);
+        if (!place.message) cache_.forget(place.broadcast);
     }
 }
 
@@ -95,10 +96,10 @@ void DialedLinks::receive(Link& link, std::string_view bytes) {
     link.main->channel().take_heard();
     if (link.following) return unpack(*std::exchange(link.following, std::nullopt), bytes);
     auto downward = wire::decode<Downward>(bytes);
-    if (const auto* const parcel = std::get_if<Parcel>(&downward)) {
-        link.waiting.push_back({.parcel = parcel->id});  // first, since the depot may claim it at once
-        if (!depot_.expect(*parcel)) link.waiting.pop_back();
-        if (parcel->follows()) link.following = parcel->id;
+    if (const auto* const broadcast = std::get_if<Broadcast>(&downward)) {
+        link.waiting.push_back({.broadcast = broadcast->id});  // first, since the depot may claim it at once
+        if (!cache_.expect(*broadcast)) link.waiting.pop_back();
+        if (broadcast->follows()) link.following = broadcast->id;
         return;
     }
     SharedMessage message = share(std::get<Message>(std::move(downward)));
@@ -107,23 +108,25 @@ void DialedLinks::receive(Link& link, std::string_view bytes) {
     pass_on(link);
 }
 
-DialedLinks::Link* DialedLinks::link_awaiting(std::uint64_t parcel) {
-    const auto awaits = [parcel](const Place& place) { return place.parcel == parcel && !place.message; };
+DialedLinks::Link* DialedLinks::link_awaiting(std::uint64_t broadcast) {
+    const auto awaits = [broadcast](const Place& place) {
+        return place.broadcast == broadcast && !place.message;
+    };
     for (auto& [id, link] : links_) {
         if (std::ranges::any_of(link.waiting, awaits)) return &link;
     }
     return nullptr;
 }
 
-void DialedLinks::unpack(std::uint64_t parcel, std::string_view bytes) {
+void DialedLinks::unpack(std::uint64_t broadcast, std::string_view bytes) {
     auto downward = wire::decode<Downward>(bytes);
-    Link* const link = link_awaiting(parcel);
+    Link* const link = link_awaiting(broadcast);
     if (link == nullptr || !std::holds_alternative<Message>(downward))
-        throw ProtocolError("a parcel came out of turn");
-    std::ranges::find(link->waiting, parcel, &Place::parcel)->message =
+        throw ProtocolError("a broadcast came out of turn");
+    std::ranges::find(link->waiting, broadcast, &Place::broadcast)->message =
         share(std::get<Message>(std::move(downward)));
-    depot_.stock(parcel, bytes);
-    link->main->channel().send_message(wire::encode(Upward(Receipt{parcel})));
+    cache_.stock(broadcast, bytes);
+    link->main->channel().send_message(wire::encode(Upward(Ack{broadcast})));
     pass_on(*link);
 }
 
@@ -150,7 +153,7 @@ void DialedLinks::close() {
         link.dropped = true;
         link.waiting.clear();
     }
-    depot_.close();
+    cache_.close();
 }
 
 std::string DialedLinks::failures() const {

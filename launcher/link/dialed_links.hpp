@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "link/depot.hpp"
+#include "link/broadcast.hpp"
 #include "membership/effects.hpp"
 
 namespace rankrun::launcher {
@@ -15,7 +15,7 @@ public:
         LauncherId id = 0;
         Duration connect_limit{0};
         PortRange port_range;
-        bool passes_parcels_on = false;
+        bool relays_broadcasts = false;
     };
     using OnInput = std::function<void(const net::Input&)>;
 
@@ -35,7 +35,7 @@ private:
     /// A message waits behind a parcel that is still on its way.
     struct Place {
         SharedMessage message;
-        std::uint64_t parcel = 0;
+        std::uint64_t broadcast = 0;
     };
     struct Link {
         ConnectionId id = 0;
@@ -48,10 +48,10 @@ private:
     void on_open(Link& link);
     void on_close(Link& link, Dialer& closed);
     void receive(Link& link, std::string_view bytes);
-    void unpack(std::uint64_t parcel, std::string_view bytes);
+    void unpack(std::uint64_t broadcast, std::string_view bytes);
     void pass_on(Link& link);
-    void forget_parcels(Link& link);
-    Link* link_awaiting(std::uint64_t parcel);
+    void forget_broadcasts(Link& link);
+    Link* link_awaiting(std::uint64_t broadcast);
 
     EventLoop& loop_;
     Settings settings_;
@@ -59,8 +59,8 @@ private:
     std::map<ConnectionId, Link> links_;
     std::set<std::string> good_addresses_;  // which are tried first
     std::string failures_;
-    std::optional<DepotAddress> depot_address_;
-    Depot depot_;
+    std::optional<CacheAddress> cache_address_;
+    RelayCache cache_;
     Timer sweep_;  // a link cannot be destroyed from within its own handler
 };
 

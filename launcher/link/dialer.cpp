@@ -17,8 +17,8 @@ Dialer::Dialer(EventLoop& loop, std::vector<os::Endpoint> addresses, std::string
 }
 
 bool Dialer::has_answer() const {
-    return std::any_of(candidates_.begin(), candidates_.end(),
-                       [](const Candidate& each) { return each.channel && each.channel->open(); });
+    return std::ranges::any_of(candidates_,
+                               [](const Candidate& each) { return each.channel && each.channel->open(); });
 }
 
 std::string Dialer::failures() const {
@@ -45,7 +45,7 @@ void Dialer::try_next() {
     constexpr auto kHeadStart = std::chrono::milliseconds(500);
     if (candidates_.size() == addresses_.size()) {
         const auto failed = [](const Candidate& tried) { return !tried.failure.empty(); };
-        if (std::all_of(candidates_.begin(), candidates_.end(), failed)) handlers_.on_no_way();
+        if (std::ranges::all_of(candidates_, failed)) handlers_.on_no_way();
         return;
     }
     Candidate& candidate = candidates_.emplace_back();
@@ -53,8 +53,7 @@ void Dialer::try_next() {
     try {
         candidate.socket = os::begin_connect_tcp(candidate.address);
     } catch (const os::SystemError& error) {
-        refused_ |= error.code() == ECONNREFUSED;
-        return fail(candidate, std::generic_category().message(error.code()));
+        return fail(candidate, error.code());
     }
     candidate.connected.emplace(loop_, candidate.socket.get(), Watch::For::writing,
                                 [this, &candidate] { greet(candidate); });
@@ -64,10 +63,7 @@ void Dialer::try_next() {
 
 void Dialer::greet(Candidate& candidate) {
     candidate.connected.reset();
-    if (const int code = os::connect_error(candidate.socket.get()); code != 0) {
-        refused_ |= code == ECONNREFUSED;
-        return fail(candidate, std::generic_category().message(code));
-    }
+    if (const int code = os::connect_error(candidate.socket.get()); code != 0) return fail(candidate, code);
     candidate.channel.emplace(
         loop_, std::move(candidate.socket), wire::Handshake::Role::client, key_,
         [this, &candidate] { adopt(candidate); }, handlers_.on_message,
@@ -81,9 +77,16 @@ void Dialer::adopt(Candidate& candidate) {
     handlers_.on_open(channel());
 }
 
+void Dialer::fail(Candidate& candidate, int code) {
+    if (code == ECONNREFUSED) refusal_ = std::max(refusal_, Refusal::no_listener);
+    fail(candidate, std::generic_category().message(code));
+}
+
 void Dialer::fail(Candidate& candidate, const std::string& why) {
     if (open_) return handlers_.on_close(why);
-    refused_ |= candidate.channel && candidate.channel->refused();
+    if (candidate.channel && candidate.channel->refused())
+        refusal_ = std::max(
+            refusal_, candidate.channel->has_other_version() ? Refusal::other_version : Refusal::other_key);
     candidate.failure = why;
     stagger_.start({});
 }

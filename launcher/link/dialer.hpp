@@ -27,8 +27,10 @@ public:
     const os::Endpoint& address() const { return candidates_.front().address; }
     /// Whether something has accepted a connection that is still open.
     bool has_answer() const;
-    /// Whether a host has said that nothing listens at the port, or what listens has another key.
-    bool was_refused() const { return refused_; }
+    /// Why a host turned this dialer away, if one did. A later value is more telling.
+    enum class Refusal { none, no_listener, other_key, other_version };
+    Refusal refusal() const { return refusal_; }
+    bool was_refused() const { return refusal_ != Refusal::none; }
     /// "; ADDRESS: WHY" for each that was tried.
     std::string failures() const;
     void close();
@@ -47,13 +49,15 @@ private:
     void greet(Candidate& candidate);
     void adopt(Candidate& candidate);
     void fail(Candidate& candidate, const std::string& why);
+    void fail(Candidate& candidate, int code);
 
     EventLoop& loop_;
     std::vector<os::Endpoint> addresses_;
     std::string key_;
     Handlers handlers_;
     std::list<Candidate> candidates_;
-    bool open_ = false, refused_ = false;
+    bool open_ = false;
+    Refusal refusal_ = Refusal::none;
     Timer stagger_;
 };
 

@@ -29,6 +29,8 @@ public:
     bool admitted() const { return handshake_.accepted(); }
     /// Whether the peer showed another key, or is of another version.
     bool refused() const { return handshake_.refused(); }
+    bool has_other_version() const { return handshake_.other_version().has_value(); }
+
     /// Only once it is admitted.
     void send_message(SharedBytes message);
     void send_message(std::string message) {

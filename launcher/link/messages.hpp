@@ -5,7 +5,7 @@
 // cannot tell from a reset by the network. The idle connection is always closed in good order, and so shows
 // the exit.
 //
-// Long messages for many launchers come as parcels: see link/dispatch.hpp.
+// Long messages for many launchers come as parcels: see link/broadcast.hpp.
 #pragma once
 
 #include "membership/messages.hpp"
@@ -14,14 +14,14 @@
 namespace rankrun::launcher {
 
 constexpr const char* kLinkService = "rankrun launcher";
-constexpr const char* kLinkVersion = RANKRUN_VERSION " (link 8)";
+constexpr const char* kLinkVersion = RANKRUN_VERSION " (link 9)";
 constexpr std::size_t kLinkMessageLimit = std::size_t{2} << 30;
 
 /// Where a launcher passes parcels on. The port is 0 if it does not.
-struct DepotAddress {
+struct CacheAddress {
     std::string host;
     std::uint16_t port = 0;
-    bool operator==(const DepotAddress&) const = default;
+    bool operator==(const CacheAddress&) const = default;
     void fields(auto& io) { io(host, port); }
 };
 
@@ -30,29 +30,29 @@ struct ExitWatch {
     void fields(auto& io) { io(id); }
 };
 
-struct Parcel {
+struct Broadcast {
     std::uint64_t id = 0;
-    DepotAddress source;
-    int takers = 0;  ///< how many will fetch it from this launcher
+    CacheAddress source;
+    int children = 0;  ///< how many will fetch it from this launcher
 
     /// Whether its order is the next message on the link.
     bool follows() const { return source.port == 0; }
-    void fields(auto& io) { io(id, source, takers); }
+    void fields(auto& io) { io(id, source, children); }
 };
 
-struct Claim {
+struct Fetch {
     std::uint64_t id = 0;
     void fields(auto& io) { io(id); }
 };
 
-struct Receipt {
+struct Ack {
     std::uint64_t id = 0;
     void fields(auto& io) { io(id); }
 };
 
 /// From the end that dialed, and to it.
-using Upward = std::variant<Message, ExitWatch, DepotAddress, Claim, Receipt>;
-using Downward = std::variant<Message, Parcel>;
+using Upward = std::variant<Message, ExitWatch, CacheAddress, Fetch, Ack>;
+using Downward = std::variant<Message, Broadcast>;
 
 /// As either of those, without a copy.
 inline std::string encode_for_link(const Message& message) {

@@ -5,7 +5,6 @@
 #include <filesystem>
 #include <set>
 
-#include "link/addresses.hpp"
 #include "os/files.hpp"
 
 namespace rankrun::launcher {
@@ -32,9 +31,7 @@ std::string why_dead(const Interface& own, const std::vector<Interface>& peer,
         return !shared.contains(other.address) &&
                (other.network == own.network || route(other.address) == own.address);
     };
-    return peer.empty() || std::any_of(peer.begin(), peer.end(), reaches)
-               ? ""
-               : "no route to the other nodes uses it";
+    return peer.empty() || std::ranges::any_of(peer, reaches) ? "" : "no route to the other nodes uses it";
 }
 
 }  // namespace
@@ -43,8 +40,7 @@ std::vector<Interface> own_interfaces() {
     std::vector<Interface> interfaces;
     for (Interface& each : interface_addresses()) {
         const auto same = [&each](const Interface& known) { return known.name == each.name; };
-        if (os::is_loopback(each.address) || each.name == "lo" ||
-            std::any_of(interfaces.begin(), interfaces.end(), same))
+        if (os::is_loopback(each.address) || each.name == "lo" || std::ranges::any_of(interfaces, same))
             continue;
         each.inner_bridge = is_inner_bridge(each.name);
         interfaces.push_back(std::move(each));
@@ -68,14 +64,18 @@ Networks judge_networks(const std::vector<Interface>& own, const PeerNetworks& p
             continue;
         }
         const std::string why = why_dead(each, peer, shared, route);
-        why.empty() ? networks.usable.push_back(each) : networks.dead_ends.push_back({each, why});
+        if (why.empty()) {
+            networks.usable.push_back(each);
+        } else {
+            networks.unusable.push_back({each, why});
+        }
     }
     return networks.usable.empty() ? Networks{own} : networks;
 }
 
-std::string dead_end_text(const DeadEnd& dead_end) {
-    return fmt::format("{} ({}), since {}", dead_end.interface.name, dead_end.interface.address,
-                       dead_end.why);
+std::string unusable_text(const UnusableInterface& unusable) {
+    return fmt::format("{} ({}), since {}", unusable.interface.name, unusable.interface.address,
+                       unusable.why);
 }
 
 }  // namespace rankrun::launcher

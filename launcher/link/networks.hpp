@@ -13,14 +13,14 @@ namespace rankrun::launcher {
 /// one.
 std::vector<Interface> own_interfaces();
 
-struct DeadEnd {
+struct UnusableInterface {
     Interface interface;
     std::string why;
 };
 
 struct Networks {
     std::vector<Interface> usable;  ///< the one that leads to `reachable` first
-    std::vector<DeadEnd> dead_ends;
+    std::vector<UnusableInterface> unusable;
 };
 
 /// The address that this host would send from to reach a numeric one; "" if there is no route.
@@ -32,6 +32,6 @@ Networks judge_networks(const std::vector<Interface>& own, const PeerNetworks& p
                         const std::string& reachable, const Router& route = address_toward);
 
 /// "docker0 (172.17.0.1), since another node has the same address"
-std::string dead_end_text(const DeadEnd& dead_end);
+std::string unusable_text(const UnusableInterface& unusable);
 
 }  // namespace rankrun::launcher

@@ -6,7 +6,7 @@
 // socket that is named after the port, which all users see, and which goes away with its process.
 #pragma once
 
-#include "job/port_range.hpp"
+#include "job/options.hpp"
 #include "os/sockets.hpp"
 
 namespace rankrun::launcher {

@@ -57,7 +57,7 @@ struct Abort {
 }  // namespace net
 
 /// An order for this launcher's agent.
-struct Obey {
+struct Execute {
     SharedMessage message;
     const Stamped<Order>& order() const { return std::get<Stamped<Order>>(*message); }
 };
@@ -92,7 +92,7 @@ struct CandidatesChanged {
 /// The job is over, and every follower has left or is lost.
 struct AllLeft {};
 
-using Effect = std::variant<net::Dial, net::Send, net::Abort, Obey, HoldRanks, Detached, Attached, GaveUp,
+using Effect = std::variant<net::Dial, net::Send, net::Abort, Execute, HoldRanks, Detached, Attached, GaveUp,
                             Elected, CandidatesChanged, AllLeft, Say, Record, Hub::Prepare>;
 
 /// This launcher, as all parts of its membership see it.

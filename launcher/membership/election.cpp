@@ -41,7 +41,7 @@ std::optional<ReplicatedState> Election::review() {
     if (!self_.has_job_state() || !self_.contact) return std::nullopt;
     // Nobody greets any other, and counting takes as long as the job is large.
     const std::vector<Contact>& candidates = self_.state()->candidates;
-    if (visitors_.empty() && std::none_of(candidates.begin(), candidates.end(), [this](const Contact& each) {
+    if (visitors_.empty() && std::ranges::none_of(candidates, [this](const Contact& each) {
             return each.is_same(*self_.contact);
         }))
         return std::nullopt;
@@ -54,8 +54,8 @@ std::optional<ReplicatedState> Election::review() {
         if (!campaign_ || visitor.voted_in == campaign_) ayes.insert(visitor.hello.id);
         term = std::max(term, visitor.hello.term);
     }
-    const auto own = std::find_if(state.members.begin(), state.members.end(),
-                                  [this](const Member& each) { return each.id == self_.id; });
+    const auto own =
+        std::ranges::find_if(state.members, [this](const Member& each) { return each.id == self_.id; });
     if (own == state.members.end()) return std::nullopt;
     missing_ = votes_missing(state.members, Quorum::majority,
                              [&](int launcher) { return ayes.contains(state.members[launcher].id); });

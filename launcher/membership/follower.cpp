@@ -72,7 +72,7 @@ void Follower::release_orders() {
         if (!is_over) return;
         orders_.erase(orders_.begin(), orders_.end() - 1);
     }
-    for (Obey& order : orders_) self_.effects.emplace_back(std::move(order));
+    for (Execute& order : orders_) self_.effects.emplace_back(std::move(order));
     orders_.clear();
 }
 

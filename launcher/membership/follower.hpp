@@ -47,7 +47,7 @@ private:
     bool welcomed_ = false;
     Outbox outbox_;
     std::int64_t received_ = 0, acknowledged_ = 0;
-    std::deque<Obey> orders_;
+    std::deque<Execute> orders_;
     Time lease_until_ = Time::min();
     std::optional<Timestamp> promised_;
     int silent_ticks_ = 0;

@@ -64,7 +64,7 @@ private:
     };
     /// What every message touches comes first, so that it takes few cache lines.
     struct Peer {
-        ConnectionId connection = 0;  ///< it outlasts the session, for the Farewell
+        ConnectionId connection = 0;  ///< it outlasts the session, for the JobEnded
         Timestamp asked = 0;
         int silent_ticks = 0, unanswered_ticks = 0;
         bool mentioned = false;
@@ -102,7 +102,7 @@ private:
     void replicate(const std::function<JobState()>& job_state);
     bool must_wait(const Hub::Send& send) const;
     void deliver(Queued queued);
-    void say_farewell(const Finish& finish);
+    void announce_end(const Finish& finish);
 
     Self& self_;
     bool open_;

@@ -1,4 +1,4 @@
-// The phases, and the hub. What comes from the network is in membership_network.cpp.
+
 #include "membership/membership.hpp"
 
 #include <fmt/core.h>
@@ -23,8 +23,8 @@ std::string launchers_text(const std::vector<int>& launchers) {
 
 }  // namespace
 
-Membership::Membership(const JobSpec& spec, Settings settings, Time now)
-    : spec_(spec), settings_(std::move(settings)), began_(now) {
+Membership::Membership(const HubOptions& options, Settings settings, Time now)
+    : options_(options), settings_(std::move(settings)), began_(now) {
     self_.now = now;
     if (settings_.leader || settings_.open || settings_.hub.launchers > 1)
         next_tick_ = now + self_.rules.tick();
@@ -34,7 +34,7 @@ Membership::Membership(const JobSpec& spec, Settings settings, Time now)
     }
     phase_ = Phase::leading;
     leader_.emplace(self_, settings_.hub.launchers, settings_.open);
-    hub_.emplace(spec, settings_.hub, now);
+    hub_.emplace(options, settings_.hub, now);
 }
 
 Membership::Effects Membership::step(Time now, const std::function<void()>& action) {
@@ -42,15 +42,16 @@ Membership::Effects Membership::step(Time now, const std::function<void()>& acti
     if (leader_) leader_->review();
     action();
     if (leader_) run_hub();
-    if (is_in_doubt() != held_ && phase_ != Phase::detaching && phase_ != Phase::done) {
+    if (has_expired_lease() != held_ && phase_ != Phase::detaching && phase_ != Phase::done) {
         held_ = !held_;
         self_.effects.emplace_back(HoldRanks{held_});
         if (!held_) routes_.keep_only(follower_ ? &follower_->route() : nullptr);
     }
     if (follower_) follower_->release_orders();
     for (const Effect& effect : self_.effects) {
-        const auto* const obey = std::get_if<Obey>(&effect);
-        const auto* const last = obey != nullptr ? std::get_if<Finish>(&obey->order().message) : nullptr;
+        const auto* const execute = std::get_if<Execute>(&effect);
+        const auto* const last =
+            execute != nullptr ? std::get_if<Finish>(&execute->order().message) : nullptr;
         // A leader stays until the others have left.
         if (last != nullptr && (!leader_ || last->job_goes_on)) phase_ = Phase::done;
     }
@@ -62,7 +63,7 @@ Membership::Effects Membership::step(Time now, const std::function<void()>& acti
     return std::exchange(self_.effects, {});
 }
 
-bool Membership::is_in_doubt() const {
+bool Membership::has_expired_lease() const {
     return leader_ ? !leader_->has_lease() : follower_ && self_.rules.leases && !follower_->has_lease();
 }
 
@@ -117,7 +118,7 @@ Membership::Effects Membership::ranks_are_gone(Time now) {
         if (phase_ != Phase::detaching) return;
         phase_ = Phase::seeking;
         held_ = false;
-        if (farewell_) return finish(*farewell_);
+        if (job_ended_) return finish(*job_ended_);
         if (loss_.is_final || stopping_) return give_up(loss_.text);
         searching_ticks_ = 0;
         election_.emplace(self_, visitors_, routes_);
@@ -137,7 +138,7 @@ void Membership::tick() {
         visitors_.erase(visitor);
     }
     routes_.tick();
-    if (is_in_doubt()) dial_candidates();
+    if (has_expired_lease()) dial_candidates();
     for (const Route& route : routes_.all()) greet(route);
 
     if (leader_) {
@@ -257,9 +258,9 @@ void Membership::finish(const Finish& finish) {
     if (leader_) step_down("has been succeeded");
     if (follower_) lose_leader("the job is over", /*is_final=*/true);
     if (phase_ == Phase::detaching) {
-        farewell_ = finish;
+        job_ended_ = finish;
     } else {
-        self_.effects.emplace_back(Obey{share(Stamped<Order>{0, finish})});
+        self_.effects.emplace_back(Execute{share(Stamped<Order>{0, finish})});
     }
 }
 
@@ -279,8 +280,8 @@ void Membership::lead(std::optional<ReplicatedState> state) {
     Hub::Settings settings = settings_.hub;
     settings.own = self_.launcher;
     settings.launchers = leader_->size();
-    successors_spec_ = succession.job.rules.applied_to(spec_);
-    hub_.emplace(*successors_spec_, std::move(settings), self_.now);
+    successors_options_ = succession.job.rules.applied_to(options_);
+    hub_.emplace(*successors_options_, std::move(settings), self_.now);
     const Elected elected{self_.term, self_.launcher, succession.job.job_id, succession.job.ranks(),
                           succession.job.rules};
     hub_->succeed(std::move(succession), self_.now);
@@ -302,7 +303,7 @@ void Membership::run_hub() {
         Hub::Input input = std::move(inbox.front());
         inbox.pop_front();
         if (const auto* const received = std::get_if<Hub::Received>(&input);
-            received != nullptr && spec_.trace) {
+            received != nullptr && options_.verbosity.trace) {
             trace(fmt::format("from {}: {}", received->launcher, trace_text(received->event.message)));
         } else if (const auto* const arrived = std::get_if<Hub::Arrived>(&input)) {
             leader_->note_arrival(arrived->launcher);
@@ -314,12 +315,12 @@ void Membership::run_hub() {
             std::visit(
                 [this]<class Kind>(Kind& content) {
                     if constexpr (std::is_same_v<Kind, Hub::Send>) {
-                        if (spec_.trace && !content.launchers.empty()) {
+                        if (options_.verbosity.trace && !content.launchers.empty()) {
                             trace(fmt::format("to {}: {}", launchers_text(content.launchers),
                                               trace_text(content.order.message)));
                         }
                         leader_->send(std::move(content));
-                    } else if constexpr (std::is_same_v<Kind, Hub::StateChanged>) {
+                    } else if constexpr (std::is_same_v<Kind, HubOutputs::StateChanged>) {
                         leader_->note_job_change();
                     } else {
                         self_.effects.emplace_back(std::move(content));
@@ -333,8 +334,182 @@ void Membership::run_hub() {
 }
 
 void Membership::trace(const std::string& text) {
-    if (spec_.trace)
+    if (options_.verbosity.trace)
         self_.say(fmt::format("{:.3f} {}", std::chrono::duration<double>(self_.now - began_).count(), text));
+}
+
+// What a launcher's membership makes of connections and messages.
+
+void Membership::take(const net::Opened& opened) {
+    Route* const route = routes_.find(opened.connection);
+    if (route == nullptr) return;
+    reached_ = true;
+    routes_.on_opened(*route);
+    if (follower_ && route == &follower_->route()) follower_->on_reconnect();
+    if (route == hung_up_) forget_hang_up();
+    greet(*route);
+}
+
+void Membership::take(const net::DialFailed& failed) {
+    Route* const route = routes_.find(failed.connection);
+    if (route == nullptr) return;
+    route->dialing = 0;
+    route->refused = failed.refused;
+    if (route == hung_up_ && failed.refused) on_leader_exit();
+    if (phase_ == Phase::joining && !reached_) return give_up("");
+
+    // A firewall can refuse too. So it stops looking only if it saw the leader exit, and has the exit code or
+    // nowhere else to look.
+    const bool has_outcome = self_.state() != nullptr && self_.state()->outcome;
+    const bool is_over = loss_.leader_exited && (has_outcome || routes_.all().size() == 1);
+    if (phase_ == Phase::seeking && is_over && visitors_.empty() && searching_ticks_ > 0 &&
+        std::ranges::all_of(routes_.all(), &Route::refused))
+        give_up(loss_.text + ", and found no other to take over");
+}
+
+void Membership::take(const net::Progress& progress) {
+    if (progress.connection < 0) {
+        if (leader_) leader_->on_progress(progress.connection);
+        if (visitors_.contains(progress.connection)) visitors_[progress.connection].silent_ticks = 0;
+    } else if (Route* const route = routes_.find(progress.connection)) {
+        reached_ = true;
+        routes_.on_heard(*route, progress.connection);
+        if (follower_ && follower_->is_welcomed() && progress.connection == follower_->route().connection)
+            follower_->hear();
+    }
+}
+
+void Membership::take(const net::Broken& broken) {
+    if (broken.connection < 0) {
+        if (leader_) leader_->on_broken(broken.connection);
+        visitors_.erase(broken.connection);
+    } else if (Route* const route = routes_.find(broken.connection)) {
+        if (follower_ && route == &follower_->route()) follower_->on_reconnect();
+        routes_.on_broken(*route);
+    }
+}
+
+void Membership::take(const net::HungUp& hung_up) {
+    if (hung_up.connection == 0) {
+        if (leader_) leader_->on_hung_up(hung_up.id);
+        return;
+    }
+    Route* const route = routes_.find(hung_up.connection);
+    if (route == nullptr) return;
+    take(net::Broken{hung_up.connection});
+    if (hung_up_ != nullptr || !settings_.leader || !route->contact.is_same(*settings_.leader)) return;
+    hung_up_ = route;
+    leader_exited_at_ = self_.now + kExitWait;
+    exited_in_session_ = follower_ && follower_->has_lease();
+}
+
+void Membership::forget_hang_up() {
+    hung_up_ = nullptr;
+    leader_exited_at_.reset();
+}
+
+void Membership::take(const net::Received& received) {
+    const Message& message = *received.message;
+    if (received.connection > 0) {
+        Route* const route = routes_.find(received.connection);
+        if (route == nullptr) return;
+        // These two show only that the leader can be heard, and not that it hears.
+        if (!std::holds_alternative<Stamped<Order>>(message) &&
+            !std::holds_alternative<ReplicatedState>(message))
+            routes_.on_heard(*route, received.connection);
+        on_reply(*route, received.message);
+    } else if (const auto* const hello = std::get_if<Hello>(&message)) {
+        on_hello(received.connection, *hello);
+    } else if (const auto* const vote = std::get_if<Vote>(&message); vote != nullptr && election_) {
+        lead(election_->on_vote(received.connection, *vote));
+    } else if (leader_) {
+        leader_->receive(received.connection, message);
+    }
+}
+
+void Membership::on_hello(ConnectionId connection, const Hello& hello) {
+    if (leader_ && hello.term > self_.term && !leader_->finish()) step_down("has been outvoted");
+    if (leader_ && leader_->admit(connection, hello)) {
+        visitors_.erase(connection);
+        return;
+    }
+    const bool had_pre_voted =
+        visitors_.contains(connection) && visitors_[connection].hello.purpose == Hello::Purpose::join;
+    Visitor& visitor = visitors_[connection];
+    visitor.hello = hello;
+    visitor.silent_ticks = 0;
+    if (leader_) return;
+    self_.send(connection, share(Status{self_.term, follower_ ? settings_.leader : std::nullopt}));
+    if (election_ && hello.purpose == Hello::Purpose::join && !had_pre_voted)
+        lead(election_->on_pre_vote(connection));
+}
+
+void Membership::on_reply(Route& route, const SharedMessage& message) {
+    answered_ = true;
+    if (const auto* const welcome = std::get_if<Welcome>(message.get())) {
+        on_welcome(route, *welcome);
+    } else if (const auto* const status = std::get_if<Status>(message.get())) {
+        on_status(route, *status);
+    } else if (const auto* const refusal = std::get_if<Refusal>(message.get())) {
+        on_refusal(route, *refusal);
+    } else if (const auto* const ended = std::get_if<JobEnded>(message.get())) {
+        finish(ended->finish);
+    } else if (const auto* const request = std::get_if<RequestVote>(message.get())) {
+        if (election_) election_->answer(route.connection, *request);
+    } else if (follower_ && &route == &follower_->route()) {
+        follower_->receive(message);
+    }
+}
+
+void Membership::on_welcome(Route& route, const Welcome& welcome) {
+    if (welcome.session != session_) return;
+    if (has_no_leader() && welcome.term < self_.term) {
+        // Its greeting must begin a new session there, and tell of the newer term.
+        ++session_;
+        return greet(route);
+    }
+    if (has_no_leader()) {
+        phase_ = Phase::following;
+        election_.reset();
+        forget_hang_up();
+        self_.term = welcome.term;
+        self_.launcher = welcome.launcher;
+        if (welcome.rules.timeout != self_.rules.timeout) next_tick_ = self_.now + welcome.rules.tick();
+        self_.rules = welcome.rules;
+        settings_.leader = route.contact;
+        routes_.keep_only(&route);
+        follower_.emplace(self_, route, welcome.leader);
+        for (SharedMessage& event : std::exchange(unsent_, {})) follower_->send(std::move(event));
+        self_.effects.emplace_back(Attached{welcome.launcher});
+    }
+    if (follower_ && &route == &follower_->route()) follower_->on_welcome(welcome);
+}
+
+void Membership::on_status(Route& route, const Status& status) {
+    const bool is_newer = status.leader && status.term > self_.term;
+    if (follower_ && &route == &follower_->route()) {
+        lose_leader(status.leads ? "it had given this launcher up" : "it has stepped down",
+                    /*is_final=*/false);
+    } else if (follower_ && is_newer) {
+        lose_leader("another has been elected", /*is_final=*/false);
+    } else if (leader_ && is_newer && !leader_->finish()) {
+        step_down("has been succeeded");
+    } else if (has_no_leader() && status.ended_session == session_) {
+        ++session_;
+        greet(route);
+    }
+    if (follower_ || leader_ || !status.leader || status.term < self_.term) return;
+    self_.term = status.term;
+    if (!status.leads && !(self_.contact && self_.contact->is_same(*status.leader)))
+        routes_.add(*status.leader);
+}
+
+void Membership::on_refusal(const Route& route, const Refusal& refusal) {
+    if (!has_no_leader()) return;
+    loss_.text = fmt::format("cannot join the launcher on {}: {}", route.contact.host, refusal.why);
+    const bool is_final = !refusal.rival_asked || (rival_asked_ && rival_asked_ != refusal.rival_asked);
+    rival_asked_ = refusal.rival_asked;
+    if (is_final) give_up(loss_.text);
 }
 
 }  // namespace rankrun::launcher

@@ -34,8 +34,8 @@ public:
     };
     using Effects = std::vector<Effect>;
 
-    /// `spec` must outlive it.
-    Membership(const JobSpec& spec, Settings settings, Time now);
+    /// `options` must outlive it.
+    Membership(const HubOptions& options, Settings settings, Time now);
     Membership(const Membership&) = delete;
     Membership& operator=(const Membership&) = delete;
 
@@ -94,11 +94,11 @@ private:
     void lead(std::optional<ReplicatedState> state);
     void run_hub();
     void trace(const std::string& text);
-    bool is_in_doubt() const;
+    bool has_expired_lease() const;
     bool has_no_leader() const { return phase_ == Phase::joining || phase_ == Phase::seeking; }
 
-    const JobSpec& spec_;
-    std::optional<JobSpec> successors_spec_;  // with node 0's rules, for a hub that succeeds another
+    const HubOptions& options_;
+    std::optional<HubOptions> successors_options_;  // with node 0's rules, for a hub that succeeds another
     Settings settings_;
     Self& self_ = settings_.self;
     const Time began_;
@@ -120,7 +120,7 @@ private:
     std::optional<Time> leader_exited_at_;  // unless it is back by then
     bool exited_in_session_ = false;
     Loss loss_;
-    std::optional<Finish> farewell_;  // until the ranks are gone
+    std::optional<Finish> job_ended_;  // until the ranks are gone
     int searching_ticks_ = 0;
     bool reached_ = false, answered_ = false;  // a leader's kernel, and a leader, ever
     std::optional<Timestamp> rival_asked_;

@@ -2,7 +2,7 @@
 //
 //     follower                     leader
 //        |-------- Hello ----------->|
-//        |<------- Welcome ----------|     or a Status: "ask elsewhere", or a Refusal, or a Farewell
+//        |<------- Welcome ----------|     or a Status: "ask elsewhere", or a Refusal, or a JobEnded
 //        |-- Ping, events ---------->|
 //        |<- Pong, orders, states ---|
 //
@@ -38,7 +38,7 @@ struct Hello {
     std::string address;  ///< filled in on arrival; empty for the recipient's own host
 
     void fields(auto& io) {
-        io(purpose, id, launcher, node_rank, host, contact, term, session, received, asked);
+        io(purpose, id, launcher, node_rank, host, contact, term, session, received, asked, address);
     }
 };
 
@@ -84,7 +84,7 @@ struct Refusal {
 };
 
 /// The job's end, for a launcher that has no session.
-struct Farewell {
+struct JobEnded {
     Finish finish;
     void fields(auto& io) { io(finish); }
 };
@@ -102,7 +102,7 @@ struct Vote {
 };
 
 using Message = std::variant<Hello, Ping, Stamped<Event>, Vote, Welcome, Pong, Stamped<Order>,
-                             ReplicatedState, Status, Refusal, Farewell, RequestVote>;
+                             ReplicatedState, Status, Refusal, JobEnded, RequestVote>;
 /// A message for many launchers is in memory once.
 using SharedMessage = std::shared_ptr<const Message>;
 

@@ -39,7 +39,7 @@ std::vector<std::size_t> spread(const Mapping& rules, int ranks, std::size_t cou
     if (rules.fills || rules.per_part <= 1) return places;
     std::vector<std::size_t> by_turns;  // the same numbers on each part
     for (std::size_t turn = 0; !places.empty(); ++turn) {
-        const auto next = std::find(places.begin(), places.end(), turn % count);
+        const auto next = std::ranges::find(places, turn % count);
         if (next == places.end()) continue;
         by_turns.push_back(*next);
         places.erase(next);
@@ -90,12 +90,12 @@ std::vector<int> count_parts(const placement::Machine& machine) {
 }
 
 void bind_as_asked(placement::Plan& plan, const placement::Machine& machine, const Mapping& rules,
-                   const Seat& seat) {
+                   const NodeAssignment& node) {
     if (machine.cores.empty()) return;
-    const std::vector<IdSet> asked = asked_cpus(machine, rules, seat.core_total);
+    const std::vector<IdSet> asked = asked_cpus(machine, rules, node.core_total);
     for (std::size_t index = 0; index < plan.ranks.size(); ++index) {
         placement::RankPlan& rank = plan.ranks[index];
-        rank.cpus = asked.at(static_cast<std::size_t>(seat.core_first) + index);
+        rank.cpus = asked.at(static_cast<std::size_t>(node.core_first) + index);
         rank.bind_cpus = true;
         rank.memory = placement::MemoryPolicy::inherit;
         rank.numa = {};
@@ -105,8 +105,8 @@ void bind_as_asked(placement::Plan& plan, const placement::Machine& machine, con
             ++rank.cores;
             if (machine.numa.contains(core.numa)) rank.numa.insert(core.numa);
         }
-        rank.own_cores = std::count(asked.begin(), asked.end(), rank.cpus) <= rank.cores;
-        rank.remote = std::any_of(rank.gpus.begin(), rank.gpus.end(), [&](const placement::PlannedGpu& gpu) {
+        rank.own_cores = std::ranges::count(asked, rank.cpus) <= rank.cores;
+        rank.remote = std::ranges::any_of(rank.gpus, [&](const placement::PlannedGpu& gpu) {
             if (!gpu.index || !machine.gpus_known) return false;
             const IdSet& near = machine.gpus.at(static_cast<std::size_t>(*gpu.index)).near.cpus;
             return !near.empty() && !near.intersects(rank.cpus);

@@ -3,8 +3,8 @@
 
 #include <rankrun/placement/plan.hpp>
 
-#include "job/dialect.hpp"
 #include "job/layout.hpp"
+#include "job/options.hpp"
 
 namespace rankrun::launcher {
 
@@ -13,6 +13,6 @@ std::vector<int> count_parts(const placement::Machine& machine);
 
 /// Replaces the cores and memory in a seat's plan. `rules.bind` must be set.
 void bind_as_asked(placement::Plan& plan, const placement::Machine& machine, const Mapping& rules,
-                   const Seat& seat);
+                   const NodeAssignment& node);
 
 }  // namespace rankrun::launcher

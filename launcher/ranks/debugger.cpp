@@ -12,10 +12,10 @@ namespace rankrun::launcher {
 namespace {
 
 std::vector<std::string> under_gdb(const Program& debugged) {
-    std::vector<std::string> words{
+    std::vector<std::string> argv{
         "gdb", "-q", "-return-child-result", "-ex", "set pagination off", "--args", debugged.path()};
-    words.insert(words.end(), debugged.command().begin() + 1, debugged.command().end());
-    return words;
+    argv.insert(argv.end(), debugged.command().begin() + 1, debugged.command().end());
+    return argv;
 }
 
 void type_keys(int input, int terminal) {

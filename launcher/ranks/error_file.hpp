@@ -5,8 +5,6 @@
 
 namespace rankrun::launcher {
 
-constexpr const char* kErrorFileVariable = "TORCHELASTIC_ERROR_FILE";
-
 /// Fills in the error of a rank that has died, if it left one of 1 MiB at most, and removes the file.
 void take_error_file(const std::string& path, RankEnded& ended);
 

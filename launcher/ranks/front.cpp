@@ -5,7 +5,6 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-#include <array>
 #include <csignal>
 
 #include "io/console.hpp"
@@ -72,14 +71,9 @@ void Lifeline::finish(int code) {
 
 int run_front(const FrontPlan& plan) {
     // A shell that execs rankrun hands its own children on, such as the tee in "> >(tee log)".
-    const std::vector<Process> strangers = own_descendants();
+    const std::vector<Process> inherited = own_descendants();
 
-    std::array<int, 2> ends{};
-    if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-        throw resource_error("cannot make a socket");
-    }
-    os::UniqueFd own_end(ends[0]);
-    os::UniqueFd child_end(ends[1]);
+    auto [own_end, child_end] = make_socket_pair(SOCK_SEQPACKET, /*watched=*/false);
     const pid_t group = ::getpgrp();
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
     const pid_t child = ::fork();
@@ -93,15 +87,15 @@ int run_front(const FrontPlan& plan) {
     const auto clean_up = [&] {
         const auto deadline = Clock::now() + plan.term_first;
         while (Clock::now() < deadline && ::waitpid(-1, nullptr, WNOHANG) >= 0) ::poll(nullptr, 0, 10);
-        const auto stuck = kill_descendants(std::chrono::seconds(30), strangers);
+        const auto stuck = kill_descendants(std::chrono::seconds(30), inherited);
         plan.clean_up();
         if (!stuck.empty()) say(unkillable_text(stuck));
     };
     int status = 0;
     try {
         if (plan.meanwhile) {
-            plan.meanwhile([&](const std::string& message) {
-                ::send(own_end.get(), message.data(), message.size(), MSG_NOSIGNAL);
+            plan.meanwhile([fd = own_end.get()](const std::string& message) {
+                ::send(fd, message.data(), message.size(), MSG_NOSIGNAL);
             });
         }
         status = relay_until_exit(child, plan.suspends);

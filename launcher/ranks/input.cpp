@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <thread>
 
-#include "io/pipes.hpp"
+#include "io/limits.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -22,18 +22,19 @@ bool input_is_a_pipe() {
 
 }  // namespace
 
-RankInput::RankInput(EventLoop& loop, const JobSpec& spec, const Role& role)
+RankInput::RankInput(EventLoop& loop, std::optional<int> reader, const FailureRules& failure,
+                     const Role& role)
     : loop_(loop),
-      reader_(spec.stdin_rank),
-      copied_(role.mode == Mode::hybrid || role.mode == Mode::remote),
-      counted_((role.relayed || spec.failure.action == OnFailure::restart) && input_is_a_pipe()),
+      reader_(reader),
+      copied_(role.is_remote),
+      counted_((role.has_starter || failure.action == OnFailure::restart) && input_is_a_pipe()),
       nothing_(::open("/dev/null", O_RDONLY | O_CLOEXEC)) {}
 
-std::string RankInput::assign(const Seat& seat, int attempt) {
+std::string RankInput::assign(const NodeAssignment& node, int attempt) {
     if (!reader_) return "";
-    if (attempt > 0) return seat.holds(*reader_) ? start_again() : "";
+    if (attempt > 0) return node.holds(*reader_) ? start_again() : "";
     if (!copied_) return "";
-    if (!seat.holds(*reader_)) {
+    if (!node.holds(*reader_)) {
         discarding_ = true;
         std::thread(discard_input, std::ref(discarded_)).detach();  // the agent exits without destroying this
     } else if (counted_) {
@@ -65,13 +66,14 @@ void RankInput::pass_on() {
     }
     const bool full = count < 0 && errno == EAGAIN;
     readable_->stop();
-    full ? writable_->start() : own_end_.reset();
+    if (full) return writable_->start();
+    own_end_.reset();
 }
 
 void RankInput::let_discarding_end() const {
-    constexpr int kMostPauses = 10;
+    constexpr int kMaxPauses = 10;
     std::int64_t seen = 0;
-    for (int pause = 0; pause < kMostPauses && discarded_ > seen; ++pause) {
+    for (int pause = 0; pause < kMaxPauses && discarded_ > seen; ++pause) {
         seen = discarded_;
         std::this_thread::sleep_for(std::chrono::milliseconds(100));
     }

@@ -8,19 +8,19 @@
 #include <atomic>
 
 #include "io/event_loop.hpp"
+#include "job/options.hpp"
 #include "job/orders.hpp"
 #include "job/role.hpp"
-#include "job/spec.hpp"
 
 namespace rankrun::launcher {
 
 class RankInput {
 public:
-    RankInput(EventLoop& loop, const JobSpec& spec, const Role& role);
+    RankInput(EventLoop& loop, std::optional<int> reader, const FailureRules& failure, const Role& role);
 
     /// Call for each attempt, before its ranks start. A later attempt reads a file from the start again; of
     /// other input it gets only the rest, and the result is then a notice.
-    std::string assign(const Seat& seat, int attempt);
+    std::string assign(const NodeAssignment& node, int attempt);
     /// The stdin for a rank.
     int fd(int rank) const;
     /// Negative unless this launcher counts them.

@@ -3,11 +3,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <fcntl.h>
+#include <cstdio>
 #include <filesystem>
 
+#include "link/addresses.hpp"
 #include "os/system_error.hpp"
 #include "os/text.hpp"
-#include "ranks/dead_jobs.hpp"
 #include "ranks/mpi_leftovers.hpp"
 
 namespace rankrun::launcher {
@@ -18,10 +20,32 @@ std::string inside(const std::string& folder, const std::string& name) {
     return (std::filesystem::absolute(folder, ignored) / name).string();
 }
 
+std::string lock_file_in(const std::string& folder) {
+    static const std::string boot = boot_id();
+    return folder + "/.in-use-" + boot;
+}
+
+bool take_lock(const os::UniqueFd& file) {
+    const struct flock whole { .l_type = F_WRLCK, .l_whence = SEEK_SET };
+    return file && ::fcntl(file.get(), F_OFD_SETLK, &whole) == 0;
+}
+
+void remove_if_dead(const std::string& folder) {
+    struct stat status {};
+    if (::lstat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) || status.st_uid != ::geteuid())
+        return;
+    const os::UniqueFd file(
+        ::open(lock_file_in(folder).c_str(), O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+    if (!take_lock(file)) return;
+    remove_mpi_files(folder);
+    remove_folder(folder);
+}
+
 }  // namespace
 
-JobFolders::JobFolders(const std::string& id, const JobSpec& spec, const os::Environment& environment)
-    : given_folder_(!spec.coord_dir.empty()), keep_(spec.keep_files) {
+JobFolders::JobFolders(const std::string& id, const RendezvousOptions& options,
+                       const os::Environment& environment)
+    : given_folder_(!options.folder.empty()), keep_(options.keep_files) {
     const std::string name = "rankrun-" + id;
     for (const std::string& parent :
          {environment.text("TMPDIR"), std::string("/tmp"), std::string("/dev/shm")}) {
@@ -29,7 +53,7 @@ JobFolders::JobFolders(const std::string& id, const JobSpec& spec, const os::Env
     }
     if (::access("/dev/shm", W_OK) == 0) shared_memory_ = inside("/dev/shm", name + "-shm");
     if (given_folder_) {
-        shared_ = inside(spec.coord_dir, name);
+        shared_ = inside(options.folder, name);
     } else if (!environment.text("HOME").empty()) {
         shared_ = inside(environment.text("HOME"), "." + name);
     }
@@ -124,6 +148,21 @@ void make_folders(const std::string& path, mode_t mode) {
     }
     const int code = errno;
     throw os::SystemError("cannot make the folder " + path, code);
+}
+
+os::UniqueFd mark_folder_in_use(const std::string& folder) {
+    const std::string draft = folder + "/.in-use";
+    os::UniqueFd file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    if (take_lock(file)) std::rename(draft.c_str(), lock_file_in(folder).c_str());
+    return file;
+}
+
+void remove_folders_of_dead_jobs(const std::string& parent) {
+    std::error_code error;
+    for (std::filesystem::directory_iterator entry(parent, error), end; !error && entry != end;
+         entry.increment(error)) {
+        if (entry->path().filename().string().starts_with("rankrun-")) remove_if_dead(entry->path());
+    }
 }
 
 }  // namespace rankrun::launcher

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "job/spec.hpp"
+#include "job/options.hpp"
 #include "os/environment.hpp"
 #include "os/unique_fd.hpp"
 
@@ -16,7 +16,7 @@ namespace rankrun::launcher {
 class JobFolders {
 public:
     /// `id` is random, and no secret.
-    JobFolders(const std::string& id, const JobSpec& spec, const os::Environment& environment);
+    JobFolders(const std::string& id, const RendezvousOptions& options, const os::Environment& environment);
 
     /// The folder that only this user can enter, made at the first call: under TMPDIR, or wherever works.
     const std::string& private_folder();
@@ -62,5 +62,17 @@ private:
 void make_folders(const std::string& path, mode_t mode);
 /// With all that is in it, as far as that can be done. An empty `path` is none.
 void remove_folder(const std::string& path);
+
+// Removes the folders of jobs whose launchers were killed before they could do so.
+//
+// A launcher holds a lock on a file in each of its folders. The file has its final name only once it is
+// locked, and that name includes the kernel's boot id, since another host's locks may not be visible. So a
+// folder whose file can be locked belongs to a launcher that is dead.
+
+/// Marks the folder as in use for as long as the result is open.
+os::UniqueFd mark_folder_in_use(const std::string& folder);
+
+/// Removes those of this user's folders in `parent` that were so marked, and are no longer in use.
+void remove_folders_of_dead_jobs(const std::string& parent);
 
 }  // namespace rankrun::launcher

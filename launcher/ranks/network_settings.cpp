@@ -1,7 +1,5 @@
 #include "ranks/network_settings.hpp"
 
-#include <algorithm>
-
 #include "os/files.hpp"
 #include "os/text.hpp"
 
@@ -55,12 +53,13 @@ std::string nccl_interfaces(const Networks& networks) {
 
 }  // namespace
 
-void keep_off_dead_ends(os::Environment& defaults, const Networks& networks, const os::Environment& user) {
-    if (networks.dead_ends.empty()) return;
+os::Environment::Map interface_settings(const Networks& networks, const os::Environment& user) {
+    if (networks.unusable.empty()) return {};
+    os::Environment::Map settings;
     const std::string home = user.text("HOME");
     Names avoided{"127.0.0.1/8", "sppp"};  // Open MPI's own default
     bool running = false;                  // UCX leaves an interface without a carrier alone
-    for (const DeadEnd& each : networks.dead_ends) {
+    for (const UnusableInterface& each : networks.unusable) {
         avoided.push_back(each.interface.name);
         running |= each.interface.running;
     }
@@ -68,18 +67,19 @@ void keep_off_dead_ends(os::Environment& defaults, const Networks& networks, con
     Names files = site_files("ucx/ucx.conf", user);
     files.insert(files.end(), {home + "/ucx.conf", user.text("UCX_CONFIG_DIR") + "/ucx.conf", "ucx.conf"});
     if (running && !any_file_sets(files, "UCX_NET_DEVICES"))
-        defaults.set_default("UCX_NET_DEVICES", ucx_devices(networks));
+        settings.emplace("UCX_NET_DEVICES", ucx_devices(networks));
 
     files = site_files("openmpi-mca-params.conf", user);
     files.insert(files.end(), {home + "/.openmpi/mca-params.conf", "/etc/openmpi/openmpi-mca-params.conf"});
     if (!user.has("OMPI_MCA_btl_tcp_if_include") && !any_file_sets(files, "btl_tcp_if_"))
-        defaults.set("OMPI_MCA_btl_tcp_if_exclude", os::join(avoided, ","));
+        settings.emplace("OMPI_MCA_btl_tcp_if_exclude", os::join(avoided, ","));
 
     if (!any_file_sets({home + "/.nccl.conf", "/etc/nccl.conf", user.text("NCCL_CONF_FILE")},
                        "NCCL_SOCKET_IFNAME"))
-        defaults.set("NCCL_SOCKET_IFNAME", nccl_interfaces(networks));
+        settings.emplace("NCCL_SOCKET_IFNAME", nccl_interfaces(networks));
     for (const char* const name : {"GLOO_SOCKET_IFNAME", "FI_TCP_IFACE", "FI_SOCKETS_IFACE"})
-        defaults.set(name, networks.usable.front().name);
+        settings.emplace(name, networks.usable.front().name);
+    return settings;
 }
 
 }  // namespace rankrun::launcher

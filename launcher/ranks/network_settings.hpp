@@ -6,8 +6,8 @@
 
 namespace rankrun::launcher {
 
-/// Adds to `defaults` for UCX, Open MPI, libfabric, gloo and NCCL. It leaves out each for which `user`, or
-/// one of that library's own files, has chosen interfaces; and all if there is no dead end.
-void keep_off_dead_ends(os::Environment& defaults, const Networks& networks, const os::Environment& user);
+/// The settings for UCX, Open MPI, libfabric, gloo and NCCL, by name. There are none for a library whose own
+/// files choose its interfaces, and none at all if every interface is usable.
+os::Environment::Map interface_settings(const Networks& networks, const os::Environment& user);
 
 }  // namespace rankrun::launcher

@@ -8,19 +8,57 @@
 #include "rankrun/error.hpp"
 #include "ranks/asked_binding.hpp"
 #include "ranks/cgroup.hpp"
-#include "ranks/placement_request.hpp"
 
 namespace rankrun::launcher {
 namespace {
 
+void take_binding(placement::Request& request, const PlacementOptions& options) {
+    for (const std::string& list : options.cpu_lists)
+        request.cpu_lists.push_back(placement::IdSet::parse(list));
+    request.packed = options.packed;
+    if (options.binds_to("core")) request.width = placement::Width::core;
+    if (options.binds_to("numa")) request.width = placement::Width::numa;
+    if (options.binds_to("socket")) request.width = placement::Width::socket;
+
+    // A width alone leaves the rest as by default.
+    const auto named = [&options](const char* kind) {
+        return options.binds_to(kind) || options.binds_to("all");
+    };
+    if (!named("cpu") && !named("memory") && !named("network") && !named("none")) return;
+    request.bind = {
+        .named = true,
+        .cpu = named("cpu") || request.width != placement::Width::share || !options.cpu_lists.empty(),
+        .memory = named("memory"),
+        .network = named("network")};
+}
+
+placement::Request request_for(const PlacementOptions& options, const App& first_app,
+                               const os::Environment& environment) {
+    placement::Request request = placement::Request::inheriting([&](const char* name) {
+        std::optional<std::string> value = environment.get(name);
+        for (const Setting& setting : first_app.settings) {
+            if (options.leaves_gpus_visible && setting.value && setting.name == name) value = setting.value;
+        }
+        return value;
+    });
+    request.expects_sharing = options.leaves_gpus_visible;
+    request.gpu_list = options.gpus;
+    request.gpus_per_rank = options.gpus_per_rank.value_or(1);
+    request.cpus_per_rank = options.cpus_per_rank;
+    request.visibility = options.all_gpus_visible ? placement::Visibility::all : placement::Visibility::own;
+    take_binding(request, options);
+    return request;
+}
+
 // What each rank that splits something with this seat asks for, where apps differ in that; else nothing.
 std::vector<int> needs_of_sharers(const std::vector<App>& apps, std::optional<int> App::*need,
-                                  const Layout& layout, const Seat& seat, int Seat::*group, int Seat::*first,
-                                  int Seat::*total) {
+                                  const Layout& layout, const NodeAssignment& node,
+                                  int NodeAssignment::*group, int NodeAssignment::*first,
+                                  int NodeAssignment::*total) {
     if (!(apps[0].*need)) return {};
-    std::vector<int> needs(static_cast<std::size_t>(seat.*total));
-    for (const Seat& sharer : layout.seats) {
-        for (int index = 0; sharer.*group == seat.*group && index < sharer.ranks; ++index)
+    std::vector<int> needs(static_cast<std::size_t>(node.*total));
+    for (const NodeAssignment& sharer : layout.nodes) {
+        for (int index = 0; sharer.*group == node.*group && index < sharer.ranks; ++index)
             needs.at(sharer.*first + index) = *(apps[app_of(apps, sharer.rank_at(index))].*need);
     }
     return needs;
@@ -42,71 +80,71 @@ std::pair<int, int> crowd_on(const placement::RankPlan& place,
 }
 
 // Slurm deals out cores without regard to GPUs. This adds one line about all ranks that are far from theirs.
-void mention_remote_ranks(placement::Plan& plan, const Seat& seat) {
+void mention_remote_ranks(placement::Plan& plan, const NodeAssignment& node) {
     placement::IdSet ranks;
-    for (int index = 0; index < seat.ranks; ++index) {
-        if (plan.ranks[static_cast<std::size_t>(index)].remote) ranks.insert(seat.rank_at(index));
+    for (int index = 0; index < node.ranks; ++index) {
+        if (plan.ranks[static_cast<std::size_t>(index)].remote) ranks.insert(node.rank_at(index));
     }
     if (ranks.empty()) return;
     const bool one = ranks.size() == 1;
     plan.warnings.push_back(
         fmt::format("{} {} on {} {} cores that are not near {}; to get nearer ones, give Slurm "
                     "--exclusive or --gres-flags=enforce-binding",
-                    one ? "rank" : "ranks", ranks.text(), seat.host, one ? "has" : "have",
+                    one ? "rank" : "ranks", ranks.text(), node.host, one ? "has" : "have",
                     one ? "its GPU" : "their GPUs"));
 }
 
-void mention_unused_wishes(placement::Plan& plan, const JobSpec& spec, const Seat& seat) {
-    if (seat.first_local > 0) return;
-    if (std::ssize(spec.cpu_lists) > seat.local_ranks) {
+void mention_unused_wishes(placement::Plan& plan, const PlacementOptions& options,
+                           const NodeAssignment& node) {
+    if (node.first_local > 0) return;
+    if (std::ssize(options.cpu_lists) > node.local_ranks) {
         plan.warnings.push_back(fmt::format(
             "--cpu-list has CPUs for {0} ranks, and this node runs {1}; to use them all, give -n {0}",
-            spec.cpu_lists.size(), seat.local_ranks));
+            options.cpu_lists.size(), node.local_ranks));
     }
     const auto has_gpus = [](const placement::RankPlan& rank) { return !rank.gpus.empty(); };
-    if (spec.packed && std::all_of(plan.ranks.begin(), plan.ranks.end(), has_gpus))
+    if (options.packed && std::ranges::all_of(plan.ranks, has_gpus))
         plan.warnings.emplace_back(
             "--map-by has no effect on ranks with GPUs, which run near those; choose them with -g");
 }
 
 }  // namespace
 
-Placer::Placer(const JobSpec& spec, const Role& role, const os::Environment& environment,
-               const AllowedGpus& allowed_gpus)
-    : spec_(spec),
+Placer::Placer(const std::vector<App>& apps, const LayoutOptions& layout, const PlacementOptions& options,
+               const Role& role, const os::Environment& environment)
+    : apps_(apps),
+      layout_(layout),
+      options_(options),
       role_(role),
-      slurm_node_(environment.text("SLURMD_NODENAME")),
-      request_(request_for(spec, environment)) {
-    if (!spec.topology.empty()) {
-        machine_ = placement::load_machine(spec.topology);
+      request_(request_for(options, apps.front(), environment)) {
+    if (!options.topology.empty()) {
+        machine_ = placement::load_machine(options.topology);
         count_all_gpus();
         return;
     }
     placement::Discovery discovery = placement::Discovery::needed_for(request_);
-    discovery.links |=
-        std::any_of(spec.apps.begin(), spec.apps.end(), [](const App& app) { return app.rank_gpus > 1; });
-    discovery.nics |=
-        spec.dry_run || spec.verbose || spec.is_recorded() || spec.expands || !spec.wrap.empty();
+    discovery.links |= std::ranges::any_of(apps, [](const App& app) { return app.rank_gpus > 1; });
+    discovery.nics |= options.finds_nics;
     host_.emplace(discovery);
     machine_ = host_->machine();
-    if (const auto allowed = allowed_gpus(static_cast<int>(machine_.gpus.size()))) {
+    if (const auto allowed = role.scheduler.allowed_gpus(static_cast<int>(machine_.gpus.size()))) {
         request_.visible_devices = allowed;
         request_.device_order = "PCI_BUS_ID";
         narrowed_ = true;
         holds_no_gpu_ = allowed->empty();
     }
-    if (holds_no_gpu_ && (spec.gpus || request_.gpus_per_rank > 1))
+    if (holds_no_gpu_ && (options.gpus || request_.gpus_per_rank > 1))
         throw Error(
             "GPUs were asked for, but Slurm gave this job or step none here; give Slurm --gpus-per-node");
-    if (spec.gpu_health != GpuHealth::off)
+    if (options.gpu_health != GpuHealth::off)
         health_.emplace(*host_, placement::candidate_gpus(machine_, request_));
-    if (spec.gpu_health == GpuHealth::enforce) request_.excluded = health_->faults();
+    if (options.gpu_health == GpuHealth::enforce) request_.excluded = health_->faults();
     count_all_gpus();
 }
 
 std::vector<std::string> Placer::health_warnings() const {
     std::vector<std::string> warnings;
-    if (spec_.gpu_health != GpuHealth::warn) return warnings;
+    if (options_.gpu_health != GpuHealth::warn) return warnings;
     for (const placement::GpuFault& fault : health_->faults())
         warnings.push_back(fmt::format("GPU {} on {} is used although it is unhealthy: {}", fault.gpu,
                                        host_name(), fault.reason));
@@ -114,7 +152,7 @@ std::vector<std::string> Placer::health_warnings() const {
 }
 
 void Placer::count_all_gpus() {
-    if (spec_.all_gpus_per_rank)
+    if (options_.all_gpus_per_rank)
         request_.gpus_per_rank = std::max(1, placement::usable_gpu_count(machine_, request_));
 }
 
@@ -122,72 +160,75 @@ Offer Placer::offer() const {
     Offer offer{.launcher = role_.launcher,
                 .host = host_name(),
                 .host_id = host_id(),
-                .wanted = spec_.ranks.value_or(0),
+                .wanted = layout_.ranks.value_or(role_.default_ranks),
                 .gpu_slots = gpu_slots(),
                 .gpu_set = placement::gpu_set_id(machine_, request_),
                 .core_set = placement::core_set_id(machine_),
-                .tasks = spec_.rank_per_gpu ? 0 : role_.tasks,
-                .slurm_node = slurm_node_,
+                .tasks = layout_.rank_per_gpu ? 0 : role_.tasks,
+                .slurm_node = role_.scheduler.node,
                 .cpus = machine_.cpus().text(),
                 .listed_as = role_.listed_as,
-                .gpu_capacity = spec_.slots_in(placement::distinct_gpu_count(machine_, request_))};
+                .gpu_capacity = options_.slots_in(placement::distinct_gpu_count(machine_, request_))};
     std::vector<std::string> faults;
     for (const placement::GpuFault& fault : request_.excluded)
         faults.push_back(fmt::format("{} has an unhealthy GPU {}: {}", offer.host, fault.gpu, fault.reason));
     offer.gpu_faults = os::join(faults, "\n");
-    if (spec_.dialect == Dialect::mpirun) offer.parts = count_parts(machine_);
-    if (spec_.dialect == Dialect::torchrun && spec_.rank_per_gpu && offer.gpu_slots == 0) {
-        if (!spec_.torch.ranks_without_gpu)
+    if (layout_.by_slots) offer.parts = count_parts(machine_);
+    if (layout_.rank_per_gpu && layout_.ranks_without_gpu && offer.gpu_slots == 0) {
+        if (layout_.ranks_without_gpu == 0)
             throw Error("--nproc-per-node gpu was given, but no GPU can be used here");
-        offer.wanted = *spec_.torch.ranks_without_gpu;
+        offer.wanted = *layout_.ranks_without_gpu;
     }
-    if (role_.has_links() && role_.mode != Mode::passthrough) offer.interfaces = own_interfaces();
+    if (role_.has_links() && role_.forks) offer.interfaces = own_interfaces();
     if (offer.gpu_slots == 0) return offer;
     for (const placement::IdSet& cpus : placement::near_cpus(machine_, request_))
         offer.near.push_back(cpus.text());
     return offer;
 }
 
-placement::Plan Placer::place(const Seat& seat, const Layout& layout) {
-    if (seat.ranks == 0) return {};
+placement::Plan Placer::place(const NodeAssignment& node, const Layout& layout) {
+    if (node.ranks == 0) return {};
     count_all_gpus();
     failed_since_placing_.clear();
-    request_.gpus_of_ranks = needs_of_sharers(spec_.apps, &App::rank_gpus, layout, seat, &Seat::gpu_group,
-                                              &Seat::gpu_first, &Seat::gpu_total);
-    request_.cores_of_ranks = needs_of_sharers(spec_.apps, &App::rank_cores, layout, seat, &Seat::core_group,
-                                               &Seat::core_first, &Seat::core_total);
-    request_.ranks = seat.ranks;
-    request_.gpu_share = {seat.gpu_first, seat.gpu_total};
-    request_.core_share = {seat.core_first, seat.core_total};
+    request_.gpus_of_ranks =
+        needs_of_sharers(apps_, &App::rank_gpus, layout, node, &NodeAssignment::gpu_group,
+                         &NodeAssignment::gpu_first, &NodeAssignment::gpu_total);
+    request_.cores_of_ranks =
+        needs_of_sharers(apps_, &App::rank_cores, layout, node, &NodeAssignment::core_group,
+                         &NodeAssignment::core_first, &NodeAssignment::core_total);
+    request_.ranks = node.ranks;
+    request_.gpu_share = {node.gpu_first, node.gpu_total};
+    request_.core_share = {node.core_first, node.core_total};
     request_.core_share_near.clear();
-    for (const std::string& cpus : seat.core_near)
+    for (const std::string& cpus : node.core_near)
         request_.core_share_near.push_back(placement::IdSet::parse(cpus));
     request_.gpu_share_cpus.clear();
-    for (const std::string& cpus : seat.gpu_cpus)
+    for (const std::string& cpus : node.gpu_cpus)
         request_.gpu_share_cpus.push_back(placement::IdSet::parse(cpus));
-    if (seat.gpu_cpus.empty() && !slurm_node_.empty() && !machine_.gpus.empty() && !spec_.leaves_gpus_visible)
-        request_.gpu_share_cpus.assign(static_cast<std::size_t>(seat.gpu_total), machine_.cpus());
-    request_.first_cpu_list = seat.first_local;
-    request_.least_cpus = asked_cpus(seat);
+    if (node.gpu_cpus.empty() && !role_.scheduler.node.empty() && !machine_.gpus.empty() &&
+        !options_.leaves_gpus_visible)
+        request_.gpu_share_cpus.assign(static_cast<std::size_t>(node.gpu_total), machine_.cpus());
+    request_.first_cpu_list = node.first_local;
+    request_.least_cpus = asked_cpus(node);
     if (const auto quota = host_ ? cpu_quota() : std::nullopt)
-        most_threads_ = std::max(1, static_cast<int>(*quota / seat.local_ranks));
+        most_threads_ = std::max(1, static_cast<int>(*quota / node.local_ranks));
 
     placement::Plan plan = placement::plan(machine_, request_);
-    for (int index = 0; index < seat.ranks; ++index)
+    for (int index = 0; index < node.ranks; ++index)
         adjust(plan.ranks[static_cast<std::size_t>(index)], wants_no_gpu(index));
-    if (spec_.mapping.bind) bind_as_asked(plan, machine_, spec_.mapping, seat);
-    if (spec_.mapping.bind) plan.note.clear();
-    if (!slurm_node_.empty() && !spec_.mapping.bind && spec_.cpu_lists.empty())
-        mention_remote_ranks(plan, seat);
-    mention_unused_wishes(plan, spec_, seat);
+    if (layout_.mapping.bind) bind_as_asked(plan, machine_, layout_.mapping, node);
+    if (layout_.mapping.bind) plan.note.clear();
+    if (!role_.scheduler.node.empty() && !layout_.mapping.bind && options_.cpu_lists.empty())
+        mention_remote_ranks(plan, node);
+    mention_unused_wishes(plan, options_, node);
     return plan;
 }
 
 // The places to choose from are those of a job that fills the GPUs, or without any of one as large as all
 // here. Where launchers split the GPUs, they are this one's own.
-placement::Plan Placer::place_spawned(const Seat& seat,
+placement::Plan Placer::place_spawned(const NodeAssignment& node,
                                       const std::vector<const placement::RankPlan*>& running) const {
-    if (seat.ranks == 0) return {};
+    if (node.ranks == 0) return {};
     placement::Request request = request_;
     if (!request.gpu_share || request.gpu_share->total == request.ranks ||
         placement::usable_gpu_count(machine_, request) == 0) {
@@ -196,14 +237,14 @@ placement::Plan Placer::place_spawned(const Seat& seat,
         request.gpu_share_cpus = request.core_share_near = request.cpu_lists = {};
         request.ranks.reset();
         if (placement::usable_gpu_count(machine_, request) == 0)
-            request.ranks = seat.ranks + static_cast<int>(running.size());
+            request.ranks = node.ranks + static_cast<int>(running.size());
     }
     const std::vector<placement::RankPlan> places = placement::plan(machine_, request).ranks;
     std::vector<std::pair<int, int>> crowds;
     for (const placement::RankPlan& place : places) crowds.push_back(crowd_on(place, running));
 
     placement::Plan plan;
-    for (int index = 0; index < seat.ranks; ++index) {
+    for (int index = 0; index < node.ranks; ++index) {
         const auto emptiest = std::min_element(crowds.begin(), crowds.end());
         placement::RankPlan& rank =
             plan.ranks.emplace_back(places[static_cast<std::size_t>(emptiest - crowds.begin())]);
@@ -225,7 +266,7 @@ bool Placer::wants_no_gpu(int index) const {
 // For the limits that are no part of the machine.
 void Placer::adjust(placement::RankPlan& rank, bool wants_no_gpu) const {
     // The program chooses among all GPUs by its local rank, so only one that is left out changes the list.
-    if (spec_.leaves_gpus_visible && request_.excluded.empty()) {
+    if (options_.leaves_gpus_visible && request_.excluded.empty()) {
         std::erase_if(rank.identity, [](const auto& variable) { return variable.first != "RANKRUN_DEVICE"; });
         if (narrowed_) {
             std::ranges::move(
@@ -234,9 +275,6 @@ void Placer::adjust(placement::RankPlan& rank, bool wants_no_gpu) const {
             rank.identity.emplace_back("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
         }
     }
-    if (spec_.dialect != Dialect::rankrun)
-        std::erase_if(rank.defaults,
-                      [](const auto& variable) { return variable.first == "OMP_NUM_THREADS"; });
     if (holds_no_gpu_ || wants_no_gpu) rank.identity = placement::show_gpus(machine_.vendor, request_, {});
     for (auto& [name, value] : rank.defaults) {
         if (name == "OMP_NUM_THREADS" && most_threads_)
@@ -244,9 +282,10 @@ void Placer::adjust(placement::RankPlan& rank, bool wants_no_gpu) const {
     }
 }
 
-int Placer::asked_cpus(const Seat& seat) const {
-    return role_.asked_cpus == 0 ? 0
-                                 : spec_.cpus_per_rank.value_or(std::max(1, role_.asked_cpus / seat.ranks));
+int Placer::asked_cpus(const NodeAssignment& node) const {
+    return role_.asked_cpus == 0
+               ? 0
+               : options_.cpus_per_rank.value_or(std::max(1, role_.asked_cpus / node.ranks));
 }
 
 std::set<int> Placer::gpus() const {
@@ -288,7 +327,7 @@ std::map<int, placement::GpuUse> Placer::gpu_use(const std::set<int>& gpus) cons
 
 void Placer::accept(const Health& health) {
     machine_ = health.machine;
-    if (spec_.gpu_health != GpuHealth::enforce) return;
+    if (options_.gpu_health != GpuHealth::enforce) return;
     request_.excluded = health.faults;
     for (const placement::GpuFault& fault : health.faults) failed_since_placing_[fault.gpu] = fault;
 }
@@ -302,10 +341,10 @@ std::string gpu_text(const placement::RankPlan& plan) {
 }
 
 std::string judge_binding(const placement::Binding& binding, placement::BindResult result, int rank,
-                          const JobSpec& spec) {
-    if (result.ok() || (!spec.bind_strict && spec.bind_to.empty())) return "";
+                          const PlacementOptions& options) {
+    if (result.ok() || (!options.bind_strict && options.bind_to.empty())) return "";
     const std::string text = fmt::format("rank {}: {}", rank, binding.explain(result));
-    if (spec.bind_strict) throw Error(text + "; without --bind-strict it would run unbound");
+    if (options.bind_strict) throw Error(text + "; without --bind-strict it would run unbound");
     return text + "; it runs without that binding";
 }
 

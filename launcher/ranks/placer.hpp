@@ -6,38 +6,34 @@
 #include <rankrun/placement.hpp>
 #include <set>
 
+#include "job/options.hpp"
 #include "job/orders.hpp"
 #include "job/role.hpp"
-#include "job/spec.hpp"
 #include "os/environment.hpp"
 
 namespace rankrun::launcher {
 
-/// For the number of GPUs that the driver shows: the CUDA_VISIBLE_DEVICES that keeps to those which this
-/// launcher may use, or nothing if it may use all.
-using AllowedGpus = std::function<std::optional<std::string>(int seen)>;
-
 class Placer {
 public:
     /// Discovers the machine, or reads --topology, and checks the GPUs.
-    Placer(const JobSpec& spec, const Role& role, const os::Environment& environment,
-           const AllowedGpus& allowed_gpus);
+    Placer(const std::vector<App>& apps, const LayoutOptions& layout, const PlacementOptions& options,
+           const Role& role, const os::Environment& environment);
 
     Offer offer() const;
     int gpu_slots() const { return placement::usable_gpu_count(machine_, request_) / request_.gpus_per_rank; }
     /// About the GPUs that are used although they are unhealthy.
     std::vector<std::string> health_warnings() const;
     /// For job 0. `seat` is one of the layout's.
-    placement::Plan place(const Seat& seat, const Layout& layout);
+    placement::Plan place(const NodeAssignment& node, const Layout& layout);
     /// Where the fewest of the `running` ranks are.
-    placement::Plan place_spawned(const Seat& seat,
+    placement::Plan place_spawned(const NodeAssignment& node,
                                   const std::vector<const placement::RankPlan*>& running) const;
     /// `plan` is the last that place() or this returned. Throws PlacementError if no GPU is left for that
     /// rank.
     placement::Plan place_again(placement::Plan plan, int index) const;
 
     /// What Slurm was asked to give each of the seat's ranks; 0 if it was not.
-    int asked_cpus(const Seat& seat) const;
+    int asked_cpus(const NodeAssignment& node) const;
     /// Whether the driver shows GPUs besides those that this launcher may use, and so no cgroup hides them.
     bool sees_other_gpus() const;
 
@@ -66,9 +62,11 @@ private:
     bool wants_no_gpu(int index) const;
     void count_all_gpus();
 
-    const JobSpec& spec_;
+    const std::vector<App>& apps_;
+    const LayoutOptions& layout_;
+    const PlacementOptions& options_;
     const Role& role_;
-    std::string slurm_node_;
+
     placement::Request request_;
     std::map<int, placement::GpuFault> failed_since_placing_;  // by GPU, even if it has healed
     std::optional<int> most_threads_;                          // of a rank, under a CPU quota
@@ -85,6 +83,6 @@ std::string gpu_text(const placement::RankPlan& plan);
 
 /// What a refused binding leads to: nothing, or the warning returned, or under --bind-strict an exception.
 std::string judge_binding(const placement::Binding& binding, placement::BindResult result, int rank,
-                          const JobSpec& spec);
+                          const PlacementOptions& options);
 
 }  // namespace rankrun::launcher

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "io/table.hpp"
+#include "os/text.hpp"
 #include "ranks/json_values.hpp"
 
 namespace rankrun::info {
@@ -19,36 +20,36 @@ std::string notes_on(const placement::RankPlan& rank) {
     if (!rank.own_cores && rank.cores > 0) notes.emplace_back("shared cores");
     if (!rank.bind_cpus && rank.cores > 0) notes.emplace_back("unbound");
     if (rank.memory == placement::MemoryPolicy::bind) notes.emplace_back("memory bound");
-    return joined(notes, ", ");
+    return os::join(notes, ", ");
 }
 
-Row cells_of(const launcher::Seat& seat, int index, const placement::RankPlan& rank) {
+Row cells_of(const launcher::NodeAssignment& node, int index, const placement::RankPlan& rank) {
     std::vector<std::string> gpus, addresses;
     for (const placement::PlannedGpu& gpu : rank.gpus) {
         gpus.push_back(gpu.index && !gpu.name.starts_with("MIG-") ? std::to_string(*gpu.index) : gpu.name);
         if (!gpu.pci.empty()) addresses.push_back(gpu.pci);
     }
-    return {std::to_string(seat.rank_at(index)),
-            std::to_string(seat.node_rank),
-            std::to_string(seat.first_local + index),
-            joined(gpus),
-            joined(addresses),
+    return {std::to_string(node.rank_at(index)),
+            std::to_string(node.node_rank),
+            std::to_string(node.first_local + index),
+            os::join(gpus, ","),
+            os::join(addresses, ","),
             rank.cores > 0 ? std::to_string(rank.cores) : "",
             rank.cpus.text(),
             rank.numa.text(),
-            joined(rank.nics),
+            os::join(rank.nics, ","),
             notes_on(rank)};
 }
 
-Json json_of(const launcher::Seat& seat, int index, const placement::RankPlan& rank,
+Json json_of(const launcher::NodeAssignment& node, int index, const placement::RankPlan& rank,
              const RankCommand& command) {
     Json gpus = Json::array();
     for (const placement::PlannedGpu& gpu : rank.gpus)
         gpus.push_back(
             {{"index", or_null(gpu.index)}, {"pci", or_null(gpu.pci)}, {"uuid", or_null(gpu.uuid)}});
-    return {{"rank", seat.rank_at(index)},
-            {"node_rank", seat.node_rank},
-            {"local_rank", seat.first_local + index},
+    return {{"rank", node.rank_at(index)},
+            {"node_rank", node.node_rank},
+            {"local_rank", node.first_local + index},
             {"gpus", std::move(gpus)},
             {"cpus", or_null(rank.cpus.text())},
             {"numa", or_null(rank.numa)},
@@ -59,23 +60,23 @@ Json json_of(const launcher::Seat& seat, int index, const placement::RankPlan& r
             {"cpus_bound", rank.bind_cpus},
             {"memory_policy", memory_policy_name(rank.memory)},
             {"ring_position", rank.ring_position},
-            {"host", seat.host},
+            {"host", node.host},
             {"app", command.app},
-            {"command", command.words},
+            {"command", command.argv},
             {"env", command.variables}};
 }
 
 }  // namespace
 
-PlannedRank planned_rank(const launcher::Seat& seat, int index, const placement::RankPlan& plan,
+PlannedRank planned_rank(const launcher::NodeAssignment& node, int index, const placement::RankPlan& plan,
                          const RankCommand& command) {
-    return {seat.rank_at(index), seat.host, command.program, cells_of(seat, index, plan),
-            json_line(json_of(seat, index, plan, command))};
+    return {node.rank_at(index), node.host, command.program, cells_of(node, index, plan),
+            json_line(json_of(node, index, plan, command))};
 }
 
 std::string plan_table(const std::vector<PlannedRank>& ranks) {
-    const bool names_hosts = std::any_of(ranks.begin(), ranks.end(),
-                                         [&](const PlannedRank& each) { return each.host != ranks[0].host; });
+    const bool names_hosts =
+        std::ranges::any_of(ranks, [&](const PlannedRank& each) { return each.host != ranks[0].host; });
     const bool names_programs = !ranks.empty() && !ranks[0].program.empty();
     std::vector<Row> rows{{"RANK", "NODE", "LOCAL", "GPUS", "PCI", "CORES", "CPUS", "NUMA", "NICS", "NOTES"}};
     if (names_hosts) rows[0].emplace_back("HOST");

@@ -21,11 +21,11 @@ struct PlannedRank {
 struct RankCommand {
     std::size_t app = 0;
     std::string program;  ///< empty if the job has only one
-    std::vector<std::string> words;
+    std::vector<std::string> argv;
     std::map<std::string, std::string> variables;
 };
 
-PlannedRank planned_rank(const launcher::Seat& seat, int index, const placement::RankPlan& plan,
+PlannedRank planned_rank(const launcher::NodeAssignment& node, int index, const placement::RankPlan& plan,
                          const RankCommand& command);
 
 std::string plan_table(const std::vector<PlannedRank>& ranks);

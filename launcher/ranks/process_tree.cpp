@@ -29,7 +29,7 @@ std::bitset<std::size_t{1} << 22>& reaped_pids() {
 
 bool is_spared(const Process& process, const std::vector<Process>& spared) {
     // This process's own group proves nothing: a rank that reads the terminal is in it.
-    return std::any_of(spared.begin(), spared.end(), [&process](const Process& other) {
+    return std::ranges::any_of(spared, [&process](const Process& other) {
         return other.pid == process.pid || (other.group == process.group && other.group != ::getpgrp());
     });
 }

@@ -64,7 +64,7 @@ void RankSet::reap(pid_t first) {
         if (entry == by_pid_.end()) continue;
         if (WIFSTOPPED(status) && !is_stopped_by_signal(status)) continue;
         if (WIFSTOPPED(status) || WIFCONTINUED(status)) {
-            handlers_.on_stop(entry->second, WIFSTOPPED(status));
+            handlers_.on_sign(entry->second, WIFSTOPPED(status) ? RankSign::stopped : RankSign::continued);
         } else {
             end(entry->second, status, usage_in(usage));
         }

@@ -33,7 +33,7 @@ public:
         /// The rank has died, and is still in the set: its servers may yet fail it for its last words.
         std::function<void(RankEnded&)> on_death;
         std::function<void(RankEnded)> on_end;
-        std::function<void(ProcId, bool stopped)> on_stop;
+        std::function<void(ProcId, RankSign)> on_sign;  ///< it has stopped, or continued
     };
 
     RankSet(EventLoop& loop, Duration grace, Handlers handlers);

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <csignal>
 
 #include "os/system_error.hpp"
 #include "ranks/process_tree.hpp"
@@ -41,17 +40,17 @@ sigset_t handled_signals() {
 
 void take_over_signals() {
     sigset_t blocked = handled_signals();
-    sigaddset(&blocked, kMeetingIsOff);
+    sigaddset(&blocked, kCancelRendezvous);
     ::sigprocmask(SIG_SETMASK, &blocked, nullptr);
     std::signal(SIGCHLD, SIG_DFL);  // if it were ignored, exit codes would be lost
     std::signal(SIGPIPE, SIG_IGN);
     std::signal(SIGXFSZ, SIG_IGN);
 }
 
-bool meeting_is_off() {
+bool rendezvous_is_cancelled() {
     sigset_t pending;
     ::sigpending(&pending);
-    return sigismember(&pending, kMeetingIsOff) == 1;
+    return sigismember(&pending, kCancelRendezvous) == 1;
 }
 
 int pending_stop_signal() {
@@ -121,7 +120,7 @@ void SignalInbox::receive(Signal signal) {
     signal.delivered = from_slurm && !signal.relayed;
 
     unpaired_.remove_if([now](const Unpaired& old) { return !old.held && now - old.arrived > kPairWindow; });
-    const auto twin = std::find_if(unpaired_.begin(), unpaired_.end(), [&signal](const Unpaired& other) {
+    const auto twin = std::ranges::find_if(unpaired_, [&signal](const Unpaired& other) {
         return other.signal.number == signal.number && other.signal.relayed != signal.relayed;
     });
     if (twin != unpaired_.end()) {

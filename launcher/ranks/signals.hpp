@@ -17,8 +17,8 @@ namespace rankrun::launcher {
 void take_over_signals();
 
 /// Tells the launchers of a step that one of them will not come. Any other process ignores it.
-constexpr int kMeetingIsOff = SIGURG;
-bool meeting_is_off();
+constexpr int kCancelRendezvous = SIGURG;
+bool rendezvous_is_cancelled();
 
 /// A signal to stop that is waiting to be read, or 0.
 int pending_stop_signal();

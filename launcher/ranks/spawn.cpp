@@ -4,10 +4,12 @@
 // instant, one may be reported with the other's error; that is accepted.
 #include "ranks/spawn.hpp"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <poll.h>
 #include <sched.h>
+#include <sys/auxv.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -16,8 +18,9 @@
 #include <cstdlib>
 #include <set>
 
-#include "io/pipes.hpp"
+#include "io/limits.hpp"
 #include "job/exit_codes.hpp"
+#include "os/text.hpp"
 #include "os/unique_fd.hpp"
 
 namespace rankrun::launcher {
@@ -202,16 +205,18 @@ CommandResult run_command(const std::vector<std::string>& command, const os::Env
     return result;
 }
 
-std::vector<int> descriptors_named_in(const std::vector<std::string>& words) {
+std::vector<int> descriptors_named_in(const std::vector<App>& apps) {
     std::set<int> named;
-    for (const std::string& word : words) {
-        if (word.find_first_of(" \t\n") != std::string::npos)
-            continue;  // a script, whose descriptors are its own
-        for (const std::string_view folder : {"/dev/fd/", "/proc/self/fd/"}) {
-            for (auto at = word.find(folder); at != std::string::npos; at = word.find(folder, at + 1)) {
-                int fd = 0;
-                std::from_chars(word.data() + at + folder.size(), word.data() + word.size(), fd);
-                if (fd > STDERR_FILENO && ::fcntl(fd, F_GETFD) >= 0) named.insert(fd);
+    for (const App& app : apps) {
+        for (const std::string& word : app.texts()) {
+            if (word.find_first_of(" \t\n") != std::string::npos)
+                continue;  // a script, whose descriptors are its own
+            for (const std::string_view folder : {"/dev/fd/", "/proc/self/fd/"}) {
+                for (auto at = word.find(folder); at != std::string::npos; at = word.find(folder, at + 1)) {
+                    int fd = 0;
+                    std::from_chars(word.data() + at + folder.size(), word.data() + word.size(), fd);
+                    if (fd > STDERR_FILENO && ::fcntl(fd, F_GETFD) >= 0) named.insert(fd);
+                }
             }
         }
     }
@@ -220,6 +225,26 @@ std::vector<int> descriptors_named_in(const std::vector<std::string>& words) {
 
 int exit_code_of(int wait_status) {
     return WIFSIGNALED(wait_status) ? exit_code_for_signal(WTERMSIG(wait_status)) : WEXITSTATUS(wait_status);
+}
+
+std::map<std::string, std::string> libraries_of(const std::string& word, const os::Environment& environment) {
+    Dl_info loader{};
+    if (word.starts_with('-') || ::dladdr(reinterpret_cast<void*>(::getauxval(AT_BASE)), &loader) == 0)
+        return {};
+    std::map<std::string, std::string> files;
+    try {
+        const std::string path = Program({word}, environment).path();
+        const CommandResult listed =
+            run_command({loader.dli_fname, "--list", path}, environment, std::chrono::minutes(1));
+        for (const std::string& line : os::split(listed.output, '\n')) {  // NAME => FILE (ADDRESS)
+            if (!line.starts_with('\t')) continue;
+            const std::size_t arrow = line.find(" => "), file = arrow == std::string::npos ? 1 : arrow + 4;
+            files[line.substr(1, line.find(' ') - 1)] = line.substr(file, line.rfind(" (") - file);
+        }
+    } catch (const ExitError&) {
+        // It is no program.
+    }
+    return files;
 }
 
 }  // namespace rankrun::launcher

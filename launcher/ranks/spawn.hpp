@@ -9,6 +9,7 @@
 #include <chrono>
 #include <csignal>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -16,6 +17,7 @@
 #include <vector>
 
 #include "job/time.hpp"
+#include "os/environment.hpp"
 #include "ranks/program.hpp"
 
 namespace rankrun::launcher {
@@ -78,10 +80,16 @@ struct CommandResult {
 CommandResult run_command(const std::vector<std::string>& command, const os::Environment& environment,
                           std::chrono::milliseconds limit, int input = -1);
 
-/// The open descriptors above 2 that these words name, as a shell's <(...) does with /dev/fd/63; ascending.
-std::vector<int> descriptors_named_in(const std::vector<std::string>& words);
+/// The open descriptors above 2 that the apps' arguments or -x values name, as a shell's <(...) does with
+/// /dev/fd/63; ascending.
+std::vector<int> descriptors_named_in(const std::vector<App>& apps);
 
 /// The code that a shell would give for a wait status.
 int exit_code_of(int wait_status);
+
+// What a program would load, as the system's loader lists it. That runs none of the program's code.
+
+/// The files, by the names that are linked. There are none for a script, or for a word that is no program.
+std::map<std::string, std::string> libraries_of(const std::string& word, const os::Environment& environment);
 
 }  // namespace rankrun::launcher

@@ -11,11 +11,11 @@ Barriers::Barriers(Protocol protocol, ServedJob job, HubCalls& hub, Data data)
 
 void Barriers::enter(int rank, const std::vector<int>& ranks, const std::string& tag,
                      std::function<void()> then) {
-    constexpr std::size_t kMostAtOnce = 65536;
+    constexpr std::size_t kMaxAtOnce = 65536;
     Fence fence{.protocol = protocol_, .tag = tag};
     for (const int member : ranks) fence.members.push_back(job_.id(member));
     if (ranks.empty()) fence.members = {job_.id(kEveryRank)};
-    if (gathering_.size() > kMostAtOnce) throw ProtocolError("too many barriers are under way");
+    if (gathering_.size() > kMaxAtOnce) throw ProtocolError("too many barriers are under way");
     const auto entry = gathering_.try_emplace(fence.key()).first;
     if (!entry->second.try_emplace(rank, std::move(then)).second)
         throw ProtocolError("a barrier was entered twice");
@@ -23,9 +23,9 @@ void Barriers::enter(int rank, const std::vector<int>& ranks, const std::string&
     if (ranks.empty() && ++entered_[rank] > most_entered_)
         hub_.send(FenceReached{protocol_, ++most_entered_, job_.launch.job});
 
-    const auto here = ranks.empty() ? job_.seat.ranks
-                                    : std::count_if(ranks.begin(), ranks.end(),
-                                                    [this](int member) { return job_.seat.holds(member); });
+    const auto here =
+        ranks.empty() ? job_.node.ranks
+                      : std::ranges::count_if(ranks, [this](int member) { return job_.node.holds(member); });
     if (std::ssize(entry->second) < here) return;
     if (data_->share) fence.data = data_->share(ranks.empty());
     hub_.join(std::move(fence), [waiting = std::move(gathering_.extract(entry).mapped()),

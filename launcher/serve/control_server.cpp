@@ -10,20 +10,20 @@
 
 namespace rankrun::launcher {
 
-ControlServer::ControlServer(EventLoop& loop, std::string path, const Launch& launch, const Seat& seat,
-                             HangWatch& hangs, ServerHooks hooks)
+ControlServer::ControlServer(EventLoop& loop, std::string path, const Launch& launch,
+                             const NodeAssignment& node, ServerHooks hooks)
     : loop_(loop),
       path_(std::move(path)),
       job_(launch.job),
-      seat_(seat),
-      hangs_(hangs),
+      node_(node),
+
       hooks_(std::move(hooks)),
       welcome_{.recovers = launch.recovers,
-               .heartbeat_ms = static_cast<std::uint64_t>(hangs.heartbeat().count()),
+               .heartbeat_ms = static_cast<std::uint64_t>(hooks_.heartbeat.count()),
                .recovery_ms = static_cast<std::uint64_t>(launch.recovery_limit.count())},
       listener_(loop, os::listen_unix(path_), [this](os::UniqueFd socket) { accept(std::move(socket)); }) {
     ::chmod(path_.c_str(), 0600);  // whatever the umask
-    for (int index = 0; launch.replaces && index < seat.ranks; ++index) replaced_.insert(seat.rank_at(index));
+    for (int index = 0; launch.replaces && index < node.ranks; ++index) replaced_.insert(node.rank_at(index));
 }
 
 void ControlServer::tell(const control::ToRank& message) {
@@ -71,7 +71,7 @@ void ControlServer::receive(Client& client, std::string_view frame) {
     if (const auto* const hello = std::get_if<control::Hello>(&message)) welcome(client, *hello);
     const int rank = client.rank;
     if (rank < 0) throw ProtocolError("a rank must say Hello first");
-    hangs_.heard({job_, rank});
+    hooks_.on_sign({job_, rank}, RankSign::heard);
     if (const auto* const stalled = std::get_if<control::Stalled>(&message)) {
         const auto limit = Duration(static_cast<Duration::rep>(stalled->milliseconds));
         hooks_.fail_rank(
@@ -85,10 +85,10 @@ void ControlServer::receive(Client& client, std::string_view frame) {
 }
 
 void ControlServer::welcome(Client& client, const control::Hello& hello) {
-    if (client.rank >= 0 || !seat_.holds(hello.rank)) throw ProtocolError("not a rank of this launcher");
+    if (client.rank >= 0 || !node_.holds(hello.rank)) throw ProtocolError("not a rank of this launcher");
     client.rank = hello.rank;
     by_rank_.emplace(hello.rank, &client);
-    hangs_.expect_heartbeats({job_, hello.rank}, true);
+    hooks_.on_sign({job_, hello.rank}, RankSign::connected);
 
     const auto send = [&client](const control::ToRank& message) {
         client.channel->send_frame(wire::encode(message));
@@ -106,7 +106,7 @@ bool ControlServer::dismiss(Client& client) {
     if (entry == last) return false;
     by_rank_.erase(entry);
     if (by_rank_.contains(rank)) return false;
-    hangs_.expect_heartbeats({job_, rank}, false);
+    hooks_.on_sign({job_, rank}, RankSign::disconnected);
     return true;
 }
 

@@ -7,14 +7,13 @@
 #include <set>
 
 #include "io/connection.hpp"
-#include "ranks/hang_watch.hpp"
 #include "serve/services.hpp"
 
 namespace rankrun::launcher {
 
 class ControlServer {
 public:
-    ControlServer(EventLoop& loop, std::string path, const Launch& launch, const Seat& seat, HangWatch& hangs,
+    ControlServer(EventLoop& loop, std::string path, const Launch& launch, const NodeAssignment& node,
                   ServerHooks hooks);
     ControlServer(const ControlServer&) = delete;
     ControlServer& operator=(const ControlServer&) = delete;
@@ -39,8 +38,8 @@ private:
     EventLoop& loop_;
     std::string path_;
     int job_;
-    const Seat& seat_;
-    HangWatch& hangs_;
+    const NodeAssignment& node_;
+
     ServerHooks hooks_;
     control::Welcome welcome_;
     std::optional<control::Revoke> revoke_;

@@ -19,7 +19,7 @@ void HubCalls::fetch(int launcher, ProcId owner, std::function<void(const ModexR
     send(ModexRequest{launcher, owner, last_id_});
 }
 
-void HubCalls::obey(const Fence& fence) {
+void HubCalls::execute(const Fence& fence) {
     const auto waiting = fences_.find(fence.key());
     if (waiting == fences_.end()) return;
     const OnFence then = std::move(waiting->second.front());
@@ -28,11 +28,11 @@ void HubCalls::obey(const Fence& fence) {
     then(&fence);
 }
 
-void HubCalls::obey(const Answer& answer) {
+void HubCalls::execute(const Answer& answer) {
     if (const auto question = questions_.extract(answer.id)) question.mapped()(answer);
 }
 
-void HubCalls::obey(const ModexReply& reply) {
+void HubCalls::execute(const ModexReply& reply) {
     if (const auto request = fetches_.extract(reply.id)) request.mapped()(reply);
 }
 

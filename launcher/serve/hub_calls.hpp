@@ -22,9 +22,9 @@ public:
     void ask(ProcId asker, Request request, std::function<void(const Answer&)> then);
     void fetch(int launcher, ProcId owner, std::function<void(const ModexReply&)> then);
 
-    void obey(const Fence& fence);
-    void obey(const Answer& answer);
-    void obey(const ModexReply& reply);
+    void execute(const Fence& fence);
+    void execute(const Answer& answer);
+    void execute(const ModexReply& reply);
     /// The attempt is over: all that waits fails.
     void abandon();
 

@@ -16,6 +16,11 @@ struct ServerHooks {
     std::function<int(ProcId)> pid_of;
     /// A rank has asked for its job's name in PMI, after which MPICH names its shared memory.
     std::function<void(const std::string& name)> on_pmi_name;
+    /// For --hang-timeout: what a rank has shown of itself, and how often it should send a heartbeat; 0 for
+    /// never.
+    std::function<void(ProcId, RankSign)> on_sign;
+    Duration heartbeat{0};
+
     /// For MPI_Abort and its kin.
     void abort(ProcId id, int status, std::string message) const {
         constexpr std::size_t kLongest = 200;
@@ -31,7 +36,7 @@ struct ServerHooks {
 /// The job that a server serves. What it refers to outlives the server.
 struct ServedJob {
     const Launch& launch;
-    const Seat& seat;  ///< this launcher's, which may hold no rank
+    const NodeAssignment& node;  ///< this launcher's, which may hold no rank
     const std::vector<App>& apps;
 
     ProcId id(int rank) const { return {launch.job, rank}; }

@@ -29,10 +29,11 @@ void SocketPeer::abort(int rank, int status, const std::string& message) {
 }
 
 void SocketPeer::on_data(std::string_view bytes) {
-    constexpr std::size_t kMostUnread = std::size_t{1} << 20;
+    constexpr std::size_t kMaxUnread = std::size_t{1} << 20;
     try {
-        if (connection_.unsent() > kMostUnread) throw ProtocolError("the replies are not being read");
+        if (connection_.unsent() > kMaxUnread) throw ProtocolError("the replies are not being read");
         receive(bytes);
+        if (rank()) ticket.reset();
     } catch (const ProtocolError& error) {
         if (const auto known = rank()) {
             server_.hooks.fail_rank(

@@ -31,6 +31,8 @@ public:
 
     Connection& connection() { return connection_; }
 
+    Listener::Ticket ticket;  ///< until the session knows its rank
+
 private:
     /// Throws ProtocolError, which closes the connection, and is the rank's failure if that is known.
     virtual void receive(std::string_view bytes) = 0;
@@ -56,17 +58,14 @@ private:
     void receive(std::string_view bytes) override { session.receive(bytes); }
 };
 
-/// For a listener that anyone can reach: drops the closed clients, and the oldest strangers past a limit, now
-/// and then.
+/// Adds a client that has come to a listener, and removes those that have closed.
 template <class Session>
-void make_room(std::list<Client<Session>>& clients, const Seat& seat) {
-    constexpr int kSpare = 128;
-    if (clients.size() % kSpare != 0) return;
+void add_client(std::list<Client<Session>>& clients, Listener& listener, SocketPeer::Server& server,
+                auto&&... arguments) {
     clients.remove_if([](Client<Session>& client) { return !client.connection().open(); });
-    auto strangers =
-        std::count_if(clients.begin(), clients.end(), [](const auto& client) { return !client.rank(); });
-    clients.remove_if(
-        [&](const auto& client) { return !client.rank() && strangers-- > seat.ranks + kSpare; });
+    SocketPeer& client = clients.emplace_back(server, std::forward<decltype(arguments)>(arguments)...);
+    client.ticket =
+        listener.await_authentication(server.job.node.ranks, [&client] { client.connection().close(); });
 }
 
 }  // namespace rankrun::launcher

@@ -1,14 +1,11 @@
 // --dry-run: the plan, with no rank started.
 #pragma once
 
+#include "job/spec.hpp"
 #include "ranks/placer.hpp"
 #include "ranks/plan_view.hpp"
-#include "start/context.hpp"
 
 namespace rankrun::launcher {
-
-/// The text for stdout. Warnings go to stderr meanwhile.
-std::string dry_run(const JobSpec& spec, const Context& context, const os::Environment& inherited);
 
 struct ShownPlan {
     std::vector<info::PlannedRank> ranks;  ///< ascending
@@ -22,7 +19,7 @@ struct ShownPlan {
     void fields(auto& io) { io(ranks, warnings, note, error); }
 };
 
-ShownPlan plan_of_seat(const JobSpec& spec, const Role& role, const os::Environment& inherited,
-                       Placer& placer, const Launch& launch, const Seat& seat);
+ShownPlan plan_of_node(const JobSpec& spec, const Role& role, const os::Environment& inherited,
+                       Placer& placer, const Launch& launch, const NodeAssignment& node);
 
 }  // namespace rankrun::launcher

@@ -4,62 +4,100 @@
 #include <algorithm>
 
 #include "agent/agent.hpp"
+#include "io/limits.hpp"
 #include "job/wording.hpp"
+#include "link/addresses.hpp"
 #include "os/random.hpp"
+#include "ranks/environment.hpp"
 #include "ranks/signals.hpp"
-#include "ranks/variables.hpp"
-#include "start/lent_input.hpp"
-#include "start/slurm/step.hpp"
-#include "start/slurm/variables.hpp"
-#include "start/surroundings.hpp"
+#include "ranks/spawn.hpp"
+#include "start/stdin_forwarder.hpp"
 #include "wire/codec.hpp"
 
 namespace rankrun::launcher {
 
-int run_launcher(const JobSpec& spec, const Context& context, const os::Environment& inherited,
-                 const std::vector<int>& descriptors, Gathering gathering) {
+namespace {
+
+// Call it before any descriptor of rankrun's own is open.
+std::vector<int> descriptors_for_ranks(const std::vector<App>& apps) {
+    std::vector<int> named = descriptors_named_in(apps);
+    if (std::ranges::count(named, kExtraDescriptor) > 0)
+        throw Error(
+            fmt::format("the arguments name descriptor {}, which is PMI_FD in every rank; use another",
+                        kExtraDescriptor));
+    return named;
+}
+
+}  // namespace
+
+int LocalLauncher::run() {
+    // A wrong name should stop every launcher at once, and not only node 0.
+    if (!spec_.rendezvous.interface.empty() && !role.has_relay) own_addresses(spec_.rendezvous.interface);
+    const std::vector<int> descriptors =
+        role.has_relay ? std::vector<int>() : descriptors_for_ranks(spec_.apps);
+    hide_inherited_descriptors();
+    Rendezvous meeting = rendezvous();
+    take_over_signals();
+
     const std::string id = os::random_hex(12);
-    Setup setup{.spec = spec,
-                .role = static_cast<const Role&>(context),
-                .inherited = inherited,
+    Setup setup{.spec = spec_,
+                .role = role,
+                .inherited = environment_,
                 .id = id,
-                .folders = JobFolders(id, spec, inherited),
+                .folders = JobFolders(id, spec_.rendezvous, environment_),
                 .named_descriptors = descriptors,
-                .hub = std::move(gathering.hub),
-                .hooks = {.allowed_gpus = gpus_allowed_by_slurm(inherited),
-                          .describe_ranks = describe_ranks_to_slurm_programs,
-                          .pass_on_status = gathering.pass_on_status,
-                          .admit_latecomers = gathering.admit_latecomers}};
-    if (context.mode == Mode::hybrid) setup.hooks.hidden_gpu_warnings = hidden_gpu_warning(inherited);
-    for (const App& app : spec.apps) setup.users.push_back(user_environment(inherited, app, true));
+                .hub = std::move(meeting.hub),
+                .hooks = std::exchange(meeting.hooks, {})};
+    for (const App& app : spec_.apps)
+        setup.users.push_back(user_environment(environment_, app, /*forks=*/true));
     FrontPlan plan{.child = [&setup](Lifeline& front) { run_agent(setup, front); },
                    .clean_up =
                        [&setup] {
                            setup.folders.remove_own();
                            setup.folders.remove_shared();
                        },
-                   .suspends = context.mode != Mode::hybrid && context.mode != Mode::remote};
+                   .suspends = !role.is_remote};
     plan.meanwhile = [&](const auto& send) {
-        if (context.has_links()) {
+        if (role.has_links()) {
             setup.hub.socket.reset();
-            gathering.admit_latecomers = setup.hooks.admit_latecomers = {};  // and so its socket
-            gathering.meet(setup.hub.invitation,
-                           [&send](const Invitation& invitation) { send(wire::encode(invitation)); });
+            setup.hooks.admit_joiners = {};  // and so its socket
+            meeting.meet(setup.hub.contact_info,
+                         [&send](const ContactInfo& contact_info) { send(wire::encode(contact_info)); });
         }
         setup.folders.remove_those_of_dead_jobs();
     };
     try {
-        if (!spec.debug_rank) return run_front(plan);
-        return run_lending_input(spec, plan, [&setup](Lifeline& front, int source, bool /*shared*/) {
-            ::dup2(source, STDIN_FILENO);
-            run_agent(setup, front);
-        });
+        if (!spec_.program.debug_rank) return run_front(plan);
+        return run_forwarding_stdin(spec_.program, plan,
+                                    [&setup](Lifeline& front, int source, bool /*shared*/) {
+                                        ::dup2(source, STDIN_FILENO);
+                                        run_agent(setup, front);
+                                    });
     } catch (const Interrupted&) {
         const int signal = pending_stop_signal();
         if (signal == 0) return kExitError;  // the launcher that called it off has said why
         throw ExitError(exit_code_for_signal(signal),
                         fmt::format("got {} while waiting for the other launchers", signal_name(signal)));
     }
+}
+
+void LocalLauncher::mention_lone_launcher() {
+    if (!spec_.rendezvous.address.empty())
+        role.warnings.emplace_back("--coord-addr has no effect, since this job has one launcher");
+    if (!spec_.rendezvous.interface.empty())
+        role.warnings.emplace_back("--interface has no effect, since this job has one launcher");
+}
+
+std::unique_ptr<StartMethod> start_on_this_host(const JobSpec& spec, const Surroundings& here) {
+    const std::string why = why_not_slurm(spec.rendezvous, spec.placement, here.environment);
+    if (spec.node_rules.most > 1 && spec.placement.topology.empty())
+        throw Error(fmt::format("-N {} needs a Slurm allocation, or --node-rank on each of the launchers; {}",
+                                *spec.node_rules.most, why));
+    auto method = std::make_unique<LocalLauncher>(spec, here.environment, "local", why);
+    if (const auto hosts = distinct_hosts(spec.apps, spec.layout.hosts); !hosts.empty())
+        method->role.listed_as = hosts[0].name;
+    method->mention_lone_launcher();
+    return method;
 }
 
 }  // namespace rankrun::launcher

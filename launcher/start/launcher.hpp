@@ -1,22 +1,24 @@
-// Running this host's launcher, however it finds the others.
+// This process as one of a job's launchers. As it stands, the class is the start method for a job on this
+// host.
 #pragma once
 
-#include "agent/setup.hpp"
-#include "start/context.hpp"
+#include "start/method.hpp"
+#include "start/rendezvous/rendezvous.hpp"
 
 namespace rankrun::launcher {
 
-struct Gathering {
-    HubListener hub;  ///< node 0's, if there are others
-    /// If there are others: runs in the front, and must deliver node 0's invitation.
-    std::function<void(const Invitation& own, const std::function<void(const Invitation&)>& deliver)> meet;
-    decltype(StartHooks::pass_on_status) pass_on_status;
-    decltype(StartHooks::admit_latecomers) admit_latecomers;
-};
+class LocalLauncher : public StartMethod {
+public:
+    using StartMethod::StartMethod;
 
-/// The signals must have been taken over. `descriptors` stay open in the ranks. Returns the code to exit
-/// with.
-int run_launcher(const JobSpec& spec, const Context& context, const os::Environment& inherited,
-                 const std::vector<int>& descriptors, Gathering gathering);
+    int run() override;
+
+    /// Warns of the options that are for a job of several launchers.
+    void mention_lone_launcher();
+
+protected:
+    /// How it finds the other launchers. It may fill in the role's numbers.
+    virtual Rendezvous rendezvous() { return {}; }
+};
 
 }  // namespace rankrun::launcher

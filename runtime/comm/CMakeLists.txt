@@ -1,7 +1,7 @@
 rankrun_library(comm
   beacon.cpp
   capabilities.cpp
-  card.cpp
+  peer_address.cpp
   collectives/allgather.cpp
   collectives/allreduce.cpp
   collectives/alltoall.cpp

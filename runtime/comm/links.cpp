@@ -25,9 +25,9 @@ void on_endpoint_error(void* argument, ucp_ep_h endpoint, ucs_status_t status) {
 
 Links::Links(ucp_worker_h worker, const Roster& roster, const AddressOf& address_of)
     : worker_(worker), roster_(roster), address_of_(address_of), links_(roster.members.size()) {
-    const Card& own = roster.members[roster.rank].card;
+    const PeerAddress& own = roster.members[roster.rank].card;
     for (int peer = 0; peer < roster.size(); ++peer) {
-        const Card& card = roster.members[peer].card;
+        const PeerAddress& card = roster.members[peer].card;
         links_[peer].sees_beacon = peer != roster.rank && card.shares_host_with(own) &&
                                    !own.beacon.pid_namespace.empty() &&
                                    card.beacon.pid_namespace == own.beacon.pid_namespace;

@@ -71,10 +71,10 @@ std::unique_ptr<Session> Membership::meet_through_bootstrap(bootstrap::Options o
             launcher_.reset();
         }
         const bool withholds = direct_modex && launcher_ && backend_ == "pmix";
-        const std::string card = write_card(beacon_.address(), withholds ? "" : worker.address());
+        const std::string card = write_address(beacon_.address(), withholds ? "" : worker.address());
         for (const bootstrap::Bytes& bytes : backend->allgather(std::as_bytes(std::span(card)))) {
             members.push_back({static_cast<int>(members.size()), 0,
-                               read_card({reinterpret_cast<const char*>(bytes.data()), bytes.size()})});
+                               read_address({reinterpret_cast<const char*>(bytes.data()), bytes.size()})});
         }
         if (std::any_of(members.begin(), members.end(),
                         [](const Member& each) { return each.card.worker.empty(); }))
@@ -94,7 +94,7 @@ std::unique_ptr<Session> Membership::enter_after(std::uint32_t epoch, TimeLimit 
     while (true) {
         if (!offered_) {
             offered_ = workers_.take();
-            launcher_->send(control::Join{epoch, write_card(beacon_.address(), offered_->address())});
+            launcher_->send(control::Join{epoch, write_address(beacon_.address(), offered_->address())});
         }
         const control::Epoch next = await_epoch(deadline);
         Worker worker = *std::exchange(offered_, std::nullopt);
@@ -106,7 +106,7 @@ std::unique_ptr<Session> Membership::enter_after(std::uint32_t epoch, TimeLimit 
         }
         std::vector<Member> members;
         for (const control::Member& member : next.members) {
-            members.push_back({member.rank, member.incarnation, read_card(member.card)});
+            members.push_back({member.rank, member.incarnation, read_address(member.card)});
         }
         return open_session(std::move(worker), Roster(epoch, std::move(members), launcher_->launch_rank()));
     }

@@ -26,7 +26,7 @@ Roster::Roster(std::uint32_t number, std::vector<Member> all, int own_launch_ran
     std::map<std::pair<std::string, std::string>, int> hosts;
     std::vector<std::tuple<int, int, int>> places;
     for (const Member& member : members) {
-        const Card& card = member.card;
+        const PeerAddress& card = member.card;
         const int host = hosts.try_emplace({card.host, card.boot_id}, hosts.size()).first->second;
         places.emplace_back(host, card.node_rank, card.ring_position);
         launch_ranks.push_back(member.launch_rank);
@@ -41,7 +41,7 @@ Roster::Roster(std::uint32_t number, std::vector<Member> all, int own_launch_ran
               [&](int a, int b) { return std::tie(places[a], a) < std::tie(places[b], b); });
     ring_index = static_cast<int>(std::find(ring.begin(), ring.end(), rank) - ring.begin());
 
-    const Card& own = members[rank].card;
+    const PeerAddress& own = members[rank].card;
     const auto competitors = std::count_if(members.begin(), members.end(), [&](const Member& other) {
         return other.card.shares_host_with(own) && common_cpus(other.card.cpus, own.cpus) > 0;
     });

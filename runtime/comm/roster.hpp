@@ -5,14 +5,14 @@
 #include <string>
 #include <vector>
 
-#include "card.hpp"
+#include "peer_address.hpp"
 
 namespace rankrun::comm {
 
 struct Member {
     int launch_rank = 0;
     std::uint32_t incarnation = 0;
-    Card card;
+    PeerAddress card;
 };
 
 struct Roster {

@@ -12,12 +12,12 @@ rankrun_library(placement
   nvml/driver.cpp
   nvml/health.cpp
   nvml/signs.cpp
-  plan/core_deal.cpp
+  plan/core_assignment.cpp
   plan/core_pools.cpp
   plan/core_split.cpp
   plan/core_steering.cpp
   plan/core_warnings.cpp
-  plan/gpu_deal.cpp
+  plan/gpu_assignment.cpp
   plan/gpu_lists.cpp
   plan/gpu_match.cpp
   plan/plan.cpp

@@ -60,12 +60,12 @@ TEST_CASE("survivors are numbered densely, and named by both numbers") {
 }
 
 TEST_CASE("a card survives its encoding, and nothing else passes for one") {
-    const std::string bytes = write_card({"namespace", "path", "name"}, std::string("a\0b", 3));
-    const Card card = read_card(bytes);
+    const std::string bytes = write_address({"namespace", "path", "name"}, std::string("a\0b", 3));
+    const PeerAddress card = read_address(bytes);
     CHECK(card.worker == std::string("a\0b", 3));
     CHECK(card.beacon.path == "path");
     CHECK_FALSE(card.cpus.empty());
     for (std::size_t size = 0; size < bytes.size(); ++size) {
-        CHECK_THROWS_AS(read_card(bytes.substr(0, size)), rankrun::ProtocolError);
+        CHECK_THROWS_AS(read_address(bytes.substr(0, size)), rankrun::ProtocolError);
     }
 }

@@ -41,7 +41,7 @@ rankrun_fuzzer(fuzz-rrun
   SOURCES rrun_fuzzer.cpp ${launcher}/serve/rrun/session.cpp ${text}
   INCLUDES ${launcher}
   ARGUMENTS -dict=${CMAKE_CURRENT_SOURCE_DIR}/rrun.dict)
-rankrun_fuzzer(fuzz-pmix-tap SOURCES pmix_tap_fuzzer.cpp ${launcher}/serve/pmix/tap.cpp INCLUDES ${launcher})
+rankrun_fuzzer(fuzz-pmix-tap SOURCES pmix_tap_fuzzer.cpp ${launcher}/serve/pmix/parser.cpp INCLUDES ${launcher})
 rankrun_fuzzer(fuzz-link SOURCES link_fuzzer.cpp ${bootstrap}/wire/frames.cpp INCLUDES ${launcher})
 set(host_file cli/host_file cli/text_file job/values job/wording start/slurm/lists)
 list(TRANSFORM host_file REPLACE .+ ${launcher}/\\0.cpp)

@@ -46,13 +46,13 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     std::array<bool, kConnections> open{};
     while (input.remaining_bytes() > 0) {
         const int id = input.ConsumeIntegralInRange(0, kConnections - 1);
-        const bool stranger = id == 0;
+        const bool each = id == 0;
         if (!open[id]) {
             store.open(id);
-            if (!stranger) show_token(store, id);
+            if (!each) show_token(store, id);
         }
         store.receive(id, next_bytes(input));
-        if (stranger && store.peer(id).rank >= 0) std::abort();
+        if (each && store.peer(id).rank >= 0) std::abort();
         open[id] = input.ConsumeIntegralInRange(0, 7) != 7;
         if (!open[id]) store.close(id);
 

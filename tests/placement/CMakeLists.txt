@@ -7,7 +7,7 @@ set_target_properties(nvml_stand_in PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
 add_executable(refuse-syscall refuse_syscall.cpp)
 
 rankrun_unit_test(placement_tests
-  SOURCES binding_test.cpp core_deal_test.cpp discovery_test.cpp gpu_deal_test.cpp gpu_lists_test.cpp
+  SOURCES binding_test.cpp core_assignment_test.cpp discovery_test.cpp gpu_assignment_test.cpp gpu_lists_test.cpp
           health_test.cpp plan_properties_test.cpp steering_test.cpp
   LIBRARIES rankrun::placement PkgConfig::hwloc Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(placement_tests PROPERTIES UNITY_BUILD ON) # Catch2's headers are most of the work

@@ -3,7 +3,7 @@
 
 #include "cli/host_file.hpp"
 #include "cli/mpirun/line.hpp"
-#include "cli/words.hpp"
+#include "cli/text_file.hpp"
 #include "os/text.hpp"
 #include "rankrun/error.hpp"
 
@@ -61,20 +61,21 @@ void read_prefix(Line& to, const Given& given, Text /*second*/) {
 }
 
 void read_stdin_rank(Line& to, const Given& given, Text /*second*/) {
-    to.options.stdin_rank.reset();
+    to.options.program.stdin_rank.reset();
     if (given.text != "none")
-        to.options.stdin_rank = parse_count(given.option + ", if not none,", given.text, 0, kMostRanks - 1);
+        to.options.program.stdin_rank =
+            parse_count(given.option + ", if not none,", given.text, 0, kMaxRanks - 1);
 }
 
 void keep_output_in(Line& to, const std::string& folder) {
-    to.options.output_dir = folder;
-    to.options.open_mpi_files = true;
+    to.options.output.folder = folder;
+    to.options.output.open_mpi_files = true;
 }
 
 void read_output(Line& to, const Given& given, Text /*second*/) {
     for (const std::string& word : os::split(given.text, ',')) {
         if (word == "tag") {
-            to.options.tag_output = to.options.open_mpi_tags = true;
+            to.options.output.tagged = to.options.output.open_mpi_tags = true;
         } else if (os::matches(word, {"dir=*", "directory=*"}) && word.find(':') == std::string::npos) {
             keep_output_in(to, word.substr(word.find('=') + 1));
         } else {
@@ -85,13 +86,13 @@ void read_output(Line& to, const Given& given, Text /*second*/) {
 
 void read_fault_tolerance(Line& to, const Given& given, Text /*second*/) {
     if (os::matches(given.text, {"no", "false"})) return;
-    to.options.failure = {.action = OnFailure::go_on, .max_failures = kMostRanks};
+    to.options.failure = {.action = OnFailure::go_on, .max_failures = kMaxRanks};
 }
 
 void read_launcher(Line& to, const Given& given, Text /*second*/) {
     to.is_hydras = true;
     if (given.text == "ssh" || given.text == "rsh")
-        to.options.ssh = given.text == "ssh" ? to.options.ssh : split_words("rsh");
+        to.options.start.ssh = given.text == "ssh" ? to.options.start.ssh : split_words("rsh");
     else if (given.text != "slurm")
         throw Error(fmt::format("{} {} cannot be honoured; rankrun starts by ssh or Slurm", given.option,
                                 given.text));
@@ -100,20 +101,20 @@ void read_launcher(Line& to, const Given& given, Text /*second*/) {
 std::vector<Flag<Line>> count_and_host_flags() {
     return {
         {{"-n,-np,-c", "N", "Ranks of this program (default: one for each slot)"},
-         [](Line& to, const Given& given, Text) { to.app.size = given.count(1, kMostRanks); }},
+         [](Line& to, const Given& given, Text) { to.app.size = given.count(1, kMaxRanks); }},
         {{"-N,-npernode", "N", "Ranks on each node"},
          [](Line& to, const Given& given, Text) {
-             read_per_part(to, given.count(1, kMostRanksPerLauncher), "node");
+             read_per_part(to, given.count(1, kMaxRanksPerLauncher), "node");
          }},
         {{"-npersocket", "N", "Ranks on each socket"},
          [](Line& to, const Given& given, Text) {
-             read_per_part(to, given.count(1, kMostRanksPerLauncher), "package");
+             read_per_part(to, given.count(1, kMaxRanksPerLauncher), "package");
          }},
         {{"-pernode", "", nullptr}, [](Line& to, const Given&, Text) { read_per_part(to, 1, "node"); }},
         {{"-ppn,-perhost", "N", "Ranks for each host in turn"},
          [](Line& to, const Given& given, Text) {
              to.is_hydras = true;
-             to.ranks_per_entry = given.count(1, kMostRanksPerLauncher);
+             to.ranks_per_entry = given.count(1, kMaxRanksPerLauncher);
          }},
         {{"-H,-host,-hosts", "LIST", "Hosts, each with its slots: a,b:4"}, read_hosts},
         {{"-hostlist", "LIST", nullptr}, read_hosts},
@@ -123,7 +124,7 @@ std::vector<Flag<Line>> count_and_host_flags() {
          [](Line& to, const Given&, Text) { to.is_open_mpis = to.oversubscribes = true; }},
         {{"--nooversubscribe", "", "Refuse that"},
          [](Line& to, const Given&, Text) {
-             to.is_open_mpis = to.options.mapping.refuses_oversubscription = true;
+             to.is_open_mpis = to.options.layout.mapping.refuses_oversubscription = true;
          }},
         {{"--app,-configfile", "FILE", "Several programs, a line for each; a lone : also parts them"},
          [](Line& to, const Given& given, Text) {
@@ -133,11 +134,11 @@ std::vector<Flag<Line>> count_and_host_flags() {
         {{"-launcher-exec,-bootstrap-exec", "COMMAND", "What to run in place of ssh"},
          [](Line& to, const Given& given, Text) {
              to.is_hydras = true;
-             to.options.ssh = split_words(given.filled());
+             to.options.start.ssh = split_words(given.filled());
          }},
         {{"-launcher,-bootstrap", "NAME", nullptr}, read_launcher},
         {{"-iface", "NAME", "The network interface between the launchers"},
-         [](Line& to, const Given& given, Text) { to.options.interface = given.filled(); }},
+         [](Line& to, const Given& given, Text) { to.options.rendezvous.interface = given.filled(); }},
     };
 }
 
@@ -153,10 +154,10 @@ std::vector<Flag<Line>> placement_flags() {
         {{"--bind-to", "PART", "none, package, numa, core or hwthread (default: near the rank's GPU)"},
          [](Line& to, const Given& given, Text) { to.bind_to = given.filled(); }},
         {{"--use-hwthread-cpus", "", "Count hardware threads, not cores"},
-         [](Line& to, const Given&, Text) { to.is_open_mpis = to.options.mapping.hwthreads = true; }},
+         [](Line& to, const Given&, Text) { to.is_open_mpis = to.options.layout.mapping.hwthreads = true; }},
         {{"--cpus-per-proc", "N", nullptr},
          [](Line& to, const Given& given, Text) {
-             to.options.mapping.cpus = given.count(1, kMostCoresPerRank);
+             to.options.layout.mapping.cpus = given.count(1, kMaxCoresPerRank);
          }},
         {{"--bynode,--byslot,--bycore,--bysocket", "", nullptr},
          [](Line& to, const Given& given, Text) {
@@ -168,7 +169,7 @@ std::vector<Flag<Line>> placement_flags() {
              to.bind_to = given.option.substr(given.option.rfind('-') + 1);
          }},
         {{"--report-bindings,--display-map", "", "Say where each rank is bound"},
-         [](Line& to, const Given&, Text) { to.options.mapping.reports = true; }},
+         [](Line& to, const Given&, Text) { to.options.layout.mapping.reports = true; }},
     };
 }
 
@@ -196,25 +197,25 @@ std::vector<Flag<Line>> other_flags() {
         {{"--stdin", "RANK|none", "Who reads stdin (default: 0)"}, read_stdin_rank},
         {{"--tag-output", "", "Put [1,RANK]<stdout>: before each line"},
          [](Line& to, const Given&, Text) {
-             to.options.tag_output = to.options.open_mpi_tags = to.is_open_mpis = true;
+             to.options.output.tagged = to.options.output.open_mpi_tags = to.is_open_mpis = true;
          }},
         {{"-prepend-rank,-l", "", "Put [RANK] before each line"},
-         [](Line& to, const Given&, Text) { to.options.tag_output = to.is_hydras = true; }},
+         [](Line& to, const Given&, Text) { to.options.output.tagged = to.is_hydras = true; }},
         {{"--output-filename", "DIR", "Also keep the output in DIR/1/rank.N/"},
          [](Line& to, const Given& given, Text) { keep_output_in(to, given.filled()); }},
         {{"--output", "tag|dir=DIR", nullptr}, read_output},
         {{"--timeout", "TIME", "End the job after this long"},
-         [](Line& to, const Given& given, Text) { to.options.timeout = given.duration(); }},
+         [](Line& to, const Given& given, Text) { to.options.timeouts.job = given.duration(); }},
         {{"--get-stack-traces,--report-state-on-timeout", "", "Show where the ranks are at the --timeout"},
-         [](Line& to, const Given&, Text) { to.options.stacks_at_timeout = true; }},
+         [](Line& to, const Given&, Text) { to.options.timeouts.shows_stacks = true; }},
         {{"--with-ft", "ulfm", "Leave the survivors of a failure running"}, read_fault_tolerance},
         {{"--allow-run-as-root", "", "Accepted, and not needed"},
          [](Line& to, const Given&, Text) { to.is_open_mpis = true; }},
         {{"--noprefix,--disable-recovery,-disable-x,-disable-hostname-propagation", "", nullptr}, ignore},
         {{"-q,--quiet", "", "Print no notices"},
-         [](Line& to, const Given&, Text) { to.options.quiet = true; }},
+         [](Line& to, const Given&, Text) { to.options.verbosity.quiet = true; }},
         {{"-v,--verbose", "", "Say what is started, and where"},
-         [](Line& to, const Given&, Text) { to.options.verbose = true; }},
+         [](Line& to, const Given&, Text) { to.options.verbosity.verbose = true; }},
         {{"-V,--version", "", "Print the versions in use"},
          [](Line& to, const Given&, Text) { to.options.version = true; }},
         {{"-h,--help", "", "Print this help"}, [](Line& to, const Given&, Text) { to.options.help = true; }},
@@ -262,8 +263,8 @@ std::span<const Refusal> mpirun_refusals() {
 void take_launcher_parameter(MpirunLine& line, const std::string& name, const std::string& value) {
     if (os::matches(name, {"plm_rsh_agent", "plm_ssh_agent", "orte_rsh_agent"})) {
         // It may be a list of choices, as the default "ssh : rsh" is.
-        line.options.ssh = split_words(value.substr(0, value.find(" : ")));
-        if (line.options.ssh == std::vector<std::string>{"ssh"}) line.options.ssh.clear();
+        line.options.start.ssh = split_words(value.substr(0, value.find(" : ")));
+        if (line.options.start.ssh == std::vector<std::string>{"ssh"}) line.options.start.ssh.clear();
     } else if (os::matches(name, {"plm_rsh_args", "plm_ssh_args"})) {
         line.ssh_arguments = split_words(value);
     } else if (os::matches(name, {"rmaps_base_mapping_policy", "rmaps_default_mapping_policy"})) {

@@ -5,40 +5,38 @@
 #include <utility>
 
 #include "cli/text_file.hpp"
-#include "cli/words.hpp"
 #include "info/version.hpp"
 #include "rankrun/error.hpp"
-#include "ranks/variables.hpp"
-#include "start/ssh/starter.hpp"
+#include "ranks/environment.hpp"
+#include "start/ssh/messages.hpp"
 
 namespace rankrun::launcher {
 namespace {
 
-void read_flag(MpirunLine& line, Words& words, const std::vector<Flag<MpirunLine>>& flags) {
-    FlagWord word(words.take());
+void read_flag(MpirunLine& line, Arguments& argv, const std::vector<Flag<MpirunLine>>& flags) {
+    FlagWord word(argv.take());
     // Hydra also takes these as one word.
-    if (word.is_among("genv,env") && !words.done() && words.peek().find('=') != std::string::npos) {
-        const Setting setting = Given{word.typed, words.take()}.setting();
+    if (word.is_among("genv,env") && !argv.done() && argv.peek().find('=') != std::string::npos) {
+        const Setting setting = Given{word.typed, argv.take()}.setting();
         (word.name == "genv" ? line.options.settings : line.app.settings).push_back(setting);
         line.is_hydras = true;
         return;
     }
-    const auto flag = std::find_if(flags.begin(), flags.end(),
-                                   [&](const FlagText& each) { return word.is_among(each.names); });
-    if (flag != flags.end()) return apply_flag(*flag, word, words, line);
-    read_other_flag(word, words, line.options, mpirun_refusals(), {flags.begin(), flags.end()});
+    const auto flag =
+        std::ranges::find_if(flags, [&](const FlagText& each) { return word.is_among(each.names); });
+    if (flag != flags.end()) return apply_flag(*flag, word, argv, line);
+    read_other_flag(word, argv, line.options, mpirun_refusals(), {flags.begin(), flags.end()});
 }
 
 // FLAGS PROGRAM ARGS : FLAGS PROGRAM ARGS ...
-void read_apps(MpirunLine& line, Words words) {
+void read_apps(MpirunLine& line, Arguments argv) {
     const std::vector<Flag<MpirunLine>> flags = mpirun_flags();
-    while (!words.done()) {
-        while (!words.done() && words.peek().size() > 1 && words.peek().starts_with('-') &&
-               words.peek() != "--")
-            read_flag(line, words, flags);
-        if (!words.done() && words.peek() == "--") words.take();
-        while (!words.done() && words.peek() != ":") line.app.command.push_back(words.take());
-        if (!words.done()) words.take();
+    while (!argv.done()) {
+        while (!argv.done() && argv.peek().size() > 1 && argv.peek().starts_with('-') && argv.peek() != "--")
+            read_flag(line, argv, flags);
+        if (!argv.done() && argv.peek() == "--") argv.take();
+        while (!argv.done() && argv.peek() != ":") line.app.command.push_back(argv.take());
+        if (!argv.done()) argv.take();
         if (!line.app.command.empty()) line.options.listed.push_back(std::exchange(line.app, {}));
     }
 }
@@ -49,7 +47,7 @@ void read_environment(MpirunLine& line, const os::Environment& environment) {
             take_launcher_parameter(line, name.substr(name.find("MCA_") + 4), value);
     }
     if (const auto limit = environment.get("MPIEXEC_TIMEOUT"))
-        line.options.timeout = parse_duration("MPIEXEC_TIMEOUT", *limit);
+        line.options.timeouts.job = parse_duration("MPIEXEC_TIMEOUT", *limit);
     // Scripts for mpirun set these themselves, unless they are an outer rankrun's.
     for (const char* const name : {"MASTER_ADDR", "MASTER_PORT"}) {
         if (environment.has(name) && !environment.has(kForkedInVariable))
@@ -58,21 +56,21 @@ void read_environment(MpirunLine& line, const os::Environment& environment) {
 }
 
 // A list is its own app's, but for Hydra's -hosts and a lone app's. With a host file, it chooses from that.
-void settle_lists(MpirunLine& line) {
+void resolve_lists(MpirunLine& line) {
     Options& options = line.options;
     std::vector<Host>& first = options.apps.front().hosts;
     const bool others_list = std::any_of(options.apps.begin() + 1, options.apps.end(),
                                          [](const App& app) { return !app.hosts.empty(); });
-    options.hosts = line.file_hosts;
+    options.layout.hosts = line.file_hosts;
     if (first.empty() || others_list) return;
     const auto same = [](const Host& a) { return [&a](const Host& b) { return a.name == b.name; }; };
     for (const Host& host : line.file_hosts.empty() ? std::vector<Host>() : first) {
-        if (std::none_of(line.file_hosts.begin(), line.file_hosts.end(), same(host)))
+        if (std::ranges::none_of(line.file_hosts, same(host)))
             throw Error(fmt::format("{} is in the host list, but not in the host file", host.name));
     }
-    std::erase_if(options.hosts,
-                  [&](const Host& host) { return std::none_of(first.begin(), first.end(), same(host)); });
-    if (options.hosts.empty()) options.hosts = first;
+    std::erase_if(options.layout.hosts,
+                  [&](const Host& host) { return std::ranges::none_of(first, same(host)); });
+    if (options.layout.hosts.empty()) options.layout.hosts = first;
     first.clear();
 }
 
@@ -89,22 +87,23 @@ std::string mpirun_help() {
 Options parse_mpirun(const std::vector<std::string>& arguments, const os::Environment& environment) {
     MpirunLine line;
     Options& options = line.options;
-    options.dialect = Dialect::mpirun;
-    options.all_gpus_visible = options.leaves_gpus_visible = true;
+    options.layout.by_slots = options.start.overlaps_steps = options.variables.describes_apps = true;
+    options.variables.threads = EnvironmentOptions::Threads::unset;
+    options.placement.all_gpus_visible = options.placement.leaves_gpus_visible = true;
     read_environment(line, environment);
-    read_apps(line, Words(arguments));
+    read_apps(line, Arguments(arguments));
     if (options.help || options.version) {
         options.answer = options.help ? mpirun_help() : version_text();
         return options;
     }
     if (const std::string path = line.app_file; !path.empty()) {
         for_each_line(read_text_file(path, "app file"), path, has_shell_comment,
-                      [&line](const std::string& text) { read_apps(line, Words(split_words(text))); });
+                      [&line](const std::string& text) { read_apps(line, Arguments(split_words(text))); });
     }
     if (const auto path = environment.get("HYDRA_HOST_FILE");
         path && line.file_hosts.empty() && !line.is_open_mpis &&
         (options.listed.empty() || options.listed[0].hosts.empty()))
-        read_apps(line, Words({"-f", *path}));
+        read_apps(line, Arguments({"-f", *path}));
 
     options.apps = options.listed.empty() ? std::vector{line.app} : std::exchange(options.listed, {});
     long long total = 0;
@@ -113,16 +112,17 @@ Options parse_mpirun(const std::vector<std::string>& arguments, const os::Enviro
         if (app.folder.empty()) app.folder = line.folder.empty() ? "." : line.folder;
         total += app.size;
     }
-    if (total > kMostRanks)
-        throw Error(fmt::format("the programs have {} ranks, and a job at most {}", total, kMostRanks));
+    if (total > kMaxRanks)
+        throw Error(fmt::format("the programs have {} ranks, and a job at most {}", total, kMaxRanks));
     if (!line.ssh_arguments.empty()) {
-        if (options.ssh.empty()) options.ssh = usual_ssh();
+        if (options.start.ssh.empty()) options.start.ssh = ssh::usual_ssh();
         // For ssh, the first value of an option counts.
-        options.ssh.insert(options.ssh == usual_ssh() ? options.ssh.begin() + 1 : options.ssh.end(),
-                           line.ssh_arguments.begin(), line.ssh_arguments.end());
+        options.start.ssh.insert(
+            options.start.ssh == ssh::usual_ssh() ? options.start.ssh.begin() + 1 : options.start.ssh.end(),
+            line.ssh_arguments.begin(), line.ssh_arguments.end());
     }
-    settle_lists(line);
-    settle_mapping(line, environment);
+    resolve_lists(line);
+    resolve_mapping(line, environment);
     finish_dialect(options);
     return options;
 }

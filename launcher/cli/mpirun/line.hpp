@@ -26,7 +26,7 @@ std::span<const Refusal> mpirun_refusals();
 void take_launcher_parameter(MpirunLine& line, const std::string& name, const std::string& value);
 
 /// Fills in the mapping from --map-by, --rank-by and --bind-to, and chooses between the launchers' rules.
-void settle_mapping(MpirunLine& line, const os::Environment& environment);
+void resolve_mapping(MpirunLine& line, const os::Environment& environment);
 
 std::string mpirun_help();
 /// Throws Error on bad usage.

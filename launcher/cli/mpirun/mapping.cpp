@@ -35,22 +35,22 @@ Level level_named(const char* option, const std::string& word) {
 
 // Returns whether it names a part of the node, which ranks are then bound to.
 bool read_map_by(MpirunLine& line) {
-    Mapping& rules = line.options.mapping;
+    Mapping& rules = line.options.layout.mapping;
     const std::vector<std::string> parts = parts_of(line.map_by);
     auto next = parts.begin() + 1;
     if (parts[0] == "ppr") {
         if (parts.size() < 3) refuse("--map-by", line.map_by, "ppr:N:PART");
-        rules.per_part = parse_count("--map-by ppr", parts[1], 1, kMostRanksPerLauncher);
+        rules.per_part = parse_count("--map-by ppr", parts[1], 1, kMaxRanksPerLauncher);
         rules.across = level_named("--map-by", parts[2]);
         next += 2;
     } else if (parts[0] == "node") {
-        rules.deal = Mapping::Deal::by_node;
+        rules.scheme = Mapping::Scheme::by_node;
     } else if (!parts[0].empty() && parts[0] != "slot") {
         rules.across = level_named("--map-by", parts[0]);
     }
     for (; next != parts.end(); ++next) {
         if (next->starts_with("pe=")) {
-            rules.cpus = parse_count("--map-by PE", next->substr(3), 1, kMostCoresPerRank);
+            rules.cpus = parse_count("--map-by PE", next->substr(3), 1, kMaxCoresPerRank);
         } else if (*next == "oversubscribe") {
             line.oversubscribes = true;
         } else if (*next == "nooversubscribe") {
@@ -66,18 +66,18 @@ bool read_map_by(MpirunLine& line) {
 }
 
 void read_bind_to(MpirunLine& line, bool maps_to_part) {
-    Mapping& rules = line.options.mapping;
+    Mapping& rules = line.options.layout.mapping;
     const std::vector<std::string> parts = parts_of(line.bind_to);
     for (auto next = parts.begin() + 1; next != parts.end(); ++next) {
         if (os::parse_integer(*next) && (parts[0] == "core" || parts[0] == "hwthread")) {  // Hydra's core:4
-            rules.cpus = parse_count("-bind-to", *next, 1, kMostCoresPerRank);
+            rules.cpus = parse_count("-bind-to", *next, 1, kMaxCoresPerRank);
         } else if (!os::matches(*next, {"overload*", "if-supported", "report"})) {
             refuse("--bind-to", line.bind_to, "overload-allowed, if-supported and report after a colon");
         }
         rules.reports |= *next == "report";
     }
     if (parts[0] == "none") {
-        line.options.bind_to = {"none"};
+        line.options.placement.bind_to = {"none"};
     } else if (!parts[0].empty()) {
         rules.bind = level_named("--bind-to", parts[0]);
     } else if (rules.cpus > 0 || (rules.hwthreads && line.map_by.empty())) {
@@ -88,7 +88,7 @@ void read_bind_to(MpirunLine& line, bool maps_to_part) {
 }
 
 void read_rank_by(MpirunLine& line) {
-    Mapping& rules = line.options.mapping;
+    Mapping& rules = line.options.layout.mapping;
     const std::string word = parts_of(line.rank_by)[0];
     if (word == "slot" || word == "node") {
         rules.numbers_by_node = word == "node";
@@ -107,20 +107,20 @@ long long total_of(const std::vector<App>& apps) {
 // Open MPI would refuse such a job, so the line must be meant for Hydra.
 bool lacks_slots(const Options& options) {
     long long slots = 0;
-    for (const Host& host : options.hosts) slots += host.slots > 0 ? host.slots : kMostRanks;
-    return !options.hosts.empty() && total_of(options.apps) > slots;
+    for (const Host& host : options.layout.hosts) slots += host.slots > 0 ? host.slots : kMaxRanks;
+    return !options.layout.hosts.empty() && total_of(options.apps) > slots;
 }
 
 }  // namespace
 
-void settle_mapping(MpirunLine& line, const os::Environment& environment) {
+void resolve_mapping(MpirunLine& line, const os::Environment& environment) {
     Options& options = line.options;
-    Mapping& rules = options.mapping;
+    Mapping& rules = options.layout.mapping;
     const bool maps_to_part = read_map_by(line);
     read_bind_to(line, maps_to_part);
 
     // Looking at the program takes a few milliseconds, so it is done only where the three may differ.
-    const bool chooses_hosts = options.hosts.size() > 1 || environment.has("SLURM_JOB_ID");
+    const bool chooses_hosts = options.layout.hosts.size() > 1 || environment.has("SLURM_JOB_ID");
     const bool hydra = line.is_hydras && !line.is_open_mpis,
                undecided = !line.is_hydras && !line.is_open_mpis;
     const bool matters =
@@ -128,12 +128,12 @@ void settle_mapping(MpirunLine& line, const os::Environment& environment) {
     const MpiKind linked = matters ? linked_mpi(options.apps.front().command, environment) : MpiKind::unknown;
     if (hydra || line.ranks_per_entry > 0 ||
         (undecided && (linked == MpiKind::mpich || (lacks_slots(options) && !line.oversubscribes)))) {
-        rules.deal = Mapping::Deal::by_list;
+        rules.scheme = Mapping::Scheme::by_list;
         rules.each_entry = line.ranks_per_entry;
         if (rules.bind && !maps_to_part) rules.across = *rules.bind;
         return;
     }
-    options.line_buffered = true;
+    options.output.buffering = Buffering::lines_if_possible;
     const bool older = linked == MpiKind::open_mpi_4;
     if (rules.bind && line.map_by.empty())
         rules.across = !older || rules.cpus > 0 ? *rules.bind

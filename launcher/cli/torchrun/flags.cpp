@@ -22,13 +22,13 @@ void read_nodes(TorchLine& to, const Given& given, Second /*second*/) {
 void read_processes(TorchLine& to, const Given& given, Second /*second*/) {
     Options& options = to.options;
     const int cpus = static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN));
-    options.rank_per_gpu = given.text == "gpu" || given.text == "auto";
-    options.torch.ranks_without_gpu = given.text == "auto" ? std::optional(cpus) : std::nullopt;
-    options.ranks.reset();
-    if (options.rank_per_gpu) return;
-    options.ranks = given.text == "cpu" ? cpus
-                                        : parse_count(given.option + ", if not gpu, cpu or auto,", given.text,
-                                                      1, kMostRanksPerLauncher);
+    options.layout.rank_per_gpu = given.text == "gpu" || given.text == "auto";
+    options.layout.ranks_without_gpu = given.text == "auto" ? cpus : 0;
+    options.layout.ranks.reset();
+    if (options.layout.rank_per_gpu) return;
+    options.layout.ranks = given.text == "cpu" ? cpus
+                                               : parse_count(given.option + ", if not gpu, cpu or auto,",
+                                                             given.text, 1, kMaxRanksPerLauncher);
 }
 
 void read_rendezvous_backend(TorchLine& to, const Given& given, Second /*second*/) {
@@ -46,15 +46,15 @@ void read_configuration(TorchLine& to, const Given& given, Second /*second*/) {
             throw Error(fmt::format("{} takes KEY=VALUE, not '{}'", given.option, entry));
         const std::string key = entry.substr(0, equals), value = entry.substr(equals + 1);
         if (key == "timeout" || key == "join_timeout") {
-            to.options.startup_timeout = parse_duration(key, value);
+            to.options.timeouts.startup = parse_duration(key, value);
         } else if (key == "last_call_timeout") {
             to.options.node_rules.last_call = parse_duration(key, value);
         } else if (key == "is_host") {
-            to.options.torch.serves = os::matches(value, {"1", "t*", "T*", "y*", "Y*"});
+            to.options.rendezvous.serves = os::matches(value, {"1", "t*", "T*", "y*", "Y*"});
         } else if (!os::matches(key,
                                 {"read_timeout", "close_timeout", "heartbeat_timeout", "keep_alive_*"}) &&
                    entry != "store_type=tcp") {
-            to.options.notices.push_back(fmt::format("{} {} has no effect", given.option, entry));
+            to.options.start.notices.push_back(fmt::format("{} {} has no effect", given.option, entry));
         }
     }
 }
@@ -66,7 +66,7 @@ StreamChoice streams_in(const Given& given) {
     for (const std::string& entry : os::split(given.text, ',')) {
         const std::size_t colon = entry.find(':');
         const auto rank = static_cast<std::size_t>(
-            parse_count(given.option + "'s rank", entry.substr(0, colon), 0, kMostRanksPerLauncher));
+            parse_count(given.option + "'s rank", entry.substr(0, colon), 0, kMaxRanksPerLauncher));
         choice.by_local_rank.resize(std::max(choice.by_local_rank.size(), rank + 1));
         choice.by_local_rank[rank] =
             parse_count(given.option, colon == std::string::npos ? "" : entry.substr(colon + 1), 0, 3);
@@ -75,9 +75,9 @@ StreamChoice streams_in(const Given& given) {
 }
 
 void read_filter(TorchLine& to, const Given& given, Second /*second*/) {
-    to.options.torch.shown.clear();
+    to.options.output.logs.shown.clear();
     for (const std::string& rank : os::split(given.text, ','))
-        to.options.torch.shown.push_back(parse_count(given.option, rank, 0, kMostRanksPerLauncher));
+        to.options.output.logs.shown.push_back(parse_count(given.option, rank, 0, kMaxRanksPerLauncher));
 }
 
 }  // namespace
@@ -93,12 +93,10 @@ std::vector<Flag<TorchrunLine>> torchrun_flags() {
         {{"--rdzv-endpoint", "HOST[:PORT]", "Where the nodes meet"},
          [](TorchLine& to, const Given& given, Second) { to.endpoint = given.text; }},
         {{"--rdzv-id", "ID", "The job's name, the same on all nodes"},
-         [](TorchLine& to, const Given& given, Second) { to.options.torch.run_id = given.filled(); }},
+         [](TorchLine& to, const Given& given, Second) { to.options.output.logs.run_id = given.filled(); }},
         {{"--rdzv-conf", "KEY=VALUE,...", "join_timeout, last_call_timeout and is_host"}, read_configuration},
         {{"--node-rank", "N", "This node's number, with the static backend"},
-         [](TorchLine& to, const Given& given, Second) {
-             to.node_rank = given.count(0, kMostLaunchers - 1);
-         }},
+         [](TorchLine& to, const Given& given, Second) { to.node_rank = given.count(0, kMaxLaunchers - 1); }},
         {{"--master-addr", "HOST", "Node 0's address, with the static backend"},
          [](TorchLine& to, const Given& given, Second) { to.master_host = given.filled(); }},
         {{"--master-port", "PORT", "And its port (default: 29500, or on one node a free one)"},
@@ -112,16 +110,18 @@ std::vector<Flag<TorchrunLine>> torchrun_flags() {
         {{"--no-python", "", "SCRIPT is a program"},
          [](TorchLine& to, const Given&, Second) { to.no_python = true; }},
         {{"--log-dir", "DIR", "Where the next two put their files"},
-         [](TorchLine& to, const Given& given, Second) { to.options.torch.log_dir = given.text; }},
+         [](TorchLine& to, const Given& given, Second) { to.options.output.logs.folder = given.text; }},
         {{"-r,--redirects", "STREAMS", "Into files: 1 for stdout, 2 for stderr, 3 for both; or RANK:N,..."},
-         [](TorchLine& to, const Given& given, Second) { to.options.torch.redirects = streams_in(given); }},
+         [](TorchLine& to, const Given& given, Second) {
+             to.options.output.logs.redirects = streams_in(given);
+         }},
         {{"-t,--tee", "STREAMS", "Into files, and with [ROLE RANK]: to the console"},
-         [](TorchLine& to, const Given& given, Second) { to.options.torch.tee = streams_in(given); }},
+         [](TorchLine& to, const Given& given, Second) { to.options.output.logs.tee = streams_in(given); }},
         {{"--local-ranks-filter", "RANKS", "Only these local ranks reach the console"}, read_filter},
         {{"--role", "NAME", "For ROLE_NAME and those tags"},
-         [](TorchLine& to, const Given& given, Second) { to.options.torch.role = given.filled(); }},
+         [](TorchLine& to, const Given& given, Second) { to.options.output.logs.role = given.filled(); }},
         {{"--shutdown-timeout", "TIME", nullptr},
-         [](TorchLine& to, const Given& given, Second) { to.options.grace = given.duration(); }},
+         [](TorchLine& to, const Given& given, Second) { to.options.timeouts.grace = given.duration(); }},
         {{"--monitor-interval,--start-method", "VALUE", nullptr}, without_effect},
         {{"--run-path", "", nullptr}, without_effect},
         {{"-h,--help", "", "Print this help"},

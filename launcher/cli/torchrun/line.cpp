@@ -44,16 +44,18 @@ const Flag<TorchrunLine>* find_flag(const FlagWord& word, const TorchFlags& flag
     return starting.size() == 1 ? starting[0] : nullptr;
 }
 
-void read_flags(TorchrunLine& line, Words& words, const TorchFlags& flags) {
-    while (!words.done() && words.peek().size() > 1 && words.peek().starts_with('-')) {
-        std::string typed = words.take();
+void read_flags(TorchrunLine& line, Arguments& argv, const TorchFlags& flags) {
+    while (!argv.done() && argv.peek().size() > 1 && argv.peek().starts_with('-')) {
+        std::string typed = argv.take();
         if (typed == "--") return;
         if (os::matches(typed, {"-r*", "-t*"}) && typed.size() > 2 && typed[2] != '=') typed.insert(2, "=");
         const FlagWord word(typed);
         const Flag<TorchrunLine>* const flag = find_flag(word, flags);
-        flag != nullptr
-            ? apply_flag(*flag, word, words, line)
-            : read_other_flag(word, words, line.options, torchrun_refusals(), {flags.begin(), flags.end()});
+        if (flag != nullptr) {
+            apply_flag(*flag, word, argv, line);
+        } else {
+            read_other_flag(word, argv, line.options, torchrun_refusals(), {flags.begin(), flags.end()});
+        }
     }
 }
 
@@ -74,16 +76,30 @@ os::Endpoint endpoint_in(const std::string& text, int usual_port) {
         has_port ? text : fmt::format("{}:{}", text.empty() ? "localhost" : text, usual_port));
 }
 
-void settle_meeting(TorchrunLine& line) {
+void name_the_job(TorchrunLine& line) {
+    Options& options = line.options;
+    const LogFiles& logs = options.output.logs;
+    options.variables.fixed.push_back({"ROLE_NAME", logs.role});
+    if (!logs.run_id.empty()) options.variables.fixed.push_back({"TORCHELASTIC_RUN_ID", logs.run_id});
+    if (logs.run_id != "none") options.rendezvous.job_name = logs.run_id;
+    options.rendezvous.agreed_options = fmt::format(
+        "--rdzv-id {} and --nnodes {}:{}{}", logs.run_id, options.node_rules.least.value_or(line.most_nodes),
+        line.most_nodes, options.rendezvous.node_rank ? "" : " with c10d");
+    options.rendezvous.ignores_interpreter = !line.no_python;  // each node finds its own Python
+    options.node_rules.restarts_to_grow = options.is_open();
+}
+
+void resolve_rendezvous(TorchrunLine& line) {
     constexpr int kStaticPort = 29500, kC10dPort = 29400;
     Options& options = line.options;
-    TorchRules& rules = options.torch;
+    EnvironmentOptions& variables = options.variables;
+    std::string& meeting = options.rendezvous.endpoint;
     const bool alone = line.most_nodes == 1;
     if (line.standalone && !alone) throw Error("--standalone is for one node, but --nnodes asks for more");
     if (line.standalone ||
         (alone && line.backend == "static" && line.endpoint.empty() && !line.master_port)) {
-        rules.master_host = "localhost";
-        rules.run_id.clear();
+        variables.master_host = "localhost";
+        options.output.logs.run_id.clear();
     } else if (line.backend == "static") {
         if (options.is_open()) throw Error("a range in --nnodes needs --rdzv-backend c10d");
         const os::Endpoint master =
@@ -94,20 +110,20 @@ void settle_meeting(TorchrunLine& line) {
         if (line.node_rank >= line.most_nodes)
             throw Error(
                 fmt::format("--node-rank counts from 0, so it must be below --nnodes {}", line.most_nodes));
-        rules.master_host = master.host;
-        rules.master_port = master.port;
-        if (!alone) rules.endpoint = master.text();
-        if (!alone) options.node_rank = line.node_rank;
+        variables.master_host = master.host;
+        if (master.port != 0) variables.fixed.push_back({"MASTER_PORT", std::to_string(master.port)});
+        if (!alone) meeting = master.text();
+        if (!alone) options.rendezvous.node_rank = line.node_rank;
     } else {
         const os::Endpoint endpoint = endpoint_in(line.endpoint, kC10dPort);
-        rules.master_host = alone && line.local_address.empty() ? "localhost"
-                            : alone                             ? line.local_address
-                                                                : endpoint.host;
-        if (!alone) rules.endpoint = endpoint.text();
+        variables.master_host = alone && line.local_address.empty() ? "localhost"
+                                : alone                             ? line.local_address
+                                                                    : endpoint.host;
+        if (!alone) meeting = endpoint.text();
     }
-    if (rules.endpoint.ends_with(":0")) throw Error("several nodes cannot meet on port 0; name a port");
-    if (alone) options.backend = "local";
-    if (!alone) options.nodes = line.most_nodes;
+    if (meeting.ends_with(":0")) throw Error("several nodes cannot meet on port 0; name a port");
+    if (alone) options.rendezvous.backend = "local";
+    if (!alone) options.node_rules.most = line.most_nodes;
 }
 
 }  // namespace
@@ -124,34 +140,37 @@ std::string torchrun_help() {
 Options parse_torchrun(const std::vector<std::string>& arguments, const os::Environment& environment) {
     TorchrunLine line;
     Options& options = line.options;
-    options.dialect = Dialect::torchrun;
-    options.all_gpus_visible = options.leaves_gpus_visible = true;
-    options.ranks = 1;
-    options.grace = std::chrono::seconds(30);
-    options.startup_timeout = std::chrono::minutes(10);
+    options.variables.threads = EnvironmentOptions::Threads::one_if_several_ranks;
+    options.variables.describes_ranks =
+        false;  // under `srun torchrun`, Slurm's go on describing the node's one task
+    options.placement.all_gpus_visible = options.placement.leaves_gpus_visible = true;
+    options.layout.ranks = 1;
+    options.timeouts.grace = std::chrono::seconds(30);
+    options.timeouts.startup = std::chrono::minutes(10);
     options.node_rules.last_call = std::chrono::seconds(30);
-    options.torch.run_id = "none";
-    options.torch.log_dir =
+    options.output.logs.run_id = "none";
+    options.output.logs.folder =
         environment.get("TMPDIR").value_or("/tmp") + "/torchelastic_" + os::random_hex(12);
 
     const TorchFlags flags = torchrun_flags();
-    Words words(arguments);
+    Arguments argv(arguments);
     read_variables(line, flags, environment);
-    read_flags(line, words, flags);
+    read_flags(line, argv, flags);
     if (options.help || options.version) {
         options.answer = options.help ? torchrun_help() : version_text();
         return options;
     }
     if (line.no_python && line.module) throw Error("--no-python and --module cannot go together");
-    if (!options.hosts.empty() && line.most_nodes > 1)
+    if (!options.layout.hosts.empty() && line.most_nodes > 1)
         throw Error("a list of hosts is in place of --nnodes; give one of them");
     std::vector<std::string>& command = options.apps[0].command;
-    if (!line.no_python && !words.done()) command = {python_in(environment), "-u"};
-    if (line.module && !words.done()) command.emplace_back("-m");
-    while (!words.done()) command.push_back(words.take());
+    if (!line.no_python && !argv.done()) command = {python_in(environment), "-u"};
+    if (line.module && !argv.done()) command.emplace_back("-m");
+    while (!argv.done()) command.push_back(argv.take());
 
-    settle_meeting(line);
-    if (!options.hosts.empty()) options.torch.master_host.clear();
+    resolve_rendezvous(line);
+    name_the_job(line);
+    if (!options.layout.hosts.empty()) options.variables.master_host.clear();
     if (line.max_restarts > 0 || (options.is_open() && options.failure.action == OnFailure::abort)) {
         options.failure.action = OnFailure::restart;
         options.failure.max_failures = line.max_restarts;

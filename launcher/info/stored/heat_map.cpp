@@ -49,7 +49,7 @@ std::string heat_map(const launcher::History& history) {
     canvas.text(Canvas::kMargin, 82, "Where a pair ran both ways, the row's node had rank 0.");
     for (std::size_t row = 0; row < hosts.size(); ++row) {
         const double along = cell * static_cast<double>(row), middle = along + cell / 2;
-        const bool suspect = std::count(history.suspects.begin(), history.suspects.end(), hosts[row]) > 0;
+        const bool suspect = std::ranges::count(history.suspects, hosts[row]) > 0;
         const std::string name = launcher::shortened(hosts[row], kLongestName),
                           style = suspect ? fmt::format(R"(fill="{}" font-weight="bold")", Canvas::kRed) : "";
         canvas.text(left - 6, top + middle, name, style + R"( text-anchor="end")");

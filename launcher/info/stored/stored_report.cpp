@@ -7,10 +7,10 @@
 
 #include "info/stored/canvas.hpp"
 #include "info/stored/pictures.hpp"
+#include "io/console.hpp"
 #include "job/wording.hpp"
 #include "os/system_error.hpp"
 #include "os/text.hpp"
-#include "start/run.hpp"
 
 namespace rankrun::info {
 namespace {
@@ -72,7 +72,7 @@ std::string heading_of(const History& history) {
 }
 
 std::string events_of(const History& history) {
-    constexpr std::size_t kMostShown = 50;
+    constexpr std::size_t kMaxShown = 50;
     std::set<std::pair<double, std::string>> events;
     std::set<std::string> failures;  // the ranks of a lost node have one between them
     for (const History::Run& run : history.runs) {
@@ -84,7 +84,7 @@ std::string events_of(const History& history) {
     std::string text;
     std::size_t shown = 0;
     for (const auto& [time, words] : events) {
-        if (++shown > kMostShown) return text + fmt::format("and {} more\n", events.size() - kMostShown);
+        if (++shown > kMaxShown) return text + fmt::format("and {} more\n", events.size() - kMaxShown);
         text += fmt::format("{}{:8.2f} s  {}\n", shown == 1 ? "\n" : "", time - history.start, words);
     }
     return text;

@@ -21,19 +21,17 @@ bool outputs_are_one_file() {
 
 }  // namespace
 
-Forwarder::Forwarder(EventLoop& loop, const JobSpec& spec)
+Forwarder::Forwarder(EventLoop& loop, const OutputOptions& options)
     : loop_(loop),
-      buffering_(!spec.line_buffered                ? Stream::Buffering::as_sink
-                 : spec.dialect == Dialect::rankrun ? Stream::Buffering::lines
-                                                    : Stream::Buffering::lines_if_possible),
-      keeps_files_(!spec.output_dir.empty() || spec.torch.tee.any() || spec.torch.redirects.any()),
+      buffering_(options.buffering),
+      keeps_files_(!options.folder.empty() || options.logs.tee.any() || options.logs.redirects.any()),
       files_(loop, [this] { make_progress(); }),
       buffer_(new ReadBuffer),
       reader_check_(loop, [this] { check_reader(); }) {
     const auto resume = [this] { make_progress(); };
-    const bool tagged = spec.tag_output || spec.torch.tee.any();
-    sinks_.emplace_back(loop, STDOUT_FILENO, tagged, spec.frames_output, resume);
-    if (!outputs_are_one_file()) sinks_.emplace_back(loop, STDERR_FILENO, tagged, spec.frames_output, resume);
+    const bool tagged = options.tagged || options.logs.tee.any();
+    sinks_.emplace_back(loop, STDOUT_FILENO, tagged, options.framed, resume);
+    if (!outputs_are_one_file()) sinks_.emplace_back(loop, STDERR_FILENO, tagged, options.framed, resume);
 }
 
 std::array<os::UniqueFd, 2> Forwarder::open(ProcId id, const std::array<Route, 2>& routes, bool alone) {
@@ -45,17 +43,17 @@ std::array<os::UniqueFd, 2> Forwarder::open(ProcId id, const std::array<Route, 2
     }
     for (const int number : {STDOUT_FILENO, STDERR_FILENO}) {
         const auto index = static_cast<std::size_t>(number - STDOUT_FILENO);
-        Stream::Setup setup{.speaker = {id.rank, number, id.job, routes[index].tag},
+        Stream::Setup setup{.source = {id.rank, number, id.job, routes[index].tag},
                             .shown = routes[index].shown,
                             .alone = alone || routes[index].terminal >= 0,
-                            .buffering = number == STDOUT_FILENO ? buffering_ : Stream::Buffering::as_sink,
+                            .buffering = number == STDOUT_FILENO ? buffering_ : Buffering::as_sink,
                             .terminal = routes[index].terminal,
                             .recent = &recent_,
                             .copy = files_.writer(routes[index].file),
                             .buffer = buffer_->bytes,
                             .unfinished = &unfinished_};
         if (setup.copy != nullptr && !routes[index].mark.empty())
-            setup.copy->write((setup.copy->mid_line() ? "\n" : "") + own_words(routes[index].mark));
+            setup.copy->write((setup.copy->mid_line() ? "\n" : "") + as_message(routes[index].mark));
         setup.on_pause = [this](Stream& stream) { paused_.push_back(&stream); };
         setup.on_flood = [this, number](int pipe) { widen(pipe, sink_for(number).fd()); };
         setup.on_end = [this] {
@@ -71,8 +69,8 @@ std::array<os::UniqueFd, 2> Forwarder::open(ProcId id, const std::array<Route, 2
 
 // Wider pipes mean fewer switches between processes. Only a few, as a user's pipes have a common allowance.
 void Forwarder::widen(int from, int to) {
-    constexpr int kMostWidened = 16;
-    if (++widened_ > kMostWidened) return;
+    constexpr int kMaxWidened = 16;
+    if (++widened_ > kMaxWidened) return;
     for (const int pipe : {from, to}) {
         if (::fcntl(pipe, F_GETPIPE_SZ) < kWidePipeSize) ::fcntl(pipe, F_SETPIPE_SZ, kWidePipeSize);
     }
@@ -89,7 +87,7 @@ bool Forwarder::print(ProcId id, int stream, std::string text) {
            streams->second.at(static_cast<std::size_t>(stream - STDOUT_FILENO))->insert(text);
 }
 
-std::string Forwarder::last_words(ProcId id, bool failed) {
+std::string Forwarder::stderr_tail(ProcId id, bool failed) {
     const auto& [out, err] = latest_.at(id);
     if (failed) out->catch_up(false);
     err->catch_up(failed);
@@ -120,7 +118,7 @@ void Forwarder::expect_no_more() {
 }
 
 void Forwarder::say(std::string_view text) {
-    if (!text.empty()) sink_for(STDERR_FILENO).merger().announce(own_words(text));
+    if (!text.empty()) sink_for(STDERR_FILENO).merger().announce(as_message(text));
 }
 
 void Forwarder::copy_window_size() const {
@@ -170,7 +168,7 @@ bool Forwarder::all_written() {
     if (open_streams_ > 0) return false;
     for (Sink& sink : sinks_) sink.merger().release();
     const std::vector<Writer*> all = writers();
-    return std::all_of(all.begin(), all.end(), [](Writer* writer) { return writer->finished(); });
+    return std::ranges::all_of(all, [](Writer* writer) { return writer->finished(); });
 }
 
 void Forwarder::check_reader() {

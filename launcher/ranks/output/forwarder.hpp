@@ -7,8 +7,8 @@
 #include <map>
 #include <set>
 
+#include "job/options.hpp"
 #include "job/proc_id.hpp"
-#include "job/spec.hpp"
 #include "ranks/output/files.hpp"
 #include "ranks/output/route.hpp"
 #include "ranks/output/stream.hpp"
@@ -19,7 +19,7 @@ constexpr const char* kDroppedOutput = "dropped output that its reader did not t
 
 class Forwarder {
 public:
-    Forwarder(EventLoop& loop, const JobSpec& spec);
+    Forwarder(EventLoop& loop, const OutputOptions& options);
 
     /// A rank's files must be open before it is.
     RankFiles& files() { return files_; }
@@ -37,7 +37,7 @@ public:
     bool print(ProcId id, int stream, std::string text);
     /// Forwards what a rank which has died wrote, and returns the end of its stderr: if it `failed`, even
     /// into a full sink.
-    std::string last_words(ProcId id, bool failed);
+    std::string stderr_tail(ProcId id, bool failed);
     /// Frees what a spawned job that is over no longer needs, now or at a later call.
     void forget(int job);
     /// The ranks are gone: forward what is left in their pipes, and wait for no more.
@@ -69,7 +69,7 @@ private:
     void check_reader();
 
     EventLoop& loop_;
-    Stream::Buffering buffering_;
+    Buffering buffering_;
     bool keeps_files_;
     std::set<int> over_;  // the spawned jobs that are, if there are files
     RankFiles files_;

@@ -9,19 +9,19 @@ LauncherLines::LauncherLines(EventLoop& loop, Forwarder& forwarder, std::functio
 
 void LauncherLines::take(int launcher, int stream, std::string_view bytes) {
     if (bytes.empty()) return;
-    const LineMerger::Speaker speaker{launcher, stream};
+    const LineMerger::Source source{launcher, stream};
     Sink& sink = forwarder_.sink_for(stream);
     auto& [text, since] = unfinished_[{launcher, stream}];
     text += bytes;
     since = Clock::now();
     if (const std::size_t last = bytes.rfind('\n'); last != std::string::npos) {
         const std::size_t whole = text.size() - bytes.size() + last + 1;
-        sink.lines(speaker, std::string_view(text).substr(0, whole));
+        sink.lines(source, std::string_view(text).substr(0, whole));
         text.erase(0, whole);
     }
     if (!text.empty() && (text.size() > kLongestLine || text.find('\r') != std::string::npos ||
-                          sink.merger().continues(speaker)))
-        sink.merger().fragment(speaker, std::exchange(text, {}));
+                          sink.merger().continues(source)))
+        sink.merger().fragment(source, std::exchange(text, {}));
     if (text.empty()) unfinished_.erase({launcher, stream});
     if (!unfinished_.empty() && !flush_.active()) flush_.start(kPromptWait);
 }
@@ -39,10 +39,10 @@ void LauncherLines::show_prompts() {
         auto& [text, since] = entry->second;
         if (is_held_up_(launcher)) since = now;
         Sink& sink = forwarder_.sink_for(stream);
-        const bool due = now - since >=
-                         (text.size() < kLongestPrompt && sink.merger().floor_is_free_for({launcher, stream})
-                              ? kPromptWait
-                              : sink.patience());
+        const bool due =
+            now - since >= (text.size() < kLongestPrompt && sink.merger().may_write({launcher, stream})
+                                ? kPromptWait
+                                : sink.patience());
         if (due) sink.merger().fragment({launcher, stream}, text);
         entry = due ? unfinished_.erase(entry) : std::next(entry);
     }

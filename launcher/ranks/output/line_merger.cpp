@@ -3,16 +3,16 @@
 namespace rankrun::launcher {
 namespace {
 
-constexpr std::size_t kMostWaiting = std::size_t{1} << 20;
+constexpr std::size_t kMaxWaiting = std::size_t{1} << 20;
 
 // A progress bar goes back to the start of its line, and would draw over its tag.
 // Flattened, since a build for size would make several calls for each line.
-[[gnu::flatten]] void append_tagged(std::string& out, const LineMerger::Speaker& speaker,
-                                    std::string_view text, bool mid_line) {
+[[gnu::flatten]] void append_tagged(std::string& out, const LineMerger::Source& source, std::string_view text,
+                                    bool mid_line) {
     std::string tag = "[";
-    if (speaker.job > 0) tag.append(std::to_string(speaker.job)).append(":");
-    tag.append(std::to_string(speaker.rank)).append("] ");
-    if (speaker.tag) tag = *speaker.tag;
+    if (source.job > 0) tag.append(std::to_string(source.job)).append(":");
+    tag.append(std::to_string(source.rank)).append("] ");
+    if (source.tag) tag = *source.tag;
     const bool redraws = text.find('\r') != std::string_view::npos;
     while (!text.empty()) {
         std::size_t last = std::min(redraws ? text.find_first_of("\r\n") : text.find('\n'), text.size() - 1);
@@ -30,25 +30,25 @@ constexpr std::size_t kMostWaiting = std::size_t{1} << 20;
 LineMerger::LineMerger(bool tagged, std::function<void(std::string_view)> emit)
     : tagged_(tagged), emit_(std::move(emit)) {}
 
-void LineMerger::lines(const Speaker& speaker, std::string_view text) {
-    if (floor_is_free_for(speaker)) {
-        show(speaker, text);
+void LineMerger::lines(const Source& source, std::string_view text) {
+    if (may_write(source)) {
+        show(source, text);
         release();
         return;
     }
     if (tagged_) {
-        append_tagged(waiting_, speaker, text, false);
+        append_tagged(waiting_, source, text, false);
     } else {
         waiting_ += text;
     }
-    if (waiting_.size() > kMostWaiting) release();
+    if (waiting_.size() > kMaxWaiting) release();
 }
 
-void LineMerger::fragment(const Speaker& speaker, std::string_view text) {
-    if (!floor_is_free_for(speaker)) release();
-    show(speaker, text);
-    unfinished_ = speaker;
-    floor_ = speaker.id();
+void LineMerger::fragment(const Source& source, std::string_view text) {
+    if (!may_write(source)) release();
+    show(source, text);
+    unfinished_ = source;
+    line_owner_ = source.id();
     if (text.find('\r') != std::string_view::npos) release();  // a progress bar will be drawn again
 }
 
@@ -59,7 +59,7 @@ void LineMerger::announce(std::string_view text) {
 }
 
 void LineMerger::release() {
-    floor_.reset();
+    line_owner_.reset();
     if (waiting_.empty()) return;
     if (tagged_) end_unfinished_line();
     emit_(waiting_);
@@ -67,11 +67,11 @@ void LineMerger::release() {
     std::string().swap(waiting_);
 }
 
-void LineMerger::show(const Speaker& speaker, std::string_view text) {
+void LineMerger::show(const Source& source, std::string_view text) {
     if (tagged_) {
-        if (!continues(speaker)) end_unfinished_line();
+        if (!continues(source)) end_unfinished_line();
         scratch_.clear();
-        append_tagged(scratch_, speaker, text, continues(speaker) && (!returned_ || text.starts_with('\n')));
+        append_tagged(scratch_, source, text, continues(source) && (!returned_ || text.starts_with('\n')));
         returned_ = text.ends_with('\r');
         text = scratch_;
     }

@@ -15,38 +15,38 @@ namespace rankrun::launcher {
 
 class LineMerger {
 public:
-    struct Speaker {
+    struct Source {
         int rank = -1;  ///< -1 is rankrun itself
         int stream = 0, job = 0;
         std::optional<std::string> tag;  ///< in place of the usual one
         ProcId id() const { return {job, rank}; }
-        bool operator==(const Speaker&) const = default;
+        bool operator==(const Source&) const = default;
     };
 
     /// Without tags, ranks' bytes pass unchanged. With them, a line that is interrupted is ended and resumed.
     LineMerger(bool tagged, std::function<void(std::string_view)> emit);
 
     /// `text` ends with a newline.
-    void lines(const Speaker& speaker, std::string_view text);
+    void lines(const Source& source, std::string_view text);
     /// Shows the start or the middle of a line now, taking the floor from whoever has it.
-    void fragment(const Speaker& speaker, std::string_view text);
+    void fragment(const Source& source, std::string_view text);
     /// Shows whole lines of rankrun's own now, starting on a fresh line.
     void announce(std::string_view text);
     /// Lets the waiting lines through.
     void release();
 
-    bool floor_is_free_for(const Speaker& speaker) const { return !floor_ || *floor_ == speaker.id(); }
-    bool continues(const Speaker& speaker) const { return unfinished_ == speaker; }
+    bool may_write(const Source& source) const { return !line_owner_ || *line_owner_ == source.id(); }
+    bool continues(const Source& source) const { return unfinished_ == source; }
     bool lines_wait() const { return !waiting_.empty(); }
 
 private:
-    void show(const Speaker& speaker, std::string_view text);
+    void show(const Source& source, std::string_view text);
     void end_unfinished_line();
 
     bool tagged_, returned_ = false;  // the unfinished line ends with a carriage return
     std::function<void(std::string_view)> emit_;
-    std::optional<Speaker> unfinished_;  // whose text is last in the stream, if that is not a newline
-    std::optional<ProcId> floor_;
+    std::optional<Source> unfinished_;  // whose text is last in the stream, if that is not a newline
+    std::optional<ProcId> line_owner_;
     std::string waiting_, scratch_;
 };
 

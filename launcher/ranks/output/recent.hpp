@@ -4,7 +4,7 @@
 #include <functional>
 #include <map>
 
-#include "job/sights.hpp"
+#include "job/queries.hpp"
 
 namespace rankrun::launcher {
 

@@ -1,7 +1,7 @@
 // Where one of a rank's streams goes, and with what before each line: a pure function of the job.
 #pragma once
 
-#include "ranks/rank_words.hpp"
+#include "ranks/rank_arguments.hpp"
 
 namespace rankrun::launcher {
 
@@ -13,8 +13,13 @@ struct Route {
     int terminal = -1;  ///< the master of the one that the rank is to write to
 };
 
+/// The --output-dir, with its placeholders filled under --expand.
+inline std::string output_folder(const OutputOptions& options, const RankArguments& arguments) {
+    return arguments.options.expands ? arguments.filled(options.folder) : options.folder;
+}
+
 /// For stdout, and for stderr.
-std::array<Route, 2> routes_of(const RankWords& words);
+std::array<Route, 2> routes_of(const OutputOptions& options, const RankArguments& arguments);
 
 /// Its name under --output-dir.
 std::string rank_file_name(ProcId id, int stream);

@@ -23,9 +23,9 @@ void Sink::write(std::string_view bytes) {
     writer_.write(*frame_);
 }
 
-void Sink::lines(const LineMerger::Speaker& speaker, std::string_view text) {
+void Sink::lines(const LineMerger::Source& source, std::string_view text) {
     const bool waited = merger_.lines_wait();
-    merger_.lines(speaker, text);
+    merger_.lines(source, text);
     if (merger_.lines_wait() == waited) return;
     if (waited) {
         release_.stop();

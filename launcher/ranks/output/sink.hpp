@@ -13,7 +13,7 @@ public:
     /// `on_progress` is called when the writer has made room or finished. A write error throws from the loop.
     Sink(EventLoop& loop, int fd, bool tagged, bool framed, Callback on_progress);
 
-    void lines(const LineMerger::Speaker& speaker, std::string_view text);
+    void lines(const LineMerger::Source& source, std::string_view text);
     /// For text whose sender cannot be made to wait: a full sink takes 1 MiB more, and then refuses.
     bool admit(std::size_t size);
     LineMerger& merger() { return merger_; }

@@ -3,9 +3,6 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 
-#include <array>
-#include <cstdlib>
-
 #include "io/limits.hpp"
 #include "io/terminal.hpp"
 
@@ -24,7 +21,10 @@ Stream::Stream(EventLoop& loop, Sink& sink, Setup setup)
       setup_(std::move(setup)),
       source_(open_source()),
       readable_(loop, source_.get(), Watch::For::reading,
-                [this] { last_call_ ? catch_up(false) : void(read_once(false)); }),
+                [this] {
+                    if (last_call_) return catch_up(/*force=*/false);
+                    read_once(/*force=*/false);
+                }),
       fragment_timer_(loop, [this] { consider_fragment(); }) {
     copy_window_size();
     readable_.start();
@@ -39,13 +39,7 @@ os::UniqueFd Stream::open_source() {
     if (!rank_end_) source.reset();
     if (!source && setup_.buffering == Buffering::lines)
         throw resource_error("--line-buffered needs a pseudo-terminal for each rank, and cannot get one");
-    if (!source) {
-        std::array<int, 2> ends{};
-        if (::pipe2(ends.data(), O_CLOEXEC) != 0)
-            throw resource_error("cannot make a pipe for a rank's output");
-        source.reset(ends[0]);
-        rank_end_.reset(ends[1]);
-    }
+    if (!source) std::tie(source, rank_end_) = make_pipe();
     ::fcntl(source.get(), F_SETFL, O_NONBLOCK);
     return source;
 }
@@ -64,8 +58,8 @@ void Stream::resume() {
 }
 
 void Stream::catch_up(bool force) {
-    constexpr int kMostReads = 32;  // more than a pipe holds; a child of the rank may never stop writing
-    for (int i = 0; i < kMostReads && !ended() && read_once(force); ++i) {
+    constexpr int kMaxReads = 32;  // more than a pipe holds; a child of the rank may never stop writing
+    for (int i = 0; i < kMaxReads && !ended() && read_once(force); ++i) {
     }
 }
 
@@ -103,8 +97,8 @@ bool Stream::read_once(bool force) {
 }
 
 void Stream::keep(std::string_view bytes) {
-    if (setup_.speaker.stream == STDERR_FILENO) keep_tail(tail_, bytes);
-    setup_.recent->note(rank(), setup_.speaker.stream, bytes);
+    if (setup_.source.stream == STDERR_FILENO) keep_tail(tail_, bytes);
+    setup_.recent->note(rank(), setup_.source.stream, bytes);
     if (setup_.copy != nullptr) setup_.copy->write(bytes);
 }
 
@@ -117,11 +111,11 @@ void Stream::forward(std::string_view bytes) {
         if (!fragment_.empty()) {
             const std::size_t rest = whole.find('\n') + 1;
             *setup_.unfinished += rest;
-            sink_.lines(setup_.speaker, fragment_.append(whole.substr(0, rest)));
+            sink_.lines(setup_.source, fragment_.append(whole.substr(0, rest)));
             whole.remove_prefix(rest);
             drop_fragment();
         }
-        if (!whole.empty()) sink_.lines(setup_.speaker, whole);
+        if (!whole.empty()) sink_.lines(setup_.source, whole);
     }
     if (bytes.empty()) {
         burst_ = 0;
@@ -131,8 +125,8 @@ void Stream::forward(std::string_view bytes) {
     fragment_ += bytes;
     grew_ = true;
     *setup_.unfinished += bytes.size();
-    const std::size_t longest = *setup_.unfinished > kMostUnfinished ? kShortLine : kLongestLine;
-    if (setup_.alone || fragment_.size() > longest || sink_.merger().continues(setup_.speaker)) {
+    const std::size_t longest = *setup_.unfinished > kMaxUnfinished ? kShortLine : kLongestLine;
+    if (setup_.alone || fragment_.size() > longest || sink_.merger().continues(setup_.source)) {
         show_fragment();
     } else if (!fragment_timer_.active()) {
         fragment_timer_.start(kPromptDelay);
@@ -151,7 +145,7 @@ void Stream::consider_fragment() {
     const auto age = Clock::now() - fragment_began_;
     const bool quiet = !std::exchange(grew_, false) && unread == 0;
     const bool due = redrawn || (quiet && fragment_.size() < kStdioBlock) || age > kSlowLine;
-    if (due && (sink_.merger().floor_is_free_for(setup_.speaker) || age > sink_.patience())) {
+    if (due && (sink_.merger().may_write(setup_.source) || age > sink_.patience())) {
         show_fragment();
     } else {
         fragment_timer_.start(kPromptDelay);
@@ -159,7 +153,7 @@ void Stream::consider_fragment() {
 }
 
 void Stream::show_fragment() {
-    sink_.merger().fragment(setup_.speaker, fragment_);
+    sink_.merger().fragment(setup_.source, fragment_);
     drop_fragment();
 }
 
@@ -170,7 +164,7 @@ void Stream::drop_fragment() {
 
 void Stream::end() {
     if (!fragment_.empty()) show_fragment();
-    if (sink_.merger().continues(setup_.speaker)) sink_.merger().release();
+    if (sink_.merger().continues(setup_.source)) sink_.merger().release();
     fragment_timer_.stop();
     readable_.stop();
     source_.reset();

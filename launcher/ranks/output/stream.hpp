@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "job/options.hpp"
 #include "ranks/output/recent.hpp"
 #include "ranks/output/sink.hpp"
 
@@ -12,15 +13,13 @@ namespace rankrun::launcher {
 /// The longest line that is kept whole. A longer one is passed on in pieces.
 constexpr std::size_t kLongestLine = std::size_t{2} << 20;
 /// While all streams' unfinished lines together are longer than this, only short ones are kept whole.
-constexpr std::size_t kMostUnfinished = std::size_t{32} << 20;
+constexpr std::size_t kMaxUnfinished = std::size_t{32} << 20;
 constexpr std::size_t kShortLine = std::size_t{16} << 10;
 
 class Stream {
 public:
-    /// C buffers by line if it writes to a pseudo-terminal.
-    enum class Buffering { as_sink, lines, lines_if_possible };
     struct Setup {
-        LineMerger::Speaker speaker;
+        LineMerger::Source source;
         bool shown = true;
         bool alone = false;  ///< the job has one rank, so nothing need wait for the end of a line
         Buffering buffering = Buffering::as_sink;
@@ -51,7 +50,7 @@ public:
     void expect_company() { setup_.alone = false; }
     void copy_window_size() const;
 
-    ProcId rank() const { return setup_.speaker.id(); }
+    ProcId rank() const { return setup_.source.id(); }
     bool ended() const { return !source_; }
     /// The last few kilobytes, for stderr only.
     const std::string& tail() const { return tail_; }

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <sys/socket.h>
 #include <unistd.h>
-#include <array>
 
 #include "io/limits.hpp"
 #include "os/peer_user.hpp"
@@ -39,8 +38,7 @@ PmiServer::PmiServer(EventLoop& loop, ServedJob job, const ServerHooks& hooks, b
 void PmiServer::accept(os::UniqueFd socket) {
     const std::optional<uid_t> user = os::tcp_peer_user(socket.get());
     if (user == ::geteuid() || user == uid_t{0}) {
-        make_room(accepted_, job_.seat);
-        accepted_.emplace_back(server_, std::move(socket), job_, std::nullopt);
+        add_client(accepted_, *listener_, server_, std::move(socket), job_, std::nullopt);
     } else if (!told_of_other_user_) {
         told_of_other_user_ = true;
         const std::string who = user ? fmt::format("another user (uid {})", *user) : "an unknown user";
@@ -52,23 +50,17 @@ void PmiServer::accept(os::UniqueFd socket) {
     }
 }
 
-os::UniqueFd PmiServer::open(int rank, os::Environment& variables) {
-    if (job_.launch.job > 0) variables.set("PMI_SPAWNED", "1");
+std::pair<PmiAddress, os::UniqueFd> PmiServer::open(int rank) {
     if (listener_) {
         int id = 0;
         do {
             id = static_cast<int>(std::stoul(os::random_hex(8), nullptr, 16) >> 1);
         } while (!job_.ranks_by_id.emplace(id, rank).second);
-        variables.set("PMI_ID", id);
-        variables.set("PMI_PORT", os::local_endpoint(listener_->fd()).text());
-        return {};
+        return {PmiAddress{os::local_endpoint(listener_->fd()).text(), id}, os::UniqueFd()};
     }
-    std::array<int, 2> ends{};
-    if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-        throw resource_error("cannot make a rank's PMI socket");
-    inherited_.try_emplace(rank, server_, os::UniqueFd(ends[0]), job_, rank);
-    variables.set("PMI_FD", kExtraDescriptor);
-    return os::UniqueFd(ends[1]);
+    auto [own_end, ranks_end] = make_socket_pair(SOCK_STREAM, /*watched=*/false);
+    inherited_.try_emplace(rank, server_, std::move(own_end), job_, rank);
+    return {PmiAddress(), std::move(ranks_end)};
 }
 
 Progress PmiServer::retire(int rank) {

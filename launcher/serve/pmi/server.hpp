@@ -2,7 +2,7 @@
 // loopback.
 #pragma once
 
-#include "os/environment.hpp"
+#include "ranks/environment.hpp"
 #include "serve/pmi/session.hpp"
 #include "serve/socket_peer.hpp"
 
@@ -16,8 +16,8 @@ class PmiServer {
 public:
     PmiServer(EventLoop& loop, ServedJob job, const ServerHooks& hooks, bool on_port);
 
-    /// Sets the variables that lead a rank here. The result, if any, must become its PMI_FD.
-    os::UniqueFd open(int rank, os::Environment& variables);
+    /// Where a rank finds this server, and the socket that it must inherit, if any.
+    std::pair<PmiAddress, os::UniqueFd> open(int rank);
     /// Handles the last words of a rank that has died, and closes its sockets.
     Progress retire(int rank);
     bool holds(int rank) const { return server_.barriers.holds(rank); }

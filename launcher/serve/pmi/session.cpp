@@ -50,18 +50,23 @@ void PmiSession::receive(std::string_view bytes) {
         if (request.command == "initack") identify(request.number("pmiid"));
         if (request.command == "fullinit")
             identify(request.number(request.find("srcid") ? "srcid" : "pmirank"));
-        if (!rank_ && request.command != "init") throw ProtocolError("a stranger must give its PMI_ID first");
-        request.version == 1 ? answer_1(request) : answer_2(request);
+        if (!rank_ && request.command != "init")
+            throw ProtocolError("a client at the port must give its PMI_ID first");
+        if (request.version == 1) {
+            answer_1(request);
+        } else {
+            answer_2(request);
+        }
     }
 }
 
 // An id has only 31 bits, so guessing must not go on for long.
 void PmiSession::identify(std::optional<int> id) {
-    constexpr int kMostWrongIds = 1000;
+    constexpr int kMaxWrongIds = 1000;
     if (rank_) return;
     const auto known = job_.ranks_by_id.find(id.value_or(-1));
-    if (known == job_.ranks_by_id.end() || job_.wrong_ids >= kMostWrongIds) {
-        job_.wrong_ids = std::min(job_.wrong_ids + 1, kMostWrongIds);
+    if (known == job_.ranks_by_id.end() || job_.wrong_ids >= kMaxWrongIds) {
+        job_.wrong_ids = std::min(job_.wrong_ids + 1, kMaxWrongIds);
         throw ProtocolError("no rank has that PMI_ID");
     }
     rank_ = known->second;

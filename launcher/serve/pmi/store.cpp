@@ -12,8 +12,8 @@ std::string process_mapping(const Layout& layout) {
         int first, nodes, each;
     };
     std::vector<int> nodes(static_cast<std::size_t>(layout.ranks));
-    for (const Seat& seat : layout.seats) {
-        for (const int rank : seat.all_ranks()) nodes.at(static_cast<std::size_t>(rank)) = seat.node_rank;
+    for (const NodeAssignment& node : layout.nodes) {
+        for (const int rank : node.all_ranks()) nodes.at(static_cast<std::size_t>(rank)) = node.node_rank;
     }
     std::vector<Run> blocks;
     for (const int node : nodes) {

@@ -34,12 +34,18 @@ void PmiSession::answer_1(const PmiMessage& request) {
         reply(request, "universe_size", {{"size", std::to_string(job_.launch.layout.universe())}});
     } else if (command == "put") {
         const auto key = request.find("key"), value = request.find("value");
-        key&& value&& job_.store.put(*key, *value) ? reply(request, "put_result", {{"msg", "success"}})
-                                                   : reply(request, "put_result", {}, "bad_key_or_value");
+        if (key && value && job_.store.put(*key, *value)) {
+            reply(request, "put_result", {{"msg", "success"}});
+        } else {
+            reply(request, "put_result", {}, "bad_key_or_value");
+        }
     } else if (command == "get") {
         const std::string* const value = job_.store.get(request.text("key"));
-        value != nullptr ? reply(request, "get_result", {{"msg", "success"}, {"value", *value}})
-                         : reply(request, "get_result", {{"value", "unknown"}}, "key_not_found");
+        if (value != nullptr) {
+            reply(request, "get_result", {{"msg", "success"}, {"value", *value}});
+        } else {
+            reply(request, "get_result", {{"value", "unknown"}}, "key_not_found");
+        }
     } else if (command == "barrier_in") {
         barrier_1(request);
     } else if (command == "abort") {
@@ -64,9 +70,9 @@ void PmiSession::barrier_1(const PmiMessage& request) {
     const Layout& layout = job_.launch.layout;
     std::vector<int> ranks;
     if (who == "NODE") {
-        for (const Seat& seat : layout.seats) {
-            for (int index = 0; seat.node_rank == job_.seat.node_rank && index < seat.ranks; ++index)
-                ranks.push_back(seat.rank_at(index));
+        for (const NodeAssignment& node : layout.nodes) {
+            for (int index = 0; node.node_rank == job_.node.node_rank && index < node.ranks; ++index)
+                ranks.push_back(node.rank_at(index));
         }
         std::sort(ranks.begin(), ranks.end());
     } else if (who != "WORLD") {

@@ -17,7 +17,7 @@ void PmiSession::answer_2(const PmiMessage& request) {
     const Launch& launch = job_.launch;
     const std::string size = std::to_string(launch.layout.ranks);
     const std::string node =
-        "pmi node " + std::to_string(launch.job) + ' ' + std::to_string(job_.seat.node_rank);
+        "pmi node " + std::to_string(launch.job) + ' ' + std::to_string(job_.node.node_rank);
     if (command == "fullinit") {
         Pairs pairs{{"pmi-version", "2"},   {"pmi-subversion", "0"}, {"rank", std::to_string(*rank_)},
                     {"size", size},         {"appnum", appnum()},    {"debugged", "FALSE"},

@@ -56,8 +56,7 @@ PmiMessage parse_version_2(std::string_view text) {
 }  // namespace
 
 std::optional<std::string> PmiMessage::find(std::string_view key) const {
-    const auto found =
-        std::find_if(pairs.begin(), pairs.end(), [key](const auto& pair) { return pair.first == key; });
+    const auto found = std::ranges::find_if(pairs, [key](const auto& pair) { return pair.first == key; });
     return found == pairs.end() ? std::nullopt : std::optional(found->second);
 }
 

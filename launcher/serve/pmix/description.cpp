@@ -10,18 +10,18 @@ namespace rankrun::launcher {
 namespace {
 
 // A description takes 5 kB until the library has it. Past this, other nodes' ranks are in the maps alone.
-constexpr int kMostRanksDescribed = 4096;
+constexpr int kMaxRanksDescribed = 4096;
 
-std::string rank_list(const Seat& seat) {
+std::string rank_list(const NodeAssignment& node) {
     std::string list;
-    for (int index = 0; index < seat.ranks; ++index) {
-        list.append(index == 0 ? "" : ",").append(std::to_string(seat.rank_at(index)));
+    for (int index = 0; index < node.ranks; ++index) {
+        list.append(index == 0 ? "" : ",").append(std::to_string(node.rank_at(index)));
     }
     return list;
 }
 
-PmixInfo describe_rank(const std::vector<App>& apps, const Seat& seat, int index, int node) {
-    const int number = seat.rank_at(index);
+PmixInfo describe_rank(const std::vector<App>& apps, const NodeAssignment& node, int index, int node_id) {
+    const int number = node.rank_at(index);
     const std::size_t app = app_of(apps, number);
     PmixInfo rank;
     rank.add_rank(PMIX_RANK, number);  // must come first
@@ -29,9 +29,9 @@ PmixInfo describe_rank(const std::vector<App>& apps, const Seat& seat, int index
     rank.add_rank(PMIX_APP_RANK, number - first_rank_of(apps, app));
     rank.add_u32(PMIX_APPNUM, static_cast<int>(app));
     rank.add_u16(PMIX_LOCAL_RANK, index);
-    rank.add_u16(PMIX_NODE_RANK, seat.first_local + index);
-    rank.add_u32(PMIX_NODEID, node);
-    rank.add_text(PMIX_HOSTNAME, pmix_node_name(seat));
+    rank.add_u16(PMIX_NODE_RANK, node.first_local + index);
+    rank.add_u32(PMIX_NODEID, node_id);
+    rank.add_text(PMIX_HOSTNAME, pmix_node_name(node));
     return rank;
 }
 
@@ -74,11 +74,11 @@ void add_apps(PmixInfo& info, const std::vector<App>& apps, int ranks) {
 
 PmixInfo describe_job(const PmixJob& job, const std::string& folder, void* topology) {
     const Launch& launch = job.launch;
-    const Seat& seat = job.seat;
-    std::vector<const Seat*> nodes;
+    const NodeAssignment& node = job.node;
+    std::vector<const NodeAssignment*> nodes;
     std::string node_map;
     std::string rank_map;
-    for (const Seat& other : launch.layout.seats) {
+    for (const NodeAssignment& other : launch.layout.nodes) {
         if (other.ranks == 0) continue;
         node_map.append(nodes.empty() ? "" : ",").append(pmix_node_name(other));
         rank_map.append(nodes.empty() ? "" : ";").append(rank_list(other));
@@ -98,21 +98,21 @@ PmixInfo describe_job(const PmixJob& job, const std::string& folder, void* topol
         info.add_proc(PMIX_PARENT_ID,
                       make_proc(pmix_namespace_of(launch, launch.parent.job), launch.parent.rank));
     }
-    if (seat.ranks > 0) {
-        info.add_u32(PMIX_LOCAL_SIZE, seat.ranks);
-        info.add_u32(PMIX_NODE_SIZE, seat.ranks);
-        info.add_text(PMIX_LOCAL_PEERS, rank_list(seat));
-        info.add_rank(PMIX_LOCALLDR, seat.first_rank);
+    if (node.ranks > 0) {
+        info.add_u32(PMIX_LOCAL_SIZE, node.ranks);
+        info.add_u32(PMIX_NODE_SIZE, node.ranks);
+        info.add_text(PMIX_LOCAL_PEERS, rank_list(node));
+        info.add_rank(PMIX_LOCALLDR, node.first_rank);
         info.add_text(PMIX_TMPDIR, folder);
         info.add_text(PMIX_NSDIR, folder);
         info.add_flag(PMIX_TDIR_RMCLEAN, true);
     }
     std::map<hwloc_obj_t, int> in_package;
-    for (std::size_t node = 0; node < nodes.size(); ++node) {
-        if (launch.layout.ranks > kMostRanksDescribed && nodes[node]->launcher != seat.launcher) continue;
-        for (int index = 0; index < nodes[node]->ranks; ++index) {
-            PmixInfo rank = describe_rank(job.apps, *nodes[node], index, static_cast<int>(node));
-            if (nodes[node]->launcher == seat.launcher) {
+    for (std::size_t id = 0; id < nodes.size(); ++id) {
+        if (launch.layout.ranks > kMaxRanksDescribed && nodes[id]->launcher != node.launcher) continue;
+        for (int index = 0; index < nodes[id]->ranks; ++index) {
+            PmixInfo rank = describe_rank(job.apps, *nodes[id], index, static_cast<int>(id));
+            if (nodes[id]->launcher == node.launcher) {
                 add_locality(rank, job.plan.ranks.at(static_cast<std::size_t>(index)),
                              static_cast<hwloc_topology_t>(topology), in_package);
             }

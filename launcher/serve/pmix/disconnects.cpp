@@ -1,6 +1,5 @@
 #include "serve/pmix/disconnects.hpp"
 
-#include <sys/socket.h>
 #include <utility>
 
 namespace rankrun::launcher {

@@ -121,7 +121,7 @@ std::optional<long long> InfoView::number(std::string_view key) const {
     }
 }
 
-std::vector<std::string> words_of(char* const* list) {
+std::vector<std::string> arguments_of(char* const* list) {
     std::vector<std::string> words;
     for (; list != nullptr && *list != nullptr; ++list) words.emplace_back(*list);
     return words;

@@ -63,6 +63,6 @@ struct InfoView : std::span<const pmix_info_t> {
 };
 
 /// A list that ends with null, or is null.
-std::vector<std::string> words_of(char* const* list);
+std::vector<std::string> arguments_of(char* const* list);
 
 }  // namespace rankrun::launcher

@@ -45,7 +45,7 @@ pmix_status_t ask(const pmix_proc_t& who, InfoView directives, Kind request,
         const auto id = id_of(server, who);
         if (!id) return then({.result = Answer::Result::refused}, "");
         const PmixJob& job = server.jobs().at(id->job);
-        request.scope = scope_of(range, *id, job.seat.launcher);
+        request.scope = scope_of(range, *id, job.node.launcher);
         server.hooks().hub.ask(
             *id, std::move(request),
             [then, first = pmix_namespace_of(job.launch, 0)](const Answer& answer) { then(answer, first); });
@@ -71,7 +71,7 @@ pmix_status_t on_publish(const pmix_proc_t* proc, const pmix_info_t* info, std::
 pmix_status_t on_lookup(const pmix_proc_t* proc, char** keys, const pmix_info_t* info, std::size_t count,
                         pmix_lookup_cbfunc_t callback, void* context) {
     const InfoView directives(info, count);
-    Lookup lookup{.keys = words_of(keys)};
+    Lookup lookup{.keys = arguments_of(keys)};
     lookup.limit = std::chrono::seconds(
         std::clamp<long long>(directives.number(PMIX_TIMEOUT).value_or(0), 0, INT32_MAX));
     // It is a flag, or how many to wait for, where 0 is all.
@@ -83,7 +83,7 @@ pmix_status_t on_lookup(const pmix_proc_t* proc, char** keys, const pmix_info_t*
     }
     return ask(*proc, directives, std::move(lookup),
                [callback, context](const Answer& answer, const std::string& first) {
-                   const Launch attempt{.rendezvous = {.pmix_namespace = first}};
+                   const Launch attempt{.endpoints = {.pmix_namespace = first}};
                    PmixInfo values;
                    std::vector<pmix_pdata_t> found;
                    for (const Name& name : answer.names) {
@@ -99,7 +99,7 @@ pmix_status_t on_lookup(const pmix_proc_t* proc, char** keys, const pmix_info_t*
 
 pmix_status_t on_unpublish(const pmix_proc_t* proc, char** keys, const pmix_info_t* info, std::size_t count,
                            pmix_op_cbfunc_t callback, void* context) {
-    return ask(*proc, InfoView(info, count), Unpublish{.keys = words_of(keys)},
+    return ask(*proc, InfoView(info, count), Unpublish{.keys = arguments_of(keys)},
                [callback, context](const Answer& answer, const std::string&) {
                    callback(status_of(answer), context);
                });

@@ -33,7 +33,7 @@ pmix_status_t on_query(pmix_proc_t* /*asker*/, pmix_query_t* queries, std::size_
                        pmix_info_cbfunc_t callback, void* context) {
     std::vector<std::string> keys;
     for (const pmix_query_t& query : std::span(queries, count)) {
-        for (std::string& key : words_of(query.keys)) keys.push_back(std::move(key));
+        for (std::string& key : arguments_of(query.keys)) keys.push_back(std::move(key));
     }
     return post([keys, callback, context](PmixServer& server) {
         PmixInfo answers;

@@ -9,8 +9,8 @@
 #include "os/files.hpp"
 #include "os/sockets.hpp"
 #include "rankrun/error.hpp"
+#include "ranks/environment.hpp"
 #include "ranks/process_tree.hpp"
-#include "ranks/variables.hpp"
 #include "serve/pmix/description.hpp"
 #include "serve/pmix/lazy_library.hpp"
 #include "serve/pmix/upcalls.hpp"
@@ -63,13 +63,13 @@ bool may_share_topology() {
 
 std::string pmix_namespace_of(const Launch& launch, int job) {
     // Open MPI 5 takes what follows the '@' for the job's number within its family.
-    return launch.rendezvous.pmix_namespace + (job == 0 ? "" : fmt::format("@{}", job));
+    return launch.endpoints.pmix_namespace + (job == 0 ? "" : fmt::format("@{}", job));
 }
 
-std::string pmix_node_name(const Seat& seat) {
+std::string pmix_node_name(const NodeAssignment& node) {
     // PMIx compares names without their domains, so the number goes where it counts.
-    return seat.launcher == 0 ? seat.host
-                              : fmt::format("{}-{}", seat.host.substr(0, seat.host.find('.')), seat.launcher);
+    return node.launcher == 0 ? node.host
+                              : fmt::format("{}-{}", node.host.substr(0, node.host.find('.')), node.launcher);
 }
 
 void prepare_environment_for_pmix_server() {
@@ -113,18 +113,18 @@ std::uint16_t PmixServer::open(ProcId client, int version, void* topology) {
         if (const pid_t pid = version > 4 ? hooks_.pid_of(client) : 0; pid != 0)
             prefer_library_of(pid, version);
         topology_ = topology;
-        start(job.seat);
+        start(job.node);
     }
     folders_.make_shared_memory_folder();
     for (const auto& [number, each] : jobs_) register_job(each);
     registered_ = true;
     if (port_ == 0) port_ = listening_port(make_proc(pmix_namespace_of(job.launch, client.job), client.rank));
     for (const auto& order : std::exchange(waiting_, {}))
-        std::visit([this](const auto& each) { obey(each); }, order);
+        std::visit([this](const auto& each) { execute(each); }, order);
     return port_;
 }
 
-void PmixServer::obey(const ModexRequest& request) {
+void PmixServer::execute(const ModexRequest& request) {
     const auto job = jobs_.find(request.owner.job);
     if (job == jobs_.end()) return hooks_.hub.send(ModexReply{request.asker, request.id});
     if (!registered_) return void(waiting_.emplace_back(request));
@@ -132,10 +132,10 @@ void PmixServer::obey(const ModexRequest& request) {
 }
 
 // The library keeps an event for the clients that have yet to ask for it.
-void PmixServer::obey(const RanksDied& died) {
+void PmixServer::execute(const RanksDied& died) {
     if (!registered_) return void(waiting_.emplace_back(died));
     const PmixJob& any = jobs_.begin()->second;
-    const pmix_proc_t source = make_proc(kPmixServerNamespace, any.seat.launcher);
+    const pmix_proc_t source = make_proc(kPmixServerNamespace, any.node.launcher);
     for (const ProcId id : died.ranks) {
         auto* const event = new PmixInfo;
         event->add_proc(PMIX_EVENT_AFFECTED_PROC, make_proc(pmix_namespace_of(any.launch, id.job), id.rank));
@@ -157,7 +157,7 @@ const PmixJob* PmixServer::job_named(std::string_view pmix_namespace) const {
                : nullptr;
 }
 
-void PmixServer::start(const Seat& seat) {
+void PmixServer::start(const NodeAssignment& node) {
     // A fence's data is copied several times. glibc would come to keep such blocks when they are freed.
     ::mallopt(M_MMAP_THRESHOLD, 256 * 1024);
 
@@ -167,8 +167,8 @@ void PmixServer::start(const Seat& seat) {
 
     PmixInfo settings;
     settings.add_text(PMIX_SERVER_NSPACE, kPmixServerNamespace);
-    settings.add_rank(PMIX_SERVER_RANK, seat.launcher);
-    settings.add_text(PMIX_HOSTNAME, pmix_node_name(seat));
+    settings.add_rank(PMIX_SERVER_RANK, node.launcher);
+    settings.add_text(PMIX_HOSTNAME, pmix_node_name(node));
     settings.add_text(PMIX_SERVER_TMPDIR, folders_.private_folder());
     settings.add_text(PMIX_SYSTEM_TMPDIR, folders_.private_folder());
     settings.add_topology(PMIX_TOPOLOGY2, &known_topology);
@@ -179,12 +179,12 @@ void PmixServer::start(const Seat& seat) {
 
 void PmixServer::register_job(const PmixJob& job) {
     const std::string folder = folder_of(job.launch), name = pmix_namespace_of(job.launch, job.launch.job);
-    if (job.seat.ranks > 0) make_folders(folder, 0700);
+    if (job.node.ranks > 0) make_folders(folder, 0700);
     PmixInfo info = describe_job(job, folder, topology_);
-    check(PMIx_server_register_nspace(make_proc(name, 0).nspace, job.seat.ranks, info.data(), info.size(),
+    check(PMIx_server_register_nspace(make_proc(name, 0).nspace, job.node.ranks, info.data(), info.size(),
                                       nullptr, nullptr),
           "register the job");
-    for (const int rank : job.seat.all_ranks()) {
+    for (const int rank : job.node.all_ranks()) {
         const pmix_proc_t client = make_proc(name, rank);
         check(PMIx_server_register_client(&client, ::geteuid(), ::getegid(), nullptr, nullptr, nullptr),
               "register a rank");

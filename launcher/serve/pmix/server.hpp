@@ -21,7 +21,7 @@ constexpr const char* kPmixServerNamespace = "rankrun";
 constexpr const char* kPmixSecurity = "native";
 
 /// To PMIx each launcher is a node, since data for "this node" never leaves the server that it was put in.
-std::string pmix_node_name(const Seat& seat);
+std::string pmix_node_name(const NodeAssignment& node);
 /// Of any job of that launch's attempt.
 std::string pmix_namespace_of(const Launch& launch, int job);
 
@@ -53,8 +53,8 @@ public:
     /// Whether a client of this attempt has come.
     bool serves() const { return registered_; }
 
-    void obey(const ModexRequest& request);
-    void obey(const RanksDied& died);
+    void execute(const ModexRequest& request);
+    void execute(const RanksDied& died);
 
     // For the upcalls.
     EventLoop& loop() const { return loop_; }
@@ -64,7 +64,7 @@ public:
     const PmixJob* job_named(std::string_view pmix_namespace) const;
 
 private:
-    void start(const Seat& seat);
+    void start(const NodeAssignment& node);
     void register_job(const PmixJob& job);
     std::string folder_of(const Launch& launch) const;
 

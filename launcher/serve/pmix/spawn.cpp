@@ -31,11 +31,11 @@ pmix_status_t on_spawn(const pmix_proc_t* proc, const pmix_info_t* info, std::si
     SpawnJob spawn;
     std::vector<std::string> ignored;
     for (const pmix_app_t& given : std::span(apps, app_count)) {
-        App& app = spawn.apps.emplace_back(App{.command = words_of(given.argv), .size = given.maxprocs});
+        App& app = spawn.apps.emplace_back(App{.command = arguments_of(given.argv), .size = given.maxprocs});
         if (given.cmd != nullptr) app.file = given.cmd;
         if (app.command.empty() && !app.file.empty()) app.command = {app.file};
         app.folder = given.cwd != nullptr ? given.cwd : ".";
-        for (const std::string& entry : words_of(given.env)) {
+        for (const std::string& entry : arguments_of(given.env)) {
             if (const std::size_t equals = entry.find('='); equals != std::string::npos && equals > 0)
                 app.settings.push_back({entry.substr(0, equals), entry.substr(equals + 1)});
         }

@@ -8,8 +8,8 @@
 // - A client that is killed may leave its lock held. So the job must end at a failure.
 #pragma once
 
+#include "job/options.hpp"
 #include "job/role.hpp"
-#include "job/spec.hpp"
 #include "os/environment.hpp"
 
 namespace rankrun::launcher {
@@ -18,8 +18,8 @@ enum class PmixStore { hash, shared };
 
 /// Also tells the library, which is yet to be loaded. It may wait for the program's file system. `user` is
 /// the ranks' environment.
-PmixStore choose_pmix_store(const JobSpec& spec, const Role& role, const os::Environment& user);
-/// For the clients. `folder` is the server's.
-void describe(PmixStore store, const std::string& folder, os::Environment& variables);
+PmixStore choose_pmix_store(const HubOptions& job, const Role& role, const os::Environment& user);
+/// The value of PMIX_MCA_gds that selects it.
+const char* components_of(PmixStore store);
 
 }  // namespace rankrun::launcher

@@ -51,7 +51,7 @@ pmix_status_t on_direct_modex(const pmix_proc_t* proc, const pmix_info_t* /*info
     return post([who = *proc, callback, context](PmixServer& server) {
         const auto id = id_of(server, who);
         if (!id || id->rank == kEveryRank) return answer_with("", PMIX_ERR_NOT_FOUND, callback, context);
-        const int launcher = server.jobs().at(id->job).seat.launcher;
+        const int launcher = server.jobs().at(id->job).node.launcher;
         server.hooks().hub.fetch(launcher, *id, [callback, context](const ModexReply& reply) {
             answer_with(reply.data.value_or(""), reply.data ? PMIX_SUCCESS : PMIX_ERR_NOT_FOUND, callback,
                         context);

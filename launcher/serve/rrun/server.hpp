@@ -1,7 +1,7 @@
 // Serves rrun's protocol to one job's ranks, on loopback. Values and barriers cross nodes through the hub.
 #pragma once
 
-#include "os/environment.hpp"
+#include "os/sockets.hpp"
 #include "serve/rrun/session.hpp"
 #include "serve/socket_peer.hpp"
 
@@ -11,7 +11,8 @@ class RrunServer {
 public:
     RrunServer(EventLoop& loop, ServedJob job, const ServerHooks& hooks);
 
-    void describe(os::Environment& variables) const;
+    std::string address() const { return os::local_endpoint(listener_.fd()).text(); }
+    const std::string& token() const { return token_; }
     /// Handles the last words of a rank that has died, and closes its sockets.
     Progress retire(int rank);
     bool holds(int rank) const { return server_.barriers.holds(rank); }

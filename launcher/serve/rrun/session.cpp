@@ -40,7 +40,11 @@ void RrunSession::receive(std::string_view bytes) {
             throw ProtocolError(fmt::format("a line is longer than {} bytes", kLongestRrunLine));
         if (end == std::string_view::npos) return;
         bytes.remove_prefix(end + 1);
-        rank_ ? answer(std::exchange(line_, {})) : admit(std::exchange(line_, {}));
+        if (rank_) {
+            answer(std::exchange(line_, {}));
+        } else {
+            admit(std::exchange(line_, {}));
+        }
     }
 }
 
@@ -49,7 +53,7 @@ void RrunSession::admit(const std::string& line) {
     const long long rank = number_of(line, "rank");
     const bool trusted = line.starts_with("AUTH ") && token.size() == token_.size() &&
                          memeql_sec(token.data(), token_.data(), token.size()) != 0;
-    if (!trusted || !std::in_range<int>(rank) || !job_.seat.holds(static_cast<int>(rank)) ||
+    if (!trusted || !std::in_range<int>(rank) || !job_.node.holds(static_cast<int>(rank)) ||
         number_of(line, "nranks") != job_.launch.layout.ranks) {
         peer_.send(trusted ? "ERROR this is not the rank or the size that rankrun gave\n"
                            : "ERROR wrong token\n");

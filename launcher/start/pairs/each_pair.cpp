@@ -1,42 +1,31 @@
-#include "start/pairs/each_pair.hpp"
-
+// --each-pair: runs the rounds that the judge asks for, and prints the outcome.
 #include <fmt/core.h>
 #include <sys/wait.h>
 
-#include "agent/report_file.hpp"
+#include "agent/report.hpp"
 #include "io/console.hpp"
 #include "io/limits.hpp"
 #include "job/secrets.hpp"
 #include "job/wording.hpp"
 #include "os/random.hpp"
-#include "os/text.hpp"
 #include "ranks/json_values.hpp"
 #include "ranks/signals.hpp"
+#include "start/method.hpp"
+#include "start/pairs/judge.hpp"
 #include "start/pairs/pair_job.hpp"
-#include "start/pairs/verdict.hpp"
-#include "start/run.hpp"
 
 namespace rankrun::launcher {
 namespace {
 
 constexpr double kRunTimeSlack = 0.1;  // seconds; less is the noise of starting a program
 
-std::vector<Host> nodes_to_pair(const JobSpec& spec, const Context& context) {
-    std::vector<Host> nodes = context.hosts;
-    for (const StepPart& part : context.step) {
-        for (const HeldNode& node : part.nodes) {
-            const auto listed = std::find_if(spec.hosts.begin(), spec.hosts.end(),
-                                             [&node](const Host& host) { return host.name == node.name; });
-            nodes.push_back(listed != spec.hosts.end() && spec.dialect == Dialect::rankrun
-                                ? *listed
-                                : Host{node.name, spec.dialect == Dialect::mpirun ? 1 : 0});
-        }
-    }
-    if (context.mode == Mode::hybrid)
+std::vector<Host> nodes_to_pair(const StartMethod& method) {
+    std::vector<Host> nodes = method.nodes();
+    if (method.role.is_remote)
         throw Error("--each-pair starts its own steps, so run it in salloc or sbatch, without srun");
-    if (nodes.size() < 2 || nodes.size() > kMostPairedNodes)
+    if (nodes.size() < 2 || nodes.size() > kMaxPairedNodes)
         throw Error(fmt::format("--each-pair needs from 2 to {} nodes, of an allocation or of -H, and has {}",
-                                kMostPairedNodes, std::max<std::size_t>(nodes.size(), 1)));
+                                kMaxPairedNodes, std::max<std::size_t>(nodes.size(), 1)));
     return nodes;
 }
 
@@ -54,7 +43,7 @@ public:
 
     int run() {
         const std::vector<Round> rounds = all_pairs_in_rounds(static_cast<int>(nodes_.size()));
-        if (spec_.dry_run) return show(rounds);
+        if (spec_.start.dry_run) return show(rounds);
         begin_report();
         for (std::size_t i = 0; i < rounds.size() && goes_on(); ++i)
             play(rounds[i], fmt::format("round {} of {}", i + 1, rounds.size()), false);
@@ -83,8 +72,9 @@ private:
             }
             text += '\n';
         }
-        print(spec_.json ? info::json_line({{"version", 1}, {"ranks", info::Json::array()}, {"rounds", all}})
-                         : text);
+        print(spec_.start.json
+                  ? info::json_line({{"version", 1}, {"ranks", info::Json::array()}, {"rounds", all}})
+                  : text);
         return 0;
     }
 
@@ -96,10 +86,11 @@ private:
                        {"command", masked(spec_.apps.front().command)},
                        {"metric", spec_.pairs.metric},
                        {"lower_is_better", lower_is_better()}}};
-        if (!spec_.report.empty()) {
-            report_path_ = report_path(spec_, id, 2 * spec_.ranks.value_or(1));
+        if (!spec_.report.path.empty()) {
+            report_path_ = report_path(spec_.report, id, 2 * spec_.layout.ranks.value_or(1));
             report_ = ReportFile::open(report_path_, id, /*continues=*/false);
-            for (auto& value : circumstances(spec_, inherited_, ""))
+            for (auto& value : job_details(spec_.start.shown_options,
+                                           describe_slurm(inherited_, /*describes_ranks=*/false), ""))
                 record.values.push_back(std::move(value));
         }
         write(record);
@@ -133,14 +124,15 @@ private:
         ++rounds_;
         const std::string what = round.size() == 1 ? name_of(round[0]) : counted(std::ssize(round), "pair");
         if (stop_signal_ == 0)
-            say_notices(spec_,
+            say_notices(spec_.verbosity,
                         {fmt::format("{}: {} in {}", title, what,
                                      duration_text(std::chrono::round<Duration>(Clock::now() - began)))});
     }
 
     // A pair's own launcher sees to the --timeout, unless it is stuck before the ranks start.
     Clock::duration patience() {
-        if (spec_.timeout.count() > 0) return spec_.timeout + spec_.grace + std::chrono::seconds(30);
+        if (spec_.timeouts.job.count() > 0)
+            return spec_.timeouts.job + spec_.timeouts.grace + std::chrono::seconds(30);
         if (durations_.empty()) return std::chrono::minutes(10);
         const auto middle = durations_.begin() + std::ssize(durations_) / 2;
         std::nth_element(durations_.begin(), middle, durations_.end());
@@ -183,7 +175,7 @@ private:
             entry = jobs_.erase(entry);
         }
         for (const NodePair& pair : interrupted) {
-            say_notices(spec_, {name_of(pair) + " was suspended, and runs again"});
+            say_notices(spec_.verbosity, {name_of(pair) + " was suspended, and runs again"});
             start(pair);
         }
         if (jobs_.empty()) loop_.stop();
@@ -246,13 +238,16 @@ private:
 
 }  // namespace
 
-int run_each_pair(const JobSpec& spec, const Context& context, const os::Environment& inherited) {
-    std::vector<Host> nodes = nodes_to_pair(spec, context);
-    if (spec.summary) say_notices(spec, {"--summary has no effect with --each-pair, which shows its matrix"});
+int run_each_pair(const JobSpec& spec, const Surroundings& here) {
+    JobSpec on_all = spec;
+    on_all.layout.total.reset();  // it counts one pair's ranks, and would limit the nodes
+    std::vector<Host> nodes = nodes_to_pair(*find_start_method(on_all, here));
+    if (spec.report.summary)
+        say_notices(spec.verbosity, {"--summary has no effect with --each-pair, which shows its matrix"});
     raise_open_file_limit();
     hide_inherited_descriptors();
     take_over_signals();
-    return EachPair(spec, std::move(nodes), inherited).run();
+    return EachPair(spec, std::move(nodes), here.environment).run();
 }
 
 }  // namespace rankrun::launcher

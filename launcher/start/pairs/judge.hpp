@@ -16,6 +16,8 @@
 #include <set>
 #include <vector>
 
+#include "job/record.hpp"
+
 namespace rankrun::launcher {
 
 using NodePair = std::pair<int, int>;  ///< the first has rank 0
@@ -65,5 +67,15 @@ private:
     std::map<NodePair, Trial> trials_;
     std::optional<double> typical_;
 };
+
+// What --each-pair concludes, in words.
+
+struct PairsVerdict {
+    int code = 0;
+    Record record;  ///< pairs_ended
+};
+
+/// For a judge that has asked for all of its retests.
+PairsVerdict verdict_of(const PairJudge& judge, const std::vector<std::string>& hosts);
 
 }  // namespace rankrun::launcher

@@ -2,29 +2,30 @@
 
 #include <fmt/core.h>
 
-#include "io/pipes.hpp"
+#include "io/limits.hpp"
 #include "job/exit_codes.hpp"
 #include "job/wording.hpp"
 #include "ranks/spawn.hpp"
-#include "start/slurm/relay.hpp"
+#include "start/job_transfer.hpp"
 
 namespace rankrun::launcher {
 namespace {
 
-constexpr std::size_t kLongestJudgedLine = 16384, kLongestRecord = 1 << 20, kMostNotices = 20;
-constexpr std::string_view kOwnWords = "rankrun: ", kRecord = R"({"event":)";
+constexpr std::size_t kLongestJudgedLine = 16384, kLongestRecord = 1 << 20, kMaxNotices = 20;
+constexpr std::string_view kMessagePrefix = "rankrun: ", kRecord = R"({"event":)";
 
 JobSpec spec_for_pair(JobSpec spec, const std::array<Host, 2>& hosts) {
     spec.pairs = {};
-    spec.hosts.assign(hosts.begin(), hosts.end());
-    spec.first_host_leads = true;
-    spec.nodes.reset();
-    spec.excluded.clear();
-    if (!spec.counts_ranks() && hosts[0].slots == 0 && hosts[1].slots == 0) spec.ranks = 1;
-    spec.stdin_rank.reset();
-    spec.report = "/dev/stderr";
-    spec.summary = spec.tag_output = spec.open_mpi_tags = spec.verbose = spec.trace = false;
-    if (!spec.output_dir.empty()) spec.output_dir += '/' + hosts[0].name + '+' + hosts[1].name;
+    spec.layout.hosts.assign(hosts.begin(), hosts.end());
+    spec.layout.first_host_leads = true;
+    spec.node_rules.most.reset();
+    spec.start.excluded.clear();
+    if (!spec.layout.counts_ranks() && hosts[0].slots == 0 && hosts[1].slots == 0) spec.layout.ranks = 1;
+    spec.program.stdin_rank.reset();
+    spec.report.path = "/dev/stderr";
+    spec.report.summary = spec.output.tagged = spec.output.open_mpi_tags = spec.verbosity.verbose =
+        spec.verbosity.trace = false;
+    if (!spec.output.folder.empty()) spec.output.folder += '/' + hosts[0].name + '+' + hosts[1].name;
     return spec;
 }
 
@@ -32,19 +33,18 @@ JobSpec spec_for_pair(JobSpec spec, const std::array<Host, 2>& hosts) {
 
 PairJob::PairJob(EventLoop& loop, const JobSpec& whole, const std::array<Host, 2>& hosts,
                  os::Environment environment, const Metric* metric)
-    : metric_(metric), grace_(whole.grace), killer_(loop, [this] { ::kill(pid_, SIGKILL); }) {
+    : metric_(metric), grace_(whole.timeouts.grace), killer_(loop, [this] { ::kill(pid_, SIGKILL); }) {
     std::array<os::UniqueFd, 2> written;
     for (std::size_t i = 0; i < written.size(); ++i) {
         Stream& stream = streams_.at(i);
-        std::tie(stream.pipe, written.at(i)) = make_pipe();
-        ::fcntl(stream.pipe.get(), F_SETFL, O_NONBLOCK);
+        std::tie(stream.pipe, written.at(i)) = make_watched_pipe();
         stream.readable
             .emplace(loop, stream.pipe.get(), Watch::For::reading, [this, &stream] { read_some(stream); })
             .start();
     }
-    put_relayed_spec(environment, spec_for_pair(whole, hosts));
+    put_job(environment, spec_for_pair(whole, hosts));
     const os::UniqueFd nothing(::open("/dev/null", O_RDONLY | O_CLOEXEC));
-    pid_ = Spawn({{own_program(), kPairWord}, environment}, environment,
+    pid_ = Spawn({launcher_command(kPairFlag), environment}, environment,
                  {.standard = {nothing.get(), written[0].get(), written[1].get()},
                   .parent_death_signal = SIGTERM})
                .finish();
@@ -87,8 +87,9 @@ void PairJob::take_line(Stream& stream) {
     std::string line = std::exchange(stream.line, {});
     const bool on_stderr = &stream == &streams_[1];
     if (line.empty() || (on_stderr && line.starts_with(kRecord) && history_.read_line(line))) return;
-    if (on_stderr && line.starts_with(kOwnWords)) {
-        if (own_words_.size() < kMostNotices) own_words_.push_back(printable(line.substr(kOwnWords.size())));
+    if (on_stderr && line.starts_with(kMessagePrefix)) {
+        if (messages_.size() < kMaxNotices)
+            messages_.push_back(printable(line.substr(kMessagePrefix.size())));
         return;
     }
     // The part of a line that was cut off may have held the last number.
@@ -98,7 +99,7 @@ void PairJob::take_line(Stream& stream) {
     } else if (const auto value = metric_ != nullptr ? metric_->in(line) : std::nullopt) {
         stream.value = value;
     }
-    if (!line.starts_with("srun: ")) stream.last_words = std::move(line);
+    if (!line.starts_with("srun: ")) stream.stderr_tail = std::move(line);
 }
 
 PairOutcome PairJob::outcome(int wait_status) {
@@ -107,25 +108,25 @@ PairOutcome PairJob::outcome(int wait_status) {
         }
         take_line(stream);
     }
-    const auto quote = [](const Stream& stream) { return shortened(printable(stream.last_words), 200); };
+    const auto quote = [](const Stream& stream) { return shortened(printable(stream.stderr_tail), 200); };
     if (stopped_after_)
         return {kExitTimeout,
                 {},
                 fmt::format("it hung, and was stopped after {}", duration_text(*stopped_after_))};
     if (const int code = exit_code_of(wait_status); code != 0) {
         std::string why = !history_.detail.empty() ? history_.detail
-                          : own_words_.empty()     ? fmt::format("it exited with code {}", code)
-                                                   : own_words_.back();
+                          : messages_.empty()      ? fmt::format("it exited with code {}", code)
+                                                   : messages_.back();
         why = why.substr(0, why.find("; stopped"));
         return {code,
                 {},
-                why + (streams_[1].last_words.empty()
+                why + (streams_[1].stderr_tail.empty()
                            ? ""
                            : ": " + quote(streams_[1]).erase(0, quote(streams_[1]).find_first_not_of(' ')))};
     }
     PairOutcome outcome{
         .value = streams_[0].value || streams_[0].has_long_line ? streams_[0].value : streams_[1].value,
-        .notices = own_words_};
+        .notices = messages_};
     if (metric_ == nullptr) {
         for (const History::Run& run : history_.runs) outcome.value = std::max(outcome.value, run.wall);
     }

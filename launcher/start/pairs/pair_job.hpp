@@ -10,7 +10,7 @@
 namespace rankrun::launcher {
 
 /// That rankrun's only argument. It finds its job in the environment.
-constexpr const char* kPairWord = "--one-pair";
+constexpr const char* kPairFlag = "--one-pair";
 
 struct PairOutcome {
     int code = 0;
@@ -43,7 +43,7 @@ private:
         os::UniqueFd pipe;
         std::optional<Watch> readable;
         bool has_long_line = false;
-        std::string line, last_words;
+        std::string line, stderr_tail;
         std::optional<double> value;
     };
     bool read_some(Stream& stream);
@@ -56,7 +56,7 @@ private:
     pid_t pid_ = 0;
     std::array<Stream, 2> streams_;  // stdout; and stderr, with the report
     History history_;
-    std::vector<std::string> own_words_;
+    std::vector<std::string> messages_;
     std::optional<Duration> stopped_after_;
     Timer killer_;
 };

@@ -1,151 +1,105 @@
-#include "start/slurm/allocation.hpp"
-
+// The start method inside an allocation.
+//
+// Inside an allocation, rankrun starts srun and stands between it and the user's signals. Given SIGTERM or a
+// Ctrl-C, srun would kill its tasks outright; the launchers are signalled through scancel instead, and stop
+// their ranks with the usual grace.
 #include <fmt/core.h>
-#include <sys/wait.h>
 #include <filesystem>
 
 #include "io/console.hpp"
 #include "job/exit_codes.hpp"
+#include "job/wording.hpp"
 #include "os/random.hpp"
 #include "os/text.hpp"
-#include "ranks/front.hpp"
+#include "ranks/environment.hpp"
 #include "ranks/process_tree.hpp"
-#include "ranks/signals.hpp"
 #include "ranks/spawn.hpp"
-#include "ranks/variables.hpp"
-#include "start/lent_input.hpp"
+#include "start/launcher.hpp"
 #include "start/slurm/commands.hpp"
+#include "start/slurm/planning_step.hpp"
+#include "start/slurm/srun_arguments.hpp"
 #include "start/slurm/srun_command.hpp"
 #include "start/slurm/status_file.hpp"
 #include "start/slurm/step_output.hpp"
+#include "start/starter.hpp"
 
 namespace rankrun::launcher {
 namespace {
 
 constexpr auto kSlurmPatience = std::chrono::seconds(10);
 
-class Step {
+class SrunStarter : public Starter {
 public:
-    Step(const JobSpec& spec, const SlurmJob& job, SrunCommand command, std::string status_file,
-         Lifeline& front)
-        : spec_(spec),
-          job_(job),
+    SrunStarter(const HubOptions& job, const SlurmJob& allocation, SrunCommand command,
+                std::string status_file)
+        : Starter(job, "srun"),
+          allocation_(allocation),
           command_(std::move(command)),
-          status_file_(std::move(status_file)),
-          signals_(loop_, [this](const Signal& signal) { on_signal(signal); }),
-          front_gone_(loop_, front.fd(), Watch::For::reading, [this] { abandon(); }),
-          deadline_(loop_, [this] { force_end(); }),
-          status_poll_(loop_, [this] { poll_status(); }) {}
-
-    /// If `shared`, others may read `source` after this job.
-    int run(int source, bool shared) {
-        std::optional<LentInput> input;
-        if (shared) input.emplace(loop_, source);
-        if (!status_file_.empty()) command_.environment.set(kStatusVariable, status_file_);
-        start_srun(input ? input->fd() : source);
-        front_gone_.start();
-        poll_status();
-        loop_.run([this](const std::exception& error) { on_error(error); });
-        kill_descendants(kSlurmPatience);
-        deadline_.stop();
-        status_poll_.stop();
-        if (output_) output_->drain();
-
-        const auto reported = read_status_file(status_file_);
-        ::unlink(status_file_.c_str());
-        const int code = exit_code(reported);
-        if (input && !input->settle(reported ? reported->input_bytes : -1) && code == 0 && !spec_.quiet)
-            tell(
-                "srun took input that the ranks may not have read; in a loop that reads stdin, give --stdin "
-                "none");
-        if (reported && !lost_output_) tell(reported->verdict);
-        if (output_) await_reader();
-        return code == 0 && lost_output_ ? kExitError : code;
-    }
+          status_file_(std::move(status_file)) {}
 
 private:
-    void start_srun(int input) {
-        if (command_.is_framed) output_.emplace(loop_);
-        const auto [out, err] = output_ ? output_->open() : std::array<os::UniqueFd, 2>();
-        srun_ = Spawn({command_.words, command_.environment}, command_.environment,
+    void start_launchers(int input) override {
+        if (!status_file_.empty()) command_.environment.set(kStatusVariable, status_file_);
+        if (command_.is_framed) frames_.emplace(loop_, output_);
+        const auto [out, err] = frames_ ? frames_->open() : std::array<os::UniqueFd, 2>();
+        srun_ = Spawn({command_.argv, command_.environment}, command_.environment,
                       {.standard = {input, out ? out.get() : STDOUT_FILENO, err ? err.get() : STDERR_FILENO},
                        .parent_death_signal = SIGTERM})
                     .finish();
+        poll_status();
     }
 
-    void tell(const std::string& text) {
-        if (output_) return output_->forwarder().say(text);
-        say(text);
-    }
-
-    // Only the output can fail here, and that ends the job, as it does on one host.
-    void on_error(const std::exception& error) {
-        tell(error.what());
-        if (!output_ || std::exchange(lost_output_, true)) return;
-        if (srun_ != 0) stop({.number = SIGTERM});
-    }
-
-    Duration patience() const { return std::max(spec_.grace, Duration(1000)); }
-
-    // As srun would, it waits as long as the reader takes, unless it is told to stop or has a --timeout.
-    void await_reader() {
-        Forwarder& forwarder = output_->forwarder();
-        bool complete = false;
-        if (!output_->has_dropped_output()) {
-            const bool limited = stop_signal_ != 0 || spec_.timeout.count() > 0;
-            loop_.post([&] {
-                forwarder.finish(limited ? std::optional(patience()) : std::nullopt, [&](bool all_written) {
-                    complete = all_written;
-                    loop_.stop();
-                });
-            });
-            loop_.run([this](const std::exception& error) { on_error(error); });
-        }
-        if (complete) return;
-        lost_output_ = true;
-        forwarder.say(kDroppedOutput);
-        forwarder.flush_briefly();
-    }
-
-    int exit_code(const std::optional<JobStatus>& reported) const {
-        if (lost_output_) return kExitError;
-        if (reported && reported->code != 0) return reported->code;
-        if (stop_signal_ != 0) return exit_code_for_signal(stop_signal_);
-        // A launcher other than node 0's may still have failed to write its output.
-        const bool recovered =
-            reported && (reported->lost_a_launcher || (reported->out_of_memory && srun_code_ != kExitError));
-        return recovered ? 0 : srun_code_;
-    }
-
-    void on_signal(const Signal& signal) {
-        if (signal.number == SIGCHLD) return reap();
-        if (signal.number == SIGWINCH || (srun_ == 0 && !is_stop_signal(signal.number))) return;
+    void signal_launchers(const Signal& signal) override {
         if (is_stop_signal(signal.number)) return stop(signal);
         // Slurm has signalled srun too, which passes USR1 and USR2 on.
         if (signal.delivered) return;
-        if (signal.number == SIGUSR1 || signal.number == SIGUSR2) {
-            ::kill(srun_, signal.number);
-        } else if (signal.number == SIGTSTP) {
-            suspend();
-        } else {
-            resume();
-        }
+        if (signal.number == SIGTSTP) return suspend();
+        if (signal.number == SIGCONT) return resume();
+        ::kill(srun_, signal.number);
+    }
+
+    void on_child_exit(pid_t pid, int code) override {
+        if (pid != srun_) return;
+        srun_ = 0;
+        kill_descendants(kSlurmPatience);
+        deadline_.stop();
+        status_poll_.stop();
+        if (frames_) frames_->drain();
+        std::optional<JobStatus> status = read_status_file(status_file_);
+        ::unlink(status_file_.c_str());
+        if (lost_output_) status = {.code = kExitError, .input_bytes = status ? status->input_bytes : -1};
+        // As srun would, it waits for as long as the reader takes, unless it was told to stop.
+        end(conclude(status, code), status ? status->verdict : "", /*limited=*/stop_signal_ != 0);
+        if (frames_ && frames_->has_dropped_output()) leave(/*wrote_all=*/false);
+    }
+
+    // Only the output can fail here, and that ends the job, as it does on one host.
+    void on_error(const std::exception& error) override {
+        if (!frames_ || std::exchange(lost_output_, true)) return;
+        output_.say(error.what());
+        if (code_ == 0) code_ = kExitError;
+        if (srun_ != 0) abandon();
+    }
+
+    void abandon() override {
+        if (stop_signal_ == 0) stop_signal_ = SIGTERM;
+        stop({.number = SIGTERM});
     }
 
     // If the step has not begun, there is no launcher to tell, so srun is kept from beginning it.
     void suspend() {
         if (suspended_) return;
         suspended_ = true;
-        srun_stopped_ = !signal_launchers(SIGTSTP);
+        srun_stopped_ = !signal_step(SIGTSTP);
         if (!srun_stopped_) return;
         ::kill(srun_, SIGSTOP);
-        signal_launchers(SIGTSTP);  // it may have begun meanwhile
+        signal_step(SIGTSTP);  // it may have begun meanwhile
     }
 
     void resume() {
         if (!suspended_) return;
         suspended_ = false;
-        signal_launchers(SIGCONT);
+        signal_step(SIGCONT);
         continue_srun();
     }
 
@@ -155,84 +109,61 @@ private:
     }
 
     void stop(const Signal& signal) {
-        if (srun_ == 0) return loop_.stop();  // it was waiting for its reader
-        if (output_) output_->limit_patience(patience());
+        if (frames_) frames_->limit_patience(job_.timeouts.reader_limit());
         continue_srun();
-        if (stop_signal_ == 0) {
-            stop_signal_ = signal.number;
-            deadline_.start(spec_.grace + kSlurmPatience);
-        }
+        if (!std::exchange(stopping_, true)) deadline_.start(job_.timeouts.grace + kSlurmPatience);
         // When Slurm ends a job, it sends every step its own SIGTERM.
         if (signal.source == Signal::Source::slurm && signal.number == SIGTERM && job_is_ending()) return;
-        if (!signal_launchers(signal.number)) force_end();  // the step has not begun
-    }
-
-    void abandon() {
-        front_gone_.stop();
-        stop({.number = SIGTERM});
+        if (!signal_step(signal.number)) force_end();  // the step has not begun
     }
 
     void poll_status() {
         const auto status = read_status_file(status_file_);
-        if (status && output_ && spec_.timeout.count() > 0) output_->limit_patience(patience());
+        if (status && frames_ && job_.timeouts.job.count() > 0)
+            frames_->limit_patience(job_.timeouts.reader_limit());
         if (!status || !status->lost_a_launcher) return status_poll_.start(std::chrono::seconds(2));
-        deadline_.start(spec_.grace + std::chrono::seconds(1));
+        deadline_.start(job_.timeouts.grace + std::chrono::seconds(1));
     }
 
     void force_end() {
-        if (srun_ == 0) return;
         ::kill(srun_, std::exchange(forced_, true) ? SIGKILL : SIGTERM);
         deadline_.start(kSlurmPatience);
     }
 
-    void reap() {
-        int status = 0;
-        for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
-            if (pid != srun_) continue;
-            srun_ = 0;
-            srun_code_ = exit_code_of(status);
-            loop_.stop();
-        }
-    }
-
-    std::string show_queue(std::vector<std::string> words) const {
+    std::string show_queue(std::vector<std::string> argv) const {
         std::vector<std::string> ids;
-        for (const JobPart& part : job_.parts) ids.push_back(part.id);
-        words.insert(words.begin(), {"squeue", "--noheader", "--jobs=" + os::join(ids, ",")});
-        return ask_slurm(words, command_.environment).value_or("");
+        for (const JobPart& part : allocation_.parts) ids.push_back(part.id);
+        argv.insert(argv.begin(), {"squeue", "--noheader", "--jobs=" + os::join(ids, ",")});
+        return ask_slurm(argv, command_.environment).value_or("");
     }
 
     bool job_is_ending() const { return !show_queue({"--format=%T"}).starts_with("RUNNING"); }
 
-    bool signal_launchers(int signal) {
+    bool signal_step(int signal) {
         for (const std::string& line :
              os::split(ids_.empty() ? show_queue({"--steps", "--format=%i %j"}) : "", '\n')) {
             const std::string id = line.substr(0, line.find(' '));
             if (line == id + ' ' + command_.step) ids_.push_back(id);
         }
-        std::vector<std::string> words{"scancel", fmt::format("--signal={}", signal)};
-        words.insert(words.end(), ids_.begin(), ids_.end());
-        return !ids_.empty() && ask_slurm(words, command_.environment);
+        std::vector<std::string> argv{"scancel", fmt::format("--signal={}", signal)};
+        argv.insert(argv.end(), ids_.begin(), ids_.end());
+        return !ids_.empty() && ask_slurm(argv, command_.environment);
     }
 
-    const JobSpec& spec_;
-    const SlurmJob& job_;
+    const SlurmJob& allocation_;
     SrunCommand command_;
     std::string status_file_;
     std::vector<std::string> ids_;  // one for each part of the step
-    EventLoop loop_;
-    SignalInbox signals_;
-    Watch front_gone_;
-    Timer deadline_, status_poll_;
-    std::optional<StepOutput> output_;
+    Timer deadline_{loop_, [this] { force_end(); }}, status_poll_{loop_, [this] { poll_status(); }};
+    std::optional<StepOutput> frames_;
     pid_t srun_ = 0;  // 0 again once it has ended
-    int srun_code_ = kExitError, stop_signal_ = 0;
-    bool suspended_ = false, srun_stopped_ = false, forced_ = false, lost_output_ = false;
+    bool suspended_ = false, srun_stopped_ = false, stopping_ = false, forced_ = false, lost_output_ = false;
 };
 
 // Makes the file where the nodes are likeliest to see it, and returns its path; "" if there is no such place.
 std::string place_status_file(const std::string& name, const JobSpec& spec, const SrunCommand& command) {
-    for (const std::string& folder : {spec.coord_dir, command.environment.text("HOME"), std::string(".")}) {
+    for (const std::string& folder :
+         {spec.rendezvous.folder, command.environment.text("HOME"), std::string(".")}) {
         if (folder.empty()) continue;
         std::error_code ignored;  // a working folder that was deleted
         const std::string path = std::filesystem::absolute(folder, ignored) / fmt::format(".{}.status", name);
@@ -241,21 +172,154 @@ std::string place_status_file(const std::string& name, const JobSpec& spec, cons
     return "";
 }
 
+// Whether a list of visible GPUs is the user's choice, and not Slurm's.
+bool narrows_gpus(const os::Environment& environment, const std::string& variable) {
+    const auto visible = environment.get(variable);
+    return visible &&
+           std::ssize(os::split(*visible, ',')) != environment.number("SLURM_GPUS_ON_NODE").value_or(0);
+}
+
+// Whether -n is what the job asked of each node. Someone who gives the whole job's count expects it to mean
+// that.
+bool fits_each_node(const JobSpec& spec, const StepRequest& request) {
+    int tasks = 0;
+    bool as_tasks = true, as_gpus = true;
+    for (const StepPart& part : request.step) {
+        for (const HeldNode& node : part.nodes) {
+            tasks += node.tasks;
+            as_tasks &= request.allocation.parts[part.part].counts_tasks && node.tasks == spec.layout.ranks;
+            as_gpus &= spec.placement.slots_in(node.gpus) == spec.layout.ranks;
+        }
+    }
+    return as_tasks || (as_gpus && (tasks != spec.layout.ranks || tasks == request.launchers));
+}
+
+void remark_on_allocation(Role& role, const JobSpec& spec, const StepRequest& request,
+                          const os::Environment& environment) {
+    for (const StepPart& part : request.step) {
+        const JobPart& held = request.allocation.parts[part.part];
+        if (!held.has_gpus_on_only_some_nodes()) continue;
+        role.warnings.push_back(fmt::format(
+            "only some of {} have GPUs, which one step cannot ask for, so "
+            "ranks run without; ask for the two kinds apart, as in 'salloc -N2 --gpus-per-node=4 : -N1'",
+            held.node_list));
+    }
+    for (const std::string variable : {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"}) {
+        if (!narrows_gpus(environment, variable) || request.step.at(0).nodes.at(0).gpus == 0) continue;
+        role.warnings.push_back(variable + " has no effect, since srun sets it anew; choose GPUs with -g");
+        break;
+    }
+    if (request.launchers == 1 || spec.layout.by_slots) return;
+    const bool chose_nodes = spec.node_rules.most || !spec.layout.hosts.empty() ||
+                             SrunArguments(spec.start.srun_arguments).has({"nodes", "nodelist", "nodefile"});
+    if (spec.layout.ranks && !chose_nodes && spec.node_rules.spares == 0 && !fits_each_node(spec, request)) {
+        role.warnings.push_back(
+            fmt::format("-n {} is per node, so the allocation's {} nodes run {}; -N or --total changes that",
+                        *spec.layout.ranks, request.launchers,
+                        counted(1LL * *spec.layout.ranks * request.launchers, "rank")));
+    }
+    // srun sets this for its tasks whether or not it was asked to.
+    const std::string order = environment.has("SLURM_STEP_ID") ? "" : environment.text("SLURM_DISTRIBUTION");
+    if (order.starts_with("cyclic") || order.starts_with("plane") || order.starts_with("arbitrary") ||
+        environment.has("SLURM_HOSTFILE")) {
+        role.warnings.emplace_back(
+            "ranks are numbered node by node, whatever --distribution or SLURM_HOSTFILE says; "
+            "'srun rankrun' keeps Slurm's numbering");
+    }
+}
+
+class Allocation : public StartMethod {
+public:
+    Allocation(const JobSpec& spec, const Surroundings& here, StepRequest request, const char* reason)
+        : StartMethod(spec, here.environment, "allocation", reason), request_(std::move(request)) {
+        role.launchers = request_.launchers;
+        if (here.job_record && !request_.allocation.on_record) {
+            role.warnings.emplace_back(
+                "scontrol does not show this job, so srun chooses the GPUs and may leave some out; "
+                "see what 'scontrol show job $SLURM_JOB_ID' says");
+        }
+        remark_on_allocation(role, spec, request_, environment_);
+    }
+
+    std::vector<Host> nodes() const override {
+        std::vector<Host> hosts;
+        for (const StepPart& part : request_.step) {
+            for (const HeldNode& node : part.nodes) {
+                const auto listed = std::ranges::find(spec_.layout.hosts, node.name, &Host::name);
+                const bool has_count = listed != spec_.layout.hosts.end() && !spec_.layout.by_slots;
+                hosts.push_back(has_count ? *listed : Host{node.name, spec_.layout.by_slots ? 1 : 0});
+            }
+        }
+        return hosts;
+    }
+
+    bool uses(std::string_view option) const override {
+        return option == "--srun-arg" || option == "--exclude";
+    }
+
+    std::string dry_run() override {
+        say_notices(spec_.verbosity, role.warnings);
+        return dry_run_in_allocation(spec_, request_, environment_);
+    }
+
+    int run() override {
+        Starter::prepare(spec_, "srun", role.warnings);
+        const std::string step = "rankrun-" + os::random_hex(12);
+        const SrunCommand command = srun_command(spec_, request_, environment_, step);
+        if (spec_.verbosity.verbose) say("starting " + quoted(command.argv));
+        const std::string status_file = place_status_file(step, spec_, command);
+        const auto make = [&] {
+            return std::make_unique<SrunStarter>(spec_, request_.allocation, command, status_file);
+        };
+        return Starter::run(spec_.program, make, [&] { ::unlink(status_file.c_str()); });
+    }
+
+private:
+    StepRequest request_;
+};
+
+// A batch job of one node needs no step, which would also undo what its script has narrowed. Null if Slurm
+// would then end the whole job when a rank runs out of memory.
+std::unique_ptr<StartMethod> start_without_step(const JobSpec& spec, const Surroundings& here,
+                                                const SlurmJob& allocation) {
+    const os::Environment& environment = here.environment;
+    const bool narrowed = narrows_gpus(environment, "CUDA_VISIBLE_DEVICES") ||
+                          narrows_gpus(environment, "ROCR_VISIBLE_DEVICES") ||
+                          here.cpus < environment.number("SLURM_CPUS_ON_NODE");
+    if (environment.number("SLURM_OOM_KILL_STEP") == 1 && allocation.on_record && !narrowed &&
+        !spec.start.dry_run)
+        return nullptr;
+    auto method =
+        std::make_unique<LocalLauncher>(spec, environment, "local", "this is a batch job of one node");
+    const HeldNode& node = allocation.parts[0].nodes[0];
+    method->role.tasks = node.tasks;
+    method->role.asked_cpus = node.asked_cpus;
+    method->role.listed_as = node.name;
+    if (!spec.start.dry_run) warn_of_oom_kill(method->role, spec.failure, environment);
+    method->mention_lone_launcher();
+    return method;
+}
+
 }  // namespace
 
-int run_in_allocation(const JobSpec& spec, const Context& context, const os::Environment& inherited) {
-    const std::string name = "rankrun-" + os::random_hex(12);
-    SrunCommand command = srun_command(spec, context, inherited, name);
-    say_notices(spec, context.warnings);
-    if (spec.verbose) say("starting " + quoted(command.words));
+std::unique_ptr<StartMethod> start_in_allocation(const JobSpec& spec, const Surroundings& here) {
+    const os::Environment& environment = here.environment;
+    if (!why_not_slurm(spec.rendezvous, spec.placement, environment).empty()) return nullptr;
+    StepRequest request{SlurmJob::describe(environment, here.job_record ? here.job_record() : "")};
+    request.step = choose_nodes(request.allocation, spec, spec.start, environment);
+    for (const StepPart& part : request.step) request.launchers += static_cast<int>(part.nodes.size());
+    request.overlap = in_step(environment) || spec.start.overlaps_steps;
+    const char* why = in_step(environment) ? "this is an interactive shell under srun --pty"
+                                           : "this is inside a Slurm allocation";
 
-    const std::string status_file = place_status_file(name, spec, command);
-    return run_lending_input(
-        spec, {.clean_up = [&] { ::unlink(status_file.c_str()); }, .term_first = kSlurmPatience},
-        [&](Lifeline& front, int source, bool shared) {
-            Step step(spec, context.allocation, std::move(command), status_file, front);
-            front.finish(step.run(source, shared));
-        });
+    const std::vector<JobPart>& parts = request.allocation.parts;
+    if (parts.size() == 1 && parts[0].nodes.size() == 1 && environment.has("SLURMD_NODENAME") &&
+        !environment.has("SLURM_STEP_ID") && spec.start.srun_arguments.empty()) {
+        if (auto method = start_without_step(spec, here, request.allocation)) return method;
+        why = "Slurm would end this whole batch job if a rank ran out of memory in it";
+        request.overlap = true;  // so that several jobs can still run at once
+    }
+    return std::make_unique<Allocation>(spec, here, std::move(request), why);
 }
 
 }  // namespace rankrun::launcher

@@ -5,11 +5,11 @@
 
 namespace rankrun::launcher {
 
-std::optional<std::string> ask_slurm(const std::vector<std::string>& words, os::Environment environment) {
+std::optional<std::string> ask_slurm(const std::vector<std::string>& argv, os::Environment environment) {
     // These choose what is shown, and in which form.
     environment.erase_matching({"SQUEUE_*", "SCANCEL_*", "SCONTROL_*", "SLURM_JSON", "SLURM_YAML"});
     try {
-        CommandResult result = run_command(words, environment, std::chrono::seconds(10));
+        CommandResult result = run_command(argv, environment, std::chrono::seconds(10));
         if (result.code == 0) return std::move(result.output);
     } catch (const ExitError&) {
         // Containers often have Slurm's variables, and not its commands.

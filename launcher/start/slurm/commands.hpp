@@ -10,7 +10,7 @@
 namespace rankrun::launcher {
 
 /// What the command printed; nothing if it is missing, fails, or takes over 10 s.
-std::optional<std::string> ask_slurm(const std::vector<std::string>& words, os::Environment environment);
+std::optional<std::string> ask_slurm(const std::vector<std::string>& argv, os::Environment environment);
 
 /// The controller's record of this job, for SlurmJob::describe(); "" if it cannot be had.
 std::string job_record(const os::Environment& environment);

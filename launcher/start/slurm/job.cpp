@@ -29,7 +29,7 @@ Facts facts_in(const std::string& line) {
     const auto words = os::split(line.substr(0, line.find(" JobName=")), ' ');
     Facts facts;
     const auto opens = [&words](const char* key) { return words[0].starts_with(key); };
-    if (words.empty() || std::none_of(kLines.begin(), kLines.end(), opens)) return facts;
+    if (words.empty() || std::ranges::none_of(kLines, opens)) return facts;
     for (const std::string& word : words)
         facts.emplace(word.substr(0, word.find('=')), word.substr(word.find('=') + 1));
     return facts;
@@ -42,8 +42,11 @@ std::vector<RecordLine> records_of(const std::string& id, const std::string& tex
         Facts facts = facts_in(line);
         if (facts.contains("JobId")) records.emplace_back();
         if (records.empty()) continue;
-        facts.contains("Nodes") ? records.back().holdings.push_back(facts)
-                                : records.back().part.facts.merge(facts);
+        if (facts.contains("Nodes")) {
+            records.back().holdings.push_back(facts);
+        } else {
+            records.back().part.facts.merge(facts);
+        }
     }
     std::erase_if(records, [&id](const RecordLine& record) {
         const std::string nodes = record.part.fact("NodeList");
@@ -150,6 +153,7 @@ JobPart part_from_variables(const os::Environment& environment, std::size_t inde
     return part;
 }
 
+constexpr std::string_view kRelayed = "--relayed=";
 }  // namespace
 
 std::string JobPart::fact(std::string_view key) const {
@@ -158,8 +162,7 @@ std::string JobPart::fact(std::string_view key) const {
 }
 
 bool JobPart::has_gpus_on_only_some_nodes() const {
-    const auto without =
-        std::count_if(nodes.begin(), nodes.end(), [](const HeldNode& node) { return node.gpus == 0; });
+    const auto without = std::ranges::count_if(nodes, [](const HeldNode& node) { return node.gpus == 0; });
     return without > 0 && without < std::ssize(nodes);
 }
 
@@ -197,6 +200,37 @@ std::string part_variable(const os::Environment& environment, const std::string&
 
 int requested_count(std::string_view request) {
     return whole_number(request.substr(request.find_last_of(":=") + 1));
+}
+
+// The form is --relayed=TASKS/CPUS/GPUS/NODES, in Slurm's lists.
+
+std::string relayed_argument(const JobPart& part) {
+    std::vector<int> tasks, cpus, gpus;
+    for (const HeldNode& node : part.nodes) {
+        tasks.push_back(node.tasks);
+        cpus.push_back(node.asked_cpus);
+        gpus.push_back(
+            node.gpu_indices.empty() ? 0 : node.gpus);  // Slurm tells a task only of those with indices
+    }
+    return fmt::format("{}{}/{}/{}/{}", kRelayed, compress_counts(tasks), compress_counts(cpus),
+                       compress_counts(gpus), part.node_list);
+}
+
+std::optional<HeldNode> read_relayed(const std::vector<std::string>& arguments, const std::string& name) {
+    if (arguments.size() != 1 || !arguments[0].starts_with(kRelayed)) return std::nullopt;
+    std::vector<std::string> lists = os::split(arguments[0].substr(kRelayed.size()), '/');
+    lists.resize(4);
+
+    const std::vector<std::string> nodes = expand_hosts(lists[3]);
+    const auto place = static_cast<std::size_t>(std::ranges::find(nodes, name) - nodes.begin());
+    const auto count_in = [place](const std::string& list) {
+        const std::vector<int> counts = expand_counts(list);
+        return place < counts.size() ? counts[place] : 0;
+    };
+    return HeldNode{.name = name,
+                    .gpus = count_in(lists[2]),
+                    .tasks = count_in(lists[0]),
+                    .asked_cpus = count_in(lists[1])};
 }
 
 }  // namespace rankrun::launcher

@@ -46,4 +46,13 @@ std::string part_variable(const os::Environment& environment, const std::string&
 /// The count that ends a request such as "a100:2" or "gres/gpu=2"; 0 if there is none.
 int requested_count(std::string_view request);
 
+// What a rankrun that starts srun tells each launcher in its one argument: what the allocation holds on each
+// node.
+
+/// `part` holds all of the nodes that the launchers may land on.
+std::string relayed_argument(const JobPart& part);
+
+/// If `arguments` is one from relayed_argument(), returns the request for the node `name`.
+std::optional<HeldNode> read_relayed(const std::vector<std::string>& arguments, const std::string& name);
+
 }  // namespace rankrun::launcher

@@ -3,24 +3,23 @@
 #include <algorithm>
 
 #include "backends/backends.hpp"
-#include "ranks/libraries.hpp"
-#include "ranks/variables.hpp"
-#include "start/context.hpp"
+#include "ranks/spawn.hpp"
+#include "start/method.hpp"
 
 namespace rankrun::launcher {
 namespace {
 
-constexpr std::size_t kMostWords = 16;
+constexpr std::size_t kMaxWords = 16;
 
 bool any_matches(const std::map<std::string, std::string>& libraries, os::Patterns patterns) {
-    return std::any_of(libraries.begin(), libraries.end(),
-                       [patterns](const auto& each) { return os::matches(each.first, patterns); });
+    return std::ranges::any_of(libraries,
+                               [patterns](const auto& each) { return os::matches(each.first, patterns); });
 }
 
 }  // namespace
 
 MpiKind linked_mpi(const std::vector<std::string>& command, const os::Environment& environment) {
-    for (std::size_t word = 0; word < std::min(command.size(), kMostWords); ++word) {
+    for (std::size_t word = 0; word < std::min(command.size(), kMaxWords); ++word) {
         const auto libraries = libraries_of(command[word], environment);
         if (any_matches(libraries, {"libopen-rte*"})) return MpiKind::open_mpi_4;
         if (any_matches(libraries, {"libopen-pal*"})) return MpiKind::open_mpi_5;
@@ -34,7 +33,7 @@ bool lacks_pmi(const std::vector<std::string>& command, const os::Environment& e
     // Cray's plugin and Intel MPI's own way to Slurm serve their MPIs without either.
     if (environment.has("PALS_APID") || environment.has("I_MPI_PMI_LIBRARY")) return false;
 
-    for (std::size_t word = 0; word < std::min(command.size(), kMostWords); ++word) {
+    for (std::size_t word = 0; word < std::min(command.size(), kMaxWords); ++word) {
         const auto libraries = libraries_of(command[word], environment);
         const auto links = [&libraries](os::Patterns patterns) { return any_matches(libraries, patterns); };
         if (links({"libopen-pal*"})) return !offers_pmix;

@@ -9,7 +9,6 @@
 #include "job/wording.hpp"
 #include "os/text.hpp"
 #include "rankrun/error.hpp"
-#include "start/hosts.hpp"
 #include "start/slurm/lists.hpp"
 #include "start/slurm/srun_arguments.hpp"
 
@@ -37,20 +36,21 @@ std::set<std::string> names_given(const SrunArguments& given, const char* option
     return {names.begin(), names.end()};
 }
 
-std::vector<Candidate> candidates(const SlurmJob& job, const JobSpec& spec, const SrunArguments& given) {
+std::vector<Candidate> candidates(const SlurmJob& job, const HubOptions& options, const StartOptions& start,
+                                  const SrunArguments& given) {
     std::set<std::string> wanted = names_given(given, "nodelist"), excluded = names_given(given, "exclude");
     wanted.merge(names_given(given, "nodefile"));
     const char* const asker = wanted.empty() ? "the host list" : "--srun-arg";
-    for (const Host& host : distinct_hosts(spec))
+    for (const Host& host : distinct_hosts(options.apps, options.layout.hosts))
         wanted.insert(job.node(host.name) != nullptr ? host.name : host.name.substr(0, host.name.find('.')));
-    excluded.insert(spec.excluded.begin(), spec.excluded.end());
+    excluded.insert(start.excluded.begin(), start.excluded.end());
     const auto groups = expand_hosts('[' + given.value({"het-group"}).value_or("0-127") + ']');
     const auto skipped = static_cast<std::size_t>(
         parse_count("srun's --relative", given.value({"relative"}).value_or("0"), 0, kLongestSlurmList));
 
     std::vector<Candidate> found;
     for (std::size_t part = 0; part < job.parts.size(); ++part) {
-        if (std::count(groups.begin(), groups.end(), std::to_string(part)) == 0) continue;
+        if (std::ranges::count(groups, std::to_string(part)) == 0) continue;
         for (std::size_t place = skipped; place < job.parts[part].nodes.size(); ++place) {
             const HeldNode& node = job.parts[part].nodes[place];
             if (!excluded.contains(node.name))
@@ -62,24 +62,24 @@ std::vector<Candidate> candidates(const SlurmJob& job, const JobSpec& spec, cons
                                 asker, *wanted.begin(), job.parts.at(0).node_list));
     }
     if (found.empty())
-        throw Error(spec.excluded.empty() ? "the --srun-arg options leave none of this allocation's nodes"
-                                          : "--exclude leaves none of this allocation's nodes");
+        throw Error(start.excluded.empty() ? "the --srun-arg options leave none of this allocation's nodes"
+                                           : "--exclude leaves none of this allocation's nodes");
     return found;
 }
 
-std::size_t node_count(const std::vector<Candidate>& nodes, const JobSpec& spec, const SrunArguments& given,
-                       std::optional<long long> inherited) {
+std::size_t node_count(const std::vector<Candidate>& nodes, const HubOptions& options,
+                       const SrunArguments& given, std::optional<long long> inherited) {
     const auto available = static_cast<int>(nodes.size());
-    std::optional<int> asked = spec.nodes;
+    std::optional<int> asked = options.node_rules.most;
     if (const auto range = given.value({"nodes"})) {
         const auto count = [](const std::string& text) {
-            return parse_count("srun's --nodes", text, 1, kMostLaunchers);
+            return parse_count("srun's --nodes", text, 1, kMaxLaunchers);
         };
         const int most = count(range->substr(range->find('-') + 1));
         asked = std::max(count(range->substr(0, range->find('-'))), std::min(most, available));
-        if (spec.nodes && spec.nodes != asked)
-            throw Error(
-                fmt::format("-N {} and srun's --nodes={} disagree; give one of them", *spec.nodes, *range));
+        if (options.node_rules.most && options.node_rules.most != asked)
+            throw Error(fmt::format("-N {} and srun's --nodes={} disagree; give one of them",
+                                    *options.node_rules.most, *range));
     }
     if (asked > available) {
         throw Error(
@@ -87,12 +87,11 @@ std::size_t node_count(const std::vector<Candidate>& nodes, const JobSpec& spec,
                         given.has({"exclude", "relative", "het-group"}) ? " that --srun-arg allows" : ""));
     }
     if (asked) return static_cast<std::size_t>(*asked);
-    long long count =
-        std::count_if(nodes.begin(), nodes.end(), [](const Candidate& each) { return each.wanted; });
-    if (!distinct_hosts(spec).empty()) return static_cast<std::size_t>(count);
+    long long count = std::ranges::count_if(nodes, [](const Candidate& each) { return each.wanted; });
+    if (!distinct_hosts(options.apps, options.layout.hosts).empty()) return static_cast<std::size_t>(count);
     if (count == 0) count = std::clamp<long long>(inherited.value_or(available), 1, available);
     return static_cast<std::size_t>(
-        std::min<long long>(count, spec.total.value_or(available) + spec.node_rules.spares));
+        std::min<long long>(count, options.layout.total.value_or(available) + options.node_rules.spares));
 }
 
 auto riches(const HeldNode& node) {
@@ -101,18 +100,18 @@ auto riches(const HeldNode& node) {
 
 }  // namespace
 
-std::vector<StepPart> choose_nodes(const SlurmJob& job, const JobSpec& spec,
+std::vector<StepPart> choose_nodes(const SlurmJob& job, const HubOptions& options, const StartOptions& start,
                                    const os::Environment& environment) {
-    const SrunArguments given(spec.srun_arguments);
-    std::vector<Candidate> nodes = candidates(job, spec, given);
+    const SrunArguments given(start.srun_arguments);
+    std::vector<Candidate> nodes = candidates(job, options, start, given);
     // A shell that srun started on some of the job's nodes is told their number, and srun would use that.
     const auto inherited = job.parts.size() == 1 ? environment.number("SLURM_JOB_NUM_NODES") : std::nullopt;
-    const std::size_t count = node_count(nodes, spec, given, inherited);
-    if (count > kMostLaunchers)
-        throw Error(fmt::format("{} nodes are more than the {} of one job; give -N", count, kMostLaunchers));
+    const std::size_t count = node_count(nodes, options, given, inherited);
+    if (count > kMaxLaunchers)
+        throw Error(fmt::format("{} nodes are more than the {} of one job; give -N", count, kMaxLaunchers));
 
     if (!given.has({"relative"})) {
-        std::stable_sort(nodes.begin(), nodes.end(), [](const Candidate& a, const Candidate& b) {
+        std::ranges::stable_sort(nodes, [](const Candidate& a, const Candidate& b) {
             return std::pair(a.wanted, riches(*a.node)) > std::pair(b.wanted, riches(*b.node));
         });
     }
@@ -128,11 +127,11 @@ std::vector<StepPart> choose_nodes(const SlurmJob& job, const JobSpec& spec,
     }
     for (StepPart& part : step) {
         const std::vector<HeldNode>& held = job.parts[part.part].nodes;
-        const bool alike = std::all_of(held.begin(), held.end(),
-                                       [&held](const HeldNode& node) { return node.gpus == held[0].gpus; });
+        const bool alike =
+            std::ranges::all_of(held, [&held](const HeldNode& node) { return node.gpus == held[0].gpus; });
         part.named = part.nodes.size() < held.size() &&
-                     (!alike || !distinct_hosts(spec).empty() || !spec.excluded.empty() ||
-                      given.has({"nodelist", "nodefile", "exclude", "relative"}));
+                     (!alike || !distinct_hosts(options.apps, options.layout.hosts).empty() ||
+                      !start.excluded.empty() || given.has({"nodelist", "nodefile", "exclude", "relative"}));
     }
     return step;
 }

@@ -1,7 +1,7 @@
 // Which nodes of an allocation get a launcher.
 #pragma once
 
-#include "job/spec.hpp"
+#include "job/options.hpp"
 #include "start/slurm/job.hpp"
 
 namespace rankrun::launcher {
@@ -15,7 +15,7 @@ struct StepPart {
 
 /// Honours -N, --total and the options of srun that choose nodes. Where those leave a choice, the nodes with
 /// the most GPUs and tasks are taken. Throws Error if the allocation cannot meet them.
-std::vector<StepPart> choose_nodes(const SlurmJob& job, const JobSpec& spec,
+std::vector<StepPart> choose_nodes(const SlurmJob& job, const HubOptions& options, const StartOptions& start,
                                    const os::Environment& environment);
 
 }  // namespace rankrun::launcher

@@ -44,13 +44,13 @@ constexpr std::array kKnownOptions = std::to_array<KnownOption>({{"nodes", 'N'},
 constexpr std::string_view kFlagLetters = "EHlOQsuvXZ";
 
 bool is_among(std::string_view name, SrunArguments::Names names) {
-    return std::find(names.begin(), names.end(), name) != names.end();
+    return std::ranges::find(names, name) != names.end();
 }
 
 }  // namespace
 
-SrunArguments::SrunArguments(const std::vector<std::string>& words) {
-    for (const std::string& word : words) {
+SrunArguments::SrunArguments(const std::vector<std::string>& argv) {
+    for (const std::string& word : argv) {
         if (word.size() > 2 && word.starts_with("--")) {
             add_long(word);
         } else if (word.size() > 1 && word[0] == '-' && word != "--") {
@@ -62,7 +62,7 @@ SrunArguments::SrunArguments(const std::vector<std::string>& words) {
                             word));
         } else {
             options_.back().value = word;
-            options_.back().words.push_back(word);
+            options_.back().argv.push_back(word);
         }
     }
 }
@@ -70,9 +70,8 @@ SrunArguments::SrunArguments(const std::vector<std::string>& words) {
 void SrunArguments::add_long(const std::string& word) {
     const auto equals = word.find('=');
     Option& option = options_.emplace_back(Option{word.substr(0, equals).substr(2), {}, {word}});
-    const auto known =
-        std::find_if(kKnownOptions.begin(), kKnownOptions.end(),
-                     [&option](const KnownOption& each) { return each.name.starts_with(option.name); });
+    const auto known = std::ranges::find_if(
+        kKnownOptions, [&option](const KnownOption& each) { return each.name.starts_with(option.name); });
     if (known != kKnownOptions.end()) option.name = known->name;
     if (known != kKnownOptions.end() && known->flag) option.value = "";
     if (equals != std::string::npos) option.value = word.substr(equals + 1);
@@ -83,11 +82,11 @@ void SrunArguments::add_short(const std::string& word) {
     for (std::size_t at = 1; at < word.size(); ++at) {
         const bool flag = kFlagLetters.find(word[at]) != std::string_view::npos;
         Option& option =
-            options_.emplace_back(Option{.words = {'-' + word.substr(at, flag ? 1 : word.size())}});
+            options_.emplace_back(Option{.argv = {'-' + word.substr(at, flag ? 1 : word.size())}});
         for (const KnownOption& known : kKnownOptions) {
             if (known.letter == word[at]) option.name = known.name;
         }
-        if (flag || at + 1 < word.size()) option.value = option.words[0].substr(2);
+        if (flag || at + 1 < word.size()) option.value = option.argv[0].substr(2);
         if (!flag) return;
     }
 }
@@ -98,13 +97,12 @@ std::optional<std::string> SrunArguments::value(Names names) const {
     return found == options_.rend() ? std::nullopt : std::optional(found->value.value_or(""));
 }
 
-std::vector<std::string> SrunArguments::words_without(Names names) const {
-    std::vector<std::string> words;
+std::vector<std::string> SrunArguments::argv_without(Names names) const {
+    std::vector<std::string> argv;
     for (const Option& option : options_) {
-        if (!is_among(option.name, names))
-            words.insert(words.end(), option.words.begin(), option.words.end());
+        if (!is_among(option.name, names)) argv.insert(argv.end(), option.argv.begin(), option.argv.end());
     }
-    return words;
+    return argv;
 }
 
 }  // namespace rankrun::launcher

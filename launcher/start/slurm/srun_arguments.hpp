@@ -14,18 +14,18 @@ public:
     using Names = std::initializer_list<std::string_view>;
 
     /// Throws Error on a word that srun would take for a program.
-    explicit SrunArguments(const std::vector<std::string>& words);
+    explicit SrunArguments(const std::vector<std::string>& argv);
 
     bool has(Names names) const { return value(names).has_value(); }
     /// The last value given to any of these; "" for a flag.
     std::optional<std::string> value(Names names) const;
-    std::vector<std::string> words_without(Names names) const;
+    std::vector<std::string> argv_without(Names names) const;
 
 private:
     struct Option {
         std::string name;
         std::optional<std::string> value;
-        std::vector<std::string> words;
+        std::vector<std::string> argv;
     };
     void add_long(const std::string& word);
     void add_short(const std::string& word);

@@ -8,10 +8,10 @@
 #include "job/exit_codes.hpp"
 #include "os/text.hpp"
 #include "ranks/spawn.hpp"
-#include "start/hosts.hpp"
-#include "start/slurm/relay.hpp"
+#include "start/job_transfer.hpp"
+#include "start/slurm/job.hpp"
 #include "start/slurm/srun_arguments.hpp"
-#include "start/slurm/variables.hpp"
+#include "start/slurm/surroundings.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -69,7 +69,7 @@ os::Environment srun_environment(const SlurmJob& job, os::Environment environmen
     const auto holds_that = [&per_node](const HeldNode& node) {
         return node.gpus == requested_count(per_node);
     };
-    if (!per_node.empty() && std::all_of(job.parts[0].nodes.begin(), job.parts[0].nodes.end(), holds_that))
+    if (!per_node.empty() && std::ranges::all_of(job.parts[0].nodes, holds_that))
         environment.set("SLURM_GPUS_PER_NODE", per_node);
     for (const auto& [name, value] : before.entries()) {
         if (name.find("_HET_") != std::string::npos || name.find("_PACK_") != std::string::npos) {
@@ -112,8 +112,8 @@ bool holds_shares(const JobPart& job) {
 
 // A step inherits the job's request for GPUs, which need not be what the job holds; so it asks for that. It
 // then inherits none of the job's other resources, and must name those too.
-std::vector<std::string> resource_words(const JobPart& job, const StepPart& part, bool per_node_is_set) {
-    std::vector<std::string> resources, words;
+std::vector<std::string> resource_argv(const JobPart& job, const StepPart& part, bool per_node_is_set) {
+    std::vector<std::string> resources, argv;
     for (const std::string& request : os::split(job.fact("TresPerNode"), ',')) {
         const std::string resource = request.substr(request.starts_with("gres") ? 5 : 0);
         if (!os::matches(resource, {"gpu", "gpu:*", "gpu=*"})) resources.push_back(resource);
@@ -122,58 +122,58 @@ std::vector<std::string> resource_words(const JobPart& job, const StepPart& part
     for (const HeldNode& node : part.nodes) total += node.gpus;
     // Slurm refuses a count for each node that any node of the job lacks, even one that the step does not
     // use.
-    const bool even = std::all_of(job.nodes.begin(), job.nodes.end(),
-                                  [&job](const HeldNode& node) { return node.gpus == job.nodes[0].gpus; });
+    const bool even = std::ranges::all_of(
+        job.nodes, [&job](const HeldNode& node) { return node.gpus == job.nodes[0].gpus; });
     if (total == 0 || job.has_gpus_on_only_some_nodes() || holds_shares(job)) return {};
     if (!even) {
-        words.push_back(fmt::format("--gpus={}", total));
+        argv.push_back(fmt::format("--gpus={}", total));
     } else if (per_node_is_set) {
-        words.push_back(fmt::format("--gpus-per-node={}", part.nodes[0].gpus));
+        argv.push_back(fmt::format("--gpus-per-node={}", part.nodes[0].gpus));
     } else {
         resources.push_back(fmt::format("gpu:{}", part.nodes[0].gpus));  // which every site understands
     }
-    if (!resources.empty()) words.push_back("--gres=" + os::join(resources, ","));
-    return words;
+    if (!resources.empty()) argv.push_back("--gres=" + os::join(resources, ","));
+    return argv;
 }
 
 // Slurm 24.11 gives a step with --whole and GPUs only the cores near those. A count gets all, but is one for
 // all nodes.
-std::string all_cpus_word(const StepPart& part) {
+std::string all_cpus_flag(const StepPart& part) {
     const HeldNode& first = part.nodes.at(0);
-    const bool even = std::all_of(part.nodes.begin(), part.nodes.end(),
-                                  [&first](const HeldNode& node) { return node.cpus == first.cpus; });
+    const bool even =
+        std::ranges::all_of(part.nodes, [&first](const HeldNode& node) { return node.cpus == first.cpus; });
     return first.gpus > 0 && first.cpus > 0 && even ? fmt::format("--cpus-per-task={}", first.cpus)
                                                     : "--whole";
 }
 
 // Under --exact a launcher gets what its ranks would as tasks, and not the one CPU of a single task.
-int exact_cpus(const JobSpec& spec, const Context& context, const StepPart& part) {
+int exact_cpus(const JobSpec& spec, const StepRequest& request, const StepPart& part) {
     const HeldNode& poorest =
         *std::min_element(part.nodes.begin(), part.nodes.end(),
                           [](const HeldNode& a, const HeldNode& b) { return a.cpus < b.cpus; });
-    int ranks = poorest.gpus > 0 ? spec.slots_in(poorest.gpus) : poorest.tasks;
-    if (spec.total) ranks = (*spec.total + context.launchers - 1) / context.launchers;
+    int ranks = poorest.gpus > 0 ? spec.placement.slots_in(poorest.gpus) : poorest.tasks;
+    if (spec.layout.total) ranks = (*spec.layout.total + request.launchers - 1) / request.launchers;
     const long long each =
-        spec.cpus_per_rank.value_or(std::max(1, poorest.asked_cpus / std::max(1, poorest.tasks)));
+        spec.placement.cpus_per_rank.value_or(std::max(1, poorest.asked_cpus / std::max(1, poorest.tasks)));
     return static_cast<int>(
-        std::max(1LL, std::min<long long>(spec.ranks.value_or(ranks) * each, poorest.cpus)));
+        std::max(1LL, std::min<long long>(spec.layout.ranks.value_or(ranks) * each, poorest.cpus)));
 }
 
 // mpirun's host list may put rank 0 on another node than Slurm's first.
-bool first_is_first(const JobSpec& spec, const Context& context) {
-    return spec.dialect != Dialect::mpirun || distinct_hosts(spec).empty() ||
-           distinct_hosts(spec)[0].name == context.step.at(0).nodes.at(0).name;
+bool first_is_first(const JobSpec& spec, const StepRequest& request) {
+    return !spec.layout.by_slots || distinct_hosts(spec.apps, spec.layout.hosts).empty() ||
+           distinct_hosts(spec.apps, spec.layout.hosts)[0].name == request.step.at(0).nodes.at(0).name;
 }
 
 // The options for one part. Each of rankrun's own makes way for those of the user's that it clashes with.
-std::vector<std::string> step_words(const JobSpec& spec, const Context& context, const StepPart& part,
-                                    const os::Environment& environment) {
-    const SrunArguments given(spec.srun_arguments);
-    std::vector<std::string> words{fmt::format("--nodes={}", part.nodes.size())};
+std::vector<std::string> step_argv(const JobSpec& spec, const StepRequest& request, const StepPart& part,
+                                   const os::Environment& environment) {
+    const SrunArguments given(spec.start.srun_arguments);
+    std::vector<std::string> argv{fmt::format("--nodes={}", part.nodes.size())};
     const auto add = [&](const std::vector<std::string>& own, SrunArguments::Names unless = {}) {
-        if (!given.has(unless)) words.insert(words.end(), own.begin(), own.end());
+        if (!given.has(unless)) argv.insert(argv.end(), own.begin(), own.end());
     };
-    if (context.allocation.parts.size() > 1) add({fmt::format("--het-group={}", part.part)});
+    if (request.allocation.parts.size() > 1) add({fmt::format("--het-group={}", part.part)});
     if (part.named) {
         std::vector<std::string> names;
         for (const HeldNode& node : part.nodes) names.push_back(node.name);
@@ -182,31 +182,30 @@ std::vector<std::string> step_words(const JobSpec& spec, const Context& context,
     add({fmt::format("--ntasks={}", part.nodes.size()), "--ntasks-per-node=1"},
         {"ntasks", "ntasks-per-node"});
     if (given.has({"exact", "exclusive"})) {
-        add({fmt::format("--cpus-per-task={}", exact_cpus(spec, context, part))},
+        add({fmt::format("--cpus-per-task={}", exact_cpus(spec, request, part))},
             {"cpus-per-task", "cpus-per-gpu", "tres-per-task", "ntasks", "ntasks-per-node"});
     } else {
-        add({given.has({"ntasks", "ntasks-per-node"}) ? "--whole" : all_cpus_word(part)},
+        add({given.has({"ntasks", "ntasks-per-node"}) ? "--whole" : all_cpus_flag(part)},
             {"cpus-per-task", "cpus-per-gpu", "tres-per-task"});
     }
     if (!chooses_gpus(given))
-        add(resource_words(context.allocation.parts[part.part], part,
-                           environment.has("SLURM_GPUS_PER_NODE")));
+        add(resource_argv(request.allocation.parts[part.part], part, environment.has("SLURM_GPUS_PER_NODE")));
     add({"--kill-on-bad-exit=0", "--wait=0", "--no-kill", "--export=ALL"});
     // Which launcher gets another rank than 0 is not known yet.
-    add({!spec.stdin_rank                                        ? "--input=none"
-         : spec.stdin_rank == 0 && first_is_first(spec, context) ? "--input=0"
-                                                                 : "--input=all"},
+    add({!spec.program.stdin_rank                                        ? "--input=none"
+         : spec.program.stdin_rank == 0 && first_is_first(spec, request) ? "--input=0"
+                                                                         : "--input=all"},
         {"pty"});
     if (!environment.has("SLURM_DEBUG")) add({"--quiet"}, {"verbose"});
     // This shows prompts, and gives the launchers terminals.
     if (::isatty(STDOUT_FILENO) == 1) add({"--unbuffered"});
-    if (context.overlap) add({"--overlap"}, {"exclusive"});
-    add(given.words_without({"nodes", "nodelist", "nodefile", "exclude", "relative", "het-group"}));
-    return words;
+    if (request.overlap) add({"--overlap"}, {"exclusive"});
+    add(given.argv_without({"nodes", "nodelist", "nodefile", "exclude", "relative", "het-group"}));
+    return argv;
 }
 
-std::vector<std::string> launcher_words(const JobSpec& spec, JobPart job) {
-    const SrunArguments given(spec.srun_arguments);
+std::vector<std::string> launcher_argv(const JobSpec& spec, JobPart job) {
+    const SrunArguments given(spec.start.srun_arguments);
     const bool splits_nodes = given.has({"ntasks", "ntasks-per-node"});
     const bool gets_all_gpus =
         !chooses_gpus(given) && !job.has_gpus_on_only_some_nodes() && !holds_shares(job);
@@ -214,14 +213,14 @@ std::vector<std::string> launcher_words(const JobSpec& spec, JobPart job) {
         if (splits_nodes) node = {.tasks = 0};  // a launcher no longer stands for a node
         if (!gets_all_gpus) node.gpus = 0;
     }
-    return {own_program(), relayed_argument(job)};
+    return launcher_command(relayed_argument(job));
 }
 
 // One launcher's lines cannot mix. The user's own options for srun's output keep their effect.
-bool needs_frames(const JobSpec& spec, const Context& context, const os::Environment& environment) {
-    const SrunArguments given(spec.srun_arguments);
+bool needs_frames(const JobSpec& spec, const StepRequest& request, const os::Environment& environment) {
+    const SrunArguments given(spec.start.srun_arguments);
     const auto is_set = [&environment](const char* name) { return !environment.text(name).empty(); };
-    return (context.launchers > 1 || given.has({"ntasks", "ntasks-per-node"})) && !spec.dry_run &&
+    return (request.launchers > 1 || given.has({"ntasks", "ntasks-per-node"})) && !spec.start.dry_run &&
            !given.has({"label", "output", "error", "pty"}) &&
            std::ranges::none_of(std::array{"SLURM_LABELIO", "SLURM_STDOUTMODE", "SLURM_STDERRMODE",
                                            "SRUN_OUTPUT", "SRUN_ERROR"},
@@ -230,50 +229,51 @@ bool needs_frames(const JobSpec& spec, const Context& context, const os::Environ
 
 }  // namespace
 
-SrunCommand srun_command(const JobSpec& spec, const Context& context, const os::Environment& inherited,
+SrunCommand srun_command(const JobSpec& spec, const StepRequest& request, const os::Environment& inherited,
                          const std::string& step) {
-    const SrunArguments given(spec.srun_arguments);
+    const SrunArguments given(spec.start.srun_arguments);
     SrunCommand command{
-        {"srun"}, srun_environment(context.allocation, inherited), given.value({"job-name"}).value_or(step)};
+        {"srun"}, srun_environment(request.allocation, inherited), given.value({"job-name"}).value_or(step)};
     JobSpec relayed = spec;
-    relayed.frames_output = command.is_framed = needs_frames(spec, context, command.environment);
-    put_relayed_spec(command.environment, relayed);
+    relayed.output.framed = command.is_framed = needs_frames(spec, request, command.environment);
+    put_job(command.environment, relayed);
     if (chooses_gpus(given) && !given.has({"gpus-per-node"}))
         command.environment.erase("SLURM_GPUS_PER_NODE");
     // Slurm 24.11 gives a step that overlaps only the GPUs near its cores. One of this kind gets all that the
     // job holds. It is asked for by a variable, since Slurm before 23.11 has no such option.
-    if ((context.overlap || given.has({"overlap"})) && context.step.at(0).nodes.at(0).gpus > 0 &&
+    if ((request.overlap || given.has({"overlap"})) && request.step.at(0).nodes.at(0).gpus > 0 &&
         !chooses_gpus(given) &&
         !given.has({"ntasks", "ntasks-per-node", "exact", "exclusive", "cpus-per-task", "cpus-per-gpu"}))
         command.environment.set("SLURM_EXTERNAL_LAUNCHER", "1");
 
     // PMIx spares the launchers a shared folder. Without it they meet in one, and need no plugin.
-    const bool by_slurm = spec.backend == "slurm" ||
-                          (spec.backend == "auto" && spec.coord_dir.empty() && spec.coord_address.empty());
+    const bool by_slurm = spec.rendezvous.backend == "slurm" ||
+                          (spec.rendezvous.backend == "auto" && spec.rendezvous.folder.empty() &&
+                           spec.rendezvous.address.empty());
     // Slurm's PMIx fails in a step of several parts whose nodes are not in order.
-    const bool wants_pmix = by_slurm && context.step.size() == 1 && !given.has({"mpi"});
-    const Abilities can = try_srun(context.allocation, command.environment, wants_pmix);
+    const bool wants_pmix = by_slurm && request.step.size() == 1 && !given.has({"mpi"});
+    const Abilities can = try_srun(request.allocation, command.environment, wants_pmix);
     const std::string mpi =
-        given.value({"mpi"}).value_or(can.pmix || spec.backend == "pmix" ? "pmix" : "none");
+        given.value({"mpi"}).value_or(can.pmix || spec.rendezvous.backend == "pmix" ? "pmix" : "none");
 
-    std::vector<std::string>& words = command.words;
-    for (const StepPart& part : context.step) {
-        if (&part != &context.step.front()) words.emplace_back(":");
-        words.insert(words.end(), {"--job-name=" + command.step, "--mpi=" + mpi});
-        if (command.is_framed) words.emplace_back("--label");
-        if (can.binding) words.emplace_back("--cpu-bind=none");  // elsewhere srun remarks on it
-        for (const auto& more : {step_words(spec, context, part, command.environment),
-                                 launcher_words(spec, context.allocation.parts[part.part])}) {
-            words.insert(words.end(), more.begin(), more.end());
+    std::vector<std::string>& argv = command.argv;
+    for (const StepPart& part : request.step) {
+        if (&part != &request.step.front()) argv.emplace_back(":");
+        argv.insert(argv.end(), {"--job-name=" + command.step, "--mpi=" + mpi});
+        if (command.is_framed) argv.emplace_back("--label");
+        if (can.binding) argv.emplace_back("--cpu-bind=none");  // elsewhere srun remarks on it
+        for (const auto& more : {step_argv(spec, request, part, command.environment),
+                                 launcher_argv(spec, request.allocation.parts[part.part])}) {
+            argv.insert(argv.end(), more.begin(), more.end());
         }
     }
     return command;
 }
 
-std::string quoted(const std::vector<std::string>& words) {
+std::string quoted(const std::vector<std::string>& argv) {
     std::string line;
-    for (const std::string& word : words) {
-        const bool plain = !word.empty() && std::all_of(word.begin(), word.end(), [](unsigned char letter) {
+    for (const std::string& word : argv) {
+        const bool plain = !word.empty() && std::ranges::all_of(word, [](unsigned char letter) {
             return std::isalnum(letter) != 0 ||
                    std::string_view("-_=/.,:+@%").find(static_cast<char>(letter)) != std::string_view::npos;
         });

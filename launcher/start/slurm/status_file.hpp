@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "job/status.hpp"
+#include "job/role.hpp"
 
 namespace rankrun::launcher {
 

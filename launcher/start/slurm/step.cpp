@@ -11,9 +11,9 @@
 #include "os/enclosing_step.hpp"
 #include "os/text.hpp"
 #include "ranks/signals.hpp"
-#include "ranks/variables.hpp"
 #include "start/slurm/commands.hpp"
 #include "start/slurm/lists.hpp"
+#include "start/slurm/surroundings.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -33,11 +33,11 @@ std::string bound_cpus(std::string_view type, std::string_view entry) {
     if (!type.starts_with("mask_cpu")) return "";
     if (entry.starts_with("0x")) entry.remove_prefix(2);
     constexpr std::size_t kDigits = 2 * sizeof(unsigned long);
-    std::vector<unsigned long> words;
+    std::vector<unsigned long> argv;
     for (; !entry.empty(); entry.remove_suffix(std::min(entry.size(), kDigits))) {
-        std::from_chars(entry.end() - std::min(entry.size(), kDigits), entry.end(), words.emplace_back(), 16);
+        std::from_chars(entry.end() - std::min(entry.size(), kDigits), entry.end(), argv.emplace_back(), 16);
     }
-    return placement::IdSet::from_mask(words).text();
+    return placement::IdSet::from_mask(argv).text();
 }
 
 // Slurm sorts the step's node list, so task 0 is on its first node unless the user placed the tasks.
@@ -83,19 +83,27 @@ int second_port_of_step(int master_port) {
     return master_port - static_cast<int>(kPorts);
 }
 
-Layout own_layout(const JobSpec& spec, const Context& context, const os::Environment& environment,
+std::vector<std::string> hidden_gpu_warning(const os::Environment& environment) {
+    if (!gpus_are_per_task(environment) || os::split(environment.text("SLURM_GTIDS"), ',').size() < 2)
+        return {};
+    return {
+        "--gpus-per-task and --gpu-bind can hide each task's GPUs from the others on its node, which turns "
+        "off NVLink "
+        "and CUDA IPC; ask for --gpus-per-node instead, and rankrun assigns them"};
+}
+
+Layout own_layout(const HubOptions& job, const Role& role, const os::Environment& environment,
                   const Offer& own) {
-    const bool in_step = context.mode == Mode::hybrid || context.mode == Mode::passthrough;
-    std::vector<Offer> offers(static_cast<std::size_t>(context.launchers), own);
+    std::vector<Offer> offers(static_cast<std::size_t>(role.launchers), own);
     for (std::size_t i = 0; i < offers.size(); ++i) {
         offers[i].launcher = static_cast<int>(i);
         offers[i].host_id = std::to_string(i);
         offers[i].near.clear();
     }
-    Offer& mine = offers.at(static_cast<std::size_t>(context.launcher));
+    Offer& mine = offers.at(static_cast<std::size_t>(role.launcher));
 
     // SLURM_GTIDS lists the node's tasks in the order of their local ids, as does the list of CPU masks.
-    const auto neighbours = os::split(in_step ? environment.text("SLURM_GTIDS") : "", ',');
+    const auto neighbours = os::split(environment.text("SLURM_GTIDS"), ',');
     const auto masks = os::split(environment.text("SLURM_CPU_BIND_LIST"), ',');
     for (std::size_t local = 0; local < neighbours.size(); ++local) {
         const auto task = static_cast<std::size_t>(os::parse_integer(neighbours[local]).value_or(-1));
@@ -106,14 +114,12 @@ Layout own_layout(const JobSpec& spec, const Context& context, const os::Environ
         offers[task].core_set = masks[local % masks.size()];
         offers[task].cpus = bound_cpus(environment.text("SLURM_CPU_BIND_TYPE"), offers[task].core_set);
     }
-    Layout layout = lay_out(offers, spec.total, spec.apps);
-    Seat seat = layout.seats.at(static_cast<std::size_t>(context.launcher));
-    seat.core_near.clear();  // the neighbours' GPUs are unknown
-    if (in_step) {
-        seat.node_rank = static_cast<int>(environment.number("SLURM_NODEID").value_or(seat.node_rank));
-        layout.hosts = static_cast<int>(environment.number("SLURM_STEP_NUM_NODES").value_or(layout.hosts));
-    }
-    layout.seats = {seat};
+    Layout layout = lay_out(offers, job.layout.total, job.apps);
+    NodeAssignment node = layout.nodes.at(static_cast<std::size_t>(role.launcher));
+    node.core_near.clear();  // the neighbours' GPUs are unknown
+    node.node_rank = static_cast<int>(environment.number("SLURM_NODEID").value_or(node.node_rank));
+    layout.hosts = static_cast<int>(environment.number("SLURM_STEP_NUM_NODES").value_or(layout.hosts));
+    layout.nodes = {node};
     return layout;
 }
 
@@ -129,25 +135,16 @@ std::uint16_t step_port_in(const PortRange& range, const os::Environment& enviro
     return port_of_step(range.low, std::max(range.size() - 1, 1U), environment);
 }
 
-std::vector<std::string> hidden_gpu_warning(const os::Environment& environment) {
-    if (!gpus_are_per_task(environment) || os::split(environment.text("SLURM_GTIDS"), ',').size() < 2)
-        return {};
-    return {
-        "--gpus-per-task and --gpu-bind can hide each task's GPUs from the others on its node, which turns "
-        "off NVLink "
-        "and CUDA IPC; ask for --gpus-per-node instead, and rankrun deals them out"};
-}
-
 // Twice, since a launcher that starts late misses the first.
-void call_off_meeting(const os::Environment& environment) {
-    std::vector<std::string> words{"scancel", fmt::format("--signal={}", kMeetingIsOff),
-                                   step_name(environment)};
+void cancel_rendezvous(const os::Environment& environment) {
+    std::vector<std::string> argv{"scancel", fmt::format("--signal={}", kCancelRendezvous),
+                                  step_name(environment)};
     for (std::size_t part = 1; environment.has(fmt::format("SLURM_JOB_ID_HET_GROUP_{}", part)); ++part)
-        words.push_back(part_variable(environment, "SLURM_JOB_ID", part) + '.' +
-                        environment.text("SLURM_STEP_ID"));
+        argv.push_back(part_variable(environment, "SLURM_JOB_ID", part) + '.' +
+                       environment.text("SLURM_STEP_ID"));
     for (const int pause : {200, 1000}) {
         std::this_thread::sleep_for(std::chrono::milliseconds(pause));
-        ask_slurm(words, environment);
+        ask_slurm(argv, environment);
     }
 }
 

@@ -1,15 +1,16 @@
 // What a task can tell of its step without meeting the others.
 #pragma once
 
+#include "job/options.hpp"
 #include "job/orders.hpp"
+#include "job/role.hpp"
 #include "os/sockets.hpp"
-#include "start/context.hpp"
 
 namespace rankrun::launcher {
 
 /// The layout as far as one launcher can work it out alone, taking the others to be like itself. It holds
 /// this launcher's seat only. That is exact for passthrough, where each task is one rank.
-Layout own_layout(const JobSpec& spec, const Context& context, const os::Environment& environment,
+Layout own_layout(const HubOptions& job, const Role& role, const os::Environment& environment,
                   const Offer& own);
 
 /// MASTER_ADDR and MASTER_PORT for passthrough, which every task derives alike: task 0's node, and a port
@@ -25,6 +26,6 @@ int second_port_of_step(int master_port);
 std::vector<std::string> hidden_gpu_warning(const os::Environment& environment);
 
 /// For a launcher that cannot come to the meeting: has the step's others stop waiting for it.
-void call_off_meeting(const os::Environment& environment);
+void cancel_rendezvous(const os::Environment& environment);
 
 }  // namespace rankrun::launcher

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "io/pipes.hpp"
+#include "io/limits.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -17,15 +17,13 @@ std::string_view label_of(std::string_view line) {
 
 }  // namespace
 
-StepOutput::StepOutput(EventLoop& loop) : loop_(loop) {}
-
 std::array<os::UniqueFd, 2> StepOutput::open() {
     std::array<os::UniqueFd, 2> ends;
     for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
         Source& source = sources_.emplace_back();
         source.stream = stream;
-        std::tie(source.pipe, ends.at(static_cast<std::size_t>(stream - STDOUT_FILENO))) = make_pipe();
-        ::fcntl(source.pipe.get(), F_SETFL, O_NONBLOCK);
+        std::tie(source.pipe, ends.at(static_cast<std::size_t>(stream - STDOUT_FILENO))) =
+            make_watched_pipe();
         ::fcntl(source.pipe.get(), F_SETPIPE_SZ, static_cast<int>(buffer_.size()));
         source.readable.emplace(loop_, source.pipe.get(), Watch::For::reading, [this, &source] {
             read_some(source);
@@ -37,13 +35,7 @@ std::array<os::UniqueFd, 2> StepOutput::open() {
 }
 
 void StepOutput::set_reading(bool reads) {
-    for (Source& source : sources_) {
-        if (reads && source.pipe) {
-            source.readable->start();
-        } else {
-            source.readable->stop();
-        }
-    }
+    for (Source& source : sources_) source.readable->set_active(reads && source.pipe);
     if (!reads) look_again_.start(std::chrono::milliseconds(2));
 }
 
@@ -64,20 +56,20 @@ bool StepOutput::read_some(Source& source) {
 // Each launcher's share of them is passed on in one piece, and srun's own words come last.
 void StepOutput::take_lines(Source& source, std::string_view lines) {
     std::map<int, std::string> decoded;
-    std::string own_words;
+    std::string as_message;
     while (!lines.empty()) {
         const std::string_view line = lines.substr(0, lines.find('\n'));
         lines.remove_prefix(line.size() + 1);
         const std::string_view label = label_of(line);
         if (label.empty()) {
-            own_words.append(line).append(1, '\n');
+            as_message.append(line).append(1, '\n');
             continue;
         }
         const int launcher = launcher_labelled(label);
         source.readers[launcher].take(line.substr(label.size() + 2), decoded[launcher]);
     }
     for (const auto& [launcher, bytes] : decoded) lines_.take(launcher, source.stream, bytes);
-    lines_.take(kSrunItself, source.stream, own_words);
+    lines_.take(kSrunItself, source.stream, as_message);
 }
 
 int StepOutput::launcher_labelled(std::string_view label) {

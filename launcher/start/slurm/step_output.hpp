@@ -11,7 +11,7 @@ namespace rankrun::launcher {
 
 class StepOutput {
 public:
-    explicit StepOutput(EventLoop& loop);
+    StepOutput(EventLoop& loop, Forwarder& forwarder) : loop_(loop), forwarder_(forwarder) {}
 
     /// Its stdout and stderr for srun. Call it once.
     std::array<os::UniqueFd, 2> open();
@@ -20,7 +20,6 @@ public:
     /// From now on, a reader that takes nothing for so long does not hold srun up: the rest is dropped.
     void limit_patience(Duration patience);
     bool has_dropped_output() const { return drops_; }
-    Forwarder& forwarder() { return forwarder_; }
 
 private:
     struct Source {
@@ -37,7 +36,7 @@ private:
     void check_reader();
 
     EventLoop& loop_;
-    Forwarder forwarder_{loop_, {}};
+    Forwarder& forwarder_;
     LauncherLines lines_{loop_, forwarder_, [this](int) { return look_again_.active(); }};
     Timer look_again_{loop_, [this] { set_reading(drops_ || !lines_.is_full()); }};
     Timer reader_check_{loop_, [this] { check_reader(); }};

@@ -17,15 +17,15 @@
 
 #include <variant>
 
+#include "job/role.hpp"
 #include "job/spec.hpp"
-#include "job/status.hpp"
-#include "link/invitation.hpp"
+#include "link/contact_info.hpp"
 #include "membership/timing.hpp"
 
 namespace rankrun::launcher::ssh {
 
-constexpr const char* kRelayWord = "--ssh-relay";
-constexpr const char* kLauncherWord = "--ssh-launcher";
+constexpr const char* kRelayFlag = "--ssh-relay";
+constexpr const char* kLauncherFlag = "--ssh-launcher";
 constexpr std::string_view kMark = "\n\001rankrun is here\001\n";
 constexpr std::size_t kFrameLimit = std::size_t{64} << 20;
 constexpr std::int64_t kWindow = std::int64_t{512} * 1024;
@@ -34,8 +34,8 @@ constexpr int kBeatsPerTimeout = 10;
 /// How many beats of silence end a session. An ssh connection cannot be dialed afresh, and TCP can keep it
 /// silent for twice as long as the network was down. Where launchers may rejoin, it lasts as long as they
 /// try.
-inline int beats_of_silence(const JobSpec& spec) {
-    return spec.failure.recovers() ? (1 + kTimeoutsToRejoin) * kBeatsPerTimeout : 2 * kBeatsPerTimeout + 2;
+inline int beats_of_silence(const HubOptions& job) {
+    return job.failure.recovers() ? (1 + kTimeoutsToRejoin) * kBeatsPerTimeout : 2 * kBeatsPerTimeout + 2;
 }
 
 struct Task {
@@ -50,8 +50,17 @@ struct Task {
     }
 };
 
-struct Ready : Invitation {};
-struct Go : Invitation {};
+struct Ready {
+    ContactInfo hub;
+
+    void fields(auto& io) { io(hub); }
+};
+
+struct Go {
+    ContactInfo hub;
+
+    void fields(auto& io) { io(hub); }
+};
 
 struct Data {
     int stream = 0;
@@ -78,5 +87,15 @@ struct Ended {
 
 using Down = std::variant<Task, Go, Data, Credit, Raise, Beat>;
 using Up = std::variant<Ready, JobStatus, Data, Credit, Beat, Ended>;
+
+/// The command that reaches a host, unless the job names another.
+inline std::vector<std::string> usual_ssh() {
+    return {"ssh", "-T", "-x", "-o", "BatchMode=yes", "-o", "ConnectTimeout=8"};
+}
+
+/// Talks on stdin and stdout.
+[[noreturn]] void run_relay();
+/// The relay starts this in the job's folder and environment. Returns the code to exit with.
+int run_remote_launcher();
 
 }  // namespace rankrun::launcher::ssh

@@ -9,15 +9,14 @@
 
 #include "io/connection.hpp"
 #include "io/console.hpp"
-#include "io/pipes.hpp"
+#include "io/limits.hpp"
 #include "io/writer.hpp"
 #include "link/messages.hpp"
 #include "ranks/process_tree.hpp"
 #include "ranks/signals.hpp"
 #include "ranks/spawn.hpp"
-#include "start/launcher.hpp"
+#include "start/job_transfer.hpp"
 #include "start/ssh/messages.hpp"
-#include "start/ssh/remote.hpp"
 #include "wire/codec.hpp"
 
 namespace rankrun::launcher::ssh {
@@ -43,8 +42,9 @@ public:
         from_starter_.start();
         beat_timer_.start(beat_);
         loop_.run([this](const std::exception& error) {
-            send(Data{STDERR_FILENO, own_words(error.what())});
-            launcher_ == 0 ? finish(kExitError) : abandon();
+            send(Data{STDERR_FILENO, as_message(error.what())});
+            if (launcher_ == 0) return finish(kExitError);
+            abandon();
         });
         ::_exit(kExitError);
     }
@@ -76,13 +76,9 @@ private:
             throw os::SystemError("cannot enter the working folder " + task.folder);
         ::umask(task.umask);
 
-        std::array<int, 2> ends{};
-        if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-            throw resource_error("cannot make a socket");
-        ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
-        const os::UniqueFd its_socket(ends[1]);
+        auto [own_socket, its_socket] = make_socket_pair(SOCK_STREAM, /*watched=*/true);
         to_launcher_.emplace(
-            loop_, os::UniqueFd(ends[0]), kFrameLimit,
+            loop_, std::move(own_socket), kFrameLimit,
             [this](std::string_view frame) { out_.write(wire::frame(frame)); }, [](const std::string&) {});
         std::array<os::UniqueFd, 3> its;
         std::tie(its[0], input_pipe_) = make_pipe();
@@ -90,13 +86,12 @@ private:
             loop_, input_pipe_.get(), [this] { settle_input(); }, [](int) {});
         for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
             Output& output = outputs_[stream];
-            std::tie(output.pipe, its.at(static_cast<std::size_t>(stream))) = make_pipe();
-            ::fcntl(output.pipe.get(), F_SETFL, O_NONBLOCK);
+            std::tie(output.pipe, its.at(static_cast<std::size_t>(stream))) = make_watched_pipe();
             output.readable.emplace(loop_, output.pipe.get(), Watch::For::reading,
                                     [this, stream] { pass_on(stream); });
             output.readable->start();
         }
-        launcher_ = Spawn({{own_program(), kLauncherWord}, environment}, environment,
+        launcher_ = Spawn({launcher_command(kLauncherFlag), environment}, environment,
                           {.standard = {its[0].get(), its[1].get(), its[2].get()}, .extra = its_socket.get()})
                         .finish();
         to_launcher_->send_frame(wire::encode(Down(task)));
@@ -140,7 +135,8 @@ private:
 
     void on_signal(const Signal& signal) {
         if (is_stop_signal(signal.number) && launcher_ == 0) abandon();
-        if (signal.number != SIGCHLD) return launcher_ > 0 ? relay_signal(launcher_, signal) : void();
+        if (signal.number != SIGCHLD && launcher_ > 0) relay_signal(launcher_, signal);
+        if (signal.number != SIGCHLD) return;
         int status = 0;
         for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
             if (pid == launcher_) code_ = exit_code_of(status);

@@ -1,15 +1,12 @@
-#include <fcntl.h>
 
 #include <array>
 
 #include "io/console.hpp"
-#include "io/limits.hpp"
 #include "ranks/signals.hpp"
 #include "ranks/spawn.hpp"
 #include "start/launcher.hpp"
-#include "start/meeting.hpp"
+#include "start/rendezvous/rendezvous.hpp"
 #include "start/ssh/messages.hpp"
-#include "start/ssh/remote.hpp"
 #include "wire/codec.hpp"
 #include "wire/frames.hpp"
 
@@ -26,33 +23,43 @@ Message await_relay(wire::FrameReader& frames) {
     for (std::array<char, 65536> buffer;;) {
         if (const auto frame = frames.next()) return std::get<Message>(wire::decode<Down>(*frame));
         const ssize_t count = ::read(kExtraDescriptor, buffer.data(), buffer.size());
-        if (count <= 0) throw Error(std::string(kLauncherWord) + " is only for rankrun's own use");
+        if (count <= 0) throw Error(std::string(kLauncherFlag) + " is only for rankrun's own use");
         frames.feed({buffer.data(), static_cast<std::size_t>(count)});
     }
 }
+
+class RemoteLauncher : public LocalLauncher {
+public:
+    RemoteLauncher(const Task& task, wire::FrameReader& frames)
+        : LocalLauncher(task.spec, os::Environment::current(), "remote", "ssh started it"), frames_(frames) {
+        role.launcher = task.launcher;
+        role.launchers = task.launchers;
+        role.is_remote = role.has_starter = role.has_relay = true;
+        role.listed_as = task.listed_as;
+    }
+
+private:
+    Rendezvous rendezvous() override {
+        Rendezvous meeting{.meet = [this](const ContactInfo&,
+                                          const auto& deliver) { deliver(await_relay<Go>(frames_).hub); },
+                           .hooks = {.pass_on_status = tell_relay}};
+        if (role.launcher == 0 && role.launchers > 1)
+            meeting.hub = listen_for_launchers(spec_.rendezvous, role, /*one_host=*/false);
+        meeting.hub.contact_info.is_prompt = true;
+        tell_relay(Ready{meeting.hub.contact_info});
+        return meeting;
+    }
+
+    wire::FrameReader& frames_;
+};
 
 }  // namespace
 
 int run_remote_launcher() {
     wire::FrameReader frames(kFrameLimit);
     const Task task = await_relay<Task>(frames);
-    const os::Environment environment = os::Environment::current();
-    const Context context{{.mode = Mode::remote,
-                           .launcher = task.launcher,
-                           .launchers = task.launchers,
-                           .relayed = true,
-                           .listed_as = task.listed_as}};
-    take_over_signals();
-    hide_inherited_descriptors();
-
-    Gathering gathering{
-        .meet = [&frames](const Invitation&, const auto& deliver) { deliver(await_relay<Go>(frames)); },
-        .pass_on_status = tell_relay};
-    if (task.launcher == 0 && task.launchers > 1)
-        gathering.hub = listen_for_launchers(task.spec, environment, false);
-    gathering.hub.invitation.is_prompt = true;
-    tell_relay(Ready{gathering.hub.invitation});
-    return run_launcher(task.spec, context, environment, {}, std::move(gathering));
+    take_over_signals();  // the relay may pass one on as soon as this is ready
+    return RemoteLauncher(task, frames).run();
 }
 
 }  // namespace rankrun::launcher::ssh

@@ -2,34 +2,62 @@
 
 #include <fmt/core.h>
 #include <sys/socket.h>
+#include <array>
 #include <csignal>
 
-#include "io/pipes.hpp"
+#include "io/limits.hpp"
+#include "job/exit_codes.hpp"
 #include "job/wording.hpp"
 #include "link/messages.hpp"
+#include "ranks/output/recent.hpp"
 #include "ranks/spawn.hpp"
-#include "start/ssh/diagnosis.hpp"
-#include "wire/codec.hpp"
 
 namespace rankrun::launcher::ssh {
+
+namespace {
+
+// Why a host could not be reached, from ssh's exit code and what it printed. Hosts that failed alike get the
+// same text.
+std::string diagnose(const std::string& said, int code, const std::string& program) {
+    constexpr int kSshsOwnCode = 255;
+    constexpr std::array<std::pair<const char*, const char*>, 7> kCauses{{
+        {"Could not resolve hostname", "the name is unknown; check its spelling"},
+        {"Connection refused", "ssh was refused; check that sshd runs there"},
+        {"timed out", "ssh got no answer; check that it is up, and for a firewall"},
+        {"No route to host", "ssh found no route to it; check that it is up"},
+        {"Network is unreachable", "ssh found no route to it; check that it is up"},
+        {"Host key verification failed", "its host key is not known, or has changed; log in by hand once"},
+        {"Permission denied (",
+         "ssh would need a password, or its key was refused; set up a key, as with ssh-copy-id"},
+    }};
+    for (const auto& [symptom, cause] : kCauses) {
+        if (code == kSshsOwnCode && said.find(symptom) != std::string::npos) return cause;
+    }
+    const std::vector<std::string> lines = last_lines(said);
+    const std::string last = lines.empty() ? "" : lines.back();
+    // csh gives 1 where other shells give 127.
+    if (last.find(program + ": No such file") != std::string::npos ||
+        last.find("not found") != std::string::npos ||
+        (code == kExitNotFound && last.find("shared libraries") == std::string::npos))
+        return fmt::format("it has no rankrun at {}; install it at the same path", program);
+    return fmt::format("ssh ended with code {}{}{}", code, last.empty() ? "" : ": ", last);
+}
+
+}  // namespace
 
 Session::Session(EventLoop& loop, const std::vector<std::string>& command, const os::Environment& environment,
                  rlimit open_files, Handlers handlers)
     : handlers_(std::move(handlers)) {
-    std::array<int, 2> ends{};
-    if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-        throw resource_error("cannot make a socket for ssh");
-    ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    const os::UniqueFd its_socket(ends[1]), terminal(::open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    auto [own_socket, its_socket] = make_socket_pair(SOCK_STREAM, /*watched=*/true);
+    const os::UniqueFd terminal(::open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     // When it closes, ssh's exit code is still to come.
     socket_.emplace(
-        loop, os::UniqueFd(ends[0]), [this](std::string_view bytes) { receive(bytes); },
+        loop, std::move(own_socket), [this](std::string_view bytes) { receive(bytes); },
         [](const std::string&) {});
     os::UniqueFd its_stderr;
-    std::tie(complaints_, its_stderr) = make_pipe();
-    ::fcntl(complaints_.get(), F_SETFL, O_NONBLOCK);
-    complaining_.emplace(loop, complaints_.get(), Watch::For::reading, [this] { read_complaints(); });
-    complaining_->start();
+    std::tie(stderr_, its_stderr) = make_watched_pipe();
+    stderr_watch_.emplace(loop, stderr_.get(), Watch::For::reading, [this] { read_stderr(); });
+    stderr_watch_->start();
     pid_ = Spawn({command, environment}, environment,
                  {.standard = {its_socket.get(), its_socket.get(), its_stderr.get()},
                   .leave_terminal = terminal.get(),
@@ -48,7 +76,7 @@ void Session::on_exit(pid_t pid, int code) {
     if (pid != pid_) return;
     pid_ = 0;
     socket_->catch_up();
-    read_complaints();
+    read_stderr();
     if (state_ == State::connecting) return break_off(diagnose(said_, code, own_program()));
     const std::vector<std::string> lines = last_lines(said_);
     break_off(fmt::format("its ssh connection ended with code {}{}", code,
@@ -58,7 +86,7 @@ void Session::on_exit(pid_t pid, int code) {
 void Session::close() {
     const bool unfinished = std::exchange(state_, State::over) != State::over;
     socket_->close();
-    complaining_->stop();
+    stderr_watch_->stop();
     if (unfinished && pid_ > 0) ::kill(pid_, SIGTERM);
 }
 
@@ -97,14 +125,11 @@ void Session::receive(std::string_view bytes) {
     }
 }
 
-void Session::read_complaints() {
-    constexpr std::size_t kKept = 4096;
+void Session::read_stderr() {
     std::array<char, 65536> buffer;
-    const ssize_t count = ::read(complaints_.get(), buffer.data(), buffer.size());
-    if (count == 0) complaining_->stop();
-    if (count <= 0) return;
-    said_.append(buffer.data(), static_cast<std::size_t>(count));
-    said_.erase(0, said_.size() - std::min(said_.size(), kKept));
+    const ssize_t count = ::read(stderr_.get(), buffer.data(), buffer.size());
+    if (count == 0) stderr_watch_->stop();
+    if (count > 0) keep_tail(said_, {buffer.data(), static_cast<std::size_t>(count)});
 }
 
 void Session::break_off(const std::string& why) {

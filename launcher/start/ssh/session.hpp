@@ -26,7 +26,9 @@ public:
     Session(EventLoop& loop, const std::vector<std::string>& command, const os::Environment& environment,
             rlimit open_files, Handlers handlers);
 
-    void send(const Down& message) { is_open() ? socket_->send(wire::frame(wire::encode(message))) : void(); }
+    void send(const Down& message) {
+        if (is_open()) socket_->send(wire::frame(wire::encode(message)));
+    }
     /// Call at every beat. It breaks off after so many silent ones.
     void beat(int most_silent);
     /// For a child that has been reaped.
@@ -40,15 +42,15 @@ public:
 private:
     enum class State { connecting, open, over };
     void receive(std::string_view bytes);
-    void read_complaints();
+    void read_stderr();
     void break_off(const std::string& why);
 
     Handlers handlers_;
     State state_ = State::connecting;
     pid_t pid_ = 0;
     std::optional<Connection> socket_;
-    os::UniqueFd complaints_;
-    std::optional<Watch> complaining_;
+    os::UniqueFd stderr_;
+    std::optional<Watch> stderr_watch_;
     std::optional<std::string> before_mark_ = "";  // its end, until the mark has come
     std::string said_;                             // the end of ssh's stderr
     wire::FrameReader frames_{kFrameLimit};

@@ -1,30 +1,30 @@
+// The start method for a list of hosts.
+// Starts a job's launchers by ssh, and stands in for them as srun does. It runs no rank itself: if this host
+// is listed, its relay is started directly.
+//
 //     gathering --every host is ready--> running --every session is over--> ending --the output is written-->
 //     exit gathering or running --a host cannot take part, or node 0 is lost--> ending, with the other
 //     sessions closed
 //
 // After the first host has failed, the others get a moment to fail too, so that one run names all.
-#include "start/ssh/starter.hpp"
-
 #include <fmt/core.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <filesystem>
 
-#include "inspect/door.hpp"
+#include "hub/mapping.hpp"
+#include "inspect/admin_socket.hpp"
 #include "io/console.hpp"
 #include "io/limits.hpp"
 #include "job/secrets.hpp"
 #include "job/wording.hpp"
+#include "link/addresses.hpp"
 #include "os/text.hpp"
-#include "ranks/program.hpp"
-#include "ranks/signals.hpp"
-#include "ranks/spawn.hpp"
-#include "start/hosts.hpp"
-#include "start/launcher.hpp"
-#include "start/lent_input.hpp"
+#include "start/job_transfer.hpp"
+#include "start/method.hpp"
 #include "start/slurm/srun_command.hpp"
 #include "start/ssh/session.hpp"
 #include "start/ssh/streams.hpp"
+#include "start/starter.hpp"
 
 namespace rankrun::launcher {
 namespace ssh {
@@ -37,10 +37,10 @@ bool is_local(const Host& host) {
 std::vector<std::string> command_for(const JobSpec& spec, const Host& host,
                                      const std::vector<std::string>& there) {
     if (is_local(host)) return there;
-    std::vector<std::string> words = spec.ssh.empty() ? usual_ssh() : spec.ssh;
-    words.push_back(host.user.empty() ? host.name : host.user + '@' + host.name);
-    words.push_back(quoted(there));
-    return words;
+    std::vector<std::string> argv = spec.start.ssh.empty() ? usual_ssh() : spec.start.ssh;
+    argv.push_back(host.user.empty() ? host.name : host.user + '@' + host.name);
+    argv.push_back(quoted(there));
+    return argv;
 }
 
 Task task_for(const JobSpec& spec, const os::Environment& environment) {
@@ -51,60 +51,56 @@ Task task_for(const JobSpec& spec, const os::Environment& environment) {
     task.folder = environment.text("PWD");
     if (!task.folder.starts_with('/') || !std::filesystem::equivalent(task.folder, ".", unknown))
         task.folder = std::filesystem::current_path();
-    task.spec.line_buffered |= ::isatty(STDOUT_FILENO) == 1;
+    if (::isatty(STDOUT_FILENO) == 1)
+        task.spec.output.buffering = std::max(spec.output.buffering, Buffering::lines_if_possible);
     for (const auto& [name, value] : environment.entries()) task.environment.push_back({name, value});
     return task;
 }
 
 std::string some_of(std::vector<std::string> names) {
-    constexpr std::size_t kMost = 16;
-    const std::string more = names.size() > kMost ? fmt::format(" and {} more", names.size() - kMost) : "";
-    names.resize(std::min(names.size(), kMost));
+    constexpr std::size_t kMax = 16;
+    const std::string more = names.size() > kMax ? fmt::format(" and {} more", names.size() - kMax) : "";
+    names.resize(std::min(names.size(), kMax));
     return os::join(names, ", ") + more;
 }
 
-class Starter {
+class SshStarter : public Starter {
 public:
-    Starter(const JobSpec& spec, const Context& context, const os::Environment& environment, Lifeline& front,
-            int source, bool shared)
-        : spec_(spec),
-          hosts_(context.hosts),
+    SshStarter(const JobSpec& spec, const std::vector<Host>& hosts, const os::Environment& environment)
+        : Starter(spec, "ssh"),
+          spec_(spec),
+          hosts_(hosts),
           environment_(environment),
-          front_(front),
-          source_(source),
           task_(task_for(spec, environment)),
           beat_(spec.silence_limit() / kBeatsPerTimeout),
-          members_(hosts_.size()) {
-        if (shared) lent_.emplace(loop_, source);
-    }
-
-    [[noreturn]] void run() {
-        files_ = raise_open_file_limit();
-        loop_.post([this] { connect_more(); });
-        front_gone_.start();
-        beat_timer_.start(beat_);
-        notice_.start(std::chrono::seconds(5));
-        deadline_.start(spec_.startup_timeout);
-        loop_.run([this](const std::exception& error) { on_error(error); });
-        front_.finish(kExitError);
-    }
+          members_(hosts_.size()) {}
 
 private:
     enum class Phase { gathering, running, ending };
+
     struct Member {
         std::optional<Session> session;
         bool ready = false, over = false;
         std::string said;  // before it was
     };
 
+    void start_launchers(int input) override {
+        source_ = input;
+        files_ = raise_open_file_limit();
+        loop_.post([this] { connect_more(); });
+        beat_timer_.start(beat_);
+        notice_.start(std::chrono::seconds(5));
+        deadline_.start(spec_.timeouts.startup);
+    }
+
     void connect_more() {
-        constexpr std::size_t kMostAtOnce = 128;
-        for (; phase_ == Phase::gathering && started_ < hosts_.size() && started_ < settled_ + kMostAtOnce;
+        constexpr std::size_t kMaxAtOnce = 128;
+        for (; phase_ == Phase::gathering && started_ < hosts_.size() && started_ < settled_ + kMaxAtOnce;
              ++started_) {
             const auto index = static_cast<int>(started_);
             const std::vector<std::string> command =
-                command_for(spec_, hosts_[started_], {own_program(), kRelayWord});
-            if (spec_.verbose) output_.say("starting " + quoted(masked(command)));
+                command_for(spec_, hosts_[started_], launcher_command(kRelayFlag));
+            if (spec_.verbosity.verbose) output_.say("starting " + quoted(masked(command)));
             members_[started_].session.emplace(
                 loop_, command, environment_, files_,
                 Session::Handlers{
@@ -127,7 +123,7 @@ private:
 
     void take(int index, const Ready& ready) {
         member(index).ready = true;
-        if (index == 0) go_ = {static_cast<const Invitation&>(ready)};
+        if (index == 0) go_ = {ready.hub};
         if (hosts_.size() > ++settled_) return connect_more();
         if (!failures_.empty()) return give_up();
         phase_ = Phase::running;
@@ -138,27 +134,27 @@ private:
         for (int each = 0; each < std::ssize(hosts_); ++each) {
             if (suspended_) send(each, Raise{SIGTSTP});  // it came while they were gathering
             send(each, go_);
-            spec_.stdin_rank && (each == 0 || spec_.stdin_rank != 0) ? readers.push_back(each)
-                                                                     : send(each, Data{});
+            if (spec_.program.stdin_rank && (each == 0 || spec_.program.stdin_rank != 0)) {
+                readers.push_back(each);
+            } else {
+                send(each, Data{});
+            }
         }
-        input_.emplace(loop_, lent_ ? lent_->fd() : source_, readers, sender());
-        if (std::any_of(hosts_.begin(), hosts_.end(), is_local)) return;
-        signpost_.emplace(loop_, "via" + std::to_string(::getpid()), 0, [](const Asked&) {});
+        input_.emplace(loop_, source_, readers, sender());
+        if (std::ranges::any_of(hosts_, is_local)) return;
+        forwarding_.emplace(loop_, "via" + std::to_string(::getpid()), 0, [](const QueryRequest&) {});
         point_to_a_launcher();
     }
 
     void point_to_a_launcher() {
-        const auto first =
-            std::find_if(members_.begin(), members_.end(), [](const Member& each) { return !each.over; });
-        if (!signpost_ || first == members_.end()) return;
-        signpost_->greeting().via = command_for(spec_, host(static_cast<int>(first - members_.begin())),
-                                                {own_program_beside("rankrun-info"), door::kRelayWord});
+        const auto first = std::ranges::find_if(members_, [](const Member& each) { return !each.over; });
+        if (!forwarding_ || first == members_.end()) return;
+        forwarding_->greeting().via = command_for(spec_, host(static_cast<int>(first - members_.begin())),
+                                                  {own_program_beside("rankrun-info"), admin::kRelayFlag});
     }
 
     void take(int index, const JobStatus& status) {
-        if (status.unlinked)
-            return fail(index,
-                        "it has no route back: " + status.verdict.substr(status.verdict.find(": ") + 2));
+        if (!status.unlinked.empty()) return fail(index, "it has no route back: " + status.unlinked);
         if (index == 0 || !status_ || spec_.node_rules.failover) status_ = status;
     }
 
@@ -169,7 +165,9 @@ private:
         from.said = (from.said + data.bytes).substr(0, kLongest);
     }
 
-    void take(int index, const Credit& credit) { input_ ? input_->take(index, credit) : void(); }
+    void take(int index, const Credit& credit) {
+        if (input_) input_->take(index, credit);
+    }
     void take(int /*index*/, const Beat& /*beat*/) {}
 
     void take(int index, const Ended& ended) {
@@ -186,7 +184,7 @@ private:
     void on_broken(int index, const std::string& why) {
         if (phase_ == Phase::gathering) return fail(index, why);
         const std::string text = fmt::format("lost {}: {}", host(index).name, why);
-        if (index == 0 && !spec_.node_rules.failover) return end(kExitError, text);
+        if (index == 0 && !spec_.node_rules.failover) return close(kExitError, text);
         output_.say(text);
         if (first_code_ == 0) first_code_ = kExitError;
         on_over(index);
@@ -198,16 +196,8 @@ private:
         point_to_a_launcher();
         if (++over_ < hosts_.size()) return;
         if (!failures_.empty()) return give_up();
-        const bool recovered = status_ && status_->lost_a_launcher;
-        const int code = status_ && status_->code != 0 ? status_->code
-                         : stop_signal_ != 0           ? exit_code_for_signal(stop_signal_)
-                         : recovered                   ? 0
-                                                       : first_code_;
-        if (lent_ && !lent_->settle(status_ ? status_->input_bytes : -1) && code == 0 && !spec_.quiet)
-            output_.say(
-                "ssh took input that the ranks may not have read; in a loop that reads stdin, give --stdin "
-                "none");
-        end(code, status_ ? status_->verdict : "");
+        const int code = conclude(status_, first_code_);
+        close(code, status_ ? status_->verdict : "");
     }
 
     void fail(int index, const std::string& why) {
@@ -232,40 +222,33 @@ private:
         if (!awaited().empty()) {
             lines.push_back(failures_.empty()
                                 ? fmt::format("cannot start on {}: no answer within {} (--startup-timeout)",
-                                              some_of(awaited()), duration_text(spec_.startup_timeout))
+                                              some_of(awaited()), duration_text(spec_.timeouts.startup))
                                 : fmt::format("{} had not answered by then", some_of(awaited())));
         }
-        end(kExitError, os::join(lines, "\n"));
+        close(kExitError, os::join(lines, "\n"));
     }
 
-    void on_signal(const Signal& signal) {
-        if (signal.number == SIGCHLD) return reap();
-        if (signal.number == SIGWINCH) return;
+    void signal_launchers(const Signal& signal) override {
         if (signal.number == SIGTSTP || signal.number == SIGCONT) suspended_ = signal.number == SIGTSTP;
-        if (is_stop_signal(signal.number)) {
-            if (stop_signal_ == 0) stop_signal_ = signal.number;
-            if (phase_ == Phase::ending) front_.finish(exit_code_for_signal(signal.number));
-            if (phase_ == Phase::gathering)
-                return end(exit_code_for_signal(signal.number),
-                           fmt::format("got {} while waiting for {}", signal_name(signal.number),
-                                       some_of(awaited())));
-        }
+        if (is_stop_signal(signal.number) && phase_ == Phase::gathering)
+            return close(
+                exit_code_for_signal(signal.number),
+                fmt::format("got {} while waiting for {}", signal_name(signal.number), some_of(awaited())));
         for (int index = 0; phase_ == Phase::running && index < std::ssize(hosts_); ++index)
             send(index, Raise{signal.number});
     }
 
+    // The relays end the job when their ssh is gone.
+    void abandon() override { ::_exit(kExitError); }
+
     // Such as output that cannot be written.
-    void on_error(const std::exception& error) {
+    void on_error(const std::exception& error) override {
         if (phase_ == Phase::ending && code_ != 0) return;
-        end(exit_code_for(error) == kExitNotFound ? kExitError : exit_code_for(error), error.what());
+        close(exit_code_for(error) == kExitNotFound ? kExitError : exit_code_for(error), error.what());
     }
 
-    void reap() {
-        int status = 0;
-        for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
-            for (std::size_t i = 0; i < started_; ++i)
-                members_[i].session->on_exit(pid, exit_code_of(status));
-        }
+    void on_child_exit(pid_t pid, int code) override {
+        for (std::size_t i = 0; i < started_; ++i) members_[i].session->on_exit(pid, code);
     }
 
     void beat() {
@@ -278,21 +261,14 @@ private:
             members_[i].session->beat(is_over ? briefly : beats_of_silence(spec_));
     }
 
-    void end(int code, const std::string& verdict) {
+    void close(int code, const std::string& verdict) {
         phase_ = Phase::ending;
-        code_ = code;
+
         notice_.stop();
         deadline_.stop();
         for (std::size_t i = 0; i < started_; ++i) members_[i].session->close();
         outputs_.flush();
-        output_.say(verdict);
-        const bool limited = code != 0 || spec_.timeout.count() > 0;
-        output_.finish(limited ? std::optional(std::max(spec_.grace, Duration(1000))) : std::nullopt,
-                       [this](bool complete) {
-                           if (!complete) output_.say(kDroppedOutput);
-                           output_.flush_briefly();
-                           front_.finish(code_ == 0 && !complete ? kExitError : code_);
-                       });
+        end(code, verdict, /*limited=*/code != 0);
     }
 
     Member& member(int index) { return members_.at(static_cast<std::size_t>(index)); }
@@ -305,23 +281,20 @@ private:
     const JobSpec& spec_;
     const std::vector<Host>& hosts_;
     const os::Environment& environment_;
-    Lifeline& front_;
-    int source_;
+    int source_ = -1;
     Task task_;
     Clock::duration beat_;
     rlimit files_{};  // as the caller had it
 
-    EventLoop loop_;
-    Forwarder output_{loop_, {}};
     Outputs outputs_{loop_, output_, sender()};
-    std::optional<LentInput> lent_;
+
     std::optional<Input> input_;
-    std::optional<Door> signpost_;  // for rankrun-info, if no launcher runs here
-    SignalInbox signals_{loop_, [this](const Signal& signal) { on_signal(signal); }};
-    Watch front_gone_{loop_, front_.fd(), Watch::For::reading, [] { ::_exit(kExitError); }};
+    std::optional<AdminSocket> forwarding_;  // for rankrun-info, if no launcher runs here
+
     Timer beat_timer_{loop_, [this] { beat(); }}, deadline_{loop_, [this] { give_up(); }};
-    Timer notice_{loop_,
-                  [this] { spec_.quiet ? void() : output_.say("still waiting for " + some_of(awaited())); }};
+    Timer notice_{loop_, [this] {
+                      output_.say(spec_.verbosity.quiet ? "" : "still waiting for " + some_of(awaited()));
+                  }};
 
     Phase phase_ = Phase::gathering;
     std::vector<Member> members_;
@@ -330,22 +303,50 @@ private:
     bool suspended_ = false;
     std::map<std::string, std::vector<std::string>> failures_;  // the hosts, by cause
     std::optional<JobStatus> status_;
-    int first_code_ = 0, stop_signal_ = 0, code_ = 0;
+    int first_code_ = 0;
+};
+
+class OverSsh : public StartMethod {
+public:
+    OverSsh(const JobSpec& spec, const Surroundings& here, std::vector<Host> hosts)
+        : StartMethod(spec, here.environment, "ssh", "other hosts are listed"), hosts_(std::move(hosts)) {
+        role.launchers = static_cast<int>(hosts_.size());
+    }
+
+    std::vector<Host> nodes() const override { return hosts_; }
+    bool uses(std::string_view option) const override { return option == "--ssh"; }
+
+    int run() override {
+        Starter::prepare(spec_, "ssh", role.warnings);
+        return Starter::run(
+            spec_.program, [this] { return std::make_unique<SshStarter>(spec_, hosts_, environment_); },
+            [] {});
+    }
+
+private:
+    // The listed hosts are taken to be like this one.
+    Layout foresee_layout(const Offer& own) const override {
+        std::vector<Offer> offers;
+        for (const Host& host : hosts_) {
+            Offer& offer = offers.emplace_back(own);
+            offer.launcher = static_cast<int>(offers.size()) - 1;
+            offer.host = offer.host_id = offer.listed_as = host.name;
+        }
+        return lay_out_without_spares(spec_, offers);
+    }
+
+    std::vector<Host> hosts_;
 };
 
 }  // namespace
 }  // namespace ssh
 
-std::vector<std::string> usual_ssh() {
-    return {"ssh", "-T", "-x", "-o", "BatchMode=yes", "-o", "ConnectTimeout=8"};
-}
-
-int run_over_ssh(const JobSpec& spec, const Context& context, const os::Environment& inherited) {
-    say_notices(spec, context.warnings);
-    return run_lending_input(spec, {.clean_up = [] {}, .term_first = std::chrono::seconds(10)},
-                             [&](Lifeline& front, int source, bool shared) {
-                                 ssh::Starter(spec, context, inherited, front, source, shared).run();
-                             });
+std::unique_ptr<StartMethod> start_over_ssh(const JobSpec& spec, const Surroundings& here) {
+    std::vector<Host> hosts = distinct_hosts(spec.apps, spec.layout.hosts);
+    if (hosts.empty() || (hosts.size() == 1 && ssh::is_local(hosts[0]))) return nullptr;
+    if (std::ssize(hosts) > kMaxLaunchers)
+        throw Error(fmt::format("{} hosts are more than the {} of one job", hosts.size(), kMaxLaunchers));
+    return std::make_unique<ssh::OverSsh>(spec, here, std::move(hosts));
 }
 
 }  // namespace rankrun::launcher

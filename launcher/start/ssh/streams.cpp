@@ -45,10 +45,11 @@ void Input::forget(int launcher) {
 }
 
 void Input::proceed() {
-    const bool may = !credits_.empty() && std::all_of(credits_.begin(), credits_.end(),
-                                                      [](const auto& each) { return each.second > 0; });
-    if (readable_) return may ? readable_->start() : readable_->stop();
-    may ? soon_.start({}) : soon_.stop();
+    const bool may =
+        !credits_.empty() && std::ranges::all_of(credits_, [](const auto& each) { return each.second > 0; });
+    if (readable_) return readable_->set_active(may);
+    soon_.stop();
+    if (may) soon_.start({});
 }
 
 void Input::pass_on() {

@@ -1,7 +1,7 @@
 // What a request can put in place of the cores that were dealt.
 #pragma once
 
-#include "plan/core_deal.hpp"
+#include "plan/core_assignment.hpp"
 
 namespace rankrun::placement {
 

@@ -1,6 +1,6 @@
 // What a user should know about a deal of cores.
 
-#include "plan/core_deal.hpp"
+#include "plan/core_assignment.hpp"
 
 #include <algorithm>
 #include <numeric>
@@ -28,7 +28,7 @@ std::string on_idle_cores(const Machine& machine, const Request& request, const 
         return "";
     IdSet used;
     long fewest = cores;
-    for (const CoreLot& lot : deal_cores(machine, sharers, request, 0, static_cast<int>(ranks))) {
+    for (const CoreLot& lot : assign_cores(machine, sharers, request, 0, static_cast<int>(ranks))) {
         used |= lot.cpus;
         fewest = std::min<long>(fewest, lot.cores);
     }

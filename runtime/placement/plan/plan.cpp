@@ -4,7 +4,7 @@
 #include <rankrun/placement/plan.hpp>
 
 #include "plan/core_steering.hpp"
-#include "plan/gpu_deal.hpp"
+#include "plan/gpu_assignment.hpp"
 #include "plan/vendor.hpp"
 
 #include <algorithm>
@@ -43,13 +43,13 @@ struct GpuPlan {
         ranks = request.ranks.value_or(std::max(1, usable.healthy() / request.gpus_per_rank));
         share = checked_share(request.gpu_share, ranks);
         check_numbers(request.gpus_of_ranks, share);
-        deal = deal_gpus(machine, request, usable, share.total);
+        deal = assign_gpus(machine, request, usable, share.total);
     }
 
     UsableGpus usable;
     int ranks = 0;
     Share share;
-    GpuDeal deal;
+    GpuAssignment deal;
 };
 
 std::vector<IdSet> near_slice(const Machine& machine, const GpuPlan& gpus, int first, int count) {
@@ -77,7 +77,8 @@ CoreSharers core_sharers(const Machine& machine, const Request& request, const G
 
 class RankMaker {
 public:
-    RankMaker(const Machine& machine, const Request& request, const UsableGpus& usable, const GpuDeal& deal)
+    RankMaker(const Machine& machine, const Request& request, const UsableGpus& usable,
+              const GpuAssignment& deal)
         : machine_(machine), request_(request), usable_(usable), allowed_(machine.cpus()) {
         if (request.visibility == Visibility::own) return;
         // In rank order, so that device number LOCAL_RANK is the rank's own.
@@ -244,7 +245,7 @@ bool has_unhealthy(const UsableGpus& usable, const std::vector<int>& places) {
 }
 
 /// Requests that split the GPUs do not hear of each other's moves, so two of them could take the same spare.
-void require_known_spares(const UsableGpus& usable, const GpuDeal& deal, int first, int ranks) {
+void require_known_spares(const UsableGpus& usable, const GpuAssignment& deal, int first, int ranks) {
     for (int other = 0; other < std::ssize(deal); ++other) {
         if ((other >= first && other < first + ranks) || !has_unhealthy(usable, deal[other])) continue;
         throw PlacementError(
@@ -261,7 +262,7 @@ Plan plan(const Machine& machine, const Request& request) {
     check_numbers(request.cores_of_ranks, cores);
     const CoreSharers sharers = core_sharers(machine, request, gpus, cores);
     const std::vector<CoreLot> lots = request.cpu_lists.empty()
-                                          ? deal_cores(machine, sharers, request, cores.first, gpus.ranks)
+                                          ? assign_cores(machine, sharers, request, cores.first, gpus.ranks)
                                           : listed_lots(machine, request, gpus.ranks);
     Plan result;
     RankMaker maker(machine, request, gpus.usable, gpus.deal);

@@ -13,7 +13,7 @@ TEST_CASE("everything from the program's name on is the program's") {
         words.insert(words.end(), command.begin(), command.end());
         const Options options = parse_options(words);
         CHECK(options.command == command);
-        CHECK(options.ranks == 2);
+        CHECK(options.layout.ranks == 2);
     }
     CHECK(parse_options({"--", "-odd"}).command == Words{"-odd"});
 }
@@ -22,20 +22,20 @@ TEST_CASE("values reach the options as typed") {
     const Options options =
         parse_options({"-np", "6", "-x", "A=[1,2]", "--set-env=B==", "-x", "C=", "--srun-arg", "--mpi=none",
                        "--srun-arg=-v", "-g", "0, 1", "--save-signal", "sigusr2", "app"});
-    CHECK(options.total == 6);
+    CHECK(options.layout.total == 6);
     CHECK(options.setting("A") == "[1,2]");
     CHECK(options.setting("B") == "=");
     CHECK(options.settings.at(2).value == "");
-    CHECK(options.srun_arguments == Words{"--mpi=none", "-v"});
-    CHECK(options.gpus == "0, 1");
+    CHECK(options.start.srun_arguments == Words{"--mpi=none", "-v"});
+    CHECK(options.placement.gpus == "0, 1");
     CHECK(options.failure.save_signal == SIGUSR2);
-    CHECK(parse_options({"--srun-arg", "[a,b]", "app"}).srun_arguments == Words{"[a,b]"});
+    CHECK(parse_options({"--srun-arg", "[a,b]", "app"}).start.srun_arguments == Words{"[a,b]"});
 }
 
 TEST_CASE("short options with their values attached are not taken for mistyped long ones") {
     const Options options = parse_options({"-dreport", "-ngpu", "-xquiet=1", "-g0", "-vq", "app"});
-    CHECK((options.coord_dir == "report" && options.rank_per_gpu && options.setting("quiet") == "1" &&
-           options.quiet));
+    CHECK((options.rendezvous.folder == "report" && options.layout.rank_per_gpu &&
+           options.setting("quiet") == "1" && options.verbosity.quiet));
 }
 
 TEST_CASE("durations") {

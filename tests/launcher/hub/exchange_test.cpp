@@ -9,12 +9,12 @@ namespace exchange_test {
 using namespace rankrun::launcher;
 using namespace std::chrono_literals;
 using Result = Answer::Result;
-using Seats = std::vector<std::pair<int, int>>;  // launcher and ranks
+using Assignments = std::vector<std::pair<int, int>>;  // launcher and ranks
 
-Seats seats_of(const Layout& layout) {
-    Seats seats;
-    for (const Seat& seat : layout.seats) seats.emplace_back(seat.launcher, seat.ranks);
-    return seats;
+Assignments nodes_of(const Layout& layout) {
+    Assignments nodes;
+    for (const NodeAssignment& node : layout.nodes) nodes.emplace_back(node.launcher, node.ranks);
+    return nodes;
 }
 
 std::vector<Offer> offers_with(const std::vector<int>& gpus) {
@@ -27,20 +27,20 @@ std::vector<Offer> offers_with(const std::vector<int>& gpus) {
 }
 
 TEST_CASE("apps that differ in GPUs are spread by those") {
-    const auto spread = [](const std::vector<int>& gpus, const Seats& sizes_and_needs) {
+    const auto spread = [](const std::vector<int>& gpus, const Assignments& sizes_and_needs) {
         std::vector<App> apps;
         int total = 0;
         for (const auto& [size, need] : sizes_and_needs) {
             apps.push_back({.size = size, .rank_gpus = need});
             total += size;
         }
-        return seats_of(lay_out(offers_with(gpus), total, apps));
+        return nodes_of(lay_out(offers_with(gpus), total, apps));
     };
-    CHECK(spread({4, 4}, {{1, 0}, {8, 1}}) == Seats{{0, 5}, {1, 4}});
-    CHECK(spread({4, 4}, {{4, 1}, {2, 2}, {3, 0}}) == Seats{{0, 4}, {1, 5}});
-    CHECK(spread({2, 0, 0}, {{2, 1}, {6, 0}}) == Seats{{0, 2}, {1, 3}, {2, 3}});
-    CHECK(spread({0, 2}, {{3, 0}, {2, 1}}) == Seats{{0, 3}, {1, 2}});
-    CHECK(spread({4, 4}, {{1, 0}, {3, 0}}) == Seats{{0, 2}, {1, 2}});
+    CHECK(spread({4, 4}, {{1, 0}, {8, 1}}) == Assignments{{0, 5}, {1, 4}});
+    CHECK(spread({4, 4}, {{4, 1}, {2, 2}, {3, 0}}) == Assignments{{0, 4}, {1, 5}});
+    CHECK(spread({2, 0, 0}, {{2, 1}, {6, 0}}) == Assignments{{0, 2}, {1, 3}, {2, 3}});
+    CHECK(spread({0, 2}, {{3, 0}, {2, 1}}) == Assignments{{0, 3}, {1, 2}});
+    CHECK(spread({4, 4}, {{1, 0}, {3, 0}}) == Assignments{{0, 2}, {1, 2}});
 }
 
 TEST_CASE("spawned ranks go where there is room, or where they are sent") {
@@ -49,13 +49,13 @@ TEST_CASE("spawned ranks go where there is room, or where they are sent") {
         std::vector<App> apps;
         for (const auto& [size, hosts] : sizes_and_hosts)
             apps.push_back({.command = {"x"}, .size = size, .hosts = spawn_hosts(hosts)});
-        return seats_of(lay_out_spawned(apps, {{offers[0], 3}, {offers[1], 0}, {offers[2], 0}}, 1));
+        return nodes_of(lay_out_spawned(apps, {{offers[0], 3}, {offers[1], 0}, {offers[2], 0}}, 1));
     };
-    CHECK(place({{2, {}}, {3, {}}}) == Seats{{0, 1}, {1, 4}});
-    CHECK(place({{1, "node2.site:8"}, {2, "localhost"}, {1, {}}}) == Seats{{2, 1}, {1, 3}});
+    CHECK(place({{2, {}}, {3, {}}}) == Assignments{{0, 1}, {1, 4}});
+    CHECK(place({{1, "node2.site:8"}, {2, "localhost"}, {1, {}}}) == Assignments{{2, 1}, {1, 3}});
     CHECK_THROWS_WITH(place({{1, "node0"}, {1, "node1"}, {1, "node0"}}),
                       ContainsSubstring("next to each other"));
-    CHECK_THROWS_WITH(place({{kMostRanks, {}}}), ContainsSubstring("at most"));
+    CHECK_THROWS_WITH(place({{kMaxRanks, {}}}), ContainsSubstring("at most"));
     CHECK_THROWS_WITH(place({{0, {}}}), ContainsSubstring("at least one rank"));
 }
 
@@ -95,7 +95,7 @@ TEST_CASE_METHOD(Board, "a name lasts as long as it was meant to") {
 }
 
 TEST_CASE_METHOD(Board, "names have a limit, and what is unpublished makes room") {
-    const std::string half(kMostNameBytes / 2, 'x');
+    const std::string half(kMaxNameBytes / 2, 'x');
     CHECK(ask(0, Publish{"s", {{"a", half}}}) == Result::done);
     CHECK(ask(0, Publish{"s", {{"b", half}}}) == Result::refused);
     CHECK(ask(0, Unpublish{"s", {"a"}}) == Result::done);

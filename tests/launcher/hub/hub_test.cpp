@@ -49,7 +49,7 @@ struct Fixture {
         return std::get<Kind>(std::exchange(sent, {})[0].order.message);
     }
 
-    JobSpec spec;
+    HubOptions spec;
     Time now;
     std::optional<Hub> hub;
     int generation = 0;
@@ -67,7 +67,7 @@ TEST_CASE_METHOD(Fixture, "the launch waits for every offer, and for the rendezv
     CHECK(sent.empty());
     feed(Hub::Prepared{0, {.pmix_namespace = "secret"}});
     const auto order = take<Launch>({0, 1, 2});
-    CHECK((order.layout.ranks == 3 && order.rendezvous.pmix_namespace == "secret"));
+    CHECK((order.layout.ranks == 3 && order.endpoints.pmix_namespace == "secret"));
 }
 
 TEST_CASE_METHOD(Fixture, "a rendezvous that is never ready ends the job") {
@@ -139,7 +139,7 @@ TEST_CASE_METHOD(Fixture, "under Slurm, a rank that the job's own signal ended i
 }
 
 TEST_CASE_METHOD(Fixture, "the time-out stands still while the job is suspended") {
-    spec.timeout = 10s;
+    spec.timeouts.job = 10s;
     launch();
     now += 4s;
     feed(Hub::Suspended{true});
@@ -170,7 +170,7 @@ TEST_CASE_METHOD(Fixture, "the restart delay stands still while the job is suspe
 
 TEST_CASE_METHOD(Fixture, "so does the wait for launchers to join") {
     spec.failure.action = OnFailure::restart;
-    spec.nodes = 4;
+    spec.node_rules.most = 4;
     spec.node_rules.least = 3;
     launch();
     feed(Hub::Lost{{1}, "silent"});
@@ -178,7 +178,7 @@ TEST_CASE_METHOD(Fixture, "so does the wait for launchers to join") {
     feed(Hub::Suspended{true});
     now += 1h;
     feed(Hub::Suspended{false});
-    CHECK(hub->deadline() == now + spec.startup_timeout);
+    CHECK(hub->deadline() == now + spec.timeouts.startup);
 }
 
 TEST_CASE_METHOD(Fixture, "a notice from several launchers is said once") {

@@ -17,9 +17,9 @@ Layout layout_of(const std::vector<std::pair<std::string, int>>& launchers, std:
     return lay_out(offers, total);
 }
 
-std::vector<int> column(const Layout& layout, int Seat::*member = &Seat::ranks) {
+std::vector<int> column(const Layout& layout, int NodeAssignment::*member = &NodeAssignment::ranks) {
     std::vector<int> values;
-    for (const Seat& seat : layout.seats) values.push_back(seat.*member);
+    for (const NodeAssignment& node : layout.nodes) values.push_back(node.*member);
     return values;
 }
 
@@ -37,20 +37,20 @@ TEST_CASE("ranks follow GPUs") {
 TEST_CASE("ranks are numbered by launcher, and local ranks by host") {
     const Layout layout = layout_of({{"a", 0}, {"b", 0}, {"a", 0}}, {}, 2);
     CHECK(layout.hosts == 2);
-    CHECK(column(layout, &Seat::first_rank) == std::vector{0, 2, 4});
-    CHECK(column(layout, &Seat::node_rank) == std::vector{0, 1, 0});
-    CHECK(column(layout, &Seat::first_local) == std::vector{0, 0, 2});
-    CHECK(column(layout, &Seat::core_total) == std::vector{4, 2, 4});
-    CHECK(seat_of_rank(layout, 3)->launcher == 1);
-    CHECK(seat_of_rank(layout, 6) == nullptr);
-    CHECK(seat_of_rank(layout, -1) == nullptr);
+    CHECK(column(layout, &NodeAssignment::first_rank) == std::vector{0, 2, 4});
+    CHECK(column(layout, &NodeAssignment::node_rank) == std::vector{0, 1, 0});
+    CHECK(column(layout, &NodeAssignment::first_local) == std::vector{0, 0, 2});
+    CHECK(column(layout, &NodeAssignment::core_total) == std::vector{4, 2, 4});
+    CHECK(node_of_rank(layout, 3)->launcher == 1);
+    CHECK(node_of_rank(layout, 6) == nullptr);
+    CHECK(node_of_rank(layout, -1) == nullptr);
 }
 
 TEST_CASE("launchers with the same cores and different GPUs learn each other's near cores") {
     const Layout layout = lay_out(
         {{0, "a", "a", 0, 1, "gpu0", "all", {"0-3"}}, {1, "a", "a", 0, 2, "gpu1", "all", {"4-7", "8-9"}}},
         {});
-    CHECK(layout.seats.at(0).core_near == std::vector<std::string>{"0-3", "4-7", "8-9"});
+    CHECK(layout.nodes.at(0).core_near == std::vector<std::string>{"0-3", "4-7", "8-9"});
 }
 
 TEST_CASE("a fence waits for the launchers of its ranks, and for no others") {

@@ -15,12 +15,12 @@ TEST_CASE("a job survives being sent") {
     const auto got = wire::decode<JobSpec>(wire::encode(static_cast<const JobSpec&>(sent)));
     CHECK(got.apps.at(0).command == std::vector<std::string>{"app", "", "\n:"});
     CHECK((!got.apps[0].settings.at(0).value && got.apps[0].settings.at(1).value == ""));
-    CHECK((got.total == 6 && !got.ranks && !got.stdin_rank && got.trace));
-    CHECK((got.timeout == std::chrono::seconds(90) && got.failure.action == OnFailure::restart));
+    CHECK((got.layout.total == 6 && !got.layout.ranks && !got.program.stdin_rank && got.verbosity.trace));
+    CHECK((got.timeouts.job == std::chrono::seconds(90) && got.failure.action == OnFailure::restart));
 }
 
 TEST_CASE("the apps take the ranks in blocks, and the last takes the rest") {
-    const JobSpec spec{.apps = {{.size = 1}, {.size = 2}, {}}};
+    const HubOptions spec{.apps = {{.size = 1}, {.size = 2}, {}}};
     std::vector<std::size_t> apps;
     for (int rank = 0; rank < 5; ++rank) apps.push_back(spec.app_of(rank));
     CHECK(apps == std::vector<std::size_t>{0, 1, 1, 2, 2});

@@ -42,7 +42,7 @@ std::vector<Event> answers(const Size& size, int launcher, const Order& order) {
     };
     const auto share = static_cast<std::size_t>(size.ranks) * size.bytes;
     if (const auto* const launch = std::get_if<Launch>(&order)) {
-        if (launch->layout.seats.at(launcher).first_rank != launcher * size.ranks)
+        if (launch->layout.nodes.at(launcher).first_rank != launcher * size.ranks)
             throw Error("a wrong seat");
         of_each_rank(RankStarted{});
         events.emplace_back(FenceReached{Protocol::pmix, 1});
@@ -89,7 +89,7 @@ private:
         const int launcher = ++dialed_;
         const auto on_open = [this, launcher](KeyedChannel&) {
             Offer offer = offer_of(size_, launcher);
-            send(launcher, DepotAddress{"127.0.0.1", 1});
+            send(launcher, CacheAddress{"127.0.0.1", 1});
             send(
                 launcher,
                 Hello{.id = static_cast<LauncherId>(launcher + 1), .launcher = launcher, .host = offer.host});
@@ -109,15 +109,15 @@ private:
 
     void receive(int launcher, std::string_view bytes) {
         auto message = wire::decode<Downward>(bytes);
-        if (const auto* const parcel = std::get_if<Parcel>(&message)) {
-            if (parcel->follows()) members_[launcher].following = parcel->id;
-            waiting_[parcel->id].push_back(launcher);
-            hand_out(parcel->id);
+        if (const auto* const broadcast = std::get_if<Broadcast>(&message)) {
+            if (broadcast->follows()) members_[launcher].following = broadcast->id;
+            waiting_[broadcast->id].push_back(launcher);
+            hand_out(broadcast->id);
         } else if (std::holds_alternative<ReplicatedState>(std::get<Message>(message))) {
             send(launcher, Ping{.received = std::numeric_limits<std::int64_t>::max()});
         } else if (auto* const order = std::get_if<Stamped<Order>>(&std::get<Message>(message))) {
             const std::uint64_t id = std::exchange(members_[launcher].following, 0);
-            if (id == 0) return obey(launcher, *order);
+            if (id == 0) return execute(launcher, *order);
             parcels_.try_emplace(id, std::move(*order));
             hand_out(id);
         }
@@ -126,12 +126,12 @@ private:
     void hand_out(std::uint64_t id) {
         if (!parcels_.contains(id)) return;
         for (const int launcher : std::exchange(waiting_[id], {})) {
-            send(launcher, Receipt{id});
-            obey(launcher, parcels_[id]);
+            send(launcher, Ack{id});
+            execute(launcher, parcels_[id]);
         }
     }
 
-    void obey(int launcher, const Stamped<Order>& order) {
+    void execute(int launcher, const Stamped<Order>& order) {
         for (Event& event : answers(size_, launcher, order.message))
             send(launcher, Stamped<Event>{order.generation, std::move(event)});
         if (!std::holds_alternative<Finish>(order.message)) return;
@@ -180,8 +180,8 @@ private:
                 exited += record->event == std::string_view("rank_exited");
             } else if (const auto* const message = std::get_if<net::Send>(&effect)) {
                 links_.send(*message);
-            } else if (const auto* const obey = std::get_if<Obey>(&effect)) {
-                const Stamped<Order>& order = obey->order();
+            } else if (const auto* const execute = std::get_if<Execute>(&effect)) {
+                const Stamped<Order>& order = execute->order();
                 for (Event& event : answers(size_, 0, order.message))
                     send({order.generation, std::move(event)});
                 if (const auto* const finish = std::get_if<Finish>(&order.message)) code = finish->code;
@@ -192,7 +192,7 @@ private:
     }
 
     Size size_;
-    JobSpec spec_{.apps = {{.command = {"program"}}}};
+    HubOptions spec_{.apps = {{.command = {"program"}}}};
     EventLoop loop_;
     Membership membership_;
     AcceptedLinks links_;

@@ -9,15 +9,15 @@ using namespace rankrun::launcher;
 using Interfaces = std::vector<Interface>;
 
 // `routes` leads from a peer's address to this host's own; all else leaves by 10.0.0.1.
-std::vector<std::string> dead_ends(const Interfaces& own, const Interfaces& peer,
-                                   const std::map<std::string, std::string>& routes = {}) {
+std::vector<std::string> unusable(const Interfaces& own, const Interfaces& peer,
+                                  const std::map<std::string, std::string>& routes = {}) {
     const PeerNetworks peers =
         compare_networks({{.host_id = "a", .interfaces = own}, {.host_id = "b", .interfaces = peer}});
     const Router route = [&routes](const std::string& to) {
         return routes.contains(to) ? routes.at(to) : "10.0.0.1";
     };
     std::vector<std::string> names;
-    for (const DeadEnd& each : judge_networks(own, peers, "10.0.0.1", route).dead_ends)
+    for (const UnusableInterface& each : judge_networks(own, peers, "10.0.0.1", route).unusable)
         names.push_back(each.interface.name);
     return names;
 }
@@ -32,14 +32,14 @@ TEST_CASE("second networks and routed rails are kept, and only what leads nowher
                           {"ib0", "10.1.0.2", "10.1.0.0"},
                           {"rail0", "10.2.2.1", "10.2.2.0"},
                           own[3]};
-    CHECK(dead_ends(own, peer, {{"10.2.2.1", "10.2.1.1"}}) == std::vector<std::string>{"usb0", "storage"});
+    CHECK(unusable(own, peer, {{"10.2.2.1", "10.2.1.1"}}) == std::vector<std::string>{"usb0", "storage"});
 }
 
 TEST_CASE("a bridge that carries the link is kept, and hosts that share one network stack lose nothing") {
     const Interface bridge{"br0", "10.0.0.1", "10.0.0.0", true, true};
-    CHECK(dead_ends({bridge}, {{"br0", "10.0.0.2", "10.0.0.0", true, true}}).empty());
+    CHECK(unusable({bridge}, {{"br0", "10.0.0.2", "10.0.0.0", true, true}}).empty());
     const Interfaces same{{"eth0", "10.0.0.1", "10.0.0.0"}, {"eth1", "10.1.0.1", "10.1.0.0"}};
-    CHECK(dead_ends(same, same).empty());
+    CHECK(unusable(same, same).empty());
 }
 
 }  // namespace networks_test

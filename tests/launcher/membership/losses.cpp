@@ -11,7 +11,7 @@ int main(int argc, char** argv) try {
         throw std::runtime_error("usage: link-losses LAUNCHERS killed|silent abort|restart|failover|shrink");
     const int launchers = std::stoi(argv[1]);
     const std::string loss = argv[2], policy = argv[3];
-    JobSpec spec;
+    HubOptions spec;
     spec.failure = {.action = policy == "abort"    ? OnFailure::abort
                               : policy == "shrink" ? OnFailure::shrink
                                                    : OnFailure::restart,

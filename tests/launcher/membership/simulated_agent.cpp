@@ -31,7 +31,7 @@ void Job::begin(int index) {
     }
     const std::string host = std::to_string(index);
     launcher.listens = (founders_ > 1 || spec_.is_open()) && (index == 0 || spec_.node_rules.failover);
-    spec_.trace = verbose;
+    spec_.verbosity.trace = verbose;
     launcher.membership = std::make_unique<Membership>(
         spec_,
         Membership::Settings{
@@ -185,11 +185,11 @@ void Job::send(int index, Event event) {
 
 void Job::offer(int index) {
     const std::string host = std::to_string(index);
-    send(index, Offer{.host = host, .host_id = host, .wanted = spec_.total ? 0 : 1 + index % 3});
+    send(index, Offer{.host = host, .host_id = host, .wanted = spec_.layout.total ? 0 : 1 + index % 3});
 }
 
-void Job::carry_out(int index, const Obey& obey) {
-    const Stamped<Order>& order = obey.order();
+void Job::carry_out(int index, const Execute& execute) {
+    const Stamped<Order>& order = execute.order();
     Launcher& launcher = launchers_[index];
     launcher.generation = order.generation;
     const auto* const tell = std::get_if<TellRanks>(&order.message);
@@ -197,8 +197,8 @@ void Job::carry_out(int index, const Obey& obey) {
         if (next->job == 0) return launch(index, *next);
         get_ready(index, *next);
     } else if (const auto* const start = std::get_if<StartJob>(&order.message)) {
-        const Seat& seat = launcher.spawned[start->job];
-        for (int rank = seat.first_rank; seat.holds(rank); ++rank) start_rank(index, {start->job, rank});
+        const NodeAssignment& node = launcher.spawned[start->job];
+        for (int rank = node.first_rank; node.holds(rank); ++rank) start_rank(index, {start->job, rank});
     } else if (const auto* const over = std::get_if<JobOver>(&order.message)) {
         const auto rank = launcher.ranks.lower_bound({over->job, 0});
         if (rank != launcher.ranks.end() && rank->first.job == over->job)
@@ -234,17 +234,17 @@ void Job::launch(int index, const Launch& launch) {
     Launcher& launcher = launchers_[index];
     if (launcher.told_to_stop) return;
     if (!launcher.ranks.empty()) broken_ = "an attempt was launched on top of another";
-    launcher.attempt = std::stoi(launch.rendezvous.pmix_namespace);
+    launcher.attempt = std::stoi(launch.endpoints.pmix_namespace);
     launcher.launched_in = launcher.generation;
     launcher.stopping = false;
     launcher.revoked.reset();
     if (!first_launch_) first_launch_ = now_;
     // Seats are in the order of their launchers until a spare takes one.
-    const std::vector<Seat>& seats = launch.layout.seats;
-    auto seat = std::ranges::lower_bound(seats, launcher.number, {}, &Seat::launcher);
-    if (seat == seats.end() || seat->launcher != launcher.number)
-        seat = std::ranges::find(seats, launcher.number, &Seat::launcher);
-    if (seat == seats.end() || seat->ranks == 0) return;
+    const std::vector<NodeAssignment>& nodes = launch.layout.nodes;
+    auto node = std::ranges::lower_bound(nodes, launcher.number, {}, &NodeAssignment::launcher);
+    if (node == nodes.end() || node->launcher != launcher.number)
+        node = std::ranges::find(nodes, launcher.number, &NodeAssignment::launcher);
+    if (node == nodes.end() || node->ranks == 0) return;
 
     if (ended_at_) broken_ = "ranks were started after the job's end";
     newest_attempt_ = std::max(newest_attempt_, launcher.attempt);
@@ -255,15 +255,15 @@ void Job::launch(int index, const Launch& launch) {
     if (launch.replaces) features_.insert("ranks were respawned on a spare");
     if (launch.attempt > 0 && index < founders_ && index >= founders_ - spec_.node_rules.spares)
         features_.insert("a spare ran");
-    for (const int rank : seat->all_ranks()) start_rank(index, {0, rank});
+    for (const int rank : node->all_ranks()) start_rank(index, {0, rank});
     if (!launch.replaces && !at_scale_)
         send(index, Fence{Protocol::pmix, {{0, kEveryRank}}, {std::to_string(launcher.attempt)}});
 }
 
 void Job::get_ready(int index, const Launch& launch) {
-    const Seat& seat = launchers_[index].spawned[launch.job] =
-        seat_of_launcher(launch.layout, launchers_[index].number);
-    if (seat.ranks > 0) send(index, JobReady{launch.job, pick(8) == 0 ? "no such program" : ""});
+    const NodeAssignment& node = launchers_[index].spawned[launch.job] =
+        node_of_launcher(launch.layout, launchers_[index].number);
+    if (node.ranks > 0) send(index, JobReady{launch.job, pick(8) == 0 ? "no such program" : ""});
 }
 
 void Job::start_rank(int index, ProcId id) {
@@ -301,7 +301,7 @@ void Job::end_rank(int index, ProcId id, int process, Reason reason) {
                           .exit_code = code,
                           .reason = reason,
                           .code = code,
-                          .last_words = pick(4) == 0 ? "Connection closed by peer" : "",
+                          .stderr_tail = pick(4) == 0 ? "Connection closed by peer" : "",
                           .pmix_fences = 1});
 }
 

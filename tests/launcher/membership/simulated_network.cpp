@@ -78,7 +78,7 @@ void Job::connect(const LinkPtr& link, int tries) {
 void Job::carry_out(int index, const net::Send& send) {
     Launcher& launcher = launchers_[index];
     const auto* const order = std::get_if<Stamped<Order>>(send.message.get());
-    if (!finish_sent_at_ && std::holds_alternative<Farewell>(*send.message)) finish_sent_at_ = now_;
+    if (!finish_sent_at_ && std::holds_alternative<JobEnded>(*send.message)) finish_sent_at_ = now_;
     const bool is_last = launcher.dies_sending && send.connections.size() > 1 &&
                          (launcher.dies_sending == std::variant_size_v<Order> ||
                           (order != nullptr && order->message.index() == launcher.dies_sending));

@@ -36,7 +36,7 @@ Job::Job(unsigned seed, int launchers)
     }
 }
 
-Job::Job(int launchers, const JobSpec& spec, Fault::Kind loss)
+Job::Job(int launchers, const HubOptions& spec, Fault::Kind loss)
     : spec_(spec), founders_(launchers), at_scale_(true) {
     for (int index = 0; index < launchers; ++index) add_launcher(index, index == 0 ? 0s : up_to(1s));
     for (int index = 9; index < launchers; index += 10) add({loss, index, now_ + 5s + up_to(100ms)});
@@ -46,22 +46,22 @@ void Job::choose_rules() {
     NodeRules& nodes = spec_.node_rules;
     spec_.failure = {static_cast<OnFailure>(pick(3) > 0 ? 1 : pick(5)), pick(8)};
     if (pick(3) > 0) spec_.failure.min_ranks = 1;
-    spec_.timeout = pick(8) == 0 ? up_to(120s) : 0s;
-    spec_.startup_timeout = 2min;
-    if (pick(4) == 0) spec_.total = 1 + pick(2 * founders_);
+    spec_.timeouts.job = pick(8) == 0 ? up_to(120s) : 0s;
+    spec_.timeouts.startup = 2min;
+    if (pick(4) == 0) spec_.layout.total = 1 + pick(2 * founders_);
     if (pick(3) == 0 || spec_.failure.action == OnFailure::respawn)
         nodes.spares = std::min(founders_ - 1, 1 + pick(2));
     if (pick(6) == 0) nodes.check = {"check"};
     if (pick(4) == 0) {
         nodes.least = std::min(founders_, 1 + nodes.spares + pick(2));
-        spec_.nodes = founders_ + pick(3);
+        spec_.node_rules.most = founders_ + pick(3);
     }
     if (spec_.failure.action != OnFailure::restart) return;
     nodes.failover = pick(4) > 0;
     nodes.drop_after = pick(3);
     if (pick(4) == 0) spec_.failure.restart_delay = up_to(10s);
     if (pick(4) == 0) spec_.failure.window = 1s + up_to(10min);
-    if (pick(3) == 0) spec_.dialect = Dialect::torchrun;
+    if (pick(3) == 0) nodes.restarts_to_grow = spec_.is_open();
 }
 
 // One after another, each as long as the manual says is harmless, or shorter.

@@ -66,7 +66,7 @@ struct Launcher {
 
     bool held = false, stopping = false;
     int generation = 0, launched_in = -1, attempt = -1, stops = 0;
-    std::map<int, Seat> spawned;
+    std::map<int, NodeAssignment> spawned;
     std::map<ProcId, int> ranks;  ///< those that live, each with a number that no other process has
     std::optional<std::uint32_t> revoked;
 };
@@ -75,7 +75,7 @@ class Job {
 public:
     Job(unsigned seed, int launchers);
     /// A job without faults of its own, a tenth of whose launchers are struck at once.
-    Job(int launchers, const JobSpec& spec, Fault::Kind loss);
+    Job(int launchers, const HubOptions& spec, Fault::Kind loss);
 
     /// Runs until every launcher has exited. Returns the first promise that was broken, or "".
     std::string run();
@@ -126,7 +126,7 @@ private:
     // simulated_agent.cpp
     void begin(int index);
     void call(int index, const Call& call);
-    void carry_out(int index, const Obey& obey);
+    void carry_out(int index, const Execute& execute);
     void carry_out(int index, const HoldRanks& hold);
     void carry_out(int index, const Detached& detached);
     void carry_out(int index, const Attached& attached);
@@ -149,7 +149,7 @@ private:
     void stop(int index);
 
     std::mt19937 random_;
-    JobSpec spec_;
+    HubOptions spec_;
     Duration timeout_ = 30s;
     int founders_;  // the rest join later
     std::deque<Launcher> launchers_;

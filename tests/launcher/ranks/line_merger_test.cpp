@@ -31,7 +31,7 @@ TEST_CASE("a progress bar keeps nobody waiting, and rankrun's words start a line
     std::string out;
     LineMerger merger(false, [&out](std::string_view bytes) { out += bytes; });
     merger.fragment({0, 2}, "\r5%");
-    CHECK(merger.floor_is_free_for({1, 1}));
+    CHECK(merger.may_write({1, 1}));
     merger.announce("rankrun: stop\n");
     CHECK(out == "\r5%\nrankrun: stop\n");
 }

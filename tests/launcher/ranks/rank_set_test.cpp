@@ -1,7 +1,7 @@
 // Real processes. Each is a shell script, and what they print is gathered.
 #include "ranks/rank_set.hpp"
 
-#include "io/pipes.hpp"
+#include "io/limits.hpp"
 #include "loop_fixture.hpp"
 #include "ranks/spawn.hpp"
 
@@ -18,7 +18,7 @@ struct Ranks : LoopFixture {
         set.emplace(
             loop, grace,
             RankSet::Handlers{[](RankEnded&) {}, [this](const RankEnded& end) { ended.push_back(end); },
-                              [this](ProcId, bool is_stopped) { stopped = is_stopped; }});
+                              [this](ProcId, RankSign sign) { stopped = sign == RankSign::stopped; }});
         on_signal = [this](const Signal& signal) { set->reap(signal.sender); };
     }
     void start(ProcId id, const std::string& script) {

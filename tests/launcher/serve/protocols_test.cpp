@@ -1,7 +1,7 @@
 #include "catch.hpp"
 #include "scripted_peer.hpp"
 #include "serve/pmi/session.hpp"
-#include "serve/pmix/tap.hpp"
+#include "serve/pmix/parser.hpp"
 #include "serve/rrun/session.hpp"
 
 using namespace rankrun::launcher;
@@ -95,9 +95,9 @@ TEST_CASE("only a client that knows the namespace gets past the PMIx tap") {
         const auto size = static_cast<std::uint32_t>(body.size());
         return std::string(8, '\xff').append(reinterpret_cast<const char*>(&size), 4).append(4, '\0') + body;
     };
-    PmixTap tap("secret", 4);
-    for (const char& byte : request("secret")) tap.read({&byte, 1});
-    CHECK(tap.rank() == 2);
-    CHECK_THROWS(PmixTap("secret", 4).read(request("guess")));
-    CHECK_THROWS(PmixTap("secret", 4).read(std::string(64, 'x')));
+    PmixParser parser("secret", 4);
+    for (const char& byte : request("secret")) parser.read({&byte, 1});
+    CHECK(parser.rank() == 2);
+    CHECK_THROWS(PmixParser("secret", 4).read(request("guess")));
+    CHECK_THROWS(PmixParser("secret", 4).read(std::string(64, 'x')));
 }

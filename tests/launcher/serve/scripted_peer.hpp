@@ -38,5 +38,5 @@ struct ScriptedPeer : rankrun::launcher::Peer {
                     {.launcher = 1, .node_rank = 1, .first_rank = 2, .ranks = 2},
                     {.launcher = 2, .node_rank = 2, .first_rank = 4, .ranks = 1}}}};
     std::vector<rankrun::launcher::App> apps{{.size = 1}, {}};
-    rankrun::launcher::ServedJob job{launch, launch.layout.seats[0], apps};
+    rankrun::launcher::ServedJob job{launch, launch.layout.nodes[0], apps};
 };

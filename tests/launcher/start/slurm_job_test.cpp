@@ -6,7 +6,6 @@
 #include "os/enclosing_step.hpp"
 #include "start/slurm/lists.hpp"
 #include "start/slurm/node_choice.hpp"
-#include "start/slurm/relay.hpp"
 #include "start/slurm/srun_arguments.hpp"
 
 namespace slurm_job_test {
@@ -48,7 +47,7 @@ TEST_CASE("the record beats left-over variables, and only the job's own lines co
 }
 
 TEST_CASE("where fewer nodes are wanted, the richest are named") {
-    const auto step = choose_nodes(job(), parse_options({"-N", "1", "app"}), {});
+    const auto step = choose_nodes(job(), parse_options({"-N", "1", "app"}), {}, {});
     CHECK((step.at(0).named && step.at(0).nodes.at(0).name == "a09"));
 }
 
@@ -68,7 +67,7 @@ TEST_CASE("srun's options are found in each spelling") {
     CHECK(given.value({"nodelist"}) == "a");
     CHECK(given.value({"nodes"}) == "2");
     CHECK((given.has({"verbose"}) && given.has({"exact"}) && !given.has({"gres"})));
-    CHECK(given.words_without({"nodelist", "nodes", "exclude"}) ==
+    CHECK(given.argv_without({"nodelist", "nodes", "exclude"}) ==
           Words{"-l", "-v", "--gres-flags=x", "--exact"});
     for (const Words& bad : {Words{"app"}, {"--exact", "app"}, {"-J", ":"}, {"--time=1", "app"}})
         CHECK_THROWS_WITH(SrunArguments(bad), ContainsSubstring("for a program"));

@@ -1,0 +1,46 @@
+// Failure detectors. Each is one file in this folder, and one line in the list below. It watches for one kind
+// of failure, and reports it by failing a rank or by sending an event to the hub. It overrides the hooks that
+// it needs, all of which run on the agent's loop.
+#pragma once
+
+#include "agent/parts.hpp"
+
+namespace rankrun::launcher {
+
+class Detector {
+public:
+    virtual ~Detector() = default;
+
+    /// An attempt's ranks are about to start.
+    virtual void on_attempt() {}
+    /// The ranks are being stopped.
+    virtual void on_stop() {}
+    virtual void on_rank(ProcId /*id*/, RankSign /*sign*/) {}
+    /// A rank's failure is about to be sent to the hub. To look for its cause first, begin AgentParts::held.
+    virtual void on_failure() {}
+    /// The ranks are gone, and the next attempt waits for `ready`. on_stop() cancels the wait.
+    virtual void before_restart(const Callback& ready) { ready(); }
+    /// Sees every order from the hub.
+    virtual void on_order(const Order& /*order*/) {}
+    /// Sees this launcher's result for each query, just before it is sent.
+    virtual void add_to(QueryResult& /*result*/) {}
+};
+
+// Each gives null if the job does not use it.
+std::unique_ptr<Detector> detect_bad_gpus(AgentParts& parts, GpuHealth health, bool samples_memory);
+std::unique_ptr<Detector> detect_hangs(AgentParts& parts, const Timeouts& timeouts);
+std::unique_ptr<Detector> detect_stalls(AgentParts& parts, const Timeouts& timeouts);
+std::unique_ptr<Detector> detect_bad_node(AgentParts& parts, const NodeRules& rules,
+                                          const Timeouts& timeouts);
+
+inline std::vector<std::unique_ptr<Detector>> make_detectors(AgentParts& parts, const JobSpec& spec) {
+    std::vector<std::unique_ptr<Detector>> all;
+    all.push_back(detect_bad_gpus(parts, spec.placement.gpu_health, spec.report.is_wanted()));
+    all.push_back(detect_hangs(parts, spec.timeouts));
+    all.push_back(detect_stalls(parts, spec.timeouts));
+    all.push_back(detect_bad_node(parts, spec.node_rules, spec.timeouts));
+    std::erase(all, nullptr);
+    return all;
+}
+
+}  // namespace rankrun::launcher

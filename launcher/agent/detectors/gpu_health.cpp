@@ -1,0 +1,170 @@
+// Polls the GPUs' health once a second, and fails the ranks on a GPU that goes bad. The polls run on a thread
+// of their own, because a call to a failing driver can block. They also sample each rank's GPU memory for the
+// report.
+//
+// A rank notices a dying GPU before the next poll would, and must not be put back on it. So a rank's failure
+// is held back until a fresh poll has ended, for 2 s at most. A restart also waits, for up to 30 s, until the
+// driver has freed the memory of the ranks that ended.
+#include "agent/detectors/detectors.hpp"
+
+#include <fmt/core.h>
+#include <condition_variable>
+#include <thread>
+
+#include "job/wording.hpp"
+#include "link/addresses.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+constexpr auto kMemoryLimit = std::chrono::seconds(30);
+
+// By the child of this process that each user of a GPU descends from.
+std::map<pid_t, std::int64_t> gpu_memory_by_child(const Placer& placer, const std::set<int>& gpus) {
+    constexpr int kDeepest = 64;
+    std::map<pid_t, std::int64_t> held;
+    for (const auto& [gpu, use] : placer.gpu_use(gpus)) {
+        for (const auto& [pid, bytes] : use.memory) {
+            Process process = describe_process(pid);
+            for (int depth = 0; depth < kDeepest && process.parent > 1 && process.parent != ::getpid();
+                 ++depth)
+                process = describe_process(process.parent);
+            if (process.parent == ::getpid()) held[process.pid] += static_cast<std::int64_t>(bytes);
+        }
+    }
+    return held;
+}
+
+class GpuDetector : public Detector {
+public:
+    GpuDetector(AgentParts& parts, GpuHealth health, bool samples_memory)
+        : parts_(parts),
+          enforces_(health == GpuHealth::enforce),
+          sampled_(samples_memory ? placer_.gpus() : std::set<int>()) {
+        for (const std::string& warning : placer_.health_warnings()) parts.to_hub(Notice{warning});
+        if (placer_.can_poll() || !sampled_.empty())
+            poller_ = std::jthread([this](const std::stop_token& stop) { keep_polling(stop); });
+    }
+
+    void on_failure() override {
+        if (!poller_.joinable() || hold_.active()) return;
+        if (!parts_.held) parts_.held.emplace();
+        hold_.start(std::chrono::seconds(2));
+        const std::lock_guard lock(mutex_);
+        poll_awaited_ = true;
+        wake_.notify_one();
+    }
+
+    void before_restart(const Callback& ready) override {
+        on_free_ = ready;
+        memory_deadline_.start(kMemoryLimit);
+        look_at_memory();
+    }
+
+    void on_stop() override {
+        next_look_.stop();
+        memory_deadline_.stop();
+        ++waits_;
+    }
+
+private:
+    void keep_polling(const std::stop_token& stop) {
+        while (!stop.stop_requested()) {
+            std::unique_lock lock(mutex_);
+            wake_.wait_for(lock, std::chrono::seconds(1), [this] { return poll_awaited_; });
+            const bool awaited = std::exchange(poll_awaited_, false);
+            lock.unlock();
+            if (auto health = placer_.poll())
+                parts_.loop.post([this, found = std::move(*health)] { take(found); });
+            if (awaited) parts_.loop.post([this] { release(); });
+            if (sampled_.empty()) continue;
+            parts_.loop.post([this, held = gpu_memory_by_child(placer_, sampled_)] {
+                for (const auto& [pid, bytes] : held) parts_.ranks.note_gpu_memory(pid, bytes);
+            });
+        }
+    }
+
+    void take(const Placer::Health& health) {
+        placer_.accept(health);
+        for (const placement::HealthChange& change : health.changes) {
+            const char* const consequence = !enforces_      ? "stays in use, by --gpu-health warn"
+                                            : change.drains ? "will be left out at the next restart"
+                                                            : "is left out";
+            parts_.to_hub(
+                GpuChanged{change.gpu, change.healthy, change.reason, consequence, placer_.gpu_slots()});
+            if (change.healthy || change.drains || !enforces_) continue;
+            for (const LocalRank& rank : parts_.local_ranks()) {
+                if (rank.gpus.contains(change.gpu))
+                    blame(rank.view.id, fmt::format("lost GPU {} ({})", change.gpu, change.reason));
+            }
+        }
+        for (const placement::HealthNote& note : health.notes)
+            parts_.to_hub(
+                Notice{fmt::format("GPU {} on {} stays in use, but {}", note.gpu, host_name(), note.text)});
+    }
+
+    // The rank may still run, or its failure may be among the held events.
+    void blame(ProcId id, const std::string& what) {
+        parts_.ranks.fail_rank(id, Reason::gpu, kExitError, what);
+        if (!parts_.held) return;
+        for (Event& event : *parts_.held) {
+            auto* const ended = std::get_if<RankEnded>(&event);
+            if (ended == nullptr || ended->reason == Reason::none || ended->id() != id) continue;
+            ended->reason = Reason::gpu;
+            ended->code = kExitError;
+            ended->what = what;
+        }
+    }
+
+    void release() {
+        hold_.stop();
+        parts_.release_held();
+    }
+
+    void look_at_memory() {
+        const auto in_use = std::make_shared<bool>(false);
+        const auto look = [in_use, &placer = placer_, gpus = placer_.gpus()] {
+            for (const auto& [gpu, use] : placer.gpu_use(gpus)) {
+                for (const auto& [pid, bytes] : use.memory) *in_use |= ::kill(pid, 0) != 0 && errno == ESRCH;
+            }
+        };
+        parts_.loop.in_background(look, [this, in_use, wait = waits_](bool /*succeeded*/) {
+            if (wait != waits_) return;
+            if (*in_use) return next_look_.start(std::chrono::milliseconds(100));
+            on_stop();
+            on_free_();
+        });
+    }
+
+    void give_up_on_memory() {
+        parts_.to_hub(
+            Notice{fmt::format("on {}, GPU memory of ranks that have ended is still not free after {}; "
+                               "restarting all the same",
+                               host_name(), duration_text(kMemoryLimit))});
+        on_stop();
+        on_free_();
+    }
+
+    AgentParts& parts_;
+    Placer& placer_ = *parts_.placer;
+    bool enforces_;
+    const std::set<int> sampled_;
+    Callback on_free_;
+    int waits_ = 0;  // how many waits for memory are over, so that a late result is ignored
+    Timer hold_{parts_.loop, [this] { release(); }};
+    Timer next_look_{parts_.loop, [this] { look_at_memory(); }};
+    Timer memory_deadline_{parts_.loop, [this] { give_up_on_memory(); }};
+    std::mutex mutex_;
+    std::condition_variable wake_;
+    bool poll_awaited_ = false;
+    std::jthread poller_;
+};
+
+}  // namespace
+
+std::unique_ptr<Detector> detect_bad_gpus(AgentParts& parts, GpuHealth health, bool samples_memory) {
+    if (parts.placer->gpus().empty() && !parts.placer->can_poll()) return nullptr;
+    return std::make_unique<GpuDetector>(parts, health, samples_memory);
+}
+
+}  // namespace rankrun::launcher

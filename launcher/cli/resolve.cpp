@@ -1,0 +1,122 @@
+// The last step from a command line to a JobSpec: what follows from the options together with the
+// environment.
+#include <fmt/core.h>
+#include <set>
+
+#include "cli/options.hpp"
+#include "job/values.hpp"
+#include "job/wording.hpp"
+#include "link/addresses.hpp"
+#include "os/sockets.hpp"
+#include "start/slurm/lists.hpp"
+#include "start/slurm/surroundings.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+std::vector<Host> slots_of_allocation(const os::Environment& environment) {
+    const std::vector<std::string> names = expand_hosts(environment.text("SLURM_JOB_NODELIST"));
+    std::vector<int> tasks = expand_counts(environment.text("SLURM_TASKS_PER_NODE"));
+    // In a step, that describes the step.
+    if (tasks.size() != names.size()) tasks = expand_counts(environment.text("SLURM_JOB_CPUS_PER_NODE"));
+    tasks.resize(names.size(), 1);
+    std::vector<Host> hosts;
+    for (std::size_t i = 0; i < names.size(); ++i) hosts.push_back({names[i], tasks[i]});
+    return hosts;
+}
+
+// Gives this host one name in all lists, and applies --exclude and -N.
+void resolve_hosts(JobSpec& spec, const os::Environment& environment) {
+    const bool by_hand = spec.rendezvous.node_rank || spec.is_open();
+    const bool in_slurm = !by_hand && why_not_slurm(spec.rendezvous, spec.placement, environment).empty();
+    const bool all_list = std::ranges::none_of(spec.apps, [](const App& app) { return app.hosts.empty(); });
+    if (spec.layout.by_slots && in_slurm && spec.layout.hosts.empty() && !all_list)
+        spec.layout.hosts = slots_of_allocation(environment);
+    if (all_list) spec.layout.hosts = distinct_hosts(spec.apps, spec.layout.hosts);
+    if (distinct_hosts(spec.apps, spec.layout.hosts).empty()) return;
+    if (spec.layout.hosts.empty()) spec.layout.hosts = {{"localhost"}};  // for the apps that name none
+
+    std::string own = in_slurm ? environment.get("SLURMD_NODENAME").value_or(host_name()) : "";
+    const auto settle = [&](std::vector<Host>& hosts) {
+        if (hosts.empty()) return;
+        std::erase_if(
+            hosts, [&](const Host& host) { return std::ranges::count(spec.start.excluded, host.name) > 0; });
+        if (hosts.empty()) throw Error("--exclude leaves none of the listed hosts");
+        for (Host& host : hosts) {
+            if (!is_this_host(host.name)) continue;
+            if (own.empty()) own = host.name;
+            host.name = own;
+        }
+    };
+    settle(spec.layout.hosts);
+    for (App& app : spec.apps) settle(app.hosts);
+
+    const std::vector<Host> distinct = distinct_hosts(spec.apps, spec.layout.hosts);
+    if (!spec.node_rules.most) return;
+    if (*spec.node_rules.most > std::ssize(distinct))
+        throw Error(fmt::format("-N {} was given, but the list has {}", *spec.node_rules.most,
+                                counted(std::ssize(distinct), "host")));
+    std::set<std::string> kept;
+    for (int i = 0; i < *spec.node_rules.most; ++i) kept.insert(distinct[static_cast<std::size_t>(i)].name);
+    std::erase_if(spec.layout.hosts, [&](const Host& host) { return !kept.contains(host.name); });
+}
+
+// Empty if the launchers do not meet at an address.
+std::string rendezvous_address(const JobSpec& spec, const os::Environment& environment) {
+    const RendezvousOptions& options = spec.rendezvous;
+    if (!options.endpoint.empty()) return options.endpoint;
+    if (!options.address.empty()) return options.address;
+    const bool has_folder =
+        !options.folder.empty() || environment.has("RANKRUN_COORD_DIR") || options.backend == "file";
+    return options.backend == "env" || ((options.node_rank || spec.is_open()) && !has_folder)
+               ? environment.text("RANKRUN_ADDR")
+               : "";
+}
+
+// Keeps rankrun from picking a port that the user has named for something else.
+void resolve_named_ports(JobSpec& spec, const os::Environment& environment) {
+    PortRange& range = spec.rendezvous.port_range;
+    if (range.empty()) return;
+    std::vector<Setting> settings = spec.variables.fixed;
+    for (const App& app : spec.apps)
+        settings.insert(settings.end(), app.settings.begin(), app.settings.end());
+    for (const Setting& setting : settings) {
+        if (setting.name != "MASTER_PORT") continue;
+        const auto port = os::parse_integer(setting.value.value_or(environment.text(setting.name)));
+        range.named.push_back(static_cast<std::uint16_t>(port.value_or(0)));
+    }
+
+    const std::string address = rendezvous_address(spec, environment);
+    if (address.empty()) return;
+    const os::Endpoint endpoint = os::Endpoint::parse(address);
+    range.named.push_back(endpoint.port);
+    if (range.contains(endpoint.port) || endpoint.host == "localhost" || os::is_loopback(endpoint.host))
+        return;
+    throw Error(fmt::format("the launchers are to meet at {}, which is outside {}; name a port in that range",
+                            address, range.option()));
+}
+
+}  // namespace
+
+JobSpec resolve(JobSpec spec, const os::Environment& environment) {
+    constexpr const char* kLinkTimeout = "RANKRUN_LINK_TIMEOUT";
+    if (!spec.timeouts.link && !environment.text(kLinkTimeout).empty())
+        spec.timeouts.link = parse_link_timeout(kLinkTimeout, environment.text(kLinkTimeout));
+    resolve_hosts(spec, environment);
+    resolve_named_ports(spec, environment);
+
+    const ProgramOptions& program = spec.program;
+    std::vector<NamedRanks>& named = spec.layout.named_ranks;
+    if (const auto rank = program.stdin_rank)
+        named.push_back({program.debug_rank ? "--debug" : "--stdin", {{{*rank, *rank}}}});
+    named.insert(named.end(), {{"--output-ranks", spec.output.shown}, {"--wrap-ranks", program.wrap_ranks}});
+    spec.report.expands = program.expands;
+    spec.placement.finds_nics = spec.start.dry_run || spec.verbosity.verbose || spec.report.is_wanted() ||
+                                program.expands || !program.wrap.empty();
+    if (spec.rendezvous.agreed_options.empty() && spec.is_open())
+        spec.rendezvous.agreed_options =
+            fmt::format("-N {}:{}", *spec.node_rules.least, *spec.node_rules.most);
+    return spec;
+}
+
+}  // namespace rankrun::launcher

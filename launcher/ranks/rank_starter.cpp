@@ -1,0 +1,79 @@
+#include "ranks/rank_starter.hpp"
+
+#include <sys/prctl.h>
+#include <algorithm>
+
+#include "ranks/placer.hpp"
+
+namespace rankrun::launcher {
+
+RankStarter::RankStarter(EventLoop& loop, const PlacementOptions& options, RankSet& ranks, Handlers handlers)
+    : loop_(loop), options_(options), ranks_(ranks), handlers_(std::move(handlers)), timer_(loop, [this] {
+          step();
+      }) {}
+
+void RankStarter::queue(ProcId id) {
+    queued_.push_back(id);
+    timer_.start({});
+}
+
+void RankStarter::confirm_dead(ProcId id) {
+    const auto start = std::ranges::find_if(on_their_way_, [id](const Start& each) { return each.id == id; });
+    if (start == on_their_way_.end()) return;
+    if (!start->spawn->arrives_by({})) return stuck_.splice(stuck_.end(), on_their_way_, start);
+    settle(*start);
+    on_their_way_.erase(start);
+}
+
+void RankStarter::step() {
+    constexpr int kBatch = 32;
+    constexpr auto kMoment = std::chrono::milliseconds(50), kLookAgain = std::chrono::milliseconds(5);
+    const auto may_begin = [this] { return !queued_.empty() && !ranks_.paused(); };
+    const Time deadline = may_begin() ? Clock::now() + kMoment : Time();
+    for (int count = 0; count < kBatch && may_begin(); ++count) {
+        const ProcId id = queued_.front();
+        queued_.pop_front();
+        loop_.call([this, id] { begin(id); });
+    }
+    for (auto start = on_their_way_.begin(); start != on_their_way_.end();) {
+        if (!start->spawn->arrives_by(deadline)) {
+            ++start;
+            continue;
+        }
+        if (!settle(*start)) ranks_.forget(start->id);
+        start = on_their_way_.erase(start);
+    }
+    if (queued_.empty() && on_their_way_.empty()) return;
+    timer_.start(ranks_.paused() ? kMoment : queued_.empty() ? kLookAgain : Duration());
+}
+
+void RankStarter::begin(ProcId id) {
+    RankSetup setup = handlers_.setup_for(id);
+    const bool in_foreground = setup.request.group != 0;
+    std::list<Start> one(1);
+    Start& start = one.front();
+    start.id = id;
+    start.binding = std::move(setup.binding);
+    setup.request.before_exec = [&start, strict = options_.bind_strict, agent = ::getpid()] {
+        ::prctl(PR_SET_PTRACER, agent);  // under Yama, for the py-spy that the agent may start
+        start.bound = start.binding.apply();
+        return start.bound.ok() || !strict;
+    };
+    start.spawn.emplace(setup.program, setup.environment, std::move(setup.request));
+    on_their_way_.splice(on_their_way_.end(), one);
+    ranks_.add(id, start.spawn->pid(), in_foreground, setup.recovers);
+}
+
+// False if it never ran. The reason then goes to the loop, as an error.
+bool RankStarter::settle(const Start& start) {
+    bool runs = false;
+    loop_.call([&] {
+        const std::string refusal = judge_binding(start.binding, start.bound, start.id.rank, options_);
+        runs = start.spawn->runs();
+        if (!refusal.empty() && !std::exchange(warned_of_binding_, true)) handlers_.on_notice({refusal});
+        handlers_.on_running(start.id, start.spawn->pid());
+    });
+    return runs;
+}
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,136 @@
+#include "start/rendezvous/rendezvous.hpp"
+
+#include <fmt/core.h>
+#include <algorithm>
+
+#include "io/console.hpp"
+#include "io/limits.hpp"
+#include "job/wording.hpp"
+#include "link/addresses.hpp"
+#include "link/messages.hpp"
+#include "os/system_error.hpp"
+#include "ranks/signals.hpp"
+#include "wire/codec.hpp"
+#include "wire/handshake.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+// This outer form is the same in every version, so that each can name another.
+struct Envelope {
+    std::string version, host, content;
+    void fields(auto& io) { io(version, host, content); }
+};
+
+struct Published {
+    ContactInfo contact_info;
+    std::string job_name;
+    void fields(auto& io) { io(contact_info, job_name); }
+};
+
+// With no token, the env backend stays on loopback, and so may the link.
+bool meets_on_loopback(const bootstrap::Options& backend, const os::Environment& environment) {
+    if (backend.backend != "env" || !environment.text("RANKRUN_TOKEN").empty()) return false;
+    const std::string address = backend.address.empty() ? environment.text("RANKRUN_ADDR") : backend.address;
+    if (address.empty()) return false;
+    const auto hosts = os::resolve(os::Endpoint::parse(address).host);
+    return std::ranges::all_of(hosts, [](const std::string& host) { return os::is_loopback(host); });
+}
+
+std::unique_ptr<bootstrap::Backend> connect_backend(const bootstrap::Options& backend) {
+    try {
+        return bootstrap::connect(backend);
+    } catch (const os::SystemError& error) {
+        if (backend.backend != "file" && backend.backend != "slurm") throw;
+        throw Error(fmt::format(
+            "the launchers cannot meet: {}; give -d with a folder that all nodes can write", error.what()));
+    }
+}
+
+std::string choose_backend_name(const RendezvousOptions& options, const os::Environment& environment,
+                                const std::string& fallback) {
+    if (options.backend != "auto") return options.backend;
+    if (!options.address.empty()) return "env";
+    if (!options.folder.empty()) return "file";
+    if (!fallback.empty()) return fallback;
+    if (environment.has("RANKRUN_COORD_DIR")) return "file";
+    if (environment.has("RANKRUN_ADDR")) return "env";
+    throw Error(
+        "the launchers need a place to meet; give -d with a folder that all nodes share, or --coord-addr");
+}
+
+void meet(const bootstrap::Options& backend, const ContactInfo& own, const os::Environment& environment,
+          const std::function<void(const ContactInfo&)>& deliver) {
+    const std::string name = given_job_name(environment);
+    const std::string mine =
+        wire::encode(Envelope{kLinkVersion, host_name(), wire::encode(Published{own, name})});
+    const auto exchange = connect_backend(backend);
+    std::vector<Envelope> envelopes;
+    for (const bootstrap::Bytes& bytes : exchange->allgather(std::as_bytes(std::span(mine)))) {
+        const Envelope& envelope = envelopes.emplace_back(
+            wire::decode<Envelope>({reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
+        if (envelope.version != kLinkVersion) {
+            throw Error(
+                fmt::format("launcher {} on {} is rankrun {}, and this one is {}; use one version everywhere",
+                            envelopes.size() - 1, envelope.host, envelope.version, kLinkVersion));
+        }
+        if (const std::string other = wire::decode<Published>(envelope.content).job_name; other != name) {
+            throw Error(fmt::format(
+                "launcher {} on {} is of another job: its RANKRUN_JOB_ID is '{}', and this one's is '{}'. "
+                "Give each job its own -d or --coord-addr",
+                envelopes.size() - 1, envelope.host, printable(other), printable(name)));
+        }
+    }
+    auto contact_info = wire::decode<Published>(envelopes.at(0).content).contact_info;
+    if (exchange->name() == "env")
+        contact_info.key = derive_link_key(environment.text("RANKRUN_TOKEN"), contact_info.key);
+    deliver(contact_info);
+}
+
+}  // namespace
+
+bootstrap::Options backend_options(const HubOptions& job, const RendezvousOptions& options, const Role& role,
+                                   const os::Environment& environment, const std::string& fallback) {
+    bootstrap::Options backend;
+    if (role.launchers > 1) backend.backend = choose_backend_name(options, environment, fallback);
+    backend.identity = {role.launcher, role.launchers};
+
+    backend.directory = options.folder;
+    backend.address = options.address;
+    backend.keep_files = options.keep_files;
+    backend.timeout = job.timeouts.startup;
+    backend.member = "launcher";
+    // Under srun all launchers write to one place, so one speaks for them.
+    const bool speaks = !job.verbosity.quiet && (role.has_own_console || role.launcher == 0);
+    auto notice = std::make_shared<std::string>(
+        !speaks ? ""
+                : fmt::format("launcher {} of {} is waiting for the others, for up to {} (--startup-timeout)",
+                              role.launcher, role.launchers, duration_text(job.timeouts.startup)));
+    backend.interrupted = [notice, due = Clock::now() + std::chrono::seconds(5)] {
+        if (Clock::now() >= due) say(std::exchange(*notice, ""));
+        return pending_stop_signal() != 0 || rendezvous_is_cancelled();
+    };
+    return backend;
+}
+
+Rendezvous meet_through_backend(const bootstrap::Options& backend, const RendezvousOptions& options,
+                                const Role& role, const os::Environment& environment, bool one_host) {
+    Rendezvous meeting;
+    if (role.launchers == 1) return meeting;
+    if (role.launcher == 0)
+        meeting.hub = listen_for_launchers(
+            options, role,
+            one_host || (options.interface.empty() && meets_on_loopback(backend, environment)));
+    meeting.meet = [&](const ContactInfo& own, const auto& deliver) {
+        ::setenv("PMIX_MCA_gds", "hash", 0);  // as Slurm's client, this starts 10 ms sooner
+        raise_open_file_limit();              // the env backend holds a connection for each launcher
+        meet(backend, own, environment, deliver);
+    };
+    return meeting;
+}
+
+std::string derive_link_key(std::string_view token, std::string_view exchanged) {
+    return wire::derive(token, wire::Label::link_key, exchanged);
+}
+
+}  // namespace rankrun::launcher

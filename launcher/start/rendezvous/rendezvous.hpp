@@ -1,0 +1,46 @@
+// How launchers find each other. There is one way: node 0 listens and publishes its contact info, and every
+// other launcher looks that up and connects. The hub's listener then admits it, and numbers it if it has no
+// number yet.
+//
+// Only the place where the contact info is published differs. It is a backend of the bootstrap library
+// (backend.cpp), a rendezvous server that node 0 runs (server.cpp), or the ssh session that started the
+// launcher.
+#pragma once
+
+#include <rankrun/bootstrap.hpp>
+
+#include "agent/setup.hpp"
+
+namespace rankrun::launcher {
+
+struct Rendezvous {
+    HubListener hub;  ///< only on node 0, and only if there are other launchers
+    /// Publishes `own` on node 0, and calls `deliver` with node 0's contact info. It runs in the front,
+    /// because one process cannot be both Slurm's PMIx client and the PMIx server of its own ranks.
+    std::function<void(const ContactInfo& own, const std::function<void(const ContactInfo&)>& deliver)> meet;
+    StartHooks hooks;
+};
+
+/// Chooses the backend, or throws Error if the launchers have no place to meet. `fallback` names the backend
+/// to use if no option does.
+bootstrap::Options backend_options(const HubOptions& job, const RendezvousOptions& options, const Role& role,
+                                   const os::Environment& environment, const std::string& fallback = "");
+/// For launchers that know their numbers. `one_host` says that they are all known to be on this host.
+Rendezvous meet_through_backend(const bootstrap::Options& backend, const RendezvousOptions& options,
+                                const Role& role, const os::Environment& environment, bool one_host);
+
+/// For launchers that may all run the same command line. It waits until enough have come, and then fills in
+/// the role's numbers.
+Rendezvous meet_at_server(const HubOptions& job, const RendezvousOptions& options, Role& role,
+                          const os::Environment& environment);
+
+/// The link's key under the env backend. That backend's traffic can be overheard and altered, so the value
+/// that was `exchanged` through it must not be the key itself.
+std::string derive_link_key(std::string_view token, std::string_view exchanged);
+
+/// The name that the user gave the job, or "". Inside a rank, the variable names the outer job instead.
+inline std::string given_job_name(const os::Environment& environment) {
+    return environment.has("RANKRUN_RANK") ? "" : environment.text("RANKRUN_JOB_ID");
+}
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,399 @@
+// How launchers meet under torchrun's command line or a range of nodes, where each may run the same line and
+// know no number of its own.
+//
+//     caller -> endpoint    Caller: the job that it means, and its --node-rank if it has one
+//     endpoint -> caller    Roll: its number and the hub's invitation, once enough have called; or why not
+//
+// The launcher at the endpoint is node 0. For a fixed number it listens only until then, so that rank 0 can
+// have the port. With a range, its hub goes on giving latecomers the invitation, and no number.
+#include "start/rendezvous/rendezvous.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <algorithm>
+#include <filesystem>
+#include <list>
+
+#include "io/console.hpp"
+#include "io/limits.hpp"
+#include "job/wording.hpp"
+#include "link/addresses.hpp"
+#include "link/contact_info.hpp"
+#include "link/dialer.hpp"
+#include "link/keyed_channel.hpp"
+#include "start/rendezvous/place.hpp"
+#include "wire/codec.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+struct JoinRequest {
+    std::string job, host;
+    std::optional<int> number;
+    std::string program;      ///< for messages
+    std::string fingerprint;  ///< equal for the launchers of one job
+    void fields(auto& io) { io(job, host, number, program, fingerprint); }
+};
+
+struct Admission {
+    std::string refusal;
+    int launcher = 0, launchers = 0;
+    ContactInfo contact_info;
+    void fields(auto& io) { io(refusal, launcher, launchers, contact_info); }
+};
+
+// The server's listener. It turns away the launchers of other jobs.
+class RendezvousServer {
+public:
+    struct Client {
+        std::optional<KeyedChannel> channel;
+        Listener::Ticket ticket;
+        std::optional<JoinRequest> request;  // once it has been counted
+
+        void answer(const Admission& admission) { channel->send_message(wire::encode(admission)); }
+    };
+
+    struct Handlers {
+        std::function<void(Client&, JoinRequest)> on_request;  // for a launcher of this job
+        std::function<void(bool had_another_key)> on_gone;
+    };
+
+    // `own` describes this launcher, and `most` is how many launchers the job may have.
+    RendezvousServer(EventLoop& loop, os::UniqueFd socket, std::string key, JoinRequest own, int most,
+                     Handlers handlers)
+        : loop_(loop),
+          key_(std::move(key)),
+          own_(std::move(own)),
+          most_(most),
+          handlers_(std::move(handlers)),
+          listener_(
+              loop, std::move(socket), [this](os::UniqueFd each) { accept(std::move(each)); },
+              /*vital=*/false) {}
+
+    // Those that have been counted, and are still connected.
+    std::vector<Client*> present() {
+        std::vector<Client*> found;
+        for (Client& each : clients_) {
+            if (each.request && each.channel->open()) found.push_back(&each);
+        }
+        return found;
+    }
+
+private:
+    void accept(os::UniqueFd socket) {
+        clients_.remove_if([](Client& each) { return !each.channel->open(); });
+        Client& client = clients_.emplace_back();
+        client.ticket = listener_.await_authentication(most_, [&client] { client.channel->close(); });
+        client.channel.emplace(
+            loop_, std::move(socket), wire::Handshake::Role::server, key_,
+            [&client] { client.ticket.reset(); },
+            [this, &client](std::string_view bytes) { hear(client, wire::decode<JoinRequest>(bytes)); },
+            [this, &client](const std::string&) { handlers_.on_gone(client.channel->refused()); });
+    }
+
+    void hear(Client& client, JoinRequest request) const {
+        if (request.job != own_.job)
+            return client.answer(
+                {fmt::format("the launcher on {} has {}, and this one differs", own_.host, own_.job)});
+        if (request.fingerprint == own_.fingerprint) return handlers_.on_request(client, std::move(request));
+        client.answer({fmt::format(
+            "another job meets there: its launcher on {} runs {}, and has other arguments, -x settings, "
+            "another working folder or another RANKRUN_JOB_ID. Give each job its own -d or address; "
+            "if this is the same job, set RANKRUN_JOB_ID to one name on all of its nodes",
+            own_.host, own_.program)});
+    }
+
+    EventLoop& loop_;
+    std::string key_;
+    JoinRequest own_;
+    int most_;
+    Handlers handlers_;
+    std::list<Client> clients_;
+    Listener listener_;
+};
+
+// Where launchers may join at any time, only what they run tells jobs apart, unless the user names the job.
+std::string fingerprint_of(const HubOptions& job, const RendezvousOptions& options,
+                           const os::Environment& environment) {
+    if (std::string name = given_job_name(environment); !name.empty() || !job.is_open()) return name;
+    if (!options.job_name.empty()) return options.job_name;
+    std::vector<App> apps = job.apps;
+    std::vector<std::string>& command = apps.front().command;
+    if (options.ignores_interpreter) command.erase(command.begin());
+    std::error_code unknown;
+    return wire::keyed_digest(std::filesystem::current_path(unknown).string(), wire::encode(apps));
+}
+
+// An address that this host has as well, such as docker0's, would refuse in that launcher's place.
+std::vector<os::Endpoint> ways_that_tell(const Contact& contact) {
+    std::vector<os::Endpoint> ways = ways_to(contact);
+    const auto is_own = [](const os::Endpoint& way) { return is_this_host(way.host); };
+    if (!std::ranges::all_of(ways, is_own)) std::erase_if(ways, is_own);
+    return ways;
+}
+
+class RendezvousRound {
+public:
+    RendezvousRound(const HubOptions& job, RendezvousPlace& place, JoinRequest own)
+        : job_(job), place_(place), own_(std::move(own)) {}
+
+    Admission serve(const HubListener& server, const ContactInfo& contact_info) {
+        admission_.contact_info = contact_info;
+        server_.emplace(loop_, os::UniqueFd(::fcntl(server.socket.get(), F_DUPFD_CLOEXEC, 0)),
+                        server.contact_info.key, own_, *job_.node_rules.most,
+                        RendezvousServer::Handlers{
+                            .on_request = [this](RendezvousServer::Client& client,
+                                                 JoinRequest request) { admit(client, std::move(request)); },
+                            .on_gone = [this](bool had_another_key) { on_gone(had_another_key); }});
+        review();
+        return wait([this] {
+            return fmt::format("{} of {} nodes came to {}", server_->present().size() + 1,
+                               *job_.node_rules.most, place_.name());
+        });
+    }
+
+    Admission call() {
+        again_.start({});
+        return wait([this] {
+            return fmt::format("{} {}{}", admitted_ ? "too few nodes came to" : "no launcher answered at",
+                               place_.name(), failures_);
+        });
+    }
+
+    /// For node 0. If no earlier job is there, it gives a roll of no launchers, and holds the lock.
+    Admission call_earlier_job() {
+        may_serve_ = true;
+        again_.start({});
+        return wait([this] {
+            return fmt::format(
+                "an earlier job at {} has not answered, but may still be running{}. If it is not, "
+                "remove {}",
+                place_.name(), failures_, place_.file());
+        });
+    }
+
+private:
+    Admission wait(const std::function<std::string()>& state) {
+        Timer notice(loop_, [&] {
+            say_notices(job_.verbosity, {fmt::format("so far, {}; waiting for up to {}", state(),
+                                                     duration_text(job_.timeouts.startup))});
+        });
+        Timer deadline(loop_, [&] {
+            throw Error(fmt::format("within {}, {}", duration_text(job_.timeouts.startup), state()));
+        });
+        notice.start(std::chrono::seconds(5));
+        deadline.start(job_.timeouts.startup);
+        loop_.run([this](const std::exception& error) {
+            admission_.refusal = error.what();
+            loop_.stop();
+        });
+        if (!admission_.refusal.empty()) throw Error(admission_.refusal);
+        return admission_;
+    }
+
+    void dial() {
+        const std::optional<JobFile> file = place_.read();
+        if (may_serve_ && earlier_job_is_gone(file)) return loop_.stop();
+        const RendezvousPlace::Ways ways = place_.look_up(file);
+        if (ways.endpoints.empty()) return again_.start(std::chrono::milliseconds(20));
+        has_called_ = true;
+        const auto on_open = [this](KeyedChannel& channel) {
+            admitted_ = true;
+            failures_.clear();
+            again_.stop();
+            channel.send_message(wire::encode(own_));
+        };
+        const auto on_message = [this](std::string_view bytes) {
+            admission_ = wire::decode<Admission>(bytes);
+            dialer_->close();
+            loop_.stop();
+        };
+        dialer_.emplace(
+            loop_, ways.endpoints, ways.key,
+            Dialer::Handlers{on_open, on_message, [this](const std::string& why) { on_close(why); },
+                             [this] { on_no_way(); }});
+        again_.start(
+            std::chrono::seconds(place_.is_folder() ? 3 : 10));  // sooner than TCP would try again, by then
+    }
+
+    // It is, once no launcher holds the lock and each that could be elected is known to have ended.
+    bool earlier_job_is_gone(const std::optional<JobFile>& file) {
+        if (!file) return place_.lock().hold_first();
+        probes_.clear();
+        for (const Contact& candidate : file->candidates) {
+            if (std::ranges::any_of(ended_, [&](const Contact& each) { return each.is_same(candidate); }))
+                continue;
+            const auto on_no_way = [this, candidate, index = probes_.size()] {
+                if (std::next(probes_.begin(), static_cast<long>(index))->was_refused())
+                    ended_.push_back(candidate);
+            };
+            probes_.emplace_back(loop_, ways_that_tell(candidate), file->link_key,
+                                 Dialer::Handlers{[](KeyedChannel&) {}, [](std::string_view) {},
+                                                  [](const std::string&) {}, on_no_way});
+        }
+        return has_called_ && probes_.empty() && place_.lock().hold_first();
+    }
+
+    // With a range, it may have called just as the roll was closed.
+    void on_close(const std::string& why) {
+        if (!job_.is_open() || std::exchange(called_again_, true))
+            throw Error(fmt::format("the launcher at {} gave up ({})", place_.name(), why));
+        again_.start({});
+    }
+
+    void on_no_way() {
+        failures_ = dialer_->failures();
+        if (dialer_->refusal() == Dialer::Refusal::other_key && !place_.is_folder())
+            throw Error(fmt::format("the launcher at {} has another key; {}", place_.name(),
+                                    place_.advice_on_keys()));
+        if (dialer_->refusal() == Dialer::Refusal::other_version) throw Error(failures_.substr(2));
+        again_.start(std::chrono::milliseconds(100));
+    }
+
+    void on_gone(bool had_another_key) {
+        if (had_another_key && !place_.is_folder() && !std::exchange(told_of_keys_, true))
+            say("turned away a node with another key, or another version of rankrun; " +
+                place_.advice_on_keys());
+        review();
+    }
+
+    void admit(RendezvousServer::Client& client, JoinRequest request) {
+        const std::vector<RendezvousServer::Client*> others = server_->present();
+        const auto has_its_number = [&request](const RendezvousServer::Client* each) {
+            return each->request->number == request.number;
+        };
+        if (request.number && (request.number == own_.number || std::ranges::any_of(others, has_its_number)))
+            return client.answer({fmt::format("another node has --node-rank {} already", *request.number)});
+        if (admission_.launchers > 0 && !job_.is_open())
+            client.answer({"the job has all of its nodes already"});
+        if (admission_.launchers > 0) return;
+        client.request = std::move(request);
+        review();
+    }
+
+    void review() {
+        const auto count = std::ssize(server_->present()) + 1;
+        if (count == *job_.node_rules.most) return finish();
+        if (count <
+            std::max(job_.node_rules.least.value_or(*job_.node_rules.most), job_.node_rules.spares + 1))
+            return last_call_.stop();
+        if (!last_call_.active()) last_call_.start(job_.node_rules.last_call);
+    }
+
+    void finish() {
+        if (admission_.launchers > 0) return;
+        std::vector<RendezvousServer::Client*> others = server_->present();
+        std::ranges::stable_sort(others, [](const auto* a, const auto* b) {
+            return std::tie(a->request->number, a->request->host) <
+                   std::tie(b->request->number, b->request->host);
+        });
+        admission_.launchers = static_cast<int>(others.size()) + 1;
+        Admission theirs = admission_;
+        for (RendezvousServer::Client* const each : others) {
+            ++theirs.launcher;
+            each->answer(theirs);
+        }
+        loop_.stop();
+    }
+
+    const HubOptions& job_;
+    RendezvousPlace& place_;
+    JoinRequest own_;
+    Admission admission_;
+    EventLoop loop_;
+
+    std::optional<RendezvousServer> server_;
+    Timer last_call_{loop_, [this] { finish(); }};
+    bool told_of_keys_ = false;
+
+    std::optional<Dialer> dialer_;
+    Timer again_{loop_, [this] { dial(); }};
+    bool may_serve_ = false, has_called_ = false;
+    std::list<Dialer> probes_;
+    std::vector<Contact> ended_;  // candidates of the earlier job
+    std::string failures_;
+    bool admitted_ = false, called_again_ = false;
+};
+
+// Gives latecomers the hub's invitation.
+class JoinServer : public JoinPoint {
+public:
+    JoinServer(EventLoop& loop, RendezvousPlace& place, HubListener server, const JoinRequest& own, int nodes,
+               const ContactInfo& hub)
+        : loop_(loop),
+          place_(place),
+          file_{server.contact_info, hub.key},
+          server_(loop, std::move(server.socket), server.contact_info.key, own, nodes,
+                  {[hub, nodes](RendezvousServer::Client& client, const JoinRequest&) {
+                       client.answer({"", kNoLauncher, nodes, hub});
+                   },
+                   [](bool) {}}) {}
+
+    void publish(const std::vector<Contact>& candidates) override {
+        file_.candidates = candidates;
+        loop_.in_background(place_.writing(file_), [](bool) {});
+    }
+
+private:
+    EventLoop& loop_;
+    RendezvousPlace& place_;
+    JobFile file_;
+    RendezvousServer server_;
+};
+
+// `desk` is node 0's. A successor has none, and opens one that the file leads to.
+void let_joiners_in(Rendezvous& meeting, const std::shared_ptr<RendezvousPlace>& place, HubListener server,
+                    const JoinRequest& own, int nodes) {
+    meeting.hooks.admit_joiners = [place, own, nodes,
+                                   kept = std::make_shared<HubListener>(std::move(server))](
+                                      EventLoop& loop, const ContactInfo& hub) {
+        return std::make_unique<JoinServer>(
+            loop, *place, kept->socket ? std::move(*kept) : place->listen_anywhere(), own, nodes, hub);
+    };
+    meeting.hooks.pass_on_status = [place](const JobStatus& status) {
+        if (status.unlinked.empty()) place->vacate();
+        return false;
+    };
+}
+
+}  // namespace
+
+Rendezvous meet_at_server(const HubOptions& job, const RendezvousOptions& options, Role& role,
+                          const os::Environment& environment) {
+    const auto place = std::make_shared<RendezvousPlace>(
+        options, role, job.is_open() && job.node_rules.failover, environment);
+    const JoinRequest own{options.agreed_options, host_name(), options.node_rank,
+                          printable(job.apps.front().command.at(0)),
+                          fingerprint_of(job, options, environment)};
+    Rendezvous meeting;
+    Admission admission;
+    if (place->may_serve() && !place->file().empty())
+        admission = RendezvousRound(job, *place, own).call_earlier_job();
+    HubListener server = admission.launchers == 0 && place->may_serve() ? place->claim() : HubListener();
+    if (server.socket) {
+        meeting.hub = listen_for_launchers(options, role, place->on_loopback());
+        place->writing({server.contact_info})();
+        const rlimit files = raise_open_file_limit();
+        try {
+            admission = RendezvousRound(job, *place, own).serve(server, meeting.hub.contact_info);
+        } catch (const Error&) {
+            place->vacate();
+            throw;
+        }
+        ::setrlimit(RLIMIT_NOFILE, &files);  // the ranks' is taken from this
+    } else {
+        if (admission.launchers == 0) admission = RendezvousRound(job, *place, own).call();
+        if (!place->file().empty()) place->lock().hold();
+        role.warnings.clear();  // node 0 gives them
+    }
+    role.launcher = admission.launcher;
+    role.launchers = admission.launchers;
+    role.open = job.is_open();
+    if (role.open) let_joiners_in(meeting, place, std::move(server), own, *job.node_rules.most);
+    meeting.meet = [contact_info = admission.contact_info](const ContactInfo&, const auto& deliver) {
+        deliver(contact_info);
+    };
+    return meeting;
+}
+
+}  // namespace rankrun::launcher

@@ -1,0 +1,63 @@
+// A rankrun that starts launchers on other nodes and runs no rank itself. A subclass knows one tool, such as
+// srun or ssh: how to start launchers with it, signal them, and learn how they ended. This class does the
+// rest. It forwards stdin, writes the output, and decides the exit code.
+#pragma once
+
+#include "job/role.hpp"
+#include "ranks/output/forwarder.hpp"
+#include "ranks/signals.hpp"
+#include "start/stdin_forwarder.hpp"
+
+namespace rankrun::launcher {
+
+class Starter {
+public:
+    /// `tool` names it in messages.
+    Starter(const HubOptions& job, const char* tool) : job_(job), tool_(tool) {}
+    Starter(const Starter&) = delete;
+    Starter& operator=(const Starter&) = delete;
+    virtual ~Starter() = default;
+
+    /// Call this first, before any descriptor is opened or any process started.
+    static void prepare(const HubOptions& job, const char* tool, const std::vector<std::string>& warnings);
+    /// Forks, runs the starter that `make` gives in the child, and returns the code to exit with. `clean_up`
+    /// is for the case that the child is killed.
+    static int run(const ProgramOptions& program, const std::function<std::unique_ptr<Starter>()>& make,
+                   const Callback& clean_up);
+
+protected:
+    /// `input` is the job's stdin.
+    virtual void start_launchers(int input) = 0;
+    /// For each signal that rankrun gets, apart from SIGCHLD and SIGWINCH.
+    virtual void signal_launchers(const Signal& signal) = 0;
+    virtual void on_child_exit(pid_t pid, int code) = 0;
+    virtual void on_error(const std::exception& error) = 0;
+    /// The front was killed, so nobody waits for the job any more.
+    virtual void abandon() = 0;
+
+    /// The exit code of a job whose launchers have all ended. `status` is node 0's, if it came, and `worst`
+    /// is the launchers' own code. It also gives back the part of stdin that no rank has read.
+    int conclude(const std::optional<JobStatus>& status, int worst);
+    /// Writes the verdict and the remaining output, and exits. If `limited`, a stalled reader is not waited
+    /// for.
+    void end(int code, const std::string& verdict, bool limited);
+    [[noreturn]] void leave(bool wrote_all);
+    bool is_ending() const { return code_.has_value(); }
+
+    const HubOptions& job_;
+    EventLoop loop_;
+    Forwarder output_{loop_, {}};
+    int stop_signal_ = 0;  ///< the first that came
+    std::optional<int> code_;
+
+private:
+    void serve(Lifeline& front, int source, bool shared);
+    void on_signal(const Signal& signal);
+
+    const char* tool_;
+    Lifeline* front_ = nullptr;
+    std::optional<StdinForwarder> input_;
+    SignalInbox signals_{loop_, [this](const Signal& signal) { on_signal(signal); }};
+};
+
+}  // namespace rankrun::launcher
