@@ -10,7 +10,8 @@
 namespace rankrun::launcher {
 namespace {
 
-// Faults that come later are printed as they are found.
+// Returns the GPU faults that the launchers listed in their offers, each after a newline. Faults that appear
+// later are printed when they are found.
 std::string gpu_faults_in(const LauncherTable& table) {
     std::string lines;
     for (int launcher = 0; launcher < table.size(); ++launcher) {
@@ -33,7 +34,8 @@ std::string too_small_text(const HubOptions& options, const SlotTable::JobSize& 
 
 }  // namespace
 
-// None if the ranks are on several, as when all are stalled at one place.
+// Returns the launcher that runs all of the failed ranks. Returns kNoLauncher if they run on several, as when
+// every rank is stalled at the same place, or if the failure is the loss of a node.
 int Attempts::launcher_to_blame(const Failure& failure) const {
     std::set<int> launchers;
     for (const ProcId id : failure.ranks) {
@@ -45,7 +47,8 @@ int Attempts::launcher_to_blame(const Failure& failure) const {
 Outlook Attempts::foresee(const Failure& failure) {
     if (options_.failure.action == OnFailure::respawn) {
         const NodeAssignment* const node = exchange_.node_of(failure.ranks.front());
-        // A spare starts all ranks of a seat, and so cannot stand in for one that has gone on without some.
+        // A spare starts all ranks of a node assignment, so it cannot replace a launcher that had already
+        // gone on without some of its ranks.
         const bool has_spare = failure.reason == Reason::node && node != nullptr &&
                                node->ranks == std::ssize(failure.ranks) &&
                                slot_table_.spare_for(node->launcher) != kNoLauncher;
@@ -104,7 +107,7 @@ bool Attempts::is_ready(Time now) {
     return !start_checks() && !awaits_nodes(now);
 }
 
-// Whether any has yet to answer.
+// Sends CheckNode to each usable launcher whose check is due. Returns whether any check is still running.
 bool Attempts::start_checks() {
     if (options_.node_rules.check.empty()) return false;
     std::vector<int> due;
@@ -147,7 +150,8 @@ void Attempts::lay_out(const std::string& job_id) {
     const bool first = !has_begun();
     const Layout before = std::exchange(launch_.layout, slot_table_.fill(first));
     const int ranks = launch_.layout.ranks;
-    // The policy has judged the size at each failure, but launchers are also dropped, or leave, without one.
+    // The policy checks the job's size at each failure, but launchers can also be dropped, or leave, without
+    // a failure. So the size is checked again here.
     if (ranks < slot_table_.full_size() && ranks < slot_table_.min_ranks())
         throw Error(too_small_text(options_, slot_table_.job_size(), first ? gpu_faults_in(table_) : ""));
     if (first) {
@@ -203,7 +207,8 @@ void Attempts::mention_changes(const Layout& before) {
 void Attempts::set_endpoints(const Endpoints& made) {
     launch_.endpoints = made;
     exchange_.set_endpoints(made);
-    // Rank 0 may be on another host than the hub. The ports are then only likely to be free.
+    // Rank 0 may be on a different host from the hub. In that case the ports are likely to be free there, but
+    // that is not certain.
     const LauncherTable::Entry& first = table_[node_of_rank(launch_.layout, 0)->launcher];
     if (!first.address.empty()) launch_.endpoints.master_host = first.address;
 }

@@ -1,7 +1,7 @@
-// Gets each attempt ready. It waits out --restart-delay, runs --node-check, waits until there are enough
-// nodes, and lays the ranks out. It also drops the nodes on which too many attempts have failed first.
+// Prepares each attempt: waits for --restart-delay, runs --node-check, waits until there are enough nodes,
+// and lays out the ranks. It also drops a node once too many attempts have failed there first.
 //
-// Times here are the job's own, which stand still while the job is suspended.
+// All times here are in job time, which stands still while the job is suspended.
 #pragma once
 
 #include "hub/exchange.hpp"
@@ -15,13 +15,15 @@ public:
     Attempts(const HubOptions& options, LauncherTable& table, HubOutputs& outputs, Exchange& exchange)
         : options_(options), table_(table), outputs_(outputs), exchange_(exchange) {}
 
-    /// Begins to stage the first attempt, on the first so many launchers. Throws Error.
+    /// Begins to prepare the first attempt, on launchers 0 to `launchers` - 1. Throws Error if the job cannot
+    /// be laid out on them.
     void begin_first(int launchers);
     void begin_next(Time now);
-    /// For a new leader, which goes on from the old one's last attempt.
+    /// Restores the previous leader's last attempt, so that a new leader can continue from it.
     void resume(const JobState& state);
 
-    /// Whether the attempt can be laid out now. Throws Error if it never will be.
+    /// Returns whether the attempt can be laid out now. Throws Error if the wait for more nodes has timed
+    /// out.
     bool is_ready(Time now);
     std::optional<Time> deadline() const { return earliest({not_before_, nodes_by_}); }
     void take(int launcher, const Checked& checked);
@@ -31,12 +33,12 @@ public:
 
     void note_failure(const Failure& failure);
     Outlook foresee(const Failure& failure);
-    /// While this is on, foresee() gives all failures the same answer. That is for nodes that are lost
-    /// together.
+    /// While `shares` is true, foresee() gives the same answer for every failure. This is used for nodes that
+    /// are lost together.
     void share_outlook(bool shares);
-    /// Gives the ranks of this rank's lost launcher to a spare, and returns that.
+    /// Moves all ranks of the lost launcher that ran `rank` to a spare. Returns the spare's launcher number.
     int use_spare(int rank);
-    /// The launcher gets no more ranks.
+    /// Excludes the launcher from all later layouts.
     void drop(int launcher, const std::string& why);
 
     bool has_begun() const { return !launch_.job_id.empty(); }
@@ -56,7 +58,8 @@ private:
     SlotTable slot_table_{options_, table_};
     Launch launch_;
     std::optional<Time> not_before_, nodes_by_;
-    std::optional<int> culprit_;  // the launcher at which this attempt failed first, or kNoLauncher
+    /// The launcher on which this attempt failed first, or kNoLauncher if no single launcher is to blame.
+    std::optional<int> culprit_;
     bool shares_outlook_ = false;
     std::optional<Outlook> shared_outlook_;
 };

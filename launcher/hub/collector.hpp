@@ -1,5 +1,5 @@
-// Passes a query on to every launcher, and merges their results. A query is complete when each launcher has
-// answered, is lost, or has run out of time. It does no I/O, and is given the time.
+// Forwards a query about the ranks to every launcher, and merges their results. A query is complete when each
+// launcher has answered, is lost, or has timed out. The collector does no I/O; the caller passes in the time.
 #pragma once
 
 #include <functional>
@@ -27,7 +27,7 @@ public:
     std::optional<Time> deadline() const;
 
 private:
-    using Key = std::pair<int, std::uint64_t>;  // Look's asker and id
+    using Key = std::pair<int, std::uint64_t>;  // the QueryOrder's `asker` and `id`
     struct Pending {
         std::set<int> awaited;
         Time deadline;

@@ -5,13 +5,15 @@ namespace rankrun::launcher {
 bool Departures::may_leave(int launcher, const StopRequest& request, bool is_leader, int founders,
                            const Attempts& attempts) const {
     if (table_[launcher].leaves_with) return true;
-    // Slurm, or the rankrun that started ssh, signals all launchers of a job whose size is fixed.
+    // In a job of fixed size, a signal that comes through Slurm or the starter goes to all launchers. Such a
+    // request has `signal` 0, and does not count as a lone SIGTERM.
     const bool is_lone_term =
         request.code == exit_code_for_signal(SIGTERM) && (options_.is_open() || request.signal != 0);
     if (is_leader) return attempts.has_begun() && options_.node_rules.failover && is_lone_term;
     if (!attempts.has_begun()) return launcher >= founders;
     if (!options_.is_open()) return options_.failure.recovers() && is_lone_term;
-    // Where launchers may come and go, any signal will do, and so will an error on one that runs no ranks.
+    // In a job that launchers may join and leave, any signal lets a launcher leave under a recovery policy. A
+    // launcher that runs no ranks may also leave because of an error.
     return (request.by_signal() && options_.failure.recovers()) ||
            attempts.slot_table().ranks_of(launcher) == 0;
 }
@@ -23,7 +25,7 @@ void Departures::let_leave(int launcher, const StopRequest& request, Time now) {
     hold(now);
 }
 
-// kNoLauncher unless the input is a rank's end.
+// Returns the launcher of the rank that ended if the input is a RankEnded, and kNoLauncher otherwise.
 int Departures::launcher_of(const Policy::Input& input) const {
     const auto* const ended = std::get_if<RankEnded>(&input);
     const NodeAssignment* const node = ended != nullptr ? exchange_.node_of(ended->id()) : nullptr;

@@ -47,7 +47,8 @@ void Epochs::enter(int rank) {
 }
 
 Epochs::News Epochs::settle() {
-    // It is asked at each rank's answer, so it goes on from the one that was missing the last time.
+    // settle() runs after every rank's message. To avoid scanning all members each time, the search resumes
+    // at the rank that was missing last time.
     const auto all = [this](auto test) {
         const auto start = members_.lower_bound(last_missing_);
         auto missing = std::find_if_not(start, members_.end(), test);

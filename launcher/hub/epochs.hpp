@@ -1,9 +1,12 @@
-// Who is in each epoch, and the votes within one: the launcher's half of wire/control.hpp. It does no I/O;
-// each call returns what every rank is to be told.
+// Tracks which ranks are members of each epoch, and counts the votes within an epoch. This is the launcher's
+// side of the protocol in wire/control.hpp. The class does no I/O: a call returns the message, if any, that
+// must be sent to every rank.
 //
-//     epoch n --a failure, or a Join--> revoked --every member has joined--> epoch n + 1
+//     epoch n  --a rank fails, or sends Join-->  revoked
+//     revoked  --every member has joined------>  epoch n + 1
 //
-// While it is revoked, a further failure only changes who is waited for, and votes are not counted.
+// While an epoch is revoked, votes are not counted, and a further failure only changes which ranks are waited
+// for.
 #pragma once
 
 #include <map>
@@ -20,22 +23,22 @@ public:
     Epochs() = default;
     explicit Epochs(int ranks);
 
-    /// The ranks are dead. If `replaced`, new processes will join under their numbers. Call settle()
-    /// afterwards.
+    /// Records that these ranks have died. If `replaced` is true, new processes will join with the same rank
+    /// numbers. Call settle() afterwards.
     News fail(const std::vector<int>& ranks, bool replaced);
     News join(int rank, const control::Join& join);
     void vote(int rank, const control::Vote& vote);
     void leave(int rank);
-    /// The rank opens a communicator, perhaps after closing another.
+    /// Records that the rank has opened a communicator, possibly after closing an earlier one.
     void enter(int rank);
-    /// The next Epoch or Verdict, if nobody is waited for any more.
+    /// Returns the next Epoch once all members have joined, or a Verdict once all have voted.
     News settle();
 
     bool revoked() const { return revoked_; }
     bool anyone_left() const { return anyone_left_; }
-    /// The members whose Join is missing.
+    /// Returns the members that have not yet sent their Join for a revoked epoch.
     std::vector<int> awaited() const;
-    /// Replacements that have nobody to join, since the others have all left.
+    /// Returns how many replacement ranks have nobody to join, because all other members have left.
     int stranded() const;
 
 private:
@@ -48,8 +51,8 @@ private:
     control::Revoke revoke();
 
     std::map<int, Member> members_;
-    std::map<int, Member> left_;  // in this epoch
-    std::vector<int> failed_;     // in this epoch, ascending
+    std::map<int, Member> left_;  // the members that left during this epoch
+    std::vector<int> failed_;     // the ranks that failed during this epoch, in ascending order
     std::uint32_t epoch_ = 0;
     bool revoked_ = false, anyone_left_ = false;
     int last_missing_ = 0;  // the rank that settle() last found missing

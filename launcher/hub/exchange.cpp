@@ -183,7 +183,7 @@ void Exchange::give_up(int job, const std::string& why) {
     refuse(pending.asker, why);
 }
 
-// MPI passes on no more than that the call failed.
+// The reason is printed here, because MPI tells the program only that the call failed.
 void Exchange::refuse(const Asker& asker, const std::string& why) {
     outputs_.say(fmt::format("{} could not spawn a job: {}", rank_name(asker.rank), why));
     reply(asker, {.result = Answer::Result::refused});

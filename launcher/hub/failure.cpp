@@ -16,13 +16,14 @@ std::string indented(const std::vector<std::string>& lines) {
     return text;
 }
 
-// The words of gloo, NCCL, torch's store, UCX, the MPIs and the C library.
+// What gloo, NCCL, torch's store, UCX, the MPI libraries and the C library print when they lose a peer.
 constexpr std::array kLostPeerTexts{"Connection closed", "Connection reset",   "connection reset",
                                     "Broken pipe",       "Connection refused", "remote process exited",
                                     "Socket closed",     "socket closed",      "ncclRemoteError",
                                     "Endpoint timeout",  "Failed to recv"};
 
-// Warnings from the way out often follow an error's own line.
+// Returns the line that best explains the rank's failure. That is not always the last line on stderr, because
+// warnings printed during shutdown often follow the error.
 std::string telling_line(const RankEnded& ended) {
     if (const auto lines = last_lines(ended.error.substr(0, ended.error.find('\n'))); !lines.empty())
         return lines[0];
@@ -100,7 +101,8 @@ void OtherFailures::note(const RankEnded& ended) {
     if (ended.error.empty() && (ended.reason == Reason::none || (told && !crashed(ended)))) return;
     const std::string line = telling_line(ended),
                       what = told && !crashed(ended) ? "recorded an error" : ended.what;
-    if (told && line.starts_with("SignalException")) return;  // torch's record of being stopped
+    // torch records this error when it is told to stop.
+    if (told && line.starts_with("SignalException")) return;
 
     std::string key = line;
     std::erase_if(key, [](unsigned char letter) { return std::isdigit(letter) != 0; });
@@ -114,7 +116,8 @@ std::string OtherFailures::text(std::int64_t blamed_at) const {
     constexpr std::size_t kMaxEndings = 8;
     std::vector<const Ending*> endings;
     for (const auto& [key, ending] : endings_) endings.push_back(&ending);
-    // The likeliest causes first: no echo, recorded early, and rare.
+    // List the likeliest causes first: failures that are not secondary, then those recorded earliest, then
+    // those that the fewest ranks share.
     const auto place = [](const Ending* each) {
         return std::tuple(each->secondary, each->error_time == 0, each->error_time, each->ranks.size());
     };

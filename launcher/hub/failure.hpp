@@ -1,4 +1,4 @@
-// A failure, and how it is put to the user.
+// Describes a failure of ranks or of a node, and builds the text that explains it to the user.
 #pragma once
 
 #include "job/events.hpp"
@@ -13,43 +13,49 @@ struct Failure {
     int code = 0;
     std::vector<ProcId> ranks;
     std::string host;
-    std::string headline;         ///< "rank 5 on node2 (pid 4121, GPU 1) was killed by SIGSEGV after 12.4 s"
-    std::string details;          ///< further lines, each after a newline
-    std::int64_t error_time = 0;  ///< RankEnded's
-    bool lacks_gpu = false;       ///< RankEnded's
-    bool counts = true;           ///< against --max-failures
+    /// For example, "rank 5 on node2 (pid 4121, GPU 1) was killed by SIGSEGV after 12.4 s".
+    std::string headline;
+    std::string details;          ///< further lines, each preceded by a newline
+    std::int64_t error_time = 0;  ///< copied from RankEnded
+    bool lacks_gpu = false;       ///< copied from RankEnded
+    bool counts = true;           ///< whether it counts towards --max-failures
 };
 
 Failure failure_of(const RankEnded& ended);
 Failure failure_of_node(int launcher, const std::string& host, const std::string& why,
                         std::vector<ProcId> ranks);
-/// "rank 5 on node2 (pid 4121, GPU 1)"
+/// Returns a description such as "rank 5 on node2 (pid 4121, GPU 1)".
 std::string rank_text(const RankEnded& ended);
-/// As --report spells it.
+/// Returns the reason's name as --report writes it.
 const char* reason_name(Reason reason);
 
-// Finding the cause when several ranks fail. The first to exit is often not it: a rank that raises an error
-// closes its connections on the way out, and its peers are then quicker to die than it is.
+// The rest of this file finds the root cause when several ranks fail. The first rank to exit is often not the
+// cause: a rank that raises an error closes its connections while it shuts down, and its peers then die
+// before it does.
 
-/// Whether its last words say that it lost a peer.
+/// Returns whether the rank failed only because it lost a peer, judging by its recorded error or its stderr
+/// tail.
 bool is_secondary(const RankEnded& ended);
 
-/// The ranks that failed by themselves besides the one that is blamed, with equal endings folded into one.
+/// Collects the ranks, other than the blamed one, that failed on their own. Ranks that ended in the same way
+/// are grouped.
 class OtherFailures {
 public:
-    /// Passes over one that ended as it did because it was told to stop.
+    /// Adds a rank, unless it ended cleanly or only because it was told to stop.
     void note(const RankEnded& ended);
-    /// A line for each ending, each after a newline. `blamed_at` is the blamed rank's RankEnded::error_time.
+    /// Returns one line for each group, each preceded by a newline. `blamed_at` is the blamed rank's
+    /// RankEnded::error_time.
     std::string text(std::int64_t blamed_at) const;
 
 private:
     struct Ending {
         std::vector<ProcId> ranks;
         std::string what, line;
-        std::int64_t error_time = 0;  // the earliest
+        std::int64_t error_time = 0;  // the earliest among these ranks
         bool secondary = false;
     };
-    std::map<std::string, Ending> endings_;  // by all that they say but for numbers
+    /// The key is the job, how the rank ended, and its error line with the digits removed.
+    std::map<std::string, Ending> endings_;
 };
 
 }  // namespace rankrun::launcher

@@ -1,4 +1,5 @@
-// Gathers the launchers' shares of each fence. Fences of one key complete in the order they began.
+// Collects each launcher's contribution to a fence, and combines them once all have arrived. Fences with the
+// same key complete in the order in which they began.
 #pragma once
 
 #include <deque>
@@ -10,7 +11,7 @@
 
 namespace rankrun::launcher {
 
-/// By job.
+/// Each job's layout, indexed by job number.
 using Layouts = std::map<int, Layout>;
 
 class Fences {
@@ -21,13 +22,13 @@ public:
     };
 
     std::optional<Complete> add(const Layouts& layouts, int launcher, Fence share);
-    /// Whether any fence lacks that launcher's share.
+    /// Returns whether any open fence is still waiting for this launcher's contribution.
     bool wait_for(int launcher) const;
 
 private:
     struct Open {
         std::set<int> launchers;
-        std::map<int, std::deque<std::vector<std::string>>> shares;  // by launcher
+        std::map<int, std::deque<std::vector<std::string>>> shares;  // indexed by launcher
     };
     std::map<Fence::Key, Open> open_;
     std::uint32_t completed_ = 0;

@@ -46,7 +46,8 @@ std::optional<Time> Hub::deadline() const {
     if (phase_ == Phase::staging && !table_[settings_.own].leaves_with)
         first = earliest({first, attempts_.deadline()});
     if (suspended_at_ || departures_.holds()) first.reset();
-    if (first) *first += time_suspended_;  // those two count in the job's time
+    // The deadlines of the policy and of the attempts are in job time, so convert them to clock time.
+    if (first) *first += time_suspended_;
     return earliest({first, arrive_by_, prepare_by_, library_by_, outputs_.deadline(), departures_.deadline(),
                      exchange_.deadline(), collector_.deadline()});
 }
@@ -72,13 +73,13 @@ JobState Hub::state(Time now) const {
     return state;
 }
 
-// The phases.
+// Moving from one phase to the next.
 
 void Hub::end_gathering() {
     if (phase_ != Phase::gathering || !policy_.running() || !table_.has_heard_from(settings_.launchers))
         return;
     const std::vector<int> lost = table_.in_state(State::lost);
-    // The loss of a launcher that the first attempt needs is about to end the job.
+    // If a launcher that the first attempt needs was lost, that loss is about to end the job.
     if (!succession_ && !lost.empty() && lost[0] < settings_.launchers) return;
     phase_ = Phase::stopped;
     arrive_by_.reset();
@@ -134,7 +135,7 @@ void Hub::act(const StopRanks& stop) {
     exchange_.close();
     outputs_.state_changed = true;
     outputs_.send_stop(stop);
-    // A launcher that is on its way should still get the job's exit code.
+    // Wait briefly for launchers that are still connecting, so that they get the job's exit code too.
     if (arrive_by_) arrive_by_ = now_ + std::chrono::seconds(2);
 }
 
@@ -181,7 +182,7 @@ void Hub::take(const Tick& tick) {
     decide(tick);
 }
 
-// Launchers that come, are lost, or leave.
+// Launchers that arrive, are lost, or leave.
 
 void Hub::take(const Arrived& arrived) {
     const int launcher = arrived.launcher;
@@ -197,8 +198,8 @@ void Hub::take(const Arrived& arrived) {
     if (phase_ == Phase::finished) return outputs_.send({launcher}, *outcome());
     if (phase_ == Phase::stopping) outputs_.send({launcher}, stop_);
     if (phase_ == Phase::running) {
-        Launch launch =
-            attempts_.launch();  // with no ranks for it, but so that rankrun-info works on its host
+        // This Launch gives the launcher no ranks. It is sent so that rankrun-info works on that host.
+        Launch launch = attempts_.launch();
         std::erase_if(launch.layout.nodes,
                       [launcher](const NodeAssignment& node) { return node.launcher == launcher; });
         outputs_.send({launcher}, std::move(launch));
@@ -231,7 +232,8 @@ void Hub::welcome_joiner(int launcher) {
 }
 
 void Hub::take(const Lost& lost) {
-    if (phase_ == Phase::finished) return;  // launchers leave once they have the exit code
+    // Launchers are expected to exit once they have the exit code.
+    if (phase_ == Phase::finished) return;
     const std::vector<int> ranks = attempts_.slot_table().ranks_by_launcher();
     std::vector<int> needed;
     for (const int launcher : lost.launchers) {
@@ -259,7 +261,7 @@ void Hub::lose_ranks(const std::vector<int>& launchers, const std::string& why) 
         const bool has_left = entry.leaves_with.has_value();
         exchange_.note_loss(launcher);
         collector_.note_loss(launcher);
-        // Its leaving has caused a restart already.
+        // The launcher's departure has already caused a restart.
         if (has_left && options_.failure.action == OnFailure::restart) continue;
         decide(NodeLost{.launcher = launcher,
                         .host = entry.host,
@@ -273,7 +275,8 @@ void Hub::lose_ranks(const std::vector<int>& launchers, const std::string& why) 
     check_fences();
 }
 
-// A signal for the whole job goes ahead of the held input, so that the ranks which it ended are not blamed.
+// A signal that ends the whole job is passed to the policy before the held input, so that the ranks which the
+// signal killed are not blamed.
 void Hub::on(int launcher, const StopRequest& request) {
     if (outcome() == nullptr &&
         departures_.may_leave(launcher, request, launcher == settings_.own, settings_.launchers, attempts_))
@@ -295,7 +298,7 @@ void Hub::let_go(const std::map<int, StopRequest>& leaving) {
     const std::vector<int> ranks = attempts_.slot_table().ranks_by_launcher();
     std::vector<int> launchers;
     for (const auto& [launcher, request] : leaving) launchers.push_back(launcher);
-    const auto running = exchange_.ranks_of(launchers);  // a spare may run spawned ranks
+    const auto running = exchange_.ranks_of(launchers);  // a spare may be running ranks of a spawned job
     for (const auto& [launcher, request] : leaving) {
         const LauncherTable::Entry& entry = table_[launcher];
         const bool has_ranks = ranks.at(launcher) > 0 || !running.at(launcher).empty();
@@ -320,8 +323,8 @@ void Hub::on(int launcher, const Idle& idle) {
 // Failover.
 
 void Hub::hand_over(int code) {
-    if (departures_.others_leave(settings_.own))
-        return;  // until they are gone, an election would need their votes
+    // Wait until the other departing launchers are gone. Until then, an election would need their votes.
+    if (departures_.others_leave(settings_.own)) return;
     phase_ = Phase::stopped;
     const auto can_lead = [this](int each) { return each != settings_.own && table_[each].can_lead; };
     if (std::ranges::none_of(table_.in_state(State::present), can_lead))
@@ -344,12 +347,13 @@ void Hub::succeed(Succession succession, Time now) {
     arrive_by_.reset();
     succession_ = std::move(succession);
     now_ = now;
-    // Some launchers may have exited with this code already, so not even the --timeout may replace it.
+    // Some launchers may already have exited with this code, so nothing may replace it, not even --timeout.
     if (const std::optional<Finish>& last = succession_->outcome)
         decide(StopRequest{last->code, last->summary, SIGTERM});
 }
 
-// Any other launchers that are missing count as one failure with the old leader.
+// Completes a failover. The loss of the old leader and of any other missing launchers counts as a single
+// failure.
 void Hub::take_over() {
     const Succession succession = *std::exchange(succession_, std::nullopt);
     const int predecessor = succession.predecessor;
@@ -369,7 +373,7 @@ void Hub::take_over() {
                     .was_hub = true});
 }
 
-// Events about ranks, and what the policy makes of them.
+// Events about ranks, and the actions that the policy takes in response.
 
 void Hub::take(Received& received) {
     if (!table_.believes(received.launcher, received.event)) return;
@@ -393,11 +397,11 @@ void Hub::on(int launcher, const RankStarted& started) {
 
 void Hub::on(int launcher, const RankEnded& ended) {
     outputs_.add(record_of(ended));
-    if (succession_) return;  // it was stopped because the old leader was lost
+    if (succession_) return;  // the rank was stopped because the old leader was lost
     exchange_.note_end(launcher, ended.id());
     status_.out_of_memory |= ended.out_of_memory;
-    // Slurm, or a node that shuts down, may signal the ranks first. Their launcher's signal may then be on
-    // its way.
+    // Slurm, or a node that is shutting down, may signal the ranks before their launcher. Hold the input in
+    // case the launcher's stop request is about to arrive.
     const bool by_stop_signal = is_stop_signal(ended.exit_code - exit_code_for_signal(0));
     const bool nodes_may_leave = options_.failure.recovers() && table_.size() > 1;
     if (by_stop_signal && policy_.running() && (settings_.under_slurm || nodes_may_leave))
@@ -459,7 +463,7 @@ void Hub::act(const Respawn& respawn) {
 
 void Hub::act(const UseSpare& use) {
     const int spare = attempts_.use_spare(use.rank);
-    if (phase_ == Phase::preparing) return;  // the Launch has yet to go out
+    if (phase_ == Phase::preparing) return;  // the Launch has not been sent yet
     Launch launch = attempts_.launch();
     launch.replaces = true;
     outputs_.send({spare}, std::move(launch));
@@ -477,8 +481,8 @@ void Hub::show_stacks(const std::string& heading, const QueryResult& result) {
     outputs_.say(heading + '\n' + stacks_text(result.groups, "    ") + os::join(result.notes, "\n"));
 }
 
-// This matters only under `continue`. The other policies restart the ranks, or have ranks that give up on a
-// fence.
+// Ends the job if a fence is waiting for a lost launcher. This is needed only under --on-failure continue:
+// under the other policies the ranks are either restarted, or abandon the fence themselves.
 void Hub::check_fences() {
     const auto missed = attempts_.launch().goes_on ? exchange_.missed_launcher() : std::nullopt;
     if (!missed) return;

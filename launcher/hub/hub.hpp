@@ -1,13 +1,17 @@
-// The job's one authority, as a pure state machine: it takes an input and the time, and returns outputs. The
-// leader's membership runs it. The hub keeps track of the launchers and of the phase, and turns the policy's
-// decisions into orders. These classes do the rest:
+// The hub makes all decisions for the job. It is a pure state machine that takes an input and the time, and
+// returns outputs. The leader's Membership runs it. The Hub class tracks the launchers and the job's phase,
+// and turns the policy's decisions into orders. It delegates the rest:
 //
-//     Policy      what a failure leads to          Attempts    getting the next attempt ready
-//     Exchange    fences, names and spawned jobs   Departures  launchers that are told to stop
-//     Lookout     queries about the ranks          HubOutputs  orders and messages on their way out
+//     Policy      decides what a failure leads to
+//     Attempts    prepares the next attempt
+//     Exchange    handles fences, published names and spawned jobs
+//     Departures  handles launchers that are told to stop
+//     Collector   answers queries about the ranks
+//     HubOutputs  queues outgoing orders and messages
 //
-// No attempt is launched until every launcher has said that its ranks of the last one are gone, or is lost.
-// Membership guarantees that a lost launcher's ranks no longer run; membership/timing.hpp shows how.
+// No attempt is launched until every launcher either is lost or has reported that its ranks of the previous
+// attempt are gone. Membership guarantees that a lost launcher's ranks are not running; membership/timing.hpp
+// shows how.
 #pragma once
 
 #include "hub/collector.hpp"
@@ -21,13 +25,16 @@ public:
     struct Settings {
         std::string job_id, host;
         int launchers = 1;
-        Duration arrival_limit{0};  ///< for the other launchers' links
+        Duration arrival_limit{0};  ///< how long the other launchers have to connect
         bool under_slurm = false;
-        bool keeps_verdict = false;  ///< for status(), where srun's own words would follow it if it were said
-        int own = 0;                 ///< the launcher that it runs in
+        /// Return the message about why the job ended from status() instead of printing it, because srun's
+        /// own messages would be printed after it.
+        bool keeps_verdict = false;
+        int own = 0;  ///< the launcher in which this hub runs
     };
 
-    /// It has no ranks. If it was present already, it had lost touch and has ended them.
+    /// A launcher has begun a session, and runs no ranks. If it was already present, it had lost contact and
+    /// has ended its ranks.
     struct Arrived {
         int launcher = 0;
         std::string host, address;
@@ -37,7 +44,8 @@ public:
         int launcher = 0;
         Stamped<Event> event;
     };
-    /// Launchers that are lost together come in one batch, since each batch costs a look at all the others.
+    /// Launchers that are lost together are reported in one batch, because each batch costs a scan of all
+    /// other launchers.
     struct Lost {
         std::vector<int> launchers;
         std::string why;
@@ -47,7 +55,7 @@ public:
         int attempt = 0;
         Endpoints endpoints;
     };
-    /// While the job is suspended, its time stands still.
+    /// The job was suspended or resumed. Job time stands still while the job is suspended.
     struct Suspended {
         bool suspended = false;
     };
@@ -61,39 +69,42 @@ public:
         JobState job;
         std::optional<Finish> outcome;
         int predecessor = 0;
-        std::string why;            ///< that was lost
-        std::vector<bool> awaited;  ///< by launcher: it will arrive, or be lost
+        std::string why;  ///< why the predecessor was lost
+        /// For each launcher, whether to expect it. Each expected launcher is later reported in Arrived or
+        /// Lost.
+        std::vector<bool> awaited;
     };
 
-    /// Its own launcher is present from the start. `options` must outlive the hub.
+    /// The hub's own launcher is present from the start. `options` must outlive the hub.
     Hub(const HubOptions& options, Settings settings, Time now);
-    /// Makes it a successor. Call it first.
+    /// Makes this hub the successor of an earlier leader's hub. Call it before any other method.
     void succeed(Succession succession, Time now);
 
     std::vector<Output> handle(Input input, Time now);
-    /// When it next needs a Tick.
+    /// Returns when the hub next needs a Tick.
     std::optional<Time> deadline() const;
 
     JobState state(Time now) const;
-    /// Null until the job is ending.
+    /// Returns the job's outcome, or null until the job is ending.
     const Finish* outcome() const { return policy_.outcome(); }
-    /// Whether a signal ends the job, so that someone is waiting.
+    /// Returns whether a signal is ending the job, which means that someone is waiting for it to exit.
     bool is_interrupted() const { return interrupted_; }
     int ranks() const { return attempts_.launch().layout.ranks; }
-    /// These take the code that node 0 is about to exit with.
+    /// In these two functions, `code` is the exit code that node 0 is about to exit with.
     Record last_record(int code) const;
     JobStatus status(int code) const;
 
 private:
-    /// Each phase leads to the next, and `stopped` to `staging` for a restart. The policy can begin
-    /// `stopping` in any earlier phase. A new leader goes from `gathering` straight to `stopping`.
+    /// Each phase leads to the next one, except that a restart goes from `stopped` back to `staging`. The
+    /// policy can enter `stopping` from any earlier phase. A new leader goes from `gathering` straight to
+    /// `stopping`.
     enum class Phase {
-        gathering,  ///< until every launcher has made its offer
-        staging,    ///< until Attempts is ready
-        preparing,  ///< until the attempt's endpoints have been made
+        gathering,  ///< waiting for every launcher's offer
+        staging,    ///< waiting for Attempts::is_ready()
+        preparing,  ///< waiting for the attempt's endpoints to be created
         running,
-        stopping,  ///< until every launcher is idle or lost
-        stopped,   ///< until the policy restarts or finishes the job
+        stopping,  ///< waiting for every launcher to be idle or lost
+        stopped,   ///< waiting for the policy to restart or finish the job
         finished
     };
 
@@ -145,7 +156,7 @@ private:
     void let_go(const std::map<int, StopRequest>& leaving);
     void check_fences();
     void show_stacks(const std::string& heading, const QueryResult& result);
-    /// The time without that for which the job was suspended.
+    /// Returns job time: the clock time minus all the time that the job has spent suspended.
     Time job_time(Time now) const { return suspended_at_.value_or(now) - time_suspended_; }
 
     const HubOptions& options_;
@@ -159,10 +170,12 @@ private:
     Collector collector_{table_, outputs_};
 
     Phase phase_ = Phase::gathering;
-    StopRanks stop_;  // the latest, for a launcher that arrives while ranks are stopping
-    std::optional<Succession> succession_;  // until this hub has taken over
+    /// The latest stop order, kept for launchers that arrive while the ranks are being stopped.
+    StopRanks stop_;
+    std::optional<Succession> succession_;  // set until this hub has taken over
     std::optional<Time> arrive_by_, prepare_by_;
-    std::optional<Time> library_by_;  // --hang-timeout gets a warning if no rank has used the library by then
+    /// If no rank has used the rankrun library by this time, the hub warns that --hang-timeout has no effect.
+    std::optional<Time> library_by_;
     JobStatus status_;
     bool interrupted_ = false;
     std::optional<Time> suspended_at_;

@@ -25,7 +25,8 @@ std::vector<int> LauncherTable::in_state(State state) const {
     return launchers;
 }
 
-// It is asked at each launcher's answer, so it goes on from the one that was missing the last time.
+// This runs after every launcher's answer. To avoid scanning all launchers each time, the search resumes at
+// the launcher that was missing last time.
 bool LauncherTable::all_of(int launchers, bool (*is_done)(const Entry&)) const {
     for (int seen = 0; seen < launchers; ++seen, ++last_missing_) {
         last_missing_ %= launchers;

@@ -1,9 +1,11 @@
-// The job's launchers, as the hub knows them.
+// The hub's table of the job's launchers. Each launcher is in one of three states:
 //
-//     awaited --its session begins--> present --it exits or falls silent--> lost --it returns--> present
-//     awaited --the others give up on it--> lost
+//     awaited  --its session begins----------->  present
+//     awaited  --the others give up on it----->  lost
+//     present  --it exits or falls silent----->  lost
+//     lost     --it returns------------------->  present
 //
-// The generation goes up whenever the ranks are laid out over them anew.
+// The table's generation number increases each time that the ranks are laid out again.
 #pragma once
 
 #include <optional>
@@ -19,8 +21,8 @@ public:
     struct Entry : NodeState {
         State state = State::awaited;
         std::optional<Offer> offer;
-        std::string address;  ///< from which it came; empty for this host
-        bool idle = false;    ///< it has answered the latest StopRanks
+        std::string address;  ///< the address that it connected from; empty for the hub's own host
+        bool idle = false;    ///< whether it has answered the latest StopRanks
         Check check = Check::due;
         bool can_lead = false;
 
@@ -38,15 +40,15 @@ public:
     int generation() const { return generation_; }
     void begin_generation() { ++generation_; }
 
-    /// False for all from a launcher that is not present, and for what is about an earlier generation's
-    /// ranks.
+    /// Returns whether the hub should act on the event. That is false for any event from a launcher that is
+    /// not present, and for events about the ranks of an earlier generation.
     bool believes(int launcher, const Stamped<Event>& event) const;
 
     std::vector<int> in_state(State state) const;
     std::size_t count(State state) const { return in_state(state).size(); }
-    /// Whether each of the first so many has made its offer, or is lost.
+    /// Returns whether each of the launchers 0 to `launchers` - 1 has made its offer or is lost.
     bool has_heard_from(int launchers) const;
-    /// Whether each is idle or lost.
+    /// Returns whether every launcher is idle or lost.
     bool are_all_idle() const;
 
 private:

@@ -15,7 +15,7 @@ namespace {
 
 using Group = std::vector<std::size_t>;
 
-// The offers' places, grouped by a key, in order of first appearance.
+// Groups the offers' indices by host and `key`. The groups are in order of first appearance.
 template <class Key>
 std::vector<Group> group_by(const std::vector<Offer>& offers, Key key) {
     std::vector<Group> groups;
@@ -29,7 +29,8 @@ std::vector<Group> group_by(const std::vector<Offer>& offers, Key key) {
     return groups;
 }
 
-// Splits `total` in proportion to the weights; the largest remainders, then the earliest, get what is left.
+// Splits `total` in proportion to the weights. What is left after rounding down goes to the largest
+// remainders, and ties go to the earliest entry.
 std::vector<int> apportion(int total, const std::vector<int>& weights) {
     const long long sum = std::accumulate(weights.begin(), weights.end(), 0LL);
     std::vector<int> shares;
@@ -48,8 +49,10 @@ int tasks_of(const Offer& offer) {
     return offer.gpu_slots > 0 ? 1 : std::max(offer.tasks, 1);
 }
 
-// Each launcher takes ranks until they have its share of the GPUs that are asked for. Ranks that ask for none
-// are spread over the launchers without GPUs that come next, if any, and else stay with the rank before them.
+// Returns the number of ranks for each launcher when the apps need different numbers of GPUs per rank. Each
+// launcher takes ranks until they use its share of the requested GPUs. Ranks that need no GPU are spread over
+// the launchers without GPUs that come next. If there are none, they stay on the launcher of the preceding
+// rank.
 std::vector<int> counts_by_gpus(const std::vector<App>& apps, int demand, const std::vector<int>& gpus) {
     const std::vector<int> shares = apportion(demand, gpus);
     std::vector<int> counts(gpus.size());
@@ -105,7 +108,8 @@ std::vector<int> rank_counts(const std::vector<Offer>& offers, const std::vector
         slots[i] = offers[i].wanted > 0 ? offers[i].wanted : slots[i];
     std::vector<int> counts =
         unequal && !by_tasks ? counts_by_gpus(apps, demand, slots) : apportion(*total, slots);
-    if (counts[0] == 0) {  // rank 0 belongs with the hub, which has the job's stdin and MASTER_ADDR
+    // Rank 0 belongs on the hub's launcher, which has the job's stdin and MASTER_ADDR.
+    if (counts[0] == 0) {
         --*std::max_element(counts.begin(), counts.end());
         counts[0] = 1;
     }
@@ -125,7 +129,8 @@ void share_out(std::vector<NodeAssignment>& nodes, const std::vector<Group>& gro
     }
 }
 
-// Launchers that split the same cores but not the same GPUs cannot work out each other's near cores alone.
+// Launchers that share cores but have different GPUs cannot work out which cores are near each other's GPUs.
+// So each of them gets that list for all ranks of the group.
 void share_near_cpus(std::vector<NodeAssignment>& nodes, const std::vector<Offer>& offers,
                      const Group& group) {
     const auto same_gpus = [&](std::size_t i) { return offers[i].gpu_set == offers[group[0]].gpu_set; };
@@ -142,7 +147,8 @@ void share_near_cpus(std::vector<NodeAssignment>& nodes, const std::vector<Offer
     for (const std::size_t i : group) nodes[i].core_near = near;
 }
 
-// Launchers that split the same GPUs, each on CPUs of its own, must all come to the same matching of the two.
+// Launchers that share GPUs but are confined to different CPUs must all match GPUs to CPUs in the same way.
+// So each of them gets the allowed CPUs of all ranks of the group.
 void share_own_cpus(std::vector<NodeAssignment>& nodes, const std::vector<Offer>& offers,
                     const Group& group) {
     const auto same_cpus = [&](std::size_t i) { return offers[i].cpus == offers[group[0]].cpus; };

@@ -1,4 +1,4 @@
-// Which launcher runs which ranks: a pure function of what each has to offer.
+// Decides which launcher runs which ranks, as a pure function of the launchers' offers.
 #pragma once
 
 #include <optional>
@@ -7,19 +7,22 @@
 
 namespace rankrun::launcher {
 
-/// Ranks are numbered in blocks, in the offers' order. `total` is spread by what each wants, else by GPU
-/// count, else by tasks; a launcher may then get none. If `apps` differ in GPUs, it is those that are spread,
-/// and an offer's slots are single GPUs. Throws Error past the limits on ranks.
+/// Gives each launcher a contiguous block of ranks, in the order of the offers. `total` is divided in
+/// proportion to the ranks that each launcher wants, or else to its GPUs, or else to its Slurm tasks, so a
+/// launcher may get no ranks. If the `apps` need different numbers of GPUs per rank, the GPUs are divided
+/// instead of the ranks, and each GPU slot of an offer is a single GPU. Throws Error if a launcher or the job
+/// would exceed its limit on ranks.
 Layout lay_out(const std::vector<Offer>& offers, std::optional<int> total, const std::vector<App>& apps = {});
 
-/// With so many ranks for each offer, in blocks.
+/// Returns the layout in which `offers[i]` runs a contiguous block of `counts[i]` ranks.
 Layout assign_ranks(const std::vector<Offer>& offers, const std::vector<int>& counts);
 
-/// For a layout that was given no total: says if it has a rank for each GPU where Slurm was asked for another
-/// number of tasks, and not just one a node. Else "".
+/// For a layout that was made without a total, and so has one rank per GPU: returns a notice if Slurm was
+/// asked for a different number of tasks, unless that was one task per node. Otherwise returns "".
 std::string task_count_notice(const std::vector<Offer>& offers, const Layout& layout);
 
-/// What all launchers need to know of the hosts' interfaces; nothing if there is one host.
+/// Returns what all launchers need to know about the hosts' network interfaces. The result is empty if there
+/// is only one host.
 PeerNetworks compare_networks(const std::vector<Offer>& offers);
 
 }  // namespace rankrun::launcher

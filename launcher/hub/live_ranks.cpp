@@ -65,7 +65,8 @@ std::optional<Time> LiveRanks::deadline() const {
 }
 
 void EarlyExits::note(const RankEnded& ended, Time now) {
-    // Ranks that all skip finalizing end at about the same time, and are left to do so.
+    // If all ranks skip finalizing, they exit at about the same time. This delay lets them do so without an
+    // error.
     constexpr auto kLeeway = std::chrono::seconds(5);
     const bool clean = ended.reason == Reason::none;
     for (std::size_t protocol = 0; protocol < fences_.size(); ++protocol) {
@@ -108,7 +109,7 @@ std::optional<std::string> EarlyExits::verdict(Time now) const {
 }
 
 std::optional<Time> EarlyExits::deadline() const {
-    // Ranks that use the library hear of a peer's exit themselves, so they need not finalize.
+    // Ranks that use the rankrun library are told when a peer exits, so they do not have to finalize.
     return unfinalized_ && connecting_.empty() ? std::optional(unfinalized_->first) : std::nullopt;
 }
 

@@ -1,4 +1,6 @@
-// Which of an attempt's ranks still run, in the job that was asked for and in those that it spawned.
+// Tracks which of an attempt's ranks are still running, both in job 0 and in spawned jobs (LiveRanks), and
+// detects ranks that exit while others still need them (EarlyExits). Neither class does any I/O; the caller
+// passes in the time.
 #pragma once
 
 #include <map>
@@ -9,32 +11,31 @@
 
 namespace rankrun::launcher {
 
-// Notices that a rank has ended although the others of its job cannot go on without it. Neither PMIx nor MPI
-// would: the others would wait for ever. It does no I/O, and is given the time.
-
 constexpr const char* kCannotContinue =
     "--on-failure continue is for programs that handle a rank's death, as with MPI's ULFM";
 
+/// Detects that a rank has exited although the other ranks of its job cannot continue without it. Neither
+/// PMIx nor MPI detects this, so the other ranks would wait forever.
 class EarlyExits {
 public:
-    /// For a clean exit, or a failure under --on-failure continue.
+    /// Records a clean exit, or a failure under --on-failure continue.
     void note(const RankEnded& ended, Time now);
     void note(const FenceReached& fence);
-    /// The rank is in the library's connect(), which waits for every rank.
+    /// Records that the rank has entered the rankrun library's connect(), which waits for every rank.
     void note_connecting(int rank);
 
-    /// What to tell the user, if the ranks that still run are stuck.
+    /// Returns a message for the user if the remaining ranks are stuck.
     std::optional<std::string> verdict(Time now) const;
     std::optional<Time> deadline() const;
 
 private:
     struct Fences {
         int reached = 0;
-        std::optional<int> fewest;  // joined by any rank that has exited
+        std::optional<int> fewest;  // the fewest fences that any exited rank had joined
         std::string verdict;
     };
-    std::array<Fences, 3> fences_;  // by protocol
-    std::vector<bool> connecting_;  // by rank, up to the last that is
+    std::array<Fences, 3> fences_;  // indexed by Protocol
+    std::vector<bool> connecting_;  // indexed by rank, up to the highest rank that is connecting
     std::string never_connected_;
     std::optional<std::pair<Time, std::string>> unfinalized_;
 };
@@ -42,21 +43,21 @@ private:
 class LiveRanks {
 public:
     void add_job(int job, int ranks);
-    /// False unless the rank was live.
+    /// Marks the rank as ended. Returns false if it was not live.
     bool retire(ProcId id, bool failed);
-    /// For a rank that had failed.
+    /// Marks a failed rank as live again.
     void revive(ProcId id);
-    /// Forgets the spawned jobs that have no live rank, and returns them.
+    /// Removes the spawned jobs that have no live rank, and returns their numbers.
     std::vector<int> take_ended_jobs();
 
     bool empty() const { return jobs_.empty(); }
     int live() const { return live_; }
-    /// Of job 0: those that are live or have finished.
+    /// Returns how many ranks of job 0 have not failed, that is, are live or have finished.
     int sound() const;
 
-    /// Null if there is no such job.
+    /// Returns null if there is no such job.
     EarlyExits* early_exits(int job);
-    /// EarlyExits's, over the jobs that have live ranks.
+    /// These two combine the results of EarlyExits for all jobs that have live ranks.
     std::optional<std::string> verdict(Time now) const;
     std::optional<Time> deadline() const;
 

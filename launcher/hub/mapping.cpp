@@ -12,14 +12,15 @@ namespace rankrun::launcher {
 namespace {
 
 using Scheme = Mapping::Scheme;
-using Owners = std::vector<std::size_t>;  // for each rank, a place among the offers
+using Owners = std::vector<std::size_t>;  // for each rank, an index into the offers
 
 struct Slots {
     std::size_t offer = 0;
     int count = 0;
 };
 
-// In the list's order. With no list, each launcher is an entry.
+// Returns one entry for each listed host, in the list's order. If the list is empty, returns one entry for
+// each launcher.
 std::vector<Slots> slots_listed(const std::vector<Host>& hosts, const std::vector<Offer>& offers) {
     std::vector<Slots> entries;
     for (std::size_t offer = 0; hosts.empty() && offer < offers.size(); ++offer) entries.push_back({offer});
@@ -38,7 +39,8 @@ std::vector<Slots> slots_listed(const std::vector<Host>& hosts, const std::vecto
     return entries;
 }
 
-// A name that is repeated has a slot for each time.
+// Merges the entries of a host that is listed more than once. Each mention adds its slots, or one slot if it
+// gives no number.
 std::vector<Slots> merged(const std::vector<Slots>& entries) {
     std::vector<Slots> hosts;
     std::map<std::size_t, std::size_t> places;
@@ -56,7 +58,7 @@ public:
     Mapper(const Mapping& rules, const std::vector<Offer>& offers)
         : rules_(rules), offers_(offers), used_(offers.size()) {}
 
-    /// A size of 0 takes all free slots.
+    /// Maps one app's ranks to the listed hosts. A `size` of 0 means one rank for every free slot.
     Owners assign(const std::vector<Host>& listed, int size) {
         const std::vector<Slots> hosts = slots_of(listed);
         if (rules_.scheme == Scheme::by_list) return wrap_round(hosts, size > 0 ? size : free_in(hosts));
@@ -106,7 +108,7 @@ private:
         return static_cast<int>(std::min<long long>(free, kMaxRanks + 1));
     }
 
-    // Hydra goes on from where the app before stopped.
+    // Maps ranks as Hydra does: cycles through the host list, starting where the previous app stopped.
     Owners wrap_round(const std::vector<Slots>& hosts, int size) {
         Owners owners;
         for (; std::ssize(owners) < size; ++taken_) {
@@ -119,7 +121,7 @@ private:
         return owners;
     }
 
-    // What the slots cannot hold is spread evenly.
+    // Returns how many ranks each host gets. Ranks beyond the free slots are spread evenly over the hosts.
     std::vector<int> count(const std::vector<Slots>& hosts, int size) const {
         std::vector<int> counts(hosts.size());
         for (int left = std::min(size, free_in(hosts)); left > 0;) {
@@ -150,9 +152,9 @@ private:
 
     Mapping rules_;
     const std::vector<Offer>& offers_;
-    std::vector<int> used_;  // by offer
+    std::vector<int> used_;  // the slots in use, indexed by offer
     std::size_t turn_ = 0;
-    int taken_ = 0;  // in this turn
+    int taken_ = 0;  // the ranks that the host entry at `turn_` has taken in this turn
 };
 
 Layout map_as_mpirun(const HubOptions& options, const std::vector<Offer>& offers) {

@@ -1,5 +1,5 @@
-// Which launcher runs which ranks, by the rules of the command line that asked: a pure function of the
-// offers.
+// Decides which launcher runs which ranks, following the mapping rules of the command line that started the
+// job. The result is a pure function of the options and the offers.
 #pragma once
 
 #include "job/options.hpp"
@@ -10,7 +10,7 @@ namespace rankrun::launcher {
 /// Throws Error if the job cannot be laid out.
 Layout lay_out_job(const HubOptions& options, std::vector<Offer> offers);
 
-/// The last --spare-nodes of the launchers get no seat.
+/// Like lay_out_job(), but the last --spare-nodes launchers get no node assignment.
 Layout lay_out_without_spares(const HubOptions& options, std::vector<Offer> offers);
 
 }  // namespace rankrun::launcher

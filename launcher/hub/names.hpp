@@ -1,5 +1,5 @@
-// The names that an attempt's ranks publish, and the lookups that wait for them. It does no I/O, and is given
-// the time.
+// Stores the names that an attempt's ranks publish, and the lookups that are waiting for them. The class does
+// no I/O; the caller passes in the time.
 #pragma once
 
 #include <functional>
@@ -9,10 +9,10 @@
 
 namespace rankrun::launcher {
 
-/// Of all names and waiting lookups together.
+/// The limit on the total size of all published names and waiting lookups.
 constexpr std::size_t kMaxNameBytes = std::size_t{64} << 20;
 
-/// Whom an answer goes to.
+/// Identifies a request and the rank that made it, so that the answer can be sent back.
 struct Asker {
     int launcher = 0;
     std::uint64_t question = 0;
@@ -28,7 +28,8 @@ public:
     void ask(const Asker& asker, const Lookup& lookup, Time now);
     void ask(const Asker& asker, const Unpublish& unpublish, Time now);
 
-    /// A rank has ended, or with kEveryRank a job.
+    /// Removes the names and lookups that end with this rank. If the rank is kEveryRank, removes the names
+    /// that end with its job.
     void forget(ProcId ended);
     void clear();
     void tick(Time now);
@@ -39,8 +40,9 @@ private:
         Name name;
         Publish::Lifetime lifetime;
     };
-    using Entries = std::multimap<std::pair<std::string, std::string>, Entry>;  // by scope and key
-    using Waiting = std::multimap<Time, std::pair<Asker, Lookup>>;              // by deadline
+    /// The key is the name's scope and key.
+    using Entries = std::multimap<std::pair<std::string, std::string>, Entry>;
+    using Waiting = std::multimap<Time, std::pair<Asker, Lookup>>;  // sorted by deadline
 
     bool answer_if_ready(const Asker& asker, const Lookup& lookup);
     std::size_t erase_where(const std::function<bool(const Entries::value_type&)>& unwanted);

@@ -1,5 +1,6 @@
-// What the hub puts out: orders for the launchers, messages for the user, and lines for the report. Orders
-// leave in the order in which they were given, except that news for the ranks may be merged.
+// Queues the hub's outputs: orders for the launchers, messages for the user, and records for the report.
+// Orders are sent in the sequence in which they were given, except that notifications for the ranks may be
+// merged.
 #pragma once
 
 #include <set>
@@ -17,12 +18,12 @@ public:
         std::vector<int> launchers;
         Stamped<Order> order;
     };
-    /// Asks for an attempt's endpoints. If they cannot be made, a StopRequest must follow.
+    /// Asks the hub's launcher to create an attempt's endpoints. If it cannot, it must send a StopRequest.
     struct Prepare {
         int attempt = 0;
         bool several_hosts = false;
     };
-    /// Under --failover, Hub::state() must be replicated again.
+    /// Signals, under --failover, that Hub::state() has changed and must be replicated again.
     struct StateChanged {};
     using Output = std::variant<Send, Say, Record, Prepare, StateChanged>;
 
@@ -31,7 +32,7 @@ public:
     void add(Output output) { outputs_.push_back(std::move(output)); }
     void say(std::string text) { add(Say{std::move(text)}); }
     void say_unless_quiet(const std::string& text) { say(quiet_ ? "" : text); }
-    /// Says a notice only the first time that it comes.
+    /// Prints a notice, unless the same text has been printed before.
     void notify(const Notice& notice);
 
     void send(std::vector<int> launchers, Order order);
@@ -39,11 +40,12 @@ public:
     /// Holds all orders back until send_launch() or send_stop().
     void await_launch() { behind_launch_.emplace(); }
     void send_launch(const Launch& launch);
-    /// Drops whatever waits for the attempt that is being stopped.
+    /// Broadcasts the stop order, and discards anything still queued for the attempt that is being stopped.
     void send_stop(const StopRanks& stop);
 
-    /// One message for each rank that ends or dies would make ranks x launchers messages. So news of finished
-    /// ranks is merged for 20 ms, and news of dead ranks for as long as a batch lasts.
+    /// Notifies the ranks. Broadcasting each rank's exit or death separately would take ranks x launchers
+    /// messages. So notifications of finished ranks are merged for 20 ms, and those of dead ranks are merged
+    /// until the batch ends.
     void tell(const TellRanks& tell, Time now);
     void tell(const RanksDied& died);
     void begin_batch() { in_batch_ = true; }
@@ -53,7 +55,7 @@ public:
     std::optional<Time> deadline() const { return tell_finished_at_; }
     std::vector<Output> take() { return std::exchange(outputs_, {}); }
 
-    bool state_changed = false;  ///< since the last StateChanged
+    bool state_changed = false;  ///< whether the state has changed since the last StateChanged
 
 private:
     void flush_batch();

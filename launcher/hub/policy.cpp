@@ -11,11 +11,14 @@
 namespace rankrun::launcher {
 namespace {
 
-// A rank can fail before any other has reached connect().
+// How long shrink and respawn wait for some rank to connect through the rankrun library. A rank can fail
+// before any other has reached connect().
 constexpr auto kLibraryWait = std::chrono::seconds(2);
-// How long the rank that caused an echo may take to exit. Python with torch is slow to.
+// After a secondary failure, how long to wait for the rank that caused it to exit. Python with torch exits
+// slowly.
 constexpr auto kCauseWait = std::chrono::seconds(5);
-// The verdict comes after the stopped ranks' own last output, unless they are slow to stop.
+// The message about why the job ended is printed after the stopped ranks' last output, unless they take
+// longer than this to stop.
 constexpr auto kVerdictWait = std::chrono::seconds(1);
 
 }  // namespace
@@ -83,7 +86,9 @@ void Policy::on(const Launched& launched) {
 
 void Policy::on(const RankEnded& ended) {
     const bool clean = ended.reason == Reason::none;
-    // Ranks that are warned all at once need not all have a handler, nor be as quick to save.
+    // A final exit code still counts while the job is restarting. When all ranks get a warning signal at
+    // once, one that has no handler, or saves sooner, may cause a restart before another exits with that
+    // code.
     if (restarting() && !clean && !ended.stopped && rules_.is_final(ended.code))
         return decide(failure_of(ended));
     if (!running()) return attempt_.others.note(ended);
@@ -102,7 +107,7 @@ void Policy::on(const RankEnded& ended) {
     }
 }
 
-// Votes still count while the job ends, since ranks may want to agree on what to save.
+// Votes are still counted while the job is ending, because ranks may want to agree on what to save.
 void Policy::on(const FromRank& from) {
     Epochs& epochs = attempt_.epochs;
     if (const auto* const vote = std::get_if<control::Vote>(&from.message)) {
@@ -148,7 +153,8 @@ void Policy::on(const PlannedRestart& restart) {
 
 void Policy::on(const StopRequest& request) {
     if (phase_ == Phase::ending && finish_.code != 0) return;
-    // After an error there is no count, since it may have come before any rank was started.
+    // Only a signal's message gives the number of stopped ranks. An error may have come before any rank was
+    // started.
     end(request.code, request.text + (running() && request.by_signal() ? stopped_text("") : ""), "",
         {request.signal});
 }
@@ -225,7 +231,9 @@ int Policy::counted_failures() const {
 }
 
 void Policy::decide(const Failure& failure) {
-    constexpr int kMaxForgiven = 100;  // that are still listed at the end
+    // How many failures that have aged out of the --max-failures window are kept for the list at the job's
+    // end.
+    constexpr int kMaxForgiven = 100;
     if (!failure.counts) return absorb(failure);
     if (std::ssize(failures_) - counted_failures() > kMaxForgiven) failures_.erase(failures_.begin());
     failures_.push_back({failure.headline, std::chrono::round<Duration>(now_ - *began_)});
@@ -245,7 +253,7 @@ void Policy::decide(const Failure& failure) {
     absorb(failure);
 }
 
-// Only a restart, or a rank that cannot simply be started again, needs a look at the launchers.
+// The launchers' capacity matters only for a restart, or for a rank that cannot be respawned where it was.
 Outlook Policy::outlook_after(const Failure& failure) const {
     const bool needs_look =
         rules_.action == OnFailure::restart ||
@@ -256,7 +264,7 @@ Outlook Policy::outlook_after(const Failure& failure) const {
 
 void Policy::absorb(const Failure& failure) {
     const bool restart = rules_.action == OnFailure::restart, of_node = failure.reason == Reason::node;
-    // Once a rank has left, the job is winding up, and a replacement would have nothing to join.
+    // Once a rank has left, the job is finishing, and a replacement would have nothing to join.
     const bool respawn = rules_.action == OnFailure::respawn && !attempt_.epochs.anyone_left();
     Outlook outlook = outlook_after(failure);
     if (!restart) {
@@ -298,13 +306,13 @@ void Policy::recover(const Failure& failure, bool replace) {
         ranks.push_back(id.rank);
         if (replace) attempt_.live_ranks.revive(id);
     }
-    // A spare must have its seat before it can pass the news on.
+    // The spare must have its node assignment before it can pass the Revoke on to its ranks.
     if (replace && failure.reason == Reason::node) actions_.emplace_back(UseSpare{ranks[0]});
     tell(attempt_.epochs.fail(ranks, replace));
     if (replace && failure.reason != Reason::node) actions_.emplace_back(Respawn{ranks[0]});
 }
 
-// To ranks that use the library, it is as if these had finished.
+// Ranks that use the rankrun library are told that the failed ranks have finished.
 void Policy::go_on_without(const Failure& failure) {
     actions_.emplace_back(RanksDied{failure.ranks});
     for (const ProcId id : failure.ranks) {
@@ -324,7 +332,7 @@ void Policy::tell(const Epochs::News& news) {
     actions_.emplace_back(TellRanks{*news});
 }
 
-// What follows from the state as a whole, whichever event changed it.
+// Takes the actions that follow from the attempt's overall state, whichever event changed it.
 void Policy::review() {
     const int live = attempt_.live_ranks.live();
     if (attempt_.cause_deadline) {

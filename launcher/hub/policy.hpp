@@ -1,10 +1,15 @@
-// What becomes of the job: a pure state machine. Events go in with the time, and actions come out.
+// The failure policy decides whether the job continues, restarts or ends. It is a pure state machine that
+// takes an event and the time, and returns actions.
 //
-//     running --failure, restart--> restarting --all idle, and launched again--> running
-//     running --all done, failure or stop request--> ending --all idle--> ended
+//     running     --a failure under restart, or a planned restart----->  restarting
+//     restarting  --all launchers are idle, and ranks are launched---->  running
+//     running     --all ranks are done, a failure, or a stop request-->  ending
+//     ending      --all launchers are idle---------------------------->  ended
 //
-// Under shrink, respawn and continue a failure leaves it running. Otherwise one that only echoes another's
-// waits a moment for that to come. Ranks that end once it has left `running` are not counted as failures.
+// Under shrink, respawn and continue, a tolerated failure leaves the job in `running`. Under abort and
+// restart, a secondary failure (a rank that only lost a peer) is held briefly, so that the failure which
+// caused it can arrive. Ranks that end after the job has left `running` do not count as failures, unless they
+// exit with a final code during a restart.
 #pragma once
 
 #include <functional>
@@ -27,67 +32,69 @@ struct NodeLost {
     int launcher = 0;
     std::string host, why;
     std::vector<ProcId> ranks;
-    bool matters = true;  ///< it had ranks, or was the hub
+    bool matters = true;  ///< the launcher had ranks, or ran the hub
     bool was_hub = false;
-    bool has_left = false;  ///< it was told to, so that is not counted as a failure
+    bool has_left = false;  ///< the launcher was told to leave, so this does not count as a failure
 };
-/// Restart, although nothing has failed.
+/// Asks for a restart although nothing has failed.
 struct PlannedRestart {
     std::string why;
 };
 struct Stalled {
     Failure failure;
-    bool singled_out = false;  ///< its ranks are elsewhere than the rest
-    std::string what;          ///< for KillRank
+    bool singled_out = false;  ///< the failure's ranks are stalled at a different place from the other ranks
+    std::string what;          ///< passed on as KillRank::what
 };
 /// The answer to WantStacks.
 struct StacksShown {};
 /// Every launcher has answered StopRanks.
 struct AllIdle {};
-/// deadline() may have passed.
+/// Tells the policy that deadline() may have passed.
 struct Tick {};
 
 struct Say {
     std::string text;
-    bool verdict = false;  ///< why the job ends
+    bool verdict = false;  ///< the text says why the job is ending
 };
 struct Relaunch {};
-/// Respawn the ranks of this one's lost launcher, on a spare.
+/// Asks the hub to respawn, on a spare, all ranks of the lost launcher that ran `rank`.
 struct UseSpare {
     int rank = 0;
 };
-/// What the launchers that remain could do after a failure.
+/// What the remaining launchers could run after a failure.
 struct Outlook {
-    int ranks = 0;            ///< in a restart
-    int min_ranks = 1;        ///< that restart and respawn may go on with
-    bool lacks_gpus = false;  ///< a restart leaves ranks out since too few GPUs are healthy
-    bool has_spare = false;   ///< that can respawn the ranks of the node that was lost
-    bool may_grow = false;    ///< so too few are waited out
+    int ranks = 0;            ///< how many ranks a restart would have
+    int min_ranks = 1;        ///< the fewest ranks that restart and respawn may continue with
+    bool lacks_gpus = false;  ///< a restart would omit ranks because too few GPUs are healthy
+    bool has_spare = false;   ///< a spare can respawn the ranks of the lost node
+    bool may_grow = false;    ///< more launchers may join, so a job with too few ranks waits for them
 };
-/// Why a job ends that is left with fewer ranks than `outlook.min_ranks`, and the ways out.
+/// Returns the message for a job that ends because it has fewer than `outlook.min_ranks` ranks left,
+/// including what the user can do about it.
 std::string too_few_ranks_text(const Outlook& outlook, const FailureRules& rules);
-/// The job has timed out, and is ended once they have been shown.
+/// Asks the hub to show the ranks' stacks because the job has timed out. The job ends after StacksShown.
 struct WantStacks {};
 
 class Policy {
 public:
     using Input = std::variant<Launched, Spawned, RankEnded, FromRank, FenceReached, NodeLost, StopRequest,
                                Stalled, StacksShown, AllIdle, Tick, PlannedRestart>;
-    /// A Failure is for the record.
+    /// A Failure action only reports the failure, so that the hub can record it.
     using Action = std::variant<Failure, Say, TellRanks, Respawn, KillRank, StopRanks, Relaunch, Finish,
                                 JobOver, RanksDied, WantStacks, UseSpare>;
 
-    /// Without `foresee`, a restart has as many ranks as the attempt.
+    /// Without `foresee`, the policy assumes that a restart has as many ranks as the current attempt.
     Policy(FailureRules rules, Duration timeout, Duration recovery_limit, bool shows_stacks = false,
            std::function<Outlook(const Failure&)> foresee = {});
 
-    /// For a successor, which resumes from it before all else.
+    /// Returns the history that a new leader needs. That leader's policy must get it through resume() before
+    /// any other call.
     RestartHistory history(Time now) const;
     void resume(const RestartHistory& history, Time now);
 
     std::vector<Action> handle(const Input& input, Time now);
     std::optional<Time> deadline() const;
-    /// Null until the job is ending.
+    /// Returns the job's outcome, or null until the job is ending.
     const Finish* outcome() const { return running() || restarting() ? nullptr : &finish_; }
     bool ended() const { return phase_ == Phase::ended; }
     bool running() const { return phase_ == Phase::running; }
@@ -96,15 +103,18 @@ public:
 private:
     enum class Phase { running, restarting, ending, ended };
 
-    /// All that a restart forgets.
+    /// The state that a restart discards.
     struct AttemptState {
         LiveRanks live_ranks;
         int ranks = 0;
         Epochs epochs;
         bool uses_library = false, had_failure = false;
-        std::vector<Failure> undecided;      // until a rank shows that it uses the library
-        std::optional<Failure> unrecovered;  // a rank's own error, until an epoch has formed without it
-        std::vector<RankEnded> secondaries;  // until their cause has shown itself
+        /// Failures that are held until some rank turns out to use the rankrun library.
+        std::vector<Failure> undecided;
+        /// A rank's own error exit or abort, kept until a new epoch has formed without that rank.
+        std::optional<Failure> unrecovered;
+        /// Secondary failures that are held until the failure which caused them arrives.
+        std::vector<RankEnded> secondaries;
         OtherFailures others;
         std::optional<Time> library_deadline, recovery_deadline, cause_deadline;
     };
@@ -141,7 +151,8 @@ private:
     bool stops_at_failure() const {
         return rules_.action == OnFailure::abort || rules_.action == OnFailure::restart;
     }
-    // After a failure, the library's ranks abandon fences or skip them, so counting them proves nothing.
+    // After a failure, ranks that use the rankrun library abandon or skip fences, so fence counts cannot show
+    // an early exit.
     bool counts_fences() const { return !attempt_.had_failure || rules_.action == OnFailure::go_on; }
 
     FailureRules rules_;
@@ -149,14 +160,16 @@ private:
     bool shows_stacks_;
     std::function<Outlook(const Failure&)> foresee_;
     Phase phase_ = Phase::running;
-    bool idle_ = false;  // between attempts
+    bool idle_ = false;  // true between attempts
     std::optional<Time> began_;
     AttemptState attempt_;
     std::vector<PastFailure> failures_;
     std::optional<Time> job_deadline_, verdict_deadline_;
     Finish finish_;
-    std::string verdict_;                    // still to be said
-    std::optional<std::int64_t> blamed_at_;  // Failure::error_time, if the verdict is about one
+    /// The message about why the job ends, until it is printed.
+    std::string verdict_;
+    /// The Failure::error_time of the failure that `verdict_` blames, if it blames one.
+    std::optional<std::int64_t> blamed_at_;
 
     Time now_;
     std::vector<Action> actions_;

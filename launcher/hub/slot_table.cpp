@@ -33,12 +33,12 @@ bool has_lost_gpus(const Offer& offer) {
     return offer.gpu_capacity > 0 && offer.gpu_slots == 0;
 }
 
-// Launchers on one host may split the same GPUs.
+// Returns a key that is equal for launchers on one host that share the same GPUs. Those GPUs form a pool.
 std::string gpu_pool_of(const Offer& offer) {
     return offer.host_id + '\n' + offer.gpu_set;
 }
 
-// How many GPU slots of each pool the posts need for themselves.
+// Counts, for each GPU pool, how many GPU slots the node slots need for their exclusive use.
 class GpuClaims {
 public:
     GpuClaims(const LauncherTable& table, const std::vector<NodeSlot>& node_slots) : table_(table) {
@@ -47,7 +47,8 @@ public:
     void add(const NodeSlot& slot) { change(slot, slot.gpus); }
     void remove(const NodeSlot& slot) { change(slot, -slot.gpus); }
 
-    /// The healthy slots that a launcher has left; negative if the posts on its GPUs are short of some.
+    /// Returns how many healthy GPU slots are unclaimed in the launcher's pool. The result is negative if the
+    /// node slots in that pool need more than it has.
     int room(int launcher) const {
         const Offer& offer = *table_[launcher].offer;
         const auto found = claimed_.find(gpu_pool_of(offer));
@@ -97,7 +98,7 @@ void SlotTable::save(JobState& state) const {
 
 std::vector<NodeSlot> SlotTable::slots_of(const Layout& layout, std::optional<bool> shares_gpus) const {
     std::vector<NodeSlot> node_slots;
-    std::map<int, int> needed;  // by NodeAssignment::gpu_group
+    std::map<int, int> needed;  // GPU slots, indexed by NodeAssignment::gpu_group
     for (const NodeAssignment& node : layout.nodes) {
         const Offer& offer = *table_[node.launcher].offer;
         const bool follows = !options_.layout.total && !options_.layout.by_slots && offer.wanted == 0 &&
@@ -135,8 +136,8 @@ std::vector<int> SlotTable::spares(const std::vector<NodeSlot>& node_slots, int 
     return found;
 }
 
-// Vacant posts come first, and then those that are short of GPUs. Each gets the first spare that has enough.
-// A post that is still vacant then makes do with the spare that has the most.
+// Moves node slots to spares: first the vacant slots, and then those that are short of GPUs. Each gets the
+// first spare that has enough GPUs. A slot that is still vacant after that gets the spare with the most.
 void SlotTable::call_in_spares(std::vector<NodeSlot>& node_slots, std::vector<int>& spares) const {
     if (spares.empty()) return;
     GpuClaims claims(table_, node_slots);
@@ -169,9 +170,11 @@ void SlotTable::call_in_spares(std::vector<NodeSlot>& node_slots, std::vector<in
     }
 }
 
-// Ranks are renumbered as they move up, and so may belong to an app that needs more GPUs, or fewer.
+// Omits the ranks that have no healthy GPU. Later ranks are renumbered to close the gaps, so a node slot's
+// ranks may then belong to an app that needs more or fewer GPUs.
 void SlotTable::omit_ranks_without_gpus(std::vector<NodeSlot>& node_slots) const {
-    // Launchers that split the same GPUs do not see a fault at the same moment.
+    // Launchers that share GPUs do not notice a fault at the same moment, so use the lowest count in each
+    // pool.
     std::map<std::string, int> healthy;
     for (const NodeSlot& slot : node_slots) {
         if (!is_held(slot) || !needs_own_gpus(slot)) continue;
@@ -216,7 +219,7 @@ std::vector<NodeSlot> SlotTable::filled(int without, bool first) const {
     std::erase_if(node_slots, [](const NodeSlot& slot) { return slot.ranks == 0 && !is_held(slot); });
     std::vector<int> free = spares(node_slots, without);
     call_in_spares(node_slots, free);
-    // A launcher whose GPUs have all failed stays out of the job, and is no reserve either.
+    // A launcher whose GPUs have all failed neither joins the job nor counts as a reserved spare.
     std::erase_if(free, [this](int spare) { return has_lost_gpus(*table_[spare].offer); });
     const int reserve = options_.node_rules.spares;
     while (options_.is_open() && std::ssize(free) > reserve &&
@@ -261,7 +264,7 @@ int SlotTable::min_ranks_of(const std::vector<NodeSlot>& node_slots) const {
     if (rules.action == OnFailure::shrink || rules.action == OnFailure::go_on) return 1;
     std::vector<int> sizes;
     for (const NodeSlot& slot : node_slots) sizes.push_back(slot.ranks);
-    // A --total is the job's size on any number of nodes.
+    // With --total, the job's size does not depend on the number of nodes.
     if (options_.is_open() && !options_.layout.total) {
         std::sort(sizes.begin(), sizes.end());
         const int nodes = std::max(1, *options_.node_rules.least - options_.node_rules.spares);

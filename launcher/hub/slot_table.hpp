@@ -1,9 +1,10 @@
-// Which launchers run the ranks. The first layout makes a post of each seat. When a post's launcher is lost
-// or dropped, or is short of GPUs, a spare takes it over with its rank numbers. With no spare the post stays
-// vacant, or runs only the ranks that have a healthy GPU each, and the later ranks move up. Only a post that
-// the job itself gave more ranks than GPUs ever shares a GPU.
+// Tracks which launchers run the ranks from one attempt to the next. Each node assignment of the first layout
+// becomes a node slot. When a slot's launcher is lost, dropped or short of GPUs, a spare takes over the slot
+// with its rank numbers. Without a spare, the slot stays vacant or runs only the ranks that still have a
+// healthy GPU each, and later ranks are renumbered to close the gap. Ranks share a GPU only in a slot to
+// which the job itself gave more ranks than GPUs.
 //
-// Whether the job may run with those fewer ranks is for the caller to ask: see min_ranks().
+// The caller must check whether the job may run with fewer ranks; see min_ranks().
 #pragma once
 
 #include "hub/launcher_table.hpp"
@@ -13,45 +14,46 @@ namespace rankrun::launcher {
 
 class SlotTable {
 public:
-    /// Both must outlive it.
+    /// `options` and `table` must outlive this object.
     SlotTable(const HubOptions& options, const LauncherTable& table) : options_(options), table_(table) {}
 
-    /// Makes the posts, from the first so many launchers less the spares. Returns a notice, or "". Throws
-    /// Error.
+    /// Creates the node slots from launchers 0 to `launchers` - 1, except for the spares. Returns a notice
+    /// for the user, or "". Throws Error if the job cannot be laid out.
     std::string begin(int launchers);
     void resume(const JobState& state);
     void save(JobState& state) const;
 
     struct JobSize {
         int ranks = 0, nodes = 0;
-        int min_ranks = 0;        ///< as min_ranks() will be then
-        bool lacks_gpus = false;  ///< ranks are left out since too few GPUs are healthy
+        int min_ranks = 0;        ///< what min_ranks() returns for these node slots
+        bool lacks_gpus = false;  ///< ranks are omitted because too few GPUs are healthy
     };
-    /// Of the next layout, if `without` were dropped.
+    /// Returns the size that the next layout would have if the launcher `without` were dropped.
     JobSize foresee(int without = kNoLauncher) const;
-    /// Fills the posts. If it is the `first`, a --total stands whoever is missing. Throws Error.
+    /// Assigns launchers to the node slots, and returns the layout. For the `first` attempt, a --total is
+    /// kept even if launchers are missing. Throws Error if the job cannot be laid out.
     Layout fill(bool first);
-    /// The spare that can run all ranks of this launcher's post; kNoLauncher if there is none. A launcher
-    /// that has lost its ranks but is still there is its own spare.
+    /// Returns a spare that can run all ranks of this launcher's node slot, or kNoLauncher. A launcher that
+    /// has lost its ranks but is still usable is its own spare.
     int spare_for(int launcher) const;
-    /// Gives only this launcher's post to that spare, which it returns.
+    /// Gives this launcher's node slot to spare_for(launcher), and returns that spare. No other slot changes.
     int hand_over(int launcher);
-    /// Of the posts that are held now.
+    /// Returns the layout of the node slots that currently have a launcher.
     Layout layout() const;
 
     std::vector<Offer> offers() const { return offers_of(node_slots_); }
-    /// How many ranks its post runs; 0 if it has none.
+    /// Returns how many ranks the launcher's node slot runs, or 0 if it has no slot.
     int ranks_of(int launcher) const;
-    /// The same for all, by launcher.
+    /// Returns ranks_of() for every launcher.
     std::vector<int> ranks_by_launcher() const;
     int full_size() const;
-    /// The fewest ranks that the job may run with: its --min-ranks. Without that, shrink and continue need
-    /// one rank, a range of nodes needs the ranks of its fewest nodes, and any other job needs all of its
-    /// ranks.
+    /// Returns the fewest ranks that the job may run with, which is --min-ranks if that is given. Otherwise
+    /// shrink and continue need one rank, a job with -N MIN:MAX needs the ranks of its MIN smallest nodes,
+    /// and any other job needs all of its ranks.
     int min_ranks() const { return min_ranks_of(node_slots_); }
-    /// Of the posts as they are now.
+    /// Returns the job's size with the current node slots.
     JobSize job_size() const { return size_of(node_slots_); }
-    /// Those of its post in the last attempt.
+    /// Returns the ranks that the launcher's node slot ran in the last attempt.
     std::vector<ProcId> rank_ids_of(int launcher) const;
 
 private:
@@ -60,7 +62,8 @@ private:
     void call_in_spares(std::vector<NodeSlot>& node_slots, std::vector<int>& spares) const;
     void follow_gpus(std::vector<NodeSlot>& node_slots) const;
     void omit_ranks_without_gpus(std::vector<NodeSlot>& node_slots) const;
-    /// Unless `shares_gpus` says otherwise, a post shares GPUs if the layout has too many ranks for them.
+    /// Makes a node slot of each node assignment. Unless `shares_gpus` overrides it, a slot shares GPUs if
+    /// the layout needs more GPUs there than exist.
     std::vector<NodeSlot> slots_of(const Layout& layout,
                                    std::optional<bool> shares_gpus = std::nullopt) const;
     JobSize size_of(const std::vector<NodeSlot>& node_slots) const;

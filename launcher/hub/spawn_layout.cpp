@@ -29,7 +29,8 @@ std::vector<LauncherLoad*> allowed_for(const App& app, std::vector<LauncherLoad>
     return allowed;
 }
 
-// Launchers with GPUs come first, as ranks follow GPUs.
+// Orders launchers by their load relative to their size. Launchers with GPUs come first, because ranks go
+// where the GPUs are.
 bool has_more_room(const LauncherLoad* a, const LauncherLoad* b) {
     const auto size = [](const Offer& offer) -> long long {
         return offer.gpu_slots > 0 ? offer.gpu_slots : std::max(offer.tasks, 1);
@@ -51,7 +52,8 @@ Layout lay_out_spawned(const std::vector<App>& apps, std::vector<LauncherLoad> l
     if (apps.empty()) throw Error("no program was named");
     if (total > kMaxRanks) throw Error(fmt::format("at most {} ranks can run at once", kMaxRanks));
 
-    // A launcher's ranks are one block, so it can take more only while its seat is the last.
+    // A launcher's ranks form one contiguous block, so it can take more ranks only while its node assignment
+    // is the last one.
     std::vector<Offer> nodes;
     const auto is_closed = [&nodes](const LauncherLoad* load) {
         return !nodes.empty() && std::any_of(nodes.begin(), nodes.end() - 1, [load](const Offer& node) {

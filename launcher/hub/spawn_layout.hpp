@@ -1,4 +1,5 @@
-// Which launchers run the ranks of a spawned job: a pure function of what they have, and of what they run.
+// Decides which launchers run the ranks of a spawned job, as a pure function of their offers and their
+// current load.
 #pragma once
 
 #include "job/orders.hpp"
@@ -7,11 +8,11 @@ namespace rankrun::launcher {
 
 struct LauncherLoad {
     Offer offer;
-    int ranks = 0;  ///< that run there now
+    int ranks = 0;  ///< how many ranks the launcher is running
 };
 
-/// Each rank goes to the launcher that is least busy for its size, among those that its app's hosts allow.
-/// "localhost" is the host of the launcher `parent`. Throws Error if that cannot be done.
+/// Assigns each rank to the launcher that is least busy for its size, among those that the app's host list
+/// allows. "localhost" means the launcher `parent`. Throws Error if the ranks cannot be assigned.
 Layout lay_out_spawned(const std::vector<App>& apps, std::vector<LauncherLoad> loads, int parent);
 
 }  // namespace rankrun::launcher

@@ -1,4 +1,5 @@
-// What membership hears from the network, and what it asks its driver to do.
+// The interface between Membership and its driver: the network inputs that it receives, and the effects that
+// it asks the driver to carry out. Self is the state that all parts of Membership share.
 #pragma once
 
 #include <set>
@@ -8,7 +9,7 @@
 
 namespace rankrun::launcher {
 
-/// Positive for one that was dialed, negative for one that was accepted, and 0 for none.
+/// Positive for a dialed connection, negative for an accepted one, and 0 for no connection.
 using ConnectionId = std::int64_t;
 
 namespace net {
@@ -19,9 +20,9 @@ struct Opened {
 };
 struct DialFailed {
     ConnectionId connection = 0;
-    bool refused = false;  ///< the host is there, and the launcher is not
+    bool refused = false;  ///< the host answered, but no launcher is listening there
 };
-/// The peer's kernel has accepted a dialed connection, or part of a long message has come.
+/// The peer's kernel has accepted a dialed connection, or part of a long message has arrived.
 struct Progress {
     ConnectionId connection = 0;
 };
@@ -29,12 +30,12 @@ struct Received {
     ConnectionId connection = 0;
     SharedMessage message;
 };
-/// The connection carries no more messages. That says nothing about the peer.
+/// The connection carries no more messages. This does not show whether the peer is alive.
 struct Broken {
     ConnectionId connection = 0;
 };
-/// The peer's kernel closed a connection in good order, which a live launcher never lets it do. It may come
-/// after Broken. A dialed connection is named by its id, and an accepted one by its launcher's.
+/// The peer's kernel closed a connection gracefully, which a live launcher never lets happen. This may arrive
+/// after Broken. A dialed connection is identified by `connection`, and an accepted one by the peer's `id`.
 struct HungUp {
     ConnectionId connection = 0;
     LauncherId id = 0;
@@ -49,7 +50,7 @@ struct Send {
     std::vector<ConnectionId> connections;
     SharedMessage message;
 };
-/// Drop it with a reset, so that the peer does not take this launcher for dead.
+/// Close the connection with a reset, so that the peer does not conclude that this launcher has exited.
 struct Abort {
     ConnectionId connection = 0;
 };
@@ -61,25 +62,27 @@ struct Execute {
     SharedMessage message;
     const Stamped<Order>& order() const { return std::get<Stamped<Order>>(*message); }
 };
-/// Pause this launcher's ranks, or let them go on.
+/// Pause this launcher's ranks, or resume them.
 struct HoldRanks {
     bool held = false;
 };
-/// This launcher is out of the job. End its ranks, and then call Membership::ranks_are_gone().
+/// This launcher is out of the job. The driver must end its ranks, and then call
+/// Membership::ranks_are_gone().
 struct Detached {
-    bool kills = false;  ///< the job may go on without them, so they must not save anything
+    /// The job may continue without these ranks, so they must be killed before they can save anything.
+    bool kills = false;
 };
-/// It is in the job, under this number. After Detached, the hub needs a new Offer.
+/// This launcher is in the job, with this launcher number. After a Detached, the hub needs a new Offer.
 struct Attached {
     int launcher = 0;
 };
-/// It will not get back into the job, and must exit.
+/// This launcher cannot get back into the job, and must exit.
 struct GaveUp {
     std::string why;
-    std::optional<Finish> outcome;  ///< the job's, if it was known by then
+    std::optional<Finish> outcome;  ///< the job's outcome, if it is known
     bool never_linked = false;
 };
-/// The hub now runs here, as a successor. The job keeps its id.
+/// This launcher has been elected leader, and runs the hub. The job keeps its id.
 struct Elected {
     int term = 0, launcher = 0;
     std::string job_id;
@@ -95,20 +98,20 @@ struct AllLeft {};
 using Effect = std::variant<net::Dial, net::Send, net::Abort, Execute, HoldRanks, Detached, Attached, GaveUp,
                             Elected, CandidatesChanged, AllLeft, Say, Record, Hub::Prepare>;
 
-/// This launcher, as all parts of its membership see it.
+/// This launcher's identity and state, shared by all parts of its Membership.
 struct Self {
     LauncherId id = 0;
     int launcher = 0;
     std::optional<int> node_rank;
     std::string host;
-    std::optional<Contact> contact;  ///< where it listens, if it leads or can
+    std::optional<Contact> contact;  ///< where it listens, if it is the leader or can become one
     LinkRules rules;
 
-    int term = 0;                     ///< it follows no leader of an earlier one
+    int term = 0;                     ///< it follows no leader from an earlier term
     SharedMessage state_message;      ///< the newest ReplicatedState that it has seen
-    Time state_time;                  ///< when that came
-    std::vector<Contact> candidates;  ///< the newest list that it has seen
-    std::set<LauncherId> exited;      ///< leaders that it saw exit while it held their lease
+    Time state_time;                  ///< when `state_message` arrived
+    std::vector<Contact> candidates;  ///< the newest list of candidates that it has seen
+    std::set<LauncherId> exited;      ///< leaders that it saw exit while it held a lease from them
 
     Time now;
     std::vector<Effect> effects;

@@ -39,7 +39,8 @@ std::optional<ReplicatedState> Election::on_vote(ConnectionId connection, const 
 std::optional<ReplicatedState> Election::review() {
     missing_ = 1;
     if (!self_.has_job_state() || !self_.contact) return std::nullopt;
-    // Nobody greets any other, and counting takes as long as the job is large.
+    // Launchers send their Hello only to candidates, and counting votes takes time proportional to the job's
+    // size. So skip the count if this launcher is not a listed candidate and nobody has connected to it.
     const std::vector<Contact>& candidates = self_.state()->candidates;
     if (visitors_.empty() && std::ranges::none_of(candidates, [this](const Contact& each) {
             return each.is_same(*self_.contact);
@@ -79,7 +80,8 @@ ReplicatedState Election::own_state() const {
     return state;
 }
 
-// Two ticks for each candidate that takes precedence and may be alive. The last leader comes last.
+// Returns how long to wait before campaigning: two ticks for each candidate that takes precedence and may be
+// alive. The previous leader has the lowest precedence.
 int Election::ticks_to_wait() const {
     const ReplicatedState& state = *self_.state();
     int ahead = 0;
@@ -98,7 +100,8 @@ void Election::ask(ConnectionId connection, Visitor& visitor) {
     self_.send(connection, share(RequestVote{*campaign_, self_.launcher, self_.state()->version}));
 }
 
-// Nobody else counts a candidate's vote for itself, so it is free to withdraw that.
+// A candidate may withdraw its vote for itself and vote for another, because nobody else has counted that
+// vote.
 void Election::answer(ConnectionId connection, const RequestVote& request) {
     if (request.term <= self_.term) return;
     if (campaign_ && std::pair(*campaign_, -self_.launcher) > std::pair(request.term, -request.launcher))

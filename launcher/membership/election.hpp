@@ -1,11 +1,13 @@
-// A candidate's part in an election, by Raft's rules.
+// A candidate's side of a leader election, following Raft's rules.
 //
-//     waiting --a majority has had no leader for long enough--> campaigning --a majority has voted--> elected
-//     campaigning --that takes too long, or it votes for another--> waiting
+//     waiting      --a majority has had no leader for long enough-->  campaigning
+//     campaigning  --a majority has voted for this candidate------->  elected
+//     campaigning  --it times out, or votes for another candidate-->  waiting
 //
-// A launcher without a leader greets every candidate, and that is its pre-vote. So no term is begun while a
-// majority still has a leader, and a launcher that returns disturbs nobody. A voter with a newer state than
-// the candidate's sends it along, and the candidate takes it over.
+// A launcher without a leader sends a Hello to every candidate, which serves as its pre-vote. So no new term
+// begins while a majority still has a leader, and a returning launcher does not disrupt the job. If a voter's
+// replicated state is newer than the candidate's, the voter sends it with its vote, and the candidate adopts
+// it.
 #pragma once
 
 #include <map>
@@ -14,11 +16,11 @@
 
 namespace rankrun::launcher {
 
-/// A launcher that has connected to this one, and has no session here.
+/// A peer that has connected to this launcher, but has no session with it.
 struct Visitor {
     Hello hello;
     int silent_ticks = 0;
-    int asked_in = -1, voted_in = -1;  ///< terms
+    int asked_in = -1, voted_in = -1;  ///< the terms in which the peer was last asked to vote, and last voted
 };
 using Visitors = std::map<ConnectionId, Visitor>;
 
@@ -27,14 +29,15 @@ public:
     Election(Self& self, Visitors& visitors, const Routes& routes)
         : self_(self), visitors_(visitors), routes_(routes) {}
 
-    /// These three return the state to lead with, once it is elected. Its term and number are then in Self.
+    /// These three functions return the state to lead with once this launcher is elected. Its new term and
+    /// its launcher number are then in Self.
     std::optional<ReplicatedState> tick();
     std::optional<ReplicatedState> on_pre_vote(ConnectionId connection);
     std::optional<ReplicatedState> on_vote(ConnectionId connection, const Vote& vote);
-    /// For when it has just lost its leader.
+    /// Counts the votes, and returns the same as the functions above. Call it right after losing the leader.
     std::optional<ReplicatedState> review();
 
-    /// Votes for another, if it may.
+    /// Votes for another candidate, if the rules allow it.
     void answer(ConnectionId connection, const RequestVote& request);
 
 private:
@@ -45,11 +48,13 @@ private:
     Self& self_;
     Visitors& visitors_;
     const Routes& routes_;
-    std::optional<int> campaign_;  // its term
+    std::optional<int> campaign_;  // the term of the current campaign
     int last_campaign_ = 0;
-    int ticks_ =
-        0;  // of the campaign, or else since a majority is there; negative while it defers to another
-    int missing_ = 0;  // so many more must come before they are worth counting again
+    /// The ticks since the campaign began or, without a campaign, since a majority has been available.
+    /// Negative while this launcher waits for another candidate that it voted for.
+    int ticks_ = 0;
+    /// How many more votes or pre-votes must arrive before it is worth counting them again.
+    int missing_ = 0;
 };
 
 }  // namespace rankrun::launcher

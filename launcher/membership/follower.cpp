@@ -14,7 +14,7 @@ void Follower::on_welcome(const Welcome& welcome) {
     self_.candidates = welcome.candidates;
     hear();
     take(welcome.pong);
-    if (self_.rules.failover) ping();  // the leader needs its promise
+    if (self_.rules.failover) ping();  // the leader needs this follower's promise for its own lease
     for (const SharedMessage& event : outbox_.kept()) self_.send(route_.connection, event);
 }
 
@@ -42,8 +42,8 @@ void Follower::take(const Pong& pong) {
     outbox_.acknowledge(pong.received);
     const Time asked = time_of(pong.asked);
     if (pong.grants_lease) lease_until_ = std::max(lease_until_, asked + kTicksOfLease * self_.rules.tick());
-    // Less the whole round trip, so that the leader's lease ends no later than this one, however slow that
-    // was.
+    // Subtract the whole round trip, so that the leader's lease ends no later than this follower's, however
+    // slow the round trip was.
     const Timestamp promised = pong.told - (self_.now - asked).count();
     promised_ = std::max(promised_.value_or(promised), promised);
 }
@@ -66,7 +66,7 @@ void Follower::ping() {
 
 void Follower::release_orders() {
     if (orders_.empty()) return;
-    // The job's end cannot be out of date.
+    // A Finish cannot be out of date, so it is executed even without a lease.
     const bool is_over = std::holds_alternative<Finish>(orders_.back().order().message);
     if (!has_lease()) {
         if (!is_over) return;

@@ -1,6 +1,8 @@
-// A follower's end of its session: the events that it sends, the orders that it gets, and its lease.
+// A follower's side of its session with the leader: the events that it sends, the orders that it receives,
+// and its lease.
 //
-// Orders wait while it has no lease, since they may be from before the leader gave it up.
+// Orders are held while the follower has no lease, because the leader may have given up on the follower since
+// sending them.
 #pragma once
 
 #include <deque>
@@ -11,31 +13,31 @@ namespace rankrun::launcher {
 
 class Follower {
 public:
-    /// The route must outlive it.
+    /// `route` must outlive this object.
     Follower(Self& self, Routes::Route& route, int leader) : self_(self), route_(route), leader_(leader) {}
 
-    /// The session begins, or resumes on the route's new connection.
+    /// Begins the session, or resumes it on the route's new connection.
     void on_welcome(const Welcome& welcome);
-    /// The route has another connection, or none.
+    /// Call this when the route's connection has been replaced or has broken.
     void on_reconnect() { welcomed_ = false; }
-    /// Takes a Pong, an order or a state.
+    /// Handles a Pong, an order or a ReplicatedState.
     void receive(const SharedMessage& message);
     void hear();
     void send(SharedMessage event);
     void tick();
-    /// Passes on the orders that may be obeyed.
+    /// Passes to the agent the orders that are safe to execute.
     void release_orders();
 
     Routes::Route& route() const { return route_; }
-    /// "launcher 0 on node1"
+    /// Returns a description such as "launcher 0 on node1".
     std::string leader_name() const;
     bool is_welcomed() const { return welcomed_; }
     std::int64_t received() const { return received_; }
     int silent_ticks() const { return silent_ticks_; }
-    /// Whether the leader still counts on this launcher for certain.
+    /// Returns whether it is certain that the leader has not given up on this launcher.
     bool has_lease() const { return self_.now < lease_until_; }
 
-    bool mentioned = false;  ///< a line has said that the leader is silent
+    bool mentioned = false;  ///< the user has been told that the leader is silent
 
 private:
     void take(const Pong& pong);

@@ -29,7 +29,8 @@ Leader::Leader(Self& self, ReplicatedState state, bool open)
       changed_(true),
       joint_(true) {
     for (int launcher = 0; launcher < size(); ++launcher) by_id_[members_[launcher].id] = launcher;
-    // The voters waited until the last leader's lease had run out, so its ranks need not be waited for.
+    // The voters waited until the previous leader's lease had expired, so there is no need to wait for that
+    // leader's ranks to end.
     members_.at(state.leader).present = false;
     members_.at(self.launcher).present = true;
     peers_[self.launcher].contact = self.contact;
@@ -39,7 +40,8 @@ Leader::Leader(Self& self, ReplicatedState state, bool open)
 bool Leader::admit(ConnectionId connection, const Hello& hello) {
     const bool known = by_id_.contains(hello.id);
     if (finish_ && !(known && peers_[by_id_[hello.id]].session)) {
-        // One that never took part may be meant for the next job, and must not report this one's success.
+        // A launcher that never took part may be meant for the next job, and must not report this job's
+        // success as its own.
         const bool took_part = known || hello.launcher != kNoLauncher;
         self_.send(connection,
                    took_part ? share(JobEnded{*finish_}) : share(Refusal{"the job there has ended"}));
@@ -52,11 +54,13 @@ bool Leader::admit(ConnectionId connection, const Hello& hello) {
     const std::optional<int> launcher = number_of(connection, hello);
     if (!launcher) return false;
     Peer& peer = peers_[*launcher];
-    if (hello.asked < peer.asked) return false;  // a later one has overtaken it, on a newer connection
+    // Ignore a Hello that a later one, on a newer connection, has overtaken.
+    if (hello.asked < peer.asked) return false;
     peer.asked = hello.asked;
 
     const bool resumes = peer.session && peer.session->number == hello.session;
-    if (resumes && peer.connection == connection) return true;  // it was sent before the Welcome came
+    // The follower repeated its Hello before the Welcome reached it.
+    if (resumes && peer.connection == connection) return true;
     attach(*launcher, connection);
     if (!resumes && (hello.purpose == Hello::Purpose::resume || hello.session == peer.ended_session)) {
         self_.send(connection, share(status_for(peer)));
@@ -72,7 +76,8 @@ bool Leader::admit(ConnectionId connection, const Hello& hello) {
     return true;
 }
 
-// A founder has the number that it came with, and a latecomer gets the next.
+// Returns the launcher's number, or sends a Refusal and returns nothing. One of the job's initial launchers
+// keeps the number that it came with, and a joining launcher gets the next free one.
 std::optional<int> Leader::number_of(ConnectionId connection, const Hello& hello) {
     constexpr int kMaxEverJoined = 1 << 16;
     if (const auto known = by_id_.find(hello.id); known != by_id_.end()) return known->second;
@@ -122,7 +127,9 @@ void Leader::attach(int launcher, ConnectionId connection) {
 
 void Leader::begin_session(int launcher, const Hello& hello) {
     Peer& peer = peers_[launcher];
-    if (peer.session) end_session(peer);  // it kept its promise, since it left only after that had run out
+    // The follower kept the old session's promise, because it left that session only after the promise had
+    // expired.
+    if (peer.session) end_session(peer);
     peer.session = {.number = hello.session};
     ++peer.unannounced;
     ++sessions_;
@@ -213,7 +220,8 @@ void Leader::on_hung_up(LauncherId id) {
     if (found == by_id_.end()) return;
     Peer& peer = peers_[found->second];
     if (!peer.session || peer.exited_at) return;
-    // Otherwise it may have helped to elect another before it exited, and so must still be counted.
+    // If its promise has expired, the follower may have helped to elect another leader before it exited, so
+    // it must still be counted as a voter.
     peer.exited_in_session = self_.now < peer.session->promise_until;
     if (peer.session->finished) {
         members_[found->second].exited = peer.exited_in_session;
@@ -223,7 +231,8 @@ void Leader::on_hung_up(LauncherId id) {
     hung_up_.push_back(found->second);
 }
 
-// It waits longer than the first must, so that launchers which exit together are lost in one batch.
+// The deadline is a little later than the first hung-up follower requires, so that launchers which exit
+// together are lost in one batch.
 std::optional<Time> Leader::deadline() const {
     if (hung_up_.empty()) return std::nullopt;
     const std::optional<Time>& first = peers_[hung_up_.front()].exited_at;
@@ -270,14 +279,17 @@ void Leader::tick(bool hurries) {
     const int most_ticks =
         limit == self_.rules.timeout ? kTicksUntilGivenUp : self_.rules.ticks_in(limit) + 1;
     std::vector<int> silent;
-    bool all_voters_answer = !voters_are_stale_ && !joint_;  // else some voters may not be present
+    // While a change of voters is due or under way, some voters may not be present, and this loop skips
+    // those.
+    bool all_voters_answer = !voters_are_stale_ && !joint_;
     for (int launcher = 0; launcher < size(); ++launcher) {
         Peer& peer = peers_[launcher];
         if (!members_[launcher].present || launcher == self_.launcher) continue;
         if (++peer.silent_ticks >= most_ticks) silent.push_back(launcher);
         all_voters_answer &= is_in_touch(launcher);
         if (!peer.session) continue;
-        // Its pings wait behind a long message, and it must not take that for silence.
+        // The follower's pings are queued behind a long message. Send a Pong anyway, so that it does not
+        // conclude that the leader is silent.
         if (++peer.unanswered_ticks > 1 && peer.silent_ticks == 1 && peer.connection != 0)
             self_.send(peer.connection, share(pong_for(peer)));
         if (limit > kSilenceToMention && peer.silent_ticks == self_.rules.ticks_in(kSilenceToMention) + 1) {
@@ -322,7 +334,7 @@ std::vector<ConnectionId> Leader::step_down() {
     return connections;
 }
 
-// How the leader replicates its state, and sends the hub's orders behind it.
+// Replicating the state, and sending the hub's orders after the state that they depend on.
 
 void Leader::note_outcome(const Finish& outcome) {
     if (outcome_ && outcome_->code == outcome.code) return;
@@ -330,7 +342,7 @@ void Leader::note_outcome(const Finish& outcome) {
     changed_ = urgent_ = true;
 }
 
-// A leader that does not listen is the job's only launcher, and has nobody to replicate to.
+// A leader that does not listen for connections is the job's only launcher, and has nobody to replicate to.
 void Leader::note_job_change() {
     if (self_.contact) changed_ = replicates_job_ = true;
 }
@@ -358,7 +370,7 @@ void Leader::flush(const std::function<JobState()>& job_state) {
     }
 }
 
-// One step of joint consensus: the last one has been committed.
+// Takes the next step of joint consensus. The previous step must have been committed.
 void Leader::change_voters() {
     if (joint_) {
         for (Member& member : members_) member.voted = member.votes;
@@ -374,8 +386,8 @@ void Leader::change_voters() {
     }
 }
 
-// Those that are present stay, so that launchers with an older state still find them. New ones are spread
-// over the job, since neighbours tend to share a rack.
+// Candidates that are still present stay on the list, so that launchers with an older state can still find
+// them. New candidates are spread over the job, because neighbouring launchers tend to share a rack.
 void Leader::choose_candidates() {
     constexpr std::ptrdiff_t kMaxCandidates = 8;
     const std::size_t gone = std::erase_if(
@@ -402,8 +414,8 @@ void Leader::replicate(const std::function<JobState()>& job_state) {
         .leader = self_.launcher,
         .outcome = outcome_};
     if (replicates_job_) {
-        // The first voters join in a step of their own. So nobody can be elected until all know the
-        // candidates.
+        // The first voters are added in a joint-consensus step of their own, so that nobody can be elected
+        // until all launchers know the candidates.
         if (!needs_quorum_) change_voters();
         needs_quorum_ = true;
         count_quorum();
@@ -454,7 +466,8 @@ void Leader::deliver(Queued queued) {
     if (to_own) self_.effects.emplace_back(Execute{send.message});
 }
 
-// To those that the Finish has missed: one that was given up may only have been paused, and will read this.
+// Sends JobEnded to the launchers that did not get the Finish. A launcher that the leader gave up on may only
+// have been paused, and will read the message when it resumes.
 void Leader::announce_end(const Finish& finish) {
     finish_ = finish;
     needs_quorum_ = lost_quorum_ = false;

@@ -10,7 +10,7 @@
 namespace rankrun::launcher {
 namespace {
 
-// "0-3,7"
+// Formats launcher numbers as ranges, such as "0-3,7".
 std::string launchers_text(const std::vector<int>& launchers) {
     std::string text;
     for (std::size_t first = 0, last = 0; first < launchers.size(); first = ++last) {
@@ -52,7 +52,7 @@ Membership::Effects Membership::step(Time now, const std::function<void()>& acti
         const auto* const execute = std::get_if<Execute>(&effect);
         const auto* const last =
             execute != nullptr ? std::get_if<Finish>(&execute->order().message) : nullptr;
-        // A leader stays until the others have left.
+        // When the job ends, the leader stays until its followers have left.
         if (last != nullptr && (!leader_ || last->job_goes_on)) phase_ = Phase::done;
     }
     if (phase_ == Phase::done) {
@@ -101,7 +101,9 @@ Membership::Effects Membership::send(Stamped<Event> event, Time now) {
         } else if (phase_ == Phase::seeking && stopping_) {
             give_up(loss_.text);
         } else if (phase_ == Phase::joining || std::holds_alternative<RankEnded>(event.message)) {
-            // A successor's report tells how the ranks ended. No other hub believes generation 0 by then.
+            // Keep the event for the next leader, so that a successor's report shows how the ranks ended.
+            // Only a hub that has not yet laid out any ranks accepts generation 0, so any other hub ignores a
+            // stale RankEnded.
             unsent_.push_back(share(Stamped<Event>{0, std::move(event.message)}));
         }
     });
@@ -129,7 +131,8 @@ Membership::Effects Membership::ranks_are_gone(Time now) {
 }
 
 void Membership::tick() {
-    constexpr int kTicksOfAVisit = 8;  // a visitor greets once a tick
+    // A peer without a session sends a Hello on every tick. It is dropped after this many ticks of silence.
+    constexpr int kTicksOfAVisit = 8;
     next_tick_ = self_.now + self_.rules.tick();
     for (auto next = visitors_.begin(); next != visitors_.end();) {
         const auto visitor = next++;
@@ -142,7 +145,8 @@ void Membership::tick() {
     for (const Route& route : routes_.all()) greet(route);
 
     if (leader_) {
-        // No attempt follows an interrupted job, so no lease need run out. But a voter's must.
+        // An interrupted job starts no further attempt, so the leader need not wait for a silent follower's
+        // lease to expire. Under --failover it must still wait, because the follower is a voter.
         leader_->tick(hub_->is_interrupted() && !self_.rules.failover);
         if (leader_->has_lost_quorum()) step_down("is in touch with too few of the job's launchers to go on");
     } else if (follower_) {
@@ -222,7 +226,8 @@ void Membership::on_leader_exit() {
                                 : loss_.text,
               .is_final = self_.candidates.size() < 2,
               .leader_exited = true};
-    // With a lease, it knows that the leader had committed nothing without it.
+    // If this follower held a lease when the leader exited, the leader cannot have committed anything without
+    // it.
     if (exited_in_session_ && self_.has_job_state() && self_.state()->version.term == self_.term)
         self_.exited.insert(self_.state()->members.at(self_.state()->leader).id);
     forget_hang_up();
@@ -295,7 +300,7 @@ void Membership::lead(std::optional<ReplicatedState> state) {
     });
 }
 
-// Without a lease the hub gets no input, since another may be leading.
+// The hub gets no input while the leader has no lease, because another launcher may have been elected.
 void Membership::run_hub() {
     const auto job_state = [this] { return hub_->state(self_.now); };
     std::deque<Hub::Input>& inbox = leader_->inbox();
@@ -338,7 +343,7 @@ void Membership::trace(const std::string& text) {
         self_.say(fmt::format("{:.3f} {}", std::chrono::duration<double>(self_.now - began_).count(), text));
 }
 
-// What a launcher's membership makes of connections and messages.
+// Handling network inputs and messages from other launchers.
 
 void Membership::take(const net::Opened& opened) {
     Route* const route = routes_.find(opened.connection);
@@ -358,8 +363,8 @@ void Membership::take(const net::DialFailed& failed) {
     if (route == hung_up_ && failed.refused) on_leader_exit();
     if (phase_ == Phase::joining && !reached_) return give_up("");
 
-    // A firewall can refuse too. So it stops looking only if it saw the leader exit, and has the exit code or
-    // nowhere else to look.
+    // A refused connection may also be caused by a firewall. So this launcher stops searching only if it saw
+    // the leader exit, and either has the exit code or has no other launcher to try.
     const bool has_outcome = self_.state() != nullptr && self_.state()->outcome;
     const bool is_over = loss_.leader_exited && (has_outcome || routes_.all().size() == 1);
     if (phase_ == Phase::seeking && is_over && visitors_.empty() && searching_ticks_ > 0 &&
@@ -413,7 +418,8 @@ void Membership::take(const net::Received& received) {
     if (received.connection > 0) {
         Route* const route = routes_.find(received.connection);
         if (route == nullptr) return;
-        // These two show only that the leader can be heard, and not that it hears.
+        // An order or a state shows only that the leader's messages arrive here, not that the leader receives
+        // ours.
         if (!std::holds_alternative<Stamped<Order>>(message) &&
             !std::holds_alternative<ReplicatedState>(message))
             routes_.on_heard(*route, received.connection);
@@ -464,7 +470,8 @@ void Membership::on_reply(Route& route, const SharedMessage& message) {
 void Membership::on_welcome(Route& route, const Welcome& welcome) {
     if (welcome.session != session_) return;
     if (has_no_leader() && welcome.term < self_.term) {
-        // Its greeting must begin a new session there, and tell of the newer term.
+        // This leader's term is out of date. Send a Hello that begins a new session and tells it of the newer
+        // term.
         ++session_;
         return greet(route);
     }

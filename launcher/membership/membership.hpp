@@ -1,17 +1,20 @@
-// One launcher's membership of its job: its links, its lease, and the election. It is a state machine without
-// I/O, and holds the hub while this launcher leads. agent/hub_link.hpp drives it, and so does the simulator.
+// One launcher's membership in its job: its links, its lease, and leader election. This is a state machine
+// without I/O, which also owns the hub while this launcher is the leader. It is driven by agent/hub_link.hpp,
+// and by the simulator in the tests.
 //
-//     joining --a Welcome--> following --the leader exits, is silent, or has given it up--> detaching
-//     leading --it has lost its quorum, or there is a newer leader--> detaching
-//     detaching --its ranks are gone--> seeking --a Welcome--> following
-//     seeking --it is elected--> leading
-//     any of these --the job's Finish, or no way back into it--> done
+//     joining    --a Welcome arrives---------------------------------------->  following
+//     following  --the leader exits, is silent, or gives this launcher up--->  detaching
+//     leading    --it loses its quorum, or there is a newer leader---------->  detaching
+//     detaching  --its ranks are gone--------------------------------------->  seeking
+//     seeking    --a Welcome arrives---------------------------------------->  following
+//     seeking    --it is elected-------------------------------------------->  leading
+//     any phase  --the job finishes, or there is no way back into it-------->  done
 //
-// A broken connection is only dialed again. A peer is taken for dead when it has been silent for the
-// time-out, or when its kernel has closed a connection in good order and it has not come back.
+// A broken connection is simply dialed again. A peer counts as dead only when it has been silent for the link
+// timeout, or when its kernel has closed a connection gracefully and the peer has not reconnected.
 //
-// The promise is that two attempts never run at once: timing.hpp shows how. It holds for ranks whose launcher
-// runs, or that are paused with it.
+// Membership guarantees that two attempts never run at once; timing.hpp shows how. The guarantee covers ranks
+// whose launcher is running, and ranks that are paused together with their launcher.
 #pragma once
 
 #include "membership/election.hpp"
@@ -24,45 +27,47 @@ class Membership {
 public:
     struct Settings {
         Self self;
-        std::optional<Contact> leader;  ///< the last one that it has followed; none if that is itself
-        bool open = false;              ///< launchers may join while the job runs
-        /// How long the first dial may go without reaching the leader's host. Its process has
-        /// Hub::Settings::arrival_limit to answer.
+        /// The leader that this launcher last followed. Empty if this launcher is the leader itself.
+        std::optional<Contact> leader;
+        bool open = false;  ///< whether launchers may join while the job runs
+        /// How long the first dial may take to reach the leader's host. Once the host is reached, the
+        /// leader's process has Hub::Settings::arrival_limit to answer.
         Duration dial_limit{0};
-        bool speaks = false;  ///< it says when the leader is silent, which one follower does for all
+        /// Whether this launcher tells the user when the leader is silent. One follower does so for all.
+        bool speaks = false;
         Hub::Settings hub;
     };
     using Effects = std::vector<Effect>;
 
-    /// `options` must outlive it.
+    /// `options` must outlive this object.
     Membership(const HubOptions& options, Settings settings, Time now);
     Membership(const Membership&) = delete;
     Membership& operator=(const Membership&) = delete;
 
-    /// Call it first, and then at each deadline().
+    /// Call this once at the start, and then at each deadline().
     Effects wake(Time now);
     std::optional<Time> deadline() const;
     Effects handle(const net::Input& input, Time now);
-    /// From this launcher's agent.
+    /// Sends an event from this launcher's agent to the hub.
     Effects send(Stamped<Event> event, Time now);
-    /// For the hub, if it runs here.
+    /// Passes an input to the hub if this launcher is the leader, and drops it otherwise.
     Effects tell_hub(Hub::Input input, Time now);
     /// The answer to Detached.
     Effects ranks_are_gone(Time now);
 
-    /// Whether another could be elected if this launcher exited.
+    /// Returns whether another launcher could be elected if this one exited.
     bool has_successors() const { return self_.candidates.size() > 1; }
-    /// Null unless it runs here.
+    /// Returns null unless the hub runs in this launcher.
     const Hub* hub() const { return hub_ ? &*hub_ : nullptr; }
 
 private:
     enum class Phase { joining, following, leading, detaching, seeking, done };
     using Route = Routes::Route;
-    /// How it came to be out of the job.
+    /// Why this launcher is out of the job.
     struct Loss {
         std::string text;
-        bool is_final = false;       ///< it will not look for the job again
-        bool leader_exited = false;  ///< so only an election can follow
+        bool is_final = false;       ///< this launcher will not try to rejoin
+        bool leader_exited = false;  ///< the leader has exited, so the job can continue only by an election
     };
 
     Effects step(Time now, const std::function<void()>& action);
@@ -98,14 +103,15 @@ private:
     bool has_no_leader() const { return phase_ == Phase::joining || phase_ == Phase::seeking; }
 
     const HubOptions& options_;
-    std::optional<HubOptions> successors_options_;  // with node 0's rules, for a hub that succeeds another
+    /// The options with node 0's job rules applied, for a hub that succeeds another.
+    std::optional<HubOptions> successors_options_;
     Settings settings_;
     Self& self_ = settings_.self;
     const Time began_;
     Phase phase_ = Phase::joining;
     std::optional<Time> next_tick_;
     bool held_ = false;
-    bool stopping_ = false;  // the agent has asked to end the job, and so will not rejoin it
+    bool stopping_ = false;  // the agent has asked to end the job, so this launcher will not rejoin it
 
     Routes routes_{self_};
     Visitors visitors_;
@@ -115,14 +121,15 @@ private:
     std::optional<Election> election_;
 
     int session_ = 0;
-    std::vector<SharedMessage> unsent_;     // events for the next leader
-    const Route* hung_up_ = nullptr;        // the last leader's, once its kernel has closed it
-    std::optional<Time> leader_exited_at_;  // unless it is back by then
+    std::vector<SharedMessage> unsent_;     // events to send to the next leader
+    const Route* hung_up_ = nullptr;        // the route to the last leader, once its kernel has closed it
+    std::optional<Time> leader_exited_at_;  // when that leader counts as exited, unless it is back by then
     bool exited_in_session_ = false;
     Loss loss_;
-    std::optional<Finish> job_ended_;  // until the ranks are gone
+    std::optional<Finish> job_ended_;  // the job's Finish, kept until the ranks are gone
     int searching_ticks_ = 0;
-    bool reached_ = false, answered_ = false;  // a leader's kernel, and a leader, ever
+    /// Whether this launcher has ever reached a leader's kernel, and whether a leader has ever answered.
+    bool reached_ = false, answered_ = false;
     std::optional<Timestamp> rival_asked_;
 };
 

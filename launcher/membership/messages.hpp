@@ -1,14 +1,14 @@
-// What launchers say to each other. Change kLinkVersion with any of these.
+// The messages that launchers exchange. Change kLinkVersion whenever any of them changes.
 //
 //     follower                     leader
 //        |-------- Hello ----------->|
-//        |<------- Welcome ----------|     or a Status: "ask elsewhere", or a Refusal, or a JobEnded
+//        |<------- Welcome ----------|     or Status ("ask elsewhere"), Refusal or JobEnded
 //        |-- Ping, events ---------->|
 //        |<- Pong, orders, states ---|
 //
-// A session outlives its connection. Both ends count the events, orders and states that they have received,
-// and keep those that they have sent until the other's count covers them. So after a reset, a Hello on a new
-// connection resumes the session, and nothing is lost or repeated.
+// A session outlives its connection. Each end counts the events, orders and states that it has received, and
+// keeps those that it has sent until the other end's count acknowledges them. After a reset, a Hello on a new
+// connection therefore resumes the session, and no message is lost or repeated.
 #pragma once
 
 #include <algorithm>
@@ -21,21 +21,21 @@ namespace rankrun::launcher {
 
 struct Hello {
     enum class Purpose : std::uint8_t {
-        join,    ///< it has no leader and no ranks, so to a candidate this is a pre-vote
-        resume,  ///< it follows the recipient
-        ask,     ///< it wants to know whether there is a newer leader
+        join,    ///< the sender has no leader and no ranks; a candidate counts this as a pre-vote
+        resume,  ///< the sender already follows the recipient
+        ask,     ///< the sender wants to know whether there is a newer leader
     };
     Purpose purpose = Purpose::join;
     LauncherId id = 0;
     int launcher = kNoLauncher;
     std::optional<int> node_rank;
     std::string host;
-    std::optional<Contact> contact;  ///< if it can lead
+    std::optional<Contact> contact;  ///< set if the sender can become the leader
     int term = 0;
-    int session = 0;  ///< it rises each time that the sender loses its ranks
+    int session = 0;  ///< increases each time that the sender loses its ranks
     std::int64_t received = 0;
     Timestamp asked = 0;
-    std::string address;  ///< filled in on arrival; empty for the recipient's own host
+    std::string address;  ///< the sender's address, filled in on arrival; empty for the recipient's own host
 
     void fields(auto& io) {
         io(purpose, id, launcher, node_rank, host, contact, term, session, received, asked, address);
@@ -44,15 +44,17 @@ struct Hello {
 
 struct Ping {
     Timestamp asked = 0;
-    /// By the leader's clock: from this time on, the follower votes for no other for the length of a lease.
+    /// A time on the leader's clock. The follower promises not to vote for another leader for the length of a
+    /// lease, counted from this time.
     std::optional<Timestamp> promised;
     std::int64_t received = 0;
     void fields(auto& io) { io(asked, promised, received); }
 };
 
 struct Pong {
-    Timestamp asked = 0, told = 0;  ///< the latest Ping's, and the leader's clock
-    bool grants_lease = false;      ///< which runs from `asked`
+    /// `asked` is copied from the latest Ping, and `told` is the leader's clock when it sent this Pong.
+    Timestamp asked = 0, told = 0;
+    bool grants_lease = false;  ///< the lease is counted from `asked`
     std::int64_t received = 0;
     void fields(auto& io) { io(asked, told, grants_lease, received); }
 };
@@ -62,28 +64,29 @@ struct Welcome {
     int launcher = 0, leader = 0;
     LinkRules rules;
     Pong pong;
-    std::vector<Contact> candidates;  ///< in case the leader is lost before the next state
+    std::vector<Contact> candidates;  ///< needed if the leader is lost before it sends the next state
     void fields(auto& io) { io(term, session, launcher, leader, rules, pong, candidates); }
 };
 
-/// The recipient has no session here.
+/// Tells the recipient that it has no session with the sender.
 struct Status {
     int term = 0;
-    std::optional<Contact> leader;  ///< of that term, if the sender is it or is in touch with it
+    std::optional<Contact> leader;  ///< the leader of `term`, if that is the sender or is in contact with it
     bool leads = false;
-    int ended_session = -1;  ///< the recipient's, if the sender has given it up
+    int ended_session = -1;  ///< the number of the recipient's session, if the sender has ended it
     void fields(auto& io) { io(term, leader, leads, ended_session); }
 };
 
 struct Refusal {
     std::string why;
-    /// If another launcher has the recipient's --node-rank: when that last pinged. It may be a dead
-    /// predecessor, so the refusal is final only once this has changed.
+    /// If another launcher has the recipient's --node-rank, this is the time of that launcher's last ping.
+    /// That launcher may be the recipient's dead predecessor, so the refusal is final only once this value
+    /// changes.
     std::optional<Timestamp> rival_asked;
     void fields(auto& io) { io(why, rival_asked); }
 };
 
-/// The job's end, for a launcher that has no session.
+/// Tells a launcher that has no session how the job ended.
 struct JobEnded {
     Finish finish;
     void fields(auto& io) { io(finish); }
@@ -97,13 +100,13 @@ struct RequestVote {
 
 struct Vote {
     int term = 0;
-    std::optional<ReplicatedState> newer;  ///< the voter's, if the candidate's is older
+    std::optional<ReplicatedState> newer;  ///< the voter's state, if it is newer than the candidate's
     void fields(auto& io) { io(term, newer); }
 };
 
 using Message = std::variant<Hello, Ping, Stamped<Event>, Vote, Welcome, Pong, Stamped<Order>,
                              ReplicatedState, Status, Refusal, JobEnded, RequestVote>;
-/// A message for many launchers is in memory once.
+/// A shared pointer, so that a message for many launchers is stored only once.
 using SharedMessage = std::shared_ptr<const Message>;
 
 inline SharedMessage share(Message message) {
@@ -113,7 +116,7 @@ inline SharedMessage share(Message message) {
 /// One direction of a session: the messages that the other end has not yet acknowledged.
 class Outbox {
 public:
-    /// Past so many, the receiver acknowledges without waiting for the next tick.
+    /// After this many unacknowledged messages, the receiver acknowledges without waiting for the next tick.
     static constexpr int kWindow = 16;
 
     void add(SharedMessage message) { kept_.push_back(std::move(message)); }

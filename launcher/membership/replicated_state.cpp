@@ -6,7 +6,7 @@
 namespace rankrun::launcher {
 namespace {
 
-// The new voters, and then the old.
+// The two sets of voters in joint consensus: the new set, and then the old one.
 constexpr std::array kElectorates{&Member::votes, &Member::voted};
 
 int votes_needed(int voters, Quorum quorum) {

@@ -1,9 +1,11 @@
-// What the leader replicates to every launcher. Under --failover it is all that a successor needs. Otherwise
-// it is only the job's outcome, so that a launcher has the exit code even if the leader dies before Finish.
+// The state that the leader replicates to every launcher. Under --failover it holds everything that a
+// successor needs. Otherwise it holds only the job's outcome, so that every launcher has the exit code even
+// if the leader dies before sending Finish.
 //
-// Every launcher that is present votes. The voters change by joint consensus, as in Raft: while a change is
-// under way, a quorum is needed among both the old voters and the new. A leader needs half of the voters, and
-// a candidate more than half, so the two cannot both have enough. Those known to have exited are not counted.
+// Every launcher that is present is a voter. The set of voters changes by joint consensus, as in Raft: during
+// a change, a quorum is needed among both the old voters and the new. A leader needs half of the voters, and
+// a candidate needs more than half, so they cannot both have a quorum. Launchers that are known to have
+// exited are not counted.
 #pragma once
 
 #include <functional>
@@ -12,15 +14,15 @@
 
 namespace rankrun::launcher {
 
-/// Random, and new each time that a launcher is started.
+/// A random id, which is new each time that a launcher is started.
 using LauncherId = std::uint64_t;
 
 /// Where a launcher listens.
 struct Contact {
     int launcher = 0;
     std::string host, host_id;
-    std::vector<std::string> addresses;  ///< best first
-    bool on_loopback = false;            ///< it listens there as well
+    std::vector<std::string> addresses;  ///< in order of preference
+    bool on_loopback = false;            ///< the launcher also listens on the loopback interface
     std::uint16_t port = 0;
 
     bool is_same(const Contact& other) const {
@@ -30,11 +32,11 @@ struct Contact {
 };
 
 struct Member {
-    LauncherId id = 0;  ///< 0 until it has come
+    LauncherId id = 0;  ///< 0 until the launcher has connected
     std::optional<int> node_rank;
     bool present = false;
     bool exited = false;
-    bool votes = false, voted = false;  ///< it is among the new voters; among the old ones
+    bool votes = false, voted = false;  ///< whether it is among the new voters, and among the old ones
     void fields(auto& io) { io(id, node_rank, present, exited, votes, voted); }
 };
 
@@ -49,20 +51,21 @@ struct Version {
 struct ReplicatedState {
     Version version;
     int leader = 0;
-    std::vector<Member> members;      ///< by launcher
-    std::vector<Contact> candidates;  ///< those that may be elected, in order of precedence
-    std::optional<JobState> job;      ///< none without --failover
-    std::optional<Finish> outcome;    ///< once the job is ending
+    std::vector<Member> members;      ///< indexed by launcher
+    std::vector<Contact> candidates;  ///< the launchers that may be elected, in order of precedence
+    std::optional<JobState> job;      ///< empty without --failover
+    std::optional<Finish> outcome;    ///< set once the job is ending
     void fields(auto& io) { io(version, leader, members, candidates, job, outcome); }
 };
 
 enum class Quorum { half, majority };
 
-/// How many more voters must agree, at least. It is 0 if there is a quorum.
+/// Returns a lower bound on how many more voters must agree, or 0 if there is a quorum.
 int votes_missing(const std::vector<Member>& members, Quorum quorum,
                   const std::function<bool(int launcher)>& agrees);
 
-/// Until when half of the voters hold a lease.
+/// Returns the time until which at least half of the voters hold a lease, among both the old voters and the
+/// new.
 Time quorum_lease(const std::vector<Member>& members, const std::function<Time(int launcher)>& lease_of);
 
 }  // namespace rankrun::launcher

@@ -75,8 +75,8 @@ bool Routes::needs_dial(const Route& route) const {
     constexpr auto kTimePerAddress = std::chrono::milliseconds(500);
     if (route.dialing == 0) return !route.is_open() || route.quiet_ticks >= kTicksUntilRedial;
     if (route.accepted) return route.dialing_ticks >= route.patience;
-    // The address that has worked is tried first. A host that was never reached needs time for all of its
-    // own.
+    // An address that has worked before is tried first, so time for one address is enough. A host that was
+    // never reached needs time for all of its addresses.
     const auto addresses = route.connection != 0 ? 1 : std::ssize(route.contact.addresses) + 1;
     return self_.now - route.dialed >= addresses * kTimePerAddress;
 }

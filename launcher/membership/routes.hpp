@@ -1,10 +1,10 @@
-// The connections that a launcher dials: one to its leader, and one to each candidate while it looks for
-// another.
+// The connections that a launcher dials: one to its leader, and one to each candidate while it is looking for
+// a new leader.
 //
-// TCP doubles its pause after each try, so a connection can stay silent for twice as long as the network was
-// down. A silent route is therefore dialed afresh, and the old connection is kept until the new one is open.
-// A dial that reaches nobody costs the peer nothing, and is repeated often. One that the peer's kernel has
-// accepted means that the peer is late, so each further one waits twice as long.
+// TCP doubles its delay after each retransmission, so a connection can stay silent for twice as long as the
+// network was down. A silent route is therefore dialed again, and the old connection is kept until the new
+// one is open. A dial that reaches nobody costs the peer nothing, so it is repeated often. If the peer's
+// kernel has accepted the dial, the peer is merely slow, so each further dial waits twice as long.
 #pragma once
 
 #include <list>
@@ -20,11 +20,11 @@ public:
         Contact contact;
         ConnectionId connection = 0, dialing = 0;
         bool broken = false;
-        bool refused = false;   ///< at the last dial
-        bool accepted = false;  ///< the peer's kernel has taken the dial
-        bool redialed = false;  ///< in this tick
+        bool refused = false;   ///< the last dial was refused
+        bool accepted = false;  ///< the peer's kernel has accepted the current dial
+        bool redialed = false;  ///< the route has already been redialed in this tick
         int quiet_ticks = 0, dialing_ticks = 0;
-        int patience = kFirstPatience;  ///< how many ticks an accepted dial gets
+        int patience = kFirstPatience;  ///< how many ticks to wait for an accepted dial to open
         Time dialed;
 
         bool is_open() const { return connection != 0 && !broken; }
@@ -32,9 +32,9 @@ public:
 
     explicit Routes(Self& self) : self_(self) {}
 
-    /// Dials it, unless there is a route to it already.
+    /// Returns the route to this contact. If there is none, creates one and dials it.
     Route& add(const Contact& contact);
-    /// Null for a connection that has been dropped.
+    /// Returns null for a connection that has been dropped.
     Route* find(ConnectionId connection);
     const Route* find(const Contact& contact) const;
     void keep_only(const Route* kept);

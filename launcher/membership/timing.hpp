@@ -1,14 +1,17 @@
-// When launchers give each other up. A tick is a thirtieth of the link's time-out, and a follower pings its
-// leader once a tick.
+// The timeouts after which launchers give up on each other. A tick is one thirtieth of the link timeout, and
+// a follower pings its leader once per tick.
 //
-// Silence is counted in ticks, so a launcher that was paused does not wake to find everyone silent. Leases
-// are read off the clock, so that same launcher knows that it may have been given up meanwhile. After a
-// partition, under a recovery policy:
+// Silence is counted in ticks, so a launcher that was paused does not conclude on waking that everyone else
+// was silent. Leases are measured by the clock, so the same launcher does know that the leader may have given
+// up on it in the meantime.
 //
-//     tick 24   leases run out: cut-off followers, and a leader without a quorum, pause their ranks
+// Under a recovery policy, a network partition leads to this sequence, in which the old ranks are killed
+// before their replacements can start:
+//
+//     tick 24   leases expire: cut-off followers, and a leader without a quorum, pause their ranks
 //     tick 26   a leader without a quorum kills its ranks, and steps down
 //     tick 28   cut-off followers kill their ranks, and may vote for another leader
-//     tick 32   the leader gives them up, and may start their ranks elsewhere
+//     tick 32   the leader gives up on the cut-off followers, and may start their ranks elsewhere
 #pragma once
 
 #include "job/time.hpp"
@@ -19,22 +22,24 @@ constexpr int kTicksPerTimeout = 30;
 constexpr int kTicksOfLease = 24;
 constexpr int kTicksUntilStepDown = 26;
 constexpr int kTicksUntilFollowerLeaves = 28;
-/// The last ping may be a tick older than the outage, and the first tick may come at once.
+/// The two extra ticks are needed because the last ping may be one tick older than the outage, and the first
+/// tick may come immediately.
 constexpr int kTicksUntilGivenUp = kTicksPerTimeout + 2;
-/// How many time-outs a launcher that has lost the job goes on looking for it.
+/// For how many link timeouts a launcher that has lost contact with the job tries to rejoin it.
 constexpr int kTimeoutsToRejoin = 10;
 
-/// After this much silence, a line says so.
+/// After a peer has been silent for this long, a message tells the user.
 constexpr Duration kSilenceToMention = std::chrono::seconds(30);
-/// The most silence that a job waits out once it was told to stop.
+/// The longest that a job waits for a silent peer once it has been told to stop.
 constexpr Duration kSilenceWhileEnding = std::chrono::seconds(10);
-/// A peer whose kernel has closed its connection has exited, unless it is back within this time.
+/// A peer whose kernel has closed its connection counts as exited unless it reconnects within this time.
 constexpr Duration kExitWait = std::chrono::milliseconds(200);
 
-/// The leader's rules hold for all launchers.
+/// The timing rules of the links. The leader's rules apply to all launchers.
 struct LinkRules {
     Duration timeout{0};
-    bool leases = false;  ///< the job may go on without a launcher, whose ranks must then not run
+    /// The job may continue without a launcher, so a launcher's ranks may run only while it holds a lease.
+    bool leases = false;
     bool failover = false;
 
     Clock::duration tick() const { return Clock::duration(timeout) / kTicksPerTimeout; }
@@ -44,7 +49,7 @@ struct LinkRules {
     void fields(auto& io) { io(timeout, leases, failover); }
 };
 
-/// A reading of the sender's clock, as it travels.
+/// A clock reading in the form in which messages carry it.
 using Timestamp = std::int64_t;
 
 inline Timestamp timestamp_of(Time time) {
