@@ -1,4 +1,6 @@
-// rankrun: reads the command line that its name stands for, and runs the job that it asks for.
+// The entry point of rankrun. The name under which the program was called selects the command-line syntax:
+// rankrun's own, mpirun's or torchrun's. A few internal flags select a helper role instead, such as the ssh
+// relay.
 #include <algorithm>
 
 #include "cli/mpirun/line.hpp"

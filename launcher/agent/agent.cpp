@@ -15,8 +15,8 @@
 namespace rankrun::launcher {
 namespace {
 
-// The relay reads this launcher's output. Once it is dead, writing fails before the front has died with it.
-// That is a lost node, and no error of the job's.
+// Whether the ssh relay, which reads this launcher's output, has died. Writes then fail before the front has
+// died along with the relay. Such a failure must count as a lost node, and not as an error of the job.
 bool has_lost_its_relay(const Role& role) {
     std::array<pollfd, 2> outputs{{{STDOUT_FILENO, 0, 0}, {STDERR_FILENO, 0, 0}}};
     return role.has_relay && ::poll(outputs.data(), outputs.size(), 0) > 0;
@@ -35,13 +35,14 @@ private:
     void execute(const Launch& launch);
     void execute(const StopRanks& how);
     void execute(const Finish& finish);
-    void execute(const CheckNode& /*check*/) {}  // a detector answers it
+    void execute(const CheckNode& /*check*/) {}  // the NodeCheck detector handles it
     void execute(const KillRank& kill) {
         parts_.ranks.fail_rank({kill.job, kill.rank}, Reason::hang, kExitTimeout, kill.what);
     }
     void execute(const QueryOrder& order) { queries_.execute(order); }
     void execute(const QueryReply& reply) { queries_.execute(reply); }
-    // There may be no attempt: it could not begin, or its ranks have been stopped.
+    // All other orders are for the current attempt. There may be none, if it could not begin or its ranks
+    // have been stopped.
     void execute(const auto& for_attempt) {
         if (attempt_) attempt_->execute(for_attempt);
     }
@@ -68,9 +69,9 @@ private:
     Queries queries_{parts_, detectors_};
 
     std::optional<StopRequest> failure_;
-    bool lost_ranks_ = false;  // it has ended them, since it lost touch with the hub
+    bool lost_ranks_ = false;  // the agent ended its ranks because it lost contact with the hub
     bool had_unfinalized_rank_ = false;
-    Record::Values job_details_;  // until the report has them
+    Record::Values job_details_;  // kept here until the report is opened
 };
 
 Agent::Agent(Setup& setup, Lifeline& front)
@@ -116,8 +117,9 @@ Agent::Agent(Setup& setup, Lifeline& front)
       front_gone_(loop_, front.fd(), Watch::For::reading, [this] { ending_.abandon(); }) {}
 
 void Agent::run() {
-    // Discovery can take seconds. It runs while the front meets the other launchers, and before the link's
-    // heartbeats are due; its errors wait for the link, so that they end the job on every node.
+    // Hardware discovery can take seconds, so it runs while the front is at the rendezvous, and before the
+    // link's heartbeats are due. Its errors are held until the link is open, so that they end the job on
+    // every node.
     std::exception_ptr unprepared;
     try {
         prepare();
@@ -125,7 +127,8 @@ void Agent::run() {
         unprepared = std::current_exception();
     }
     connect();
-    // If the report's name was forgotten, it is the program's, and what follows is no program.
+    // Open the report only if the programs were found: in "--report ./app input", ./app must not be
+    // overwritten.
     if (link_.leads() && parts_.programs.size() == parts_.setup.users.size())
         link_.open_report(std::move(job_details_));
     loop_.post([this, unprepared] {
@@ -194,7 +197,7 @@ void Agent::execute(const StopRanks& how) {
     stop_ranks(how, [this, restarts = how.restarts] { report_idle_after(restarts ? 0 : detectors_.size()); });
 }
 
-// Tells the hub that this launcher is idle, once each detector from that one on is ready.
+// Tells the hub that this launcher is idle, once all detectors from index `detector` on are ready to restart.
 void Agent::report_idle_after(std::size_t detector) {
     if (detector >= detectors_.size()) return parts_.to_hub(Idle{parts_.input.bytes_read()});
     detectors_[detector]->before_restart([this, detector] { report_idle_after(detector + 1); });
@@ -205,7 +208,8 @@ void Agent::on_order(const Order& order) {
     std::visit([this](const auto& content) { this->execute(content); }, order);
 }
 
-// The GPUs' health is up to date now, so this is the moment to find a GPU for a failed rank's replacement.
+// Sends the held events to the hub. The GPUs' health has just been polled, so this is also the time to
+// reserve a GPU for a failed rank's replacement.
 void Agent::release_held() {
     for (Event& event : std::exchange(parts_.held, std::nullopt).value_or(std::vector<Event>())) {
         auto* const ended = std::get_if<RankEnded>(&event);
@@ -223,7 +227,8 @@ void Agent::execute(const Finish& finish) {
 
 void Agent::on_signal(const Signal& signal) {
     if (signal.number == SIGCHLD) return parts_.ranks.reap(signal.sender);
-    // The front's death brings SIGCONT, and SIGHUP to a stopped agent. Neither is meant for the job.
+    // When the front dies, the agent receives SIGCONT, and also SIGHUP if it was stopped. Neither is meant
+    // for the job.
     if (parts_.front.front_is_gone()) ending_.abandon();
     const bool stops = is_stop_signal(signal.number);
     if (link_.leads() && (stops || signal.number == SIGTSTP || signal.number == SIGCONT))
@@ -249,7 +254,7 @@ void Agent::on_stop_signal(const Signal& signal) {
 void Agent::on_rank_end(RankEnded ended) {
     parts_.on_sign(ended.id(), RankSign::ended);
     had_unfinalized_rank_ |= ended.unfinalized;
-    // Whatever happens, the rest of the ranks must still be reaped.
+    // loop_.call() catches any error, because the remaining ranks must still be reaped.
     loop_.call([&] {
         const bool failed = ended.reason != Reason::none;
         std::string tail = parts_.output.stderr_tail(ended.id(), failed);
@@ -283,11 +288,13 @@ void Agent::on_gave_up(const GaveUp& gave_up) {
 void Agent::stop_ranks(const StopRanks& how, Callback then) {
     if (attempt_) attempt_->halt();
     for (const auto& each : detectors_) each->on_stop();
-    parts_.ranks.reap(0);  // those that have died by now did so by themselves
+    // Reap first, so that ranks which have already died count as having ended by themselves.
+    parts_.ranks.reap(0);
     if (has_children()) parts_.setup.folders.note_shared_memory();
     parts_.ranks.stop(how, [this, then = std::move(then)](const std::vector<Process>& stuck) {
         if (!stuck.empty()) parts_.output.say(unkillable_text(stuck));
-        // A restart comes after this on the loop; the last attempt is not worth taking apart.
+        // Destroy the attempt only if a restart may follow, which happens later on the loop. Otherwise the
+        // launcher is about to exit, and the teardown would be wasted.
         if (attempt_ && attempt_->launch().restarts) attempt_.reset();
         loop_.call([this] { parts_.output.expect_no_more(); });
         queries_.ranks_are_gone();

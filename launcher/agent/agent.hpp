@@ -1,5 +1,5 @@
-// The launcher's second process. It starts and watches this launcher's ranks, tells the hub what happens to
-// them, and does as the hub says.
+// The agent, which is the launcher's second process. It starts and watches this launcher's ranks, sends
+// events about them to the hub, and executes the hub's orders.
 #pragma once
 
 #include "agent/setup.hpp"

@@ -29,7 +29,8 @@ void Attempt::halt() {
     parts_.starter.clear_queue();
 }
 
-// That the ranks cannot be placed is an error for the one that asked, and need not end the job.
+// If the spawned ranks cannot be placed, the rank that requested them gets an error, and the job may
+// continue.
 void Attempt::execute(const Launch& spawned) {
     if (halted_) return;
     std::vector<const placement::RankPlan*> running;

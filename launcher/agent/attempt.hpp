@@ -1,4 +1,5 @@
-// One attempt's jobs on this launcher: the one that was asked for, and those that its ranks spawn.
+// The jobs of one attempt on this launcher: job 0, which the user asked for, and any jobs that its ranks
+// spawn.
 #pragma once
 
 #include "agent/local_job.hpp"
@@ -7,7 +8,7 @@ namespace rankrun::launcher {
 
 class Attempt {
 public:
-    /// Has job 0 started.
+    /// Creates job 0, and begins to start its ranks.
     Attempt(AgentParts& parts, const Launch& first);
     Attempt(const Attempt&) = delete;
     Attempt& operator=(const Attempt&) = delete;
@@ -18,7 +19,7 @@ public:
     bool has_ranks() const;
 
     std::vector<LocalRank> local_ranks() const;
-    /// Starts no more ranks.
+    /// Prevents any more ranks from starting.
     void halt();
 
     void execute(const Launch& spawned);

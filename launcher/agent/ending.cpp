@@ -18,7 +18,8 @@ void Ending::on_stop_signal(int signal) {
 }
 
 void Ending::begin(const Finish& finish) {
-    // Under srun, node 0's words reach the same terminal.
+    // Under srun, the leader's messages reach the same terminal. A follower repeats them only on its own
+    // console.
     if (!link_.leads() && parts_.setup.role.has_own_console) parts_.output.say(finish.summary);
     jobs_code_ = finish.code;
     begin_with(finish.code);
@@ -33,7 +34,7 @@ void Ending::begin_alone(const std::string& verdict, const GaveUp& gave_up) {
         status.code = gave_up.outcome->code;
         status.verdict = gave_up.outcome->summary;
     }
-    // Under a recovery policy, this may be the side that is cut off from a job that goes on.
+    // Under a recovery policy, this launcher may just be cut off from a job that continues without it.
     const bool speaks_for_job =
         !parts_.setup.spec.failure.recovers() || gave_up.never_linked || gave_up.outcome;
     if (!speaks_for_job || !pass_on(status)) parts_.output.say(status.verdict);
@@ -50,7 +51,7 @@ void Ending::abandon() {
     kill_descendants(std::chrono::seconds(30));
     remove_folders();
     code_ = exit_code_for_signal(SIGKILL);
-    // How the job ends is then for a successor to tell.
+    // If another launcher can take over as leader, that one reports how the job ends.
     if (link_.has_successors() && !jobs_code_) recorded_ = passed_on_ = true;
     leave();
 }
@@ -81,7 +82,8 @@ void Ending::remove_folders() {
         parts_.output.say("left the job's shared folder behind, since its file system does not answer");
 }
 
-// After a clean job the reader may take its time, as with any command. After any other it gets the grace.
+// Writes the remaining output. After a successful job the reader may take as long as it likes, as with any
+// command. After a failure or a stop signal, or under --timeout, a stalled reader gets only the grace period.
 void Ending::flush(Callback then) {
     const Timeouts& timeouts = parts_.setup.spec.timeouts;
     const Duration patience = hurried() ? Duration(200) : timeouts.reader_limit();
@@ -114,7 +116,8 @@ void Ending::leave() {
     pass_on_jobs_status();
     parts_.input.let_discarding_end();
     parts_.output.flush_briefly();
-    // srun prints a line for each task that fails. Node 0's code is enough for Slurm's records.
+    // srun prints a line for each task that fails, so followers exit with 0. The leader's exit code is enough
+    // for Slurm's records.
     const bool said_by_node_0 = !link_.leads() && parts_.setup.role.has_starter && code_ == jobs_code_;
     parts_.front.finish(said_by_node_0 ? 0 : *code_);
 }

@@ -1,9 +1,12 @@
-// How a launcher leaves once its ranks are gone:
+// How a launcher exits once its ranks are gone:
 //
-//     remove the folders -> write the output -> exit
-//     on node 0, before the exit: wait for the others to leave -> end the report -> pass the status on
+//     1. Remove the job's folders.
+//     2. Write the remaining output.
+//     3. On the leader only: wait for the other launchers to leave, finish the report, and pass the job's
+//        status to whatever started the launchers.
+//     4. Exit.
 //
-// A signal, or a reader that takes nothing, cuts the waits short.
+// A stop signal, or a reader that accepts no output, cuts the waits short.
 #pragma once
 
 #include "agent/hub_link.hpp"
@@ -15,19 +18,20 @@ class Ending {
 public:
     Ending(AgentParts& parts, HubLink& link) : parts_(parts), link_(link) {}
 
-    /// Call for each signal to stop. Once the ending has begun, this exits.
+    /// Call this for each stop signal. If the ending has already begun, it exits at once.
     void on_stop_signal(int signal);
     bool told_to_stop() const { return stop_signal_ != 0; }
-    /// The user has interrupted twice.
+    /// Whether the user has sent SIGINT at least twice.
     bool hurried() const { return interrupts_ > 1; }
 
     void begin(const Finish& finish);
-    /// Without a word from the hub.
+    /// Begins the ending without a Finish order, when this launcher has given up on reaching the hub.
     void begin_alone(const std::string& verdict, const GaveUp& gave_up);
     bool begun() const { return code_.has_value(); }
-    /// For an error that came too late for the hub to hear of it.
+    /// Prints an error that came too late to be sent to the hub, and makes sure that the exit code is not 0.
     void report_late_error(const StopRequest& error);
-    /// The front was killed, or gave up. Nobody waits for an exit code any more.
+    /// Kills the ranks, cleans up and exits. This is for when the front was killed or gave up, so that nobody
+    /// waits for an exit code any more.
     [[noreturn]] void abandon();
 
 private:
@@ -41,7 +45,7 @@ private:
 
     AgentParts& parts_;
     HubLink& link_;
-    std::optional<int> code_, jobs_code_;  // the latter as the hub gave it
+    std::optional<int> code_, jobs_code_;  // this launcher's exit code, and the job's as the hub sent it
     int interrupts_ = 0, stop_signal_ = 0;
     bool recorded_ = false, passed_on_ = false;
 };

@@ -8,14 +8,14 @@ namespace rankrun::launcher {
 
 void EndpointMaker::make(int attempt, bool several_hosts, const std::string& host,
                          std::function<void(const Endpoints&)> then) {
-    // PMIx believes the user id that a client claims, so the namespace serves as the password.
+    // PMIx trusts the user id that a client claims, so the random namespace serves as the password.
     Endpoints made{.pmix_namespace = "rankrun-" + os::random_hex(24), .master_host = host};
     const std::string backend = setup_.users.front().text("RANKRUN_BACKEND");
     std::vector<ReservedPort> ports;
     const auto reserve = [&](ReservedPort::Server server) {
         return ports.emplace_back(setup_.spec.rendezvous.port_range, server).number();
     };
-    // First, since it alone cannot have a port with connections in TIME_WAIT.
+    // Reserve this port first, because it is the only one that must have no connections in TIME_WAIT.
     if (setup_.spec.program.expands || !setup_.spec.program.wrap.empty())
         made.free_port = reserve(ReservedPort::Server::unknown);
     made.master_port = reserve(ReservedPort::Server::reuses_address);
@@ -23,7 +23,7 @@ void EndpointMaker::make(int attempt, bool several_hosts, const std::string& hos
         made.store_port = reserve(ReservedPort::Server::reuses_address);
         made.store_token = os::random_hex(64);
     }
-    ports_ = std::move(ports);  // only now, so that the new ones differ from the old
+    ports_ = std::move(ports);  // release the old ports last, so that the new ones differ from them
 
     const auto folder = [&](const char* name) {
         return fmt::format("{}/{}-{}", setup_.folders.coordination_folder(several_hosts), name, attempt);

@@ -1,4 +1,5 @@
-// Makes what each attempt's ranks need to find each other: a namespace, ports, a token and folders.
+// Creates each attempt's endpoints, which its ranks need to find each other: a PMIx namespace, ports, a token
+// and folders.
 #pragma once
 
 #include "agent/setup.hpp"
@@ -11,8 +12,8 @@ class EndpointMaker {
 public:
     EndpointMaker(EventLoop& loop, Setup& setup) : loop_(loop), setup_(setup) {}
 
-    /// `host` is where the other launchers reach this one. Calls `then`, perhaps at once, or throws, perhaps
-    /// from the loop.
+    /// `host` is the address at which the other launchers reach this one. On success this calls `then`,
+    /// either at once or later from the loop. An error is likewise thrown either at once or from the loop.
     void make(int attempt, bool several_hosts, const std::string& host,
               std::function<void(const Endpoints&)> then);
 
@@ -20,7 +21,7 @@ private:
     EventLoop& loop_;
     Setup& setup_;
     std::vector<ReservedPort> ports_;
-    std::vector<std::string> folders_;  // the latest attempt's
+    std::vector<std::string> folders_;  // the folders of the latest attempt
 };
 
 }  // namespace rankrun::launcher

@@ -22,8 +22,8 @@ Membership::Settings HubLink::settings() const {
     const JobSpec& spec = setup_.spec;
     const Role& role = setup_.role;
     const ContactInfo& hub = setup_.hub.contact_info;
-    const Duration arrival_limit =
-        6 * spec.timeouts.connect_limit();  // a slow node finds its GPUs in this time too
+    // This limit must also cover a slow node's discovery of its GPUs.
+    const Duration arrival_limit = 6 * spec.timeouts.connect_limit();
     return {.self = {.id = std::stoull(os::random_hex(16), nullptr, 16) | 1,
                      .launcher = role.launcher,
                      .node_rank = spec.rendezvous.node_rank,
@@ -55,7 +55,8 @@ void HubLink::open() {
             own_ = own.contact_info;
             own_->key = hub.key;
         } catch (const Error&) {
-            loop_.post([error = std::current_exception()] { std::rethrow_exception(error); });  // to the hub
+            // Rethrow the error from the loop, so that it is reported to the hub.
+            loop_.post([error = std::current_exception()] { std::rethrow_exception(error); });
         }
     }
     const Membership::Settings chosen = settings();

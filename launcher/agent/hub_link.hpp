@@ -1,5 +1,6 @@
-// An agent's way to the hub, wherever that runs. It drives this launcher's membership: it gives that the time
-// and what the links bring, and carries out what it asks for. A job on one host has a hub too, and no links.
+// The agent's connection to the hub, wherever the hub runs. HubLink drives this launcher's Membership state
+// machine: it feeds in the time and the input from the links, and carries out the effects that come back. A
+// job on one host has a hub too, but no links.
 #pragma once
 
 #include "agent/endpoints.hpp"
@@ -12,11 +13,11 @@ namespace rankrun::launcher {
 
 class HubLink {
 public:
-    /// They are called from the loop, never from inside a call to this.
+    /// The handlers are called from the loop, never from inside a call to a HubLink method.
     struct Handlers {
         std::function<void(const Stamped<Order>&)> on_order;
         std::function<void(bool held)> on_hold;
-        /// End the ranks, and then call ranks_are_gone().
+        /// This handler must end the ranks, and then call ranks_are_gone().
         std::function<void(bool kills)> on_detached;
         std::function<void(const GaveUp&)> on_gave_up;
         std::function<Offer()> make_offer;
@@ -26,15 +27,15 @@ public:
 
     void open();
     void send_offer() { send(handlers_.make_offer()); }
-    /// Stamps it with the generation of the last order.
+    /// Sends an event to the hub, stamped with the generation of the last order received.
     void send(Event event);
     void ranks_are_gone();
     bool has_successors() const { return membership_ && membership_->has_successors(); }
 
-    /// Whether the hub runs here. The rest is only for then.
+    /// Whether the hub runs in this launcher. The public methods below may be called only if it does.
     bool leads() const { return membership_ && membership_->hub() != nullptr; }
     void tell_hub(Hub::Input input);
-    /// No rank starts until the file is open.
+    /// Opens the --report file. No rank starts until the file is open.
     void open_report(Record::Values job_details);
     /// Calls `done` once the other launchers have left.
     void when_alone(Callback done);
@@ -78,7 +79,7 @@ private:
 
     Report report_;
     Record::Values job_details_;
-    bool report_awaits_layout_ = false;  // its name has the number of ranks
+    bool report_awaits_layout_ = false;  // the report's file name contains the number of ranks
     std::optional<Hub::Prepare> behind_report_;
     EndpointMaker endpoints_;
     std::unique_ptr<JoinPoint> join_point_;

@@ -22,7 +22,7 @@ LocalJob::LocalJob(AgentParts& parts, Launch launch, const std::vector<const pla
       ended_(plan_.ranks.size()) {
     const ServedJob served{launch_, node_, apps_};
     if (node_.ranks > 0) {
-        require_descriptors(1);  // PMI
+        require_descriptors(1);  // each rank's PMI socket
         servers_.emplace(parts.loop, setup_.spec.program.pmi_port, served, parts.setup.folders,
                          parts.server_hooks, parts.pmix.disconnects(),
                          [this](ProcId client, int version) { return open_pmix(client, version); });
@@ -41,9 +41,10 @@ LocalJob::LocalJob(AgentParts& parts, Launch launch, const std::vector<const pla
 }
 
 std::uint16_t LocalJob::open_pmix(ProcId client, int version) {
-    // A rank's connection can arrive after its death. Serving it would make the job's folders again.
+    // A rank's connection can arrive after the rank has died. Serving it would recreate the job's folders.
     if (setup_.folders.are_removed()) return 0;
-    // And the gate's two sockets and the server's; libevent exits if it runs out.
+    // Besides its PMI socket, each rank needs two sockets in the PMIx proxy and one in the PMIx server. Check
+    // the limit first, because libevent exits if it runs out of descriptors.
     if (!parts_.pmix.serves()) require_descriptors(4);
     return parts_.pmix.open(client, version, parts_.placer->topology());
 }
@@ -54,7 +55,7 @@ LocalJob::~LocalJob() {
     parts_.pmix.remove(launch_.job);
 }
 
-// A program's file system may stall.
+// The programs are looked up in the background, because their file system may stall.
 void LocalJob::get_ready() {
     if (node_.ranks == 0) return;
     struct Found {
@@ -114,9 +115,10 @@ void LocalJob::queue_ranks(bool awaiting_port) {
     queue(ranks);
 }
 
-// A rank's own command, under --wrap or --expand, is first looked for, on a file system that may stall.
+// Queues the ranks to be started. Under --wrap or --expand a rank may have its own command. That is looked up
+// first, in the background, because its file system may stall.
 void LocalJob::queue(const std::vector<int>& ranks) {
-    std::map<int, std::pair<App, std::size_t>> wanted;  // with the number of its app
+    std::map<int, std::pair<App, std::size_t>> wanted;  // by rank: its own command, and the index of its app
     for (const int rank : ranks) {
         const RankArguments arguments = arguments_of(rank);
         if (!arguments.has_own_command()) continue;
@@ -150,7 +152,8 @@ void LocalJob::halt() {
     port_watch_.reset();
 }
 
-// The first attempt replaces an earlier run's. Later ones, and a requeued job, add to them.
+// The first attempt replaces the output files of an earlier run. Later attempts and requeued jobs append to
+// them.
 RankFiles::Wanted LocalJob::wanted_files() const {
     const bool requeued = setup_.role.scheduler.requeues > 0,
                begins = launch_.attempt == 0 && !launch_.replaces && !requeued;
@@ -161,7 +164,8 @@ RankFiles::Wanted LocalJob::wanted_files() const {
             if (!route.file.empty()) wanted.paths.push_back(std::move(route.file));
         }
     }
-    // Only node 0 removes spawned jobs' files, since ranks could have spawned by the time that another does.
+    // Only node 0 removes the stale files of spawned jobs. By the time that another node did so, this run's
+    // ranks could already have spawned.
     if (begins && launch_.job == 0 && node_.first_local == 0 && !setup_.spec.output.folder.empty()) {
         wanted.before = [folder = output_folder(setup_.spec.output, arguments_of(node_.first_rank)),
                          ranks = launch_.layout.ranks, id = launch_.job_id,
@@ -170,7 +174,7 @@ RankFiles::Wanted LocalJob::wanted_files() const {
     return wanted;
 }
 
-// The plan changes at once, so that two ranks which fail together do not count on the same spare.
+// The plan is updated at once, so that two ranks which fail together do not reserve the same spare GPU.
 void LocalJob::reserve_gpu(RankEnded& failed) {
     if (!launch_.respawns || *halted_) return;
     try {
@@ -209,7 +213,8 @@ RankStarter::RankSetup LocalJob::setup_for(int rank) {
                                          launch_.job == 0 && launch_.layout.ranks == 1);
     int input = parts_.input.fd(launch_.job == 0 ? rank : kEveryRank);
     if (debugged) parts_.debugger->type_from(std::exchange(input, out.get()));
-    // The others give the terminal up: reading from it would stop them, unseen, where now it fails.
+    // Ranks that do not read the terminal are detached from it, so that a read fails instead of silently
+    // stopping them.
     const bool reads_terminal = input == STDIN_FILENO && ::tcgetpgrp(STDIN_FILENO) > 0;
 
     return {.program = debugged ? parts_.debugger->program() : program,
@@ -222,7 +227,7 @@ RankStarter::RankSetup LocalJob::setup_for(int rank) {
                         .leave_terminal = reads_terminal ? -1 : terminal_.get(),
                         .takes_terminal = debugged,
                         .open_files = parts_.open_files,
-                        // Or Open MPI's next message to a dead rank over TCP could kill its sender.
+                        // Otherwise Open MPI's next TCP message to a dead rank could kill the sender.
                         .keeps_sigpipe_ignored = launch_.goes_on},
             .owned = {std::move(out), std::move(err), std::move(pmi)},
             .recovers = launch_.recovers || launch_.goes_on};

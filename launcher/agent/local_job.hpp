@@ -1,5 +1,5 @@
-// One job's ranks on this launcher: their plan, their variables, and the servers that they talk to. There may
-// be none, as every launcher knows every job.
+// One job's ranks on this launcher: their plan, their variables, and the servers that they talk to. Every
+// launcher has a LocalJob for every job, so a LocalJob may have no ranks.
 #pragma once
 
 #include "agent/parts.hpp"
@@ -13,7 +13,7 @@ namespace rankrun::launcher {
 
 class LocalJob {
 public:
-    /// `running` are the plans of this launcher's other ranks.
+    /// `running` holds the plans of the ranks that this launcher already runs for other jobs.
     LocalJob(AgentParts& parts, Launch launch, const std::vector<const placement::RankPlan*>& running);
     LocalJob(const LocalJob&) = delete;
     LocalJob& operator=(const LocalJob&) = delete;
@@ -22,15 +22,15 @@ public:
     const Launch& launch() const { return launch_; }
     const NodeAssignment& node() const { return node_; }
 
-    /// For a spawned job: looks for its programs, and tells the hub.
+    /// For a spawned job: looks up its programs, and sends the result to the hub as JobReady.
     void get_ready();
-    /// Has every rank started once its files are open.
+    /// Opens the ranks' output files, and then queues the ranks to be started.
     void start();
-    /// Under respawn: finds the GPUs for a failed rank's replacement, or notes in `failed` that there are
-    /// none.
+    /// Under the respawn policy: reserves GPUs for a failed rank's replacement, or sets `failed.lacks_gpu` if
+    /// there are none.
     void reserve_gpu(RankEnded& failed);
     void respawn(int rank);
-    /// Starts no more ranks.
+    /// Prevents any more ranks from starting.
     void halt();
     void on_port_open();
     void tell(const TellRanks& tell) {
@@ -39,9 +39,9 @@ public:
 
     RankStarter::RankSetup setup_for(int rank);
     void on_running(int rank, pid_t pid);
-    /// Fills in what this job knows of a rank that has died.
+    /// Marks a rank as ended, and adds what this job knows about it to `ended`.
     void retire(RankEnded& ended);
-    /// By rank.
+    /// Returns the plans of the local ranks, keyed by rank.
     std::map<int, const placement::RankPlan*> plans(bool only_running) const;
     void list_ranks(std::vector<LocalRank>& ranks) const;
 
@@ -68,20 +68,22 @@ private:
     const Launch launch_;
     const NodeAssignment node_;
     const std::vector<App>& apps_;
-    const int other_ranks_;  // when it was launched
+    const int other_ranks_;  // how many ranks of other jobs were running here at the launch
     placement::Plan plan_;
     std::vector<bool> ended_;
     std::set<int> respawned_;
     std::optional<Servers> servers_;
     std::optional<ReservedPort> nccl_port_;
-    // These three are by app.
-    std::vector<os::Environment> users_, shared_;  // the user's variables; and with the servers' addresses
-    std::map<std::size_t, Program> programs_;      // of those that run here
-    std::map<int, Program> own_programs_;          // by rank, under --wrap and --expand
+    // users_, shared_ and programs_ are indexed by app.
+    /// users_ holds the user's variables, and shared_ holds those plus the servers' addresses.
+    std::vector<os::Environment> users_, shared_;
+    std::map<std::size_t, Program> programs_;  // only for the apps that run here
+    std::map<int, Program> own_programs_;      // by rank, under --wrap and --expand
     std::optional<PortWatch> port_watch_;
     bool files_open_ = false, port_open_ = false;
     os::UniqueFd terminal_;
-    std::shared_ptr<bool> halted_ = std::make_shared<bool>(false);  // work in the background may outlast this
+    // Shared with background work, which may outlive this object.
+    std::shared_ptr<bool> halted_ = std::make_shared<bool>(false);
 };
 
 }  // namespace rankrun::launcher

@@ -1,4 +1,4 @@
-// The parts of an agent that outlive attempts.
+// The parts of an agent that last across attempts. The attempts and the detectors work through them.
 #pragma once
 
 #include "agent/setup.hpp"
@@ -15,9 +15,9 @@
 namespace rankrun::launcher {
 
 struct LocalRank {
-    RankView view;  ///< as far as the launcher knows it without looking
+    RankView view;  ///< what the launcher knows without inspecting the rank's processes
     std::set<int> gpus;
-    std::string fence;  ///< Servers::fence_of()
+    std::string fence;  ///< the result of Servers::fence_of()
 };
 
 struct AgentParts {
@@ -29,13 +29,13 @@ struct AgentParts {
     std::function<void(ProcId, RankSign)> on_sign;
     std::function<std::vector<LocalRank>()> local_ranks;  ///< of the current attempt
     std::function<bool()> leads;                          ///< whether the hub runs here
-    rlimit open_files;                                    ///< as the caller had it
+    rlimit open_files;                                    ///< the limit before rankrun raised it
 
     RankInput input;
     Forwarder output;
     RankSet ranks;
     RankStarter starter;
-    /// While this is set, events wait here, in order, until release_held().
+    /// While this is set, events for the hub queue here, in order, until release_held() is called.
     std::optional<std::vector<Event>> held;
     std::vector<Program> programs;  ///< one for each app
     std::optional<Placer> placer;

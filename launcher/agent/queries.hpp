@@ -1,6 +1,6 @@
-// A launcher's part in looking at its job: the door, its own ranks' share of each answer, and
-// --stall-timeout. What is slow runs in the background, and nothing that goes wrong there costs the job
-// anything.
+// A launcher's part in answering queries about its job. It serves the admin socket that rankrun-info connects
+// to, and produces the results for its own ranks, also for the queries of --stall-timeout. Slow work runs in
+// the background, and an error in that work never affects the job.
 #pragma once
 
 #include "agent/detectors/detectors.hpp"
@@ -13,7 +13,7 @@ class Queries {
 public:
     Queries(AgentParts& parts, const std::vector<std::unique_ptr<Detector>>& detectors);
 
-    /// For each attempt, before its ranks start.
+    /// Call this for each attempt, before its ranks start.
     void begin(const Launch& launch);
 
     void ranks_are_gone() { followers_.flush(); }
@@ -36,7 +36,9 @@ private:
     bool has_marker_ = false;
     Followers followers_;
 
-    std::map<Query::Kind, std::vector<QueryOrder>> waiting_;  // for work that has begun, and serves them all
+    /// The queries that wait for background work. One run of the work answers all waiting queries of its
+    /// kind.
+    std::map<Query::Kind, std::vector<QueryOrder>> waiting_;
 };
 
 }  // namespace rankrun::launcher

@@ -68,7 +68,8 @@ namespace {
 
 constexpr int kReportVersion = 1;
 
-// Opening /dev/stdout again would give a second position in a redirected file, and the two would overwrite.
+// Returns the descriptor of stdout or stderr if `path` is the same file, and otherwise -1. Reopening a
+// redirected /dev/stdout would give the file a second offset, and the two writers would overwrite each other.
 int standard_descriptor_for(const std::string& path) {
     struct stat file {};
     struct stat standard {};
@@ -81,7 +82,8 @@ int standard_descriptor_for(const std::string& path) {
     return -1;
 }
 
-// A report's first line begins {"event":"job_started","time":1.5,"version":1, or with another of its events.
+// Whether the file has contents that are not a report. A report begins with
+// {"event":"job_started","time":1.5,"version":1, or likewise with another of its events.
 bool holds_something_else(const std::string& path) {
     struct stat file {};
     if (::stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode) || file.st_size == 0) return false;
@@ -95,7 +97,7 @@ bool holds_something_else(const std::string& path) {
                                        "node_dropped", "node_joined", "gpu_failed", "gpu_healed", "stacks"});
 }
 
-// As when its writer was killed.
+// Whether the file's last line is incomplete, as happens when its writer is killed.
 bool ends_in_mid_line(const std::string& path) {
     if (std::error_code unknown; !std::filesystem::is_regular_file(path, unknown)) return false;
     std::ifstream file(path);
@@ -128,7 +130,7 @@ Record::Values job_details(const std::vector<std::string>& options, const Schedu
                            const std::string& driver) {
     utsname system{};
     ::uname(&system);
-    std::error_code ignored;  // a working folder that was deleted
+    std::error_code ignored;  // the working folder may have been deleted
     return {{"slurm_job_id", scheduler.job_id.empty() ? Record::Value() : scheduler.job_id},
             {"requeues", scheduler.requeues},
             {"cwd", std::filesystem::current_path(ignored).string()},
@@ -145,7 +147,7 @@ ReportFile ReportFile::open(const std::string& path, const std::string& job_id, 
         throw Error("--report would overwrite " + path +
                     ", which is not a report; name another file, or remove that one");
     }
-    // Without O_NONBLOCK, a FIFO that nobody reads would hold the job for ever.
+    // Without O_NONBLOCK, opening a FIFO that nobody reads would block the job for ever.
     os::UniqueFd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0666));
     if (!file) throw os::SystemError(failure(path));
     claim_file(file.get(), path, job_id, /*replaced=*/!continues);

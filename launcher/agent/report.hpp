@@ -1,4 +1,6 @@
-// The --report file, with a line written as each event happens, and the --summary. Nothing here blocks.
+// The --report file, which gets one JSON line for each event as it happens, and the --summary. The Report
+// class never blocks. The functions above it format the lines and open the file, and --each-pair uses them
+// too.
 #pragma once
 
 #include "inspect/history.hpp"
@@ -10,26 +12,25 @@
 
 namespace rankrun::launcher {
 
-// The form of a report's lines, and the file that they may go to.
-
-/// With the time, and a newline.
+// Formats a record as a JSON line, with the current time and a newline. The `first` line also gets the
+// version of the format.
 std::string report_line(const Record& record, bool first);
 
-/// What the first line says of where and how a job was started.
+/// Returns the values in the report's first line that say where and how the job was started.
 Record::Values job_details(const std::vector<std::string>& options, const Scheduler& scheduler,
                            const std::string& driver);
 
 struct ReportFile {
-    int standard = -1;  ///< if the path leads to where stdout or stderr goes
-    os::UniqueFd file;  ///< otherwise
+    int standard = -1;  ///< the descriptor of stdout or stderr, if the path is the same file
+    os::UniqueFd file;  ///< the opened file, in any other case
 
-    /// May block. It replaces only the report of a job that is over, or adds to that if it `continues`.
-    /// For any other file it throws.
+    /// Opens the file, which may block. An existing file must be the report of a job that has ended, or else
+    /// this throws. That report is replaced, or appended to if `continues` is set.
     static ReportFile open(const std::string& path, const std::string& job_id, bool continues);
     static std::string failure(const std::string& path) { return "cannot write the report to " + path; }
 };
 
-/// The --report, with its placeholders filled under --expand.
+/// Returns the --report path, with its placeholders filled in under --expand.
 std::string report_path(const ReportOptions& options, const std::string& job_id, int ranks);
 
 class Report {
@@ -38,8 +39,8 @@ public:
         if (summary) history_.emplace();
     }
 
-    /// Until this is called, records go nowhere. `then` follows, unless the file is refused: that throws from
-    /// the loop, as a failed write does.
+    /// Opens the file in the background, and then calls `then`. Records from before this call do not reach
+    /// the file. If the file is refused, the error is thrown from the loop, as it is for a failed write.
     void open(const std::string& path, const std::string& job_id, bool continues, Callback then);
     bool is_open() const { return opening_ || writer_ != nullptr; }
     bool opening() const { return opening_; }
@@ -51,11 +52,11 @@ private:
 
     EventLoop& loop_;
     Forwarder& output_;
-    std::string failure_, early_;  // the lines from while it is opening
+    std::string failure_, early_;  // early_ buffers the lines that are written while the file is opening
     bool opening_ = false, first_ = true;
     std::optional<History> history_;
     Writer* writer_ = nullptr;
-    Sink* sink_ = nullptr;  // if the file is stdout or stderr
+    Sink* sink_ = nullptr;  // set if the file is stdout or stderr
 };
 
 }  // namespace rankrun::launcher

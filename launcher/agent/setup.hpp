@@ -1,4 +1,5 @@
-// All that is settled before the launcher forks, and so known to both of its processes.
+// Everything that is decided before the launcher forks, and is therefore known to both the front and the
+// agent.
 #pragma once
 
 #include "io/event_loop.hpp"
@@ -9,19 +10,20 @@
 
 namespace rankrun::launcher {
 
-/// Lets launchers that come later find the hub, for as long as it exists.
+/// While this object exists, launchers that join later can find the hub through it.
 class JoinPoint {
 public:
     virtual ~JoinPoint() = default;
-    /// Tells them who might lead the job next.
+    /// Publishes the candidates that might lead the job next.
     virtual void publish(const std::vector<Contact>& candidates) = 0;
 };
 
-/// What the agent owes to, and needs from, whatever started its launcher.
+/// The callbacks through which the agent works with the start method of its launcher.
 struct StartHooks {
-    /// Empty if nobody waits for it. It may block, and returns whether it arrived.
+    /// Delivers the job's final status, and returns whether it arrived. It may block. Empty if nobody waits
+    /// for the status.
     std::function<bool(const JobStatus&)> pass_on_status;
-    /// Where launchers may join. The result may be null.
+    /// Creates the JoinPoint, in a job that launchers may join later. The result may be null.
     std::function<std::unique_ptr<JoinPoint>(EventLoop&, const ContactInfo&)> admit_joiners;
 };
 
@@ -29,11 +31,13 @@ struct Setup {
     JobSpec spec;
     Role role;
     os::Environment inherited;
-    std::vector<os::Environment> users;  ///< what each app's ranks start from: user_environment()
-    std::string id;                      ///< this launcher's; node 0's is also the job's
+    std::vector<os::Environment> users;  ///< the base environment of each app, from user_environment()
+    std::string id;                      ///< this launcher's id; node 0's is also the job's id
     JobFolders folders;
-    std::vector<int> named_descriptors;  ///< those that the command names, which stay open in the ranks
-    HubListener hub;  ///< node 0 of several has one from the start; the others learn its invitation
+    std::vector<int> named_descriptors;  ///< descriptors that the command names; they stay open in the ranks
+    /// In a job of several launchers, node 0 listens here from the start. The others learn only the contact
+    /// info.
+    HubListener hub;
     StartHooks hooks;
 };
 

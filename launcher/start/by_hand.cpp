@@ -1,5 +1,5 @@
-// The start method for launchers that the user starts on each node: with --node-rank, with a range of nodes,
-// or with torchrun's --nnodes.
+// The start method for launchers that the user starts by hand, one on each node. It applies when the command
+// line has --node-rank, a range of nodes in -N, or torchrun's --nnodes.
 #include "start/launcher.hpp"
 #include "start/slurm/step.hpp"
 

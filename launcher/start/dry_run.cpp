@@ -9,7 +9,7 @@
 namespace rankrun::launcher {
 namespace {
 
-// The variables that rankrun decides, with the values that the rank would see, and those given with -x.
+// Returns the variables that rankrun sets and those given with -x, with the values that the rank would see.
 std::map<std::string, std::string> shown_variables(const JobSpec& spec, const RankArguments& arguments,
                                                    const App& app, const os::Environment& user) {
     const Variables variables = rank_variables(arguments, spec.variables, spec.apps, user);
@@ -21,8 +21,8 @@ std::map<std::string, std::string> shown_variables(const JobSpec& spec, const Ra
     for (const Setting& setting : app.settings) {
         if (all.has(setting.name)) shown[setting.name] = all.text(setting.name);
     }
-    for (const char* const name : {"RANKRUN_JOB_ID", "TORCHELASTIC_RUN_ID"})
-        shown.erase(name);  // not chosen yet
+    // A dry run has not chosen a job id.
+    for (const char* const name : {"RANKRUN_JOB_ID", "TORCHELASTIC_RUN_ID"}) shown.erase(name);
     return shown;
 }
 

@@ -1,4 +1,4 @@
-// --dry-run: the plan, with no rank started.
+// Builds the plan that --dry-run shows, without starting any rank.
 #pragma once
 
 #include "job/spec.hpp"
@@ -8,13 +8,13 @@
 namespace rankrun::launcher {
 
 struct ShownPlan {
-    std::vector<info::PlannedRank> ranks;  ///< ascending
+    std::vector<info::PlannedRank> ranks;  ///< in ascending order of rank
     std::vector<std::string> warnings;
     std::string note;
-    std::string error;  ///< why a node has none
+    std::string error;  ///< why a node could not be planned; empty if all could
 
     void add(const ShownPlan& more);
-    /// All but what JSON holds itself.
+    /// Prints the warnings. Prints the note too, unless the output is JSON, which includes it.
     void say_warnings(const JobSpec& spec) const;
     void fields(auto& io) { io(ranks, warnings, note, error); }
 };

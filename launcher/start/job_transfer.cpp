@@ -8,10 +8,11 @@
 namespace rankrun::launcher {
 namespace {
 
-// One variable may hold 128 KiB, so the job is cut into numbered pieces.
+// An environment variable holds at most 128 KiB, so the job is split across numbered variables.
 constexpr const char* kSpecVariable = "RANKRUN_RELAYED_JOB_";
 constexpr std::size_t kSpecPiece = 32768;
-constexpr std::size_t kLargestSpec = std::size_t{768} << 10;  // twice that, in hexadecimal, fits in 2 MiB
+// Hexadecimal doubles this size, and the result must fit in 2 MiB.
+constexpr std::size_t kLargestSpec = std::size_t{768} << 10;
 
 }  // namespace
 

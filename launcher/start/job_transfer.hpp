@@ -1,6 +1,6 @@
-// How one rankrun starts another as a launcher, and gives it the job. The job travels in one form, as
-// wire::encode() writes it, and never on a command line, which every user can read. It goes in the
-// environment, except over ssh, which passes no environment on and carries it on stdin instead.
+// How one rankrun starts another as a launcher, and passes the job to it. The job is always serialized with
+// wire::encode(). It never goes on a command line, which every user can read, but in the environment. The
+// exception is ssh, which does not forward the environment, so there the job goes on stdin.
 #pragma once
 
 #include "job/spec.hpp"
@@ -8,17 +8,17 @@
 
 namespace rankrun::launcher {
 
-/// The command for such a rankrun. Its one argument tells main() what it is for.
+/// Returns the command that starts another rankrun. The single argument tells main() which role to play.
 inline std::vector<std::string> launcher_command(std::string argument) {
     return {own_program(), std::move(argument)};
 }
 
-/// Throws Error if the job is too large for an environment.
+/// Stores the job in the environment. Throws Error if it is too large for that.
 void put_job(os::Environment& environment, const JobSpec& spec);
 JobSpec take_job(os::Environment& environment);
 
 std::string to_hex(std::string_view bytes);
-/// Empty if the text is not hexadecimal.
+/// Returns "" if the text is not hexadecimal.
 std::string from_hex(std::string_view text);
 
 }  // namespace rankrun::launcher

@@ -18,7 +18,7 @@ namespace rankrun::launcher {
 
 namespace {
 
-// Call it before any descriptor of rankrun's own is open.
+// Returns the descriptors that the commands name. Call this before rankrun opens any descriptor of its own.
 std::vector<int> descriptors_for_ranks(const std::vector<App>& apps) {
     std::vector<int> named = descriptors_named_in(apps);
     if (std::ranges::count(named, kExtraDescriptor) > 0)
@@ -31,7 +31,7 @@ std::vector<int> descriptors_for_ranks(const std::vector<App>& apps) {
 }  // namespace
 
 int LocalLauncher::run() {
-    // A wrong name should stop every launcher at once, and not only node 0.
+    // Check --interface here, so that a wrong name stops every launcher at once, and not only node 0.
     if (!spec_.rendezvous.interface.empty() && !role.has_relay) own_addresses(spec_.rendezvous.interface);
     const std::vector<int> descriptors =
         role.has_relay ? std::vector<int>() : descriptors_for_ranks(spec_.apps);
@@ -60,7 +60,7 @@ int LocalLauncher::run() {
     plan.meanwhile = [&](const auto& send) {
         if (role.has_links()) {
             setup.hub.socket.reset();
-            setup.hooks.admit_joiners = {};  // and so its socket
+            setup.hooks.admit_joiners = {};  // this closes the front's copy of the hook's socket
             meeting.meet(setup.hub.contact_info,
                          [&send](const ContactInfo& contact_info) { send(wire::encode(contact_info)); });
         }
@@ -75,7 +75,8 @@ int LocalLauncher::run() {
                                     });
     } catch (const Interrupted&) {
         const int signal = pending_stop_signal();
-        if (signal == 0) return kExitError;  // the launcher that called it off has said why
+        // Without a signal, another launcher cancelled the rendezvous, and has printed the reason.
+        if (signal == 0) return kExitError;
         throw ExitError(exit_code_for_signal(signal),
                         fmt::format("got {} while waiting for the other launchers", signal_name(signal)));
     }

@@ -1,5 +1,5 @@
-// This process as one of a job's launchers. As it stands, the class is the start method for a job on this
-// host.
+// The base class of the start methods in which this process is itself one of the job's launchers. Used
+// directly, it is the start method for a job that runs only on this host.
 #pragma once
 
 #include "start/method.hpp"
@@ -13,11 +13,12 @@ public:
 
     int run() override;
 
-    /// Warns of the options that are for a job of several launchers.
+    /// Adds a warning for each given option that only matters to a job of several launchers.
     void mention_lone_launcher();
 
 protected:
-    /// How it finds the other launchers. It may fill in the role's numbers.
+    /// Returns the way to find the other launchers. An override may also set role.launcher and
+    /// role.launchers.
     virtual Rendezvous rendezvous() { return {}; }
 };
 

@@ -35,7 +35,7 @@ void check_size(const Role& role, const JobSpec& spec) {
     if (working < 1)
         throw Error(fmt::format("--spare-nodes {} leaves none of the job's {} for ranks", spares,
                                 counted(role.launchers, "launcher")));
-    // Launchers that are started by hand may each have another -n.
+    // Launchers that are started by hand may each have a different -n, so their total is unknown here.
     if (!role.has_own_console && !spec.layout.total && each > kMaxRanks / working)
         throw Error(fmt::format("{} ranks on each of {} nodes are more than the {} of one job", each, working,
                                 kMaxRanks));

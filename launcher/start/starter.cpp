@@ -57,7 +57,8 @@ void Starter::on_signal(const Signal& signal) {
 }
 
 int Starter::conclude(const std::optional<JobStatus>& status, int worst) {
-    // srun fails if a rank ran out of memory, even if the job recovered. But kExitError is a launcher's own.
+    // srun exits with an error if a rank ran out of memory, even if the job recovered, so its code is then
+    // ignored. kExitError still counts, because that code comes from a launcher itself.
     const bool recovered =
         status && (status->lost_a_launcher || (status->out_of_memory && worst != kExitError));
     int code = recovered ? 0 : worst;

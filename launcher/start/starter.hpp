@@ -1,6 +1,6 @@
-// A rankrun that starts launchers on other nodes and runs no rank itself. A subclass knows one tool, such as
-// srun or ssh: how to start launchers with it, signal them, and learn how they ended. This class does the
-// rest. It forwards stdin, writes the output, and decides the exit code.
+// A starter is a rankrun that starts launchers on other nodes and runs no rank itself. Each subclass handles
+// one tool, such as srun or ssh: it starts the launchers, signals them, and learns how they ended. This base
+// class forwards stdin, writes the output, and decides the exit code.
 #pragma once
 
 #include "job/role.hpp"
@@ -12,7 +12,7 @@ namespace rankrun::launcher {
 
 class Starter {
 public:
-    /// `tool` names it in messages.
+    /// `tool` is the tool's name, for messages.
     Starter(const HubOptions& job, const char* tool) : job_(job), tool_(tool) {}
     Starter(const Starter&) = delete;
     Starter& operator=(const Starter&) = delete;
@@ -20,26 +20,27 @@ public:
 
     /// Call this first, before any descriptor is opened or any process started.
     static void prepare(const HubOptions& job, const char* tool, const std::vector<std::string>& warnings);
-    /// Forks, runs the starter that `make` gives in the child, and returns the code to exit with. `clean_up`
-    /// is for the case that the child is killed.
+    /// Forks, runs the starter that `make` creates in the child, and returns the code to exit with. Calls
+    /// `clean_up` if the child is killed.
     static int run(const ProgramOptions& program, const std::function<std::unique_ptr<Starter>()>& make,
                    const Callback& clean_up);
 
 protected:
     /// `input` is the job's stdin.
     virtual void start_launchers(int input) = 0;
-    /// For each signal that rankrun gets, apart from SIGCHLD and SIGWINCH.
+    /// Called for each signal that rankrun receives, except SIGCHLD and SIGWINCH.
     virtual void signal_launchers(const Signal& signal) = 0;
     virtual void on_child_exit(pid_t pid, int code) = 0;
     virtual void on_error(const std::exception& error) = 0;
-    /// The front was killed, so nobody waits for the job any more.
+    /// Called when the front has been killed, so that nobody waits for the job any more.
     virtual void abandon() = 0;
 
-    /// The exit code of a job whose launchers have all ended. `status` is node 0's, if it came, and `worst`
-    /// is the launchers' own code. It also gives back the part of stdin that no rank has read.
+    /// Returns the job's exit code, once all launchers have ended. `status` is what node 0 reported, if that
+    /// arrived, and `worst` is the exit code of the launchers themselves. Also restores the part of stdin
+    /// that no rank has read.
     int conclude(const std::optional<JobStatus>& status, int worst);
-    /// Writes the verdict and the remaining output, and exits. If `limited`, a stalled reader is not waited
-    /// for.
+    /// Writes the verdict and the remaining output, and exits. If `limited` is set, the wait for a stalled
+    /// reader of the output has a time limit.
     void end(int code, const std::string& verdict, bool limited);
     [[noreturn]] void leave(bool wrote_all);
     bool is_ending() const { return code_.has_value(); }
@@ -47,7 +48,7 @@ protected:
     const HubOptions& job_;
     EventLoop loop_;
     Forwarder output_{loop_, {}};
-    int stop_signal_ = 0;  ///< the first that came
+    int stop_signal_ = 0;  ///< the first stop signal received, or 0
     std::optional<int> code_;
 
 private:

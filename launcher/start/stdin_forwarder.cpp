@@ -13,7 +13,7 @@
 namespace rankrun::launcher {
 namespace {
 
-constexpr int kHeldInput = 1 << 20;  // the most that Linux allows a user by default
+constexpr int kHeldInput = 1 << 20;  // the largest pipe that Linux allows a user by default
 
 bool has_event(int fd, short event) {
     pollfd state{fd, event, 0};
@@ -24,8 +24,8 @@ void relay_terminal(os::UniqueFd pipe) {
     sigset_t background;
     sigemptyset(&background);
     sigaddset(&background, SIGTTIN);
-    ::pthread_sigmask(SIG_BLOCK, &background,
-                      nullptr);  // so that a job in the background is not stopped for it
+    // Block SIGTTIN, so that reading the terminal does not stop a job that runs in the background.
+    ::pthread_sigmask(SIG_BLOCK, &background, nullptr);
     for (std::array<char, 4096> buffer{};;) {
         const ssize_t count = ::read(STDIN_FILENO, buffer.data(), buffer.size());
         if (count < 0 && ::tcgetpgrp(STDIN_FILENO) > 0) {
@@ -71,7 +71,7 @@ StdinForwarder::StdinForwarder(EventLoop& loop, int source)
     std::tie(child_end_, to_child_) = make_pipe();
     std::tie(copy_out_, copy_in_) = make_pipe();
     nothing_ = os::UniqueFd(::open("/dev/null", O_WRONLY | O_CLOEXEC));
-    // The copy is no larger than the source, so that a full source shows as a full copy.
+    // The copy's pipe is no larger than the source, so it is full whenever the source is full.
     if (::fcntl(source, F_GETPIPE_SZ) < kHeldInput) ::fcntl(source, F_SETPIPE_SZ, kHeldInput);
     ::fcntl(copy_in_.get(), F_SETPIPE_SZ, std::min(kHeldInput, ::fcntl(source, F_GETPIPE_SZ)));
     readable_.emplace(loop_, source, Watch::For::reading, [this] { pump(); });
@@ -82,7 +82,8 @@ StdinForwarder::StdinForwarder(EventLoop& loop, int source)
 void StdinForwarder::pump() {
     readable_->stop();
     writable_->stop();
-    const bool closed = has_event(source_, POLLHUP);  // first, as its writer may add to it and then close it
+    // Check for a hang-up before looking for data, since the writer may add data and then close the pipe.
+    const bool closed = has_event(source_, POLLHUP);
     if (!streaming_ && bytes_in_pipe(copy_out_.get()) == 0 && !copy_more() && full_ && !closed) {
         discard(source_, std::exchange(copied_, 0));
         streaming_ = true;
@@ -94,13 +95,13 @@ void StdinForwarder::pump() {
     } else if (closed && (streaming_ || bytes_in_pipe(source_) <= copied_)) {
         writable_.reset();
         to_child_.reset();
-    } else if (closed) {  // a larger pipe than can be copied
+    } else if (closed) {  // the source holds more than fits in the copy
         discard(source_, std::exchange(copied_, 0));
         streaming_ = true;
         readable_->start();
     } else if (copied_ > 0) {
-        look_again_.start(
-            std::chrono::milliseconds(20));  // the source stays readable, so no event says that it grew
+        // Poll, because the source stays readable and so no event reports new data.
+        look_again_.start(std::chrono::milliseconds(20));
     } else {
         readable_->start();
     }

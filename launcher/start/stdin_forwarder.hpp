@@ -1,10 +1,14 @@
-// stdin for rankrun's own srun or ssh. Those take all that they can, whether or not a rank wants it, which
-// ends a shell's `while read` loop. So what no rank has read is given back: a file is wound back, and a pipe
-// is only copied from, with tee(2), until the launchers have said how much to take.
+// Forwards stdin to the srun or ssh that rankrun starts. Those tools consume all the input that they can,
+// whether or not a rank wants it, which would end a shell's `while read` loop. So rankrun preserves the input
+// that no rank has read:
 //
-//     copying --the pipe is full--> streaming, as its writer could not go on otherwise
+// - A file is rewound when the job ends.
+// - A pipe is enlarged to 1 MiB, and its data is copied with tee(2), which does not consume it. The data is
+//   consumed only when the launchers have reported how much the ranks read.
+// - Any other kind of stdin is passed on as it is.
 //
-// A pipe is first enlarged to 1 MiB. Other kinds of stdin go as they are.
+// If the pipe fills up, its writer could not continue. The forwarder then switches from copying to streaming,
+// which consumes the data as it goes.
 #pragma once
 
 #include "io/event_loop.hpp"
@@ -17,10 +21,11 @@ class StdinForwarder {
 public:
     StdinForwarder(EventLoop& loop, int source);
 
-    /// What is to be read.
+    /// Returns the descriptor from which srun or ssh should read.
     int fd() const { return child_end_ ? child_end_.get() : source_; }
-    /// Once the job has ended: leaves the source as if `read` bytes had been read from it, or all that was
-    /// taken if that is negative. False if input is gone that perhaps nobody wanted.
+    /// Call this once the job has ended. Leaves the source as if exactly `read` bytes had been read from it.
+    /// If `read` is negative, everything that was forwarded counts as read. Returns false if input was
+    /// consumed that perhaps no rank wanted.
     bool settle(std::int64_t read);
 
 private:
@@ -32,15 +37,15 @@ private:
     int source_;
     off_t file_start_ = -1;
     os::UniqueFd child_end_, to_child_, copy_out_, copy_in_, nothing_;
-    std::int64_t copied_ = 0;  // of the bytes that are still in the source
+    std::int64_t copied_ = 0;  // how many of the bytes still in the source have been copied
     bool full_ = false, streaming_ = false;
     std::optional<Watch> readable_, writable_;
     Timer look_again_;
 };
 
-/// run_front() for a `child` that passes stdin on, to other hosts or to gdb. It reads `source`, which is
-/// `shared` if others may read it after this job. The child is not in a terminal's foreground group, so the
-/// front reads that for it.
+/// Like run_front(), for a `child` that forwards stdin to other hosts or to gdb. The child reads `source`.
+/// `shared` tells it that other programs may read that source after this job. If stdin is a terminal, the
+/// front reads it and pipes it to the child, which is not in the terminal's foreground process group.
 int run_forwarding_stdin(const ProgramOptions& options, FrontPlan plan,
                          const std::function<void(Lifeline&, int source, bool shared)>& child);
 

@@ -1,6 +1,6 @@
-// Failure detectors. Each is one file in this folder, and one line in the list below. It watches for one kind
-// of failure, and reports it by failing a rank or by sending an event to the hub. It overrides the hooks that
-// it needs, all of which run on the agent's loop.
+// Failure detectors. Each detector is one file in this folder, and one line in make_detectors() below. It
+// watches for one kind of failure, and reports it by failing a rank or by sending an event to the hub. A
+// detector overrides only the hooks that it needs. All hooks run on the agent's loop.
 #pragma once
 
 #include "agent/parts.hpp"
@@ -16,17 +16,18 @@ public:
     /// The ranks are being stopped.
     virtual void on_stop() {}
     virtual void on_rank(ProcId /*id*/, RankSign /*sign*/) {}
-    /// A rank's failure is about to be sent to the hub. To look for its cause first, begin AgentParts::held.
+    /// A rank's failure is about to be sent to the hub. To delay that while looking for the cause, set
+    /// AgentParts::held.
     virtual void on_failure() {}
-    /// The ranks are gone, and the next attempt waits for `ready`. on_stop() cancels the wait.
+    /// The ranks are gone, and the next attempt waits until `ready` is called. on_stop() cancels the wait.
     virtual void before_restart(const Callback& ready) { ready(); }
-    /// Sees every order from the hub.
+    /// Called for every order from the hub.
     virtual void on_order(const Order& /*order*/) {}
-    /// Sees this launcher's result for each query, just before it is sent.
+    /// May add to this launcher's result for a query, just before the result is sent.
     virtual void add_to(QueryResult& /*result*/) {}
 };
 
-// Each gives null if the job does not use it.
+// Each function may return null if the job does not need its detector.
 std::unique_ptr<Detector> detect_bad_gpus(AgentParts& parts, GpuHealth health, bool samples_memory);
 std::unique_ptr<Detector> detect_hangs(AgentParts& parts, const Timeouts& timeouts);
 std::unique_ptr<Detector> detect_stalls(AgentParts& parts, const Timeouts& timeouts);

@@ -2,9 +2,9 @@
 // of their own, because a call to a failing driver can block. They also sample each rank's GPU memory for the
 // report.
 //
-// A rank notices a dying GPU before the next poll would, and must not be put back on it. So a rank's failure
-// is held back until a fresh poll has ended, for 2 s at most. A restart also waits, for up to 30 s, until the
-// driver has freed the memory of the ranks that ended.
+// A rank notices a dying GPU before the next poll would, and must not be restarted on that GPU. So a rank's
+// failure is held back from the hub until a fresh poll has finished, for at most 2 s. A restart also waits,
+// for up to 30 s, until the driver has freed the memory of the ranks that ended.
 #include "agent/detectors/detectors.hpp"
 
 #include <fmt/core.h>
@@ -19,7 +19,8 @@ namespace {
 
 constexpr auto kMemoryLimit = std::chrono::seconds(30);
 
-// By the child of this process that each user of a GPU descends from.
+// Returns the GPU memory in use, keyed by the pids of this process's children. Each child's total includes
+// its descendants.
 std::map<pid_t, std::int64_t> gpu_memory_by_child(const Placer& placer, const std::set<int>& gpus) {
     constexpr int kDeepest = 64;
     std::map<pid_t, std::int64_t> held;
@@ -103,7 +104,8 @@ private:
                 Notice{fmt::format("GPU {} on {} stays in use, but {}", note.gpu, host_name(), note.text)});
     }
 
-    // The rank may still run, or its failure may be among the held events.
+    // Attributes a rank's failure to its GPU. The rank may still be running, or its failure may already be
+    // among the held events.
     void blame(ProcId id, const std::string& what) {
         parts_.ranks.fail_rank(id, Reason::gpu, kExitError, what);
         if (!parts_.held) return;
@@ -150,7 +152,7 @@ private:
     bool enforces_;
     const std::set<int> sampled_;
     Callback on_free_;
-    int waits_ = 0;  // how many waits for memory are over, so that a late result is ignored
+    int waits_ = 0;  // counts the finished waits for memory, so that a late result can be ignored
     Timer hold_{parts_.loop, [this] { release(); }};
     Timer next_look_{parts_.loop, [this] { look_at_memory(); }};
     Timer memory_deadline_{parts_.loop, [this] { give_up_on_memory(); }};

@@ -1,6 +1,6 @@
-// --hang-timeout. A rank hangs if it uses the rankrun library and its heartbeats stop, or if it stays stopped
-// by a signal. Silence is counted in ticks, so time for which the launcher itself was suspended does not
-// count.
+// The detector for --hang-timeout. A rank counts as hung if it uses the rankrun library and its heartbeats
+// stop, or if it stays stopped by a signal. Silence is measured in timer ticks, so the time for which the
+// launcher itself was suspended does not count.
 #include "agent/detectors/detectors.hpp"
 
 #include "job/wording.hpp"

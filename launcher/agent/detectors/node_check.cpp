@@ -1,6 +1,6 @@
-// --node-check. Before each attempt, the hub has every launcher run the user's command, which says whether
-// its node is fit. The command is not started while the ranks are paused, and is killed at the
-// --startup-timeout.
+// The detector for --node-check. Before each attempt, the hub orders every launcher to run the user's
+// command, whose exit code says whether the node is healthy. The command is not started while the ranks are
+// paused, and is killed if it runs for longer than --startup-timeout.
 #include "agent/detectors/detectors.hpp"
 
 #include <fcntl.h>
@@ -19,7 +19,8 @@ public:
     void on_order(const Order& order) override {
         const auto* const check = std::get_if<CheckNode>(&order);
         if (check == nullptr) return;
-        if (command_.empty()) return parts_.to_hub(Checked{});  // it was started by hand, without the option
+        // A launcher that was started by hand may lack the option. It then passes the check.
+        if (command_.empty()) return parts_.to_hub(Checked{});
         on_stop();
         run_ = std::make_shared<Run>();
         run_->environment = parts_.setup.users.front();
@@ -48,12 +49,12 @@ public:
     }
 
 private:
-    // The command's file system may stall, so other threads look for it and wait for its exec. They share
-    // this, and may outlast the check.
+    // The state of one check. The command's file system may stall, so background threads look the command up
+    // and wait for its exec. They share this state, and may outlive the check.
     struct Run {
         os::Environment environment;
         std::optional<Program> program;
-        std::string error;  // why there is no program
+        std::string error;  // why the program was not found
         std::optional<Spawn> spawn;
     };
 

@@ -1,13 +1,13 @@
-// --stall-timeout. The job has stalled if no rank on any launcher has been active for that long.
+// The detector for --stall-timeout. The job has stalled if no rank on any launcher has been active that long.
 //
-// Activity is output, a touch of the heartbeat file, a rank's start or end, and being held up by rankrun
-// itself. Within the --startup-timeout, growth of the ranks' memory counts too, since importing a framework
-// can take minutes without any output. Time is counted in ticks, so the launcher's own suspension does not
-// count.
+// A rank is active when it writes output, touches the heartbeat file, starts, ends, or is held up by rankrun
+// itself. Until --startup-timeout has passed, growth of the ranks' memory counts too, because importing a
+// framework can take minutes without any output. Time is measured in timer ticks, so the time for which the
+// launcher itself was suspended does not count.
 //
-// Each launcher marks its query results as quiet while its own ranks are inactive. When the leader's are, it
-// asks all launchers, and if all are quiet it asks for their stacks. If they are still quiet then, it reports
-// a hang.
+// Each launcher marks its query results as quiet while its own ranks are inactive. When the leader's own
+// ranks are inactive, the leader queries all launchers. If all are quiet, it queries their stacks, and if
+// they are still quiet then, it reports a hang.
 #include "agent/detectors/detectors.hpp"
 
 #include <fmt/core.h>
@@ -45,14 +45,14 @@ public:
         if (reply == nullptr || reply->id != kQueryId) return;
         const QueryResult& result = reply->result;
         const std::optional<Query::Kind> kind = std::exchange(awaited_, std::nullopt);
-        // A note on this cheap query means that a launcher did not answer.
+        // On an activity query, a note means that some launcher did not answer.
         if (kind == Query::Kind::activity && result.quiet && result.notes.empty()) ask(Query::Kind::stacks);
         if (kind == Query::Kind::stacks && result.quiet) report(result);
     }
 
 private:
     static constexpr int kTicksPerLimit = 8;
-    static constexpr std::uint64_t kQueryId = 0;  // those from the admin socket count from 1
+    static constexpr std::uint64_t kQueryId = 0;  // the admin socket's query ids start at 1
 
     struct Signs {
         Time output;
@@ -91,7 +91,7 @@ private:
         parts_.to_hub(QueryRequest{kQueryId, {kind}});
     }
 
-    // The likeliest cause is the first group that is not waiting for other ranks.
+    // Reports the hang. The likeliest cause is the first group of ranks that is not waiting for other ranks.
     void report(const QueryResult& stacks) {
         silent_ticks_ = 0;
         const std::vector<StackGroup>& groups = stacks.groups;

@@ -1,4 +1,5 @@
-// --each-pair: runs the rounds that the judge asks for, and prints the outcome.
+// --each-pair: runs the command on pairs of nodes, in the rounds that PairJudge asks for, and prints the
+// outcome.
 #include <fmt/core.h>
 #include <sys/wait.h>
 
@@ -17,7 +18,7 @@
 namespace rankrun::launcher {
 namespace {
 
-constexpr double kRunTimeSlack = 0.1;  // seconds; less is the noise of starting a program
+constexpr double kRunTimeSlack = 0.1;  // in seconds; smaller differences are start-up noise
 
 std::vector<Host> nodes_to_pair(const StartMethod& method) {
     std::vector<Host> nodes = method.nodes();
@@ -57,7 +58,8 @@ private:
     bool lower_is_better() const { return spec_.pairs.lower_is_better || spec_.pairs.metric.empty(); }
     std::string name_of(NodePair pair) const { return names_[pair.first] + " with " + names_[pair.second]; }
 
-    // If no pair at all works, the command is at fault, and the rest would be a waste.
+    // Whether to run more rounds. If no pair has worked after several rounds, the command itself is at fault,
+    // and more would be wasted.
     bool goes_on() const { return stop_signal_ == 0 && (!durations_.empty() || rounds_ < 3 || runs_ < 8); }
 
     int show(const std::vector<Round>& rounds) const {
@@ -129,7 +131,8 @@ private:
                                      duration_text(std::chrono::round<Duration>(Clock::now() - began)))});
     }
 
-    // A pair's own launcher sees to the --timeout, unless it is stuck before the ranks start.
+    // Returns how long a pair may run before it counts as hung. Each pair's own rankrun enforces --timeout,
+    // so with that option this limit only catches one that is stuck before its ranks start.
     Clock::duration patience() {
         if (spec_.timeouts.job.count() > 0)
             return spec_.timeouts.job + spec_.timeouts.grace + std::chrono::seconds(30);
@@ -147,7 +150,7 @@ private:
         watchdog_.start(std::chrono::seconds(1));
     }
 
-    // The pairs lead process groups of their own, which the terminal's Ctrl-Z does not reach.
+    // Each pair's rankrun has its own process group, which the terminal's Ctrl-Z does not reach.
     void suspend() {
         for (auto& [pair, job] : jobs_) job.suspend();
         ::raise(SIGSTOP);
@@ -229,8 +232,8 @@ private:
     EventLoop loop_;
     SignalInbox signals_{loop_, [this](const Signal& signal) { on_signal(signal); }};
     Timer watchdog_{loop_, [this] { stop_hung_jobs(); }};
-    std::map<NodePair, PairJob> jobs_;        // this round's, while they run
-    std::vector<Clock::duration> durations_;  // of those that worked
+    std::map<NodePair, PairJob> jobs_;        // the running jobs of the current round
+    std::vector<Clock::duration> durations_;  // of the runs that succeeded
     std::set<std::string> notices_;
     bool retest_ = false;
     int rounds_ = 0, runs_ = 0, failure_code_ = kExitError, stop_signal_ = 0;
@@ -240,7 +243,7 @@ private:
 
 int run_each_pair(const JobSpec& spec, const Surroundings& here) {
     JobSpec on_all = spec;
-    on_all.layout.total.reset();  // it counts one pair's ranks, and would limit the nodes
+    on_all.layout.total.reset();  // --total counts one pair's ranks, and must not limit the nodes
     std::vector<Host> nodes = nodes_to_pair(*find_start_method(on_all, here));
     if (spec.report.summary)
         say_notices(spec.verbosity, {"--summary has no effect with --each-pair, which shows its matrix"});

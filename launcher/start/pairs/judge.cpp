@@ -29,7 +29,7 @@ std::vector<Round> in_rounds(const std::set<NodePair>& pairs) {
 
 constexpr std::size_t kMaxNamed = 10;
 
-// "is slow (5.9, against 940)", or "fails".
+// Describes what is wrong with these pairs: "is slow (5.9, against 940)", or "fails".
 std::string what_ails(const PairJudge& judge, const std::vector<NodePair>& pairs) {
     std::vector<double> values;
     for (const NodePair& pair : pairs) {
@@ -43,7 +43,8 @@ std::string what_ails(const PairJudge& judge, const std::vector<NodePair>& pairs
 
 }  // namespace
 
-// As in a tournament: one seat stays, and the others turn. With an odd number, whoever faces that seat rests.
+// Schedules a round-robin tournament by the circle method: one position is fixed, and the others rotate. With
+// an odd number of nodes, the node that faces the fixed position sits the round out.
 std::vector<Round> all_pairs_in_rounds(int nodes) {
     const int turning = nodes - 1 + nodes % 2;
     std::vector<Round> rounds(static_cast<std::size_t>(turning));
@@ -71,8 +72,8 @@ bool PairJudge::is_poor(const Trial& trial) const {
            std::abs(*trial.best - *typical_) > slack_;
 }
 
-// The median of the nodes' upper quartiles: right while at least half of them are good, and not swayed by the
-// few neighbours that share a node's switch.
+// The typical value is the median of the nodes' upper quartiles. It is right as long as at least half of the
+// nodes are good, and it is not skewed by the few neighbours that share a node's switch.
 std::optional<double> PairJudge::find_typical() const {
     const auto from_best = [this](std::vector<double>& values, std::size_t place) {
         std::sort(values.begin(), values.end(), [this](double a, double b) { return better(a, b); });
@@ -101,7 +102,7 @@ std::vector<std::array<PairJudge::Tally, 2>> PairJudge::tallies(const std::set<i
     return all;
 }
 
-// The worst is taken out first, since it makes all of its partners look worse.
+// Suspects are removed one at a time, worst first, because a bad node makes all of its partners look worse.
 std::set<int> PairJudge::suspects() const {
     std::set<int> found;
     while (typical_) {
@@ -168,7 +169,8 @@ std::set<NodePair> PairJudge::unsettled() const {
     return wanted;
 }
 
-// A last try runs alone where time allows, so that no other pair's traffic is to blame.
+// Unless there are too many retests, a pair's last try runs alone, so that no other pair's traffic affects
+// it.
 std::vector<Round> PairJudge::retests() {
     typical_ = find_typical();
     std::set<NodePair> together = typical_ ? unsettled() : std::set<NodePair>();

@@ -1,13 +1,17 @@
-// Which pairs of nodes to run next, and who is at fault: a pure function of the results so far.
+// Decides which pairs of nodes to run next, and which nodes or links are at fault. All decisions are pure
+// functions of the results so far.
 //
-// First every pair runs once, in rounds of disjoint pairs, and each node has rank 0 in half of its own. A
-// pair is poor if its best try failed, or is a quarter short of what is typical. That rises if retests show
-// that pairs got in each other's way.
+// First, every pair runs once, in rounds of disjoint pairs. Each node has rank 0 in half of its pairs. A pair
+// is poor if all of its tries failed, or if its best try is more than a quarter worse than the typical value.
+// The typical value improves if retests show that concurrent pairs slowed each other down.
 //
-// A benchmark may send one way only, so a node is judged apart as the first of its pairs and as the second.
-// It is a suspect if in either place two or more of its pairs with other good nodes are poor, and those are
-// most of them. Nothing counts until it has been tried again: three of a suspect's pairs, and every other
-// poor pair, whose two nodes must also have met enough others to show that the link is at fault.
+// A benchmark may send in one direction only, so a node is judged separately as the first node of its pairs
+// and as the second. It is a suspect if, in either position, at least two of its pairs with good nodes are
+// poor, and those are the majority.
+//
+// No finding counts until it has been retested. For a suspect, three of its poor pairs run again. Every poor
+// pair without a suspect runs again too, and both of its nodes must have run with enough other nodes to show
+// that the link is at fault.
 #pragma once
 
 #include <array>
@@ -20,8 +24,8 @@
 
 namespace rankrun::launcher {
 
-using NodePair = std::pair<int, int>;  ///< the first has rank 0
-using Round = std::vector<NodePair>;   ///< no node is in two
+using NodePair = std::pair<int, int>;  ///< the first node has rank 0
+using Round = std::vector<NodePair>;   ///< no node is in two pairs of a round
 
 std::vector<Round> all_pairs_in_rounds(int nodes);
 
@@ -31,17 +35,18 @@ public:
     PairJudge(int nodes, bool lower_is_better, double slack)
         : nodes_(nodes), lower_is_better_(lower_is_better), slack_(slack) {}
 
-    /// No value is a failure.
+    /// Records the result of one try. An empty `value` means that the try failed.
     void note(NodePair pair, std::optional<double> value);
-    /// Call it once every pair has run, and again after the rounds that it gives, until there are none.
+    /// Returns the rounds to run next. Call this once every pair has run, and again after running the rounds
+    /// that it returns, until it returns none.
     std::vector<Round> retests();
 
-    /// None if no pair has worked.
+    /// Returns nothing if no pair has worked.
     std::optional<double> typical() const { return typical_; }
     std::set<int> suspects() const;
-    /// `apart_from` the pairs of those nodes.
+    /// Returns the poor pairs, except those that include a node in `apart_from`.
     std::vector<NodePair> poor_pairs(const std::set<int>& apart_from = {}) const;
-    /// Those that failed, and then worked.
+    /// Returns the pairs that failed in one try and worked in another.
     std::vector<NodePair> unsteady_pairs() const;
     std::optional<double> best(NodePair pair) const { return trials_.at(pair).best; }
 
@@ -54,7 +59,8 @@ private:
     struct Tally {
         int tried = 0, poor = 0;
     };
-    /// By node, as the first and as the second.
+    /// Returns two tallies for each node: as the first node of a pair, and as the second. Pairs that include
+    /// one of the `suspects` are not counted.
     std::vector<std::array<Tally, 2>> tallies(const std::set<int>& suspects) const;
     bool better(double a, double b) const { return lower_is_better_ ? a < b : a > b; }
     bool is_poor(const Trial& trial) const;
@@ -68,14 +74,13 @@ private:
     std::optional<double> typical_;
 };
 
-// What --each-pair concludes, in words.
-
+// The conclusion of --each-pair: its exit code, and its findings.
 struct PairsVerdict {
     int code = 0;
-    Record record;  ///< pairs_ended
+    Record record;  ///< the report's pairs_ended record
 };
 
-/// For a judge that has asked for all of its retests.
+/// Call this only after judge.retests() has returned no more rounds.
 PairsVerdict verdict_of(const PairJudge& judge, const std::vector<std::string>& hosts);
 
 }  // namespace rankrun::launcher

@@ -1,4 +1,5 @@
-// --metric: the number in a benchmark's output. RE2 finds a match in time linear in the line's length.
+// --metric: extracts the result from a benchmark's output with a regular expression. RE2 is used because it
+// matches in time linear in the line's length.
 #pragma once
 
 #include <memory>
@@ -10,10 +11,11 @@ namespace rankrun::launcher {
 
 class Metric {
 public:
-    /// Throws Error if it is no regular expression.
+    /// Throws Error if the pattern is not a valid regular expression.
     explicit Metric(const std::string& pattern);
 
-    /// The last number that the first group matches in a line, or without a group the whole pattern.
+    /// Returns the last number in the line that the pattern's first group matches. If the pattern has no
+    /// group, the whole match is used.
     std::optional<double> in(std::string_view line) const;
 
 private:

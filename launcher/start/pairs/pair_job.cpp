@@ -54,7 +54,7 @@ void PairJob::stop(int signal) {
     ::kill(pid_, signal);
     if (is_stopping()) return;
     stopped_after_ = std::chrono::round<std::chrono::seconds>(age());
-    killer_.start(grace_ + std::chrono::seconds(25));  // which is more than it gives srun or ssh
+    killer_.start(grace_ + std::chrono::seconds(25));  // longer than that rankrun waits for srun or ssh
 }
 
 void PairJob::suspend() {
@@ -92,7 +92,8 @@ void PairJob::take_line(Stream& stream) {
             messages_.push_back(printable(line.substr(kMessagePrefix.size())));
         return;
     }
-    // The part of a line that was cut off may have held the last number.
+    // An overlong line was truncated, and the lost part may have held the last number, so the value is
+    // unknown.
     if (line.size() > kLongestJudgedLine) {
         stream.value.reset();
         stream.has_long_line = true;

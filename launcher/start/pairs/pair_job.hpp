@@ -1,4 +1,4 @@
-// One pair's job: a rankrun of its own, whose output is read for the result.
+// Runs the job of one pair of nodes in a separate rankrun, and reads the result from that rankrun's output.
 #pragma once
 
 #include "inspect/history.hpp"
@@ -9,33 +9,33 @@
 
 namespace rankrun::launcher {
 
-/// That rankrun's only argument. It finds its job in the environment.
+/// The only argument of a pair's rankrun, which finds its job in the environment.
 constexpr const char* kPairFlag = "--one-pair";
 
 struct PairOutcome {
     int code = 0;
-    std::optional<double> value;  ///< none if it failed, or printed no number
-    std::string detail;           ///< why there is none
+    std::optional<double> value;  ///< empty if the job failed, or printed no number
+    std::string detail;           ///< why there is no value
     std::vector<std::string> notices;
 };
 
 class PairJob {
 public:
-    /// `whole` has --each-pair. Without a `metric`, the value is the longest rank's run time.
+    /// `whole` is the --each-pair job. Without a `metric`, the value is the run time of the slowest rank.
     PairJob(EventLoop& loop, const JobSpec& whole, const std::array<Host, 2>& hosts,
             os::Environment environment, const Metric* metric);
 
     pid_t pid() const { return pid_; }
-    /// Without the time for which it was suspended.
+    /// Returns how long the job has run, not counting the time for which it was suspended.
     Clock::duration age() const { return Clock::now() - began_; }
     bool is_stopping() const { return stopped_after_.has_value(); }
-    /// The signal, and SIGKILL if that does not do. It then counts as hung.
+    /// Sends the signal, and later SIGKILL if the job has not ended. A stopped job counts as hung.
     void stop(int signal);
     void suspend();
     void resume();
-    /// Its result then says nothing about the nodes.
+    /// The result of a job that was suspended says nothing about its nodes.
     bool was_suspended() const { return suspended_at_.has_value(); }
-    /// Once it has been reaped.
+    /// Call this once the process has been reaped.
     PairOutcome outcome(int wait_status);
 
 private:
@@ -52,9 +52,9 @@ private:
     const Metric* metric_;
     Duration grace_;
     Time began_ = Clock::now();
-    std::optional<Time> suspended_at_;  // the last time
+    std::optional<Time> suspended_at_;  // the start of the latest suspension
     pid_t pid_ = 0;
-    std::array<Stream, 2> streams_;  // stdout; and stderr, with the report
+    std::array<Stream, 2> streams_;  // stdout and stderr; stderr also carries the report
     History history_;
     std::vector<std::string> messages_;
     std::optional<Duration> stopped_after_;

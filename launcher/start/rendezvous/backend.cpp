@@ -1,3 +1,6 @@
+// Rendezvous through a backend of the bootstrap library, for launchers that already know their numbers. One
+// allgather distributes node 0's contact info, and checks that all launchers have the same version and job
+// name.
 #include "start/rendezvous/rendezvous.hpp"
 
 #include <fmt/core.h>
@@ -16,7 +19,7 @@
 namespace rankrun::launcher {
 namespace {
 
-// This outer form is the same in every version, so that each can name another.
+// Every version of rankrun uses this same outer format, so that a version mismatch can be reported clearly.
 struct Envelope {
     std::string version, host, content;
     void fields(auto& io) { io(version, host, content); }
@@ -28,7 +31,7 @@ struct Published {
     void fields(auto& io) { io(contact_info, job_name); }
 };
 
-// With no token, the env backend stays on loopback, and so may the link.
+// Whether the env backend stays on loopback, as it does without a token. The links may then stay there too.
 bool meets_on_loopback(const bootstrap::Options& backend, const os::Environment& environment) {
     if (backend.backend != "env" || !environment.text("RANKRUN_TOKEN").empty()) return false;
     const std::string address = backend.address.empty() ? environment.text("RANKRUN_ADDR") : backend.address;
@@ -100,7 +103,7 @@ bootstrap::Options backend_options(const HubOptions& job, const RendezvousOption
     backend.keep_files = options.keep_files;
     backend.timeout = job.timeouts.startup;
     backend.member = "launcher";
-    // Under srun all launchers write to one place, so one speaks for them.
+    // Under srun all launchers share one console, so only launcher 0 prints the notice.
     const bool speaks = !job.verbosity.quiet && (role.has_own_console || role.launcher == 0);
     auto notice = std::make_shared<std::string>(
         !speaks ? ""
@@ -122,7 +125,7 @@ Rendezvous meet_through_backend(const bootstrap::Options& backend, const Rendezv
             options, role,
             one_host || (options.interface.empty() && meets_on_loopback(backend, environment)));
     meeting.meet = [&](const ContactInfo& own, const auto& deliver) {
-        ::setenv("PMIX_MCA_gds", "hash", 0);  // as Slurm's client, this starts 10 ms sooner
+        ::setenv("PMIX_MCA_gds", "hash", 0);  // Slurm's PMIx client starts 10 ms sooner with this
         raise_open_file_limit();              // the env backend holds a connection for each launcher
         meet(backend, own, environment, deliver);
     };

@@ -21,7 +21,8 @@ bool leads_here(const std::string& host) {
     return std::ranges::any_of(addresses, is_this_host);
 }
 
-// Nodes that share the folder may all do this at once. A link is made whole, and by only one of them.
+// Creates the key file. Nodes that share the folder may all try at once: link() publishes the complete file
+// atomically, and succeeds for only one of them.
 void make_key(const std::filesystem::path& file) {
     os::make_private_folders(file.parent_path());
     const std::string draft = file.string() + '.' + os::random_hex(12);
@@ -46,10 +47,11 @@ std::string read_key(const std::string& file) {
 
 struct SharedKey {
     std::string secret;
-    std::string source;  ///< "RANKRUN_TOKEN", or the file
+    std::string source;  ///< "RANKRUN_TOKEN", or the path of the key file
 };
 
-// RANKRUN_TOKEN, or else ~/.config/rankrun/key, which is made on first use.
+// Returns RANKRUN_TOKEN if it is set, or else the key in ~/.config/rankrun/key, which is created on first
+// use.
 SharedKey shared_key(const os::Environment& environment) {
     if (const std::string token = environment.text("RANKRUN_TOKEN"); !token.empty()) {
         wire::check_token_length(token, "RANKRUN_TOKEN");
@@ -163,7 +165,8 @@ void RendezvousPlace::vacate() {
 
 JobLock::~JobLock() {
     if (!file_) return;
-    file_.reset();  // first, or two that leave together would each see the other
+    // Release the lock first. Otherwise two launchers that leave together would each see the other's lock.
+    file_.reset();
     file_.reset(::open(path_.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW));
     if (file_ && lock(F_WRLCK)) ::unlink(path_.c_str());
 }
@@ -173,7 +176,7 @@ bool JobLock::hold_first() {
     file_.reset(::open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
     if (!file_) throw os::SystemError("cannot open " + path_);
     struct stat status {};
-    // Without a link, the last holder has just removed it.
+    // If the file has no links, the last holder has just removed it.
     const bool is_first = lock(F_WRLCK) && ::fstat(file_.get(), &status) == 0 && status.st_nlink > 0;
     if (is_first) {
         lock(F_RDLCK);
@@ -183,13 +186,13 @@ bool JobLock::hold_first() {
     return is_first;
 }
 
-// The first holder has made the file, unless it is on a host that does not share this folder.
+// The first holder has created the file. It is missing here if that holder's host does not share this folder.
 void JobLock::hold() {
     if (!file_) file_.reset(::open(path_.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW));
     if (file_) lock(F_RDLCK);
 }
 
-// This kind belongs to the open file, and so to both of the launcher's processes. NFS has it too.
+// An OFD lock belongs to the open file, so the front and the agent hold it together. NFS supports such locks.
 bool JobLock::lock(short kind) {
     const struct flock whole { .l_type = kind, .l_whence = SEEK_SET };
     return ::fcntl(file_.get(), F_OFD_SETLK, &whole) == 0 || (errno != EAGAIN && errno != EACCES);

@@ -1,8 +1,9 @@
-// Where a roll is called: at an endpoint that the command line names, or at one that a private file does.
+// Where the rendezvous server is found: at an endpoint from the command line, or at one that is recorded in a
+// private job file.
 //
-// The file is in -d. A job with an endpoint and --failover has one too, in the home folder, since its hub may
-// move. It also lists the launchers that may be elected. So a node 0 that is started again can tell whether
-// its job is still there, and does not begin a second one.
+// The job file is in the folder given with -d. A job with an endpoint and --failover also has one, in the
+// home folder, because its hub may move to another node. The file also lists the candidates for leader. This
+// lets a restarted node 0 tell whether its job is still running, so that it does not start a second one.
 #pragma once
 
 #include <memory>
@@ -14,10 +15,9 @@
 
 namespace rankrun::launcher {
 
-// Shows that a job still has a launcher, to a launcher that can see the job's folder but not reach the job.
-// Each holds a shared lock on one file, which the kernel releases however that launcher ends. On a file
-// system without locks, nobody ever seems to hold it.
-
+// Shows whether a job still has a live launcher, even to a launcher that can see the job's folder but cannot
+// reach the job. Every launcher holds a shared lock on one file, and the kernel releases the lock however
+// that launcher ends. On a file system without locks, the lock always appears to be free.
 class JobLock {
 public:
     explicit JobLock(std::string path) : path_(std::move(path)) {}
@@ -26,7 +26,7 @@ public:
     /// The last holder removes the file.
     ~JobLock();
 
-    /// Holds it, if no other launcher does.
+    /// Takes the lock if no other launcher holds it, and returns whether it did.
     bool hold_first();
     void hold();
 
@@ -37,7 +37,7 @@ private:
     os::UniqueFd file_;
 };
 
-/// What the file holds.
+/// The contents of the job file.
 struct JobFile {
     ContactInfo server;
     std::string link_key;
@@ -50,14 +50,14 @@ public:
     RendezvousPlace(const RendezvousOptions& options, const Role& role, bool may_fail_over,
                     const os::Environment& environment);
 
-    /// For messages.
+    /// Returns the job file's path or the endpoint, for messages.
     std::string name() const { return is_folder() ? file_ : endpoint_.text(); }
     std::string advice_on_keys() const;
     bool is_folder() const { return endpoint_.host.empty(); }
     bool on_loopback() const;
-    /// Empty if the job has none.
+    /// Returns the job file's path, or "" if the job has no such file.
     const std::string& file() const { return file_; }
-    /// Only if it has a file.
+    /// Call this only if the job has a job file.
     JobLock& lock() { return lock_.value(); }
 
     std::optional<JobFile> read() const;
@@ -65,18 +65,21 @@ public:
         std::vector<os::Endpoint> endpoints;
         std::string key;
     };
-    /// Where to call. There is nowhere while a folder has no file.
+    /// Returns the server's endpoints and key. With a folder, there are no endpoints until the job file
+    /// exists.
     Ways look_up(const std::optional<JobFile>& file) const;
-    /// Whether this launcher is to serve, unless another does.
+    /// Whether this launcher should run the rendezvous server, unless another already does.
     bool may_serve() const;
-    /// Listens as node 0. The socket is empty if another launcher has the endpoint.
+    /// Opens node 0's listening socket. The socket is empty if another launcher already listens at the
+    /// endpoint.
     HubListener claim() const;
-    /// Listens at a port that only the file leads to.
+    /// Listens on any free port. Other launchers can find that port only through the job file.
     HubListener listen_anywhere() const;
-    /// Returns the work of writing the file, which may block and may run on any thread. Of several that
-    /// overlap, the one that was asked for last prevails.
+    /// Returns a function that writes the job file. The function may block, and may run on any thread. If
+    /// several overlap, the content of the latest call to writing() wins.
     std::function<void()> writing(JobFile content);
-    /// When the job is over.
+    /// Call this when the job is over. Cancels pending writes, and removes the job file unless files are to
+    /// be kept.
     void vacate();
 
 private:

@@ -1,10 +1,10 @@
-// How launchers find each other. There is one way: node 0 listens and publishes its contact info, and every
-// other launcher looks that up and connects. The hub's listener then admits it, and numbers it if it has no
-// number yet.
+// How launchers find each other. The scheme is always the same: node 0 listens and publishes its contact
+// info, and every other launcher looks that up and connects. The hub's listener then admits the launcher, and
+// gives it a number if it has none yet.
 //
 // Only the place where the contact info is published differs. It is a backend of the bootstrap library
 // (backend.cpp), a rendezvous server that node 0 runs (server.cpp), or the ssh session that started the
-// launcher.
+// launcher (start/ssh).
 #pragma once
 
 #include <rankrun/bootstrap.hpp>
@@ -21,24 +21,26 @@ struct Rendezvous {
     StartHooks hooks;
 };
 
-/// Chooses the backend, or throws Error if the launchers have no place to meet. `fallback` names the backend
-/// to use if no option does.
+/// Chooses the bootstrap backend, or throws Error if the launchers have no place to meet. `fallback` is the
+/// backend to use if no option selects one.
 bootstrap::Options backend_options(const HubOptions& job, const RendezvousOptions& options, const Role& role,
                                    const os::Environment& environment, const std::string& fallback = "");
-/// For launchers that know their numbers. `one_host` says that they are all known to be on this host.
+/// The rendezvous for launchers that know their numbers. `one_host` means that all are known to be on this
+/// host.
 Rendezvous meet_through_backend(const bootstrap::Options& backend, const RendezvousOptions& options,
                                 const Role& role, const os::Environment& environment, bool one_host);
 
-/// For launchers that may all run the same command line. It waits until enough have come, and then fills in
-/// the role's numbers.
+/// The rendezvous for launchers that may all run the same command line. Waits until enough launchers have
+/// joined, and then sets role.launcher and role.launchers.
 Rendezvous meet_at_server(const HubOptions& job, const RendezvousOptions& options, Role& role,
                           const os::Environment& environment);
 
-/// The link's key under the env backend. That backend's traffic can be overheard and altered, so the value
-/// that was `exchanged` through it must not be the key itself.
+/// Derives the key for the links under the env backend. That backend's traffic can be overheard and altered,
+/// so the value that was `exchanged` through it must not be the key itself.
 std::string derive_link_key(std::string_view token, std::string_view exchanged);
 
-/// The name that the user gave the job, or "". Inside a rank, the variable names the outer job instead.
+/// Returns the name that the user gave the job, or "". Inside a rank, RANKRUN_JOB_ID names the outer job, and
+/// is ignored.
 inline std::string given_job_name(const os::Environment& environment) {
     return environment.has("RANKRUN_RANK") ? "" : environment.text("RANKRUN_JOB_ID");
 }

@@ -1,11 +1,12 @@
-// How launchers meet under torchrun's command line or a range of nodes, where each may run the same line and
-// know no number of its own.
+// The rendezvous server, which launchers use under torchrun's command line or with a range of nodes. In those
+// cases every launcher may run the same command line, and so may not know its own number.
 //
-//     caller -> endpoint    Caller: the job that it means, and its --node-rank if it has one
-//     endpoint -> caller    Roll: its number and the hub's invitation, once enough have called; or why not
+//     launcher -> server    JoinRequest: which job it belongs to, and its --node-rank if it has one
+//     server -> launcher    Admission: its number and the hub's contact info, or the reason for a refusal
 //
-// The launcher at the endpoint is node 0. For a fixed number it listens only until then, so that rank 0 can
-// have the port. With a range, its hub goes on giving latecomers the invitation, and no number.
+// The launcher that runs the server is node 0. It admits the others once enough of them have joined. With a
+// fixed number of nodes the server then stops listening, so that rank 0 can use the port. With a range, the
+// leader keeps a server open, which gives launchers that join later the contact info but no number.
 #include "start/rendezvous/rendezvous.hpp"
 
 #include <fcntl.h>
@@ -42,19 +43,19 @@ struct Admission {
     void fields(auto& io) { io(refusal, launcher, launchers, contact_info); }
 };
 
-// The server's listener. It turns away the launchers of other jobs.
+// Accepts join requests, and refuses those from the launchers of other jobs.
 class RendezvousServer {
 public:
     struct Client {
         std::optional<KeyedChannel> channel;
         Listener::Ticket ticket;
-        std::optional<JoinRequest> request;  // once it has been counted
+        std::optional<JoinRequest> request;  // set once the launcher counts as joined
 
         void answer(const Admission& admission) { channel->send_message(wire::encode(admission)); }
     };
 
     struct Handlers {
-        std::function<void(Client&, JoinRequest)> on_request;  // for a launcher of this job
+        std::function<void(Client&, JoinRequest)> on_request;  // called only for launchers of this job
         std::function<void(bool had_another_key)> on_gone;
     };
 
@@ -70,7 +71,7 @@ public:
               loop, std::move(socket), [this](os::UniqueFd each) { accept(std::move(each)); },
               /*vital=*/false) {}
 
-    // Those that have been counted, and are still connected.
+    // Returns the clients that have joined and are still connected.
     std::vector<Client*> present() {
         std::vector<Client*> found;
         for (Client& each : clients_) {
@@ -112,7 +113,8 @@ private:
     Listener listener_;
 };
 
-// Where launchers may join at any time, only what they run tells jobs apart, unless the user names the job.
+// Returns the value that identifies this job to the server: its name, if the user gave one. Otherwise, a job
+// that launchers may join at any time can be identified only by what it runs, and in which folder.
 std::string fingerprint_of(const HubOptions& job, const RendezvousOptions& options,
                            const os::Environment& environment) {
     if (std::string name = given_job_name(environment); !name.empty() || !job.is_open()) return name;
@@ -124,7 +126,9 @@ std::string fingerprint_of(const HubOptions& job, const RendezvousOptions& optio
     return wire::keyed_digest(std::filesystem::current_path(unknown).string(), wire::encode(apps));
 }
 
-// An address that this host has as well, such as docker0's, would refuse in that launcher's place.
+// Returns the endpoints at which to probe a launcher. An address that this host also has, such as docker0's,
+// is left out unless there is no other: this host would refuse the connection, and the launcher would seem
+// dead.
 std::vector<os::Endpoint> ways_that_tell(const Contact& contact) {
     std::vector<os::Endpoint> ways = ways_to(contact);
     const auto is_own = [](const os::Endpoint& way) { return is_this_host(way.host); };
@@ -160,7 +164,8 @@ public:
         });
     }
 
-    /// For node 0. If no earlier job is there, it gives a roll of no launchers, and holds the lock.
+    /// For node 0: tries to join an earlier job that may still be running. If there is none, this takes the
+    /// job lock and returns an Admission with zero launchers.
     Admission call_earlier_job() {
         may_serve_ = true;
         again_.start({});
@@ -212,11 +217,11 @@ private:
             loop_, ways.endpoints, ways.key,
             Dialer::Handlers{on_open, on_message, [this](const std::string& why) { on_close(why); },
                              [this] { on_no_way(); }});
-        again_.start(
-            std::chrono::seconds(place_.is_folder() ? 3 : 10));  // sooner than TCP would try again, by then
+        // Dial again after this time, because TCP's own retries have backed off to longer intervals by then.
+        again_.start(std::chrono::seconds(place_.is_folder() ? 3 : 10));
     }
 
-    // It is, once no launcher holds the lock and each that could be elected is known to have ended.
+    // An earlier job is gone once no launcher holds the job lock and every candidate is known to have ended.
     bool earlier_job_is_gone(const std::optional<JobFile>& file) {
         if (!file) return place_.lock().hold_first();
         probes_.clear();
@@ -234,7 +239,7 @@ private:
         return has_called_ && probes_.empty() && place_.lock().hold_first();
     }
 
-    // With a range, it may have called just as the roll was closed.
+    // With a range of nodes, the request may have arrived just as the first round closed, so try once more.
     void on_close(const std::string& why) {
         if (!job_.is_open() || std::exchange(called_again_, true))
             throw Error(fmt::format("the launcher at {} gave up ({})", place_.name(), why));
@@ -310,12 +315,12 @@ private:
     Timer again_{loop_, [this] { dial(); }};
     bool may_serve_ = false, has_called_ = false;
     std::list<Dialer> probes_;
-    std::vector<Contact> ended_;  // candidates of the earlier job
+    std::vector<Contact> ended_;  // the earlier job's candidates that are known to have ended
     std::string failures_;
     bool admitted_ = false, called_again_ = false;
 };
 
-// Gives latecomers the hub's invitation.
+// Gives the hub's contact info to launchers that join a running job.
 class JoinServer : public JoinPoint {
 public:
     JoinServer(EventLoop& loop, RendezvousPlace& place, HubListener server, const JoinRequest& own, int nodes,
@@ -341,7 +346,8 @@ private:
     RendezvousServer server_;
 };
 
-// `desk` is node 0's. A successor has none, and opens one that the file leads to.
+// Sets the hooks that let launchers join the running job. `server` is node 0's listening socket. A launcher
+// that is elected later has none, so it opens a new one and publishes it in the job file.
 void let_joiners_in(Rendezvous& meeting, const std::shared_ptr<RendezvousPlace>& place, HubListener server,
                     const JoinRequest& own, int nodes) {
     meeting.hooks.admit_joiners = [place, own, nodes,
@@ -380,11 +386,11 @@ Rendezvous meet_at_server(const HubOptions& job, const RendezvousOptions& option
             place->vacate();
             throw;
         }
-        ::setrlimit(RLIMIT_NOFILE, &files);  // the ranks' is taken from this
+        ::setrlimit(RLIMIT_NOFILE, &files);  // restore the limit, because the ranks' limit is taken from it
     } else {
         if (admission.launchers == 0) admission = RendezvousRound(job, *place, own).call();
         if (!place->file().empty()) place->lock().hold();
-        role.warnings.clear();  // node 0 gives them
+        role.warnings.clear();  // node 0 prints them
     }
     role.launcher = admission.launcher;
     role.launchers = admission.launchers;

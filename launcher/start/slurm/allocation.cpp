@@ -1,8 +1,8 @@
-// The start method inside an allocation.
+// The start method inside a Slurm allocation: rankrun starts srun, which starts the launchers.
 //
-// Inside an allocation, rankrun starts srun and stands between it and the user's signals. Given SIGTERM or a
-// Ctrl-C, srun would kill its tasks outright; the launchers are signalled through scancel instead, and stop
-// their ranks with the usual grace.
+// rankrun keeps the user's stop signals away from srun, because srun would kill its tasks outright on SIGTERM
+// or Ctrl-C. It signals the launchers through scancel instead, and they stop their ranks with the usual grace
+// period.
 #include <fmt/core.h>
 #include <filesystem>
 
@@ -51,7 +51,7 @@ private:
 
     void signal_launchers(const Signal& signal) override {
         if (is_stop_signal(signal.number)) return stop(signal);
-        // Slurm has signalled srun too, which passes USR1 and USR2 on.
+        // Slurm has sent this signal to srun too, and srun forwards SIGUSR1 and SIGUSR2 itself.
         if (signal.delivered) return;
         if (signal.number == SIGTSTP) return suspend();
         if (signal.number == SIGCONT) return resume();
@@ -68,12 +68,13 @@ private:
         std::optional<JobStatus> status = read_status_file(status_file_);
         ::unlink(status_file_.c_str());
         if (lost_output_) status = {.code = kExitError, .input_bytes = status ? status->input_bytes : -1};
-        // As srun would, it waits for as long as the reader takes, unless it was told to stop.
+        // Like srun, wait for the output's reader for as long as it takes, unless a stop signal has arrived.
         end(conclude(status, code), status ? status->verdict : "", /*limited=*/stop_signal_ != 0);
         if (frames_ && frames_->has_dropped_output()) leave(/*wrote_all=*/false);
     }
 
-    // Only the output can fail here, and that ends the job, as it does on one host.
+    // The only possible error here is a failure to write the output. That ends the job, as it does on one
+    // host.
     void on_error(const std::exception& error) override {
         if (!frames_ || std::exchange(lost_output_, true)) return;
         output_.say(error.what());
@@ -86,14 +87,15 @@ private:
         stop({.number = SIGTERM});
     }
 
-    // If the step has not begun, there is no launcher to tell, so srun is kept from beginning it.
+    // If the step has not begun, there is no launcher to signal. srun is then stopped, so that it cannot
+    // begin it.
     void suspend() {
         if (suspended_) return;
         suspended_ = true;
         srun_stopped_ = !signal_step(SIGTSTP);
         if (!srun_stopped_) return;
         ::kill(srun_, SIGSTOP);
-        signal_step(SIGTSTP);  // it may have begun meanwhile
+        signal_step(SIGTSTP);  // the step may have begun in the meantime
     }
 
     void resume() {
@@ -112,7 +114,8 @@ private:
         if (frames_) frames_->limit_patience(job_.timeouts.reader_limit());
         continue_srun();
         if (!std::exchange(stopping_, true)) deadline_.start(job_.timeouts.grace + kSlurmPatience);
-        // When Slurm ends a job, it sends every step its own SIGTERM.
+        // When Slurm ends a job, it sends SIGTERM to every step itself, so the launchers already have the
+        // signal.
         if (signal.source == Signal::Source::slurm && signal.number == SIGTERM && job_is_ending()) return;
         if (!signal_step(signal.number)) force_end();  // the step has not begun
     }
@@ -153,34 +156,35 @@ private:
     const SlurmJob& allocation_;
     SrunCommand command_;
     std::string status_file_;
-    std::vector<std::string> ids_;  // one for each part of the step
+    std::vector<std::string> ids_;  // the step's Slurm ids, one for each of its parts
     Timer deadline_{loop_, [this] { force_end(); }}, status_poll_{loop_, [this] { poll_status(); }};
     std::optional<StepOutput> frames_;
-    pid_t srun_ = 0;  // 0 again once it has ended
+    pid_t srun_ = 0;  // reset to 0 once srun has ended
     bool suspended_ = false, srun_stopped_ = false, stopping_ = false, forced_ = false, lost_output_ = false;
 };
 
-// Makes the file where the nodes are likeliest to see it, and returns its path; "" if there is no such place.
+// Creates the status file in the folder that the nodes are likeliest to share, and returns its path. Returns
+// "" if no such folder is writable.
 std::string place_status_file(const std::string& name, const JobSpec& spec, const SrunCommand& command) {
     for (const std::string& folder :
          {spec.rendezvous.folder, command.environment.text("HOME"), std::string(".")}) {
         if (folder.empty()) continue;
-        std::error_code ignored;  // a working folder that was deleted
+        std::error_code ignored;  // the working folder may have been deleted
         const std::string path = std::filesystem::absolute(folder, ignored) / fmt::format(".{}.status", name);
         if (create_status_file(path) == 0) return path;
     }
     return "";
 }
 
-// Whether a list of visible GPUs is the user's choice, and not Slurm's.
+// Whether the list of visible GPUs in `variable` was set by the user, and not by Slurm.
 bool narrows_gpus(const os::Environment& environment, const std::string& variable) {
     const auto visible = environment.get(variable);
     return visible &&
            std::ssize(os::split(*visible, ',')) != environment.number("SLURM_GPUS_ON_NODE").value_or(0);
 }
 
-// Whether -n is what the job asked of each node. Someone who gives the whole job's count expects it to mean
-// that.
+// Whether -n matches the tasks or GPUs that the job requested on each node. If -n equals the whole job's task
+// count, matching GPUs are not enough, because the user probably meant it as the total.
 bool fits_each_node(const JobSpec& spec, const StepRequest& request) {
     int tasks = 0;
     bool as_tasks = true, as_gpus = true;
@@ -218,7 +222,7 @@ void remark_on_allocation(Role& role, const JobSpec& spec, const StepRequest& re
                         *spec.layout.ranks, request.launchers,
                         counted(1LL * *spec.layout.ranks * request.launchers, "rank")));
     }
-    // srun sets this for its tasks whether or not it was asked to.
+    // Inside a step, srun sets SLURM_DISTRIBUTION even if the user asked for none, so it is ignored there.
     const std::string order = environment.has("SLURM_STEP_ID") ? "" : environment.text("SLURM_DISTRIBUTION");
     if (order.starts_with("cyclic") || order.starts_with("plane") || order.starts_with("arbitrary") ||
         environment.has("SLURM_HOSTFILE")) {
@@ -278,8 +282,9 @@ private:
     StepRequest request_;
 };
 
-// A batch job of one node needs no step, which would also undo what its script has narrowed. Null if Slurm
-// would then end the whole job when a rank runs out of memory.
+// Runs a one-node batch job directly. Such a job needs no step, and a step would undo any limits on GPUs or
+// CPUs that the batch script has set. Returns null if a step is needed after all, because Slurm would
+// otherwise end the whole job when a rank runs out of memory.
 std::unique_ptr<StartMethod> start_without_step(const JobSpec& spec, const Surroundings& here,
                                                 const SlurmJob& allocation) {
     const os::Environment& environment = here.environment;
@@ -317,7 +322,7 @@ std::unique_ptr<StartMethod> start_in_allocation(const JobSpec& spec, const Surr
         !environment.has("SLURM_STEP_ID") && spec.start.srun_arguments.empty()) {
         if (auto method = start_without_step(spec, here, request.allocation)) return method;
         why = "Slurm would end this whole batch job if a rank ran out of memory in it";
-        request.overlap = true;  // so that several jobs can still run at once
+        request.overlap = true;  // so that several rankrun jobs can still run at once
     }
     return std::make_unique<Allocation>(spec, here, std::move(request), why);
 }

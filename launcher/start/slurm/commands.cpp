@@ -6,13 +6,13 @@
 namespace rankrun::launcher {
 
 std::optional<std::string> ask_slurm(const std::vector<std::string>& argv, os::Environment environment) {
-    // These choose what is shown, and in which form.
+    // These variables would change what the commands select and how they format it.
     environment.erase_matching({"SQUEUE_*", "SCANCEL_*", "SCONTROL_*", "SLURM_JSON", "SLURM_YAML"});
     try {
         CommandResult result = run_command(argv, environment, std::chrono::seconds(10));
         if (result.code == 0) return std::move(result.output);
     } catch (const ExitError&) {
-        // Containers often have Slurm's variables, and not its commands.
+        // Containers often have Slurm's variables but not its commands.
     }
     return std::nullopt;
 }

@@ -1,4 +1,4 @@
-// Asking Slurm's own commands.
+// Runs Slurm's commands, such as scontrol, squeue and scancel, and returns their output.
 #pragma once
 
 #include <optional>
@@ -9,13 +9,13 @@
 
 namespace rankrun::launcher {
 
-/// What the command printed; nothing if it is missing, fails, or takes over 10 s.
+/// Returns the command's output, or nothing if the command is missing, fails, or takes over 10 s.
 std::optional<std::string> ask_slurm(const std::vector<std::string>& argv, os::Environment environment);
 
-/// The controller's record of this job, for SlurmJob::describe(); "" if it cannot be had.
+/// Returns the Slurm controller's record of this job, for SlurmJob::describe(); "" if it is unavailable.
 std::string job_record(const os::Environment& environment);
 
-/// One value from the controller's record of a node, such as its Gres; "" if it cannot be had.
+/// Returns one value, such as Gres, from the controller's record of a node; "" if it is unavailable.
 std::string node_fact(const std::string& node, const std::string& key, const os::Environment& environment);
 
 }  // namespace rankrun::launcher

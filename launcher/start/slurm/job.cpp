@@ -22,7 +22,8 @@ int whole_number(std::string_view text) {
     return static_cast<int>(std::clamp(os::parse_integer(text).value_or(0), 0LL, 1LL << 30));
 }
 
-// Other lines, and the job's name, hold the user's own text, which could look like anything.
+// Parses the KEY=VALUE pairs on one line of scontrol's output. Only known lines are parsed, and the job's
+// name is cut off, because the rest holds the user's own text, which could look like anything.
 Facts facts_in(const std::string& line) {
     constexpr std::array kLines{"JobId=",       "NodeList=",    "NumNodes=",    "Socks/Node=", "Nodes=",
                                 "MinCPUsNode=", "TresPerNode=", "CpusPerTres=", "MemPerTres=", "TresFreq="};
@@ -35,7 +36,8 @@ Facts facts_in(const std::string& line) {
     return facts;
 }
 
-// Asked for one job, scontrol also shows the other parts of it, or the other tasks of its array.
+// Returns the records of the job `id`, one for each part, in order. When asked for one job, scontrol also
+// shows its other parts, which are kept, or the other tasks of its array, which are dropped.
 std::vector<RecordLine> records_of(const std::string& id, const std::string& text) {
     std::vector<RecordLine> records;
     for (const std::string& line : os::split(text, '\n')) {
@@ -59,7 +61,7 @@ std::vector<RecordLine> records_of(const std::string& id, const std::string& tex
     return records;
 }
 
-// From a value such as "gpu:a100:2(IDX:0,3),nic:1(IDX:0)".
+// Adds to `node` the GPUs in a GRES value such as "gpu:a100:2(IDX:0,3),nic:1(IDX:0)".
 void count_gpus(std::string_view resources, HeldNode& node) {
     while (!resources.empty()) {
         const std::string_view name = resources.substr(0, resources.find_first_of("(,"));
@@ -86,7 +88,7 @@ void add_gpus(JobPart& part, std::vector<Facts>& holdings) {
     }
 }
 
-// As srun does it: by turns, first to the nodes that have CPUs left.
+// Distributes the tasks as srun does: round-robin, first over the nodes that have CPUs left.
 void spread_tasks(std::vector<HeldNode>& nodes, int tasks, int cpus_per_task) {
     int left = tasks - static_cast<int>(nodes.size());
     for (bool full = false; left > 0;) {
@@ -111,14 +113,15 @@ void add_tasks_and_cpus(JobPart& part, const os::Environment& environment, std::
     };
     assign(expand_counts(variable("SLURM_JOB_CPUS_PER_NODE")), &HeldNode::cpus);
 
-    // Where no count was asked for, SLURM_TASKS_PER_NODE and some versions' NumTasks count CPUs.
+    // If the job requested no task count, SLURM_TASKS_PER_NODE counts CPUs, as does NumTasks in some
+    // versions.
     part.counts_tasks = !variable("SLURM_NTASKS").empty() || !variable("SLURM_NTASKS_PER_NODE").empty();
     const int tasks = part.counts_tasks ? recorded("NumTasks", "SLURM_NTASKS") : 0;
     const int cpus_per_task = std::max(1, recorded("CPUs/Task", "SLURM_CPUS_PER_TASK"));
     const std::vector<int> layout = expand_counts(variable("SLURM_TASKS_PER_NODE"));
     if (tasks > 0 &&
         (part.fact("NtasksPerN:B:S:C").ends_with(":1") || part.fact("ReqB:S:C:T").ends_with(":1"))) {
-        // Each task has whole cores, which that variable may take for as many tasks as they have threads.
+        // Each task has whole cores. SLURM_TASKS_PER_NODE may then count a task for each hardware thread.
         int cpus = 0;
         for (const HeldNode& node : part.nodes) cpus += node.cpus;
         spread_tasks(part.nodes, tasks, std::max(cpus_per_task, cpus / tasks));
@@ -133,7 +136,8 @@ void add_tasks_and_cpus(JobPart& part, const os::Environment& environment, std::
     const int per_gpu = requested_count(part.fact("CpusPerTres"));
     for (HeldNode& node : part.nodes) {
         node.asked_cpus = per_gpu > 0 ? per_gpu * node.gpus : per_task ? cpus_per_task * node.tasks : 0;
-        if (node.cpus > 0) node.asked_cpus = std::min(node.asked_cpus, node.cpus);  // as under --overcommit
+        // The request can exceed the node's CPUs, for example under --overcommit.
+        if (node.cpus > 0) node.asked_cpus = std::min(node.asked_cpus, node.cpus);
     }
 }
 
@@ -202,15 +206,14 @@ int requested_count(std::string_view request) {
     return whole_number(request.substr(request.find_last_of(":=") + 1));
 }
 
-// The form is --relayed=TASKS/CPUS/GPUS/NODES, in Slurm's lists.
-
+// The argument has the form --relayed=TASKS/CPUS/GPUS/NODES, where each field is a list in Slurm's notation.
 std::string relayed_argument(const JobPart& part) {
     std::vector<int> tasks, cpus, gpus;
     for (const HeldNode& node : part.nodes) {
         tasks.push_back(node.tasks);
         cpus.push_back(node.asked_cpus);
-        gpus.push_back(
-            node.gpu_indices.empty() ? 0 : node.gpus);  // Slurm tells a task only of those with indices
+        // Slurm tells a task only about GPUs that have indices.
+        gpus.push_back(node.gpu_indices.empty() ? 0 : node.gpus);
     }
     return fmt::format("{}{}/{}/{}/{}", kRelayed, compress_counts(tasks), compress_counts(cpus),
                        compress_counts(gpus), part.node_list);

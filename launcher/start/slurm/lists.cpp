@@ -11,7 +11,7 @@
 namespace rankrun::launcher {
 namespace {
 
-// "07-09,12" gives 07, 08, 09 and 12. Nothing if it is malformed.
+// Expands "07-09,12" to 07, 08, 09 and 12. Returns an empty list if the text is malformed.
 std::vector<std::string> expand_numbers(std::string_view ranges) {
     std::vector<std::string> numbers;
     for (const std::string& range : os::split(ranges, ',')) {
@@ -29,7 +29,7 @@ std::vector<std::string> expand_numbers(std::string_view ranges) {
 
 std::vector<std::string> expand_hosts(std::string_view list) {
     std::vector<std::string> hosts;
-    std::vector<std::string> names{""};  // what the entry being read stands for so far
+    std::vector<std::string> names{""};  // the expansions of the current entry so far
     for (std::size_t at = 0; at <= list.size(); ++at) {
         if (at == list.size() || list[at] == ',' || std::isspace(static_cast<unsigned char>(list[at])) != 0) {
             if (!names.front().empty()) hosts.insert(hosts.end(), names.begin(), names.end());

@@ -30,7 +30,7 @@ MpiKind linked_mpi(const std::vector<std::string>& command, const os::Environmen
 
 bool lacks_pmi(const std::vector<std::string>& command, const os::Environment& environment) {
     const bool offers_pmix = bootstrap::has_pmix_of_step(environment);
-    // Cray's plugin and Intel MPI's own way to Slurm serve their MPIs without either.
+    // Cray's Slurm plugin and Intel MPI's own Slurm support need neither PMIx nor PMI on a descriptor.
     if (environment.has("PALS_APID") || environment.has("I_MPI_PMI_LIBRARY")) return false;
 
     for (std::size_t word = 0; word < std::min(command.size(), kMaxWords); ++word) {
@@ -38,7 +38,8 @@ bool lacks_pmi(const std::vector<std::string>& command, const os::Environment& e
         const auto links = [&libraries](os::Patterns patterns) { return any_matches(libraries, patterns); };
         if (links({"libopen-pal*"})) return !offers_pmix;
         if (!links({"libmpi.so*", "libmpich.so*"})) continue;
-        // MPICH and its kin speak PMI on a descriptor, unless they were built on one of these libraries.
+        // MPICH and its derivatives use PMI on a descriptor, unless they were built with one of these
+        // libraries.
         return environment.get("PMI_JOBID") != step_name(environment) &&
                !links({"libpmi.so*", "libpmi2.so*"}) && !(offers_pmix && links({"libpmix.so*"}));
     }

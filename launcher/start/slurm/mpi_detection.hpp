@@ -1,5 +1,6 @@
-// An MPI program that finds no PMI which it can use runs as many jobs of one rank, and says nothing. This
-// tells beforehand, from the libraries that it links and from what the step's --mpi offers.
+// Detects which MPI a program uses. An MPI program that finds no usable PMI silently runs as many separate
+// jobs of one rank each. lacks_pmi() predicts that from the libraries that the program links and from what
+// the step's --mpi offers.
 #pragma once
 
 #include <string>
@@ -9,12 +10,13 @@
 
 namespace rankrun::launcher {
 
-/// Also looks at programs among the first arguments, as in "numactl -l ./app". It cannot see into scripts,
-/// nor an MPI that is linked statically or loaded later.
+/// Whether the command's MPI would find no usable PMI in this step. Programs among the first arguments are
+/// checked too, as in "numactl -l ./app". This cannot see into scripts, nor detect an MPI that is linked
+/// statically or loaded at run time.
 bool lacks_pmi(const std::vector<std::string>& command, const os::Environment& environment);
 
 enum class MpiKind { unknown, open_mpi_4, open_mpi_5, mpich };
-/// By the same means.
+/// Returns the MPI that the command links. It has the same limits as lacks_pmi().
 MpiKind linked_mpi(const std::vector<std::string>& command, const os::Environment& environment);
 
 }  // namespace rankrun::launcher

@@ -21,7 +21,7 @@ struct Candidate {
     bool wanted;
 };
 
-// srun takes a value with a slash in it for a file of names.
+// Returns the nodes that an srun option names. As in srun, a value that contains a slash is a file of names.
 std::set<std::string> names_given(const SrunArguments& given, const char* option) {
     std::string list = given.value({option}).value_or("");
     if (list.find('/') != std::string::npos || (!list.empty() && option == std::string_view("nodefile"))) {
@@ -104,7 +104,8 @@ std::vector<StepPart> choose_nodes(const SlurmJob& job, const HubOptions& option
                                    const os::Environment& environment) {
     const SrunArguments given(start.srun_arguments);
     std::vector<Candidate> nodes = candidates(job, options, start, given);
-    // A shell that srun started on some of the job's nodes is told their number, and srun would use that.
+    // A shell that srun started on some of the job's nodes has their count in this variable. srun would use
+    // that count, so rankrun does too.
     const auto inherited = job.parts.size() == 1 ? environment.number("SLURM_JOB_NUM_NODES") : std::nullopt;
     const std::size_t count = node_count(nodes, options, given, inherited);
     if (count > kMaxLaunchers)

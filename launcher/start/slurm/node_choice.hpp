@@ -1,4 +1,4 @@
-// Which nodes of an allocation get a launcher.
+// Chooses the nodes of an allocation that get a launcher.
 #pragma once
 
 #include "job/options.hpp"
@@ -10,11 +10,13 @@ namespace rankrun::launcher {
 struct StepPart {
     std::size_t part = 0;
     std::vector<HeldNode> nodes;
-    bool named = false;  ///< else any so many will do, and Slurm can pick those that no other step is using
+    /// Whether srun must use exactly these nodes. If not, only their count matters, and Slurm can pick nodes
+    /// that no other step is using.
+    bool named = false;
 };
 
-/// Honours -N, --total and the options of srun that choose nodes. Where those leave a choice, the nodes with
-/// the most GPUs and tasks are taken. Throws Error if the allocation cannot meet them.
+/// Honours -N, --total and the srun options that select nodes. Where those leave a choice, prefers the nodes
+/// with the most GPUs and tasks. Throws Error if the allocation cannot satisfy the options.
 std::vector<StepPart> choose_nodes(const SlurmJob& job, const HubOptions& options, const StartOptions& start,
                                    const os::Environment& environment);
 

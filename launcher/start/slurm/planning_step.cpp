@@ -15,7 +15,7 @@
 namespace rankrun::launcher {
 namespace {
 
-// In short lines, which srun does not break or mix with its own words.
+// The plan is printed in short, marked lines, which srun neither splits nor mixes with its own messages.
 constexpr std::string_view kPlanMark = "rankrun-plan ";
 constexpr std::size_t kPlanPiece = 400;
 
@@ -28,7 +28,7 @@ std::vector<Message> gather_all(bootstrap::Backend& meeting, const Message& own)
     return all;
 }
 
-// A launcher that fails goes on to each exchange, so that the others need not wait for it.
+// A launcher that fails still takes part in every exchange, so that the others are not left waiting for it.
 ShownPlan plan_together(const JobSpec& spec, const Role& role, const bootstrap::Options& backend,
                         const os::Environment& inherited) {
     const auto meeting = role.launchers > 1 ? bootstrap::connect(backend) : nullptr;

@@ -1,5 +1,5 @@
-// A dry run in an allocation starts the job's launchers, which meet and plan as they would, and start no
-// rank.
+// --dry-run inside an allocation. rankrun starts the job's launchers in a short step. They meet and plan as
+// they would in a real run, but start no rank.
 #pragma once
 
 #include <rankrun/bootstrap.hpp>
@@ -9,12 +9,12 @@
 
 namespace rankrun::launcher {
 
-// Both give the text for stdout.
-
-/// As text that is the srun command alone, which scripts run; the table goes to stderr.
+// Runs the planning step, and returns the text for stdout. Unless JSON was requested, that text is only the
+// srun command, so that scripts can run it, and the table of ranks goes to stderr.
 std::string dry_run_in_allocation(const JobSpec& spec, const StepRequest& request,
                                   const os::Environment& inherited);
-/// Launcher 0 gives the whole plan, in a form for the above to read.
+/// Runs in each launcher of the planning step, and returns the text for stdout. Launcher 0 returns the whole
+/// plan, encoded for dry_run_in_allocation(), and the others return "".
 std::string plan_as_launcher_of_step(const JobSpec& spec, const Role& role, const bootstrap::Options& backend,
                                      const os::Environment& inherited);
 

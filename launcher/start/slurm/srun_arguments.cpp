@@ -15,7 +15,8 @@ struct KnownOption {
     bool flag = false;
 };
 
-// Those that rankrun looks for. A name stands before those that begin with it.
+// The srun options that rankrun looks for. Names are matched by prefix, so a name must come before any longer
+// name that begins with it.
 constexpr std::array kKnownOptions = std::to_array<KnownOption>({{"nodes", 'N'},
                                                                  {"nodelist", 'w'},
                                                                  {"nodefile", 'F'},
@@ -77,7 +78,8 @@ void SrunArguments::add_long(const std::string& word) {
     if (equals != std::string::npos) option.value = word.substr(equals + 1);
 }
 
-// Of bundled letters, the first that is no flag takes the rest of the word.
+// In a bundle of short options, the first letter that is not a flag takes the rest of the argument as its
+// value.
 void SrunArguments::add_short(const std::string& word) {
     for (std::size_t at = 1; at < word.size(); ++at) {
         const bool flag = kFlagLetters.find(word[at]) != std::string_view::npos;

@@ -1,4 +1,5 @@
-// The words given with --srun-arg, read as srun would, so that rankrun's own flags can make way for them.
+// Parses the arguments given with --srun-arg as srun would, so that rankrun can omit those of its own srun
+// options that would conflict with them.
 #pragma once
 
 #include <initializer_list>
@@ -10,14 +11,14 @@ namespace rankrun::launcher {
 
 class SrunArguments {
 public:
-    /// Long names, without their dashes. Short and abbreviated spellings are found too.
+    /// Long option names, without their dashes. Short and abbreviated spellings match too.
     using Names = std::initializer_list<std::string_view>;
 
-    /// Throws Error on a word that srun would take for a program.
+    /// Throws Error on an argument that srun would treat as the program to run.
     explicit SrunArguments(const std::vector<std::string>& argv);
 
     bool has(Names names) const { return value(names).has_value(); }
-    /// The last value given to any of these; "" for a flag.
+    /// Returns the last value given to any of these options; "" for a flag.
     std::optional<std::string> value(Names names) const;
     std::vector<std::string> argv_without(Names names) const;
 

@@ -16,8 +16,9 @@
 namespace rankrun::launcher {
 namespace {
 
-// srun reads many variables as options. Those that describe the user's tasks would split or bind the
-// launchers, and any may be left over from the job that submitted this one.
+// Returns the environment for srun, which reads many variables as options. Those that describe the user's
+// tasks are removed, because they would split or bind the launchers. Any variable may also be left over from
+// the job that submitted this one.
 os::Environment srun_environment(const SlurmJob& job, os::Environment environment) {
     environment.erase_matching({"SLURM_NTASKS*",
                                 "SLURM_NPROCS*",
@@ -42,13 +43,14 @@ os::Environment srun_environment(const SlurmJob& job, os::Environment environmen
                                 "SLURM_GPUS",
                                 "SLURM_GPUS_HET_*",
                                 "SLURM_GPUS_PACK_*"});
-    // As a variable, since Slurm before 24.11 has no such option.
+    // Set this as a variable, because Slurm before 24.11 has no --oom-kill-step option.
     environment.set("SLURM_OOM_KILL_STEP", "0");
     if (const std::string name = part_variable(environment, "SLURM_JOB_NAME", 0); !name.empty())
         environment.set(kJobNameVariable, name);
     if (!job.on_record) return environment;
 
-    // Where the record has the fact, Slurm has set the variable for this job.
+    // Keep each of these variables only if the job's record has the matching field. That shows that Slurm set
+    // the variable for this job.
     constexpr std::array<std::array<const char*, 2>, 4> kVouchedBy{{{"SLURM_MEM_PER_CPU", "MinMemoryCPU"},
                                                                     {"SLURM_MEM_PER_NODE", "MinMemoryNode"},
                                                                     {"SLURM_MEM_PER_GPU", "MemPerTres"},
@@ -64,7 +66,7 @@ os::Environment srun_environment(const SlurmJob& job, os::Environment environmen
         }
     }
     if (job.parts.size() > 1) return environment;
-    // Scripts read this one, so it stays if it is true.
+    // Scripts read SLURM_GPUS_PER_NODE, so keep it if it matches what the job holds.
     const std::string per_node = before.text("SLURM_GPUS_PER_NODE");
     const auto holds_that = [&per_node](const HeldNode& node) {
         return node.gpus == requested_count(per_node);
@@ -83,8 +85,9 @@ struct Abilities {
     bool pmix = false, binding = false;
 };
 
-// `srun --mpi=list` names plugins that it cannot load. This loads one, and then fails on a node that the job
-// does not have, before it starts anything.
+// Finds out which of srun's plugins work. `srun --mpi=list` is no help, because it also lists plugins that
+// cannot be loaded. This trial run loads the plugin, and then fails before it starts anything, because it
+// asks for a node that the job does not have.
 Abilities try_srun(const SlurmJob& job, const os::Environment& environment, bool with_pmix) {
     try {
         const std::string said =
@@ -104,14 +107,15 @@ bool chooses_gpus(const SrunArguments& given) {
     return given.has({"gres", "gpus", "gpus-per-node", "gpus-per-task", "tres-per-task"});
 }
 
-// Of GPUs; a step cannot ask for whole ones beside them.
+// Whether the job holds shares of GPUs (shard or mps). A step cannot request whole GPUs alongside those.
 bool holds_shares(const JobPart& job) {
     const std::string request = job.fact("TresPerNode");
     return request.find("shard") != std::string::npos || request.find("mps") != std::string::npos;
 }
 
-// A step inherits the job's request for GPUs, which need not be what the job holds; so it asks for that. It
-// then inherits none of the job's other resources, and must name those too.
+// Returns the srun options that request the GPUs which the job holds. By default a step inherits the job's
+// request for GPUs, which may differ from what the job holds. A step that makes its own request inherits none
+// of the job's other generic resources, so those are named too.
 std::vector<std::string> resource_argv(const JobPart& job, const StepPart& part, bool per_node_is_set) {
     std::vector<std::string> resources, argv;
     for (const std::string& request : os::split(job.fact("TresPerNode"), ',')) {
@@ -120,7 +124,7 @@ std::vector<std::string> resource_argv(const JobPart& job, const StepPart& part,
     }
     int total = 0;
     for (const HeldNode& node : part.nodes) total += node.gpus;
-    // Slurm refuses a count for each node that any node of the job lacks, even one that the step does not
+    // Slurm refuses a per-node GPU count if any node of the job has fewer, even a node that the step does not
     // use.
     const bool even = std::ranges::all_of(
         job.nodes, [&job](const HeldNode& node) { return node.gpus == job.nodes[0].gpus; });
@@ -130,14 +134,15 @@ std::vector<std::string> resource_argv(const JobPart& job, const StepPart& part,
     } else if (per_node_is_set) {
         argv.push_back(fmt::format("--gpus-per-node={}", part.nodes[0].gpus));
     } else {
-        resources.push_back(fmt::format("gpu:{}", part.nodes[0].gpus));  // which every site understands
+        resources.push_back(fmt::format("gpu:{}", part.nodes[0].gpus));  // every site supports --gres
     }
     if (!resources.empty()) argv.push_back("--gres=" + os::join(resources, ","));
     return argv;
 }
 
-// Slurm 24.11 gives a step with --whole and GPUs only the cores near those. A count gets all, but is one for
-// all nodes.
+// Returns the option that gives a launcher all of its node's CPUs. With --whole, Slurm 24.11 gives a step
+// that has GPUs only the cores near them. --cpus-per-task gets all cores, but needs the same count on every
+// node.
 std::string all_cpus_flag(const StepPart& part) {
     const HeldNode& first = part.nodes.at(0);
     const bool even =
@@ -146,7 +151,8 @@ std::string all_cpus_flag(const StepPart& part) {
                                                     : "--whole";
 }
 
-// Under --exact a launcher gets what its ranks would as tasks, and not the one CPU of a single task.
+// Returns a launcher's CPU count under --exact: what its ranks would get as tasks, not a single task's one
+// CPU.
 int exact_cpus(const JobSpec& spec, const StepRequest& request, const StepPart& part) {
     const HeldNode& poorest =
         *std::min_element(part.nodes.begin(), part.nodes.end(),
@@ -159,13 +165,14 @@ int exact_cpus(const JobSpec& spec, const StepRequest& request, const StepPart& 
         std::max(1LL, std::min<long long>(spec.layout.ranks.value_or(ranks) * each, poorest.cpus)));
 }
 
-// mpirun's host list may put rank 0 on another node than Slurm's first.
+// Whether rank 0 runs on the step's first node. mpirun's host list may put it on another.
 bool first_is_first(const JobSpec& spec, const StepRequest& request) {
     return !spec.layout.by_slots || distinct_hosts(spec.apps, spec.layout.hosts).empty() ||
            distinct_hosts(spec.apps, spec.layout.hosts)[0].name == request.step.at(0).nodes.at(0).name;
 }
 
-// The options for one part. Each of rankrun's own makes way for those of the user's that it clashes with.
+// Returns the srun options for one part of the step. rankrun omits each of its own options that conflicts
+// with one of the user's.
 std::vector<std::string> step_argv(const JobSpec& spec, const StepRequest& request, const StepPart& part,
                                    const os::Environment& environment) {
     const SrunArguments given(spec.start.srun_arguments);
@@ -191,13 +198,13 @@ std::vector<std::string> step_argv(const JobSpec& spec, const StepRequest& reque
     if (!chooses_gpus(given))
         add(resource_argv(request.allocation.parts[part.part], part, environment.has("SLURM_GPUS_PER_NODE")));
     add({"--kill-on-bad-exit=0", "--wait=0", "--no-kill", "--export=ALL"});
-    // Which launcher gets another rank than 0 is not known yet.
+    // Only rank 0's launcher can be known this early. Otherwise every launcher gets a copy of stdin.
     add({!spec.program.stdin_rank                                        ? "--input=none"
          : spec.program.stdin_rank == 0 && first_is_first(spec, request) ? "--input=0"
                                                                          : "--input=all"},
         {"pty"});
     if (!environment.has("SLURM_DEBUG")) add({"--quiet"}, {"verbose"});
-    // This shows prompts, and gives the launchers terminals.
+    // --unbuffered makes prompts appear, and gives the launchers terminals.
     if (::isatty(STDOUT_FILENO) == 1) add({"--unbuffered"});
     if (request.overlap) add({"--overlap"}, {"exclusive"});
     add(given.argv_without({"nodes", "nodelist", "nodefile", "exclude", "relative", "het-group"}));
@@ -210,13 +217,14 @@ std::vector<std::string> launcher_argv(const JobSpec& spec, JobPart job) {
     const bool gets_all_gpus =
         !chooses_gpus(given) && !job.has_gpus_on_only_some_nodes() && !holds_shares(job);
     for (HeldNode& node : job.nodes) {
-        if (splits_nodes) node = {.tasks = 0};  // a launcher no longer stands for a node
+        if (splits_nodes) node = {.tasks = 0};  // a launcher then has only part of a node
         if (!gets_all_gpus) node.gpus = 0;
     }
     return launcher_command(relayed_argument(job));
 }
 
-// One launcher's lines cannot mix. The user's own options for srun's output keep their effect.
+// Whether the launchers must frame their output. A single launcher need not, because its lines cannot mix
+// with another's. Framing is also off if the user set srun's output options, so that those keep their effect.
 bool needs_frames(const JobSpec& spec, const StepRequest& request, const os::Environment& environment) {
     const SrunArguments given(spec.start.srun_arguments);
     const auto is_set = [&environment](const char* name) { return !environment.text(name).empty(); };
@@ -239,14 +247,15 @@ SrunCommand srun_command(const JobSpec& spec, const StepRequest& request, const 
     put_job(command.environment, relayed);
     if (chooses_gpus(given) && !given.has({"gpus-per-node"}))
         command.environment.erase("SLURM_GPUS_PER_NODE");
-    // Slurm 24.11 gives a step that overlaps only the GPUs near its cores. One of this kind gets all that the
-    // job holds. It is asked for by a variable, since Slurm before 23.11 has no such option.
+    // Slurm 24.11 gives an overlapping step only the GPUs near its cores, but gives an "external launcher"
+    // step all that the job holds. Request that by a variable, because Slurm before 23.11 has no such option.
     if ((request.overlap || given.has({"overlap"})) && request.step.at(0).nodes.at(0).gpus > 0 &&
         !chooses_gpus(given) &&
         !given.has({"ntasks", "ntasks-per-node", "exact", "exclusive", "cpus-per-task", "cpus-per-gpu"}))
         command.environment.set("SLURM_EXTERNAL_LAUNCHER", "1");
 
-    // PMIx spares the launchers a shared folder. Without it they meet in one, and need no plugin.
+    // With PMIx, the launchers need no shared folder to meet. Without it they meet in a folder, and need no
+    // plugin.
     const bool by_slurm = spec.rendezvous.backend == "slurm" ||
                           (spec.rendezvous.backend == "auto" && spec.rendezvous.folder.empty() &&
                            spec.rendezvous.address.empty());
@@ -261,7 +270,7 @@ SrunCommand srun_command(const JobSpec& spec, const StepRequest& request, const 
         if (&part != &request.step.front()) argv.emplace_back(":");
         argv.insert(argv.end(), {"--job-name=" + command.step, "--mpi=" + mpi});
         if (command.is_framed) argv.emplace_back("--label");
-        if (can.binding) argv.emplace_back("--cpu-bind=none");  // elsewhere srun remarks on it
+        if (can.binding) argv.emplace_back("--cpu-bind=none");  // without binding support, srun would warn
         for (const auto& more : {step_argv(spec, request, part, command.environment),
                                  launcher_argv(spec, request.allocation.parts[part.part])}) {
             argv.insert(argv.end(), more.begin(), more.end());

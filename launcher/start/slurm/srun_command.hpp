@@ -1,5 +1,5 @@
-// The srun that rankrun starts inside an allocation: one launcher a node, with all of the CPUs and GPUs that
-// the job holds there.
+// Builds the srun command that rankrun runs inside an allocation. It starts one launcher on each node, with
+// all of the CPUs and GPUs that the job holds there.
 #pragma once
 
 #include "job/spec.hpp"
@@ -18,15 +18,16 @@ struct StepRequest {
 struct SrunCommand {
     std::vector<std::string> argv;
     os::Environment environment;
-    std::string step;        ///< its name, by which it is found again
+    std::string step;        ///< the step's name, by which rankrun finds it in squeue
     bool is_framed = false;  ///< its output must go through a StepOutput
 };
 
-/// Tries srun first, to learn which of its plugins work. `step` is the name to use unless the user gave one.
+/// Builds the command, after a trial run of srun that shows which of its plugins work. `step` is the step's
+/// name, unless the user gave one.
 SrunCommand srun_command(const JobSpec& spec, const StepRequest& request, const os::Environment& inherited,
                          const std::string& step);
 
-/// The words as a shell would need them; for showing only.
+/// Joins the arguments into one line, quoted as a shell needs them.
 std::string quoted(const std::vector<std::string>& argv);
 
 }  // namespace rankrun::launcher

@@ -10,7 +10,7 @@
 namespace rankrun::launcher {
 
 bool write_status_file(const std::string& path, const JobStatus& status) {
-    constexpr std::size_t kLongestVerdict = 60000;  // what read_text() takes
+    constexpr std::size_t kLongestVerdict = 60000;  // must fit in what read_text() reads
     os::UniqueFd file(::open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NOFOLLOW));
     const bool fits = status.verdict.size() <= kLongestVerdict;
     JobStatus written = status;
@@ -29,7 +29,8 @@ std::optional<JobStatus> read_status_file(const std::string& path) {
     const std::string bytes = os::read_text(path);
     try {
         JobStatus status;
-        wire::Decoder{bytes}(status);  // the end of a longer one that it replaced may follow
+        // ignores trailing bytes, which an earlier, longer status may have left
+        wire::Decoder{bytes}(status);
         return status;
     } catch (const ProtocolError&) {
         return std::nullopt;

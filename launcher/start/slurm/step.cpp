@@ -27,7 +27,8 @@ bool gpus_are_per_task(const os::Environment& environment) {
            environment.text("SLURM_TRES_PER_TASK").find("gpu") != std::string::npos;
 }
 
-// The CPUs in an entry of SLURM_CPU_BIND_LIST, in the kernel's form; "" for the types that do not list CPUs.
+// Converts an entry of SLURM_CPU_BIND_LIST to a CPU list in the kernel's format. Returns "" for the binding
+// types that do not list CPUs.
 std::string bound_cpus(std::string_view type, std::string_view entry) {
     if (type.starts_with("map_cpu") && os::parse_integer(entry)) return std::string(entry);
     if (!type.starts_with("mask_cpu")) return "";
@@ -57,7 +58,8 @@ std::string node_of_first_task(const os::Environment& environment) {
     return nodes.empty() ? "" : nodes.front();
 }
 
-// Where this node's name in Slurm is not its host name, the others' may not resolve.
+// Returns an address for a Slurm node. If this node's name in Slurm differs from its host name, the other
+// nodes' names may not resolve, so the controller is asked for the address.
 std::string address_of_node(const std::string& node, const os::Environment& environment) {
     const auto stem = [](const std::string& name) { return name.substr(0, name.find('.')); };
     const auto own = environment.get("SLURMD_NODENAME");
@@ -66,7 +68,8 @@ std::string address_of_node(const std::string& node, const os::Environment& envi
     return address.empty() ? node : address;
 }
 
-// Below the ports that the kernel hands out. Neighbouring jobs, and a job's steps, all differ.
+// These ports lie below the kernel's ephemeral range. Jobs with nearby ids get different ports, as do the
+// steps of one job.
 constexpr unsigned kFirstPort = 17000, kPorts = 12281, kStepStride = 4691;
 
 std::uint16_t port_of_step(unsigned first, unsigned count, const os::Environment& environment) {
@@ -130,12 +133,12 @@ os::Endpoint step_master(const os::Environment& environment) {
             port_of_step(kFirstPort, kPorts, environment)};
 }
 
-// The last port is left out, since the library's env backend listens on MASTER_PORT + 1.
+// The range's last port is left out, because the library's env backend listens on MASTER_PORT + 1.
 std::uint16_t step_port_in(const PortRange& range, const os::Environment& environment) {
     return port_of_step(range.low, std::max(range.size() - 1, 1U), environment);
 }
 
-// Twice, since a launcher that starts late misses the first.
+// The signal is sent twice, because a launcher that starts late misses the first.
 void cancel_rendezvous(const os::Environment& environment) {
     std::vector<std::string> argv{"scancel", fmt::format("--signal={}", kCancelRendezvous),
                                   step_name(environment)};

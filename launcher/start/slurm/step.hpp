@@ -1,4 +1,4 @@
-// What a task can tell of its step without meeting the others.
+// What a Slurm task can work out about its step without a rendezvous with the other tasks.
 #pragma once
 
 #include "job/options.hpp"
@@ -8,24 +8,26 @@
 
 namespace rankrun::launcher {
 
-/// The layout as far as one launcher can work it out alone, taking the others to be like itself. It holds
-/// this launcher's seat only. That is exact for passthrough, where each task is one rank.
+/// Returns the layout as far as one launcher can work it out alone, by assuming that the others are like
+/// itself. The result holds only this launcher's node assignment. It is exact in passthrough mode, where each
+/// task is one rank.
 Layout own_layout(const HubOptions& job, const Role& role, const os::Environment& environment,
                   const Offer& own);
 
-/// MASTER_ADDR and MASTER_PORT for passthrough, which every task derives alike: task 0's node, and a port
-/// from the step's number. They cannot be exchanged: Slurm's PMIx serves a task once, and an MPI program that
-/// came second would fail.
+/// Returns MASTER_ADDR and MASTER_PORT for passthrough mode. Every task derives the same values: task 0's
+/// node, and a port computed from the job and step ids. The tasks cannot exchange them instead: Slurm's PMIx
+/// serves each task only once, so an MPI program that connected after rankrun would fail.
 os::Endpoint step_master(const os::Environment& environment);
-/// That port under --port-range, which must not be empty.
+/// Returns the step's MASTER_PORT under --port-range. `range` must not be empty.
 std::uint16_t step_port_in(const PortRange& range, const os::Environment& environment);
-/// A port for loopback, from that of step_master(). It is as much the step's own, and no step's master port.
+/// Derives a second port, for use on loopback, from the port of step_master(). It is just as specific to the
+/// step, and is never any step's master port.
 int second_port_of_step(int master_port);
 
-/// Empty, or the one warning that the step's options keep its tasks from seeing each other's GPUs.
+/// Returns one warning if the step's options hide its tasks' GPUs from each other, and otherwise none.
 std::vector<std::string> hidden_gpu_warning(const os::Environment& environment);
 
-/// For a launcher that cannot come to the meeting: has the step's others stop waiting for it.
+/// Tells the step's other launchers to stop waiting, when this one cannot take part in the rendezvous.
 void cancel_rendezvous(const os::Environment& environment);
 
 }  // namespace rankrun::launcher

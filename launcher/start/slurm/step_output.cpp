@@ -9,7 +9,8 @@ namespace {
 
 constexpr int kSrunItself = -2;
 
-// "12" of "12: text", or "P1 12" in a step of several parts. It is empty for srun's own words.
+// Returns a line's label: "12" for "12: text", or "P1 12" in a step of several parts. srun's own messages
+// have an empty label.
 std::string_view label_of(std::string_view line) {
     const std::size_t end = line.find_first_not_of("P 0123456789");
     return end != std::string_view::npos && line.substr(end).starts_with(": ") ? line.substr(0, end) : "";
@@ -53,7 +54,8 @@ bool StepOutput::read_some(Source& source) {
     return true;
 }
 
-// Each launcher's share of them is passed on in one piece, and srun's own words come last.
+// Decodes whole lines from srun. Each launcher's output is passed on in one piece, and srun's own messages
+// last.
 void StepOutput::take_lines(Source& source, std::string_view lines) {
     std::map<int, std::string> decoded;
     std::string as_message;

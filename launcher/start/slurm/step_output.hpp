@@ -1,5 +1,5 @@
-// Reads the output of an srun whose launchers send frames, and passes it on in whole lines.
-// ranks/output/framing.hpp says why and how.
+// Reads the output of an srun whose launchers frame their output, and passes it on in whole lines.
+// ranks/output/framing.hpp explains the framing and the reason for it.
 #pragma once
 
 #include <list>
@@ -13,11 +13,12 @@ class StepOutput {
 public:
     StepOutput(EventLoop& loop, Forwarder& forwarder) : loop_(loop), forwarder_(forwarder) {}
 
-    /// Its stdout and stderr for srun. Call it once.
+    /// Returns the pipe ends that srun should use as its stdout and stderr. Call this only once.
     std::array<os::UniqueFd, 2> open();
-    /// Once srun has ended: takes in the rest.
+    /// Reads the remaining output. Call this once srun has ended.
     void drain();
-    /// From now on, a reader that takes nothing for so long does not hold srun up: the rest is dropped.
+    /// After this call, if the reader accepts no output for `patience`, the rest is dropped so that srun can
+    /// finish.
     void limit_patience(Duration patience);
     bool has_dropped_output() const { return drops_; }
 

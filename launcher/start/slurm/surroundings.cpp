@@ -21,7 +21,7 @@ void forget_other_step(os::Environment& environment) {
     if (!environment.has("SLURM_STEP_ID") && !environment.has("SLURMD_NODENAME")) return;
     const auto step = os::EnclosingStep::find();
     if (!step || step->is_named_by(environment)) return;
-    if (!step->is_in_job(environment)) {  // salloc was typed inside another job
+    if (!step->is_in_job(environment)) {  // salloc was run inside another job
         environment.erase_matching(
             {"SLURMD_NODENAME", "SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID", "SLURM_GTIDS"});
     }
@@ -58,7 +58,7 @@ std::string slurm_version(const os::Environment& inherited) {
         const std::vector<std::string> lines = os::split(result.output, '\n');
         return result.code != 0 || lines.empty() ? "" : lines.back().substr(lines.back().rfind(' ') + 1);
     } catch (const ExitError&) {
-        return "";  // containers often have Slurm's variables, and not its commands
+        return "";  // containers often have Slurm's variables but not its commands
     }
 }
 
@@ -85,8 +85,8 @@ void describe_node(os::Environment& environment, const Layout& layout, const Nod
     if (std::ranges::count(counts, counts[0]) == layout.hosts)
         environment.set("SLURM_NTASKS_PER_NODE", counts[0]);
     if (cpus > 0) environment.set("SLURM_CPUS_PER_TASK", cpus);
-    constexpr std::size_t kMaxTasksOnANode =
-        512;  // Slurm's own limit; beyond it the list would bloat every rank
+    // This is Slurm's own limit. A longer SLURM_GTIDS would bloat every rank's environment.
+    constexpr std::size_t kMaxTasksOnANode = 512;
     if (neighbours.size() <= kMaxTasksOnANode) environment.set("SLURM_GTIDS", os::join(neighbours, ","));
 
     if (!environment.has("SLURM_STEP_NODELIST")) return;
@@ -127,7 +127,7 @@ std::string why_not_slurm(const RendezvousOptions& rendezvous, const PlacementOp
 }
 
 bool in_step(const os::Environment& environment) {
-    // Slurm numbers its batch, extern and interactive steps from here up. Their processes are not tasks.
+    // Slurm's batch, extern and interactive steps have ids from this value up. Their processes are not tasks.
     constexpr long long kReservedSteps = 0xfffffff0;
     return environment.number("SLURM_STEP_ID").value_or(kReservedSteps) < kReservedSteps;
 }
@@ -178,7 +178,7 @@ void requeue_job(int code, const os::Environment& environment) {
     if (!environment.has("SLURM_JOB_ID")) return;
     const std::string record = job_record(environment), id = environment.text("SLURM_JOB_ID");
     const auto has = [&record](const char* fact) { return record.find(fact) != std::string::npos; };
-    // Slurm would bring back even a job that its user has cancelled.
+    // Check the job's state first, because Slurm would requeue even a job that its user has cancelled.
     const char* const obstacle = record.empty()             ? "scontrol does not show it"
                                  : !has("JobState=RUNNING") ? "Slurm is ending it"
                                  : has("BatchFlag=0")       ? "it is no batch job"
@@ -186,7 +186,7 @@ void requeue_job(int code, const os::Environment& environment) {
                                                             : nullptr;
     if (obstacle != nullptr) return say(fmt::format("job {} is not requeued, since {}", id, obstacle));
     say(fmt::format("requeueing job {}, since it ended with code {}", id, code));
-    // An array's own id stands for all of its tasks.
+    // Name the array task explicitly, because the array's own id would requeue all of its tasks.
     const std::string task =
         environment.has("SLURM_ARRAY_TASK_ID") && has("ArrayJobId=")
             ? environment.text("SLURM_ARRAY_JOB_ID") + '_' + environment.text("SLURM_ARRAY_TASK_ID")

@@ -1,5 +1,5 @@
 // The start methods for a task of an srun step. In hybrid mode, the task is a launcher and forks its ranks.
-// In passthrough mode, it takes its GPU and cores and then becomes the program.
+// In passthrough mode, the task selects its GPU, binds to its cores, and then execs the program.
 #include <fmt/core.h>
 #include <algorithm>
 
@@ -33,7 +33,7 @@ bool names_this_host(const std::string& name, const os::Environment& environment
     }
 }
 
-// What only task 0 says, for all of them.
+// Returns the notices that task 0 prints on behalf of all tasks.
 std::vector<std::string> step_notices(const JobSpec& spec, const os::Environment& user, const Offer& offer,
                                       const Launch& launch) {
     std::vector<std::string> notices;
@@ -53,8 +53,9 @@ std::vector<std::string> step_notices(const JobSpec& spec, const os::Environment
     return notices;
 }
 
-// In a small range, two steps may well derive the same port, and the tasks cannot agree on another. The
-// others have become the program by now, and would join whatever listens there, so the whole step is ended.
+// Reserves MASTER_PORT. In a small --port-range, two steps may well derive the same port, and the tasks
+// cannot agree on another. The other tasks have already exec'd the program, and would connect to whatever
+// listens on the port. So if the port is taken, the whole step is cancelled.
 ReservedPort reserve_master_port(std::uint16_t port, const JobSpec& spec, const Role& role,
                                  const os::Environment& environment) {
     try {
@@ -189,12 +190,14 @@ private:
         role.scheduler.hidden_gpu_warnings = hidden_gpu_warning(environment_);
     }
 
-    // A launcher of rankrun's own srun stands for all that the job asked of its node.
+    // A launcher that rankrun's own srun started represents all tasks and CPUs that the job requested on its
+    // node.
     void take_over_request(const HeldNode& request) {
         why = "rankrun's own srun started this launcher";
         role.has_starter = true;
         role.tasks = request.tasks;
-        // The step's own count is the node's, or one that the user gave to srun.
+        // The step's SLURM_CPUS_PER_TASK is either the whole node's count, or a value that the user gave to
+        // srun.
         role.asked_cpus =
             role.asked_cpus > 0 ? std::min(role.asked_cpus, request.asked_cpus) : request.asked_cpus;
         const auto check = [&](int held, const char* noun, const char* variable) {
@@ -206,7 +209,7 @@ private:
         };
         check(request.gpus, "GPU", "SLURM_GPUS_ON_NODE");
         check(role.asked_cpus, "CPU", "SLURM_CPUS_ON_NODE");
-        environment_.erase("SLURM_CPUS_PER_TASK");  // it is the launcher's count, and no rank's
+        environment_.erase("SLURM_CPUS_PER_TASK");  // it counts the launcher's CPUs, not a rank's
         if (spec_.output.framed) environment_.erase("SLURM_LABELIO");  // a rank's own srun would read it
     }
 
@@ -225,7 +228,8 @@ private:
                                                   environment_.number("SLURM_STEP_NUM_NODES") == 1);
         const auto path = environment_.get(kStatusVariable);
         if (!path) return meeting;
-        // A launcher that is cut off blames node 0, so node 0's own verdict prevails.
+        // A launcher that is cut off blames node 0, so only a possible leader may overwrite an existing
+        // status.
         const bool may_lead = role.launcher == 0 || spec_.node_rules.failover;
         meeting.hooks.pass_on_status = [path, may_lead](const JobStatus& status) {
             return (!may_lead && read_status_file(*path)) || write_status_file(*path, status);

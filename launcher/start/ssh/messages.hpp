@@ -1,18 +1,21 @@
-// What travels on an ssh session's stdin and stdout. The starter is the rankrun that the user typed. On each
-// host a relay runs that host's launcher, and the launchers then link up as they do under srun.
+// The messages on an ssh session's stdin and stdout. The starter is the rankrun that the user ran. On each
+// host, ssh runs a relay, which starts that host's launcher. The launchers then connect to each other as they
+// do under srun.
 //
-//     starter                relay                launcher
-//        |<-- the mark, and the version --|                  what a login script printed before that is
-//        skipped
-//        |-------- Task ------->|------- Task ------->|
-//        |<------- Ready -------|<------ Ready -------|      node 0's has the invitation
-//        |--------- Go -------->|-------- Go -------->|      once all are ready
-//        |<-- Data, Credit, Beat; Raise -->|                 stdin, stdout, stderr and signals
-//        |<----- JobStatus -----|<---- JobStatus -----|
-//        |<------- Ended -------|
+//     starter                  relay            launcher
+//        |<-- kMark, version ----|                  |   the starter skips a login script's earlier output
+//        |-------- Task -------->|------ Task ----->|
+//        |<------- Ready --------|<----- Ready -----|   node 0's Ready carries its contact info
+//        |--------- Go --------->|------- Go ------>|   sent once all launchers are ready
+//        |<-- Data, Credit ----->|                  |   stdin, stdout and stderr
+//        |<------- Beat -------->|                  |   heartbeats
+//        |-------- Raise ------->|                  |   signals
+//        |<----- JobStatus ------|<--- JobStatus ---|
+//        |<------- Ended --------|                  |
 //
-// Data is sent only against credit, so a stalled reader never holds up the rest. Either end takes silence for
-// the other's loss. Only the mark and the version's frame keep their form in every version.
+// Data is sent only while the receiver has granted credit, so a stalled reader never blocks the other
+// messages. Each end treats a long silence as the loss of the other. Only kMark and the frame with the
+// version have the same format in every version of rankrun.
 #pragma once
 
 #include <variant>
@@ -31,9 +34,9 @@ constexpr std::size_t kFrameLimit = std::size_t{64} << 20;
 constexpr std::int64_t kWindow = std::int64_t{512} * 1024;
 constexpr int kBeatsPerTimeout = 10;
 
-/// How many beats of silence end a session. An ssh connection cannot be dialed afresh, and TCP can keep it
-/// silent for twice as long as the network was down. Where launchers may rejoin, it lasts as long as they
-/// try.
+/// Returns how many heartbeat intervals of silence end a session. The limit is generous because an ssh
+/// connection cannot be reopened, and TCP can keep it silent for twice as long as the network was down. If
+/// launchers may rejoin the job, the session lasts as long as they keep trying.
 inline int beats_of_silence(const HubOptions& job) {
     return job.failure.recovers() ? (1 + kTimeoutsToRejoin) * kBeatsPerTimeout : 2 * kBeatsPerTimeout + 2;
 }
@@ -88,14 +91,15 @@ struct Ended {
 using Down = std::variant<Task, Go, Data, Credit, Raise, Beat>;
 using Up = std::variant<Ready, JobStatus, Data, Credit, Beat, Ended>;
 
-/// The command that reaches a host, unless the job names another.
+/// Returns the default command for reaching a host, which --ssh replaces.
 inline std::vector<std::string> usual_ssh() {
     return {"ssh", "-T", "-x", "-o", "BatchMode=yes", "-o", "ConnectTimeout=8"};
 }
 
-/// Talks on stdin and stdout.
+/// Runs the relay, which talks to the starter on stdin and stdout.
 [[noreturn]] void run_relay();
-/// The relay starts this in the job's folder and environment. Returns the code to exit with.
+/// Runs the launcher that the relay starts in the job's folder and environment. Returns the code to exit
+/// with.
 int run_remote_launcher();
 
 }  // namespace rankrun::launcher::ssh

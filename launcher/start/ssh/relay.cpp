@@ -1,5 +1,8 @@
-// If the starter is gone or silent, the launcher's first process is killed. Its second then kills the ranks
-// and cleans up, as on one host.
+// The relay: the process that ssh runs on each host. It starts that host's launcher, and carries the
+// launcher's streams, signals and messages over the ssh session; see messages.hpp.
+//
+// If the starter is gone or silent, the relay kills the launcher's front. The agent then kills the ranks and
+// cleans up, as it does in a job on one host.
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -22,7 +25,8 @@
 namespace rankrun::launcher::ssh {
 namespace {
 
-// The starter's variables, over those of this host's login, but for what describes that login.
+// Returns this host's login environment, overridden by the starter's variables. Variables that describe the
+// login itself keep this host's values.
 os::Environment environment_for(const Task& task) {
     os::Environment environment = os::Environment::current();
     for (const auto& [name, value] : task.environment) {
@@ -120,7 +124,7 @@ private:
         if (input_ended_) input_pipe_.reset();
     }
 
-    // Returns whether there may be more.
+    // Forwards one read of the launcher's output to the starter. Returns whether there may be more to read.
     bool pass_on(int stream) {
         Output& output = outputs_[stream];
         const ssize_t count = ::read(output.pipe.get(), buffer_.data(), buffer_.size());
@@ -182,9 +186,9 @@ private:
     wire::FrameReader frames_{kFrameLimit};
     std::vector<char> buffer_ = std::vector<char>(std::size_t{128} * 1024);
     Clock::duration beat_ = std::chrono::seconds(1);
-    int silent_beats_ = 0, most_silent_beats_ = 120;  // until the Task says
+    int silent_beats_ = 0, most_silent_beats_ = 120;  // the limit applies until the Task sets the job's own
 
-    pid_t launcher_ = 0;  // negative once it has ended
+    pid_t launcher_ = 0;  // 0 before the launcher starts, and negative once it has ended
     std::optional<int> code_;
     std::optional<Channel> to_launcher_;
     std::map<int, Output> outputs_;

@@ -1,4 +1,5 @@
-
+// The start method of a launcher that an ssh relay has started. The launcher receives its job and node 0's
+// contact info from the relay; see messages.hpp.
 #include <array>
 
 #include "io/console.hpp"
@@ -17,7 +18,7 @@ bool tell_relay(const Up& message) {
     return write_fully(kExtraDescriptor, wire::frame(wire::encode(message))) == 0;
 }
 
-// The relay has the deadline, and kills this process at it.
+// Waits for the relay's next message. There is no timeout here: the relay kills this process at its deadline.
 template <class Message>
 Message await_relay(wire::FrameReader& frames) {
     for (std::array<char, 65536> buffer;;) {
@@ -58,7 +59,7 @@ private:
 int run_remote_launcher() {
     wire::FrameReader frames(kFrameLimit);
     const Task task = await_relay<Task>(frames);
-    take_over_signals();  // the relay may pass one on as soon as this is ready
+    take_over_signals();  // the relay may forward a signal as soon as this launcher has sent Ready
     return RemoteLauncher(task, frames).run();
 }
 

@@ -16,8 +16,8 @@ namespace rankrun::launcher::ssh {
 
 namespace {
 
-// Why a host could not be reached, from ssh's exit code and what it printed. Hosts that failed alike get the
-// same text.
+// Explains why a host could not be reached, from ssh's exit code and stderr. Hosts that failed in the same
+// way get the same text, so that the starter can group them.
 std::string diagnose(const std::string& said, int code, const std::string& program) {
     constexpr int kSshsOwnCode = 255;
     constexpr std::array<std::pair<const char*, const char*>, 7> kCauses{{
@@ -35,7 +35,7 @@ std::string diagnose(const std::string& said, int code, const std::string& progr
     }
     const std::vector<std::string> lines = last_lines(said);
     const std::string last = lines.empty() ? "" : lines.back();
-    // csh gives 1 where other shells give 127.
+    // For a missing command, csh exits with 1 where other shells exit with 127, so the text is checked too.
     if (last.find(program + ": No such file") != std::string::npos ||
         last.find("not found") != std::string::npos ||
         (code == kExitNotFound && last.find("shared libraries") == std::string::npos))
@@ -50,7 +50,7 @@ Session::Session(EventLoop& loop, const std::vector<std::string>& command, const
     : handlers_(std::move(handlers)) {
     auto [own_socket, its_socket] = make_socket_pair(SOCK_STREAM, /*watched=*/true);
     const os::UniqueFd terminal(::open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-    // When it closes, ssh's exit code is still to come.
+    // Ignore the socket's closing: on_exit() handles the end, when ssh's exit code is known.
     socket_.emplace(
         loop, std::move(own_socket), [this](std::string_view bytes) { receive(bytes); },
         [](const std::string&) {});

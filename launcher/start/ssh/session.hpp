@@ -1,7 +1,8 @@
-// The starter's end of one host's ssh.
+// The starter's end of the ssh session to one host. Its states are:
 //
-//     connecting --the relay's mark and version--> open --Ended, or the connection breaks or falls silent-->
-//     over
+//     connecting -> open    the relay's mark and a matching version have arrived
+//     connecting -> over    ssh exits, or the relay has another version
+//     open       -> over    Ended arrives, or the connection breaks or falls silent
 #pragma once
 
 #include <sys/resource.h>
@@ -18,22 +19,23 @@ public:
     struct Handlers {
         Callback on_open;
         std::function<void(const Up&)> on_message;
-        /// Instead of Ended.
+        /// Called if the session fails before Ended has arrived.
         std::function<void(const std::string& why)> on_broken;
     };
 
-    /// `command` is what to run here. It gets no terminal, so it cannot ask for a password.
+    /// Runs `command` on this host. The command gets no terminal, so it cannot ask for a password.
     Session(EventLoop& loop, const std::vector<std::string>& command, const os::Environment& environment,
             rlimit open_files, Handlers handlers);
 
     void send(const Down& message) {
         if (is_open()) socket_->send(wire::frame(wire::encode(message)));
     }
-    /// Call at every beat. It breaks off after so many silent ones.
+    /// Call this at every heartbeat interval. It ends the session after more than `most_silent` silent
+    /// intervals.
     void beat(int most_silent);
-    /// For a child that has been reaped.
+    /// Call this for each child that has been reaped. It ignores all but this session's ssh.
     void on_exit(pid_t pid, int code);
-    /// The relay takes this for the starter's end.
+    /// Closes the connection, which the relay treats as the end of the starter.
     void close();
 
     bool is_open() const { return state_ == State::open; }
@@ -51,8 +53,9 @@ private:
     std::optional<Connection> socket_;
     os::UniqueFd stderr_;
     std::optional<Watch> stderr_watch_;
-    std::optional<std::string> before_mark_ = "";  // its end, until the mark has come
-    std::string said_;                             // the end of ssh's stderr
+    /// The last bytes received while waiting for kMark; unset once the mark has arrived.
+    std::optional<std::string> before_mark_ = "";
+    std::string said_;  // the tail of ssh's stderr
     wire::FrameReader frames_{kFrameLimit};
     int silent_beats_ = 0;
 };

@@ -1,12 +1,15 @@
-// The start method for a list of hosts.
-// Starts a job's launchers by ssh, and stands in for them as srun does. It runs no rank itself: if this host
-// is listed, its relay is started directly.
+// The start method for a list of hosts. The starter runs one launcher on each host through ssh, and carries
+// their streams and signals as srun would. It runs no rank itself: if this host is listed, its relay is
+// started directly, without ssh. The starter's phases are:
 //
-//     gathering --every host is ready--> running --every session is over--> ending --the output is written-->
-//     exit gathering or running --a host cannot take part, or node 0 is lost--> ending, with the other
-//     sessions closed
+//     gathering -> running    every host is ready
+//     gathering -> ending     a host cannot take part; the other sessions are closed
+//     running   -> ending     every session is over
+//     running   -> ending     a host cannot reach node 0, or node 0 is lost; the other sessions are closed
+//     ending    -> exit       the output has been written
 //
-// After the first host has failed, the others get a moment to fail too, so that one run names all.
+// After the first host fails, the starter waits briefly for the others, so that one run reports every bad
+// host. Under --failover, the job survives the loss of node 0.
 #include <fmt/core.h>
 #include <sys/stat.h>
 #include <filesystem>
@@ -46,7 +49,7 @@ std::vector<std::string> command_for(const JobSpec& spec, const Host& host,
 Task task_for(const JobSpec& spec, const os::Environment& environment) {
     Task task{.spec = spec, .umask = ::umask(0)};
     ::umask(task.umask);
-    // The name by which the user came here is likelier to exist elsewhere than what its links lead to.
+    // Prefer $PWD: the path that the user took is likelier to exist on other hosts than its symlinks' target.
     std::error_code unknown;
     task.folder = environment.text("PWD");
     if (!task.folder.starts_with('/') || !std::filesystem::equivalent(task.folder, ".", unknown))
@@ -81,7 +84,7 @@ private:
     struct Member {
         std::optional<Session> session;
         bool ready = false, over = false;
-        std::string said;  // before it was
+        std::string said;  // what the launcher printed before it was ready
     };
 
     void start_launchers(int input) override {
@@ -129,10 +132,10 @@ private:
         phase_ = Phase::running;
         notice_.stop();
         deadline_.stop();
-        // Which launcher gets another rank than 0 is not known here.
+        // The starter knows only where rank 0 runs. If another rank reads stdin, every launcher gets a copy.
         std::vector<int> readers;
         for (int each = 0; each < std::ssize(hosts_); ++each) {
-            if (suspended_) send(each, Raise{SIGTSTP});  // it came while they were gathering
+            if (suspended_) send(each, Raise{SIGTSTP});  // SIGTSTP arrived during the gathering phase
             send(each, go_);
             if (spec_.program.stdin_rank && (each == 0 || spec_.program.stdin_rank != 0)) {
                 readers.push_back(each);
@@ -180,7 +183,8 @@ private:
         on_over(index);
     }
 
-    // The hub hears of another launcher's loss by itself, and decides what follows.
+    // Only the loss of node 0 can end the job here. The hub detects the loss of any other launcher by itself,
+    // and decides what to do.
     void on_broken(int index, const std::string& why) {
         if (phase_ == Phase::gathering) return fail(index, why);
         const std::string text = fmt::format("lost {}: {}", host(index).name, why);
@@ -238,10 +242,10 @@ private:
             send(index, Raise{signal.number});
     }
 
-    // The relays end the job when their ssh is gone.
+    // Exiting is enough: the relays end the job when their ssh connections close.
     void abandon() override { ::_exit(kExitError); }
 
-    // Such as output that cannot be written.
+    // Handles an error on the loop, such as output that cannot be written.
     void on_error(const std::exception& error) override {
         if (phase_ == Phase::ending && code_ != 0) return;
         close(exit_code_for(error) == kExitNotFound ? kExitError : exit_code_for(error), error.what());
@@ -253,7 +257,8 @@ private:
 
     void beat() {
         beat_timer_.start(beat_);
-        // Once the job is over without a host, or is to stop, that host is not worth a long wait.
+        // Wait only briefly for a silent host if the job is being stopped, or has ended after losing a
+        // launcher.
         const bool is_over = stop_signal_ != 0 || (status_ && status_->lost_a_launcher);
         const auto briefly =
             static_cast<int>(std::clamp<long>(kSilenceWhileEnding / beat_, 1, kBeatsPerTimeout));
@@ -284,12 +289,13 @@ private:
     int source_ = -1;
     Task task_;
     Clock::duration beat_;
-    rlimit files_{};  // as the caller had it
+    rlimit files_{};  // the limit on open files before rankrun raised it
 
     Outputs outputs_{loop_, output_, sender()};
 
     std::optional<Input> input_;
-    std::optional<AdminSocket> forwarding_;  // for rankrun-info, if no launcher runs here
+    /// Points rankrun-info to a launcher on another host, if no launcher runs on this one.
+    std::optional<AdminSocket> forwarding_;
 
     Timer beat_timer_{loop_, [this] { beat(); }}, deadline_{loop_, [this] { give_up(); }};
     Timer notice_{loop_, [this] {
@@ -301,7 +307,7 @@ private:
     std::size_t started_ = 0, settled_ = 0, over_ = 0;
     Go go_;
     bool suspended_ = false;
-    std::map<std::string, std::vector<std::string>> failures_;  // the hosts, by cause
+    std::map<std::string, std::vector<std::string>> failures_;  // host names, by the cause of their failure
     std::optional<JobStatus> status_;
     int first_code_ = 0;
 };
@@ -324,7 +330,7 @@ public:
     }
 
 private:
-    // The listed hosts are taken to be like this one.
+    // Assumes that every listed host has the same hardware as this one.
     Layout foresee_layout(const Offer& own) const override {
         std::vector<Offer> offers;
         for (const Host& host : hosts_) {

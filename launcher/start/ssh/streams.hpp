@@ -1,4 +1,4 @@
-// The starter's side of the job's stdin, stdout and stderr.
+// The starter's side of the job's stdin, stdout and stderr under ssh, with credit-based flow control.
 #pragma once
 
 #include <map>
@@ -10,12 +10,12 @@ namespace rankrun::launcher::ssh {
 
 using SendDown = std::function<void(int launcher, const Down&)>;
 
-/// Merges the launchers' output, and gives credit while there is room.
+/// Merges the launchers' output, and grants them more credit as long as the output buffer has room.
 class Outputs {
 public:
     Outputs(EventLoop& loop, Forwarder& forwarder, SendDown send);
     void take(int launcher, const Data& data);
-    /// Shows the lines that are unfinished.
+    /// Writes out any unfinished lines.
     void flush() { lines_.flush(); }
 
 private:
@@ -27,7 +27,7 @@ private:
     Timer look_again_;
 };
 
-/// Copies stdin to the launchers that may have its reader, as fast as the slowest takes it.
+/// Copies stdin to each launcher that may run the rank which reads it, at the pace of the slowest launcher.
 class Input {
 public:
     Input(EventLoop& loop, int source, const std::vector<int>& launchers, SendDown send);
@@ -41,7 +41,7 @@ private:
     int source_;
     SendDown send_;
     std::map<int, std::int64_t> credits_;
-    std::optional<Watch> readable_;  // a file cannot be watched, and is always ready
+    std::optional<Watch> readable_;  // unset for a file, which cannot be watched and is always ready
     Timer soon_;
 };
 
