@@ -21,7 +21,8 @@ Listener::Listener(EventLoop& loop, os::UniqueFd socket, std::function<void(os::
       resume_(loop, [this] { evconnlistener_enable(listener_.get()); }),
       vital_(vital) {
     const auto accepted = [](evconnlistener*, int fd, sockaddr*, int, void* context) {
-        constexpr unsigned kBatch = 32;  // libevent would accept a flood of connections without a break
+        // Without a pause between batches, libevent would do nothing else during a flood of connections.
+        constexpr unsigned kBatch = 32;
         auto& self = *static_cast<Listener*>(context);
         if (++self.accepted_ % kBatch == 0) self.pause({});
         self.loop_.call([&self, fd] { self.on_accept_(os::UniqueFd(fd)); });
@@ -84,7 +85,7 @@ void Connection::send(std::string_view bytes) {
 }
 
 void Connection::catch_up() {
-    // More than a socket holds, so only a peer that keeps writing is cut short.
+    // This many reads take more than a socket buffers, so the limit only affects a peer that keeps writing.
     constexpr int kMaxReads = 64;
     for (int i = 0; i < kMaxReads && open() && read_once(); ++i) {
     }
@@ -120,7 +121,8 @@ bool Connection::read_once() {
             why = error.what();
         }
     }
-    hung_up_ = count == 0 && !write_failed_;  // a write uses up the error of a reset
+    // A failed write consumes the error of a reset, which then looks like a clean close to recv().
+    hung_up_ = count == 0 && !write_failed_;
     close();
     on_close_(why);
     return false;
@@ -130,7 +132,8 @@ std::size_t Connection::unsent() const {
     return evbuffer_get_length(outgoing_.get());
 }
 
-// Bytes for a broken socket are dropped: the reading side reports the break, after what the peer had sent.
+// If the socket is broken, the queued bytes are dropped. The reading side reports the failure, after it has
+// delivered what the peer had already sent.
 void Connection::write_queued() {
     if (evbuffer_write(outgoing_.get(), fd()) < 0 && errno != EAGAIN && errno != EINTR) {
         write_failed_ = true;

@@ -1,4 +1,5 @@
-// Sockets on the event loop: a listener, a byte stream that never blocks, and a stream of frames.
+// Sockets on the event loop: a listener (Listener), a byte stream that never blocks (Connection), and a
+// stream of frames on top of that (Channel).
 #pragma once
 
 #include <deque>
@@ -16,17 +17,18 @@ namespace rankrun::launcher {
 
 class Listener {
 public:
-    /// When descriptors run out, accepting pauses for a moment; if it is `vital`, that throws from the loop.
+    /// When the process runs out of descriptors, the listener pauses for a moment. If it is `vital`, it also
+    /// throws an error from the loop.
     Listener(EventLoop& loop, os::UniqueFd socket, std::function<void(os::UniqueFd)> on_accept,
              bool vital = true);
     int fd() const { return socket_.get(); }
-    /// Without waiting for the loop.
+    /// Accepts all pending connections at once, without waiting for the loop.
     void accept_waiting();
 
-    /// Peers that have not authenticated must not use up the descriptors. So an owner takes a ticket for each
-    /// peer that it accepts, and drops the ticket when that peer has authenticated or gone. If 128 more
-    /// tickets are out than peers are `expected` at once, the oldest one's `evict` is called, which must
-    /// close its connection.
+    /// Keeps unauthenticated peers from using up the descriptors. The listener's owner takes a ticket for
+    /// each peer that it accepts, and drops the ticket when that peer has authenticated or disconnected.
+    /// `expected` is how many peers may connect at once. When 128 tickets more than that are outstanding, the
+    /// listener calls the oldest ticket's `evict`, which must close that peer's connection.
     using Ticket = std::shared_ptr<Callback>;
     Ticket await_authentication(int expected, Callback evict);
 
@@ -43,30 +45,30 @@ private:
     std::deque<std::weak_ptr<Callback>> tickets_;  // oldest first
 };
 
-/// Handlers may close the connection, but must not destroy it.
+/// A byte stream that never blocks. Its handlers may close the connection, but must not destroy it.
 class Connection {
 public:
     using OnData = std::function<void(std::string_view)>;
-    /// Called once, if the peer closes, the socket fails, or `on_data` throws ProtocolError; not after
-    /// close().
+    /// Called once when the peer closes, the socket fails, or `on_data` throws ProtocolError. It is not
+    /// called after close().
     using OnClose = std::function<void(const std::string& why)>;
 
     Connection(EventLoop& loop, os::UniqueFd socket, OnData on_data, OnClose on_close);
 
-    /// Queues what the socket cannot take now. Does nothing once closed.
+    /// Sends `bytes`, and queues whatever the socket cannot take yet. Does nothing on a closed connection.
     void send(std::string_view bytes);
-    /// Handles what has arrived, without waiting for the loop.
+    /// Reads and handles the data that has already arrived, without waiting for the loop.
     void catch_up();
     void close();
     /// Like close(), but a TCP peer sees a reset.
     void abort();
-    /// Like close(), but the socket stays open and becomes the caller's.
+    /// Like close(), but leaves the socket open and returns it to the caller.
     os::UniqueFd release();
-    /// Called whenever the socket has taken some of what was queued.
+    /// Sets a callback that runs whenever the socket has accepted some of the queued bytes.
     void set_on_room(Callback on_room) { on_room_ = std::move(on_room); }
 
     bool open() const { return static_cast<bool>(socket_); }
-    /// Whether the peer closed it in good order, and not with a reset.
+    /// Whether the peer closed the connection cleanly, as opposed to resetting it.
     bool hung_up() const { return hung_up_; }
     int fd() const { return socket_.get(); }
     std::size_t unsent() const;
@@ -90,7 +92,7 @@ public:
 
     void send_frame(std::string_view payload) { send(wire::frame(payload)); }
     void set_limit(std::size_t limit) { frames_.set_limit(limit); }
-    /// Whether any bytes have come since the last call.
+    /// Returns whether any bytes have arrived since the last call.
     bool take_heard() { return std::exchange(heard_, false); }
 
 private:

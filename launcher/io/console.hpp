@@ -1,4 +1,4 @@
-// rankrun's own words.
+// Prints rankrun's own messages.
 #pragma once
 
 #include <string>
@@ -8,19 +8,20 @@
 
 namespace rankrun::launcher {
 
-/// `text` as whole lines, with "rankrun: " before each that is not indented.
+/// Returns `text` as whole lines, with "rankrun: " before each line that is not indented.
 std::string as_message(std::string_view text);
 
-/// Writes as_message() straight to stderr; for the moments when no ranks' output is being forwarded.
+/// Writes as_message(text) straight to stderr. Use it only while no rank output is being forwarded.
 void say(std::string_view text);
 
-/// Says each of them, unless --quiet was given.
+/// Prints each notice with say(), unless --quiet was given.
 void say_notices(const Verbosity& verbosity, const std::vector<std::string>& notices);
 
-/// Writes to stdout, or throws.
+/// Writes `text` to stdout. Throws if that fails.
 void print(const std::string& text);
 
-/// Writes everything, however long that takes, and returns 0 or the error's number. Not for the event loop.
+/// Writes all of `bytes`, and returns 0 or an errno value. It blocks for as long as that takes, so do not
+/// call it on the event loop.
 int write_fully(int fd, std::string_view bytes);
 
 }  // namespace rankrun::launcher

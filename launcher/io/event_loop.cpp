@@ -12,7 +12,7 @@ namespace {
 
 event_base* new_base() {
     event_config* const config = event_config_new();
-    // Without a cached time, a timer that is started late in a long callback does not fire early.
+    // If libevent cached the time, a timer that is started late in a long callback would fire early.
     event_config_set_flag(
         config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV | EVENT_BASE_FLAG_NO_CACHE_TIME);
     event_base* const base = event_base_new_with_config(config);
@@ -27,7 +27,7 @@ LoopEntry::LoopEntry(EventLoop& loop, int fd, short kind, Callback callback)
     : loop_(loop), callback_(std::move(callback)) {
     const auto fire = [](int, short, void* self) {
         const auto& fired = *static_cast<LoopEntry*>(self);
-        const Callback copy = fired.callback_;  // it may destroy the original
+        const Callback copy = fired.callback_;  // the callback may destroy its own LoopEntry
         fired.loop_.call(copy);
     };
     event_ = event_new(loop.base(), fd, kind, fire, this);
@@ -108,7 +108,7 @@ void EventLoop::in_background(Callback work, std::function<void(bool)> then) {
     try {
         std::thread(task).detach();
     } catch (const std::system_error&) {
-        task();  // at the limit on processes
+        task();  // no thread can be started at the process limit, so run it here
     }
 }
 

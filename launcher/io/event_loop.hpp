@@ -1,5 +1,5 @@
-// Small owners for libevent's loop, descriptor watches and timers. A callback may destroy its own watch or
-// timer.
+// Small RAII wrappers for libevent's loop, descriptor watches and timers. A callback may destroy its own
+// watch or timer.
 #pragma once
 
 #include <exception>
@@ -20,7 +20,7 @@ using Callback = std::function<void()>;
 
 class EventLoop;
 
-/// What Watch and Timer share. Neither is active until it is started.
+/// The base class of Watch and Timer. Neither is active until start() is called.
 class LoopEntry {
 public:
     LoopEntry(const LoopEntry&) = delete;
@@ -49,7 +49,7 @@ public:
 class Timer : public LoopEntry {
 public:
     Timer(EventLoop& loop, Callback callback);
-    /// Fires once, after `delay`; starting it again moves that moment.
+    /// Fires once, after `delay`. Starting an active timer again replaces its deadline.
     void start(Clock::duration delay);
 };
 
@@ -65,11 +65,13 @@ public:
     /// Runs `task` on the loop, after the tasks posted before it. Any thread may call this.
     void post(Callback task);
 
-    /// For `work` that may block: runs it on a thread of its own, and then `then` on the loop. What `work`
-    /// throws is thrown on the loop instead, after `then`. The loop must outlast it.
+    /// Runs `work`, which may block, on a thread of its own, and afterwards runs `then` on the loop. If
+    /// `work` throws, the exception is rethrown on the loop after `then` has run. The loop must outlive
+    /// `work`.
     void in_background(Callback work, std::function<void(bool succeeded)> then);
 
-    // For the owners of libevent's other objects.
+    // These two are for classes that wrap other libevent objects. call() runs a callback, and passes any
+    // exception to run()'s `on_error`.
     event_base* base() const { return base_.get(); }
     void call(const Callback& callback) noexcept;
 

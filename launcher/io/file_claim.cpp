@@ -14,7 +14,8 @@
 namespace rankrun::launcher {
 namespace {
 
-// A job's id has 48 bits. Below those, each of its holders finds a byte of its own.
+// A lock's offset is the job's 48-bit id, followed by this many bits. The low bits give each of the job's
+// launchers a byte of its own to lock.
 constexpr int kHolderBits = 14;
 constexpr off_t kMaxHolders = off_t{1} << kHolderBits;
 
@@ -31,7 +32,8 @@ bool is_regular(int fd) {
     return ::fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
 }
 
-// A lock on more than one byte is some other program's, and no claim.
+// Returns the id of another job that has claimed the file, if there is one. A lock on more than one byte
+// belongs to some other program, and does not count as a claim.
 std::optional<off_t> other_claimant(int fd, off_t own) {
     for (struct flock lock : {lock_on(F_WRLCK, 0, own), lock_on(F_WRLCK, own + kMaxHolders, 0)}) {
         if (::fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK && lock.l_len == 1)
@@ -47,8 +49,9 @@ void set_claim(int fd, off_t own, bool held) {
         ++lock.l_start;
 }
 
-// It tries for half a second, since a job that was just killed takes a moment to let go. Of two jobs that
-// claim at once, the one with the lower id keeps its claim meanwhile, and so gets the file.
+// Waits until no other job claims the file, or throws. It tries for half a second, because a job that was
+// just killed takes a moment to release its locks. If two jobs claim the file at once, the one with the lower
+// id keeps its claim between tries, and so gets the file.
 void await_file(int fd, const std::string& path, const std::string& job_id, bool claims) {
     constexpr int kTries = 25;
     const off_t own = first_byte_of(job_id);

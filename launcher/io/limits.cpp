@@ -51,7 +51,8 @@ rlimit raise_open_file_limit() {
 void require_open_files(long long needed, int ranks) {
     const rlim_t limit = open_file_limit().rlim_cur;
     if (static_cast<rlim_t>(needed) <= limit) {
-        // Growing the table of descriptors stalls for milliseconds each time once there are threads.
+        // Grow the kernel's descriptor table in one step. Once the process has threads, each growth stalls it
+        // for milliseconds.
         ::close(::fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC,
                         static_cast<int>(std::min<rlim_t>(limit, 2 * needed) - 1)));
         return;

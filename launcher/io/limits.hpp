@@ -1,4 +1,5 @@
-// Descriptors and resource limits: taking them over from the caller, and naming the limit that was hit.
+// Descriptors and resource limits: taking them over from the process that started rankrun, explaining which
+// limit a failed call ran into, and creating pipes and socket pairs.
 #pragma once
 
 #include <sys/resource.h>
@@ -17,42 +18,41 @@ namespace rankrun::launcher {
 
 std::string limit_text(rlim_t limit);
 
-/// Fills any of descriptors 0 to 2 that is closed, so that nothing else takes its number. A closed stdin
-/// reads as empty; a closed stdout or stderr stays unwritable.
+/// Opens /dev/null on each of descriptors 0 to 2 that is closed, so that no other file gets that number. A
+/// closed stdin then reads as empty, and a closed stdout or stderr stays unwritable.
 void reserve_standard_descriptors();
 
-/// Keeps the descriptors that the caller left open from reaching children.
+/// Sets close-on-exec on the inherited descriptors above 2, so that they do not reach child processes.
 void hide_inherited_descriptors();
 
-/// Raises the soft limit on open files to the hard one, and returns the caller's, which ranks get back.
+/// Raises the soft limit on open files to the hard limit. Returns the original limits, which are restored for
+/// the ranks.
 rlimit raise_open_file_limit();
 
-/// Makes room for that many descriptors, or throws, naming the limit.
+/// Makes room for `needed` descriptors, or throws an Error that names the limit.
 void require_open_files(long long needed, int ranks);
 
 /// Whether a descriptor that was just opened is among the last few that the limit allows.
 bool is_near_open_file_limit(int fd);
 
-/// The error for a failed call, with the limit behind it if `code` points to one.
+/// Returns the error for a failed call. If `code` suggests a resource limit, the message names that limit.
 Error resource_error(const std::string& what, int code = errno);
 
-// Pipes.
-
-/// The reading end, and the writing end.
+/// Returns a new pipe's read end and write end.
 inline std::pair<os::UniqueFd, os::UniqueFd> make_pipe() {
     std::array<int, 2> ends{};
     if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw resource_error("cannot make a pipe");
     return {os::UniqueFd(ends[0]), os::UniqueFd(ends[1])};
 }
 
-/// The same, with a reading end that never blocks.
+/// Like make_pipe(), but the read end is non-blocking.
 inline std::pair<os::UniqueFd, os::UniqueFd> make_watched_pipe() {
     auto ends = make_pipe();
     ::fcntl(ends.first.get(), F_SETFL, O_NONBLOCK);
     return ends;
 }
 
-/// Two connected Unix sockets. If `watched`, the first never blocks.
+/// Returns two connected Unix sockets. If `watched` is set, the first is non-blocking.
 inline std::pair<os::UniqueFd, os::UniqueFd> make_socket_pair(int type, bool watched) {
     std::array<int, 2> ends{};
     if (::socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends.data()) != 0)

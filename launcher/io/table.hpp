@@ -1,4 +1,4 @@
-// Aligned columns for a terminal.
+// Formats tables for a terminal.
 #pragma once
 
 #include <string>
@@ -8,7 +8,7 @@ namespace rankrun::info {
 
 using Row = std::vector<std::string>;
 
-/// An empty cell is shown as "-".
+/// Returns the rows as text in aligned columns. An empty cell is shown as "-".
 std::string aligned(const std::vector<Row>& rows);
 
 }  // namespace rankrun::info

@@ -1,4 +1,4 @@
-// Terminals: new ones for ranks, and the user's own.
+// Opens pseudo-terminals for ranks, and puts the user's own terminal into raw mode.
 #pragma once
 
 #include <termios.h>
@@ -7,12 +7,14 @@
 
 namespace rankrun::launcher {
 
-/// The master of a new pseudo-terminal, or nothing if the system has none to spare.
+/// Returns the master of a new pseudo-terminal, or an empty descriptor if the system has none left.
 os::UniqueFd open_pseudo_terminal();
-/// Its other end, which leaves output as it is: the real terminal adds the carriage returns.
+/// Opens the slave of a pseudo-terminal. Its output processing is turned off, because the user's real
+/// terminal adds the carriage returns.
 os::UniqueFd open_slave(int master);
 
-/// While this lives, the terminal on stdin passes each key on at once, Ctrl-C and Ctrl-Z too, and shows none.
+/// While this object exists, the terminal on stdin delivers each key at once and does not echo it. Ctrl-C and
+/// Ctrl-Z arrive as ordinary bytes.
 class RawKeys {
 public:
     RawKeys();

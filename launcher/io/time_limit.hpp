@@ -1,4 +1,5 @@
-// For work on files that may never return, at a moment when the event loop has nothing else to do.
+// A time limit for file operations that may hang. The caller blocks, so this is only for times when the event
+// loop has nothing else to do.
 #pragma once
 
 #include <functional>
@@ -9,15 +10,15 @@
 
 namespace rankrun::launcher {
 
-/// The result of `work`, or false if it takes longer than `limit`. It then goes on, so what it uses must last
-/// until the process exits.
+/// Returns the result of `work`, or false if it takes longer than `limit`. In that case `work` keeps running
+/// on its thread, so everything that it uses must stay valid until the process exits.
 inline bool succeeds_within(Duration limit, const std::function<bool()>& work) {
     std::packaged_task<bool()> task(work);
     std::future<bool> result = task.get_future();
     try {
         std::thread(std::move(task)).detach();
     } catch (const std::system_error&) {
-        return work();  // at the limit on processes
+        return work();  // no thread can be started at the process limit, so run it here
     }
     return result.wait_for(limit) == std::future_status::ready && result.get();
 }

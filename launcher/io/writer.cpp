@@ -29,7 +29,8 @@ void Writer::write(std::string_view bytes) {
     try {
         thread_ = std::thread([this] { run(); });
     } catch (const std::system_error&) {
-        // At the limit on processes, blocking is better than losing the message that says so.
+        // No thread can be started at the process limit. Blocking here is better than losing the message that
+        // reports the limit.
         closing_ = true;
         run();
     }

@@ -1,6 +1,6 @@
-// Writes to a descriptor on a thread of its own, so that a stalled reader or file system cannot stall the
-// event loop. O_NONBLOCK would not do: files ignore it, and stdout's flags are shared with other processes.
-// The thread exists only while there is something to write, and for a moment after.
+// Writes to a descriptor on a separate thread, so that a stalled reader or file system cannot stall the event
+// loop. O_NONBLOCK is no alternative: regular files ignore it, and stdout's flags are shared with other
+// processes. The thread exists only while there is something to write, and for a moment afterwards.
 #pragma once
 
 #include <atomic>
@@ -15,23 +15,25 @@ namespace rankrun::launcher {
 
 class Writer {
 public:
-    /// Both callbacks run on the loop. After `on_error`, whatever is written is dropped.
+    /// Both callbacks run on the loop. After `on_error` has been called, all further writes are dropped.
     Writer(EventLoop& loop, int fd, Callback on_progress, std::function<void(int code)> on_error);
-    /// Waits for the queue; a launcher that gives up on its reader exits without destroying this.
+    /// Waits until the queue is written. A launcher that gives up on a stalled reader must therefore exit
+    /// without destroying the Writer.
     ~Writer();
 
     void write(std::string_view bytes);
 
-    /// Each asks for `on_progress` when its answer may have changed.
+    /// If full() returns true or finished() returns false, `on_progress` is called when that may have
+    /// changed.
     bool full();
     bool finished();
 
-    /// Blocks until it has finished, or until `deadline`.
+    /// Blocks until everything is written, or until `deadline`.
     void wait_until(Time deadline);
 
     std::size_t backlog();
     bool mid_line() const { return mid_line_; }
-    /// Counts up as the reader takes bytes.
+    /// Returns a counter that rises as the reader consumes bytes.
     std::uint64_t progress() const { return progress_; }
 
 private:

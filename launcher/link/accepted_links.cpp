@@ -7,7 +7,7 @@ namespace {
 
 constexpr int kTicksToIdentify = 10;
 
-// Empty for loopback.
+// Strips the prefix of an IPv4-mapped address. Returns "" for a loopback address.
 std::string plain_address(std::string address) {
     if (address.starts_with("::ffff:")) address.erase(0, address.rfind(':') + 1);
     return os::is_loopback(address) ? "" : address;
@@ -55,7 +55,8 @@ void AcceptedLinks::receive(ConnectionId id, Peer& peer, std::string_view bytes)
         peer.id = watch->id;
         peer.is_exit_watch = true;
         peer.ticket.reset();
-        abort(exit_watches_[watch->id]);  // the reset of its last may have been lost in an outage
+        // Drop this launcher's previous exit watch, whose reset may have been lost in a network outage.
+        abort(exit_watches_[watch->id]);
         exit_watches_[watch->id] = id;
     } else if (const auto* const cache = std::get_if<CacheAddress>(&upward)) {
         peer.cache = *cache;

@@ -1,5 +1,6 @@
-// The links that other launchers dial to this one: membership's net::Send and net::Abort for negative ids.
-// Peers that do not show the key are dropped silently.
+// The links that other launchers open to this one. This class carries out membership's net::Send and
+// net::Abort for accepted connections, whose ids are negative. A peer that does not prove that it has the
+// job's key is dropped silently.
 #pragma once
 
 #include <unordered_map>
@@ -13,8 +14,8 @@ class AcceptedLinks {
 public:
     struct Settings {
         std::string key;
-        int launchers = 0;          ///< how many may dial at once
-        Duration connect_limit{0};  ///< for a peer to show the key, and say who it is
+        int launchers = 0;          ///< how many launchers may connect at once
+        Duration connect_limit{0};  ///< how long a peer has to authenticate and identify itself
     };
     using OnInput = std::function<void(const net::Input&)>;
 
@@ -23,18 +24,20 @@ public:
     void send(const net::Send& send);
     void abort(ConnectionId id);
     void begin_term(int term) { tree_.begin_term(term); }
-    /// Reports the connections on which only part of a message has come. Call it before each tick.
+    /// Reports net::Progress for each connection on which only part of a message has arrived. Call this
+    /// before each tick of the membership state machine.
     void report_progress();
-    /// In good order, which tells the peers that this launcher has left.
+    /// Closes all connections cleanly, which tells the peers that this launcher has left.
     void close();
-    /// This launcher's address as the others reached it; loopback only if all of them used that.
+    /// The address at which the other launchers reached this one. It is loopback only if all of them
+    /// connected over loopback.
     const std::string& reached_address() const { return reached_address_; }
 
 private:
     struct Peer {
         std::optional<KeyedChannel> channel;
-        Listener::Ticket ticket;  // until it has said who it is
-        int ticks = 0;            // for which it has had that
+        Listener::Ticket ticket;  // held until the peer has identified itself
+        int ticks = 0;            // how long the peer has held its ticket
         LauncherId id = 0;
         bool is_exit_watch = false;
         CacheAddress cache;
@@ -53,7 +56,8 @@ private:
     ConnectionId last_id_ = 0;
     std::unordered_map<ConnectionId, std::unique_ptr<Peer>> peers_;
     std::unordered_map<LauncherId, ConnectionId> exit_watches_;
-    std::vector<std::unique_ptr<Peer>> dropped_;  // one cannot be destroyed from within its own handler
+    /// A peer cannot be destroyed inside its own handler, so it waits here for `sweep_`.
+    std::vector<std::unique_ptr<Peer>> dropped_;
     BroadcastTree tree_;
     Timer sweep_, tick_;
 };

@@ -18,7 +18,7 @@
 namespace rankrun::launcher {
 namespace {
 
-// Empty for what a peer could not connect to.
+// Returns the address as text, or "" if a peer could not connect to it.
 std::string usable_address(const sockaddr* address) {
     std::array<char, INET6_ADDRSTRLEN> text{};
     if (address != nullptr && address->sa_family == AF_INET) {
@@ -44,7 +44,7 @@ std::string network_of(const ifaddrs& entry) {
 
 }  // namespace
 
-// Connecting a datagram socket only consults the routing table.
+// Connecting a datagram socket sends nothing; it only consults the routing table.
 std::string address_toward(const std::string& peer) {
     const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_DGRAM};
     addrinfo* found = nullptr;

@@ -1,5 +1,5 @@
-// This host, as other launchers know it. Only numeric addresses are published: a host's name may not resolve
-// elsewhere, or may resolve to loopback.
+// This host's name, identity and network addresses, as other launchers see them. Launchers publish only
+// numeric addresses, because a host's name may not resolve on other hosts, or may resolve to loopback.
 #pragma once
 
 #include <string>
@@ -11,23 +11,24 @@
 namespace rankrun::launcher {
 
 std::string host_name();
-/// Equal for launchers on one host, and only for them, even if two hosts have one name.
+/// Returns an id that is the same for all launchers on a host, and differs between hosts even if they have
+/// the same name.
 std::string host_id();
-/// The kernel's, which is new at each boot; "" if it cannot be read.
+/// Returns the kernel's boot id, which changes at each boot, or "" if it cannot be read.
 std::string boot_id();
 
-/// An entry for each address of each interface that is up, IPv4 before IPv6.
+/// Returns an entry for each address of each interface that is up, IPv4 before IPv6.
 std::vector<Interface> interface_addresses();
 
-/// By its name, or by one of its addresses. No name is looked up.
+/// Whether `name` is this host's name or one of its addresses. No name lookup is done.
 bool is_this_host(const std::string& name);
 
-/// The address that this host would send from to reach a numeric one; "" if there is no route. Nothing is
-/// sent.
+/// Returns the source address that this host would use to reach the numeric address `peer`, or "" if there is
+/// no route. No packet is sent.
 std::string address_toward(const std::string& peer);
 
-/// The addresses of `interface`, or with none given of every interface that is up, without loopback.
-/// The one that leads to the address `near` comes first, and IPv4 before IPv6.
+/// Returns the addresses of `interface`. If that is empty, returns those of every interface that is up,
+/// except loopback. The address that leads to `near` comes first; otherwise IPv4 comes before IPv6.
 std::vector<std::string> own_addresses(const std::string& interface, const std::string& near = "");
 
 }  // namespace rankrun::launcher

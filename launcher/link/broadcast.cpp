@@ -17,7 +17,7 @@ constexpr int kTicksOfAVisit = 6 * kTicksPerLimit;
 
 constexpr std::size_t kBranches = 2;
 
-// Below these, a new connection for each launcher costs more than it saves.
+// Below these thresholds, opening a new connection for each launcher costs more than the tree saves.
 bool is_worth_a_tree(std::size_t bytes, std::size_t launchers) {
     return launchers >= BroadcastTree::kFewLaunchers && bytes >= 1024 &&
            bytes * launchers > std::size_t{1} << 20;
@@ -111,7 +111,8 @@ void RelayCache::accept(os::UniqueFd socket) {
         [](const std::string&) {});
 }
 
-// A taker may have heard of a parcel before this launcher has.
+// Sends a child the order that it asked for, once that has arrived. A child may ask for a broadcast that has
+// not been announced to this launcher yet; it then waits.
 void RelayCache::serve(Child& child) {
     if (!child.awaits || *child.awaits > latest_) return;
     const auto found = items_.find(*child.awaits);
@@ -157,7 +158,8 @@ void BroadcastTree::send(std::vector<Recipient> recipients, const SharedBytes& o
         for (const Recipient& each : recipients) each.link->send_message(order);
         return;
     }
-    // A source comes before its takers, so no other host is sent to an address on loopback.
+    // Put the launchers that other hosts can reach first. A source comes before its children in this list, so
+    // no other host is told to fetch from a loopback address.
     std::stable_partition(recipients.begin(), recipients.end(), [](const Recipient& each) {
         return each.cache->port != 0 && !os::is_loopback(each.cache->host);
     });

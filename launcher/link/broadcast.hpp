@@ -1,10 +1,5 @@
-// An agent's end of parcels (see link/broadcast.hpp): it fetches them, and passes them on.
-//
-//     fetching --its source refuses, closes or is silent for a while--> claimed from the hub
-//     either of these --it comes--> in stock --its takers have it, or cannot want it any more--> gone
-//
-// A taker sends a Fetch, and gets the order as the hub encoded it. Until then it gets an empty message each
-// tick, so that only the takers of a launcher that has failed turn to the hub, and not all below them.
+// Tree broadcast: when the hub has a long order for many launchers, they pass it on to each other along a
+// binary tree. BroadcastTree is the hub's side of this, and RelayCache is the receiving launcher's side.
 #pragma once
 
 #include <map>
@@ -17,16 +12,15 @@
 
 namespace rankrun::launcher {
 
-// The hub's end of parcels: long orders for many launchers, which pass them on to each other.
+// The hub's side of a broadcast.
 //
-// Each launcher gets a Broadcast on its link, in the order's place. The hub gives the order itself to two,
-// and names for every other the launcher to fetch it from, in a binary tree. Whoever cannot get it there
-// sends the hub a Fetch, so no launcher depends on another. The hub keeps it until each has sent a Ack, or
-// its connection has ended. link/broadcast.hpp is the other end.
-
+// Each launcher gets a Broadcast message on its link, in place of the order. The hub sends the order itself
+// to two launchers, and tells every other one which launcher to fetch it from. A launcher that cannot get the
+// order there sends the hub a Fetch, so no launcher depends on another. The hub keeps the order until every
+// recipient has sent an Ack or lost its connection.
 class BroadcastTree {
 public:
-    /// Up to so many get everything from the hub.
+    /// With fewer recipients than this, the hub sends every order directly.
     static constexpr int kFewLaunchers = 8;
     struct Recipient {
         std::int64_t connection = 0;
@@ -34,12 +28,13 @@ public:
         const CacheAddress* cache = nullptr;
     };
 
-    /// As a parcel, if that is worth it.
+    /// Sends the order through a tree if that is worth the cost, and otherwise directly to each recipient.
     void send(std::vector<Recipient> recipients, const SharedBytes& order);
     void answer(const Fetch& request, KeyedChannel& link) const;
     void note_ack(std::int64_t connection, std::uint64_t id);
     void note_loss(std::int64_t connection);
-    /// Launchers ignore a parcel whose id is not above the last, which may have been another leader's.
+    /// Makes this term's broadcast ids higher than those of earlier terms. Launchers ignore a broadcast whose
+    /// id is not above the last one that they saw, which may have come from another leader.
     void begin_term(int term) { last_id_ = static_cast<std::uint64_t>(term) << 40; }
 
 private:
@@ -51,24 +46,36 @@ private:
     std::uint64_t last_id_ = 0;
 };
 
+// A launcher's side of a broadcast: it fetches the order from its source (its parent in the tree), and keeps
+// it for its own children. Each broadcast goes through these states:
+//
+//     From              To                When
+//     fetching          asking the hub    the source refuses, closes the connection or is silent for a while
+//     fetching          cached            the order arrives
+//     asking the hub    cached            the order arrives
+//     cached            dropped           all children have the order, or can no longer want it
+//
+// A child sends a Fetch, and gets the order as the hub encoded it. While it waits, it gets an empty message
+// on each tick. So when a launcher fails, only its own children turn to the hub, and not its whole subtree.
 class RelayCache {
 public:
     struct Handlers {
-        /// It must call stock().
+        /// Called with an order that was fetched from another launcher. The handler must call stock().
         std::function<void(std::uint64_t id, std::string_view order)> on_fetched;
         std::function<void(const Fetch&)> to_hub;
     };
 
-    /// `limit` is Timeouts::connect_limit(). A source gets a fifth of it.
+    /// `limit` is Timeouts::connect_limit(). A source may be silent for a fifth of that time.
     RelayCache(EventLoop& loop, std::string key, Duration limit, Handlers handlers);
 
-    /// Listens for takers at one of this host's addresses. If it cannot, the address is empty and the error
-    /// is thrown from the loop, by when the link is open and can carry it to the hub.
+    /// Listens for children at `host`, which is one of this host's addresses. If that fails, returns an empty
+    /// address and throws the error later from the loop, when the link is open and can carry it to the hub.
     CacheAddress open(const std::string& host, const PortRange& range);
-    /// False if it has heard of that parcel before.
+    /// Registers an announced broadcast, and starts to fetch its order unless that follows on the link.
+    /// Returns false if the broadcast was announced before.
     bool expect(const Broadcast& broadcast);
     void stock(std::uint64_t id, std::string_view order);
-    /// The link on which that parcel was announced has ended.
+    /// Gives up on a broadcast, because the link on which it was announced has ended.
     void forget(std::uint64_t id);
     void close();
 
@@ -76,7 +83,7 @@ private:
     struct Item {
         Broadcast broadcast;
         std::optional<Dialer> fetch;
-        KeyedChannel* source = nullptr;  // once it has shown the key
+        KeyedChannel* source = nullptr;  // set once the source has authenticated
         SharedBytes order;
         bool fetching = false, arrived = false;
         int ticks = 0;
@@ -103,7 +110,8 @@ private:
     std::map<std::uint64_t, Item> items_;
     std::list<Child> children_;
     std::uint64_t latest_ = 0;
-    CacheAddress unreachable_;  // so that a firewall delays only the first parcel
+    /// The last source that did not answer. It is skipped, so a firewall delays only the first broadcast.
+    CacheAddress unreachable_;
 };
 
 }  // namespace rankrun::launcher

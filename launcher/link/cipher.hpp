@@ -1,5 +1,6 @@
-// One direction of a link, encrypted and authenticated with nettle's ChaCha20-Poly1305. A message's nonce is
-// its place in the stream, so one that is changed, replayed, dropped or moved does not open.
+// Encrypts and authenticates one direction of a link, with nettle's ChaCha20-Poly1305. A message's nonce is
+// its position in the stream, so open() rejects the stream if a message was changed, replayed, dropped or
+// reordered.
 #pragma once
 
 #include <cstdint>
@@ -10,15 +11,15 @@ namespace rankrun::launcher {
 
 class Cipher {
 public:
-    /// 32 bytes, which must seal no other stream.
+    /// `key` has 32 bytes, and must not be used for any other stream.
     explicit Cipher(std::string key) : key_(std::move(key)) {}
 
     std::string seal(std::string_view message);
-    /// Throws ProtocolError unless it is the next that the other end sealed.
+    /// Decrypts a message. Throws ProtocolError unless it is the next one that the other end sealed.
     std::string open(std::string_view sealed);
 
 private:
-    /// The other text, and then the tag.
+    /// Returns the encrypted or decrypted text, followed by the authentication tag.
     std::string apply(std::string_view text, bool encrypts);
 
     std::string key_;

@@ -1,4 +1,4 @@
-// What a launcher must know of node 0 to open its link.
+// What a launcher must know about node 0 to open a link to it, and the socket on which node 0 listens.
 #pragma once
 
 #include <cstdint>
@@ -14,14 +14,15 @@ namespace rankrun::launcher {
 
 struct ContactInfo : Contact {
     std::string key;
-    bool is_prompt = false;  ///< whoever cannot even reach its host in time need wait no longer
+    /// If set, a launcher that cannot even reach node 0's host within the connect limit stops waiting.
+    bool is_prompt = false;
     void fields(auto& io) { io(static_cast<Contact&>(*this), key, is_prompt); }
 };
 
-/// Where to try, best first.
+/// Returns the endpoints at which to try `contact`, best first.
 std::vector<os::Endpoint> ways_to(const Contact& contact);
 
-/// Node 0's listening socket, and the invitation to it.
+/// Node 0's listening socket, and the contact info that other launchers need to connect to it.
 struct HubListener {
     os::UniqueFd socket;
     ContactInfo contact_info;

@@ -51,7 +51,8 @@ void DialedLinks::on_open(Link& link) {
     on_input_(net::Opened{link.id});
 }
 
-// The exit watch outlasts a broken main connection, since it may yet show that the peer has exited.
+// If the main connection breaks, the exit watch stays open, because it may still show that the peer has
+// exited.
 void DialedLinks::on_close(Link& link, Dialer& closed) {
     if (!link.opened) {
         const net::DialFailed failed{link.id, closed.was_refused()};
@@ -59,7 +60,7 @@ void DialedLinks::on_close(Link& link, Dialer& closed) {
         failures_ = closed.failures();
         return on_input_(failed);
     }
-    link.main->channel().catch_up();  // a peer's last words come before its exit
+    link.main->channel().catch_up();  // deliver the peer's last messages before reporting its exit
     if (link.dropped) return;
     link.main->abort();
     forget_broadcasts(link);
@@ -97,7 +98,8 @@ void DialedLinks::receive(Link& link, std::string_view bytes) {
     if (link.following) return unpack(*std::exchange(link.following, std::nullopt), bytes);
     auto downward = wire::decode<Downward>(bytes);
     if (const auto* const broadcast = std::get_if<Broadcast>(&downward)) {
-        link.waiting.push_back({.broadcast = broadcast->id});  // first, since the depot may claim it at once
+        // Queue the entry first, because expect() may ask the hub at once, which looks the entry up.
+        link.waiting.push_back({.broadcast = broadcast->id});
         if (!cache_.expect(*broadcast)) link.waiting.pop_back();
         if (broadcast->follows()) link.following = broadcast->id;
         return;

@@ -1,4 +1,5 @@
-// The links that this launcher dials: membership's net::Dial, net::Send and net::Abort for positive ids.
+// The links that this launcher opens to others. This class carries out membership's net::Dial, and its
+// net::Send and net::Abort for dialed connections, whose ids are positive.
 #pragma once
 
 #include <deque>
@@ -24,15 +25,17 @@ public:
     void dial(const net::Dial& dial);
     void send(ConnectionId id, const Message& message);
     void abort(ConnectionId id);
-    /// Reports what has happened without a whole message coming. Call it before each tick.
+    /// Reports net::Progress for each link whose connection was accepted, or on which only part of a message
+    /// has arrived. Call this before each tick of the membership state machine.
     void report_progress();
-    /// In good order, which tells the peers that this launcher has left.
+    /// Closes all connections cleanly, which tells the peers that this launcher has left.
     void close();
-    /// Dialer::failures() of the latest dial.
+    /// Returns Dialer::failures() for the latest dial.
     std::string failures() const;
 
 private:
-    /// A message waits behind a parcel that is still on its way.
+    /// An entry in a link's queue of received messages. A broadcast's entry has no `message` until its order
+    /// arrives, and later messages wait behind it.
     struct Place {
         SharedMessage message;
         std::uint64_t broadcast = 0;
@@ -42,7 +45,7 @@ private:
         std::optional<Dialer> main, exit_watch;
         bool opened = false, dropped = false;
         std::deque<Place> waiting;
-        std::optional<std::uint64_t> following;  // the parcel that is next on the link
+        std::optional<std::uint64_t> following;  // the broadcast whose order is the link's next message
     };
 
     void on_open(Link& link);
@@ -57,11 +60,11 @@ private:
     Settings settings_;
     OnInput on_input_;
     std::map<ConnectionId, Link> links_;
-    std::set<std::string> good_addresses_;  // which are tried first
+    std::set<std::string> good_addresses_;  // addresses that have worked before, which are tried first
     std::string failures_;
     std::optional<CacheAddress> cache_address_;
     RelayCache cache_;
-    Timer sweep_;  // a link cannot be destroyed from within its own handler
+    Timer sweep_;  // destroys dropped links later, since that cannot be done inside their own handlers
 };
 
 }  // namespace rankrun::launcher

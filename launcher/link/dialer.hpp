@@ -1,4 +1,5 @@
-// Finds the way to the hub. It tries the addresses in order, without waiting long for any.
+// Opens an authenticated connection to another launcher that may have several addresses. The dialer tries the
+// addresses in order, and starts on the next one if an address does not answer quickly.
 #pragma once
 
 #include <list>
@@ -11,10 +12,10 @@ namespace rankrun::launcher {
 class Dialer {
 public:
     struct Handlers {
-        /// The hub has proved itself at one address; the others are dropped.
+        /// Called when the peer has authenticated at one address. The other attempts are dropped.
         std::function<void(KeyedChannel&)> on_open;
         Connection::OnData on_message;
-        Connection::OnClose on_close;  ///< of that connection
+        Connection::OnClose on_close;  ///< the connection that was opened has ended
         Callback on_no_way;            ///< every address has failed
     };
 
@@ -22,16 +23,17 @@ public:
     Dialer(EventLoop& loop, std::vector<os::Endpoint> addresses, std::string key, Handlers handlers);
 
     bool is_open() const { return open_; }
-    /// These two are for after `on_open`.
+    /// Call these two only after `on_open`.
     KeyedChannel& channel() { return *candidates_.front().channel; }
     const os::Endpoint& address() const { return candidates_.front().address; }
-    /// Whether something has accepted a connection that is still open.
+    /// Whether something has accepted one of the connections, and that connection is still open.
     bool has_answer() const;
-    /// Why a host turned this dialer away, if one did. A later value is more telling.
+    /// Why a host refused this dialer, if one did. Of several refusals, the one that comes later in this list
+    /// is kept, because it says more.
     enum class Refusal { none, no_listener, other_key, other_version };
     Refusal refusal() const { return refusal_; }
     bool was_refused() const { return refusal_ != Refusal::none; }
-    /// "; ADDRESS: WHY" for each that was tried.
+    /// Returns "; ADDRESS: WHY" for each address that was tried.
     std::string failures() const;
     void close();
     /// Like close(), but the peer sees a reset.

@@ -1,8 +1,8 @@
-// A connection between launchers, from either end. Messages flow only once both have shown the job's key, and
-// are then sealed with keys that follow from it.
+// Either end of a connection between launchers. Messages flow only after both ends have proved that they have
+// the job's key, and are encrypted with session keys derived from that key.
 //
-// A message travels in pieces, the last of which is short. Each is sealed when the socket has room for it, so
-// a long message for many launchers is in memory once.
+// A message travels in pieces, and a short piece marks its end. Each piece is encrypted only when the socket
+// has room for it, so a long message for many launchers is held in memory only once.
 #pragma once
 
 #include <list>
@@ -22,16 +22,16 @@ public:
     using OnData = Connection::OnData;
     using OnClose = Connection::OnClose;
 
-    /// `on_open` is called when the peer has shown the key.
+    /// `on_open` is called when the peer has authenticated.
     KeyedChannel(EventLoop& loop, os::UniqueFd socket, wire::Handshake::Role role, const std::string& key,
                  Callback on_open, OnData on_message, OnClose on_close);
 
     bool admitted() const { return handshake_.accepted(); }
-    /// Whether the peer showed another key, or is of another version.
+    /// Whether the handshake failed because the peer has another key or another version.
     bool refused() const { return handshake_.refused(); }
     bool has_other_version() const { return handshake_.other_version().has_value(); }
 
-    /// Only once it is admitted.
+    /// Call this only once admitted() is true.
     void send_message(SharedBytes message);
     void send_message(std::string message) {
         send_message(std::make_shared<const std::string>(std::move(message)));
@@ -50,7 +50,7 @@ private:
     Callback on_open_;
     OnData on_message_;
     std::list<SharedBytes> queued_;
-    std::size_t sent_ = 0;  // of the first
+    std::size_t sent_ = 0;  // how many bytes of the first queued message have been sent
     std::string arriving_;
 };
 

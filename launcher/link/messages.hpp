@@ -1,11 +1,12 @@
-// What travels on a link, once both ends have shown the key: membership's messages, and the link's own.
+// The messages that travel on a link once both ends have authenticated: membership's messages, and the link's
+// own.
 //
-// A link is two connections. The first carries everything. The second carries one ExitWatch, and then
-// nothing. When a process exits, its kernel resets each connection that has unread data, which the peer
-// cannot tell from a reset by the network. The idle connection is always closed in good order, and so shows
-// the exit.
+// A link consists of two connections. The main one carries all traffic. The second, the exit watch, carries
+// one ExitWatch message and then stays idle. It exists because when a process exits, its kernel resets each
+// connection that has unread data, and the peer cannot tell that from a reset by the network. An idle
+// connection is always closed cleanly, and so proves that the process has exited.
 //
-// Long messages for many launchers come as parcels: see link/broadcast.hpp.
+// Long messages for many launchers are sent as broadcasts; see link/broadcast.hpp.
 #pragma once
 
 #include "membership/messages.hpp"
@@ -17,7 +18,7 @@ constexpr const char* kLinkService = "rankrun launcher";
 constexpr const char* kLinkVersion = RANKRUN_VERSION " (link 9)";
 constexpr std::size_t kLinkMessageLimit = std::size_t{2} << 30;
 
-/// Where a launcher passes parcels on. The port is 0 if it does not.
+/// The address of a launcher's RelayCache. The port is 0 if the launcher does not relay broadcasts.
 struct CacheAddress {
     std::string host;
     std::uint16_t port = 0;
@@ -33,9 +34,9 @@ struct ExitWatch {
 struct Broadcast {
     std::uint64_t id = 0;
     CacheAddress source;
-    int children = 0;  ///< how many will fetch it from this launcher
+    int children = 0;  ///< how many launchers will fetch the order from the recipient
 
-    /// Whether its order is the next message on the link.
+    /// Whether the order is the next message on the link, and so need not be fetched.
     bool follows() const { return source.port == 0; }
     void fields(auto& io) { io(id, source, children); }
 };
@@ -50,11 +51,11 @@ struct Ack {
     void fields(auto& io) { io(id); }
 };
 
-/// From the end that dialed, and to it.
+/// Upward messages come from the end that dialed, and Downward messages go to it.
 using Upward = std::variant<Message, ExitWatch, CacheAddress, Fetch, Ack>;
 using Downward = std::variant<Message, Broadcast>;
 
-/// As either of those, without a copy.
+/// Encodes `message` as an Upward or a Downward (the bytes are the same), without copying it into a variant.
 inline std::string encode_for_link(const Message& message) {
     wire::Encoder encoder;
     encoder(std::uint8_t{0}, message);

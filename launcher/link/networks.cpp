@@ -10,7 +10,8 @@
 namespace rankrun::launcher {
 namespace {
 
-// A bridge none of whose ports is hardware, or built on hardware as a bond or VLAN is.
+// Whether `name` is a bridge that is internal to this host: none of its ports is a hardware device, or built
+// on one as a bond or a VLAN is.
 bool is_inner_bridge(const std::string& name) {
     const std::string folder = "/sys/class/net/";
     std::error_code ignored;

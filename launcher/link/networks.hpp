@@ -1,5 +1,6 @@
-// Which of a host's network interfaces lead to the job's other hosts. Many have one that does not, such as
-// Docker's bridge. UCX and the MPIs try every interface that is up, and hang on that one.
+// Decides which of a host's network interfaces lead to the job's other hosts. Many hosts have an interface
+// that does not, such as Docker's bridge. UCX and the MPIs try every interface that is up, and hang on such
+// an interface.
 #pragma once
 
 #include <functional>
@@ -9,8 +10,8 @@
 
 namespace rankrun::launcher {
 
-/// Those that are up and have an address, without loopback. The address is the first, and IPv4 if there is
-/// one.
+/// Returns the interfaces that are up and have an address, except loopback. Each is listed once, with its
+/// first IPv4 address, or with its first IPv6 address if it has no other.
 std::vector<Interface> own_interfaces();
 
 struct UnusableInterface {
@@ -19,19 +20,21 @@ struct UnusableInterface {
 };
 
 struct Networks {
-    std::vector<Interface> usable;  ///< the one that leads to `reachable` first
+    std::vector<Interface> usable;  ///< the interface that leads to `reachable` comes first
     std::vector<UnusableInterface> unusable;
 };
 
-/// The address that this host would send from to reach a numeric one; "" if there is no route.
+/// Returns the source address that this host would use to reach a numeric address, or "" if there is no
+/// route.
 using Router = std::function<std::string(const std::string&)>;
 
-/// `reachable` is an address that all hosts have reached. With no `peers`, only this host's own bridges are
-/// told apart. If no interface seems usable, none is blamed.
+/// Sorts this host's interfaces into usable and unusable ones. `reachable` is an address that all hosts have
+/// reached. If `peers` is empty, only bridges that are internal to this host are found unusable. If no
+/// interface seems usable, all are reported as usable.
 Networks judge_networks(const std::vector<Interface>& own, const PeerNetworks& peers,
                         const std::string& reachable, const Router& route = address_toward);
 
-/// "docker0 (172.17.0.1), since another node has the same address"
+/// Returns text such as "docker0 (172.17.0.1), since another node has the same address".
 std::string unusable_text(const UnusableInterface& unusable);
 
 }  // namespace rankrun::launcher

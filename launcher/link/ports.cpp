@@ -28,7 +28,7 @@ void allow_reuse(const os::UniqueFd& socket) {
 os::UniqueFd bind_port(std::uint16_t port, ReservedPort::Server server) {
     os::UniqueFd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
     if (!socket) throw resource_error("cannot find a free port");
-    // For port 0, the kernel could then pick one that another job has reserved.
+    // Do not set SO_REUSEADDR for port 0: the kernel could then pick a port that another job has reserved.
     if (port != 0 && server == ReservedPort::Server::reuses_address) allow_reuse(socket);
     const sockaddr_in any{.sin_family = AF_INET, .sin_port = htons(port)};
     const int status = ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&any), sizeof any);
@@ -36,8 +36,9 @@ os::UniqueFd bind_port(std::uint16_t port, ReservedPort::Server server) {
     return socket;
 }
 
-// `open_socket` throws SystemError if its port is in use. The search starts anywhere, so that a new job
-// seldom gets a port at which the launchers of an old one are still calling.
+// Locks and opens a free port of the range. `open_socket` must throw SystemError if its port is in use. The
+// search starts at a random port, so that a new job seldom gets one that the launchers of an old job are
+// still dialing.
 LockedPort pick_port(const PortRange& range, const auto& open_socket) {
     const unsigned long start = std::stoul(os::random_hex(4), nullptr, 16);
     for (unsigned tried = 0; tried < range.size(); ++tried) {
@@ -56,7 +57,7 @@ LockedPort pick_port(const PortRange& range, const auto& open_socket) {
 
 }  // namespace
 
-// A listener needs its lock no longer: nothing else can bind its port.
+// The lock is dropped on return, because nothing else can bind a port that has a listener.
 os::UniqueFd listen_in_range(const std::string& host, const PortRange& range) {
     const auto listen_at = [&host](std::uint16_t port) { return os::listen_tcp({host, port}); };
     return range.empty() ? listen_at(0) : pick_port(range, listen_at).socket;
@@ -69,7 +70,8 @@ ReservedPort::ReservedPort(const PortRange& range, Server server) {
     try {
         lock_ = picked.lock ? std::move(picked.lock) : lock_port(number_);
     } catch (const os::SystemError&) {
-        // For a port that the kernel picked, the lock matters only if another job's range happens to hold it.
+        // Go on without the lock. The kernel picked this port, so the lock matters only if the port happens
+        // to lie in another job's range.
     }
     if (server == Server::unknown) return;
     socket_ = std::move(picked.socket);

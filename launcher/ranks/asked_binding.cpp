@@ -11,7 +11,7 @@ namespace {
 
 using placement::IdSet;
 
-// The CPUs of each, in hwloc's order.
+// Returns the CPUs of each of the machine's parts at `level`, in hwloc's order.
 std::vector<IdSet> parts_at(const placement::Machine& machine, Level level) {
     std::vector<IdSet> parts;
     std::map<int, std::size_t> places;
@@ -30,14 +30,14 @@ std::vector<IdSet> parts_at(const placement::Machine& machine, Level level) {
     return parts;
 }
 
-// For each of the node's ranks, a place among `count` parts.
+// Maps each of the node's ranks to one of `count` parts, and returns the parts' indices.
 std::vector<std::size_t> spread(const Mapping& rules, int ranks, std::size_t count) {
     std::vector<std::size_t> places;
     for (int rank = 0; rank < ranks; ++rank)
         places.push_back(static_cast<std::size_t>(rank / std::max(1, rules.per_part)) % count);
     if (rules.fills) std::sort(places.begin(), places.end());
     if (rules.fills || rules.per_part <= 1) return places;
-    std::vector<std::size_t> by_turns;  // the same numbers on each part
+    std::vector<std::size_t> by_turns;  // round-robin order, with each part keeping its number of ranks
     for (std::size_t turn = 0; !places.empty(); ++turn) {
         const auto next = std::ranges::find(places, turn % count);
         if (next == places.end()) continue;
@@ -47,8 +47,8 @@ std::vector<std::size_t> spread(const Mapping& rules, int ranks, std::size_t cou
     return by_turns;
 }
 
-// Each rank takes the next CPUs of its part, and is bound to whatever holds those. Once they run out, they
-// are taken again.
+// Returns the CPUs to bind each rank to. A rank takes the next free CPUs of its part, and is bound to the
+// --bind-to objects that contain them. When a part's CPUs run out, they are reused from the start.
 std::vector<IdSet> asked_cpus(const placement::Machine& machine, const Mapping& rules, int ranks) {
     const Level unit = rules.hwthreads || rules.bind == Level::hwthread ? Level::hwthread : Level::core;
     const std::vector<IdSet> units = parts_at(machine, unit), targets = parts_at(machine, *rules.bind);

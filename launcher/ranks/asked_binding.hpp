@@ -1,4 +1,5 @@
-// The CPUs that mpirun's --map-by and --bind-to ask for, which take no account of GPUs. Pure functions.
+// Computes the CPU binding that mpirun's --map-by and --bind-to ask for, which ignores where the GPUs are.
+// These are pure functions.
 #pragma once
 
 #include <rankrun/placement/plan.hpp>
@@ -8,10 +9,10 @@
 
 namespace rankrun::launcher {
 
-/// How many of each Level the machine has, at least 1.
+/// Returns, for each Level, how many such parts (packages, cores and so on) the machine has; at least 1.
 std::vector<int> count_parts(const placement::Machine& machine);
 
-/// Replaces the cores and memory in a seat's plan. `rules.bind` must be set.
+/// Replaces the CPU and memory binding in the plan of a node assignment. `rules.bind` must be set.
 void bind_as_asked(placement::Plan& plan, const placement::Machine& machine, const Mapping& rules,
                    const NodeAssignment& node);
 

@@ -9,11 +9,12 @@
 namespace rankrun::launcher {
 namespace {
 
-// This process's group and all above it, innermost first. In a container, the first few may not be there.
+// Returns the folders of this process's cgroup and all of its ancestors, innermost first. In a container, the
+// first few may not exist.
 std::vector<std::string> folders_of(const std::string& controller, const CgroupFiles& files) {
     std::string mount, path;
-    for (const std::string& line :
-         os::split(os::read_text(files.membership), '\n')) {  // "4:cpu,cpuacct:/a/b"
+    // A line looks like "4:cpu,cpuacct:/a/b".
+    for (const std::string& line : os::split(os::read_text(files.membership), '\n')) {
         const auto first = line.find(':'), second = line.find(':', first + 1);
         const std::string names = ',' + line.substr(first + 1, second - first - 1) + ',';
         const bool own_tree = names.find(',' + controller + ',') != std::string::npos;
@@ -29,7 +30,7 @@ std::vector<std::string> folders_of(const std::string& controller, const CgroupF
     return folders;
 }
 
-// The first line's words; "max", or -1, stands for no limit.
+// Returns the numbers on a file's first line. "No limit" is written as "max" or -1, and is returned as -1.
 std::vector<long long> numbers_in(const std::string& file) {
     const std::string text = os::read_text(file);
     std::vector<long long> numbers;
@@ -76,7 +77,7 @@ bool MemoryKills::take_one() {
 }
 
 std::string MemoryKills::limit_text() const {
-    constexpr long long kNoLimit = 1LL << 62;  // version 1 writes a little under 2^63
+    constexpr long long kNoLimit = 1LL << 62;  // cgroup v1 shows "no limit" as a little under 2^63
     long long least = kNoLimit;
     for (const std::string& folder : folders_) {
         for (const char* const file : {"/memory.max", "/memory.limit_in_bytes"}) {

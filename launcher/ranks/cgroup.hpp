@@ -1,4 +1,4 @@
-// The limits of this process's control groups, version 1 or 2.
+// Reads the CPU and memory limits of this process's control groups, version 1 or 2.
 #pragma once
 
 #include <optional>
@@ -12,18 +12,20 @@ struct CgroupFiles {
     std::string mounts = "/sys/fs/cgroup";
 };
 
-/// How many CPUs' worth of time this process and its children may use; nothing if there is no quota.
+/// Returns how many CPUs' worth of time this process and its children may use, or nothing if there is no
+/// quota.
 std::optional<double> cpu_quota(const CgroupFiles& files = {});
 
-/// Tells whether the kernel killed for memory. It counts such kills for a whole group, and names no victim;
-/// so in a group that is shared with other programs, one of theirs may be taken for the job's.
+/// Detects out-of-memory kills. The kernel counts them for a whole cgroup and does not name the victim. So if
+/// the cgroup is shared with other programs, a kill of one of their processes may be blamed on the job.
 class MemoryKills {
 public:
     explicit MemoryKills(const CgroupFiles& files = {});
 
-    /// True once for each kill since this object was made.
+    /// Returns true once for each kill that has happened since this object was created.
     bool take_one();
-    /// " (the limit is 400 MiB)", or "" where there is none and so the machine's own memory ran out.
+    /// Returns text such as " (the limit is 400 MiB)". Returns "" if there is no limit, which means that the
+    /// machine itself ran out of memory.
     std::string limit_text() const;
 
 private:

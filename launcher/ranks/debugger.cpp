@@ -22,7 +22,8 @@ void type_keys(int input, int terminal) {
     std::array<char, 4096> keys{};
     for (ssize_t count = 0; (count = ::read(input, keys.data(), keys.size())) > 0;)
         write_fully(terminal, {keys.data(), static_cast<std::size_t>(count)});
-    // A terminal has no lasting end of input, and loses a Ctrl-D when gdb changes its modes.
+    // The input has ended. Keep sending Ctrl-D, because a terminal has no lasting end-of-file state, and
+    // loses a pending Ctrl-D when gdb changes its modes.
     for (;;) {
         std::this_thread::sleep_for(std::chrono::milliseconds(250));
         write_fully(terminal, "\x04");

@@ -1,5 +1,6 @@
-// --debug: a rank under gdb, on a terminal of its own. The keys come on stdin, so Ctrl-C is a byte until it
-// reaches that terminal, and then a signal to that rank alone.
+// --debug: runs a rank under gdb, on a pseudo-terminal of its own. The user's keys arrive on stdin and are
+// copied to that terminal. So Ctrl-C travels as a plain byte until it gets there, and becomes a signal for
+// that rank alone.
 #pragma once
 
 #include "os/unique_fd.hpp"
@@ -9,13 +10,14 @@ namespace rankrun::launcher {
 
 class Debugger {
 public:
-    /// Throws if there is no gdb, or no terminal to be had.
+    /// Throws if gdb is not found or no pseudo-terminal is available.
     Debugger(const Program& debugged, const os::Environment& environment);
 
     const Program& program() const { return gdb_; }
-    /// Its master.
+    /// Returns the master of the pseudo-terminal.
     int terminal() const { return terminal_.get(); }
-    /// Once its other end is open. From the first call on, this object and `input` must last until the exit.
+    /// Starts to copy keys from `input` to the terminal. Call this after the terminal's slave has been
+    /// opened. From the first call on, this object and `input` must stay valid until the process exits.
     void type_from(int input);
 
 private:

@@ -16,9 +16,9 @@ void set_all(os::Environment& environment, std::initializer_list<std::string_vie
     for (const std::string_view name : names) environment.set(std::string(name), value);
 }
 
-// Lists the defaults that took effect, so that a rankrun below a rank, in this job or in one that the rank
-// submits, does not take them for the user's choice. Each has a digest of its value, which shows if the user
-// changed it.
+// This variable lists the defaults that took effect. A rankrun that a rank starts, in this job or in a job
+// that the rank submits, would otherwise mistake them for the user's choices. Each entry includes a hash of
+// the value, which shows whether the user has changed it since.
 constexpr const char* kDefaultsVariable = "RANKRUN_DEFAULTS";
 
 std::string default_mark(const std::string& name, const std::string& value) {
@@ -33,13 +33,14 @@ void forget_outer_defaults(os::Environment& environment) {
     environment.erase(kDefaultsVariable);
 }
 
-// For a rank that sees no others. These programs would choose by their local rank.
+// For a rank that sees only its own GPUs. JAX and nccl-tests would otherwise pick a GPU by local rank.
 void point_at_own_gpus(os::Environment& defaults, const placement::RankPlan& plan,
                        const NodeAssignment& node) {
     std::vector<std::string> ordinals;
     while (ordinals.size() < plan.gpus.size()) ordinals.push_back(std::to_string(ordinals.size()));
     defaults.set("JAX_LOCAL_DEVICE_IDS", os::join(ordinals, ","));
-    // A node's only rank needs none, and may be a launcher whose ranks must choose.
+    // A node's only rank does not need this. It may also be a launcher itself, whose ranks must pick their
+    // own GPUs.
     if (node.local_ranks > 1) defaults.set("NCCL_TESTS_DEVICE", "0");
 }
 
@@ -59,7 +60,7 @@ void describe_apps(os::Environment& identity, const std::vector<App>& apps, cons
     identity.set("OMPI_WORLD_LOCAL_SIZE", identity.text("RANKRUN_LOCAL_NRANKS"));
     if (app.command.empty()) return;
     identity.set("OMPI_COMMAND", std::filesystem::path(app.command[0]).filename());
-    // One variable may hold far less than all arguments together.
+    // The size limit for one variable is far lower than the limit for all arguments together.
     constexpr std::size_t kLongestArguments = 65536;
     const std::string arguments = os::join({app.command.begin() + 1, app.command.end()}, " ");
     if (!arguments.empty()) identity.set("OMPI_ARGV", arguments.substr(0, kLongestArguments));
@@ -111,7 +112,7 @@ os::Environment user_environment(const os::Environment& inherited, const App& ap
 Variables server_variables(const ServerAddresses& servers) {
     Variables variables;
     auto& [identity, defaults] = variables;
-    // These are what PMIx_server_setup_fork() would set, apart from the rank.
+    // These are the variables that PMIx_server_setup_fork() would set, except for the rank.
     for (const char* const version : {"41", "4", "3", "21", "2"})
         identity.set(fmt::format("PMIX_SERVER_URI{}", version), servers.pmix_uri);
     identity.set("PMIX_NAMESPACE", servers.pmix_namespace);
@@ -129,7 +130,8 @@ Variables server_variables(const ServerAddresses& servers) {
     identity.set("RANKRUN_HEARTBEAT", servers.heartbeat_file);
     if (!servers.control_socket.empty()) identity.set("RANKRUN_CONTROL", servers.control_socket);
 
-    // The MPIs leave these files behind when a job is cut short, so they go where rankrun can remove them.
+    // The MPIs leave their shared-memory files behind when a job is cut short, so point them at a folder that
+    // rankrun removes.
     if (servers.shared_memory_folder.empty()) return variables;
     for (const char* const part : {"btl_vader", "btl_sm", "osc_sm", "osc_rdma"})
         defaults.set(fmt::format("OMPI_MCA_{}_backing_directory", part), servers.shared_memory_folder);
@@ -137,7 +139,7 @@ Variables server_variables(const ServerAddresses& servers) {
     return variables;
 }
 
-// NCCL's own default is one port for all jobs on a node.
+// By default, NCCL uses the same RAS port for all jobs on a node.
 void add_network_variables(Variables& variables, const Networks& networks, int nccl_port,
                            const os::Environment& user) {
     variables.defaults.set("NCCL_RAS_ADDR", fmt::format("localhost:{}", nccl_port));
@@ -167,11 +169,11 @@ Variables rank_variables(const RankArguments& arguments, const EnvironmentOption
     identity.set("RANKRUN_JOB_ID", launch.job_id);
     identity.set("TORCHELASTIC_RUN_ID", launch.job_id);
     identity.set("TORCHELASTIC_MAX_RESTARTS", launch.max_restarts);
-    identity.set("TORCHELASTIC_USE_AGENT_STORE",
-                 "False");  // rank 0 must serve torch's store; rankrun does not
+    // Rank 0 must serve torch's store, because rankrun does not.
+    identity.set("TORCHELASTIC_USE_AGENT_STORE", "False");
     defaults.set("ROLE_NAME", "default");
-    defaults.set("PYTHONUNBUFFERED", "1");  // or a crash would take the last output with it
-    // As torchrun does: a collective that times out ends its rank. PyTorch 2.2 changed the name.
+    defaults.set("PYTHONUNBUFFERED", "1");  // otherwise a crash would lose the last output
+    // As under torchrun, a collective that times out ends its rank. PyTorch 2.2 renamed the variable.
     if (!user.has("NCCL_ASYNC_ERROR_HANDLING") && !user.has("TORCH_NCCL_ASYNC_ERROR_HANDLING"))
         set_all(defaults, {"NCCL_ASYNC_ERROR_HANDLING", "TORCH_NCCL_ASYNC_ERROR_HANDLING"}, 1);
     if (launch.endpoints.master_port != 0) {
@@ -207,14 +209,18 @@ void add_forked_variables(Variables& variables, const RankArguments& arguments, 
     if (!folder.empty()) identity.set("PWD", folder);
     defaults.set(kErrorFileVariable, error_file);
 
-    defaults.set("OMPI_MCA_schizo", "^orte,slurm");  // else Open MPI 4 runs each rank as a job of its own
-    defaults.set("MPIR_CVAR_PMI_VERSION", "1");      // else MPICH 5 aborts
-    defaults.set("OMPI_MCA_shmem", "mmap");  // else it makes trial segments, which a kill leaves behind
-    // As mpirun does: the PSM libraries that Open MPI loads would turn a crash into exit code 1 and a stray
-    // file.
+    // Without this, Open MPI 4 runs each rank as a job of its own.
+    defaults.set("OMPI_MCA_schizo", "^orte,slurm");
+    defaults.set("MPIR_CVAR_PMI_VERSION", "1");  // without this, MPICH 5 aborts
+    // Without this, Open MPI creates trial shared-memory segments, which a kill leaves behind.
+    defaults.set("OMPI_MCA_shmem", "mmap");
+    // mpirun sets these too. Without them, the PSM libraries that Open MPI loads would turn a crash into exit
+    // code 1 and a stray file.
     set_all(defaults, {"IPATH_NO_BACKTRACE", "HFI_NO_BACKTRACE"}, 1);
-    if (!plan.own_cores) defaults.set("OMPI_MCA_mpi_oversubscribe", "1");  // else it spins
-    // ULFM. Without the second, MPI_Finalize would wait for the dead.
+    // Without this, Open MPI busy-waits on cores that other ranks need.
+    if (!plan.own_cores) defaults.set("OMPI_MCA_mpi_oversubscribe", "1");
+    // Enable ULFM, MPI's fault tolerance. Without the second variable, MPI_Finalize would wait for dead
+    // ranks.
     if (launch.goes_on) set_all(defaults, {"OMPI_MCA_mpi_ft_enable", "OMPI_MCA_async_mpi_finalize"}, 1);
 
     if (!launch.endpoints.rrun_dir.empty()) defaults.set("RRUN_COORD_DIR", launch.endpoints.rrun_dir);

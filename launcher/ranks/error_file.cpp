@@ -15,13 +15,13 @@ void take_error_file(const std::string& path, RankEnded& ended) {
     if (::lstat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode) || file.st_size > kLongestFile) return;
     const auto content = nlohmann::json::parse(std::ifstream(path), nullptr, false);
     ::unlink(path.c_str());
-    // {"message": {"message": "ValueError: ...", "extraInfo": ...}}, or with the text in place of the inner
-    // object.
+    // The format is {"message": {"message": "ValueError: ...", "extraInfo": ...}}, or the same with the text
+    // in place of the inner object.
     const nlohmann::json* message = &content;
     while (message->contains("message")) message = &message->at("message");
     if (!message->is_string()) return;
     ended.error = message->get<std::string>().substr(0, kLongestMessage);
-    // The time inside is in whole seconds.
+    // Use the file's modification time, because the timestamp inside it has only whole seconds.
     ended.error_time = file.st_mtim.tv_sec * 1'000'000 + file.st_mtim.tv_nsec / 1000;
 }
 

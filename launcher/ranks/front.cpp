@@ -19,8 +19,8 @@ namespace {
 
 [[noreturn]] void become_child(const FrontPlan& plan, Lifeline lifeline) {
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
-    ::prctl(PR_SET_PDEATHSIG, SIGCONT);  // if it is stopped then, it must still clean up
-    std::signal(SIGTTOU, SIG_IGN);       // it writes to the terminal from the background
+    ::prctl(PR_SET_PDEATHSIG, SIGCONT);  // a stopped child must wake up to clean up after a dead front
+    std::signal(SIGTTOU, SIG_IGN);       // the child writes to the terminal from the background
     ::setpgid(0, 0);
     try {
         plan.child(lifeline);
@@ -30,7 +30,7 @@ namespace {
     ::_exit(kExitError);
 }
 
-// Returns the child's wait status.
+// Relays signals to the child until it exits, and returns its wait status.
 int relay_until_exit(pid_t child, bool suspends) {
     const os::UniqueFd signals = open_signal_descriptor();
     for (;;) {
@@ -70,7 +70,8 @@ void Lifeline::finish(int code) {
 }
 
 int run_front(const FrontPlan& plan) {
-    // A shell that execs rankrun hands its own children on, such as the tee in "> >(tee log)".
+    // A shell that execs rankrun leaves it its own children, such as the tee in "> >(tee log)". The clean-up
+    // must spare those.
     const std::vector<Process> inherited = own_descendants();
 
     auto [own_end, child_end] = make_socket_pair(SOCK_SEQPACKET, /*watched=*/false);

@@ -1,6 +1,8 @@
-// The launcher's first process, which the shell or Slurm started. It forks a child to do the work, relays
-// signals to it, and exits with its code. Both are subreapers in different process groups, so whichever is
-// killed, and even if a whole group is, the other inherits the job's processes and cleans up.
+// The front is the launcher's first process, the one that the shell or Slurm started. It forks a child to do
+// the work, relays signals to that child, and exits with the child's code.
+//
+// Both processes are subreapers, and they are in different process groups. So if either is killed, even with
+// its whole group, the other can still find the job's processes and cleans up.
 #pragma once
 
 #include <chrono>
@@ -12,19 +14,20 @@
 
 namespace rankrun::launcher {
 
-/// The child's tie to the front.
+/// The child's connection to the front.
 class Lifeline {
 public:
     Lifeline(os::UniqueFd socket, pid_t front_group)
         : socket_(std::move(socket)), front_group_(front_group) {}
 
-    /// Waits for what the front's `meanwhile` sends. Gives nothing if the front is gone.
+    /// Waits for the message that FrontPlan::meanwhile sends. Returns nothing if the front is gone.
     std::optional<std::string> receive();
-    /// Apart from that message, this turns readable only when the front is gone.
+    /// Apart from that one message, this descriptor becomes readable only when the front is gone.
     int fd() const { return socket_.get(); }
     bool front_is_gone() const;
     pid_t front_group() const { return front_group_; }
-    /// Exits without running destructors; threads and the PMIx server may be in no state for them.
+    /// Tells the front that the child has finished, and exits. It runs no destructors, because threads and
+    /// the PMIx server may not be in a state that allows them.
     [[noreturn]] void finish(int code);
 
 private:
@@ -33,16 +36,17 @@ private:
 };
 
 struct FrontPlan {
-    std::function<void(Lifeline&)> child;  ///< ends with Lifeline::finish()
-    /// Runs in the front once the child is forked. It may send one message.
+    std::function<void(Lifeline&)> child;  ///< the child's work, which must end with Lifeline::finish()
+    /// Runs in the front after the child has been forked. It may send the child one message.
     std::function<void(const std::function<void(const std::string&)>& send)> meanwhile;
-    std::function<void()> clean_up;  ///< if the child did not finish
-    bool suspends = true;            ///< SIGTSTP stops the front itself too, as a shell expects
-    /// How long the children of a killed child get to act on their parent-death signal.
+    std::function<void()> clean_up;  ///< runs in the front if the child did not call finish()
+    bool suspends = true;            ///< whether SIGTSTP also stops the front, as a shell expects
+    /// If the child is killed, how long its own children get to act on their parent-death signal before the
+    /// front kills them.
     std::chrono::milliseconds term_first{0};
 };
 
-/// Returns the code to exit with.
+/// Forks the child and waits for it. Returns the code that the front should exit with.
 int run_front(const FrontPlan& plan);
 
 }  // namespace rankrun::launcher

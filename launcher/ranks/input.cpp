@@ -36,7 +36,8 @@ std::string RankInput::assign(const NodeAssignment& node, int attempt) {
     if (!copied_) return "";
     if (!node.holds(*reader_)) {
         discarding_ = true;
-        std::thread(discard_input, std::ref(discarded_)).detach();  // the agent exits without destroying this
+        // The thread can keep its reference, because the agent exits without destroying this object.
+        std::thread(discard_input, std::ref(discarded_)).detach();
     } else if (counted_) {
         std::tie(ranks_end_, own_end_) = make_pipe();
         readable_.emplace(loop_, STDIN_FILENO, Watch::For::reading, [this] { pass_on(); });

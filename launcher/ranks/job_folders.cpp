@@ -16,7 +16,7 @@ namespace rankrun::launcher {
 namespace {
 
 std::string inside(const std::string& folder, const std::string& name) {
-    std::error_code ignored;  // a working folder that was deleted
+    std::error_code ignored;  // absolute() fails if the working folder was deleted
     return (std::filesystem::absolute(folder, ignored) / name).string();
 }
 
@@ -64,7 +64,7 @@ const std::string& JobFolders::private_folder() {
         if (candidate == candidates_.end())
             throw os::SystemError("cannot make a folder in TMPDIR, /tmp or /dev/shm");
         if (::mkdir(candidate->c_str(), 0700) != 0) continue;
-        ::chmod(candidate->c_str(), 0700);  // whatever the umask
+        ::chmod(candidate->c_str(), 0700);  // mkdir() applied the umask
         private_ = *candidate;
         if (!keep_ || given_folder_) private_in_use_ = mark_folder_in_use(private_);
     }
@@ -77,7 +77,8 @@ void JobFolders::make_shared_memory_folder() {
     shared_memory_in_use_ = mark_folder_in_use(shared_memory_);
 }
 
-// A program's libraries are named near its start, unless it exports very many symbols.
+// Only the start of the file is searched. A program's libraries are named there, unless it exports very many
+// symbols.
 void JobFolders::offer_to_ucx(const std::string& program) {
     const std::string head = os::read_text(program);
     if (!head.starts_with("\177ELF") ||

@@ -1,5 +1,10 @@
-// The folders that a job makes. Their names are chosen before the launcher forks, so that either of its
-// processes can remove them, whenever the other dies.
+// Creates and removes a job's folders. Their names are chosen before the launcher forks, so that if either
+// the front or the agent dies, the other can remove them.
+//
+// This file also removes the folders of earlier jobs whose launchers were killed before they could clean up.
+// A launcher holds a lock on a file in each of its local folders. The file gets its final name only after it
+// is locked, and that name includes the kernel's boot id, because another host's locks may not be visible. So
+// if the file can be locked, the folder belongs to a dead launcher.
 #pragma once
 
 #include <sys/types.h>
@@ -15,38 +20,42 @@ namespace rankrun::launcher {
 
 class JobFolders {
 public:
-    /// `id` is random, and no secret.
+    /// `id` is random, but not secret.
     JobFolders(const std::string& id, const RendezvousOptions& options, const os::Environment& environment);
 
-    /// The folder that only this user can enter, made at the first call: under TMPDIR, or wherever works.
+    /// Returns a folder that only this user can enter. The first call creates it under TMPDIR, /tmp or
+    /// /dev/shm, whichever works first.
     const std::string& private_folder();
-    /// $RANKRUN_HEARTBEAT.
+    /// Returns the path that ranks get as $RANKRUN_HEARTBEAT.
     std::string heartbeat_file() { return private_folder() + "/heartbeat"; }
-    /// Where Open MPI is told to keep its shared memory, or "". It is made only for a job that needs it.
+    /// Returns the folder in which Open MPI is told to keep its shared memory, or "" if there is none. The
+    /// folder is created only for a job that needs it.
     const std::string& shared_memory_folder() const { return shared_memory_; }
     void make_shared_memory_folder();
-    /// Has UCX use that folder too, if this file is a program that links an MPI or UCX itself. Any other may
-    /// start a container, whose UCX would not find the folder.
+    /// Makes UCX use the shared-memory folder too, if `program` is an executable that itself links an MPI or
+    /// UCX. Any other program may start a container, in which UCX would not find the folder.
     void offer_to_ucx(const std::string& program);
     bool serves_ucx() const { return serves_ucx_; }
-    /// Call it while the ranks are alive, so that their MPI's files can be removed once they are not.
+    /// Records the shared-memory files that the ranks' MPI holds, so that they can be removed after the ranks
+    /// have died. Call this while the ranks are alive.
     void note_shared_memory();
-    /// The same for the files that MPICH is about to name after this.
+    /// Like note_shared_memory(), for the files that MPICH is about to create and name after `pmi_name`.
     void expect_mpich(const std::string& pmi_name);
 
-    /// A folder for ranks to meet in: under -d, else in the home folder if they are on several hosts. The
-    /// caller makes it.
+    /// Returns a folder through which the ranks can find each other. It is under -d if that was given, else
+    /// in the home folder if the ranks are on several hosts; the caller must create it in those cases.
+    /// Otherwise it is the private folder.
     std::string coordination_folder(bool several_hosts);
-    /// Whether this process has asked for one of those two, whose file system may stall.
+    /// Whether this process uses a folder under -d or in the home folder, whose file system may stall.
     bool shares() const { return shares_; }
 
-    /// Those of this user's earlier jobs on this host.
+    /// Removes the folders that this user's dead jobs have left on this host.
     void remove_those_of_dead_jobs() const;
     void remove_own();
-    /// After remove_own(), nothing may make these folders again.
+    /// Whether remove_own() has been called. Nothing may create these folders again after that.
     bool are_removed() const { return removed_; }
     void remove_shared() const;
-    /// For a successor: the shared folder of the launcher with that id is removed with its own.
+    /// For a new leader: makes remove_shared() also remove the shared folder of the launcher with this id.
     void inherit_from(const std::string& id);
 
 private:
@@ -58,21 +67,16 @@ private:
     std::chrono::system_clock::time_point began_ = std::chrono::system_clock::now();
 };
 
-/// Makes a folder and its missing parents.
+/// Creates a folder and any missing parents.
 void make_folders(const std::string& path, mode_t mode);
-/// With all that is in it, as far as that can be done. An empty `path` is none.
+/// Removes a folder and its contents, ignoring errors. Does nothing if `path` is empty.
 void remove_folder(const std::string& path);
 
-// Removes the folders of jobs whose launchers were killed before they could do so.
-//
-// A launcher holds a lock on a file in each of its folders. The file has its final name only once it is
-// locked, and that name includes the kernel's boot id, since another host's locks may not be visible. So a
-// folder whose file can be locked belongs to a launcher that is dead.
-
-/// Marks the folder as in use for as long as the result is open.
+/// Marks the folder as in use for as long as the returned descriptor is open.
 os::UniqueFd mark_folder_in_use(const std::string& folder);
 
-/// Removes those of this user's folders in `parent` that were so marked, and are no longer in use.
+/// Removes this user's folders in `parent` that mark_folder_in_use() has marked, and that are no longer in
+/// use.
 void remove_folders_of_dead_jobs(const std::string& parent);
 
 }  // namespace rankrun::launcher

@@ -1,4 +1,5 @@
-// The conventions of all JSON that is printed: keys keep their order, and what is unknown is null.
+// Helpers for the conventions of all JSON that rankrun prints: keys keep their order, and an unknown value is
+// null.
 #pragma once
 
 #include <rankrun/placement/id_set.hpp>
@@ -24,7 +25,8 @@ Json or_null(const std::optional<T>& value) {
     return value ? Json(*value) : Json();
 }
 
-/// Variables and file contents may hold any bytes, and JSON may not.
+/// Returns `value` as one line. Invalid UTF-8 is replaced, because variables and file contents may hold any
+/// bytes, and JSON may not.
 inline std::string json_line(const Json& value) {
     return value.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }

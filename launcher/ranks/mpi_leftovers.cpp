@@ -35,7 +35,7 @@ std::vector<std::string> mpi_names_in(const fs::path& folder) {
     return names;
 }
 
-// The paths that it has mapped or open, each at the end of a line.
+// Returns text in which each path that the process has mapped or open stands at the end of a line.
 std::string files_held_by(pid_t pid) {
     const fs::path process = "/proc/" + std::to_string(pid);
     std::ostringstream held;
@@ -48,17 +48,20 @@ std::string files_held_by(pid_t pid) {
     return held.str();
 }
 
-// The kernel grants a write lease only if nobody else has the file open or mapped, in whatever namespace.
+// The test for "held" is a write lease: the kernel grants one only if no other process, in any namespace, has
+// the file open or mapped.
 void remove_unless_held(const std::string& path, const std::string& inode) {
     const os::UniqueFd file(::open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
     struct stat status {};
     if (!file || ::fstat(file.get(), &status) != 0 || status.st_uid != ::geteuid()) return;
     if (inode != kAnyInode && inode != std::to_string(status.st_ino)) return;
-    ::fcntl(file.get(), F_SETSIG, SIGURG);  // whoever opens it now would else end this process with SIGIO
+    // Without this, another process that opens the file during the lease would kill this one with SIGIO.
+    ::fcntl(file.get(), F_SETSIG, SIGURG);
     if (::fcntl(file.get(), F_SETLEASE, F_WRLCK) == 0) ::unlink(path.c_str());
 }
 
-// Whether MPICH 4 could have made the file since `note` was written. mkstemp() gives it mode 0600.
+// Whether MPICH 4 could have created the file after `note` was written. MPICH uses mkstemp(), which gives a
+// file mode 0600.
 bool is_mpich_4_file_since(const std::string& name, const fs::path& note) {
     struct stat noted {};
     struct stat file {};
@@ -75,7 +78,7 @@ void note_mpi_files(std::chrono::system_clock::time_point since, const std::func
     for (const std::string& name : mpi_names_in(kSharedMemory)) {
         struct stat status {};
         if (::lstat((kSharedMemory + name).c_str(), &status) != 0 || status.st_uid != ::geteuid()) continue;
-        // A file's times come from a coarser clock.
+        // Allow one second of slack, because file times come from a coarser clock.
         if (status.st_ctime >= std::chrono::system_clock::to_time_t(since) - 1) recent[name] = status.st_ino;
     }
     if (recent.empty()) return;
@@ -117,8 +120,8 @@ void remove_mpi_files(const std::string& folder) {
     }
 }
 
-// UCX and Open MPI mark a segment for removal just after making it; a kill in between leaves it until the
-// next boot.
+// UCX and Open MPI mark a segment for removal right after they create it. If they are killed between those
+// two steps, the segment stays until the next boot.
 void remove_mpi_segments(std::chrono::system_clock::time_point since) {
     shm_info table{};
     const int last = ::shmctl(0, SHM_INFO, reinterpret_cast<shmid_ds*>(&table));

@@ -8,7 +8,8 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-// A variable would override the file; in Open MPI, one that excludes beside one that includes is an error.
+// Whether any of these configuration files sets `key`. rankrun must not set a variable then: it would
+// override the file, and Open MPI treats an exclude list together with an include list as an error.
 bool any_file_sets(const Names& files, std::string_view key) {
     for (const std::string& file : files) {
         for (const std::string& line : os::split(os::read_text(file), '\n')) {
@@ -18,14 +19,15 @@ bool any_file_sets(const Names& files, std::string_view key) {
     return false;
 }
 
-// The system's, and that of each installation on PATH.
+// Returns the possible paths of a configuration file: in /etc, and in the etc folder of each installation on
+// PATH.
 Names site_files(const std::string& name, const os::Environment& user) {
     Names files{"/etc/" + name};
     for (const std::string& bin : os::split(user.text("PATH"), ':')) files.push_back(bin + "/../etc/" + name);
     return files;
 }
 
-// UCX before 1.18 cannot be told what to leave out, so all else is named, RDMA ports too.
+// UCX before 1.18 has no way to exclude a device, so this lists all the others, including the RDMA ports.
 std::string ucx_devices(const Networks& networks) {
     Names devices{"lo"};
     for (const Interface& each : networks.usable) {
@@ -41,7 +43,7 @@ std::string ucx_devices(const Networks& networks) {
     return os::join(devices, ",");
 }
 
-// Left to itself, NCCL takes the interfaces named ib* if there are any.
+// By default, NCCL uses the interfaces named ib* if there are any. This list keeps that preference.
 std::string nccl_interfaces(const Networks& networks) {
     Names all, infiniband;
     for (const Interface& each : networks.usable) {
@@ -58,7 +60,7 @@ os::Environment::Map interface_settings(const Networks& networks, const os::Envi
     os::Environment::Map settings;
     const std::string home = user.text("HOME");
     Names avoided{"127.0.0.1/8", "sppp"};  // Open MPI's own default
-    bool running = false;                  // UCX leaves an interface without a carrier alone
+    bool running = false;                  // UCX ignores an interface that has no carrier
     for (const UnusableInterface& each : networks.unusable) {
         avoided.push_back(each.interface.name);
         running |= each.interface.running;

@@ -1,4 +1,4 @@
-// The variables that keep the ranks' libraries off interfaces which lead nowhere.
+// Chooses the variables that keep the ranks' libraries off unusable network interfaces.
 #pragma once
 
 #include "link/networks.hpp"
@@ -6,8 +6,8 @@
 
 namespace rankrun::launcher {
 
-/// The settings for UCX, Open MPI, libfabric, gloo and NCCL, by name. There are none for a library whose own
-/// files choose its interfaces, and none at all if every interface is usable.
+/// Returns the variables for UCX, Open MPI, libfabric, gloo and NCCL. A library gets none if its own
+/// configuration files choose its interfaces. The result is empty if every interface is usable.
 os::Environment::Map interface_settings(const Networks& networks, const os::Environment& user);
 
 }  // namespace rankrun::launcher

@@ -20,7 +20,7 @@ void take_binding(placement::Request& request, const PlacementOptions& options) 
     if (options.binds_to("numa")) request.width = placement::Width::numa;
     if (options.binds_to("socket")) request.width = placement::Width::socket;
 
-    // A width alone leaves the rest as by default.
+    // If the user gave only a width (core, numa or socket), the rest of the binding keeps its defaults.
     const auto named = [&options](const char* kind) {
         return options.binds_to(kind) || options.binds_to("all");
     };
@@ -50,7 +50,8 @@ placement::Request request_for(const PlacementOptions& options, const App& first
     return request;
 }
 
-// What each rank that splits something with this seat asks for, where apps differ in that; else nothing.
+// For a job whose apps ask for different numbers of GPUs or cores (`need`), returns the number for each rank
+// that shares that resource with `node`. For any other job, returns an empty list.
 std::vector<int> needs_of_sharers(const std::vector<App>& apps, std::optional<int> App::*need,
                                   const Layout& layout, const NodeAssignment& node,
                                   int NodeAssignment::*group, int NodeAssignment::*first,
@@ -64,7 +65,7 @@ std::vector<int> needs_of_sharers(const std::vector<App>& apps, std::optional<in
     return needs;
 }
 
-// How many of the others are on its GPUs, and on its cores.
+// Returns how many of the `others` use the GPUs of `place`, and how many use its cores.
 std::pair<int, int> crowd_on(const placement::RankPlan& place,
                              const std::vector<const placement::RankPlan*>& others) {
     const auto same_gpu = [](const auto& a, const auto& b) { return a.name == b.name; };
@@ -79,7 +80,8 @@ std::pair<int, int> crowd_on(const placement::RankPlan& place,
     return crowd;
 }
 
-// Slurm deals out cores without regard to GPUs. This adds one line about all ranks that are far from theirs.
+// Slurm assigns cores without regard to GPUs. This adds one warning for all ranks whose cores are far from
+// their GPUs.
 void mention_remote_ranks(placement::Plan& plan, const NodeAssignment& node) {
     placement::IdSet ranks;
     for (int index = 0; index < node.ranks; ++index) {
@@ -224,8 +226,9 @@ placement::Plan Placer::place(const NodeAssignment& node, const Layout& layout) 
     return plan;
 }
 
-// The places to choose from are those of a job that fills the GPUs, or without any of one as large as all
-// here. Where launchers split the GPUs, they are this one's own.
+// The candidate places are those of a job that fills the GPUs. Without GPUs, they are those of a job with as
+// many ranks as will run here in total. If several launchers split the GPUs, the candidates are this
+// launcher's own places.
 placement::Plan Placer::place_spawned(const NodeAssignment& node,
                                       const std::vector<const placement::RankPlan*>& running) const {
     if (node.ranks == 0) return {};
@@ -263,9 +266,10 @@ bool Placer::wants_no_gpu(int index) const {
     return !needs.empty() && needs.at(request_.gpu_share->first + index) == 0;
 }
 
-// For the limits that are no part of the machine.
+// Applies the limits that the machine's description does not cover, such as Slurm's GPUs and a CPU quota.
 void Placer::adjust(placement::RankPlan& rank, bool wants_no_gpu) const {
-    // The program chooses among all GPUs by its local rank, so only one that is left out changes the list.
+    // The program picks from all GPUs by its local rank, so the list of visible GPUs changes only if a GPU
+    // must be left out.
     if (options_.leaves_gpus_visible && request_.excluded.empty()) {
         std::erase_if(rank.identity, [](const auto& variable) { return variable.first != "RANKRUN_DEVICE"; });
         if (narrowed_) {
@@ -299,7 +303,8 @@ bool Placer::sees_other_gpus() const {
 
 placement::Plan Placer::place_again(placement::Plan plan, int index) const {
     placement::Request request = request_;
-    // Where launchers split the GPUs, only a GPU's fault shows that another's rank may have moved to a spare.
+    // If several launchers split the GPUs, another launcher's rank may have moved to a spare GPU. The only
+    // sign of that is a GPU's fault, so include the faults that have healed since.
     if (request.gpu_share->total > request.ranks) {
         for (const auto& [gpu, fault] : failed_since_placing_) request.excluded.push_back(fault);
     }
@@ -319,7 +324,7 @@ std::optional<Placer::Health> Placer::poll() {
 
 std::map<int, placement::GpuUse> Placer::gpu_use(const std::set<int>& gpus) const {
     std::map<int, placement::GpuUse> use;
-    // ThreadSanitizer does not know the call that waits by the steady clock.
+    // Use the system clock, because ThreadSanitizer does not know the call that waits on the steady clock.
     const std::unique_lock lock(driver_, std::chrono::system_clock::now() + std::chrono::milliseconds(300));
     for (const int gpu : lock ? gpus : std::set<int>()) use[gpu] = placement::gpu_use(*host_, gpu);
     return use;

@@ -1,4 +1,5 @@
-// The launcher's use of the placement library: from the job to a request, and from a seat to a plan.
+// The launcher's interface to the placement library. It turns the job's options into a placement request, and
+// a node assignment into a plan.
 #pragma once
 
 #include <functional>
@@ -15,29 +16,29 @@ namespace rankrun::launcher {
 
 class Placer {
 public:
-    /// Discovers the machine, or reads --topology, and checks the GPUs.
+    /// Discovers the machine, or reads it from --topology, and checks the GPUs' health.
     Placer(const std::vector<App>& apps, const LayoutOptions& layout, const PlacementOptions& options,
            const Role& role, const os::Environment& environment);
 
     Offer offer() const;
     int gpu_slots() const { return placement::usable_gpu_count(machine_, request_) / request_.gpus_per_rank; }
-    /// About the GPUs that are used although they are unhealthy.
+    /// Returns a warning for each GPU that is used although it is unhealthy.
     std::vector<std::string> health_warnings() const;
-    /// For job 0. `seat` is one of the layout's.
+    /// Plans this launcher's ranks of job 0. `node` is one of `layout.nodes`.
     placement::Plan place(const NodeAssignment& node, const Layout& layout);
-    /// Where the fewest of the `running` ranks are.
+    /// Plans the ranks of a spawned job, on the GPUs and cores that the fewest of the `running` ranks use.
     placement::Plan place_spawned(const NodeAssignment& node,
                                   const std::vector<const placement::RankPlan*>& running) const;
-    /// `plan` is the last that place() or this returned. Throws PlacementError if no GPU is left for that
-    /// rank.
+    /// Plans the rank at `index` again. `plan` is the latest result of place() or place_again(). Throws
+    /// PlacementError if no GPU is left for that rank.
     placement::Plan place_again(placement::Plan plan, int index) const;
 
-    /// What Slurm was asked to give each of the seat's ranks; 0 if it was not.
+    /// Returns how many CPUs Slurm was asked to give each of the node's ranks, or 0 if it was not asked.
     int asked_cpus(const NodeAssignment& node) const;
-    /// Whether the driver shows GPUs besides those that this launcher may use, and so no cgroup hides them.
+    /// Whether the driver shows GPUs that this launcher may not use, which means that no cgroup hides them.
     bool sees_other_gpus() const;
 
-    /// Those that this launcher may use, healthy or not.
+    /// Returns the GPUs that this launcher may use, healthy or not.
     std::set<int> gpus() const;
     std::string driver_version() const { return host_->driver_version(); }
     void* topology() const { return host_->hwloc_topology(); }
@@ -50,11 +51,13 @@ public:
         decltype(placement::Request::excluded) faults;
     };
     bool can_poll() const { return health_ && health_->active(); }
-    /// May block, and may run on another thread than all else. Gives nothing if nothing has changed.
+    /// Polls the GPUs' health, and returns nothing if it has not changed. This may block, and may run on a
+    /// different thread from the other methods.
     std::optional<Health> poll();
-    /// By GPU. May block, and may run on any thread; gives nothing while a poll is stuck in the driver.
+    /// Returns the usage of each GPU, or an empty map while poll() is stuck in the driver. This may block,
+    /// and may run on any thread.
     std::map<int, placement::GpuUse> gpu_use(const std::set<int>& gpus) const;
-    /// Later plans take it into account.
+    /// Stores the result of a poll, so that later plans take it into account.
     void accept(const Health& health);
 
 private:
@@ -68,20 +71,23 @@ private:
     const Role& role_;
 
     placement::Request request_;
-    std::map<int, placement::GpuFault> failed_since_placing_;  // by GPU, even if it has healed
-    std::optional<int> most_threads_;                          // of a rank, under a CPU quota
-    bool narrowed_ = false, holds_no_gpu_ = false;  // on a node whose GPUs Slurm manages, but does not hide
+    std::map<int, placement::GpuFault> failed_since_placing_;  // by GPU; kept even if the GPU recovers
+    std::optional<int> most_threads_;                          // per rank; set if there is a CPU quota
+    /// On a node whose GPUs Slurm manages but does not hide: whether the request is limited to the GPUs that
+    /// Slurm granted, and whether Slurm granted none.
+    bool narrowed_ = false, holds_no_gpu_ = false;
     placement::Machine machine_;
-    // Once polling has begun, this guards the next two, apart from the host's topology.
+    // Once polling has begun, this mutex guards `host_` and `health_`, except for the host's topology.
     mutable std::timed_mutex driver_;
     std::optional<placement::Host> host_;
     std::optional<placement::HealthMonitor> health_;
 };
 
-/// "3", or "2,3", as a message names a rank's GPUs; empty for none.
+/// Returns a rank's GPUs as messages name them, such as "3" or "2,3". Returns "" if it has none.
 std::string gpu_text(const placement::RankPlan& plan);
 
-/// What a refused binding leads to: nothing, or the warning returned, or under --bind-strict an exception.
+/// Decides what to do if the kernel refused a binding. Throws under --bind-strict, returns a warning if the
+/// user asked for the binding, and otherwise returns "".
 std::string judge_binding(const placement::Binding& binding, placement::BindResult result, int rank,
                           const PlacementOptions& options);
 

@@ -1,4 +1,4 @@
-// A plan as a table, and as JSON.
+// Formats a placement plan as a table or as JSON.
 #pragma once
 
 #include <map>
@@ -8,11 +8,11 @@
 
 namespace rankrun::info {
 
-/// A rank's plan as text, which can travel from its node.
+/// A rank's plan in text form, which can be sent from its node to another.
 struct PlannedRank {
     int rank = 0;
     std::string host, program;
-    std::vector<std::string> cells;  ///< of its row in the table
+    std::vector<std::string> cells;  ///< the rank's row in the table
     std::string json;
     void fields(auto& io) { io(rank, host, program, cells, json); }
 };
@@ -20,7 +20,7 @@ struct PlannedRank {
 /// What a rank runs, and with which variables.
 struct RankCommand {
     std::size_t app = 0;
-    std::string program;  ///< empty if the job has only one
+    std::string program;  ///< empty if the job has only one program
     std::vector<std::string> argv;
     std::map<std::string, std::string> variables;
 };

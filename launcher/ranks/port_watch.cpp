@@ -17,7 +17,7 @@ bool has_listener(const char* table, std::uint16_t port) {
     for (std::getline(lines, line); std::getline(lines, line);) {
         std::string number, local, remote, state;
         std::istringstream(line) >> number >> local >> remote >> state;
-        if (state != "0A") return false;  // the listeners come first
+        if (state != "0A") return false;  // 0A is LISTEN, and the kernel lists those sockets first
         if (local.ends_with(ending)) return true;
     }
     return false;

@@ -1,5 +1,5 @@
-// Waits for a server to listen on a TCP port of this host. It reads the kernel's tables, since a connection
-// would use up a server that takes only one.
+// Waits for a server to listen on a TCP port of this host. It reads the kernel's socket tables instead of
+// connecting, because a test connection would use up a server that accepts only one.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,8 @@ namespace rankrun::launcher {
 
 class PortWatch {
 public:
-    /// If `limit` passes first, that throws from the loop. It begins anew once paused `ranks` go on.
+    /// Calls `on_open` once the port has a listener. If `limit` passes first, an error is thrown from the
+    /// loop. The limit starts again when paused `ranks` resume.
     PortWatch(EventLoop& loop, std::uint16_t port, Duration limit, const RankSet& ranks, Callback on_open);
 
     bool waits() const { return timer_.active(); }

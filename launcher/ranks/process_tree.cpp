@@ -1,5 +1,5 @@
-// A grandchild's pid could be freed and reused between the scan and the signal. That needs the whole pid
-// space to wrap within those milliseconds, and is accepted.
+// One race is accepted here: a grandchild's pid could be freed and reused between the scan of /proc and the
+// signal. For that, the whole pid space would have to wrap around within those milliseconds.
 #include "ranks/process_tree.hpp"
 
 #include <dirent.h>
@@ -21,21 +21,23 @@
 namespace rankrun::launcher {
 namespace {
 
-// One for the process, as its children are. A bit for every pid that Linux can give, so that it never grows.
+// This set is global, because children belong to the process as a whole. It has a bit for every pid that
+// Linux can assign, so it never grows.
 std::bitset<std::size_t{1} << 22>& reaped_pids() {
     static std::bitset<std::size_t{1} << 22> pids;
     return pids;
 }
 
 bool is_spared(const Process& process, const std::vector<Process>& spared) {
-    // This process's own group proves nothing: a rank that reads the terminal is in it.
+    // Being in this process's own group does not spare a process: a rank that reads the terminal is in it
+    // too.
     return std::ranges::any_of(spared, [&process](const Process& other) {
         return other.pid == process.pid || (other.group == process.group && other.group != ::getpgrp());
     });
 }
 
-// A process that keeps forking and exiting has moved on by the end of any scan, but it has one of the newest
-// pids. Each of those is killed the moment that it proves to be a descendant.
+// A process that keeps forking and exiting has a new pid by the end of any full scan, but that pid is among
+// the newest. So this checks only the newest pids, and kills each as soon as it proves to be a descendant.
 void kill_newest_descendants(const std::vector<Process>& spared) {
     constexpr int kNewest = 64;
     const auto words = os::split(os::read_text("/proc/loadavg"), ' ');
@@ -56,7 +58,7 @@ Process describe_process(pid_t pid) {
     const ssize_t size = file ? ::read(file.get(), buffer.data(), buffer.size()) : 0;
     const std::string_view text(buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0)));
     const auto open = text.find('(');
-    const auto close = text.rfind(')');  // the name may hold brackets itself
+    const auto close = text.rfind(')');  // the name itself may contain parentheses
     if (open == std::string_view::npos || close == std::string_view::npos) return {};
 
     Process process{.pid = pid, .name = std::string(text.substr(open + 1, close - open - 1))};
@@ -137,7 +139,7 @@ std::vector<Process> kill_descendants(std::chrono::milliseconds limit, const std
                 doomed.push_back(std::move(process));
             }
         }
-        // A scan can miss a process that forks and exits under it; having no children at all cannot be wrong.
+        // A scan can miss a process that forks and exits while the scan runs, but has_children() cannot.
         const bool done = doomed.empty() && (!spared.empty() || !has_children());
         if (done || std::chrono::steady_clock::now() > deadline) return doomed;
         kill_newest_descendants(spared);

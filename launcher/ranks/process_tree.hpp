@@ -1,4 +1,5 @@
-// Finding and ending a process's descendants. The caller is a subreaper, so no daemon can leave its tree.
+// Finds and kills a process's descendants. The caller is a subreaper, so even a daemon cannot leave its
+// process tree.
 #pragma once
 
 #include <sys/resource.h>
@@ -23,32 +24,34 @@ struct Process {
     bool ignores(int signal) const { return (ignored_signals >> (signal - 1) & 1) != 0; }
 };
 
-/// A pid of 0 means that there is no such process.
+/// Reads a process's entry in /proc. The result's pid is 0 if there is no such process.
 Process describe_process(pid_t pid);
 
-/// Parents come before their children.
+/// Returns all descendants of `root`, with parents before their children.
 std::vector<Process> descendants_of(pid_t root);
 
 bool has_children();
 
-/// wait4(), which also notes for was_reaped() a child that has ended.
+/// Calls wait4(), and records a child that has ended for was_reaped().
 pid_t reap_child(pid_t wanted, int* status, int flags, rusage* usage = nullptr);
-/// Whether this process has reaped one with that pid, which was therefore its descendant.
+/// Whether this process has reaped a process with this pid, which must then have been its descendant.
 bool was_reaped(pid_t pid);
 
-/// This process's descendants. With no children, which is the usual case at the end, /proc is not read.
+/// Returns this process's descendants. If it has no children, as is usual at the end of a job, /proc is not
+/// read.
 std::vector<Process> own_descendants();
 
 /// Sends SIGKILL to this process's descendants, and returns them. It neither waits nor reaps.
 std::vector<Process> kill_own_descendants();
 
-/// Kills and reaps this process's descendants, but for those in `spared`, the other groups that
-/// they are in, and what descends from them. Gives up on those that outlast `limit`, as one stuck in a driver
-/// can, and returns them. It waits, and so is not for an event loop that still has a job to serve.
+/// Kills and reaps this process's descendants. It leaves alone the processes in `spared`, their process
+/// groups (except this process's own), and their descendants. Returns the processes that are still alive
+/// after `limit`, as one that is stuck in a driver can be. This call blocks, so do not use it on an event
+/// loop that still serves a job.
 std::vector<Process> kill_descendants(std::chrono::milliseconds limit,
                                       const std::vector<Process>& spared = {});
 
-/// The message about such processes.
+/// Returns the message that reports processes which SIGKILL did not end.
 std::string unkillable_text(const std::vector<Process>& stuck);
 
 }  // namespace rankrun::launcher

@@ -1,4 +1,4 @@
-// Finding a program and executing it, with no shell in between.
+// Finds a program and executes it, without a shell in between.
 #pragma once
 
 #include <string>
@@ -9,23 +9,25 @@
 
 namespace rankrun::launcher {
 
-/// A command whose program has been found. Errors are ExitErrors with the shell's codes, 126 and 127.
+/// A command whose program has been found. A failure to find or run it throws ExitError with the code that a
+/// shell would use, 126 or 127.
 class Program {
 public:
     Program(std::vector<std::string> command, const os::Environment& environment);
 
-    /// An app's folder, if it has one, is searched after PATH, as the MPIs' launchers do.
+    /// Finds an app's program. The app's folder, if it has one, is searched after PATH, as the MPIs'
+    /// launchers do.
     static Program of_app(const App& app, os::Environment environment);
-    /// One that is not looked for. To run it fails, unless its name is a path that leads to it.
+    /// Returns a Program without searching for it. Running it fails unless its name is a valid path to it.
     static Program unfound(std::vector<std::string> command);
 
-    /// Where it is to run; empty for here.
+    /// Returns the folder to run the program in, or "" for the current one.
     const std::string& folder() const { return folder_; }
     const std::string& path() const { return path_; }
     const std::vector<std::string>& command() const { return command_; }
     [[noreturn]] void throw_exec_error(int code) const;
 
-    /// Replaces this process, leaving its descriptors and signals as they are.
+    /// Replaces this process with the program, leaving descriptors and signals as they are.
     [[noreturn]] void exec(const os::Environment& environment) const;
 
 private:
@@ -35,15 +37,15 @@ private:
     std::string path_, folder_;
 };
 
-/// The arrays that execve() takes, built beforehand. `program` must outlive it.
+/// The arrays that execve() takes, built in advance. `program` must outlive this object.
 class ExecImage {
 public:
     ExecImage(const Program& program, const os::Environment& environment);
     ExecImage(const ExecImage&) = delete;
     ExecImage& operator=(const ExecImage&) = delete;
 
-    /// Async-signal-safe. Returns only on failure, with the error's number. A text file without "#!" is given
-    /// to sh, as execvp() would.
+    /// Executes the program, and is async-signal-safe. Returns only on failure, with the errno value. A text
+    /// file without "#!" is run by sh, as execvp() would do.
     int exec() noexcept;
 
 private:
@@ -53,9 +55,9 @@ private:
     std::vector<char*> variables_;
 };
 
-/// The file that this process runs.
+/// Returns the path of this process's executable.
 std::string own_program();
-/// Another of rankrun's programs, in the same folder.
+/// Returns the path of another of rankrun's programs, which is in the same folder as this one.
 inline std::string own_program_beside(const std::string& name) {
     const std::string own = own_program();
     return own.substr(0, own.rfind('/') + 1) + name;

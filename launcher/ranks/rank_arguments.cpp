@@ -36,7 +36,7 @@ std::vector<std::string> RankArguments::command(const App& app) const {
 
 App RankArguments::own_app(const App& app, const Program& plain) const {
     App own{.command = command(app), .folder = app.folder};
-    // The wrapper would not look in the app's folder.
+    // Give the wrapper the program's full path, because it would not search the app's folder.
     if (options.wraps({launch.job, rank}) && !plain.folder().empty())
         own.command.at(options.wrap.size()) = plain.path();
     return own;

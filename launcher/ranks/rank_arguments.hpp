@@ -1,4 +1,4 @@
-// One rank's command, -x values and output folder, under --wrap and --expand.
+// Computes one rank's command, -x values and output folder, applying --wrap and --expand.
 #pragma once
 
 #include <rankrun/placement/plan.hpp>
@@ -9,7 +9,7 @@
 
 namespace rankrun::launcher {
 
-/// What is chosen only at a real launch stays a placeholder in a dry run.
+/// In a dry run, a placeholder is left unfilled if only a real launch chooses its value.
 struct RankArguments {
     const ProgramOptions& options;
     const Launch& launch;
@@ -17,12 +17,13 @@ struct RankArguments {
     int rank = 0;
     const placement::RankPlan& plan;
 
-    /// Whether the rank runs anything but its app's command as it stands.
+    /// Whether the rank's command may differ from its app's command.
     bool has_own_command() const { return expands() || options.wraps({launch.job, rank}); }
     std::vector<std::string> command(const App& app) const;
-    /// For Program::of_app(). `plain` is what it would run otherwise.
+    /// Returns the app with this rank's own command, to pass to Program::of_app(). `plain` is the program
+    /// that the rank would run without --wrap and --expand.
     App own_app(const App& app, const Program& plain) const;
-    /// A line for each placeholder that stands for nothing here.
+    /// Returns a warning for each placeholder that is used but is empty for this rank.
     std::vector<std::string> warnings(const App& app) const;
 
     int local_rank() const { return node.first_local + node.index_of(rank); }
@@ -31,7 +32,8 @@ struct RankArguments {
     std::string filled(std::string_view text) const;
 };
 
-/// A wrapper may run the program somewhere else, as a container does, so then it need not be found.
+/// Finds an app's program. A missing program is no error under --wrap, because the wrapper may run it
+/// somewhere else, such as in a container. The same holds if --expand has yet to fill in the program's name.
 Program find_program(const ProgramOptions& options, const App& app, const os::Environment& user);
 
 }  // namespace rankrun::launcher

@@ -8,18 +8,21 @@
 namespace rankrun::launcher {
 namespace {
 
-constexpr auto kKillLimit = std::chrono::seconds(30);  // freeing much memory, or a GPU's, takes a while
+// Freeing a lot of memory, or a GPU's memory, can keep a killed process alive for a while.
+constexpr auto kKillLimit = std::chrono::seconds(30);
 constexpr auto kSweepInterval = std::chrono::milliseconds(20);
 constexpr auto kLinger = std::chrono::milliseconds(250);  // for a rank's "| tee" to finish by itself
 
-// And not by a look at its stack, which this process takes as its tracer.
+// Whether a signal stopped the process, as opposed to a ptrace stop, which this process causes when it reads
+// a rank's stack.
 bool is_stopped_by_signal(int status) {
     const int signal = WSTOPSIG(status);
     return status >> 16 == 0 &&
            (signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU);
 }
 
-// USR1 and USR2 go to the rank alone: they would kill a helper process that does not expect them.
+// SIGUSR1 and SIGUSR2 go only to the rank itself, because they would kill a helper process that does not
+// expect them.
 bool is_for_descendants(int signal) {
     return signal != SIGUSR1 && signal != SIGUSR2;
 }
@@ -80,7 +83,7 @@ void RankSet::note_gpu_memory(pid_t pid, std::int64_t bytes) {
 
 void RankSet::end(ProcId id, int wait_status, std::optional<Usage> usage) {
     Rank& process = ranks_.at(id);
-    // At once, while the group's number cannot yet be another's.
+    // Kill the group right away, before its id can be reused.
     if (process.recovers && wait_status != 0 && !process.in_foreground) ::kill(-process.pid, SIGKILL);
 
     RankEnded ended{
@@ -121,8 +124,10 @@ void RankSet::fail_rank(ProcId id, Reason reason, int code, const std::string& w
     if (entry == ranks_.end() || entry->second.verdict) return;
     Rank& process = entry->second;
     process.verdict = RankEnded{.reason = reason, .code = code, .what = what};
-    if (by_pid_.contains(process.pid)) send(process, SIGKILL, true);  // unless it is being reaped right now
-    // Stuck in the kernel with SIGKILL pending, it would never run again; the job need not wait for it.
+    // A rank that is being reaped right now is already missing from by_pid_, and must not be signalled.
+    if (by_pid_.contains(process.pid)) send(process, SIGKILL, true);
+    // A rank can be stuck in the kernel with SIGKILL pending. It will never run again, so the job need not
+    // wait for it beyond this limit.
     process.deadline.emplace(loop_, [this, id] {
         end(id, SIGKILL);
         advance(false);
@@ -137,7 +142,8 @@ void RankSet::send(const Rank& process, int signal, bool with_descendants) {
     }
     const bool to_group = with_descendants && !process.in_foreground;
     if (to_group) ::kill(-process.pid, signal);
-    if (!to_group || ::getpgid(process.pid) != process.pid) ::kill(process.pid, signal);  // it may have moved
+    // The rank may have moved to another process group.
+    if (!to_group || ::getpgid(process.pid) != process.pid) ::kill(process.pid, signal);
 }
 
 std::vector<ProcId> RankSet::signal(const RankList& chosen, int signal) {
@@ -164,7 +170,7 @@ void RankSet::send_to_all(const Signal& signal) {
         const bool has_it =
             signal.delivered || (process.in_foreground && signal.source == Signal::Source::terminal);
         if (!has_it) send(process, signal.number, is_for_descendants(signal.number));
-        if (stopping) send(process, SIGCONT, true);  // a stopped rank could not act on it
+        if (stopping) send(process, SIGCONT, true);  // a stopped rank could not act on the signal
     }
 }
 
@@ -177,7 +183,7 @@ void RankSet::stop(const StopRanks& how, std::function<void(const std::vector<Pr
     done_ = std::move(done);
     if (phase_ != Phase::running) return;
     if ((how.save_signal != 0 || how.patient) && stop_signal_ == 0 && !ranks_.empty()) {
-        for (const auto& [id, process] : ranks_) send(process, how.save_signal, false);  // 0 is no signal
+        for (const auto& [id, process] : ranks_) send(process, how.save_signal, false);  // 0 sends nothing
         phase_ = Phase::saving;
         timer_.start(grace_);
     } else if (how.signal == 0 && ranks_.empty() && stop_signal_ == 0) {
@@ -190,7 +196,8 @@ void RankSet::stop(const StopRanks& how, std::function<void(const std::vector<Pr
 }
 
 void RankSet::ask_to_stop(int signal) {
-    // A suspended job stays so for the ranks that come after these.
+    // Bypass forward(), which would clear `suspended_`: a suspended job must stay suspended for the ranks
+    // that start after these.
     if (signal != 0 && stop_signal_ == 0) send_to_all({.number = signal});
     phase_ = Phase::stopping;
     timer_.start(grace_);
@@ -218,10 +225,10 @@ void RankSet::advance(bool time_is_up) {
             signal_leftovers();
         }
         if (phase_ != Phase::killing) return;
-        if (!time_is_up && !ranks_.empty()) return;  // their ends are reported as they are reaped
+        if (!time_is_up && !ranks_.empty()) return;  // reap() reports the ranks' ends
         kill_own_descendants();
-        // The end of a process that is not yet this one's child brings no SIGCHLD, nor does a new one's
-        // start.
+        // Poll, because no SIGCHLD arrives when a process that is not yet a direct child ends, or when a new
+        // process starts.
         if (ranks_.empty()) sweeper_.start(kSweepInterval);
         return;
     }
@@ -235,7 +242,8 @@ void RankSet::advance(bool time_is_up) {
     std::exchange(done_, {})(stuck);
 }
 
-// Those that were told already are left to their handlers. A shell's background jobs ignore SIGINT.
+// Sends SIGTERM to the processes that the ranks left behind. A process that has already received the stop
+// signal is left to its handler, unless it ignores that signal, as a shell's background jobs ignore SIGINT.
 void RankSet::signal_leftovers() const {
     for (const Process& process : own_descendants()) {
         if (told_.contains(process.group) && !process.ignores(stop_signal_)) continue;

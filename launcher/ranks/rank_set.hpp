@@ -1,18 +1,26 @@
-// The agent's rank processes: signalling them, reaping them, and ending them with all that they started.
+// The agent's rank processes. RankSet signals them, reaps them, and ends them together with every process
+// that they started.
 //
-// Each rank leads a process group, so that a signal to stop reaches the program behind a wrapper script. Only
-// rank 0 on a terminal does not: it has to be in the foreground group, with the front, to read from it.
+// Each rank leads a process group, so that a stop signal also reaches a program behind a wrapper script. The
+// exception is a rank that reads the terminal: it has to be in the foreground group, together with the front.
 //
-// stop() leads through these phases. From any of them it is done as soon as this process has no child left.
+// stop() goes through the phases below. In any phase, it is done as soon as this process has no child left.
 //
-//     saving     the ranks have the --save-signal     until they are gone or the grace is over: stopping
-//     lingering  the ranks ended by themselves        until their helpers have had a moment: stopping
-//     stopping   the ranks have the signal to stop    until they are gone: sweeping
-//     sweeping   what they left behind has SIGTERM
-//     killing    everything has SIGKILL               entered when the grace of those two is over, or by
-//     hurry()
+//     saving       the ranks have been sent the --save-signal, or are given time to end by themselves
+//     lingering    the ranks have ended by themselves, and their helper processes get a moment to finish
+//     stopping     the ranks have been sent the stop signal
+//     sweeping     the processes that the ranks left behind have been sent SIGTERM
+//     killing      every remaining process has been sent SIGKILL
 //
-// What outlasts SIGKILL by 30 s is given up, and reported. None of this makes the loop wait.
+//     From         To          When
+//     saving       stopping    the ranks are gone, or the grace period is over
+//     lingering    stopping    the helpers' moment is over
+//     stopping     sweeping    the ranks are gone
+//     stopping     killing     a new grace period, which stopping and sweeping share, is over
+//     sweeping     killing     that same grace period is over
+//     any          killing     hurry() is called
+//
+// A process that survives SIGKILL for 30 s is given up on and reported. None of this blocks the event loop.
 #pragma once
 
 #include <map>
@@ -30,40 +38,43 @@ namespace rankrun::launcher {
 class RankSet {
 public:
     struct Handlers {
-        /// The rank has died, and is still in the set: its servers may yet fail it for its last words.
+        /// Called when a rank has died but is still in the set. Its servers can then read its last messages,
+        /// and may still fail it because of them.
         std::function<void(RankEnded&)> on_death;
         std::function<void(RankEnded)> on_end;
-        std::function<void(ProcId, RankSign)> on_sign;  ///< it has stopped, or continued
+        std::function<void(ProcId, RankSign)> on_sign;  ///< a signal has stopped or continued the rank
     };
 
     RankSet(EventLoop& loop, Duration grace, Handlers handlers);
 
-    /// If `recovers`, the rank's process group dies with it when it fails, to free its GPU.
+    /// If `recovers` is set and the rank fails, its whole process group is killed at once, to free its GPU.
     void add(ProcId id, pid_t pid, bool in_foreground, bool recovers);
-    /// For a process that never became its program. Its end is not reported.
+    /// Removes a process that never executed its program. Its end is not reported.
     void forget(ProcId id);
-    /// For one child that is no rank: `on_end` gets its exit code. A pid of 0 ends the watch.
+    /// Watches one child that is not a rank, and passes its exit code to `on_end`. A pid of 0 ends the watch.
     void watch_helper(pid_t pid, std::function<void(int code)> on_end) { helper_ = {pid, std::move(on_end)}; }
-    /// 0 if it does not run.
+    /// Returns 0 if the rank is not running.
     pid_t pid_of(ProcId id) const { return ranks_.contains(id) ? ranks_.at(id).pid : 0; }
-    /// `first` is the child that SIGCHLD named, and so the one that died first.
+    /// Reaps all children that have changed state. It starts with `first`, the child that SIGCHLD named,
+    /// because that one died first.
     void reap(pid_t first);
-    /// What a rank's process and its descendants hold now. The most is reported with its end.
+    /// Records how much GPU memory a rank and its descendants currently hold. The peak is reported when the
+    /// rank ends.
     void note_gpu_memory(pid_t pid, std::int64_t bytes);
-    /// Kills a rank, whose end is then reported with this verdict.
+    /// Kills a rank, and reports its end with this reason, code and text instead of its exit status.
     void fail_rank(ProcId id, Reason reason, int code, const std::string& what);
 
-    /// Passes on a signal that the launcher got, to those that do not have it already.
+    /// Forwards a signal that the launcher received to the ranks that have not received it themselves.
     void forward(const Signal& signal);
-    /// Returns those that got it.
+    /// Sends a signal to the chosen ranks, and returns the ranks that it was sent to.
     std::vector<ProcId> signal(const RankList& chosen, int signal);
-    /// While they are held, the ranks are stopped, and no signal but SIGKILL has an effect.
+    /// Holds or releases the ranks. Held ranks are stopped, and no signal except SIGKILL affects them.
     void hold(bool held);
-    /// Whether they are held, or suspended by the user. No process should be started then.
+    /// Whether the ranks are held, or suspended by the user. No process should be started then.
     bool paused() const { return held_ || suspended_; }
-    /// Stops the ranks and then their descendants. `done` gets any that SIGKILL did not end.
+    /// Ends the ranks and then their descendants. `done` gets the processes that SIGKILL did not end.
     void stop(const StopRanks& how, std::function<void(const std::vector<Process>&)> done);
-    /// Ends a stop() now, with no more grace.
+    /// Skips the rest of a stop()'s grace period, and kills everything at once.
     void hurry();
 
 private:
@@ -94,7 +105,7 @@ private:
 
     Phase phase_ = Phase::running;
     bool held_ = false, suspended_ = false;
-    int stop_signal_ = 0;  // the one that the groups in told_ have had
+    int stop_signal_ = 0;  // the stop signal that the process groups in `told_` have received
     std::set<pid_t> told_;
     std::function<void(const std::vector<Process>&)> done_;
     Timer timer_, sweeper_;

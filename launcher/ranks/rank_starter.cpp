@@ -55,7 +55,7 @@ void RankStarter::begin(ProcId id) {
     start.id = id;
     start.binding = std::move(setup.binding);
     setup.request.before_exec = [&start, strict = options_.bind_strict, agent = ::getpid()] {
-        ::prctl(PR_SET_PTRACER, agent);  // under Yama, for the py-spy that the agent may start
+        ::prctl(PR_SET_PTRACER, agent);  // lets a py-spy that the agent starts attach under Yama
         start.bound = start.binding.apply();
         return start.bound.ok() || !strict;
     };
@@ -64,7 +64,8 @@ void RankStarter::begin(ProcId id) {
     ranks_.add(id, start.spawn->pid(), in_foreground, setup.recovers);
 }
 
-// False if it never ran. The reason then goes to the loop, as an error.
+// Reports the outcome of a rank's exec. Returns false if the program never ran, and passes the reason to the
+// loop as an error.
 bool RankStarter::settle(const Start& start) {
     bool runs = false;
     loop_.call([&] {

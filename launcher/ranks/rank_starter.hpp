@@ -1,10 +1,13 @@
-// Starts ranks a batch at a time, so that signals, output and failures are seen to while a large job starts.
+// Starts ranks a batch at a time, so that the loop still handles signals, output and failures while a large
+// job starts. Each rank goes through these states:
 //
-//     queued --its batch's turn--> on its way --the exec succeeds or fails--> settled
+//     From          To            When
+//     queued        on its way    its batch starts, and its process is created
+//     on its way    settled       its exec succeeds or fails
 //
-// A process is in the RankSet from the moment that it exists. The loop waits only a moment for it to settle,
-// since an exec takes as long as the program's file system does. While the ranks are paused, as by
-// Ctrl-Z, those that are queued stay so.
+// A process is in the RankSet from the moment that it exists. The loop waits only briefly for the exec,
+// because an exec can take as long as the program's file system does. While the ranks are paused, for example
+// by Ctrl-Z, queued ranks stay in the queue.
 #pragma once
 
 #include <deque>
@@ -19,14 +22,14 @@ namespace rankrun::launcher {
 
 class RankStarter {
 public:
-    /// All that it takes to start one rank.
+    /// Everything that is needed to start one rank.
     struct RankSetup {
         const Program& program;
         os::Environment environment;
         placement::Binding binding;
-        SpawnRequest request;  ///< a rank that joins a `group` is taken to be in the foreground
-        std::array<os::UniqueFd, 3>
-            owned;  ///< those of its descriptors that are closed here once it has them
+        SpawnRequest request;  ///< a rank that joins a `group` is assumed to be in the foreground
+        /// The rank's descriptors that the agent closes once the rank has its own copies.
+        std::array<os::UniqueFd, 3> owned;
         bool recovers = false;
     };
     struct Handlers {
@@ -39,7 +42,7 @@ public:
 
     void queue(ProcId id);
     void clear_queue() { queued_.clear(); }
-    /// For a rank that has died, perhaps on its way.
+    /// Call this when a rank has died, which may have happened before its exec.
     void confirm_dead(ProcId id);
 
 private:
@@ -47,7 +50,7 @@ private:
         ProcId id;
         placement::Binding binding;
         placement::BindResult bound;
-        std::optional<Spawn> spawn;  // last, since the child uses the rest
+        std::optional<Spawn> spawn;  // last, so that it is destroyed before the members that the child uses
     };
     void step();
     void begin(ProcId id);
@@ -59,7 +62,7 @@ private:
     Handlers handlers_;
     std::deque<ProcId> queued_;
     std::list<Start> on_their_way_;
-    std::list<Start> stuck_;  // given up for dead, but still in this memory
+    std::list<Start> stuck_;  // children that were given up for dead, but still share this process's memory
     Timer timer_;
     bool warned_of_binding_ = false;
 };

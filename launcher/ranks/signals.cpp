@@ -15,7 +15,8 @@ constexpr std::array kOtherSignals{SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, SIGWINCH,
 constexpr auto kSlurmHold = std::chrono::milliseconds(250);
 constexpr auto kPairWindow = std::chrono::milliseconds(500);
 
-// Real-time signals queue instead of merging, and carry a value: the signal, with its source above it.
+// The front relays signals inside a real-time signal, because those queue instead of merging, and carry a
+// value. The value's low byte is the signal's number, and the bits above it are its source.
 int relay_carrier() {
     return SIGRTMIN;
 }
@@ -42,7 +43,7 @@ void take_over_signals() {
     sigset_t blocked = handled_signals();
     sigaddset(&blocked, kCancelRendezvous);
     ::sigprocmask(SIG_SETMASK, &blocked, nullptr);
-    std::signal(SIGCHLD, SIG_DFL);  // if it were ignored, exit codes would be lost
+    std::signal(SIGCHLD, SIG_DFL);  // if SIGCHLD were ignored, exit codes would be lost
     std::signal(SIGPIPE, SIG_IGN);
     std::signal(SIGXFSZ, SIG_IGN);
 }
@@ -78,7 +79,8 @@ std::optional<Signal> read_signal(int descriptor) {
         signal.source = static_cast<Signal::Source>(info.ssi_int >> 8);
         signal.relayed = true;
     } else if (info.ssi_code == SI_KERNEL) {
-        // A hang-up may go to the session's leader alone; keys go to the whole foreground group.
+        // The terminal's keys signal the whole foreground group, but a hang-up may reach only the session
+        // leader.
         if (signal.number != SIGHUP) signal.source = Signal::Source::terminal;
     } else if (signal.number != SIGCHLD && describe_process(signal.sender).name.starts_with("slurmstepd")) {
         signal.source = Signal::Source::slurm;
@@ -89,8 +91,8 @@ std::optional<Signal> read_signal(int descriptor) {
 void relay_signal(pid_t agent, const Signal& signal) {
     sigval value{};
     value.sival_int = signal.number | static_cast<int>(signal.source) << 8;
-    if (::sigqueue(agent, relay_carrier(), value) != 0)
-        ::kill(agent, signal.number);  // the queue may be full
+    // sigqueue() fails if the signal queue is full.
+    if (::sigqueue(agent, relay_carrier(), value) != 0) ::kill(agent, signal.number);
 }
 
 SignalInbox::SignalInbox(EventLoop& loop, Handler handler)
@@ -101,7 +103,8 @@ SignalInbox::SignalInbox(EventLoop& loop, Handler handler)
     readable_.start();
 }
 
-// Children come last, so that ranks which died of a signal meant for the whole job are not blamed.
+// SIGCHLD is handled last, so that ranks are not blamed for dying of a signal that was meant for the whole
+// job.
 void SignalInbox::read_all() {
     std::optional<Signal> child;
     while (const auto signal = read_signal(descriptor_.get())) {

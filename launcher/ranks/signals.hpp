@@ -1,5 +1,5 @@
-// Signals as events. Both launcher processes block the signals that they handle and read them from a
-// descriptor. The front, which the outside world signals, relays each one to the agent.
+// Turns signals into events. Both of a launcher's processes block the signals that they handle, and read them
+// from a descriptor. Signals from outside go to the front, which relays each one to the agent.
 #pragma once
 
 #include <sys/types.h>
@@ -13,23 +13,26 @@
 
 namespace rankrun::launcher {
 
-/// Blocks the handled signals and undoes what the caller may have left. SIGHUP stays ignored under nohup.
+/// Blocks the handled signals, and resets the signal state that was inherited. Under nohup, SIGHUP stays
+/// ignored.
 void take_over_signals();
 
-/// Tells the launchers of a step that one of them will not come. Any other process ignores it.
+/// This signal tells the launchers of a Slurm step that one of them will not join the rendezvous. Any other
+/// process ignores it.
 constexpr int kCancelRendezvous = SIGURG;
 bool rendezvous_is_cancelled();
 
-/// A signal to stop that is waiting to be read, or 0.
+/// Returns a pending stop signal (one of kStopSignals), or 0 if there is none.
 int pending_stop_signal();
 
 struct Signal {
-    /// `ssh` is the rankrun that started this launcher by it, which tells all of the job's as Slurm does.
+    /// `ssh` means the starter, which started this launcher over ssh. Like Slurm, the starter signals all of
+    /// the job's launchers.
     enum class Source { process, terminal, slurm, ssh };
     int number = 0;
     Source source = Source::process;
-    bool relayed = false;    ///< it came through the front
-    bool delivered = false;  ///< Slurm has sent it to the ranks as well
+    bool relayed = false;    ///< the signal came through the front
+    bool delivered = false;  ///< Slurm has sent the signal to the ranks as well
     pid_t sender = 0;        ///< for SIGCHLD, the first child that changed state
 };
 
@@ -37,11 +40,12 @@ os::UniqueFd open_signal_descriptor();
 std::optional<Signal> read_signal(int descriptor);
 void relay_signal(pid_t agent, const Signal& signal);
 
-/// The agent's signals, each reported once although it may come both directly and through the front.
+/// Receives the agent's signals. It reports each one once, even if it arrives both directly and through the
+/// front.
 ///
-/// Depending on how a site tracks processes, Slurm signals the task alone or all of its descendants. The
-/// agent is a descendant, like the ranks, so a signal from Slurm that reaches it directly has reached them
-/// too.
+/// Depending on how a site tracks processes, Slurm signals either the task alone or all of its descendants.
+/// The agent is a descendant, like the ranks. So if a signal from Slurm reaches the agent directly, it has
+/// reached the ranks too.
 class SignalInbox {
 public:
     using Handler = std::function<void(const Signal&)>;

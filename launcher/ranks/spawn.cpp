@@ -1,7 +1,9 @@
-// Until its exec, a child runs in this process's memory, as after vfork(): no page tables are copied, and it
-// can report a failure by writing it down. Unlike vfork(), the parent does not wait, which halves the time to
-// start a job. The child allocates nothing. It does share errno, so of two calls that fail at the same
-// instant, one may be reported with the other's error; that is accepted.
+// Until its exec, a child runs in this process's memory, as it would after vfork(). No page tables are
+// copied, and the child can report a failure by writing to a variable. Unlike with vfork(), the parent does
+// not wait, which halves the time to start a job. The child allocates no memory.
+//
+// One race is accepted: the child shares errno with its parent, so if two calls fail at the same instant, one
+// may be reported with the other's error.
 #include "ranks/spawn.hpp"
 
 #include <dlfcn.h>
@@ -28,7 +30,7 @@ namespace {
 
 constexpr std::size_t kStackSize = std::size_t{64} * 1024;
 
-// ThreadSanitizer would take the child for the thread that started it.
+// ThreadSanitizer would mistake a child that shares memory for the thread that started it.
 #ifdef __SANITIZE_THREAD__
 constexpr bool kMayShareMemory = false;
 #elif defined(__has_feature)
@@ -37,8 +39,9 @@ constexpr bool kMayShareMemory = !__has_feature(thread_sanitizer);
 constexpr bool kMayShareMemory = true;
 #endif
 
-// Only ignored signals survive an exec. They are looked up once; the first three are those that the
-// launcher may come to ignore later.
+// Returns the signals that a child must reset. An exec resets handlers, but an ignored signal stays ignored.
+// The list is built once, so it always includes the three signals that the launcher may start to ignore
+// later.
 const std::vector<int>& ignored_signals() {
     static const std::vector<int> ignored = [] {
         std::vector<int> found{SIGPIPE, SIGXFSZ, SIGTTOU};
@@ -52,7 +55,8 @@ const std::vector<int>& ignored_signals() {
     return ignored;
 }
 
-// Libraries in the launcher may open descriptors without close-on-exec. Old kernels lack this call.
+// Close-on-exec is not enough, because libraries in the launcher may open descriptors without it. On old
+// kernels, which lack close_range(), this does nothing.
 void close_between([[maybe_unused]] unsigned first, [[maybe_unused]] unsigned last) {
 #ifdef SYS_close_range
     ::syscall(SYS_close_range, first, last, 0);
@@ -91,7 +95,7 @@ Spawn::Spawn(const Program& program, const os::Environment& environment, SpawnRe
       request_(std::move(request)),
       stack_(std::malloc(kStackSize), std::free),
       parent_(::getpid()) {
-    ignored_signals();  // the child could not fill the list in
+    ignored_signals();  // build the list here, because the child must not allocate
     start();
     if (pid_ < 0) throw resource_error("cannot start a process");
 }
@@ -106,7 +110,7 @@ Spawn::Spawn(const Program& program, const os::Environment& environment, SpawnRe
         pid_ = ::clone(child, static_cast<char*>(stack_.get()) + kStackSize,
                        CLONE_VM | CLONE_CHILD_CLEARTID | SIGCHLD, this, nullptr, nullptr, &sharing_);
         if (pid_ > 0) return;
-        sharing_ = 0;  // emulators refuse these flags
+        sharing_ = 0;  // emulators refuse these clone() flags, so fall back to vfork()
     }
     const pid_t pid = ::vfork();  // NOLINT(*vfork*)
     if (pid == 0) {
@@ -124,14 +128,15 @@ bool Spawn::arrives_by(Time deadline) {
         ::syscall(SYS_futex, &sharing_, FUTEX_WAIT, 1, &wait);
     }
     if (sharing_ == 0) return true;
-    siginfo_t state{};  // a core dump leaves the word as it was
+    // Also check whether the child has died, because a core dump does not clear `sharing_`.
+    siginfo_t state{};
     return ::waitid(P_PID, static_cast<id_t>(pid_), &state, WEXITED | WNOHANG | WNOWAIT) != 0 ||
            state.si_pid != 0;
 }
 
 void Spawn::await_exec() {
     while (sharing_ != 0 && !arrives_by(Clock::now() + std::chrono::milliseconds(100)))
-        ::kill(pid_, SIGCONT);  // it cannot be left stopped in this memory
+        ::kill(pid_, SIGCONT);  // a stopped child must not be left sharing this process's memory
 }
 
 bool Spawn::runs() const {
@@ -162,7 +167,7 @@ void Spawn::become_program() noexcept {
     arrange_descriptors(request_);
     if (request_.open_files) ::setrlimit(RLIMIT_NOFILE, &*request_.open_files);
 
-    // Through the kernel, because a sanitizer's wrapper would change the parent's records.
+    // Use the raw system call, because a sanitizer's wrapper would change its records in the parent's memory.
     const std::array<unsigned long, 8> default_action{};
     for (const int signal : ignored_signals()) {
         if (signal == SIGPIPE && request_.keeps_sigpipe_ignored) continue;
@@ -209,8 +214,8 @@ std::vector<int> descriptors_named_in(const std::vector<App>& apps) {
     std::set<int> named;
     for (const App& app : apps) {
         for (const std::string& word : app.texts()) {
-            if (word.find_first_of(" \t\n") != std::string::npos)
-                continue;  // a script, whose descriptors are its own
+            // An argument with white space is an inline script, whose descriptor numbers are its own.
+            if (word.find_first_of(" \t\n") != std::string::npos) continue;
             for (const std::string_view folder : {"/dev/fd/", "/proc/self/fd/"}) {
                 for (auto at = word.find(folder); at != std::string::npos; at = word.find(folder, at + 1)) {
                     int fd = 0;
@@ -242,7 +247,7 @@ std::map<std::string, std::string> libraries_of(const std::string& word, const o
             files[line.substr(1, line.find(' ') - 1)] = line.substr(file, line.rfind(" (") - file);
         }
     } catch (const ExitError&) {
-        // It is no program.
+        // `word` is not a program.
     }
     return files;
 }

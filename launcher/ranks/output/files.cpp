@@ -40,7 +40,7 @@ void RankFiles::add_writers(std::vector<Writer*>& writers) {
 void RankFiles::open_next() {
     const auto open_now = [&request = requests_.front()] {
         if (request.before) request.before();
-        // Without O_NONBLOCK, a FIFO that nobody reads would hold the ranks for ever.
+        // Without O_NONBLOCK, opening a FIFO that nobody reads would hold up the ranks forever.
         const int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK;
         for (auto& [path, fd] : request.opened) {
             const std::string failure = "cannot write to " + path;
@@ -65,7 +65,8 @@ void RankFiles::open_next() {
 void remove_stale_rank_files(const std::string& folder, const std::string& job_id, int ranks,
                              bool spawned_too) {
     if (::access((folder + "/.").c_str(), R_OK) != 0) return;
-    // So that no node of a second job starts, not even one whose own files are free.
+    // Every node checks rank 0's file, so that no node of a second job starts, even if its own files are
+    // free.
     check_unclaimed(folder + '/' + rank_file_name({}, STDOUT_FILENO), job_id);
     for (const std::string& name : os::list_folder(folder)) {
         ProcId id;

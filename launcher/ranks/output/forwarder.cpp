@@ -37,7 +37,8 @@ Forwarder::Forwarder(EventLoop& loop, const OutputOptions& options)
 std::array<os::UniqueFd, 2> Forwarder::open(ProcId id, const std::array<Route, 2>& routes, bool alone) {
     std::array<os::UniqueFd, 2> ends;
     recent_.begin(id);
-    // A spawned rank's lines must not land in the middle of those of a rank that was alone.
+    // If rank 0 was the only rank, its output did not wait for the ends of lines. It must from now on, or a
+    // spawned rank's lines would land in the middle of rank 0's.
     for (Stream* const stream : id.job > 0 && latest_.contains({}) ? latest_[{}] : std::array<Stream*, 2>()) {
         if (stream != nullptr) stream->expect_company();
     }
@@ -67,7 +68,8 @@ std::array<os::UniqueFd, 2> Forwarder::open(ProcId id, const std::array<Route, 2
     return ends;
 }
 
-// Wider pipes mean fewer switches between processes. Only a few, as a user's pipes have a common allowance.
+// Enlarges two pipes, which saves context switches. Only a few pipes are enlarged, because all of a user's
+// pipes share one memory allowance.
 void Forwarder::widen(int from, int to) {
     constexpr int kMaxWidened = 16;
     if (++widened_ > kMaxWidened) return;
@@ -139,7 +141,7 @@ void Forwarder::finish(std::optional<Duration> patience, std::function<void(bool
 void Forwarder::make_progress() {
     for (Stream* const stream : std::exchange(paused_, {})) stream->resume();
     if (!done_ || !all_written()) return;
-    // A write error may be waiting on the loop, and its message must then be written too.
+    // Check again from the loop: a write error may be queued there, and its message must be written too.
     loop_.post([this] {
         if (done_ && all_written()) std::exchange(done_, {})(true);
     });

@@ -1,4 +1,4 @@
-// All of a launcher's output: its ranks' streams and its own messages, on their way to stdout, stderr and
+// Forwards all of a launcher's output, both its ranks' streams and its own messages, to stdout, stderr and
 // files.
 #pragma once
 
@@ -21,42 +21,47 @@ class Forwarder {
 public:
     Forwarder(EventLoop& loop, const OutputOptions& options);
 
-    /// A rank's files must be open before it is.
+    /// A rank's files must be opened through this before open() is called for the rank.
     RankFiles& files() { return files_; }
-    /// The stdout and stderr for a rank's next process.
+    /// Creates the stdout and stderr for a rank's next process, and returns the ends that the rank writes to.
     std::array<os::UniqueFd, 2> open(ProcId id, const std::array<Route, 2>& routes, bool alone);
     int descriptors_per_rank() const { return keeps_files_ ? 4 : 2; }
-    /// Takes one more file, whose writer finish() waits for. `failure` begins the error for a failed write.
+    /// Takes over one more file, and returns its writer, which finish() also waits for. `failure` is the
+    /// start of the error message for a failed write.
     Writer& adopt(os::UniqueFd file, const std::string& failure);
     RecentOutput& recent() { return recent_; }
-    /// Whether a rank may be waiting for rankrun's reader.
+    /// Whether a rank may be blocked because the reader of rankrun's output is slow.
     bool holds_ranks_up() const { return !paused_.empty(); }
     Sink& sink_for(int stream) { return stream == STDOUT_FILENO ? sinks_.front() : sinks_.back(); }
 
-    /// For text that a rank sends by another way than its pipes. False if it cannot be taken.
+    /// Prints text that a rank has sent by some other way than its pipes. Returns false if the text cannot be
+    /// accepted.
     bool print(ProcId id, int stream, std::string text);
-    /// Forwards what a rank which has died wrote, and returns the end of its stderr: if it `failed`, even
-    /// into a full sink.
+    /// Forwards what a dead rank has written, and returns its stderr tail. If the rank `failed`, its stderr
+    /// is forwarded even into a full sink.
     std::string stderr_tail(ProcId id, bool failed);
-    /// Frees what a spawned job that is over no longer needs, now or at a later call.
+    /// Frees the resources of a spawned job that has ended. Whatever is still in use is freed by a later
+    /// call.
     void forget(int job);
-    /// The ranks are gone: forward what is left in their pipes, and wait for no more.
+    /// Call this when the ranks are gone. It forwards what is left in their pipes, and waits for nothing
+    /// more.
     void expect_no_more();
     void say(std::string_view text);
     void copy_window_size() const;
 
-    /// Calls `done` once everything is written, or the reader has taken nothing for `patience`.
-    /// A later call replaces the patience.
+    /// Calls `done` when everything is written, or when the reader has consumed nothing for `patience`. A
+    /// later call replaces the patience.
     void finish(std::optional<Duration> patience, std::function<void(bool complete)> done);
-    /// Counts up as the readers take bytes.
+    /// Returns a counter that rises as the readers consume bytes.
     std::uint64_t progress();
-    /// For an exit that cannot wait for that: blocks for a moment, unless all is written.
+    /// Blocks until everything is written, but only for a moment. This is for an exit that cannot wait for
+    /// finish().
     void flush_briefly();
 
 private:
-    // AMD's Zen 3 copies 18 times slower to a place that lies 1 to 31 bytes further into its page than the
-    // source. A pipe's bytes begin with a page, and a writer's queue just after, so these begin far from
-    // both.
+    // AMD's Zen 3 copies 18 times slower if the destination's offset in its page is 1 to 31 bytes greater
+    // than the source's. A pipe's data starts at a page boundary, and a Writer's queue starts just after one.
+    // The padding makes `bytes` start far from both offsets.
     struct alignas(4096) ReadBuffer {
         std::array<char, 2048> unused;
         std::array<char, std::size_t{128} * 1024> bytes;
@@ -71,12 +76,12 @@ private:
     EventLoop& loop_;
     Buffering buffering_;
     bool keeps_files_;
-    std::set<int> over_;  // the spawned jobs that are, if there are files
+    std::set<int> over_;  // the spawned jobs that have ended; tracked only if output goes to files
     RankFiles files_;
     RecentOutput recent_;
     std::list<OutputFile> adopted_;
     std::unique_ptr<ReadBuffer> buffer_;
-    std::list<Sink> sinks_;  // one, if stdout and stderr are the same file
+    std::list<Sink> sinks_;  // just one if stdout and stderr are the same file
     std::list<Stream> streams_;
     std::map<ProcId, std::array<Stream*, 2>> latest_;
     std::vector<Stream*> paused_;

@@ -9,7 +9,8 @@ namespace {
 constexpr char kBegin = '\x1c', kEnd = '\x1d', kNewline = '\x1e', kEscape = '\x1f';
 constexpr char kEscapedOffset = 0x20;
 
-// Few texts have a mark, so these two do nearly all of the work, and leave the searching to the C library.
+// These two functions are the fast path. Output seldom contains a marker byte, so they do nearly all of the
+// work, and they leave the searching to the C library.
 bool has_mark(std::string_view bytes, std::initializer_list<char> marks) {
     return std::ranges::any_of(marks,
                                [bytes](char mark) { return bytes.find(mark) != std::string_view::npos; });
@@ -36,9 +37,10 @@ void append_escaped(std::string& frame, std::string_view bytes) {
 
 }  // namespace
 
-// A frame has a newline now and then, since Slurm searches for the first one anew for each message of 1 KiB.
+// The frame gets a newline at short intervals, because Slurm searches for the first newline again for each 1
+// KiB message.
 void make_frame(std::string& frame, std::string_view bytes) {
-    constexpr std::size_t kLine = 169;  // six fill a message
+    constexpr std::size_t kLine = 169;  // six such lines fill one of Slurm's messages
     frame = kBegin;
     for (; bytes.size() > kLine; bytes.remove_prefix(kLine)) {
         append_escaped(frame, bytes.substr(0, kLine));
@@ -55,8 +57,8 @@ void FrameReader::take(std::string_view line, std::string& output) {
     for (const char byte : line) {
         if (!in_frame_) {
             in_frame_ = byte == kBegin;
-            const bool is_text =
-                !in_frame_ && byte != '\r';  // a pseudo-terminal may put that before a newline
+            // A pseudo-terminal may put a carriage return before a newline.
+            const bool is_text = !in_frame_ && byte != '\r';
             if (is_text) output += byte;
             is_foreign |= is_text;
         } else if (std::exchange(escaped_, false)) {

@@ -31,7 +31,7 @@ void LauncherLines::flush() {
         forwarder_.sink_for(key.second).merger().fragment({key.first, key.second}, line.text);
 }
 
-// A line is taken for a prompt if its launcher could have sent the rest, and has not.
+// An unfinished line counts as a prompt if its launcher could have sent the rest of it, but has not.
 void LauncherLines::show_prompts() {
     const Time now = Clock::now();
     for (auto entry = unfinished_.begin(); entry != unfinished_.end();) {

@@ -1,5 +1,5 @@
-// For a rankrun that has started other launchers: merges their output, which each has cut into lines already,
-// but which may arrive in pieces of any size.
+// Merges the output of other launchers, in the rankrun that started them. Each launcher has already cut its
+// output into lines, but the output may arrive here in pieces of any size.
 #pragma once
 
 #include <map>
@@ -10,12 +10,12 @@ namespace rankrun::launcher {
 
 class LauncherLines {
 public:
-    /// `is_held_up` tells whether a launcher's output waits for this process's reader.
+    /// `is_held_up` returns whether a launcher's output is waiting for the reader of this process's output.
     LauncherLines(EventLoop& loop, Forwarder& forwarder, std::function<bool(int launcher)> is_held_up);
     void take(int launcher, int stream, std::string_view bytes);
-    /// Shows the lines that are unfinished.
+    /// Prints all unfinished lines.
     void flush();
-    /// Whether the reader must catch up before more is taken.
+    /// Whether the reader must catch up before take() is called again.
     bool is_full();
 
 private:

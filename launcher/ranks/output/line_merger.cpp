@@ -5,8 +5,9 @@ namespace {
 
 constexpr std::size_t kMaxWaiting = std::size_t{1} << 20;
 
-// A progress bar goes back to the start of its line, and would draw over its tag.
-// Flattened, since a build for size would make several calls for each line.
+// Appends `text` with a tag before each line. The tag is repeated after a carriage return, because a progress
+// bar would otherwise draw over it. The function is flattened, because a build that optimizes for size would
+// make several calls for each line.
 [[gnu::flatten]] void append_tagged(std::string& out, const LineMerger::Source& source, std::string_view text,
                                     bool mid_line) {
     std::string tag = "[";
@@ -49,7 +50,7 @@ void LineMerger::fragment(const Source& source, std::string_view text) {
     show(source, text);
     unfinished_ = source;
     line_owner_ = source.id();
-    if (text.find('\r') != std::string_view::npos) release();  // a progress bar will be drawn again
+    if (text.find('\r') != std::string_view::npos) release();  // a progress bar will be redrawn anyway
 }
 
 void LineMerger::announce(std::string_view text) {

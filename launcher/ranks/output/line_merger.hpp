@@ -1,7 +1,9 @@
-// Merges many ranks' text into one stream without tearing lines. It does no I/O and keeps no time.
+// Merges the text of many ranks into one stream without tearing lines. This class does no I/O and has no
+// timers.
 //
-// A prompt or a progress bar has to be shown before its line ends. The rank that showed one then holds the
-// floor: other ranks' lines wait until it ends the line, until too much waits, or until release() is called.
+// A prompt or a progress bar has to be shown before its line ends. The rank that wrote it then owns the
+// unfinished line. Other ranks' lines wait until the owner ends the line, until too much text is waiting, or
+// until release() is called.
 #pragma once
 
 #include <functional>
@@ -18,21 +20,24 @@ public:
     struct Source {
         int rank = -1;  ///< -1 is rankrun itself
         int stream = 0, job = 0;
-        std::optional<std::string> tag;  ///< in place of the usual one
+        std::optional<std::string> tag;  ///< replaces the default tag
         ProcId id() const { return {job, rank}; }
         bool operator==(const Source&) const = default;
     };
 
-    /// Without tags, ranks' bytes pass unchanged. With them, a line that is interrupted is ended and resumed.
+    /// Without tags, the ranks' bytes pass through unchanged. With tags, an interrupted line is ended, and
+    /// later resumed on a new line.
     LineMerger(bool tagged, std::function<void(std::string_view)> emit);
 
-    /// `text` ends with a newline.
+    /// Shows whole lines, or queues them if another rank owns the unfinished line. `text` must end with a
+    /// newline.
     void lines(const Source& source, std::string_view text);
-    /// Shows the start or the middle of a line now, taking the floor from whoever has it.
+    /// Shows the start or the middle of a line at once. `source` becomes the owner of the unfinished line,
+    /// even if another rank owned it.
     void fragment(const Source& source, std::string_view text);
-    /// Shows whole lines of rankrun's own now, starting on a fresh line.
+    /// Shows rankrun's own messages at once, starting on a fresh line. `text` consists of whole lines.
     void announce(std::string_view text);
-    /// Lets the waiting lines through.
+    /// Ends the ownership of the unfinished line, and shows the lines that were waiting.
     void release();
 
     bool may_write(const Source& source) const { return !line_owner_ || *line_owner_ == source.id(); }
@@ -43,9 +48,10 @@ private:
     void show(const Source& source, std::string_view text);
     void end_unfinished_line();
 
-    bool tagged_, returned_ = false;  // the unfinished line ends with a carriage return
+    /// `returned_` is set if the unfinished line ends with a carriage return.
+    bool tagged_, returned_ = false;
     std::function<void(std::string_view)> emit_;
-    std::optional<Source> unfinished_;  // whose text is last in the stream, if that is not a newline
+    std::optional<Source> unfinished_;  // the source of the last text, if that did not end with a newline
     std::optional<ProcId> line_owner_;
     std::string waiting_, scratch_;
 };

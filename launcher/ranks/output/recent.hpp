@@ -1,4 +1,5 @@
-// What each rank wrote last, and when; and all that it writes, for those who follow it.
+// Remembers the end of each rank's output, and when the rank last wrote. It also passes all output on to a
+// callback, for clients that follow the output live.
 #pragma once
 
 #include <functional>
@@ -11,21 +12,21 @@ namespace rankrun::launcher {
 class RecentOutput {
 public:
     struct Entry {
-        Time written;  ///< or when the rank was started
+        Time written;  ///< the time of the last write, or of the rank's start if it has not written since
         std::string text;
     };
     using Follower = std::function<void(ProcId, int stream, std::string_view bytes)>;
 
-    /// For a rank's next process.
+    /// Call this when a new process starts for the rank.
     void begin(ProcId id) { entries_[id].written = latest_ = Clock::now(); }
     void note(ProcId id, int stream, std::string_view bytes);
     void forget(int job);
-    /// Empty for nobody.
+    /// Sets the callback that gets all output. An empty function removes it.
     void set_follower(Follower follower) { follower_ = std::move(follower); }
 
     const std::map<ProcId, Entry>& entries() const { return entries_; }
     Time latest() const { return latest_; }
-    /// Without a first line that has lost its start.
+    /// Returns the entry's text, without the first line if its start has been cut off.
     static std::string whole_lines(const Entry& entry);
 
 private:
@@ -34,7 +35,7 @@ private:
     Follower follower_;
 };
 
-/// Adds `bytes` to `tail`, of which only the last few kilobytes are kept.
+/// Appends `bytes` to `tail`, and keeps only the last few kilobytes.
 void keep_tail(std::string& tail, std::string_view bytes);
 
 }  // namespace rankrun::launcher

@@ -1,4 +1,5 @@
-// Where one of a rank's streams goes, and with what before each line: a pure function of the job.
+// Decides where each of a rank's streams goes, and which tag precedes its lines. These are pure functions of
+// the job's options and the rank.
 #pragma once
 
 #include "ranks/rank_arguments.hpp"
@@ -7,21 +8,22 @@ namespace rankrun::launcher {
 
 struct Route {
     bool shown = true;
-    std::optional<std::string> tag;  ///< in place of rankrun's own
-    std::string file;                ///< empty for none
-    std::string mark;   ///< a line for the file, before a process that is not the first to write there
-    int terminal = -1;  ///< the master of the one that the rank is to write to
+    std::optional<std::string> tag;  ///< replaces rankrun's default tag
+    std::string file;                ///< empty if the stream goes to no file
+    /// A line to write to the file first, if an earlier process has already written there.
+    std::string mark;
+    int terminal = -1;  ///< the master of an existing pseudo-terminal for the rank to write to
 };
 
-/// The --output-dir, with its placeholders filled under --expand.
+/// Returns the --output-dir, with its placeholders filled in under --expand.
 inline std::string output_folder(const OutputOptions& options, const RankArguments& arguments) {
     return arguments.options.expands ? arguments.filled(options.folder) : options.folder;
 }
 
-/// For stdout, and for stderr.
+/// Returns the routes of a rank's stdout and stderr, in that order.
 std::array<Route, 2> routes_of(const OutputOptions& options, const RankArguments& arguments);
 
-/// Its name under --output-dir.
+/// Returns the name of a stream's file under --output-dir.
 std::string rank_file_name(ProcId id, int stream);
 
 }  // namespace rankrun::launcher

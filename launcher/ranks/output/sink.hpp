@@ -1,4 +1,4 @@
-// One of the launcher's own outputs, which many ranks' streams feed.
+// The launcher's own stdout or stderr, which many ranks' streams write into.
 #pragma once
 
 #include <string>
@@ -10,18 +10,20 @@ namespace rankrun::launcher {
 
 class Sink {
 public:
-    /// `on_progress` is called when the writer has made room or finished. A write error throws from the loop.
+    /// `on_progress` is called when the writer has made room or finished. A write error is thrown from the
+    /// loop.
     Sink(EventLoop& loop, int fd, bool tagged, bool framed, Callback on_progress);
 
     void lines(const LineMerger::Source& source, std::string_view text);
-    /// For text whose sender cannot be made to wait: a full sink takes 1 MiB more, and then refuses.
+    /// Returns whether the sink can take `size` bytes from a sender that cannot be made to wait. A full sink
+    /// accepts 1 MiB more of such text, and then refuses it.
     bool admit(std::size_t size);
     LineMerger& merger() { return merger_; }
     Writer& writer() { return writer_; }
 
     int fd() const { return fd_; }
     bool is_terminal() const { return terminal_; }
-    /// How long one rank's unfinished line may keep the others waiting.
+    /// Returns how long one rank's unfinished line may keep the other ranks waiting.
     Clock::duration patience() const;
 
 private:
@@ -29,11 +31,11 @@ private:
 
     int fd_;
     bool terminal_;
-    std::optional<std::string> frame_;  // if it writes frames: the latest
+    std::optional<std::string> frame_;  // the latest frame; set only if this sink writes frames
     Writer writer_;
     LineMerger merger_;
     Timer release_;
-    std::size_t overdraft_ = 0;  // what admit() was offered since it last found room
+    std::size_t overdraft_ = 0;  // the bytes offered to admit() since it last found room in the writer
 };
 
 }  // namespace rankrun::launcher

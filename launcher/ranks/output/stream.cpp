@@ -58,7 +58,8 @@ void Stream::resume() {
 }
 
 void Stream::catch_up(bool force) {
-    constexpr int kMaxReads = 32;  // more than a pipe holds; a child of the rank may never stop writing
+    // This many reads take more than a pipe holds. The limit is for a rank's child that never stops writing.
+    constexpr int kMaxReads = 32;
     for (int i = 0; i < kMaxReads && !ended() && read_once(force); ++i) {
     }
 }
@@ -133,7 +134,8 @@ void Stream::forward(std::string_view bytes) {
     }
 }
 
-// Tells a prompt or a progress bar, which must be shown, from a line whose end is on its way.
+// Decides whether the unfinished line is a prompt or a progress bar, which must be shown, or an ordinary line
+// whose end will arrive soon.
 void Stream::consider_fragment() {
     if (fragment_.empty()) return;
     const bool redrawn = fragment_.find('\r') != std::string::npos;

@@ -1,4 +1,4 @@
-// One rank's stdout or stderr, read from a pipe or a pseudo-terminal and cut into lines.
+// Reads one rank's stdout or stderr from a pipe or a pseudo-terminal, and cuts it into lines.
 #pragma once
 
 #include <span>
@@ -12,7 +12,8 @@ namespace rankrun::launcher {
 
 /// The longest line that is kept whole. A longer one is passed on in pieces.
 constexpr std::size_t kLongestLine = std::size_t{2} << 20;
-/// While all streams' unfinished lines together are longer than this, only short ones are kept whole.
+/// While the unfinished lines of all streams together exceed this size, only lines of up to kShortLine are
+/// kept whole.
 constexpr std::size_t kMaxUnfinished = std::size_t{32} << 20;
 constexpr std::size_t kShortLine = std::size_t{16} << 10;
 
@@ -21,38 +22,38 @@ public:
     struct Setup {
         LineMerger::Source source;
         bool shown = true;
-        bool alone = false;  ///< the job has one rank, so nothing need wait for the end of a line
+        bool alone = false;  ///< the job has only one rank, so output need not wait for the end of a line
         Buffering buffering = Buffering::as_sink;
-        int terminal = -1;  ///< the master of one to use
+        int terminal = -1;  ///< the master of an existing pseudo-terminal to use
         RecentOutput* recent = nullptr;
-        Writer* copy = nullptr;             ///< a file that gets every byte too
-        std::span<char> buffer;             ///< room to read into, which all streams share
-        std::size_t* unfinished = nullptr;  ///< the bytes that they hold
-        std::function<void(Stream&)>
-            on_pause;  ///< the sink or the file is full; call resume() once it is not
-        std::function<void(int pipe)> on_flood;  ///< the rank has filled its pipe, for the first time
+        Writer* copy = nullptr;             ///< a file that also gets every byte
+        std::span<char> buffer;             ///< the read buffer, which all streams share
+        std::size_t* unfinished = nullptr;  ///< the total size of all streams' unfinished lines
+        /// Called when the sink or the file is full. Call resume() once there is room again.
+        std::function<void(Stream&)> on_pause;
+        std::function<void(int pipe)> on_flood;  ///< called the first time that the rank fills its pipe
         Callback on_end;
     };
 
     Stream(EventLoop& loop, Sink& sink, Setup setup);
 
-    /// The end that the rank writes to: a pseudo-terminal if the sink is a terminal, so that stdio flushes
-    /// lines.
+    /// Returns the end that the rank writes to. If the sink is a terminal, this is a pseudo-terminal, so that
+    /// the rank's stdio flushes each line.
     os::UniqueFd take_rank_end() { return std::move(rank_end_); }
 
     void resume();
-    /// Forwards what the rank has written so far; if `force`, even into a full sink.
+    /// Forwards what the rank has written so far. With `force`, it does so even if the sink is full.
     void catch_up(bool force);
-    /// Forwards whole lines as if the rank had just written them. False if there is no room.
+    /// Forwards whole lines as if the rank had just written them. Returns false if there is no room.
     bool insert(std::string_view lines);
-    /// From now on an empty pipe counts as ended, whoever may still hold it open.
+    /// From this call on, an empty pipe counts as ended, even if some process still holds it open.
     void expect_no_more();
     void expect_company() { setup_.alone = false; }
     void copy_window_size() const;
 
     ProcId rank() const { return setup_.source.id(); }
     bool ended() const { return !source_; }
-    /// The last few kilobytes, for stderr only.
+    /// Returns the last few kilobytes of the stream. They are kept only for stderr.
     const std::string& tail() const { return tail_; }
 
 private:
@@ -71,7 +72,7 @@ private:
     Watch readable_;
     Timer fragment_timer_;
     std::string fragment_, tail_;
-    std::size_t burst_ = 0;  // bytes since a read last ended a line
+    std::size_t burst_ = 0;  // the bytes read since a read last ended with a newline
     Clock::time_point fragment_began_;
     bool grew_ = false, widened_ = false, last_call_ = false;
 };
