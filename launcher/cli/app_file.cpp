@@ -25,7 +25,8 @@ void apply_option(App& app, const Given& given) {
     }
 }
 
-// If all apps agree on a number, it becomes the job's. Otherwise each has its own.
+// Resolves a per-rank count of GPUs or cores. If all apps agree on it, it becomes the job's count. Otherwise
+// every app gets its own.
 void settle(std::vector<App>& apps, std::optional<int> App::*own, std::optional<int>& jobs, int usual) {
     if (std::ranges::none_of(apps, [own](const App& app) { return (app.*own).has_value(); })) return;
     for (App& app : apps) app.*own = (app.*own).value_or(jobs.value_or(usual));

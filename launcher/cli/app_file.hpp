@@ -1,20 +1,23 @@
-// Several programs in one job: the lines of --app-file and --app-line.
+// Parses the lines of --app-file and --app-line, which run several programs in one job.
 #pragma once
 
 #include "cli/options.hpp"
 
 namespace rankrun::launcher {
 
-/// [-n N] [-x VAR[=VALUE]] [--gpus-per-rank K] [--cpus-per-rank K] PROGRAM [ARGS...]. Throws Error.
+/// Parses one line of the following form, and throws Error if it is invalid:
+///
+///     [-n N] [-x VAR[=VALUE]] [--gpus-per-rank K] [--cpus-per-rank K] [--wait-for-port] PROGRAM [ARGS...]
 App parse_app(const std::string& line);
 
-/// Those that name a program, each checked. Errors name the file and the line.
+/// Returns the file's lines that name a program, after checking each. Errors name the file and the line.
 std::vector<std::string> read_app_file(const std::string& path);
 
-/// Makes the spec's apps and its size from the lines that were read, and what the command line says for all.
+/// Builds the spec's apps and its total size from the app lines, and applies the command line's settings to
+/// every app.
 void combine_apps(Options& options);
 
-/// A notice if the words look like mpirun's way of naming several programs; else "".
+/// Returns a notice if the command looks like mpirun's ":" syntax for several programs, and otherwise "".
 std::string notice_on_colon(const std::vector<std::string>& command);
 
 }  // namespace rankrun::launcher

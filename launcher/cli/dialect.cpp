@@ -40,7 +40,7 @@ void read_other_flag(FlagWord word, Arguments& argv, Options& options, std::span
     for (const auto& [names, advice] : refusals) {
         if (word.is_among(names)) throw Error(fmt::format("{} cannot be honoured; {}", word.typed, advice));
     }
-    // The dialect has words of its own for these.
+    // These options of rankrun are not accepted, because the dialects have their own flags for them.
     const bool free =
         word.name.size() > 1 && !word.is_among("total,nodes,node-rank,app-file,app-line,coord-addr");
     for (const OptionGroup& group : free ? option_table() : std::vector<OptionGroup>()) {

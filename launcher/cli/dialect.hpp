@@ -1,4 +1,4 @@
-// What the parsers of other launchers' command lines share.
+// Code that is shared by the parsers of the dialects, which are the command lines of mpirun and torchrun.
 #pragma once
 
 #include <span>
@@ -7,11 +7,11 @@
 
 namespace rankrun::launcher {
 
-/// For --help, completion and the man page.
+/// The description of a flag, for --help, completion and the man page.
 struct FlagText {
-    const char* names;    ///< "-n,-np", with the dashes that are usual
-    const char* values;   ///< "KEY VALUE": a word for each that it takes
-    const char* summary;  ///< null for one that is accepted, but not worth listing
+    const char* names;    ///< such as "-n,-np", with the usual number of dashes
+    const char* values;   ///< such as "KEY VALUE": one word for each value that the flag takes
+    const char* summary;  ///< null for a flag that is accepted, but not listed
 };
 
 template <class Line>
@@ -19,30 +19,32 @@ struct Flag : FlagText {
     void (*read)(Line&, const Given& first, const std::string& second);
 };
 
-/// A flag of the original's that cannot be honoured, and what to do instead.
+/// A flag of the original launcher that rankrun cannot honour, with advice on what to do instead.
 struct Refusal {
     const char* names;
     const char* advice;
 };
 
-/// A word that starts with a dash, as "--name=value" or "-name".
+/// An argument that starts with a dash, such as "--name=value" or "-name".
 struct FlagWord {
     explicit FlagWord(const std::string& word);
-    /// Whether it is one of `names`, whatever the dashes before it, and with '_' for '-'.
+    /// Returns whether the flag is one of the comma-separated `names`. Leading dashes are ignored, and '_'
+    /// matches '-'.
     bool is_among(const char* names) const;
 
     std::string typed, name;
     std::optional<std::string> value;
 };
 
-/// The words that are still to be read.
+/// The arguments that are still to be read.
 class Arguments {
 public:
     explicit Arguments(std::vector<std::string> argv) : argv_(std::move(argv)) {}
     bool done() const { return next_ == argv_.size(); }
     const std::string& peek() const { return argv_.at(next_); }
     const std::string& take() { return argv_.at(next_++); }
-    /// The flag's attached value the first time, else the next word. Throws Error if there is none.
+    /// Returns the value after the flag's '=' if that is still unused, and otherwise takes the next argument.
+    /// Throws Error if there is none.
     std::string value_for(FlagWord& flag);
 
 private:
@@ -58,15 +60,15 @@ void apply_flag(const Flag<Line>& flag, FlagWord word, Arguments& argv, Line& li
     flag.read(line, {word.typed, first, flag.values}, second);
 }
 
-/// For a flag that the dialect's table lacks: throws if it is refused, and else reads it as a long option of
-/// rankrun's own, or throws with a suggestion from `known`.
+/// Handles a flag that is not in the dialect's table. A refused flag throws Error, and one of rankrun's own
+/// long options is read as usual. Any other flag throws an Error with a suggestion from `known`.
 void read_other_flag(FlagWord word, Arguments& argv, Options& options, std::span<const Refusal> refusals,
                      const std::vector<FlagText>& known);
 
 std::string help_line(const FlagText& flag);
 std::string help_of(const std::string& usage, const std::vector<FlagText>& flags);
 
-/// Checks the whole, once a dialect has filled in its part.
+/// Completes and checks the options, once a dialect's parser has filled in its part.
 void finish_dialect(Options& options);
 
 }  // namespace rankrun::launcher

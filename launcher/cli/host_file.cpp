@@ -21,7 +21,8 @@ bool is_ipv6(const std::string& text) {
     return ::inet_pton(AF_INET6, text.substr(0, text.find('%')).c_str(), &address) == 1;
 }
 
-// Both become a word of ssh's, which must not take it for an option or hand it to a shell.
+// Host and user names become arguments of ssh, which must not mistake them for options or pass shell syntax
+// on.
 void check_name(const std::string& text, const char* kind, std::string_view also) {
     const auto allowed = [also](unsigned char letter) {
         return std::isalnum(letter) != 0 || also.find(static_cast<char>(letter)) != std::string_view::npos;
@@ -36,7 +37,7 @@ int slots_in(const std::string& text) {
                : parse_count("a host's count of slots", text, 1, kMaxRanksPerLauncher);
 }
 
-// [USER@]HOST[:SLOTS]; an IPv6 address needs brackets to be given slots.
+// Parses [USER@]HOST[:SLOTS]. An IPv6 address must be in brackets if slots follow it.
 Host parse_entry(std::string text, int bare_slots) {
     Host host{.slots = bare_slots};
     if (const std::size_t at = text.rfind('@'); at != std::string::npos) {
@@ -64,7 +65,7 @@ bool has_comment(std::string_view line) {
     return start_of_comment(line) < line.size();
 }
 
-// Open MPI allows spaces round '=', and Hydra after ':'.
+// Splits a line into fields. Open MPI allows spaces around '=', and Hydra allows them after ':'.
 std::vector<std::string> words_in(std::string line) {
     line.resize(start_of_comment(line));
     std::ranges::replace(line, '\t', ' ');

@@ -1,4 +1,5 @@
-// Host lists and host files, in Open MPI's syntax and in Hydra's. Everything here throws Error on bad input.
+// Parses host lists and host files, in Open MPI's syntax and in Hydra's. Every function here throws Error on
+// bad input.
 #pragma once
 
 #include <vector>
@@ -12,11 +13,13 @@ struct HostFile {
     bool has_hydras_syntax = false, has_open_mpis = false;
 };
 
-/// A line is [USER@]HOST[:SLOTS], and then any of slots=N, max_slots=N and user=NAME. `name` is for errors.
+/// Each line is [USER@]HOST[:SLOTS], followed by any of slots=N, max_slots=N and user=NAME. `name` is the
+/// file's name in error messages.
 HostFile parse_host_file(const std::string& text, const std::string& name);
 HostFile read_host_file(const std::string& path);
 
-/// "a,me@b:4,[::1]:2,node[3-5]". A host without a count gets `bare_slots`, and one with ":*" none.
+/// Parses a list such as "a,me@b:4,[::1]:2,node[3-5]". A host without a slot count gets `bare_slots`, and a
+/// host with ":*" gets 0, which means no count.
 std::vector<Host> parse_host_list(const std::string& list, int bare_slots);
 
 }  // namespace rankrun::launcher

@@ -1,4 +1,5 @@
-// For the build only: writes the tables of options into the pages that it is given, each known by its name.
+// A build tool that writes the tables of options into the documentation pages named on its command line. Each
+// page's file name decides which table it gets.
 #include <fmt/core.h>
 #include <fstream>
 #include <regex>
@@ -63,7 +64,7 @@ std::string as_man_page(const std::vector<Flag<Line>>& flags, std::span<const Re
     return replaced(text, "-", "\\-");
 }
 
-// Replaces what stands from `first` up to `next`.
+// Replaces the text of a file from `first` up to, but not including, `next`.
 void rewrite(const std::string& path, std::string_view first, std::string_view next,
              const std::string& with) {
     std::string page = os::read_text(path);

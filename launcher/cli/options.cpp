@@ -1,5 +1,5 @@
-// CLI11 reads the options. The program's own arguments are split off first and never reach it, since it would
-// interpret some of them.
+// CLI11 parses the options. The program's own arguments are split off first and never reach CLI11, because it
+// would interpret some of them.
 #include "cli/options.hpp"
 
 #include <fmt/core.h>
@@ -39,10 +39,11 @@ void declare(CLI::App& app, const OptionGroup& group, const OptionRow& row, Opti
     }
 }
 
-// CLI11 compares each option that it is given with all the others, so it gets only those that were typed.
+// Collects the options that were typed, so that only those are declared to CLI11. CLI11 compares each
+// declared option with all the others.
 class TypedOptions {
 public:
-    /// Null if there is none.
+    /// Records that an option was typed, and returns its row. Returns null if there is no such option.
     const OptionRow* note(std::string_view name) {
         for (const OptionGroup& group : table_) {
             for (const OptionRow& row : group.rows) {
@@ -79,8 +80,8 @@ private:
     std::map<std::string, const OptionRow*> typed_;
 };
 
-// Whether the option in `word` takes the next word as its value. Of bundled short options, the first that
-// takes a value takes the rest of the word.
+// Returns whether the option in `word` takes the next argument as its value. In a bundle of short options,
+// the first one that takes a value consumes the rest of the bundle.
 bool awaits_value(TypedOptions& known, const std::string& word) {
     const auto unknown = [&known, &word] {
         const std::string advice = known.advice_on(word);
@@ -105,7 +106,8 @@ bool awaits_value(TypedOptions& known, const std::string& word) {
     return false;
 }
 
-// Returns rankrun's own words, and leaves the rest in `command`. An app file is read here.
+// Returns rankrun's own arguments, and puts the rest in `options.command`. An --app-file is read here, and
+// replaced by one --app-line for each of its lines.
 std::vector<std::string> split_arguments(TypedOptions& known, const std::vector<std::string>& arguments,
                                          Options& options) {
     std::vector<std::string> words;

@@ -1,4 +1,4 @@
-// rankrun's command line, as a value.
+// Parses rankrun's own command line, and turns the result into a JobSpec.
 #pragma once
 
 #include "job/spec.hpp"
@@ -7,18 +7,19 @@
 
 namespace rankrun::launcher {
 
-/// The app that this command line names is gathered in the second base, and ends up as the spec's only one,
-/// unless apps are `listed`.
+/// A parsed command line. The App base collects the program that the command line names. It becomes the
+/// spec's only app, unless `listed` has apps.
 struct Options : JobSpec, App {
     std::vector<App> listed;
     bool help = false, version = false;
-    std::string answer;  ///< for those two: print this and do nothing else
+    std::string answer;  ///< for `help` and `version`: the text to print, instead of running a job
 };
 
-/// `arguments` are those after the launcher's own name. Throws Error on bad usage.
+/// `arguments` does not include the launcher's own name. Throws Error on bad usage.
 Options parse_options(const std::vector<std::string>& arguments);
 
-/// Completes a job that any of the three command lines has given. Throws Error if it cannot run here.
+/// Completes a spec from any of the three command lines: rankrun's, mpirun's or torchrun's. Throws Error if
+/// the job cannot run here.
 JobSpec resolve(JobSpec spec, const os::Environment& environment);
 
 }  // namespace rankrun::launcher

@@ -1,4 +1,4 @@
-// The last step from a command line to a JobSpec: what follows from the options together with the
+// The last step from a command line to a JobSpec. It fills in whatever depends on both the options and the
 // environment.
 #include <fmt/core.h>
 #include <set>
@@ -17,7 +17,7 @@ namespace {
 std::vector<Host> slots_of_allocation(const os::Environment& environment) {
     const std::vector<std::string> names = expand_hosts(environment.text("SLURM_JOB_NODELIST"));
     std::vector<int> tasks = expand_counts(environment.text("SLURM_TASKS_PER_NODE"));
-    // In a step, that describes the step.
+    // Inside a step, SLURM_TASKS_PER_NODE describes the step instead of the allocation.
     if (tasks.size() != names.size()) tasks = expand_counts(environment.text("SLURM_JOB_CPUS_PER_NODE"));
     tasks.resize(names.size(), 1);
     std::vector<Host> hosts;
@@ -25,7 +25,7 @@ std::vector<Host> slots_of_allocation(const os::Environment& environment) {
     return hosts;
 }
 
-// Gives this host one name in all lists, and applies --exclude and -N.
+// Gives this host the same name in all host lists, and applies --exclude and -N.
 void resolve_hosts(JobSpec& spec, const os::Environment& environment) {
     const bool by_hand = spec.rendezvous.node_rank || spec.is_open();
     const bool in_slurm = !by_hand && why_not_slurm(spec.rendezvous, spec.placement, environment).empty();
@@ -34,7 +34,7 @@ void resolve_hosts(JobSpec& spec, const os::Environment& environment) {
         spec.layout.hosts = slots_of_allocation(environment);
     if (all_list) spec.layout.hosts = distinct_hosts(spec.apps, spec.layout.hosts);
     if (distinct_hosts(spec.apps, spec.layout.hosts).empty()) return;
-    if (spec.layout.hosts.empty()) spec.layout.hosts = {{"localhost"}};  // for the apps that name none
+    if (spec.layout.hosts.empty()) spec.layout.hosts = {{"localhost"}};  // for the apps that name no hosts
 
     std::string own = in_slurm ? environment.get("SLURMD_NODENAME").value_or(host_name()) : "";
     const auto settle = [&](std::vector<Host>& hosts) {
@@ -61,7 +61,7 @@ void resolve_hosts(JobSpec& spec, const os::Environment& environment) {
     std::erase_if(spec.layout.hosts, [&](const Host& host) { return !kept.contains(host.name); });
 }
 
-// Empty if the launchers do not meet at an address.
+// Returns the address of the launchers' rendezvous, or "" if they do not meet at an address.
 std::string rendezvous_address(const JobSpec& spec, const os::Environment& environment) {
     const RendezvousOptions& options = spec.rendezvous;
     if (!options.endpoint.empty()) return options.endpoint;

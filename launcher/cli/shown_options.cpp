@@ -23,7 +23,8 @@ bool may_be_shown(const std::string& variable) {
                         "MPIR_CVAR_*", "I_MPI_*", "MV2_*", "CUDA_*", "HSA_*", "NVSHMEM_*"});
 }
 
-// A name is a variable's if it is in capitals or the job sets it. "cpu/event=1/" is left alone.
+// Masks the value in NAME=VALUE. NAME counts as a variable if it is in capitals, the job sets it, or it
+// sounds secret. So an argument such as "cpu/event=1/" is left unchanged.
 std::string without_values(const std::string& word, const JobSpec& spec) {
     for (auto equals = word.find('='); equals != std::string::npos; equals = word.find('=', equals + 1)) {
         std::size_t start = equals;
@@ -54,7 +55,7 @@ std::vector<std::string> shown_options(std::vector<std::string> arguments, const
     std::vector<std::string> shown;
     for (const std::string& word : arguments) {
         const std::size_t count = shown.size();
-        // Hydra's "-genv NAME VALUE", and "--mca NAME VALUE".
+        // In Hydra's "-genv NAME VALUE" and in "--mca NAME VALUE", the value is a separate argument.
         const bool names_value = count >= 2 && shown[count - 1].find('=') == std::string::npos &&
                                  (os::matches(shown[count - 2], {"*-genv", "*-env"})
                                       ? !may_be_shown(shown[count - 1])

@@ -15,7 +15,7 @@ struct Foreign {
     const char* advice;
 };
 
-// Those of mpirun, Hydra, torchrun and srun.
+// Options of mpirun, Hydra, torchrun and srun, with advice on what to use instead.
 constexpr std::array kForeignOptions = std::to_array<Foreign>({
     {"npernode ppn nproc-per-node ntasks-per-node", "rankrun's form is -n"},
     {"ntasks", "rankrun's form is --total"},

@@ -1,4 +1,4 @@
-// What someone meant by an option that rankrun does not have.
+// Suggests what the user meant by an option that rankrun does not have.
 #pragma once
 
 #include <string>
@@ -6,14 +6,14 @@
 
 namespace rankrun::launcher {
 
-/// `word` is as typed, and `known` are the long options' names without their dashes. The result is advice
-/// such as "did you mean --dry-run?", or "".
+/// Returns advice such as "did you mean --dry-run?", or "" if there is none. `word` is the option as typed,
+/// and `known` holds the names of the long options without their dashes.
 ///
-/// With one dash a word could also be short options and a value, as -dry-run is -d with the folder "ry-run".
-/// Only a word that is clearly something else gets advice then.
+/// An argument with one dash could also be short options with a value: -dry-run is -d with the folder
+/// "ry-run". Such an argument gets advice only if it is clearly meant as something else.
 std::string advice_on_option(const std::string& word, const std::vector<std::string>& known);
 
-/// The one of `known` that `name` is a slip for, or "".
+/// Returns the entry of `known` that `name` is probably a typo for, or "" if there is none.
 std::string nearest_option(std::string name, const std::vector<std::string>& known, bool one_dash = false);
 
 }  // namespace rankrun::launcher

@@ -1,4 +1,4 @@
-// Reading the files that users write for rankrun: app files and host files.
+// Reads the files that users write for rankrun, app files and host files, and splits lines into arguments.
 #pragma once
 
 #include <functional>
@@ -8,22 +8,22 @@
 
 namespace rankrun::launcher {
 
-/// Of 1 MiB at most, and without a byte-order mark. `kind` names it in errors: "app file".
+/// Returns the file's text, without any byte-order mark. The file may have 1 MiB at most. `kind` describes
+/// the file in error messages, such as "app file".
 std::string read_text_file(const std::string& path, const std::string& kind);
 
-/// Calls `take` for each line, whichever way lines end; one that ends in a backslash goes on in the next,
-/// unless it `has_comment`. An Error that `take` throws gets `name` and the line's number.
+/// Calls `take` for each line, accepting any style of line ending. A line that ends in a backslash continues
+/// on the next line, unless `has_comment` is true for it. If `take` throws Error, `name` and the line number
+/// are added to the message.
 void for_each_line(const std::string& text, const std::string& name,
                    bool (*has_comment)(std::string_view line),
                    const std::function<void(const std::string&)>& take);
 
-// Splitting a line into words as a shell would, with nothing expanded.
-
-/// Quotes and backslashes group and escape, and a word that starts with # ends the line. Throws Error if a
-/// quote is left open.
+/// Splits a line into arguments as a shell would, but expands nothing. Quotes group, backslashes escape, and
+/// an argument that starts with # ends the line. Throws Error if a quote is not closed.
 std::vector<std::string> split_words(std::string_view line);
 
-/// Whether split_words() would leave a comment out.
+/// Returns whether the line has a comment that split_words() would drop.
 bool has_shell_comment(std::string_view line);
 
 }  // namespace rankrun::launcher

@@ -33,7 +33,7 @@ struct Examination {
 
     bool has_bench() const { return ::access((bin + "rankrun-bench").c_str(), X_OK) == 0; }
 
-    /// A command that cannot be started is one that failed.
+    /// Runs a command. If it cannot be started, the result is a failure with code 127.
     static launcher::CommandResult run(const std::vector<std::string>& command,
                                        const os::Environment& environment) {
         try {
@@ -44,7 +44,7 @@ struct Examination {
     }
 };
 
-// Libraries may print warnings around a program's own line.
+// Extracts the line of JSON from a program's output, in which libraries may have printed warnings too.
 nlohmann::json json_in(const std::string& output) {
     const auto start = std::min(output.find("{\""), output.size());
     const auto parsed =
@@ -129,7 +129,7 @@ Finding ucx(const Examination& exam) {
             .fix = "use a UCX that is built with CUDA"};
 }
 
-// Only the launchers of a job can compare their nodes' interfaces, so in an allocation this runs one.
+// Only the launchers of a job can compare their nodes' interfaces, so in an allocation this check runs a job.
 Finding network(const Examination& exam) {
     constexpr std::string_view kPrefix = "rankrun: ", kMark = "ranks are kept off ";
     constexpr std::size_t kMaxNamed = 8;
@@ -273,12 +273,12 @@ Finding stacks(const Examination& exam) {
                             : "native frames by elfutils; Python's need py-spy"};
 }
 
-// A virtual environment's own Python comes before the one on PATH.
+// Checks for the Python package. A virtual environment's own Python is preferred to the one on PATH.
 Finding python(const Examination& exam) {
     constexpr const char* kProbe = "import rankrun; print('[bind]', flush=True); rankrun.Communicator";
     const std::string own = exam.bin + "python3";
     const std::string program = ::access(own.c_str(), X_OK) == 0 ? own : "python3";
-    // A folder named rankrun in the working folder is not the package.
+    // Run in /, so that a folder named rankrun in the working folder is not mistaken for the package.
     const auto result = Examination::run({"env", "-C", "/", program, "-c", kProbe}, exam.here.environment);
     if (result.code == 0) return {.found = program + " has the rankrun package, with its communicator"};
     if (result.output.find("[bind]\n") != std::string::npos) {
@@ -295,7 +295,7 @@ Finding python(const Examination& exam) {
 
 Finding self_test(const Examination& exam) {
     os::Environment environment = exam.here.environment;
-    environment.set_default("UCX_NET_DEVICES", "lo");  // both ranks are here
+    environment.set_default("UCX_NET_DEVICES", "lo");  // both ranks run on this host
     std::vector<std::string> command{exam.bin + "rankrun", "--backend", "local", "-n", "2",
                                      "--timeout",          "30s"};
     const std::vector<std::string> program =
@@ -343,7 +343,7 @@ DoctorReport DoctorReport::gather() {
         try {
             finding = check.run(exam);
         } catch (const std::exception& error) {
-            // The libraries' errors read "cause; way out".
+            // The libraries' error messages have the form "cause; fix".
             const std::string text = error.what();
             const auto split = std::min(text.rfind("; "), text.size());
             finding = {

@@ -1,4 +1,4 @@
-// rankrun-info doctor: why a job does not start here, and what to do about it.
+// `rankrun-info doctor`, which checks why a job would not start on this machine, and suggests fixes.
 #pragma once
 
 #include <string>
@@ -7,7 +7,7 @@
 namespace rankrun::info {
 
 struct Finding {
-    /// A note limits what jobs can do; a problem keeps them from running.
+    /// A note limits what jobs can do. A problem keeps them from running.
     enum class Status { ok, note, problem };
     std::string check;
     Status status = Status::ok;

@@ -1,4 +1,4 @@
-// The reports as JSON.
+// Formats the reports of info/reports.hpp as JSON.
 
 #include "info/reports.hpp"
 #include "ranks/json_values.hpp"

@@ -1,4 +1,4 @@
-// The reports as tables.
+// Formats the reports of info/reports.hpp as text and tables.
 
 #include "info/reports.hpp"
 #include "io/table.hpp"
@@ -99,7 +99,7 @@ std::string as_text(const TopologyReport& report) {
            (machine.gpus.size() > 1 ? "\n" + link_table(report) : "");
 }
 
-// One line, so that the reports of many ranks do not mix.
+// The text is a single line, so that the reports of many ranks do not get mixed up.
 std::string as_text(const BindingReport& report) {
     std::vector<std::string> gpus;
     for (const placement::PlannedGpu& gpu : report.gpus) {

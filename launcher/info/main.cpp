@@ -1,4 +1,4 @@
-// rankrun-info: shows a machine, the calling process's place in it, running jobs and stored reports.
+// rankrun-info shows a machine's topology, the calling process's binding, running jobs and stored reports.
 
 #include "info/doctor.hpp"
 #include "info/query/commands.hpp"
@@ -16,7 +16,8 @@ namespace {
 
 constexpr int own_error = 125;
 
-/// A subcommand is a function that gathers a report, for which as_text() and as_json() exist.
+/// Adds a subcommand that calls `gather` and prints the report. as_text() and as_json() must exist for the
+/// report's type.
 template <class Gather>
 CLI::App* add_report(CLI::App& app, const char* name, const char* description, Gather gather) {
     CLI::App* command = app.add_subcommand(name, description);

@@ -22,7 +22,7 @@ std::optional<int> number_variable(const char* name) {
     return number >= 0 ? std::optional(number) : std::nullopt;
 }
 
-/// The GPUs that CUDA would show this process, in its order.
+/// Returns the GPUs that CUDA would show this process, in CUDA's order.
 std::vector<placement::PlannedGpu> visible_gpus(const placement::Machine& machine,
                                                 const placement::Request& request) {
     std::vector<placement::PlannedGpu> gpus;
@@ -60,7 +60,8 @@ BindingReport BindingReport::gather() {
     }
     report.gpus = visible_gpus(machine, request);
 
-    // A rank with several GPUs may run near any of them; one that sees the job's has one of its own.
+    // A rank with several GPUs may run near any of them. A rank that sees all of the job's GPUs has only one
+    // of its own, which RANKRUN_DEVICE names.
     const size_t own = number_variable("RANKRUN_DEVICE").value_or(0);
     placement::IdSet near;
     for (size_t i = 0; i < report.gpus.size() && machine.gpus_known; ++i) {

@@ -1,4 +1,4 @@
-// What each subcommand of rankrun-info finds out, and its two printed forms.
+// The reports of rankrun-info's topology, binding and gpus subcommands. Each is printed as text or as JSON.
 #pragma once
 
 #include <rankrun/placement.hpp>
@@ -7,9 +7,9 @@ namespace rankrun::info {
 
 struct TopologyReport {
     placement::Machine machine;
-    std::vector<int> ring;  ///< of the GPUs that answer
+    std::vector<int> ring;  ///< the best ring of the GPUs that respond
 
-    /// Of this host, or of the machine in an hwloc XML file.
+    /// Describes the machine in the hwloc XML file, or this host if no file is given.
     static TopologyReport gather(const std::optional<std::string>& xml_file);
 };
 
@@ -18,10 +18,10 @@ struct BindingReport {
     std::optional<int> rank;
     placement::CurrentBinding binding;
     int cores = 0;
-    placement::IdSet cpu_numa;  ///< the nodes of its CPUs
+    placement::IdSet cpu_numa;  ///< the NUMA nodes of the process's CPUs
     std::optional<std::string> visible_devices, net_devices;
-    std::vector<placement::PlannedGpu> gpus;  ///< all that it sees
-    std::optional<bool> remote;               ///< from its own GPU; unknown without one
+    std::vector<placement::PlannedGpu> gpus;  ///< all GPUs that the process sees
+    std::optional<bool> remote;  ///< whether the process may run far from its own GPU; empty if it has none
 
     static BindingReport gather();
 };
@@ -34,7 +34,7 @@ struct GpusReport {
     static GpusReport gather();
 };
 
-/// The nearest thing that two GPUs share on their PCI path.
+/// Returns the name of the nearest component that the PCI paths of two GPUs share.
 const char* path_name(const placement::Machine& machine, int gpu_a, int gpu_b);
 
 std::string as_text(const TopologyReport& report);

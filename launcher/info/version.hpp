@@ -5,7 +5,8 @@
 
 namespace rankrun::launcher {
 
-/// rankrun's version, then those of the libraries that this process has loaded, then the build's features.
+/// Returns rankrun's version, the versions of the libraries that this process has loaded, and the build's
+/// features.
 std::string version_text();
 std::string pmix_version();
 

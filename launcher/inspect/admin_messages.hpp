@@ -1,12 +1,13 @@
-// What rankrun-info and a launcher's door say to each other.
+// The protocol between rankrun-info and a launcher's admin socket.
 //
-//     rankrun-info                 door
-//        |<------- Greeting --------|
-//        |-------- Request -------->|      one at a time; `follow` is repeated
-//        |<-------- QueryResult ----------|      for `follow`, whenever there is output
+//     rankrun-info              admin socket
+//          |<------- Greeting -------|
+//          |-------- Request ------->|    one at a time; a `follow` request is repeated
+//          |<------ QueryResult -----|    for `follow`, whenever there is new output
 //
-// Each message is a line: a mark with the version, and the encoded message in base64. So it survives the way
-// through srun or ssh, whose own words, like a login script's, are the lines without the mark.
+// Each message is one line: a marker with the protocol's version, then the encoded message in base64. That
+// lets messages pass through srun or ssh. Anything that those programs or a login script print lacks the
+// marker, and is skipped.
 #pragma once
 
 #include "job/queries.hpp"
@@ -20,13 +21,14 @@ struct JobInfo {
     std::string job_id, slurm_job_id, slurm_step;
     int ranks = 0, nodes = 0;
     std::vector<std::string> command;
-    Duration started{0};  ///< since 1970
+    Duration started{0};  ///< since the Unix epoch
     void fields(auto& io) { io(job_id, slurm_job_id, slurm_step, ranks, nodes, command, started); }
 };
 
 struct Greeting {
     std::vector<JobInfo> jobs;
-    std::vector<std::string> via;  ///< if the job runs only on other hosts, the command that leads to one
+    /// If the job runs only on other hosts, the command that reaches one of them.
+    std::vector<std::string> via;
     void fields(auto& io) { io(jobs, via); }
 };
 
@@ -41,15 +43,16 @@ std::string line_of(const auto& message) {
     return line_of_bytes(wire::encode(message));
 }
 
-/// Cuts a stream into messages.
+/// Splits a byte stream into messages.
 class LineReader {
 public:
     explicit LineReader(std::size_t limit) : limit_(limit) {}
 
     void feed(std::string_view bytes) { buffer_ += bytes; }
-    /// The next one's bytes. Throws ProtocolError if it is too long, damaged or of another version.
+    /// Returns the next complete message, if there is one. Throws ProtocolError if the message is too long,
+    /// is damaged, or has another version.
     std::optional<std::string> next();
-    /// The last lines that were no messages.
+    /// Returns the most recent lines that were not messages.
     const std::string& noise() const { return noise_; }
 
 private:
@@ -57,7 +60,8 @@ private:
     std::string buffer_, noise_;
 };
 
-/// A door is an abstract socket, which is gone with its launcher. Its name begins with this.
+/// Returns the prefix of the names of this user's admin sockets. They are abstract sockets, so each
+/// disappears with its launcher.
 std::string own_prefix();
 
 }  // namespace rankrun::launcher::admin

@@ -12,7 +12,7 @@ constexpr std::size_t kMaxClients = 16, kLongestUnread = std::size_t{1} << 20;
 
 }  // namespace
 
-// Anyone can take any abstract name, so this one cannot be foreseen.
+// Any user can bind any abstract name, so the name ends with a random part that cannot be predicted.
 AdminSocket::AdminSocket(EventLoop& loop, const std::string& job, int launcher,
                          std::function<void(QueryRequest)> on_request)
     : loop_(loop),

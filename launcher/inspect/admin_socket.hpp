@@ -1,5 +1,5 @@
-// The socket at which a job's owner looks at it. No visitor can hold the launcher up: there is a limit to
-// their number, and to what is kept for one that does not read.
+// The admin socket, through which a job's owner inspects the job with rankrun-info. No client can hold up the
+// launcher: the number of clients is limited, and so is the data buffered for a client that does not read.
 #pragma once
 
 #include <map>
@@ -12,11 +12,11 @@ namespace rankrun::launcher {
 
 class AdminSocket {
 public:
-    /// `job` and `launcher` go into its name. Throws Error if it cannot be opened.
+    /// `job` and `launcher` become part of the socket's name. Throws Error if the socket cannot be opened.
     AdminSocket(EventLoop& loop, const std::string& job, int launcher,
                 std::function<void(QueryRequest)> on_request);
 
-    /// What visitors are told first.
+    /// Returns the message that each client receives when it connects.
     admin::Greeting& greeting() { return greeting_; }
     void answer(const QueryReply& reply);
 

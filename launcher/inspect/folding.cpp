@@ -41,8 +41,8 @@ bool is_pythons(const Frame& frame) {
     return os::matches(frame.module, {"python*", "libpython*"});
 }
 
-// A library's entry point, under the name that its callers use. Where it is in that library is of no use to
-// them.
+// Reduces a frame to a library's entry point, under the name that its callers use. The position inside the
+// library is dropped, because it is of no use to them.
 Frame as_entry(Frame frame) {
     for (const std::string_view prefix : {"__GI_", "__libc_", "__", "_IO_"}) {
         if (frame.function.starts_with(prefix)) frame.function.erase(0, prefix.size());
@@ -70,8 +70,8 @@ Folded fold_native(Stack frames) {
         frames.erase(frames.begin(), callers - 1);
         frames[0] = as_entry(frames[0]);
     }
-    // Without py-spy, the interpreter's frames say only that it is Python, and so do those that it calls
-    // through.
+    // Without py-spy, the interpreter's frames show only that this is Python, and the frames that it calls
+    // through show no more. Replace them with a single "python" frame.
     const auto interpreter = std::ranges::find_if(frames, is_pythons);
     if (interpreter != frames.end()) {
         frames.erase(interpreter == frames.begin() ? interpreter : frames.begin() + 1, frames.end());
@@ -87,7 +87,8 @@ Folded fold_python(Stack frames, const Folded& native) {
     auto callers = std::find_if_not(frames.begin(), frames.end(), is_torchs);
     if (callers != frames.begin()) {
         auto entry = callers - 1;
-        while (entry != frames.begin() && entry->function == "wrapper") --entry;  // its logging decorators
+        // Skip torch's logging decorators.
+        while (entry != frames.begin() && entry->function == "wrapper") --entry;
         *(callers - 1) = {.function = entry->function};
         frames.erase(frames.begin(), callers - 1);
         return {std::move(frames), true};
@@ -97,7 +98,8 @@ Folded fold_python(Stack frames, const Folded& native) {
     return {std::move(frames), native.waits};
 }
 
-// A frame without a name is known only by its address, which in the innermost one changes all the time.
+// Offsets are not compared. A frame without a name is known only by its address, and the address of the
+// innermost frame changes all the time.
 bool same_function(const Frame& a, const Frame& b) {
     return a.function == b.function && a.module == b.module && (!a.module.empty() || a.file == b.file);
 }
@@ -119,7 +121,7 @@ std::string frame_text(const Frame& frame, bool innermost) {
 }
 
 StackGroup place_of(const std::vector<Folded>& samples) {
-    // A loop that polls is one wait, in whichever of its parts a sample finds it.
+    // A polling loop counts as one wait, whichever part of the loop each sample caught.
     const auto poll = std::ranges::find_if(samples, [&](const Folded& polling) {
         return is_a_poll(polling.frames[0]) && std::ranges::all_of(samples, [&](const Folded& other) {
                    return shared_callers(polling.frames, other.frames) + 1 >= polling.frames.size();
@@ -132,7 +134,7 @@ StackGroup place_of(const std::vector<Folded>& samples) {
         for (const Folded& sample : samples) {
             const std::size_t shared = shared_callers(place, sample.frames);
             group.moving |= shared < std::max(place.size(), sample.frames.size());
-            if (shared == 0) continue;  // an unwinder that lost its way
+            if (shared == 0) continue;  // the unwinder failed on this sample
             place.erase(place.begin(), place.end() - static_cast<std::ptrdiff_t>(shared));
             auto other = sample.frames.rbegin();
             for (auto frame = place.rbegin(); frame != place.rend(); ++frame, ++other) {
@@ -161,7 +163,7 @@ std::string plain_name(const std::string& symbol) {
     int depth = 0;
     for (std::string_view rest = demangled.get(); !rest.empty(); rest.remove_prefix(1)) {
         const char next = rest[0];
-        if (depth == 0 && name.ends_with("operator")) {  // its brackets are its name
+        if (depth == 0 && name.ends_with("operator")) {  // brackets here are part of the operator's name
             const std::size_t size =
                 rest.starts_with("()") ? 2
                                        : std::max<std::size_t>(rest.find_first_not_of("<>=!+-*/%&|^~[],"), 1);
@@ -174,7 +176,7 @@ std::string plain_name(const std::string& symbol) {
         } else if (depth == 0 && next == ' ' && rest.starts_with(" const")) {
             rest.remove_prefix(5);
         } else if (depth == 0 && next == ' ') {
-            if (rest.size() > 3) name.clear();  // it was the result's type
+            if (rest.size() > 3) name.clear();  // the text so far was the return type
         } else if (depth == 0 && (next != ':' || !(name.empty() || name.ends_with("::")))) {
             name += next;
         }

@@ -1,7 +1,8 @@
-// From several samples of a process to the one place where it is, in few words. Pure.
+// Folds several stack samples of a process into one short description of where it is. This does no I/O.
 //
-// Libraries such as MPI spin while they wait, so all that lies below the call into one is left out. What is
-// left of the samples is then compared: the place is what they share, and it is moving if they differ.
+// Libraries such as MPI spin while they wait, so the frames inside a call to such a library are dropped. The
+// remaining frames of the samples are then compared. The result is the frames that they share, and the
+// process counts as moving if the samples differ.
 #pragma once
 
 #include "inspect/snapshot.hpp"
@@ -9,10 +10,11 @@
 
 namespace rankrun::launcher {
 
-/// A symbol as its author wrote it, without parameters, template arguments and the compiler's suffixes.
+/// Returns a symbol as its author wrote it, without parameters, template arguments or compiler suffixes.
 std::string plain_name(const std::string& symbol);
 
-/// The frames, `moving` and `waits` of a group. Either list may be empty, and so may any of their stacks.
+/// Returns a group with `frames`, `moving` and `waits` filled in. Either list may be empty, and so may any
+/// stack in them.
 StackGroup fold(const std::vector<Stack>& native, const std::vector<Stack>& python);
 
 }  // namespace rankrun::launcher

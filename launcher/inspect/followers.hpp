@@ -1,5 +1,5 @@
-// Those who follow this launcher's output with `rankrun-info tail -f`. They get it in parcels, ten a second,
-// and of a flood only a part.
+// Sends this launcher's output to the clients that follow it with `rankrun-info tail -f`. The output goes out
+// in batches, ten a second. If the ranks write too fast, a part of it is dropped.
 #pragma once
 
 #include "io/event_loop.hpp"
@@ -8,14 +8,14 @@
 
 namespace rankrun::launcher {
 
-/// What the chosen ranks wrote last.
+/// Returns the most recent output of the chosen ranks.
 std::vector<RankText> recent_text(const RecentOutput& recent, const RankList& chosen);
 
 class Followers {
 public:
     Followers(EventLoop& loop, RecentOutput& recent, std::function<void(QueryReply)> send);
 
-    /// One that is new gets the recent output first.
+    /// Adds a follower, or extends its lease. A new follower first gets the recent output.
     void renew(const QueryOrder& order);
     void flush();
 
@@ -30,7 +30,7 @@ private:
 
     RecentOutput& recent_;
     std::function<void(QueryReply)> send_;
-    std::map<std::pair<int, std::uint64_t>, Follower> followers_;  // by Look's asker and id
+    std::map<std::pair<int, std::uint64_t>, Follower> followers_;  // by QueryOrder's asker and id
     Timer timer_;
 };
 

@@ -1,4 +1,4 @@
-// Groups of stacks as the report and rankrun-info both write them.
+// The JSON form of a StackGroup, which both the report and rankrun-info use.
 #pragma once
 
 #include <nlohmann/json.hpp>

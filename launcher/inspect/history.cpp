@@ -14,7 +14,7 @@
 namespace rankrun::launcher {
 namespace {
 
-// A key that is missing, or of another type than expected, counts as unknown.
+// Reads the fields of one report line. A key that is missing or has an unexpected type counts as unknown.
 class Fields {
 public:
     explicit Fields(info::Json line) : line_(std::move(line)) {}
@@ -98,7 +98,7 @@ void take_rank_event(History& history, const std::string& event, const Fields& l
         run.gpu_bytes = line.number<std::int64_t>("max_gpu_bytes");
     } else if (event == "rank_failed") {
         run.failure = line.text("reason") + ": " + line.text("detail");
-        run.end = run.end.value_or(history.end);  // one that was lost with its node has no exit
+        run.end = run.end.value_or(history.end);  // a rank that was lost with its node has no exit event
     }
 }
 
@@ -208,7 +208,7 @@ const std::pair<const History::Pair, History::PairResult>* History::result_of(
     return found == pairs.end() ? nullptr : &*found;
 }
 
-// A history as tables.
+// The functions below format a history as text.
 
 std::string figure_text(double value) {
     const double size = std::abs(value);

@@ -1,4 +1,4 @@
-// What a report tells, gathered from its lines.
+// The history of a job, reconstructed from the lines of its --report file, and its formatting as tables.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,7 @@ namespace rankrun::launcher {
 
 constexpr std::size_t kMaxPairedNodes = 1024;
 
-/// Times are Unix seconds. What a report does not say is left empty.
+/// Times are in Unix seconds. Whatever the report does not contain is left empty.
 struct History {
     /// One process of a rank.
     struct Run {
@@ -25,14 +25,14 @@ struct History {
         std::optional<double> end, wall, user, system;
         std::optional<std::int64_t> rss_bytes, gpu_bytes;
         std::optional<int> code;
-        std::string failure;  ///< if it was blamed
+        std::string failure;  ///< set if the failure was blamed on this process
     };
-    /// Something that befell the whole job, a node or a GPU.
+    /// An event that affected the whole job, a node or a GPU.
     struct Moment {
         double time = 0;
         std::string label, detail;
     };
-    using Pair = std::pair<std::string, std::string>;  ///< the first had rank 0
+    using Pair = std::pair<std::string, std::string>;  ///< two hosts, of which the first ran rank 0
     struct PairResult {
         int code = 0;
         std::optional<double> value;
@@ -45,30 +45,32 @@ struct History {
     std::vector<Run> runs;
     std::vector<Moment> moments;
 
-    // Under --each-pair.
+    // These fields are set under --each-pair.
     std::vector<std::string> hosts, suspects;
     std::string metric;
     bool lower_is_better = false;
-    std::map<Pair, PairResult> pairs;  ///< the best of each one's tries
+    std::map<Pair, PairResult> pairs;  ///< each pair's best result over all its tries
     std::set<Pair> poor;
     std::optional<double> typical;
 
-    /// False if it is no line of a report. Throws Error if it is of a later version.
+    /// Adds one line to the history. Returns false if it is not a report line. Throws Error if the report has
+    /// a later version than this rankrun can read.
     bool read_line(std::string_view line);
-    /// The result with these two the other way round stands in, if there is none; else null.
+    /// Returns the result of a pair. Falls back to the same hosts in the opposite order, and then to null.
     const std::pair<const Pair, PairResult>* result_of(const std::string& first,
                                                        const std::string& second) const;
 
-    std::map<ProcId, std::size_t> latest;  ///< each rank's place in `runs`
+    std::map<ProcId, std::size_t> latest;  ///< for each rank, the index of its latest entry in `runs`
 };
 
-/// "with code 1 after 2.50 s: why".
+/// Returns how the job ended, such as "with code 1 after 2.50 s: <reason>".
 std::string ending_text(const History& history);
-/// A line for each run, in rank order.
+/// Returns a table with one line for each run, in rank order.
 std::string ranks_table(const History& history, const std::string& indent = "");
-/// The matrix, with a line on how to read it.
+/// Returns the matrix of pair results, followed by a line that explains how to read it.
 std::string pairs_table(const History& history);
-/// "1.25", "12500": three or more figures, and no exponent for what benchmarks print.
+/// Formats a value as in "1.25" or "12500": with three or more significant digits, and without an exponent in
+/// the range that benchmarks print.
 std::string figure_text(double value);
 
 }  // namespace rankrun::launcher

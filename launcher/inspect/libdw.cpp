@@ -26,10 +26,11 @@ void* libdw() {
 template <class T>
 using Malloced = std::unique_ptr<T, decltype([](T* memory) { std::free(memory); })>;
 
-// By module and offset. Ranks are mostly at the same places, and a search of the symbols is slow.
+// Caches frames by module and offset. Most ranks are at the same addresses, and a symbol search is slow.
 using KnownPlaces = std::map<std::pair<std::string, Dwarf_Addr>, Stack>;
 
-// The process may be in a container, and its program may have been built again since it started.
+// Opens a module through /proc, because the process may be in a container, and its program may have been
+// rebuilt since it started.
 int open_module(Dwfl_Module* module, void** pid, const char* name, Dwarf_Addr base, char** path, Elf** elf) {
     const std::string process = fmt::format("/proc/{}", *static_cast<const pid_t*>(*pid));
     std::string program(PATH_MAX, '\0');
@@ -62,7 +63,8 @@ std::string inlined_name(Dwarf_Die* die) {
     return plain_name(text_or_none(linked != nullptr ? linked : DW(dwarf_diename)(die)));
 }
 
-// `frame` is the function that holds the address; those that were inlined into it come before it.
+// Returns the functions that were inlined at `address`, innermost first, followed by `frame`, which is the
+// function that contains the address.
 Stack with_inlined(Dwfl_Module* module, Dwarf_Addr address, Frame frame) {
     Stack frames;
     Dwarf_Addr bias = 0;
@@ -117,7 +119,8 @@ public:
     }
 
 private:
-    // Beyond the copy, as under Fortran's large arrays, lie outer frames, which seldom change.
+    // Addresses beyond the copied stack, as with Fortran's large stack arrays, are read from the live
+    // process. They belong to outer frames, which seldom change.
     static bool read_word(Dwfl* /*session*/, Dwarf_Addr address, Dwarf_Word* word, void* context) {
         const auto& self = *static_cast<ProcessUnwinder*>(context);
         const Snapshot& copy = *self.snapshot_;
@@ -141,7 +144,7 @@ private:
         constexpr std::size_t kDeepest = 512;
         auto& self = *static_cast<ProcessUnwinder*>(context);
         Dwarf_Addr pc = 0;
-        bool exact = false;  // else it is a return address, just after the call
+        bool exact = false;  // if false, pc is a return address, which points just after the call
         if (!DW(dwfl_frame_pc)(state, &pc, &exact)) return DWARF_CB_ABORT;
         const Stack frames = self.frames_at(exact ? pc : pc - 1);
         self.stack_.insert(self.stack_.end(), frames.begin(), frames.end());

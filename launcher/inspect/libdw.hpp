@@ -1,14 +1,14 @@
-// All use of elfutils' libdw, which is loaded at the first call.
+// The only code that uses elfutils' libdw. The library is loaded at the first call.
 #pragma once
 
 #include "inspect/unwinder.hpp"
 
 namespace rankrun::launcher {
 
-/// Empty if it can be used.
+/// Returns why libdw cannot be used, or "" if it can.
 std::string why_no_unwinder();
 
-/// The processes must still exist, as their libraries are found through /proc.
+/// Unwinds every snapshot. The processes must still exist, because their libraries are found through /proc.
 std::vector<std::vector<Stack>> unwind_with_libdw(const std::vector<Sampled>& processes);
 
 }  // namespace rankrun::launcher

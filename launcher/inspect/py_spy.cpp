@@ -22,7 +22,7 @@ PythonStack dump(const std::string& py_spy, pid_t pid, const os::Environment& en
     try {
         for (const nlohmann::json& thread : nlohmann::json::parse(output)) {
             const bool main = thread.at("os_thread_id") == pid || thread.at("thread_name") == "MainThread";
-            stack.frames.clear();  // the oldest thread is the last
+            stack.frames.clear();  // without a main thread, the last one is kept, which is the oldest
             for (const nlohmann::json& frame : thread.at("frames"))
                 stack.frames.push_back(
                     {.function = frame.at("name"), .file = frame.at("filename"), .line = frame.at("line")});
@@ -38,7 +38,8 @@ PythonStack dump(const std::string& py_spy, pid_t pid, const os::Environment& en
 }  // namespace
 
 std::string find_py_spy(pid_t pid, const os::Environment& environment) {
-    // A wrapper script may have entered a virtual environment that the launcher knows nothing of.
+    // Use the process's own Python and PATH, because a wrapper script may have activated a virtual
+    // environment that the launcher does not know about.
     const std::string process = fmt::format("/proc/{}/", pid), words = os::read_text(process + "cmdline");
     const std::string python = words.substr(0, words.find('\0'));
     std::string path = python.starts_with('/') ? "" : process + "cwd/";

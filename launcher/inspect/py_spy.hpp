@@ -1,4 +1,4 @@
-// Python's frames, from py-spy. It reads them from outside, without stopping the process.
+// Gets Python stack frames from py-spy, which reads them from outside without stopping the process.
 #pragma once
 
 #include <sys/types.h>
@@ -9,15 +9,15 @@
 
 namespace rankrun::launcher {
 
-/// The py-spy beside a process's Python or on the PATH; empty if there is none.
+/// Returns the path of the py-spy beside a process's Python or on the PATH, or "" if there is none.
 std::string find_py_spy(pid_t pid, const os::Environment& environment);
 
 struct PythonStack {
-    Stack frames;  ///< of the main thread
+    Stack frames;  ///< the main thread's frames
     std::string error;
 };
 
-/// One for each pid. Those whose turn has not come at `deadline` are empty.
+/// Returns one stack for each pid. The stacks that have not been started on by `deadline` are empty.
 std::vector<PythonStack> python_stacks(const std::string& py_spy, const std::vector<pid_t>& pids,
                                        const os::Environment& environment, Time deadline);
 

@@ -43,7 +43,7 @@ std::chrono::nanoseconds cpu_time(pid_t pid) {
 ProcessTree process_tree_of(pid_t root) {
     ProcessTree tree{describe_process(root)};
     if (tree[0].pid == 0) return {};
-    // Not every kernel lists a thread's children, and the other way reads all of /proc.
+    // Not every kernel lists a thread's children. The fallback has to read all of /proc.
     if (::access("/proc/thread-self/children", R_OK) != 0) {
         for (Process& process : descendants_of(root)) tree.push_back(std::move(process));
         return tree;
@@ -68,7 +68,8 @@ std::int64_t memory_of(const ProcessTree& tree) {
     return bytes;
 }
 
-// A data loader's processes have the same libraries as the one that forked them, so the eldest is taken.
+// A data loader's workers map the same libraries as the process that forked them, so the search prefers the
+// match that is nearest to the root.
 const Process& worker_of(const ProcessTree& tree) {
     if (tree.size() == 1) return tree[0];
     const Process* worker = nullptr;

@@ -32,8 +32,8 @@ void read_registers(pid_t pid, bool interrupted, Snapshot& snapshot) {
                 r.rsp,
                 {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12,
                  r.r13, r.r14, r.r15, r.rip}};
-    // A few calls, such as epoll_wait and sigwaitinfo, fail after any stop, in programs that expect no such
-    // thing.
+    // A few system calls, such as epoll_wait and sigwaitinfo, fail with EINTR after any stop, even in
+    // programs that do not expect it. Make the kernel restart the call instead.
     constexpr long long kRestartUnlessHandled = -514;  // the kernel's ERESTARTNOHAND
     const auto call = static_cast<long long>(r.orig_rax);
     if (interrupted && call >= 0 && call != SYS_close && call != SYS_connect &&
@@ -54,7 +54,7 @@ void read_registers(pid_t pid, bool /*interrupted*/, Snapshot& snapshot) {
 void read_registers(pid_t /*pid*/, bool /*interrupted*/, Snapshot& /*snapshot*/) {}
 #endif
 
-// For a thread that sleeps in the kernel, this file ends with its stack pointer and program counter.
+// For a thread that sleeps in the kernel, /proc/PID/syscall ends with its stack pointer and program counter.
 void copy_without_stopping(pid_t pid, Snapshot& snapshot) {
     const auto words = os::split(os::read_text(fmt::format("/proc/{}/syscall", pid)), ' ');
     if (words.size() < 3) return;
@@ -63,7 +63,8 @@ void copy_without_stopping(pid_t pid, Snapshot& snapshot) {
     snapshot.stack = read_memory(pid, snapshot.sp, kStackCopy);
 }
 
-// False if it has not stopped yet. The agent's loop takes the wait statuses, so none is waited for here.
+// Copies a stopped thread and detaches from it. Returns false if the thread has not stopped yet. This does
+// not call wait(), because the agent's loop collects all wait statuses.
 bool copy_and_release(pid_t pid, Snapshot& snapshot) {
     siginfo_t cause{};
     if (trace(PTRACE_GETSIGINFO, pid, 0, &cause) != 0) return describe_process(pid).pid == 0;
@@ -101,7 +102,8 @@ std::vector<Snapshot> trace_all(const std::vector<pid_t>& pids) {
 
 }  // namespace
 
-// Only its tracer's end releases a thread that has not stopped, so that is a thread of its own.
+// A seized thread that never stops is released only when its tracer exits, so the tracing runs in a
+// short-lived thread.
 std::vector<Snapshot> take_snapshots(const std::vector<pid_t>& pids) {
     return std::async(std::launch::async, trace_all, pids).get();
 }

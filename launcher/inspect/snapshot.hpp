@@ -1,7 +1,7 @@
-// Copies of processes' registers and stacks, each taken while its main thread stands still for a moment.
+// Copies the registers and stacks of processes. Each process's main thread is paused briefly for that.
 //
-// No signal is sent for that: the thread is seized and interrupted with ptrace(2), so the kernel lets it go
-// on if the tracer dies. The tracer is the agent, because Yama lets only an ancestor trace.
+// No signal is sent. The thread is seized and interrupted with ptrace(2), so the kernel resumes it if the
+// tracer dies. The agent must be the tracer, because Yama lets only an ancestor trace a process.
 #pragma once
 
 #include <sys/types.h>
@@ -12,24 +12,23 @@
 
 namespace rankrun::launcher {
 
-// A stack, as an unwinder or py-spy gives it.
-
+/// One frame of a stack, as the unwinder or py-spy reports it.
 struct Frame {
-    std::string function;  ///< empty if it has no name
+    std::string function;  ///< empty if the function has no name
     std::string module;    ///< the program or library, without its folder; empty for Python
     std::string file;
     int line = 0;
-    std::uint64_t offset = 0;  ///< in the module
+    std::uint64_t offset = 0;  ///< the address, relative to the module's start
     void fields(auto& io) { io(function, module, file, line, offset); }
 };
 
-/// Innermost first.
+/// The innermost frame comes first.
 using Stack = std::vector<Frame>;
 
 struct Snapshot {
-    std::uint64_t pc = 0, sp = 0;          ///< 0 if none could be taken
-    std::vector<std::uint64_t> registers;  ///< in DWARF's order; none for a thread that cannot be interrupted
-    std::string stack;                     ///< from `sp` up
+    std::uint64_t pc = 0, sp = 0;          ///< 0 if no snapshot could be taken
+    std::vector<std::uint64_t> registers;  ///< in DWARF's order; empty if the thread could not be interrupted
+    std::string stack;                     ///< the stack's bytes, from `sp` upwards
     int error = 0;                         ///< errno, if tracing was refused
     void fields(auto& io) { io(pc, sp, registers, stack, error); }
 };
@@ -40,10 +39,10 @@ constexpr int kStackPointerRegister = 7;
 constexpr int kStackPointerRegister = 31;
 #endif
 
-/// One for each pid, within a second or two.
+/// Returns one snapshot for each pid, within a second or two.
 std::vector<Snapshot> take_snapshots(const std::vector<pid_t>& pids);
 
-/// Fewer bytes, or none, if the memory ends or may not be read.
+/// Reads another process's memory. Returns fewer bytes, or none, if the memory ends or may not be read.
 std::string read_memory(pid_t pid, std::uint64_t address, std::size_t size);
 
 }  // namespace rankrun::launcher

@@ -58,7 +58,8 @@ private:
         auto stacks = python_stacks(py_spy_, pids, environment_, Clock::now() + std::chrono::seconds(3));
         for (std::size_t i = 0; i < pids.size(); ++i) {
             Subject& subject = subjects_[pythons_[i]];
-            // One failure means little, since the process changes while it is read.
+            // Report only a repeated failure. A single one means little, since the process changes while
+            // py-spy reads it.
             if (!std::exchange(subject.python_error, stacks[i].error).empty() && !stacks[i].error.empty())
                 result_.notes.push_back("py-spy cannot read every rank's Python frames: " + stacks[i].error);
             subject.python.push_back(std::move(stacks[i].frames));
@@ -74,7 +75,8 @@ private:
         }
         const Time slow = Clock::now() + std::chrono::milliseconds(1500);
         for (int round = 0; round < 2 || (round < 3 && Clock::now() < slow); ++round) {
-            // Not in step with a program's own round numbers.
+            // The delays are uneven, so that the samples are not in step with a program's own round
+            // intervals.
             if (round > 0) std::this_thread::sleep_for(std::chrono::milliseconds(46 + 37 * round));
             std::vector<Snapshot> snapshots = take_snapshots(pids);
             for (std::size_t i = 0; i < pids.size(); ++i) {
@@ -119,7 +121,7 @@ private:
 
     const os::Environment& environment_;
     std::vector<Subject> subjects_;
-    std::vector<std::size_t> pythons_;  // among those
+    std::vector<std::size_t> pythons_;  // indexes of the subjects that run Python
     std::string py_spy_;
     QueryResult result_;
 };

@@ -1,4 +1,4 @@
-// Where a launcher's ranks are: each is sampled a few times, in the process that works.
+// Finds out where a launcher's ranks are, by sampling the stack of each rank's working process a few times.
 #pragma once
 
 #include <sys/types.h>
@@ -11,14 +11,15 @@ namespace rankrun::launcher {
 struct RunningRank {
     ProcId id;
     pid_t pid = 0;
-    std::string fence;  ///< the one that it waits in, if the launcher knows of one
+    std::string fence;  ///< the fence that the rank is waiting in, if the launcher knows of one
 };
 
-/// A group for each rank, and notes on what could not be seen. It blocks, usually for under a second.
+/// Returns one group for each rank, and notes on what could not be inspected. It blocks, usually for under a
+/// second.
 QueryResult sample_stacks(const std::vector<RunningRank>& ranks, const std::string& host,
                           const os::Environment& environment);
 
-/// Why this host lets no process be traced; empty if its settings do.
+/// Returns why this host's settings forbid tracing, or "" if they allow it.
 std::string why_no_tracing();
 
 }  // namespace rankrun::launcher

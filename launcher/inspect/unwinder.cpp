@@ -17,7 +17,8 @@ Unwound unwind(const std::vector<Sampled>& processes) {
     if (!input || write_fully(input.get(), wire::encode(processes)) != 0)
         throw os::SystemError("cannot keep the snapshots");
     os::Environment environment = os::Environment::current();
-    environment.erase_matching({"DEBUGINFOD_*", "LD_PRELOAD"});  // libdw would download, and others may print
+    // DEBUGINFOD_* would make libdw download files, and a preloaded library may print into the result.
+    environment.erase_matching({"DEBUGINFOD_*", "LD_PRELOAD"});
     try {
         return wire::decode<Unwound>(
             run_command({"/proc/self/exe", kUnwinderFlag}, environment, std::chrono::seconds(15), input.get())

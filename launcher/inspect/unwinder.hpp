@@ -1,5 +1,5 @@
-// Turns snapshots into named frames, with elfutils' libdw. That runs in a short-lived copy of this program,
-// so that neither its memory nor a fault over a damaged file can cost the job anything.
+// Turns snapshots into named frames, using elfutils' libdw. The work runs in a short-lived copy of this
+// program, so that neither libdw's memory use nor a crash on a damaged file can harm the job.
 #pragma once
 
 #include "inspect/snapshot.hpp"
@@ -16,13 +16,14 @@ struct Sampled {
 
 struct Unwound {
     std::vector<std::vector<Stack>> stacks;  ///< for each process, one for each snapshot
-    std::string error;                       ///< why there are none
+    std::string error;                       ///< why there are no stacks, if there are none
     void fields(auto& io) { io(stacks, error); }
 };
 
 Unwound unwind(const std::vector<Sampled>& processes);
 
-/// That copy: reads the processes from stdin, and writes the result to stdout.
+/// The entry point of the short-lived copy. It reads the processes from stdin, and writes the result to
+/// stdout.
 int run_unwinder();
 
 }  // namespace rankrun::launcher

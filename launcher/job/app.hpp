@@ -1,4 +1,4 @@
-// The programs of a job, each run by a block of its ranks.
+// The programs of a job, called apps. Each app is run by a consecutive block of the job's ranks.
 #pragma once
 
 #include <optional>
@@ -10,47 +10,49 @@ namespace rankrun::launcher {
 /// An entry of a host list or a host file.
 struct Host {
     std::string name;
-    int slots = 0;  ///< 0 if none were given
+    int slots = 0;  ///< 0 if the entry gives no count
     std::string user;
-    int most_slots = 0;  ///< even if they are oversubscribed; 0 for no limit
+    int most_slots = 0;  ///< a limit that holds even when oversubscribing; 0 for no limit
     bool operator==(const Host&) const = default;
     void fields(auto& io) { io(name, slots, user, most_slots); }
 };
 
 struct Setting {
     std::string name;
-    std::optional<std::string> value;  ///< none: pass the launcher's own on
+    std::optional<std::string> value;  ///< without a value, the rank inherits the launcher's
     void fields(auto& io) { io(name, value); }
 };
 
 struct App {
     std::vector<std::string> command;
     std::vector<Setting> settings;
-    int size = 0;  ///< its ranks in the whole job; the last app has all that remain
-    std::optional<int> rank_gpus, rank_cores;  ///< in every app or in none; 0 cores is an even share
-    bool awaits_port = false;                  ///< its ranks start once something listens on {port}
+    int size = 0;  ///< the app's ranks in the whole job; the last app gets all remaining ranks
+    /// GPUs and cores per rank. Each is set in every app or in none. 0 cores means an even share.
+    std::optional<int> rank_gpus, rank_cores;
+    bool awaits_port = false;  ///< the app's ranks start once something listens on {port}
 
-    // Only in a spawned job, and under mpirun's command line.
-    std::string file;         ///< to run, if the command's first word is a mere name
-    std::string folder;       ///< to run in, and to look for the program in after PATH
-    std::vector<Host> hosts;  ///< empty for the job's
+    // The fields below are set only in a spawned job, or by mpirun's command line.
+    std::string file;         ///< the file to run, if command[0] is only the name that the program sees
+    std::string folder;       ///< the working folder, which is also searched for the program after PATH
+    std::vector<Host> hosts;  ///< empty means the job's hosts
 
-    /// The value that `settings` give a variable, or "".
+    /// Returns the value that `settings` give a variable, or "" if they give none.
     std::string setting(std::string_view name) const;
-    /// Its command's arguments and its settings' values.
+    /// Returns the command's arguments, followed by the values of `settings`.
     std::vector<std::string> texts() const;
     void fields(auto& io) {
         io(command, settings, size, rank_gpus, rank_cores, awaits_port, file, folder, hosts);
     }
 };
 
-/// The place in `apps` of the one that a rank runs.
+/// Returns the index in `apps` of the app that a rank runs.
 std::size_t app_of(const std::vector<App>& apps, int rank);
 int first_rank_of(const std::vector<App>& apps, std::size_t app);
-/// Each host that the job or an app lists, once, in order of first mention.
+/// Returns each host that an app may run on, once, in order of first mention. An app without hosts of its own
+/// uses `listed`, the job's list.
 std::vector<Host> distinct_hosts(const std::vector<App>& apps, const std::vector<Host>& listed);
 
-/// From the value of a spawn's key "host", without any counts of slots.
+/// Parses the value of a spawn request's "host" key. Slot counts in the list are dropped.
 std::vector<Host> spawn_hosts(std::string_view list);
 
 }  // namespace rankrun::launcher

@@ -1,5 +1,6 @@
-// What agents tell the hub. Node 0's agent sends the same, with no socket between. Launchers must be of one
-// version: change kLinkVersion with any of these.
+// Events: the messages that agents send to the hub. The leader's own agent sends the same events, without a
+// socket. All launchers of a job must agree on the encoding, so change kLinkVersion (link/messages.hpp)
+// whenever one of these types changes.
 #pragma once
 
 #include <array>
@@ -22,17 +23,19 @@ enum class Protocol : std::uint8_t { pmix, pmi, rrun };
 struct Offer {
     int launcher = 0;
     std::string host, host_id;
-    int wanted = 0;     ///< ranks; 0 for one per GPU slot
+    int wanted = 0;     ///< how many ranks the launcher asks for; 0 for one per GPU slot
     int gpu_slots = 0;  ///< how many ranks could have GPUs of their own
     std::string gpu_set, core_set;
-    std::vector<std::string> near;  ///< the CPUs near each slot
-    int tasks = 0;                  ///< of the Slurm job: how many ranks to run if there is no GPU
+    std::vector<std::string> near;  ///< for each GPU slot, the CPUs near it
+    int tasks = 0;                  ///< the node's Slurm tasks: how many ranks to run if there is no GPU
     std::string slurm_node;
-    std::string cpus;  ///< that it is confined to; empty if unknown
+    std::string cpus;  ///< the CPUs that the launcher is confined to; empty if unknown
     std::vector<Interface> interfaces;
     std::string listed_as;
-    std::vector<int> parts;  ///< how many of each Level it may use; only under mpirun's command line
-    /// `gpu_slots` if every GPU were healthy and -g repeated none. A job that asks for more shares GPUs.
+    /// How many parts of each Level the launcher may use. Only set under mpirun's command line.
+    std::vector<int> parts;
+    /// What `gpu_slots` would be if every GPU were healthy and -g named none twice. If a job asks for more
+    /// ranks than this, they share GPUs.
     int gpu_capacity = 0;
     std::string gpu_faults;  ///< which GPUs are unhealthy and why, for a message
 
@@ -54,7 +57,7 @@ struct RankStarted {
     void fields(auto& io) { io(job, rank, pid, gpus, cpus, numa, nics, gpu_uuids); }
 };
 
-/// Of a process, and the descendants that were waited for.
+/// The resources used by a process and by those of its descendants that were waited for.
 struct Usage {
     std::int64_t user_microseconds = 0, system_microseconds = 0, max_rss_bytes = 0;
     void fields(auto& io) { io(user_microseconds, system_microseconds, max_rss_bytes); }
@@ -63,24 +66,24 @@ struct Usage {
 struct RankEnded {
     int job = 0, rank = 0, pid = 0;
     std::string host, gpus;
-    int exit_code = 0;             ///< the process's own, as a shell gives it
-    Reason reason = Reason::none;  ///< none for a clean exit
-    int code = 0;                  ///< what the job exits with if this ends it
-    std::string what;              ///< "was killed by SIGSEGV"
+    int exit_code = 0;             ///< the process's own exit code, as a shell would report it
+    Reason reason = Reason::none;  ///< Reason::none for a clean exit
+    int code = 0;                  ///< the job's exit code, if this rank's end ends the job
+    std::string what;              ///< for messages, such as "was killed by SIGSEGV"
     std::string stderr_tail;
     std::int64_t milliseconds = 0;
-    int pmix_fences = 0, pmi_fences = 0, rrun_fences = 0;  ///< the whole-job fences that it joined
-    bool unfinalized = false;  ///< it began to use PMIx or PMI, and never finalized
+    int pmix_fences = 0, pmi_fences = 0, rrun_fences = 0;  ///< how many whole-job fences the rank joined
+    bool unfinalized = false;  ///< the rank began to use PMIx or PMI, and never finalized
     bool out_of_memory = false;
-    bool stopped = false;         ///< it had been told to stop
-    std::string error;            ///< the message in its TORCHELASTIC_ERROR_FILE
-    std::int64_t error_time = 0;  ///< when that was written, in microseconds of Unix time
-    std::optional<Usage> usage;   ///< none if it was given up for dead
+    bool stopped = false;         ///< the rank had been told to stop
+    std::string error;            ///< the message in the rank's TORCHELASTIC_ERROR_FILE
+    std::int64_t error_time = 0;  ///< when `error` was written, in microseconds of Unix time
+    std::optional<Usage> usage;   ///< empty if the launcher gave up waiting for the process
     std::optional<std::int64_t> max_gpu_bytes;
-    bool lacks_gpu = false;  ///< under respawn: its GPU is unhealthy, and none is spare
+    bool lacks_gpu = false;  ///< under respawn: the rank's GPU is unhealthy, and there is no spare GPU
 
     ProcId id() const { return {job, rank}; }
-    /// In the order of Protocol.
+    /// Returns the fence counts, indexed by Protocol.
     std::array<int, 3> fences() const { return {pmix_fences, pmi_fences, rrun_fences}; }
     void fields(auto& io) {
         io(job, rank, pid, host, gpus, exit_code, reason, code, what, stderr_tail, milliseconds, pmix_fences,
@@ -96,20 +99,21 @@ struct FenceReached {
     void fields(auto& io) { io(protocol, count, job); }
 };
 
-/// To the hub, one launcher's share of a fence; from it, everyone's.
+/// As an event, this carries one launcher's share of a fence's data. As an order, it carries all shares.
 struct Fence {
     Protocol protocol = Protocol::pmix;
-    std::vector<ProcId> members;  ///< ascending
+    std::vector<ProcId> members;  ///< in ascending order
     std::vector<std::string> data;
-    std::string tag;           ///< tells apart those that the same members may be in at once
-    std::uint32_t serial = 0;  ///< from the hub: no other of the attempt's has it
+    std::string tag;           ///< distinguishes fences that the same members may be in at the same time
+    std::uint32_t serial = 0;  ///< set by the hub, and unique within the attempt
 
     using Key = std::tuple<Protocol, std::vector<ProcId>, std::string>;
     Key key() const { return {protocol, members, tag}; }
     void fields(auto& io) { io(protocol, members, data, tag, serial); }
 };
 
-/// Direct modex: the hub passes the request to the launcher of `owner`, and the reply back to `asker`.
+/// A direct modex, which fetches one rank's PMIx data without a fence. The hub passes the request to the
+/// launcher that runs `owner`, and passes the reply back to the launcher `asker`.
 struct ModexRequest {
     int asker = 0;
     ProcId owner;
@@ -120,14 +124,14 @@ struct ModexRequest {
 struct ModexReply {
     int asker = 0;
     std::uint64_t id = 0;
-    std::optional<std::string> data;  ///< none if it is not to be had
+    std::optional<std::string> data;  ///< empty if the data is not available
     void fields(auto& io) { io(asker, id, data); }
 };
 
-/// The answer to the Launch of a spawned job, from each launcher that has ranks of it.
+/// The answer to the Launch of a spawned job. Each launcher that runs ranks of that job sends one.
 struct JobReady {
     int job = 0;
-    std::string error;  ///< why they cannot be started, if so
+    std::string error;  ///< why the ranks cannot be started; empty if they can
     void fields(auto& io) { io(job, error); }
 };
 
@@ -137,19 +141,19 @@ struct FromRank {
     void fields(auto& io) { io(rank, message); }
 };
 
-/// End the job: for a signal, or for an error that no policy absorbs.
+/// Asks the hub to end the job, because of a signal or of an error that no failure policy recovers from.
 struct StopRequest {
     int code = 0;
     std::string text;
-    int signal = 0;  ///< for the ranks; 0 if Slurm is delivering one to every node
+    int signal = 0;  ///< the signal to send the ranks; 0 if Slurm is already delivering one to every node
     bool by_signal() const { return code > exit_code_for_signal(0); }
     void fields(auto& io) { io(code, text, signal); }
 };
 
-/// A warning. Equal ones from several launchers are printed once.
+/// A warning for the user. If several launchers send the same one, it is printed once.
 struct Notice {
     std::string text;
-    bool explains_error = false;  ///< so --quiet keeps it
+    bool explains_error = false;  ///< if set, the notice is printed even under --quiet
     void fields(auto& io) { io(text, explains_error); }
 };
 
@@ -157,36 +161,37 @@ struct GpuChanged {
     int gpu = 0;
     bool healthy = false;
     std::string reason;
-    std::string consequence;  ///< what follows for an unhealthy one: "is left out"
-    int gpu_slots = 0;        ///< the Offer's, from now on
+    std::string consequence;  ///< what happens to an unhealthy GPU, such as "is left out"
+    int gpu_slots = 0;        ///< the new value of Offer::gpu_slots
     void fields(auto& io) { io(gpu, healthy, reason, consequence, gpu_slots); }
 };
 
 /// The answer to CheckNode.
 struct Checked {
-    std::string fault;  ///< empty if it passed
+    std::string fault;  ///< empty if the node passed the check
     void fields(auto& io) { io(fault); }
 };
 
 /// The answer to StopRanks: none of this launcher's ranks or their descendants is left.
 struct Idle {
-    std::int64_t input_bytes = -1;  ///< RankInput::bytes_read()
+    std::int64_t input_bytes = -1;  ///< the result of RankInput::bytes_read()
     void fields(auto& io) { io(input_bytes); }
 };
 
-/// Someone at this launcher's door wants to know.
+/// Passes a query to the hub, such as one from a client of this launcher's admin socket.
 struct QueryRequest {
     std::uint64_t id = 0;
     Query query;
     void fields(auto& io) { io(id, query); }
 };
 
-/// To the hub, one launcher's answer to a Look; from it to `asker`, everyone's.
+/// As an event, this is one launcher's answer to a QueryOrder. As an order, it takes the merged answer of all
+/// launchers to the launcher `asker`.
 struct QueryReply {
     int asker = 0;
     std::uint64_t id = 0;
     QueryResult result;
-    bool followed = false;  ///< it is output, which is passed on as it comes
+    bool followed = false;  ///< the result is followed output, which the hub forwards as it arrives
     void fields(auto& io) { io(asker, id, result, followed); }
 };
 
@@ -194,20 +199,21 @@ struct QueryReply {
 struct RanksHung {
     std::vector<ProcId> ranks;
     std::string host, headline;
-    std::string what;  ///< RankEnded::what, if only these ranks are killed
+    std::string what;  ///< becomes RankEnded::what, if only these ranks are killed
     QueryResult stacks;
 
     void fields(auto& io) { io(ranks, host, headline, what, stacks); }
 };
 
-/// From rank 0's launcher, and then to all: something listens on {port}.
+/// Says that something listens on {port}. Rank 0's launcher sends it, and the hub passes it to all launchers.
 struct PortOpen {};
 
 using Event = std::variant<Offer, RankStarted, RankEnded, FenceReached, Fence, ModexRequest, ModexReply,
                            FromRank, StopRequest, Notice, GpuChanged, Idle, Question, JobReady, QueryRequest,
                            QueryReply, RanksHung, PortOpen, Checked>;
 
-/// An order with the roster's generation, or an event with that of the last order before it.
+/// A message with a generation, by which the hub recognizes stale events. An order carries the launcher
+/// table's current generation. An event carries the generation of the last order that its sender received.
 template <class Message>
 struct Stamped {
     int generation = 0;

@@ -26,7 +26,7 @@ constexpr bool is_stop_signal(int signal) {
     return std::ranges::find(kStopSignals, signal) != kStopSignals.end();
 }
 
-/// Any other exception ends rankrun with kExitError.
+/// An error with a specific exit code. Any other exception makes rankrun exit with kExitError.
 class ExitError : public Error {
 public:
     ExitError(int code, const std::string& message) : Error(message), code_(code) {}

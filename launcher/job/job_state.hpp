@@ -1,5 +1,5 @@
-// What a hub must know to carry on a job that another began. Under --failover it is replicated to every
-// launcher.
+// The state that a new leader's hub needs to continue a running job. Under --failover it is replicated to
+// every launcher.
 #pragma once
 
 #include <cstdint>
@@ -14,41 +14,41 @@
 
 namespace rankrun::launcher {
 
-/// A launcher's share of the whole job, which outlasts that launcher.
+/// One launcher's share of the whole job. The slot remains if its launcher is lost, so another can take it.
 struct NodeSlot {
     int launcher = kNoLauncher;
     int ranks = 0;
-    int gpus = 0;               ///< how many GPU slots they need
-    bool follows_gpus = false;  ///< its launcher runs a rank for each that is healthy
-    std::vector<int> numbers;   ///< NodeAssignment's
+    int gpus = 0;               ///< how many GPU slots the ranks need
+    bool follows_gpus = false;  ///< the slot's launcher runs one rank for each healthy GPU
+    std::vector<int> numbers;   ///< see NodeAssignment::numbers
     bool shares_gpus = false;   ///< the job asked for more ranks here than there are GPUs
-    int omitted = 0;            ///< how many of its ranks do not run, for lack of healthy GPUs
+    int omitted = 0;            ///< how many of the slot's ranks do not run, for lack of healthy GPUs
     void fields(auto& io) { io(launcher, ranks, gpus, follows_gpus, numbers, shares_gpus, omitted); }
 };
 
-/// What is remembered of a launcher.
+/// What the hub remembers about a launcher.
 struct NodeState {
     std::string host;
-    bool dropped = false;            ///< it gets no ranks
-    int blamed = 0;                  ///< the attempts that failed there first
-    std::optional<int> leaves_with;  ///< it has asked to leave the job, with this exit code
+    bool dropped = false;            ///< the launcher gets no ranks
+    int blamed = 0;                  ///< how many attempts failed first on this node
+    std::optional<int> leaves_with;  ///< set if the launcher has asked to leave the job, to its exit code
     void fields(auto& io) { io(host, dropped, blamed, leaves_with); }
 };
 
 struct PastFailure {
     std::string headline;
-    Duration at{0};  ///< in the job's time
+    Duration at{0};  ///< measured from the job's start
     void fields(auto& io) { io(headline, at); }
 };
 
-/// The policy's memory.
+/// What the failure policy remembers from earlier attempts.
 struct RestartHistory {
     Duration elapsed{0};
     std::vector<PastFailure> failures;
     void fields(auto& io) { io(elapsed, failures); }
 };
 
-/// Node 0's options that hold for the whole job, whoever leads it.
+/// The options that node 0 sets for the whole job. They stay in force if another launcher becomes the leader.
 struct JobRules {
     std::optional<int> total;
     Timeouts timeouts;
@@ -73,7 +73,7 @@ struct JobState {
     int attempt = 0;
     std::vector<NodeState> launchers;
     std::vector<NodeSlot> node_slots;
-    int slots = 0;  ///< Layout's
+    int slots = 0;  ///< see Layout::slots
     RestartHistory history;
 
     int ranks() const {

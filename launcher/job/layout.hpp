@@ -1,4 +1,4 @@
-// Where a job's ranks are, and the networks between their hosts.
+// The layout of a job: which launcher runs which ranks, and which networks connect their hosts.
 #pragma once
 
 #include <algorithm>
@@ -7,24 +7,29 @@
 
 namespace rankrun::launcher {
 
-/// A launcher's ranks, and its share of its host.
+/// The ranks that one launcher runs, and its share of its host. Several launchers may run on one host, and
+/// split its GPUs and cores.
 struct NodeAssignment {
     int launcher = 0;
     std::string host, slurm_node;
-    int node_rank = 0;  ///< its host's number
+    int node_rank = 0;  ///< the number of the launcher's host
     int first_rank = 0, ranks = 0;
     int first_local = 0, local_ranks = 0;
-    int gpu_first = 0, gpu_total = 0;    ///< among the host's ranks that split the same GPUs
-    int core_first = 0, core_total = 0;  ///< and the same cores
-    int gpu_group = 0, core_group = 0;   ///< equal for the seats that split them
-    std::vector<std::string> core_near;  ///< the CPUs near each that splits the cores, if their GPUs differ
-    std::vector<std::string> gpu_cpus;   ///< the CPUs allowed to each that splits the GPUs, if those differ
-    std::vector<int> numbers;            ///< of its ranks, ascending; empty if they are one block
+    /// Of the host's ranks that split the same GPUs: the index of this launcher's first, and their count.
+    int gpu_first = 0, gpu_total = 0;
+    int core_first = 0, core_total = 0;  ///< the same, for the ranks that split the same cores
+    /// Launchers that split the same GPUs, or cores, have the same group number.
+    int gpu_group = 0, core_group = 0;
+    /// For each rank that splits the cores, the CPUs near its GPU. Empty unless the launchers' GPUs differ.
+    std::vector<std::string> core_near;
+    /// For each rank that splits the GPUs, the CPUs that it may use. Empty unless the launchers' CPUs differ.
+    std::vector<std::string> gpu_cpus;
+    std::vector<int> numbers;  ///< the rank numbers, ascending; empty if they are one consecutive block
 
     int rank_at(int index) const {
         return numbers.empty() ? first_rank + index : numbers.at(static_cast<std::size_t>(index));
     }
-    /// For a rank that it holds.
+    /// Returns the index of `rank` among this launcher's ranks. It must be one of them.
     int index_of(int rank) const {
         if (numbers.empty()) return rank - first_rank;
         return static_cast<int>(std::lower_bound(numbers.begin(), numbers.end(), rank) - numbers.begin());
@@ -48,13 +53,13 @@ struct Layout {
     int ranks = 0, hosts = 0;
     std::vector<NodeAssignment> nodes;  ///< in rank order, unless `scattered`
     bool scattered = false;
-    int slots = 0;  ///< mpirun's count of them, which MPI calls the universe
+    int slots = 0;  ///< the number of slots as mpirun counts them, which MPI calls the universe size
 
     int universe() const { return std::max(slots, ranks); }
     void fields(auto& io) { io(ranks, hosts, nodes, scattered, slots); }
 };
 
-/// The seat that holds a rank, or null.
+/// Returns the node assignment that holds `rank`, or null if there is none.
 inline const NodeAssignment* node_of_rank(const Layout& layout, int rank) {
     const auto found =
         layout.scattered ? std::ranges::find_if(
@@ -66,7 +71,7 @@ inline const NodeAssignment* node_of_rank(const Layout& layout, int rank) {
     return found != layout.nodes.end() && found->holds(rank) ? &*found : nullptr;
 }
 
-/// A launcher's seat, which is empty if the layout has none for it.
+/// Returns a launcher's node assignment, or one without ranks if the layout has none for that launcher.
 inline NodeAssignment node_of_launcher(const Layout& layout, int launcher) {
     const auto found = std::ranges::find_if(
         layout.nodes, [launcher](const NodeAssignment& node) { return node.launcher == launcher; });
@@ -75,15 +80,17 @@ inline NodeAssignment node_of_launcher(const Layout& layout, int launcher) {
 
 struct Interface {
     std::string name, address, network;
-    bool running = false;       ///< it has a carrier
-    bool inner_bridge = false;  ///< a bridge that no wire leads out of
+    bool running = false;  ///< the interface has a carrier
+    /// The interface is a bridge without a hardware port, so it leads to no other host.
+    bool inner_bridge = false;
     bool operator==(const Interface&) const = default;
     void fields(auto& io) { io(name, address, network, running, inner_bridge); }
 };
 
 struct PeerNetworks {
-    std::vector<std::vector<Interface>> samples;  ///< of two hosts, so that every host has another's
-    std::vector<std::string> shared_addresses;    ///< those that several hosts have
+    /// The interfaces of two hosts, so that every host can compare its own with those of another host.
+    std::vector<std::vector<Interface>> samples;
+    std::vector<std::string> shared_addresses;  ///< the addresses that occur on more than one host
     void fields(auto& io) { io(samples, shared_addresses); }
 };
 

@@ -1,5 +1,5 @@
-// What the user asked for, as one small struct for each part of the launcher. cli/ fills them in, and turns
-// the habits of mpirun and torchrun into plain fields. job/spec.hpp puts them together.
+// The user's options, as one small struct for each part of the launcher. cli/ fills them in, and translates
+// the conventions of mpirun and torchrun into plain fields. job/spec.hpp combines them into a JobSpec.
 #pragma once
 
 #include <algorithm>
@@ -21,24 +21,25 @@ constexpr int kMaxLaunchers = 16384;
 /// The parts of a node, largest first.
 enum class Level : std::uint8_t { node, package, numa, core, hwthread };
 
-/// mpirun's rules for which rank goes where.
+/// mpirun's rules for mapping ranks to hosts, and to the parts of a host.
 struct Mapping {
     enum class Scheme : std::uint8_t {
         by_slot,  ///< fill each host's slots in turn
-        by_node,  ///< one to each host in turn
-        by_list,  ///< Hydra's: each entry of the list takes its slots, and the list wraps round
+        by_node,  ///< give one rank to each host in turn
+        by_list,  ///< as in Hydra: fill the slots of each list entry in turn, and wrap around at the end
     };
     Scheme scheme = Scheme::by_slot;
-    std::optional<bool> numbers_by_node;  ///< --rank-by, where it differs from the deal
+    /// From --rank-by, if ranks are numbered differently from how they are mapped.
+    std::optional<bool> numbers_by_node;
     bool refuses_oversubscription = false;
-    int each_entry = 0;  ///< Hydra's -ppn, in place of the entries' own slots
+    int each_entry = 0;  ///< Hydra's -ppn, which replaces the slot count of every list entry
 
-    Level across = Level::node;  ///< what a node's ranks are spread over
-    int per_part = 0;            ///< ppr: so many on each of those
-    bool fills = false;          ///< they are numbered part by part, and not by turns
-    std::optional<Level> bind;   ///< none: near their GPUs
-    int cpus = 0;                ///< PE: so many for each
-    bool hwthreads = false;      ///< a CPU is a hardware thread, and not a core
+    Level across = Level::node;  ///< the kind of part that a node's ranks are spread over
+    int per_part = 0;            ///< from ppr:N, the number of ranks on each such part
+    bool fills = false;          ///< ranks are numbered one part after another, instead of round-robin
+    std::optional<Level> bind;   ///< what each rank is bound to; if empty, ranks are bound near their GPUs
+    int cpus = 0;                ///< from PE=N, the number of CPUs for each rank
+    bool hwthreads = false;      ///< CPUs are counted in hardware threads instead of cores
     bool reports = false;
 
     void fields(auto& io) {
@@ -57,14 +58,15 @@ struct NamedRanks {
 
 /// How many ranks there are, and which host runs which.
 struct LayoutOptions {
-    std::optional<int> ranks;  ///< on each launcher
+    std::optional<int> ranks;  ///< the number of ranks on each launcher
     bool rank_per_gpu = false;
-    std::optional<int> ranks_without_gpu;  ///< on a launcher that has no GPU; 0 makes that an error
+    /// The number of ranks on a launcher without a GPU; 0 makes that an error.
+    std::optional<int> ranks_without_gpu;
     std::optional<int> total;
     std::vector<Host> hosts;  ///< as listed, with any repeats
-    bool first_host_leads =
-        false;              ///< the first of `hosts` gets rank 0, even where Slurm orders the launchers
-    bool by_slots = false;  ///< ranks fill the hosts' slots as `mapping` says, and do not follow the GPUs
+    /// The first of `hosts` gets rank 0, even if Slurm decides the order of the launchers.
+    bool first_host_leads = false;
+    bool by_slots = false;  ///< ranks fill the hosts' slots as `mapping` says, instead of following the GPUs
     Mapping mapping;
     std::vector<NamedRanks> named_ranks;
 
@@ -75,15 +77,15 @@ struct LayoutOptions {
            named_ranks);
     }
 };
-/// The last is spelt "continue".
+/// The values of --on-failure. On the command line, `go_on` is spelled "continue".
 enum class OnFailure : std::uint8_t { abort, restart, shrink, respawn, go_on };
 
 struct FailureRules {
     OnFailure action = OnFailure::abort;
     int max_failures = 3;
-    std::optional<int> min_ranks;  ///< hub/slot_table.hpp has the rule for a job that does not give it
+    std::optional<int> min_ranks;  ///< if this is empty, SlotTable::min_ranks() supplies the default
     int save_signal = 0;
-    Duration window{0};  ///< after which a failure no longer counts; 0 for never
+    Duration window{0};  ///< how long a failure counts towards `max_failures`; 0 for ever
     Duration restart_delay{0};
     std::vector<int> final_codes, requeue_codes;
 
@@ -98,13 +100,14 @@ struct FailureRules {
 
 /// How many nodes the job has, and what happens to bad ones.
 struct NodeRules {
-    std::optional<int> least, most;                 ///< -N; `least` is set only for a range
-    Duration last_call = std::chrono::seconds(10);  ///< how long to wait for more, once `least` have come
+    std::optional<int> least, most;  ///< -N; `least` is set only for a range
+    /// How long to wait for more nodes once `least` have joined.
+    Duration last_call = std::chrono::seconds(10);
     int spares = 0;
     int drop_after = 0;  ///< 0 for never
     std::vector<std::string> check;
     bool failover = false;
-    bool restarts_to_grow = false;  ///< as soon as a node joins, and not only after a failure
+    bool restarts_to_grow = false;  ///< restart as soon as a node joins, instead of waiting for a failure
 
     void fields(auto& io) {
         io(least, most, last_call, spares, drop_after, check, failover, restarts_to_grow);
@@ -112,14 +115,14 @@ struct NodeRules {
 };
 
 struct Timeouts {
-    Duration job{0}, hang{0}, stall{0};  ///< 0 for none
+    Duration job{0}, hang{0}, stall{0};  ///< 0 means no timeout
     Duration startup = std::chrono::minutes(5), grace = std::chrono::seconds(5);
     std::optional<Duration> link;
-    bool shows_stacks = false;  ///< when `job` has passed
+    bool shows_stacks = false;  ///< show the ranks' stacks when the `job` timeout expires
 
-    /// How long a connection between launchers may take on a sound network.
+    /// Returns how long connecting to another launcher may take on a working network.
     Duration connect_limit() const { return link.value_or(std::chrono::seconds(10)); }
-    /// How long a job that must end waits for a reader that takes none of its output.
+    /// Returns how long a job that must end waits for a reader that has stopped reading its output.
     Duration reader_limit() const { return std::max(grace, Duration(1000)); }
 
     void fields(auto& io) { io(job, hang, stall, startup, grace, link, shows_stacks); }
@@ -127,7 +130,7 @@ struct Timeouts {
 
 struct ReportOptions {
     std::string path;
-    bool expands = false;  ///< the placeholders in `path`
+    bool expands = false;  ///< whether placeholders in `path` are filled in
     bool summary = false;
 
     bool is_wanted() const { return summary || !path.empty(); }
@@ -141,7 +144,7 @@ struct Verbosity {
     void fields(auto& io) { io(quiet, verbose, trace); }
 };
 
-/// The part of the request that the hub decides by.
+/// The options that the hub's decisions depend on.
 struct HubOptions {
     std::vector<App> apps{1};  ///< in rank order, and never empty
     LayoutOptions layout;
@@ -153,8 +156,8 @@ struct HubOptions {
 
     /// Whether launchers may join while the job runs.
     bool is_open() const { return node_rules.least.has_value(); }
-    /// The silence after which a node is given up. Without a recovery policy that ends the job, so it is
-    /// longer.
+    /// Returns how long a node may be silent before it is given up. The default is longer without a recovery
+    /// policy, because losing a node then ends the job.
     Duration silence_limit() const {
         return timeouts.link.value_or(std::chrono::seconds(failure.recovers() ? 30 : 120));
     }
@@ -170,16 +173,17 @@ struct PlacementOptions {
     std::optional<std::string> gpus;
     std::optional<int> gpus_per_rank, cpus_per_rank;
     bool all_gpus_per_rank = false, all_gpus_visible = false;
-    bool leaves_gpus_visible = false;  ///< even those that are assigned to no rank
+    bool leaves_gpus_visible = false;  ///< do not hide GPUs, even those that are assigned to no rank
     GpuHealth gpu_health = GpuHealth::enforce;
     std::vector<std::string> bind_to;
-    std::vector<std::string> cpu_lists;  ///< by local rank
+    std::vector<std::string> cpu_lists;  ///< indexed by local rank
     bool bind_strict = false, packed = false;
-    bool finds_nics = false;  ///< something will show or use them, even if ranks are not bound to them
+    /// Discover NICs even if ranks are not bound to them, because something shows or uses them.
+    bool finds_nics = false;
     std::string topology;
 
     bool binds_to(const char* kind) const { return std::ranges::count(bind_to, kind) > 0; }
-    /// How many ranks can have GPUs of their own, out of `count` GPUs.
+    /// Returns how many ranks can have GPUs of their own, given `count` GPUs.
     int slots_in(int count) const {
         return all_gpus_per_rank ? std::min(count, 1) : count / gpus_per_rank.value_or(1);
     }
@@ -202,20 +206,21 @@ struct ProgramOptions {
     void fields(auto& io) { io(wrap, wrap_ranks, expands, pmi_port, stdin_rank, debug_rank); }
 };
 
-/// Where the ranks' variables differ from the usual ones.
+/// How the ranks' environment variables differ from rankrun's usual ones.
 struct EnvironmentOptions {
-    /// The default of OMP_NUM_THREADS.
+    /// How the default of OMP_NUM_THREADS is chosen.
     enum class Threads : std::uint8_t { per_core, one_if_several_ranks, unset };
 
     Threads threads = Threads::per_core;
     std::vector<Setting> fixed;   ///< every rank gets these, whatever -x says
-    std::string master_host;      ///< if set, MASTER_ADDR for as long as launcher 0 runs rank 0
-    bool describes_apps = false;  ///< in OMPI_NUM_APP_CTX and its kin
-    bool describes_ranks = true;  ///< in the scheduler's variables, which otherwise describe the launcher
+    std::string master_host;      ///< if set, this is MASTER_ADDR for as long as launcher 0 runs rank 0
+    bool describes_apps = false;  ///< set OMPI_NUM_APP_CTX and the related variables
+    /// Rewrite the scheduler's variables to describe the ranks. Otherwise they describe the launcher.
+    bool describes_ranks = true;
 
     void fields(auto& io) { io(threads, fixed, master_host, describes_apps, describes_ranks); }
 };
-/// Which of a rank's streams torchrun puts in files: 1 for stdout, 2 for stderr, 3 for both.
+/// Selects the streams of a rank that go to torchrun's log files: 1 for stdout, 2 for stderr, 3 for both.
 struct StreamChoice {
     int all = 0;
     std::vector<int> by_local_rank;
@@ -228,17 +233,18 @@ struct StreamChoice {
     void fields(auto& io) { io(all, by_local_rank); }
 };
 
-/// Log files by attempt and local rank, laid out as torchrun's are.
+/// Log files for each attempt and local rank, in the same folder structure as torchrun's.
 struct LogFiles {
     std::string folder, role = "default";
-    std::string run_id;  ///< empty for the job's id
+    std::string run_id;  ///< if empty, the job's id is used
     StreamChoice redirects, tee;
     std::vector<int> shown;  ///< the local ranks whose output reaches the console; empty for all
 
     void fields(auto& io) { io(folder, role, run_id, redirects, tee, shown); }
 };
 
-/// C buffers its stdout by line only if that is a terminal, so `lines` gives each rank a pseudo-terminal.
+/// How a rank's stdout is buffered. The C library buffers stdout by line only if it is a terminal, so `lines`
+/// gives each rank a pseudo-terminal.
 enum class Buffering : std::uint8_t { as_sink, lines_if_possible, lines };
 
 struct OutputOptions {
@@ -246,25 +252,27 @@ struct OutputOptions {
     Buffering buffering = Buffering::as_sink;
     RankList shown;
     std::string folder;
-    bool open_mpi_tags = false,
-         open_mpi_files = false;  ///< the form of the tags, and of the files in `folder`
+    /// Whether the tags, and the files in `folder`, take Open MPI's form.
+    bool open_mpi_tags = false, open_mpi_files = false;
     LogFiles logs;
-    bool framed = false;  ///< for the rankrun that started srun; see ranks/output/framing.hpp
+    /// Frame the output for the rankrun that started srun; see ranks/output/framing.hpp.
+    bool framed = false;
 
     void fields(auto& io) {
         io(tagged, buffering, shown, folder, open_mpi_tags, open_mpi_files, logs, framed);
     }
 };
 
-/// Without the option it is empty, and the kernel picks the ports.
+/// The value of --port-range. Without that option the range is empty, and the kernel picks the ports.
 struct PortRange {
-    std::uint16_t low = 0, high = 0;   ///< both belong to it
-    std::vector<std::uint16_t> named;  ///< ports that the user chose for something, which are never picked
+    std::uint16_t low = 0, high = 0;  ///< both ends are included
+    /// Ports that the user has reserved for something; rankrun never picks them.
+    std::vector<std::uint16_t> named;
 
     bool empty() const { return low == 0; }
     unsigned size() const { return empty() ? 0 : high - low + 1U; }
     bool contains(std::uint16_t port) const { return port >= low && port <= high; }
-    /// For messages.
+    /// Returns the option as the user would type it, for messages.
     std::string option() const { return "--port-range " + std::to_string(low) + ':' + std::to_string(high); }
     void fields(auto& io) { io(low, high, named); }
 };
@@ -277,13 +285,13 @@ struct RendezvousOptions {
     std::string interface;
     PortRange port_range;
 
-    // These are for a rendezvous server; see start/rendezvous/server.hpp.
-    std::string endpoint;  ///< if set, the launchers meet there even if their number is fixed
-    std::optional<bool>
-        serves;  ///< whether this launcher is the server; by default, if `endpoint` is on its host
-    std::string agreed_options;  ///< those that all launchers must share, as a message names them
+    // The fields below are for a rendezvous server; see start/rendezvous/server.cpp.
+    std::string endpoint;  ///< if set, the launchers meet at this address even if their number is fixed
+    /// Whether this launcher runs the server. By default it does if `endpoint` is on its host.
+    std::optional<bool> serves;
+    std::string agreed_options;  ///< the options that all launchers must agree on, worded as in a message
     std::string job_name;
-    bool ignores_interpreter = false;  ///< the command's first word may differ between the nodes of one job
+    bool ignores_interpreter = false;  ///< command[0] may differ between the nodes of one job
 
     void fields(auto& io) {
         io(node_rank, backend, folder, address, keep_files, interface, port_range, endpoint, serves,
@@ -295,12 +303,13 @@ struct RendezvousOptions {
 struct StartOptions {
     std::vector<std::string> excluded, srun_arguments;
     std::vector<std::string> ssh;  ///< the command to use in place of ssh
-    bool expects_ssh = true;       ///< so `ssh` gets a warning if it is not used
-    bool overlaps_steps = false;  ///< start in the whole allocation, beside other steps, even from inside one
-    bool needs_agent = false;     ///< an option is given that passthrough cannot honour
+    bool expects_ssh = true;       ///< warn if `ssh` is set but is not used
+    /// Start in the whole allocation, beside other steps, even when rankrun runs inside a step.
+    bool overlaps_steps = false;
+    bool needs_agent = false;  ///< an option was given that passthrough mode cannot honour
     bool dry_run = false, json = false;
-    std::vector<std::string> notices;        ///< about requests that have no effect
-    std::vector<std::string> shown_options;  ///< for the report: as typed, but without secrets
+    std::vector<std::string> notices;        ///< warnings about options that have no effect
+    std::vector<std::string> shown_options;  ///< the options as typed, with secrets masked, for the report
 
     void fields(auto& io) {
         io(excluded, srun_arguments, ssh, expects_ssh, overlaps_steps, needs_agent, dry_run, json, notices,
@@ -309,7 +318,7 @@ struct StartOptions {
 };
 struct PairRules {
     bool wanted = false;
-    std::string metric;  ///< empty: the run time
+    std::string metric;  ///< if empty, pairs are compared by run time
     bool lower_is_better = false;
     void fields(auto& io) { io(wanted, metric, lower_is_better); }
 };

@@ -1,4 +1,5 @@
-// What the hub tells agents to do. Change kLinkVersion with any of these.
+// Orders: the messages in which the hub tells agents what to do. Change kLinkVersion (link/messages.hpp)
+// whenever one of these types changes.
 #pragma once
 
 #include "job/events.hpp"
@@ -6,36 +7,37 @@
 
 namespace rankrun::launcher {
 
-/// How an attempt's ranks find each other. Each attempt gets its own, so that nothing of the one before is
-/// believed.
+/// The names, ports and folders through which an attempt's ranks find each other. Each attempt gets new ones,
+/// so that its ranks never pick up stale data from the previous attempt.
 struct Endpoints {
     std::string pmix_namespace;
     std::string master_host;
     std::uint16_t master_port = 0, store_port = 0;
     std::string store_token;
-    std::string rrun_dir, ranks_dir;  ///< empty where no folder is shared
-    std::uint16_t free_port = 0;      ///< for {port}
+    std::string rrun_dir, ranks_dir;  ///< empty if no folder is shared
+    std::uint16_t free_port = 0;      ///< the value of {port}
     void fields(auto& io) {
         io(pmix_namespace, master_host, master_port, store_port, store_token, rrun_dir, ranks_dir, free_port);
     }
 };
 
-/// The ranks that the command line asks for start at once. A spawned job's wait for StartJob, and its Launch
-/// also goes to the launchers that run none of them.
+/// Launches a job. The ranks of job 0, which the command line asks for, start at once. The ranks of a spawned
+/// job wait for StartJob, and its Launch also goes to the launchers that run none of them.
 struct Launch {
     Layout layout;
     int job = 0, attempt = 0, max_restarts = 0;
     std::string job_id;
     Endpoints endpoints;
-    bool recovers = false, restarts = false, goes_on = false;  ///< under shrink or respawn; restart; continue
+    /// The failure policy: `recovers` for shrink or respawn, `restarts` for restart, `goes_on` for continue.
+    bool recovers = false, restarts = false, goes_on = false;
     Duration recovery_limit{0};
     PeerNetworks networks;
-    SpawnJob spawned;  ///< empty for job 0, whose apps every launcher knows
+    SpawnJob spawned;  ///< empty for job 0, whose apps every launcher already knows
     ProcId parent;
-    bool replaces = false;  ///< to a spare, in the midst of an attempt: its ranks stand in for lost ones
-    bool respawns = false;  ///< under respawn
+    bool replaces = false;  ///< sent to a spare in the middle of an attempt: its ranks replace lost ones
+    bool respawns = false;  ///< the failure policy is respawn
 
-    /// What PMI calls a job.
+    /// Returns the name that PMI uses for job `number` of this attempt.
     std::string pmi_name(int number) const {
         return "rankrun-" + job_id + '-' + std::to_string(attempt) +
                (number == 0 ? "" : '-' + std::to_string(number));
@@ -57,7 +59,7 @@ struct JobOver {
     void fields(auto& io) { io(job); }
 };
 
-/// Under --on-failure continue.
+/// Announces ranks that have died, under --on-failure continue.
 struct RanksDied {
     std::vector<ProcId> ranks;
     void fields(auto& io) { io(ranks); }
@@ -68,7 +70,7 @@ struct Respawn {
     void fields(auto& io) { io(rank); }
 };
 
-/// The rank is hung: kill it, and report that as its end.
+/// Kills a rank that is hung. The agent reports the hang as the cause of the rank's end.
 struct KillRank {
     int rank = 0;
     std::string what;
@@ -82,28 +84,29 @@ struct TellRanks {
 };
 
 struct StopRanks {
-    int signal = 0;         ///< 0: they have ended, or have been signalled by Slurm
-    int save_signal = 0;    ///< sent first, with a grace period of its own
-    bool patient = false;   ///< they are ending by themselves, and get that period without a signal
-    bool restarts = false;  ///< so their GPUs' memory is waited for
+    int signal = 0;       ///< 0 if the ranks have ended, or Slurm has signalled them
+    int save_signal = 0;  ///< sent before `signal`, with a grace period of its own
+    /// The ranks are ending by themselves, so they get that grace period without a signal.
+    bool patient = false;
+    bool restarts = false;  ///< a restart follows, so the agent waits until the ranks' GPU memory is free
     void fields(auto& io) { io(signal, save_signal, patient, restarts); }
 };
 
 struct Finish {
     int code = 0;
     std::string summary;
-    bool job_goes_on = false;  ///< only this launcher leaves
+    bool job_goes_on = false;  ///< only the receiving launcher exits
     void fields(auto& io) { io(code, summary, job_goes_on); }
 };
 
-/// Run the --node-check.
+/// Tells an agent to run the --node-check command.
 struct CheckNode {
     int attempt = 0;
     void fields(auto& io) { io(attempt); }
 };
 
 struct QueryOrder {
-    int asker = 0;  ///< a launcher, or -1 for the hub itself
+    int asker = 0;  ///< the launcher that asked, or -1 for the hub itself
     std::uint64_t id = 0;
     Query query;
     void fields(auto& io) { io(asker, id, query); }

@@ -1,5 +1,6 @@
-// Placeholders such as {rank}. Other braces stay as they are, so that JSON, awk and nsys's %q{VAR} need no
-// escape. "{{" is one brace, and so is a "}}" that closes it.
+// Placeholders such as {rank} in arguments and paths. Other braces are left unchanged, so that JSON, awk and
+// nsys's %q{VAR} need no escaping. "{{" stands for one opening brace, and the "}}" that matches it stands for
+// one closing brace.
 #pragma once
 
 #include <functional>
@@ -10,12 +11,12 @@
 
 namespace rankrun::launcher {
 
-/// `value_of` gets each lower-case word between braces.
+/// Returns `text` with each placeholder, a lower-case name in braces, replaced by `value_of(name)`.
 std::string fill_placeholders(std::string_view text,
                               const std::function<std::string(std::string_view)>& value_of);
 
-/// Throws if `text` has a placeholder that is unknown; or, if it names something of the `whole_job`, one that
-/// differs between ranks or attempts.
+/// Throws Error if `text` has an unknown placeholder. If `whole_job` is set, `text` names something that the
+/// whole job shares, so placeholders that differ between ranks or attempts are refused too.
 void check_placeholders(std::string_view option, std::string_view text, bool whole_job = false);
 
 bool has_placeholder(std::string_view text, os::Patterns names);

@@ -1,5 +1,6 @@
-// What a rank asks of the hub and waits for: names, and more ranks. Each Question gets one Answer, unless its
-// rank or its attempt ends first. Change kLinkVersion with any of these.
+// Requests that a rank sends to the hub and waits on: publishing and looking up names, and spawning jobs.
+// Each Question gets one Answer, unless its rank or its attempt ends first. Change kLinkVersion
+// (link/messages.hpp) whenever one of these types changes.
 #pragma once
 
 #include <cstdint>
@@ -18,33 +19,33 @@ struct Name {
 };
 
 struct Publish {
-    /// Until what ends. Those that last until the first read queue up under one key.
+    /// How long a name stays published. Several `first_read` names can be queued under one key.
     enum class Lifetime : std::uint8_t { attempt, first_read, process, job };
 
     std::string scope;  ///< a name is found only in the scope that it was published in
     std::vector<Name> names;
     Lifetime lifetime = Lifetime::attempt;
-    bool replaces = false;  ///< else a key that is taken is refused
+    bool replaces = false;  ///< overwrite an existing key, instead of refusing the request
     void fields(auto& io) { io(scope, names, lifetime, replaces); }
 };
 
 struct Lookup {
     std::string scope;
     std::vector<std::string> keys;
-    int awaited = 0;    ///< how many of them to wait for
-    Duration limit{0};  ///< on that; 0 if the rank is prepared to wait as long as it lives
+    int awaited = 0;    ///< how many of the keys to wait for
+    Duration limit{0};  ///< how long to wait for them; 0 for as long as the rank lives
     void fields(auto& io) { io(scope, keys, awaited, limit); }
 };
 
 struct Unpublish {
     std::string scope;
-    std::vector<std::string> keys;  ///< empty for all of the rank's own
+    std::vector<std::string> keys;  ///< empty for all keys that the rank has published
     void fields(auto& io) { io(scope, keys); }
 };
 
 struct SpawnJob {
     std::vector<App> apps;
-    std::vector<std::string> keys;  ///< and values, in turn, which its ranks find over PMI
+    std::vector<std::string> keys;  ///< alternating keys and values, which the new ranks can read through PMI
     void fields(auto& io) { io(apps, keys); }
 };
 
@@ -62,8 +63,8 @@ struct Answer {
 
     std::uint64_t id = 0;
     Result result = Result::done;
-    std::vector<Name> names;  ///< those found
-    int job = 0;              ///< the one spawned
+    std::vector<Name> names;  ///< the names that a Lookup found
+    int job = 0;              ///< the number of the job that a SpawnJob started
 
     bool done() const { return result == Result::done; }
     void fields(auto& io) { io(id, result, names, job); }

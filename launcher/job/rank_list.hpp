@@ -1,4 +1,4 @@
-// Ranks as users name them: 0,4-7.
+// A list of ranks as users type it, such as "0,4-7".
 #pragma once
 
 #include <string>
@@ -14,12 +14,12 @@ struct RankList {
         int first = 0, last = 0;
         void fields(auto& io) { io(first, last); }
     };
-    std::vector<Range> ranges;  ///< none for every rank, of spawned jobs too
+    std::vector<Range> ranges;  ///< empty means every rank, including those of spawned jobs
 
-    /// Errors name `option`.
+    /// Throws an Error that names `option` if `text` is not a list of ranks.
     static RankList parse(std::string_view option, std::string_view text);
     bool has(ProcId id) const;
-    /// Throws if it names a rank that a job of that size lacks.
+    /// Throws Error if the list names a rank that a job of `size` ranks does not have.
     void check(std::string_view option, int size) const;
     void fields(auto& io) { io(ranges); }
 };

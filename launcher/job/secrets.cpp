@@ -16,7 +16,7 @@ bool is_in_name(unsigned char letter) {
     return std::isalnum(letter) != 0 || letter == '_' || letter == '-' || letter == '.';
 }
 
-// "--hf-token", "HF_TOKEN" and "hfToken" all give "_hf_token".
+// Normalizes a name: "--hf-token", "HF_TOKEN" and "hfToken" all become "_hf_token".
 std::string plain_name(std::string_view name) {
     std::string plain = "_";
     unsigned char last = 0;
@@ -30,7 +30,8 @@ std::string plain_name(std::string_view name) {
     return plain.substr(0, plain.find_last_not_of("_0123456789") + 1);
 }
 
-// Only the last part counts, so that --tokenizer, --max-tokens and --key-file are ordinary.
+// Returns whether a name suggests a secret. Only its last part counts, so --tokenizer, --max-tokens and
+// --key-file are not secrets.
 bool names_secret(std::string_view name) {
     const std::string plain = plain_name(name);
     if (os::matches(plain,
@@ -55,8 +56,8 @@ bool has_secret_prefix(std::string_view text) {
             (text.starts_with("hf_") && text.find('_', 3) == kNowhere));
 }
 
-// The password of "scheme://user:password@host", or a long token that stands in the user's place. A password
-// may have slashes, unless it could be a port.
+// Masks the password in "scheme://user:password@host", or a long token in place of the user name. A password
+// may contain slashes, unless the text before the first slash could be a port number.
 void mask_urls(std::string& text) {
     constexpr std::size_t kShortestToken = 20;
     for (std::size_t mark = text.find("://"); mark != kNowhere; mark = text.find("://", mark + 1)) {
@@ -70,7 +71,7 @@ void mask_urls(std::string& text) {
     }
 }
 
-// "name": "value", as in JSON.
+// Masks the value in JSON's "name": "value", if the name suggests a secret.
 void mask_json(std::string& text) {
     for (std::size_t end = text.find("\":"); end != kNowhere; end = text.find("\":", end + 1)) {
         const std::size_t name = end == 0 ? kNowhere : text.rfind('"', end - 1);
@@ -81,7 +82,8 @@ void mask_json(std::string& text) {
     }
 }
 
-// Where the next setting of a list such as "a=1,b=2" or a URL's query begins.
+// Returns where the value after `equals` ends, which is at the separator before the next setting in a list
+// such as "a=1,b=2" or a URL's query.
 std::size_t end_of_value(const std::string& text, std::size_t equals) {
     for (std::size_t at = text.find_first_of(",;&", equals); at != kNowhere;
          at = text.find_first_of(",;&", at + 1)) {
@@ -113,7 +115,8 @@ public:
 private:
     enum class Awaits { nothing, value, scheme_or_value };
 
-    // A quoted secret is one piece, blanks and all. Any other quoted text is looked into.
+    // Returns the end of the piece that starts at `first`. A quoted secret is one piece, including its
+    // blanks. Other quoted text is split at blanks, so that secrets inside it are found.
     std::size_t end_of_piece(const std::string& word, std::size_t first) const {
         const std::size_t end = std::min(word.find_first_of(kBlanks, first), word.size());
         const std::size_t quote = word.find_first_of("'\"", first);
@@ -126,7 +129,7 @@ private:
     }
 
     std::string mask_piece(std::string piece) {
-        if (piece == "\\") return piece;  // the line goes on
+        if (piece == "\\") return piece;  // a line continuation
         const Awaits awaited = std::exchange(awaits_, Awaits::nothing);
         if (awaited == Awaits::scheme_or_value && os::matches(piece, {"Bearer", "Basic", "Token"})) {
             awaits_ = Awaits::scheme_or_value;
@@ -147,7 +150,7 @@ private:
         return piece;
     }
 
-    // NAME=VALUE.
+    // Masks the secret values in settings of the form NAME=VALUE.
     static void mask_settings(std::string& piece) {
         for (std::size_t equals = piece.find('='); equals != kNowhere; equals = piece.find('=', equals + 1)) {
             std::size_t start = equals;

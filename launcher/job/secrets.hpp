@@ -1,5 +1,5 @@
-// Masks the secrets in a command line that is about to be stored or shown. A value is taken for a secret by
-// the name of its option or variable, by its place in a URL or after sshpass -p, or by a well-known prefix.
+// Masks the secrets in a command line before it is stored or shown. A value counts as a secret because of the
+// name of its option or variable, its position in a URL or after `sshpass -p`, or a well-known prefix.
 #pragma once
 
 #include <string>
@@ -10,7 +10,7 @@ namespace rankrun::launcher {
 
 constexpr std::string_view kMasked = "***";
 
-/// A word may hold a whole command, as that of `sh -c` does.
+/// Returns the arguments with their secrets masked. One argument may hold a whole command, as after `sh -c`.
 std::vector<std::string> masked(std::vector<std::string> words);
 
 }  // namespace rankrun::launcher

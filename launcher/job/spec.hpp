@@ -1,5 +1,5 @@
-// The whole request. It does not change once cli/ has made it. Only start/ and agent/ may include this; they
-// hand each folder below them its own part.
+// Everything that the user asked for. A JobSpec does not change once cli/ has built it. Apart from cli/, only
+// start/ and agent/ may include this file; they pass each folder below them only the options that it needs.
 #pragma once
 
 #include "job/options.hpp"

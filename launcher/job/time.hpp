@@ -1,4 +1,4 @@
-// Time, as values. Only io/ and the folders above it read the clock.
+// Types for times and durations. Only io/ and the folders above it read the clock.
 #pragma once
 
 #include <chrono>

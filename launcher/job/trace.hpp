@@ -1,4 +1,5 @@
-// Events and orders in a line each, for -vv. Ranks' data and the rendezvous' secrets are left out.
+// Formats each event and order as one line, for -vv. The ranks' data and the secrets among the attempt's
+// endpoints are left out.
 #pragma once
 
 #include "job/orders.hpp"

@@ -14,7 +14,7 @@
 namespace rankrun::launcher {
 namespace {
 
-// Takes a number from the front of `text`; NaN if there is none.
+// Removes a number from the front of `text` and returns it. Returns NaN if there is none.
 double take_number(std::string_view& text) {
     double number = NAN;
     if (text.empty() || (text[0] != '.' && std::isdigit(static_cast<unsigned char>(text[0])) == 0))
@@ -25,7 +25,7 @@ double take_number(std::string_view& text) {
     return error == std::errc() ? number : NAN;
 }
 
-// "1h30m", with the larger units first, or a bare number of seconds.
+// Parses a duration such as "1h30m", with the larger units first, or a bare number of seconds.
 double milliseconds_by_units(std::string_view text) {
     constexpr std::array<std::pair<std::string_view, double>, 5> kUnits{
         {{"d", 86400e3}, {"h", 3600e3}, {"m", 60e3}, {"s", 1e3}, {"ms", 1}}};
@@ -43,7 +43,7 @@ double milliseconds_by_units(std::string_view text) {
     }
 }
 
-// Slurm's M:S, H:M:S, D-H, D-H:M and D-H:M:S.
+// Parses Slurm's forms M:S, H:M:S, D-H, D-H:M and D-H:M:S.
 double milliseconds_as_in_slurm(std::string_view text) {
     constexpr std::array kScales{86400e3, 3600e3, 60e3, 1e3};
     const bool has_days = text.find('-') != std::string_view::npos;

@@ -1,4 +1,4 @@
-// Reading durations, counts and signals as users type them.
+// Parsers for durations, counts and signals as users type them.
 #pragma once
 
 #include <string_view>
@@ -7,12 +7,13 @@
 
 namespace rankrun::launcher {
 
-/// 500ms, 1.5m, 1h30m, 2d, Slurm's 1:00:00 and 2-00:00:00, or a bare number of seconds. Errors name `option`.
+/// Accepts 500ms, 1.5m, 1h30m, 2d, Slurm's 1:00:00 and 2-00:00:00, or a bare number of seconds. Error
+/// messages name `option`.
 Duration parse_duration(std::string_view option, std::string_view text);
-/// At least 100 ms, since a thirtieth of it is a tick.
+/// Accepts 100 ms to one day. The lower limit exists because a membership tick is a thirtieth of the timeout.
 Duration parse_link_timeout(std::string_view option, std::string_view text);
 int parse_count(std::string_view option, std::string_view text, int least, int most);
-/// USR1, SIGUSR1 or 10.
+/// Accepts forms such as USR1, SIGUSR1 and 10.
 int parse_signal(std::string_view option, std::string_view text);
 
 }  // namespace rankrun::launcher

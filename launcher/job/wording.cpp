@@ -67,7 +67,7 @@ std::string bytes_text(long long bytes) {
     return fmt::format("{:.1f} GiB", static_cast<double>(bytes) / (1 << 30));
 }
 
-// A terminal obeys the C1 controls too, both as bare bytes and in UTF-8.
+// C1 control characters are replaced too, because terminals act on them both as bare bytes and in UTF-8.
 std::string printable(std::string_view line) {
     line = line.substr(0, line.find_last_not_of("\r \t") + 1);
     line.remove_prefix(line.rfind('\r') + 1);

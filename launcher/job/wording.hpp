@@ -1,4 +1,4 @@
-// How messages put durations, signals, ranks, counts and what ranks wrote.
+// Formats durations, signals, ranks, counts and the ranks' output for use in messages.
 #pragma once
 
 #include <string>
@@ -12,20 +12,21 @@ namespace rankrun::launcher {
 
 std::string duration_text(Duration duration);
 std::string signal_name(int signal);
-/// "rank 2", "rank 2 of spawned job 1".
+/// Returns a name such as "rank 2" or "rank 2 of spawned job 1".
 std::string rank_name(ProcId id);
-/// "ranks 0,2-5", for as many as a line can hold. They are of one job.
+/// Returns a list such as "ranks 0,2-5", shortened to fit on a line. The ranks must belong to one job.
 std::string ranks_text(std::vector<ProcId> ranks);
-/// "1 rank", "2 ranks".
+/// Returns a phrase such as "1 rank" or "2 ranks".
 std::string counted(long long count, std::string_view noun);
-/// "812 KiB", "1.5 GiB".
+/// Returns a size such as "812 KiB" or "1.5 GiB".
 std::string bytes_text(long long bytes);
 
-/// A line as a terminal would have left it, with no colours, and with '?' for other control characters.
+/// Returns a line as it would end up on a terminal, without colours, and with '?' in place of other control
+/// characters.
 std::string printable(std::string_view line);
-/// At most so many bytes of whole characters, and then "..." if there was more.
+/// Cuts `text` to at most `longest` bytes without splitting a character, and appends "..." if it was cut.
 std::string shortened(std::string text, std::size_t longest);
-/// The last few that are not empty, printable and shortened.
+/// Returns the last few non-empty lines of `text`, each made printable and shortened.
 std::vector<std::string> last_lines(std::string_view text);
 
 }  // namespace rankrun::launcher

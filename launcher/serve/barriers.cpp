@@ -41,7 +41,8 @@ void Barriers::enter(int rank, const std::vector<int>& ranks, const std::string&
 }
 
 int Barriers::retire(int rank) {
-    // Its replacement will enter anew. Otherwise it has joined, and the others need not wait for it.
+    // If the job recovers, the rank's replacement will enter the barriers again. Otherwise the rank still
+    // counts as having entered, so that the others do not wait for it.
     if (job_.launch.recovers) {
         for (auto& [key, waiting] : gathering_) waiting.erase(rank);
     }

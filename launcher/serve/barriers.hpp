@@ -1,4 +1,5 @@
-// The barriers of a protocol that has no library to gather this launcher's ranks for it.
+// Barriers for PMI and rrun. These protocols have no server library that gathers the local ranks, so this
+// class waits until all local members have entered, and then joins the fence at the hub.
 #pragma once
 
 #include <memory>
@@ -11,19 +12,20 @@ namespace rankrun::launcher {
 class Barriers {
 public:
     struct Data {
-        /// What this launcher brings to a barrier, and what to do with everyone's.
+        /// `share` returns this launcher's data for a barrier, and `merge` receives the data of all
+        /// launchers.
         std::function<std::vector<std::string>(bool whole_job)> share;
         std::function<void(const std::vector<std::string>&)> merge;
-        std::multiset<int> inside;  ///< the ranks that wait
+        std::multiset<int> inside;  ///< the ranks that are waiting in a barrier
     };
 
     Barriers(Protocol protocol, ServedJob job, HubCalls& hub, Data data = {});
 
-    /// `ranks` ascend, and are empty for the whole job. Throws ProtocolError if the rank is in that one
-    /// already.
+    /// Calls `then` when the barrier completes. `ranks` lists its members in ascending order, or is empty for
+    /// the whole job. Throws ProtocolError if `rank` is already in that barrier.
     void enter(int rank, const std::vector<int>& ranks, const std::string& tag, std::function<void()> then);
     bool holds(int rank) const { return data_->inside.contains(rank); }
-    /// How many over the whole job a rank that has died had entered.
+    /// Forgets a rank that has died, and returns how many whole-job barriers it had entered.
     int retire(int rank);
 
 private:
@@ -32,7 +34,7 @@ private:
     Protocol protocol_;
     ServedJob job_;
     HubCalls& hub_;
-    std::shared_ptr<Data> data_;  // the hub's answer may outlast this
+    std::shared_ptr<Data> data_;  // shared, because the hub's answer may arrive after this object is gone
     std::map<Fence::Key, Waiting> gathering_;
     std::map<int, int> entered_;
     int most_entered_ = 0;

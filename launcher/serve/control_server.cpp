@@ -22,14 +22,14 @@ ControlServer::ControlServer(EventLoop& loop, std::string path, const Launch& la
                .heartbeat_ms = static_cast<std::uint64_t>(hooks_.heartbeat.count()),
                .recovery_ms = static_cast<std::uint64_t>(launch.recovery_limit.count())},
       listener_(loop, os::listen_unix(path_), [this](os::UniqueFd socket) { accept(std::move(socket)); }) {
-    ::chmod(path_.c_str(), 0600);  // whatever the umask
+    ::chmod(path_.c_str(), 0600);  // regardless of the umask
     for (int index = 0; launch.replaces && index < node.ranks; ++index) replaced_.insert(node.rank_at(index));
 }
 
 void ControlServer::tell(const control::ToRank& message) {
     if (const auto* const revoke = std::get_if<control::Revoke>(&message)) {
         revoke_ = *revoke;
-        welcome_.epoch = revoke->epoch;  // a spare has not heard of it
+        welcome_.epoch = revoke->epoch;  // a spare has not been told the current epoch
     } else if (const auto* const epoch = std::get_if<control::Epoch>(&message)) {
         revoke_.reset();
         welcome_.epoch = epoch->epoch;
@@ -41,7 +41,7 @@ void ControlServer::tell(const control::ToRank& message) {
 }
 
 void ControlServer::retire(int rank) {
-    // A Hello that is still unread must not be taken for the replacement's.
+    // Read any pending Hello from the dead process first, so that it is not mistaken for the replacement's.
     if (welcome_.recovers) {
         listener_.accept_waiting();
         for (Client& client : clients_) {

@@ -1,5 +1,5 @@
-// Serves one attempt's ranks on the control socket (wire/control.hpp). The hub decides everything; this
-// relays, and remembers enough to brief a rank that connects late.
+// Serves one attempt's ranks on the control socket (wire/control.hpp). The hub makes all decisions. This
+// server relays messages in both directions, and keeps enough state to update a rank that connects late.
 #pragma once
 
 #include <list>
@@ -21,7 +21,7 @@ public:
 
     const std::string& path() const { return path_; }
     void tell(const control::ToRank& message);
-    /// Relays the last words of a rank that has died. Its next process is a replacement.
+    /// Relays the last messages of a rank that has died. The rank's next process counts as a replacement.
     void retire(int rank);
 
 private:
@@ -32,7 +32,7 @@ private:
     void accept(os::UniqueFd socket);
     void receive(Client& client, std::string_view frame);
     void welcome(Client& client, const control::Hello& hello);
-    /// Returns whether that was the rank's last open communicator.
+    /// Detaches a client from its rank. Returns whether the client was that rank's last open communicator.
     bool dismiss(Client& client);
 
     EventLoop& loop_;

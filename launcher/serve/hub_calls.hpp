@@ -1,4 +1,5 @@
-// What this launcher's servers have asked of the hub, and still wait for.
+// Tracks the requests that this launcher's servers have sent to the hub, and runs each request's callback
+// when the answer arrives.
 #pragma once
 
 #include <deque>
@@ -11,13 +12,13 @@ namespace rankrun::launcher {
 
 class HubCalls {
 public:
-    /// Null if it cannot complete.
+    /// Receives the completed fence, or null if the fence cannot complete.
     using OnFence = std::function<void(const Fence*)>;
 
     explicit HubCalls(std::function<void(Event)> send) : send_(std::move(send)) {}
 
     void send(Event event) const { send_(std::move(event)); }
-    /// For when all of a fence's members on this launcher are in it.
+    /// Sends this launcher's share of a fence. Call it once all local members have entered the fence.
     void join(Fence share, OnFence then);
     void ask(ProcId asker, Request request, std::function<void(const Answer&)> then);
     void fetch(int launcher, ProcId owner, std::function<void(const ModexReply&)> then);
@@ -25,7 +26,7 @@ public:
     void execute(const Fence& fence);
     void execute(const Answer& answer);
     void execute(const ModexReply& reply);
-    /// The attempt is over: all that waits fails.
+    /// Fails every pending request. Call it when the attempt is over.
     void abandon();
 
 private:

@@ -1,5 +1,5 @@
-// One client of a text protocol, as its session sees it. The server implements this on a socket, and tests on
-// strings.
+// The interface through which a session of a text protocol (PMI or rrun) reaches its client and the hub.
+// SocketPeer implements it on a socket, and the tests implement it on strings.
 #pragma once
 
 #include <functional>
@@ -16,7 +16,8 @@ public:
     virtual ~Peer() = default;
 
     virtual void send(std::string_view bytes) = 0;
-    /// These two call `then` later, unless the client is gone by then. `ranks` are as for Barriers::enter().
+    /// enter_barrier() and ask() call `then` later, unless the client has gone by then. See Barriers::enter()
+    /// for the meaning of `ranks`.
     virtual void enter_barrier(int rank, const std::vector<int>& ranks, const std::string& tag,
                                std::function<void()> then) = 0;
     virtual void ask(int rank, Request request, std::function<void(const Answer&)> then) = 0;

@@ -14,7 +14,7 @@ namespace rankrun::launcher {
 
 class Servers {
 public:
-    /// `open_pmix` is PmixProxy's.
+    /// `open_pmix` is passed on to PmixProxy.
     Servers(EventLoop& loop, bool pmi_port, ServedJob job, JobFolders& folders, const ServerHooks& hooks,
             PmixDisconnects& disconnects, PmixProxy::OpenServer open_pmix);
     Servers(const Servers&) = delete;
@@ -24,15 +24,15 @@ public:
     ServerAddresses addresses(PmixStore store) const;
     PmiServer& pmi() { return pmi_; }
     PmixProxy& proxy() { return proxy_; }
-    /// Handles the last words of a rank that has died, and fills in how far it got.
+    /// Handles the last messages of a rank that has died, and fills in its fence counts and `unfinalized`.
     void retire(RankEnded& ended);
-    /// Such as "a PMIx fence", if the rank waits in one; else empty.
+    /// Returns what the rank is waiting in, such as "a PMIx fence", or "" if it is not waiting.
     std::string fence_of(int rank) const;
     void tell(const control::ToRank& message) { control_.value().tell(message); }
 
 private:
     JobFolders& folders_;
-    std::optional<ControlServer> control_;  // a spawned job has none, as it takes no part in recovery
+    std::optional<ControlServer> control_;  // a spawned job has none, because it takes no part in recovery
     PmiServer pmi_;
     RrunServer rrun_;
     PmixProxy proxy_;

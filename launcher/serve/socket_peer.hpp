@@ -1,4 +1,4 @@
-// A Peer on a socket, with the session that reads from it.
+// Implements Peer on a socket, and combines it with the session that handles the socket's input.
 #pragma once
 
 #include <algorithm>
@@ -12,13 +12,13 @@ namespace rankrun::launcher {
 
 class SocketPeer : public Peer {
 public:
-    /// What the clients of one server share.
+    /// The state that all clients of one server share.
     struct Server {
         EventLoop& loop;
         ServedJob job;
         ServerHooks hooks;
         Barriers barriers;
-        const char* protocol;  ///< for messages
+        const char* protocol;  ///< the protocol's name, for messages
     };
 
     SocketPeer(Server& server, os::UniqueFd socket);
@@ -31,10 +31,10 @@ public:
 
     Connection& connection() { return connection_; }
 
-    Listener::Ticket ticket;  ///< until the session knows its rank
+    Listener::Ticket ticket;  ///< held until the session knows its rank
 
 private:
-    /// Throws ProtocolError, which closes the connection, and is the rank's failure if that is known.
+    /// May throw ProtocolError. That closes the connection, and fails the client's rank if the rank is known.
     virtual void receive(std::string_view bytes) = 0;
     virtual std::optional<int> rank() const = 0;
     void on_data(std::string_view bytes);
@@ -44,7 +44,8 @@ private:
     std::shared_ptr<bool> alive_ = std::make_shared<bool>();
 };
 
-/// `Session` has receive() and rank(), and is made from the Peer and the `arguments`.
+/// A SocketPeer with its session. `Session` must have receive() and rank(), and is constructed from the Peer
+/// and `arguments`.
 template <class Session>
 class Client final : public SocketPeer {
 public:
@@ -58,7 +59,7 @@ private:
     void receive(std::string_view bytes) override { session.receive(bytes); }
 };
 
-/// Adds a client that has come to a listener, and removes those that have closed.
+/// Adds a client that `listener` has accepted, and removes the clients whose connections have closed.
 template <class Session>
 void add_client(std::list<Client<Session>>& clients, Listener& listener, SocketPeer::Server& server,
                 auto&&... arguments) {

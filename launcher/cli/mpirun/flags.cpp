@@ -1,3 +1,4 @@
+// The flags of Open MPI's mpirun and Hydra's mpiexec: those that rankrun honours, and those that it refuses.
 #include <fmt/core.h>
 #include <array>
 
@@ -33,7 +34,8 @@ void read_per_part(Line& to, int count, const char* part) {
     to.map_by = fmt::format("ppr:{}:{}", count, part);
 }
 
-// One before the first program is for all; every variable is passed on anyway.
+// An -x before the first program applies to all programs. A pattern such as "NCCL_*" is ignored, because
+// every variable is passed on anyway.
 void read_export(Line& to, const Given& given, Text /*second*/) {
     to.is_open_mpis = true;
     if (given.text.ends_with('*') && given.text.find('=') == std::string::npos) return;
@@ -47,7 +49,7 @@ void read_parameter(Line& to, const Given& given, Text value) {
                                : flag.is_among("prtemca")        ? "PRTE_MCA_"
                                                                  : "OMPI_MCA_";
     take_launcher_parameter(to, given.text, value);
-    // In ranks, these would make Open MPI look for its own launcher.
+    // In a rank's environment, these parameters would make Open MPI look for its own launcher.
     if (os::matches(given.text, {"orte_*", "ess", "pmix"})) return;
     (to.options.listed.empty() ? to.options.settings : to.app.settings)
         .push_back({prefix + given.text, value});
@@ -262,7 +264,7 @@ std::span<const Refusal> mpirun_refusals() {
 
 void take_launcher_parameter(MpirunLine& line, const std::string& name, const std::string& value) {
     if (os::matches(name, {"plm_rsh_agent", "plm_ssh_agent", "orte_rsh_agent"})) {
-        // It may be a list of choices, as the default "ssh : rsh" is.
+        // The value may be a list of alternatives, like the default "ssh : rsh". Use the first.
         line.options.start.ssh = split_words(value.substr(0, value.find(" : ")));
         if (line.options.start.ssh == std::vector<std::string>{"ssh"}) line.options.start.ssh.clear();
     } else if (os::matches(name, {"plm_rsh_args", "plm_ssh_args"})) {

@@ -15,7 +15,7 @@ namespace {
 
 void read_flag(MpirunLine& line, Arguments& argv, const std::vector<Flag<MpirunLine>>& flags) {
     FlagWord word(argv.take());
-    // Hydra also takes these as one word.
+    // Hydra's -genv and -env also take VAR=VALUE as a single argument.
     if (word.is_among("genv,env") && !argv.done() && argv.peek().find('=') != std::string::npos) {
         const Setting setting = Given{word.typed, argv.take()}.setting();
         (word.name == "genv" ? line.options.settings : line.app.settings).push_back(setting);
@@ -28,7 +28,7 @@ void read_flag(MpirunLine& line, Arguments& argv, const std::vector<Flag<MpirunL
     read_other_flag(word, argv, line.options, mpirun_refusals(), {flags.begin(), flags.end()});
 }
 
-// FLAGS PROGRAM ARGS : FLAGS PROGRAM ARGS ...
+// Reads FLAGS PROGRAM ARGS : FLAGS PROGRAM ARGS ...
 void read_apps(MpirunLine& line, Arguments argv) {
     const std::vector<Flag<MpirunLine>> flags = mpirun_flags();
     while (!argv.done()) {
@@ -48,14 +48,16 @@ void read_environment(MpirunLine& line, const os::Environment& environment) {
     }
     if (const auto limit = environment.get("MPIEXEC_TIMEOUT"))
         line.options.timeouts.job = parse_duration("MPIEXEC_TIMEOUT", *limit);
-    // Scripts for mpirun set these themselves, unless they are an outer rankrun's.
+    // Scripts for mpirun set these variables themselves, so pass them on, unless an enclosing rankrun set
+    // them.
     for (const char* const name : {"MASTER_ADDR", "MASTER_PORT"}) {
         if (environment.has(name) && !environment.has(kForkedInVariable))
             line.options.settings.push_back({name, {}});
     }
 }
 
-// A list is its own app's, but for Hydra's -hosts and a lone app's. With a host file, it chooses from that.
+// A host list belongs to its own app. But if only the first app has one, as with Hydra's -hosts or a single
+// app, it applies to the whole job. If there is a host file too, the list then selects hosts from that file.
 void resolve_lists(MpirunLine& line) {
     Options& options = line.options;
     std::vector<Host>& first = options.apps.front().hosts;
@@ -116,7 +118,7 @@ Options parse_mpirun(const std::vector<std::string>& arguments, const os::Enviro
         throw Error(fmt::format("the programs have {} ranks, and a job at most {}", total, kMaxRanks));
     if (!line.ssh_arguments.empty()) {
         if (options.start.ssh.empty()) options.start.ssh = ssh::usual_ssh();
-        // For ssh, the first value of an option counts.
+        // ssh uses the first value that an option is given, so the user's arguments go before the defaults.
         options.start.ssh.insert(
             options.start.ssh == ssh::usual_ssh() ? options.start.ssh.begin() + 1 : options.start.ssh.end(),
             line.ssh_arguments.begin(), line.ssh_arguments.end());

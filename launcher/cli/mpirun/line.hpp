@@ -1,4 +1,4 @@
-// mpirun's command line, Open MPI's or Hydra's, on its way to a job.
+// Parses the command line of Open MPI's mpirun or Hydra's mpiexec into Options.
 #pragma once
 
 #include "cli/dialect.hpp"
@@ -8,12 +8,13 @@ namespace rankrun::launcher {
 
 struct MpirunLine {
     Options options;
-    App app;  ///< the one being read
+    App app;  ///< the app that is being read
     std::vector<Host> file_hosts;
     std::string app_file, folder;
     std::vector<std::string> ssh_arguments;
 
-    // Flags that only one of the two has. They decide where the two differ.
+    // Whether a flag was seen that only Hydra has, or only Open MPI. That decides whose rules apply where the
+    // two differ.
     bool is_hydras = false, is_open_mpis = false;
     bool oversubscribes = false;
     int ranks_per_entry = 0;  ///< Hydra's -ppn
@@ -22,10 +23,11 @@ struct MpirunLine {
 
 std::vector<Flag<MpirunLine>> mpirun_flags();
 std::span<const Refusal> mpirun_refusals();
-/// An MCA parameter, if it is one of the launcher's own.
+/// Applies an MCA parameter if it configures the launcher, and ignores it otherwise.
 void take_launcher_parameter(MpirunLine& line, const std::string& name, const std::string& value);
 
-/// Fills in the mapping from --map-by, --rank-by and --bind-to, and chooses between the launchers' rules.
+/// Fills in the mapping from --map-by, --rank-by and --bind-to, and chooses between Hydra's rules and Open
+/// MPI's.
 void resolve_mapping(MpirunLine& line, const os::Environment& environment);
 
 std::string mpirun_help();

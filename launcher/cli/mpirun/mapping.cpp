@@ -1,5 +1,8 @@
-// Where Open MPI 4, Open MPI 5 and Hydra make different jobs of one line, the line's own flags decide, then
-// the MPI that the program links, and then Open MPI 5's rules.
+// Turns --map-by, --rank-by and --bind-to into a Mapping.
+//
+// Open MPI 4, Open MPI 5 and Hydra can map the same command line differently. Where they do, the line's own
+// flags decide whose rules apply. Failing that, the MPI library that the program links decides. The default
+// is Open MPI 5's rules.
 #include <fmt/core.h>
 #include <algorithm>
 #include <cctype>
@@ -33,7 +36,7 @@ Level level_named(const char* option, const std::string& word) {
     refuse(option, word, "package, numa, core and hwthread as parts of a node");
 }
 
-// Returns whether it names a part of the node, which ranks are then bound to.
+// Returns whether --map-by names a part of the node. Ranks are then bound to that part by default.
 bool read_map_by(MpirunLine& line) {
     Mapping& rules = line.options.layout.mapping;
     const std::vector<std::string> parts = parts_of(line.map_by);
@@ -104,7 +107,8 @@ long long total_of(const std::vector<App>& apps) {
     return total;
 }
 
-// Open MPI would refuse such a job, so the line must be meant for Hydra.
+// Returns whether the job has more ranks than slots. Open MPI would refuse such a job, so the command line
+// must be meant for Hydra.
 bool lacks_slots(const Options& options) {
     long long slots = 0;
     for (const Host& host : options.layout.hosts) slots += host.slots > 0 ? host.slots : kMaxRanks;
@@ -119,7 +123,8 @@ void resolve_mapping(MpirunLine& line, const os::Environment& environment) {
     const bool maps_to_part = read_map_by(line);
     read_bind_to(line, maps_to_part);
 
-    // Looking at the program takes a few milliseconds, so it is done only where the three may differ.
+    // Inspecting the program takes a few milliseconds, so do it only if the three launchers' rules may
+    // differ.
     const bool chooses_hosts = options.layout.hosts.size() > 1 || environment.has("SLURM_JOB_ID");
     const bool hydra = line.is_hydras && !line.is_open_mpis,
                undecided = !line.is_hydras && !line.is_open_mpis;

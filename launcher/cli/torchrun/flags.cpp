@@ -1,3 +1,4 @@
+// The flags of torchrun: those that rankrun honours, and those that it refuses.
 #include <fmt/core.h>
 #include <unistd.h>
 #include <algorithm>
@@ -59,7 +60,7 @@ void read_configuration(TorchLine& to, const Given& given, Second /*second*/) {
     }
 }
 
-// "3", or "0:1,1:2" by local rank.
+// Parses one value for all ranks, such as "3", or values by local rank, such as "0:1,1:2".
 StreamChoice streams_in(const Given& given) {
     if (given.text.find(':') == std::string::npos) return {given.count(0, 3)};
     StreamChoice choice;

@@ -16,7 +16,7 @@ namespace {
 
 using TorchFlags = std::vector<Flag<TorchrunLine>>;
 
-// PET_NPROC_PER_NODE stands for --nproc-per-node, and so on.
+// Reads flags from the environment: PET_NPROC_PER_NODE stands for --nproc-per-node, and so on.
 void read_variables(TorchrunLine& line, const TorchFlags& flags, const os::Environment& environment) {
     for (const auto& [name, value] : environment.entries()) {
         if (!name.starts_with("PET_")) continue;
@@ -31,7 +31,7 @@ void read_variables(TorchrunLine& line, const TorchFlags& flags, const os::Envir
     }
 }
 
-// As in Python's argparse, the start of a name will do if only one has it.
+// As in Python's argparse, a prefix of a flag's name is accepted if it matches only one flag.
 const Flag<TorchrunLine>* find_flag(const FlagWord& word, const TorchFlags& flags) {
     std::vector<const Flag<TorchrunLine>*> starting;
     for (const Flag<TorchrunLine>& flag : flags) {
@@ -59,7 +59,7 @@ void read_flags(TorchrunLine& line, Arguments& argv, const TorchFlags& flags) {
     }
 }
 
-// Activating an environment puts its Python first on PATH.
+// Returns the Python to run. PATH is searched, because activating an environment puts its Python first there.
 std::string python_in(const os::Environment& environment) {
     if (const auto chosen = environment.get("PYTHON_EXEC")) return *chosen;
     try {
@@ -141,8 +141,8 @@ Options parse_torchrun(const std::vector<std::string>& arguments, const os::Envi
     TorchrunLine line;
     Options& options = line.options;
     options.variables.threads = EnvironmentOptions::Threads::one_if_several_ranks;
-    options.variables.describes_ranks =
-        false;  // under `srun torchrun`, Slurm's go on describing the node's one task
+    // Under `srun torchrun`, Slurm's variables keep describing the node's single task.
+    options.variables.describes_ranks = false;
     options.placement.all_gpus_visible = options.placement.leaves_gpus_visible = true;
     options.layout.ranks = 1;
     options.timeouts.grace = std::chrono::seconds(30);

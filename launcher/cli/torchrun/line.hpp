@@ -1,4 +1,4 @@
-// torchrun's command line, on its way to a job.
+// Parses torchrun's command line into Options.
 #pragma once
 
 #include "cli/dialect.hpp"

@@ -38,7 +38,7 @@ struct Visit {
 
     void ask() const { job.line->send({job.info.job_id, query}); }
 
-    /// Nothing if the job has ended.
+    /// Sends the query and waits for its result. Returns nothing if the job has ended.
     std::optional<QueryResult> try_to_query() const {
         ask();
         if (const auto bytes = job.line->receive(after(query.limit() + std::chrono::seconds(5))))
@@ -76,7 +76,7 @@ void show_ranks(const QueryOptions& options) {
         launcher::print(text);
         mention(result->notes);
         if (!options.goes_on) return;
-        visit.job.line->receive(after(std::chrono::seconds(1)));  // which ends early with the job
+        visit.job.line->receive(after(std::chrono::seconds(1)));  // pause; returns early if the job ends
     }
 }
 

@@ -1,4 +1,4 @@
-// rankrun-info's commands for running jobs. They print, and throw what keeps them from it.
+// rankrun-info's commands for running jobs. Each prints its result, or throws Error if it cannot get one.
 #pragma once
 
 #include <string>
@@ -9,7 +9,7 @@ namespace rankrun::info {
 struct QueryOptions {
     std::string job, ranks, signal;
     bool json = false;
-    bool goes_on = false;  ///< --watch, --follow
+    bool goes_on = false;  ///< set by --watch or --follow
 };
 
 void show_jobs(const QueryOptions& options);

@@ -29,7 +29,7 @@ Line::Line(const std::vector<std::string>& relay, const os::Environment& environ
                  .finish();
 }
 
-// A step that is killed shows as a failure in the job's accounts.
+// Give the relay time to exit by itself, because a killed step shows as a failure in Slurm's accounting.
 Line::~Line() {
     if (relay_ == 0) return;
     hang_up();

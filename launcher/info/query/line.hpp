@@ -1,4 +1,5 @@
-// rankrun-info's end of a conversation with a door, or with a relay to one that srun or ssh has started.
+// rankrun-info's connection to an admin socket. It is either direct, or goes through a relay process that
+// srun or ssh starts on the job's host.
 #pragma once
 
 #include <sys/types.h>
@@ -11,7 +12,7 @@ namespace rankrun::info {
 
 class Line {
 public:
-    /// `far_end` is for messages.
+    /// `far_end` names the other end in messages.
     Line(os::UniqueFd socket, std::string far_end);
     Line(const std::vector<std::string>& relay, const os::Environment& environment, std::string far_end);
     Line(const Line&) = delete;
@@ -19,15 +20,15 @@ public:
     ~Line();
 
     void send(const launcher::admin::Request& request);
-    /// A message's bytes; nothing at the deadline, or if the line is closed.
+    /// Returns the next message, or nothing if the deadline passes or the connection closes.
     std::optional<std::string> receive(launcher::Time deadline);
-    /// A relay then ends by itself, which the destructor gives it a moment for.
+    /// Closes the sending side. A relay then exits by itself, and the destructor waits briefly for that.
     void hang_up();
 
     bool closed() const { return closed_; }
     int fd() const { return socket_.get(); }
     const std::string& far_end() const { return far_end_; }
-    /// Why nothing was received.
+    /// Returns why receive() returned nothing.
     std::string trouble() const;
 
 private:

@@ -21,7 +21,7 @@ namespace {
 namespace admin = launcher::admin;
 using Lines = std::vector<std::shared_ptr<Line>>;
 
-// One for each job: that of its first launcher here which lets us in.
+// Returns one connection for each job on this host, to its lowest-numbered launcher that accepts it.
 Lines local_admin_sockets() {
     const std::string prefix = admin::own_prefix();
     std::map<std::string, std::map<long long, std::set<std::string>>> names;  // by job and launcher
@@ -40,7 +40,7 @@ Lines local_admin_sockets() {
                     if (os::UniqueFd socket = os::connect_unix('\0' + name);
                         os::peer_is_own_user(socket.get()))
                         return socket;
-                } catch (const Error&) {  // it has just ended
+                } catch (const Error&) {  // the launcher has just exited
                 }
             }
         }
@@ -54,7 +54,8 @@ Lines local_admin_sockets() {
     return lines;
 }
 
-// Returns the commands that the greetings point to.
+// Reads each connection's greeting, and adds its jobs to `search`. Returns the commands that the greetings
+// give for reaching other hosts.
 std::set<std::vector<std::string>> hear_greetings(const Lines& lines, std::chrono::seconds limit,
                                                   Search& search) {
     std::set<std::vector<std::string>> ways;
@@ -76,12 +77,13 @@ std::set<std::vector<std::string>> hear_greetings(const Lines& lines, std::chron
     return ways;
 }
 
-// For the steps whose first node had no launcher, as after a failover. The last of `relays` are to those.
+// Tries more nodes of each step whose first node had no launcher, as happens after a failover. The last
+// entries of `relays` must be the connections for `slurm.routes`.
 void try_other_nodes(const SlurmRoutes& slurm, Lines& relays, Search& search) {
     Lines more;
     const std::size_t first = relays.size() - slurm.routes.size();
     for (std::size_t i = 0; i < slurm.routes.size(); ++i) {
-        if (relays[first + i].use_count() > 1) continue;  // a job that was found holds it
+        if (relays[first + i].use_count() > 1) continue;  // this relay found a job, which shares the pointer
         for (const SlurmRoutes::Route& route : slurm.routes[i].others)
             more.push_back(std::make_shared<Line>(route.command, slurm.environment, route.far_end));
     }
@@ -94,7 +96,7 @@ bool is_named(const admin::JobInfo& info, const std::string& wanted) {
            wanted == info.slurm_job_id + '.' + info.slurm_step;
 }
 
-// Until either side is done.
+// Copies bytes between stdin and stdout and the admin socket, until either side closes.
 void relay_to(int admin) {
     for (std::array<char, 65536> buffer{};;) {
         std::array<pollfd, 2> ends{{{STDIN_FILENO, POLLIN, 0}, {admin, POLLIN, 0}}};

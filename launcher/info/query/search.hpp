@@ -1,5 +1,5 @@
-// Finding the user's running jobs: at the doors on this host, behind those that point to another, and through
-// Slurm.
+// Finds the user's running jobs. The search covers the admin sockets on this host, the other hosts that their
+// greetings point to, and Slurm.
 #pragma once
 
 #include <memory>
@@ -10,21 +10,21 @@ namespace rankrun::info {
 
 struct FoundJob {
     launcher::admin::JobInfo info;
-    std::shared_ptr<Line> line;  ///< a relay's serves all the jobs on its host
+    std::shared_ptr<Line> line;  ///< all jobs on one host share a relay's connection
 };
 
 struct Search {
-    std::vector<FoundJob> jobs;  ///< the oldest first
+    std::vector<FoundJob> jobs;  ///< oldest first
     std::vector<std::string> notes;
 };
 
-/// Those that `wanted` names, which is rankrun's id or Slurm's; all if it is empty.
+/// Returns the jobs that `wanted` names, by rankrun's id or Slurm's. If `wanted` is empty, returns all jobs.
 Search find_jobs(const std::string& wanted);
-/// Throws unless there is exactly one.
+/// Like find_jobs(), but throws Error unless exactly one job matches.
 FoundJob find_job(const std::string& wanted);
 
-/// The relay: greets with this host's jobs, and then joins its stdin and stdout to the door of the one asked
-/// for.
+/// Runs the relay. It sends a greeting that lists this host's jobs, and then connects its stdin and stdout to
+/// the admin socket of the job that the client asks for.
 int run_relay();
 
 }  // namespace rankrun::info

@@ -26,7 +26,7 @@ std::vector<std::vector<std::string>> squeue(std::vector<std::string> argv,
     return rows;
 }
 
-// rankrun's ids are longer than any of Slurm's.
+// Returns whether `id` looks like one of Slurm's. rankrun's own ids are longer than any of those.
 bool is_slurms(const std::string& id) {
     return !id.empty() && id.find_first_not_of("0123456789_+.") == std::string::npos &&
            id.substr(0, id.find_first_of("_+.")).size() <= 10;
@@ -50,7 +50,7 @@ SlurmRoutes routes_through_slurm(const std::string& wanted, const os::Environmen
     }
 
     const std::string job = wanted.substr(0, wanted.find('.')), step = wanted.substr(job.size());
-    std::map<std::string, std::string> numbers;  // of the jobs, by the ids that squeue shows
+    std::map<std::string, std::string> numbers;  // maps the ids that squeue shows to plain job numbers
     for (const auto& row : squeue({"--array", "--format=%A|%i|%T"}, found.environment)) {
         const bool named = job == row[0] || job == row[1];
         if (named) found.plain_id = row[0] + step;
@@ -60,8 +60,8 @@ SlurmRoutes routes_through_slurm(const std::string& wanted, const os::Environmen
     }
     if (numbers.empty()) return found;
 
-    std::map<std::pair<std::string, std::string>, std::vector<std::string>>
-        places;  // with the step's other nodes
+    // Maps a job and the first node of one of its steps to some of the step's other nodes.
+    std::map<std::pair<std::string, std::string>, std::vector<std::string>> places;
     for (const auto& row : squeue({"--steps", "--format=%i|%N|%j"}, found.environment)) {
         const auto number = numbers.find(row[0].substr(0, row[0].find('.')));
         if (number == numbers.end() || row[0].ends_with(".extern") || row[2] == kStepName) continue;

@@ -1,4 +1,4 @@
-// What is seen of running jobs, as text and as JSON. Pure.
+// Formats query results as text and as JSON. This does no I/O.
 #pragma once
 
 #include <map>
@@ -10,16 +10,17 @@ namespace rankrun::info {
 std::string jobs_text(const std::vector<launcher::admin::JobInfo>& jobs, launcher::Duration now);
 std::string jobs_json(const std::vector<launcher::admin::JobInfo>& jobs);
 
-/// Lines are cut at `width`, unless that is 0.
+/// Lines are cut to `width`, unless it is 0.
 std::string ranks_table(const launcher::QueryResult& result, std::size_t width);
 std::string ranks_json(const launcher::QueryResult& result);
 std::string stacks_json(const launcher::QueryResult& result);
 
-/// Makes tagged lines of the ranks' output, without its control characters.
+/// Turns the ranks' output into lines that are tagged with the rank and free of control characters.
 class Tail {
 public:
     std::string take(const launcher::RankText& text);
-    /// The lines that have no end yet: all of them, or only progress bars.
+    /// Flushes the lines that have no newline yet: all of them if `all` is set, and otherwise only progress
+    /// bars.
     std::string unfinished(bool all);
 
 private:

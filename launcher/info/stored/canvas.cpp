@@ -7,7 +7,8 @@
 namespace rankrun::info {
 namespace {
 
-// The words are UTF-8 without control characters already. XML also forbids U+FFFE and U+FFFF.
+// The text is already UTF-8 without control characters. XML also forbids U+FFFE and U+FFFF, so those are
+// replaced.
 std::string escaped(std::string_view words) {
     std::string text;
     for (const char letter : words) {

@@ -1,4 +1,4 @@
-// An SVG that is written a shape at a time. All words are escaped here.
+// Builds an SVG picture one shape at a time. All text is escaped for XML here.
 #pragma once
 
 #include <string>
@@ -9,26 +9,26 @@
 
 namespace rankrun::info {
 
-/// The end of a picture's first line, by which it is known again.
+/// The end of a picture's first line. rankrun-info recognizes its own pictures by it.
 constexpr std::string_view kPictureStyle = R"(font-family="monospace" font-size="12" fill="#222">)";
 
 class Canvas {
 public:
-    static constexpr double kMargin = 16, kLetter = 7.3;  ///< the width of one, at the usual size
-    static constexpr double kTop = 92;                    ///< below the heading and the legend
+    static constexpr double kMargin = 16, kLetter = 7.3;  ///< kLetter is a letter's width at the default size
+    static constexpr double kTop = 92;  ///< where the space below the heading and the legend begins
     static constexpr const char *kBlue = "#3b7dd8", *kRed = "#c62828", *kOrange = "#f2a03d",
                                 *kGrey = "#b4b9c0";
 
-    /// It begins with the command, how that ended, and a legend of colours with their meanings.
+    /// Starts the picture with the job's command, how the job ended, and a legend of (colour, meaning) pairs.
     Canvas(double width, double height, const launcher::History& history,
            const std::vector<std::pair<std::string, std::string>>& legend);
 
     struct Box {
         double x = 0, y = 0, width = 0, height = 0;
     };
-    /// `tip` shows under the pointer.
+    /// Draws a rectangle. `tip` is its tooltip.
     void box(Box where, std::string_view colour, std::string_view tip = "");
-    /// `y` is the middle of the line, and `style` more attributes.
+    /// Draws a line of text. `y` is its vertical middle, and `style` holds extra SVG attributes.
     void text(double x, double y, std::string_view words, std::string_view style = "");
     void vertical(double x, double top, double bottom, std::string_view colour);
 

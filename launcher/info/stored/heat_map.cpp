@@ -1,3 +1,4 @@
+// Draws the results of --each-pair as a heat map in SVG.
 #include <fmt/core.h>
 #include <algorithm>
 #include <array>
@@ -12,7 +13,8 @@ namespace {
 
 constexpr std::size_t kLongestName = 24;
 
-// For a result as a share of the typical one: blue above it, pale at it, and deep orange at half or less.
+// Returns the colour for a result, given as a fraction of the typical result. It is blue above 1, pale at 1,
+// and deep orange at 0.5 or less.
 std::string shade(double share) {
     constexpr std::array<double, 3> kPale{226, 234, 244}, kBetter{110, 160, 225}, kWorse{240, 130, 20};
     const double far = std::min(1.0, std::abs(share - 1) * 2);

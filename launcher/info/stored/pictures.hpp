@@ -1,13 +1,13 @@
-// A history as SVG.
+// Draws a job's history as an SVG picture.
 #pragma once
 
 #include "inspect/history.hpp"
 
 namespace rankrun::info {
 
-/// A row for each rank, with a bar for each of its processes.
+/// Returns a picture with a row for each rank, and a bar for each of that rank's processes.
 std::string timeline(const launcher::History& history);
-/// A square for each pair of nodes.
+/// Returns a picture with a square for each pair of nodes.
 std::string heat_map(const launcher::History& history);
 
 }  // namespace rankrun::info

@@ -18,8 +18,8 @@ namespace {
 using launcher::History;
 
 constexpr std::size_t kLongestReportLine = std::size_t{16} << 20, kLargestReport = std::size_t{1} << 30;
-constexpr std::size_t kLongestPreamble = std::size_t{1}
-                                         << 20;  // a job's output may come before the first event
+// A job's own output may come before the first event. This limits how much of it is skipped.
+constexpr std::size_t kLongestPreamble = std::size_t{1} << 20;
 
 History read_history(const std::string& path) {
     std::ifstream file(path, std::ios::binary);
@@ -74,7 +74,7 @@ std::string heading_of(const History& history) {
 std::string events_of(const History& history) {
     constexpr std::size_t kMaxShown = 50;
     std::set<std::pair<double, std::string>> events;
-    std::set<std::string> failures;  // the ranks of a lost node have one between them
+    std::set<std::string> failures;  // the ranks of a lost node share one failure, which is shown once
     for (const History::Run& run : history.runs) {
         if (!run.failure.empty() && failures.insert(fmt::format("{} {}", run.attempt, run.failure)).second)
             events.emplace(*run.end, run.failure.substr(run.failure.find(':') + 2));

@@ -1,3 +1,4 @@
+// Draws a job's ranks over time as a timeline in SVG.
 #include <fmt/core.h>
 #include <algorithm>
 #include <cmath>
@@ -59,7 +60,7 @@ private:
         }
     }
 
-    // Where rows are thin, a label stands at the first rank of a host, if there is room.
+    // If the rows are too thin to label each one, a host's first rank gets a label where there is room.
     void label_rows() {
         double free_from = 0, last = 0;
         std::string previous;
@@ -91,7 +92,7 @@ private:
                     colour, tip);
     }
 
-    // One thin row among thousands would be lost.
+    // Marks a failure with a square and a label, because one thin red row among thousands is easy to miss.
     void mark_failure(const History::Run& run) {
         const double x = x_at(*run.end), y = tops_[run.id] + row_ / 2;
         canvas_.box({x - 4, y - 4, 8, 8}, "black", run.failure);

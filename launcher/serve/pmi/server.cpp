@@ -33,8 +33,8 @@ PmiServer::PmiServer(EventLoop& loop, ServedJob job, const ServerHooks& hooks, b
                       [this](os::UniqueFd socket) { accept(std::move(socket)); });
 }
 
-// A PMI_ID is too short to keep other users out. Root is let in, since sudo is one of the wrappers that close
-// descriptors.
+// A PMI_ID is too short to keep other users out, so the peer's user id is checked too. Root is accepted,
+// because sudo is one of the wrappers that close descriptors.
 void PmiServer::accept(os::UniqueFd socket) {
     const std::optional<uid_t> user = os::tcp_peer_user(socket.get());
     if (user == ::geteuid() || user == uid_t{0}) {

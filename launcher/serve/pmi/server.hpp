@@ -1,5 +1,5 @@
-// Serves PMI-1 and PMI-2 to one job's ranks: each on a socket that it inherits, or under --pmi-port on
-// loopback.
+// Serves PMI-1 and PMI-2 to one job's ranks. Each rank inherits a socket, or, under --pmi-port, connects to a
+// loopback port.
 #pragma once
 
 #include "ranks/environment.hpp"
@@ -8,17 +8,18 @@
 
 namespace rankrun::launcher {
 
-/// If what a rank wrote to stderr shows that MPICH found its descriptor closed. The wrapper may hide the
-/// failure.
+/// Returns a notice if a rank's stderr shows that MPICH found its PMI descriptor closed. The wrapper that
+/// closed the descriptor may hide the failure.
 std::optional<Notice> notice_on_closed_pmi(const std::string& words);
 
 class PmiServer {
 public:
     PmiServer(EventLoop& loop, ServedJob job, const ServerHooks& hooks, bool on_port);
 
-    /// Where a rank finds this server, and the socket that it must inherit, if any.
+    /// Returns the address at which a rank finds this server, and the socket that the rank must inherit, if
+    /// any.
     std::pair<PmiAddress, os::UniqueFd> open(int rank);
-    /// Handles the last words of a rank that has died, and closes its sockets.
+    /// Handles the last messages of a rank that has died, and closes its sockets.
     Progress retire(int rank);
     bool holds(int rank) const { return server_.barriers.holds(rank); }
 

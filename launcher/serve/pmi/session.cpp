@@ -1,4 +1,4 @@
-// What the two versions have in common.
+// The parts of a session that PMI-1 and PMI-2 have in common.
 #include "serve/pmi/session.hpp"
 
 #include <utility>
@@ -14,7 +14,7 @@ void apply_hint(App& app, const std::string& key, const std::string& value) {
     if (key == "host" || key == "hosts") app.hosts = spawn_hosts(value);
 }
 
-// The versions name the parts differently, but send them in the same order.
+// PMI-1 and PMI-2 use different keys in a spawn request, but send the values in the same order.
 SpawnJob parse_spawn(const PmiMessage::Pairs& pairs) {
     SpawnJob spawn;
     std::string key, size;
@@ -60,7 +60,7 @@ void PmiSession::receive(std::string_view bytes) {
     }
 }
 
-// An id has only 31 bits, so guessing must not go on for long.
+// A PMI_ID has only 31 bits, so the number of wrong guesses is limited.
 void PmiSession::identify(std::optional<int> id) {
     constexpr int kMaxWrongIds = 1000;
     if (rank_) return;

@@ -6,7 +6,8 @@
 namespace rankrun::launcher {
 namespace {
 
-// Runs of (first node, nodes, ranks on each), which tell MPICH who shares memory. Empty means unknown.
+// Returns the value of PMI_process_mapping, which tells MPICH which ranks share memory. It is a list of runs
+// of (first node, number of nodes, ranks on each). An empty value means that the mapping is unknown.
 std::string process_mapping(const Layout& layout) {
     struct Run {
         int first, nodes, each;

@@ -1,4 +1,4 @@
-// One launcher's copy of a job's PMI keys.
+// One launcher's copy of a job's PMI key-value store.
 #pragma once
 
 #include <map>
@@ -17,12 +17,13 @@ class PmiStore {
 public:
     explicit PmiStore(const Layout& layout);
 
-    /// False if either is too long, or once this launcher's ranks have put more than the store may hold.
+    /// Returns false if the key or the value is too long, or if this launcher's ranks have exceeded the
+    /// store's size limit.
     bool put(const std::string& key, const std::string& value);
     const std::string* get(std::string_view key) const;
 
-    /// Keys and values in turn: those put here that not every launcher has yet, and those that a barrier
-    /// brought.
+    /// share() returns the local entries that not every launcher has yet, and merge() adds the entries that a
+    /// barrier brought. Both use a list of alternating keys and values.
     std::vector<std::string> share(bool with_all);
     void merge(const std::vector<std::string>& pairs);
 

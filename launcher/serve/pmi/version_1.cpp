@@ -1,4 +1,5 @@
-// PMI-1's commands, up to version 1.2, whose barriers for a part of the job MPICH's sessions need.
+// The commands of PMI-1, up to version 1.2. That version adds barriers over a part of the job, which MPICH
+// needs for MPI sessions.
 #include <algorithm>
 
 #include "os/environment.hpp"
@@ -63,7 +64,7 @@ void PmiSession::answer_1(const PmiMessage& request) {
     }
 }
 
-// The group is WORLD:TAG, NODE:TAG or RANK,RANK:TAG.
+// The request's "group" has the form WORLD:TAG, NODE:TAG or RANK,RANK:TAG.
 void PmiSession::barrier_1(const PmiMessage& request) {
     const std::string group = request.find("group").value_or("WORLD"), who = group.substr(0, group.find(':'));
     const std::string tag = group.substr(std::min(who.size() + 1, group.size()));

@@ -1,4 +1,4 @@
-// PMI-2's commands, with the ring that Slurm adds.
+// The commands of PMI-2, including Slurm's "ring" extension.
 #include "rankrun/error.hpp"
 #include "serve/pmi/session.hpp"
 
@@ -65,7 +65,7 @@ void PmiSession::answer_2(const PmiMessage& request) {
     }
 }
 
-// Each rank gives a value, and gets its two neighbours'.
+// In a ring exchange, each rank contributes a value and receives the values of its two neighbours.
 void PmiSession::ring(const PmiMessage& request) {
     const auto key_at = [this](int offset) {
         const int size = job_.launch.layout.ranks;

@@ -23,7 +23,7 @@ void add_pair(PmiMessage& message, std::string_view word) {
     }
 }
 
-// In a line, a value, a port and a message come last, and may hold spaces.
+// In a one-line message, "value", "port" and "message" come last, and their values may contain spaces.
 PmiMessage parse_words(std::string_view text, char separator) {
     PmiMessage message;
     while (!text.empty()) {

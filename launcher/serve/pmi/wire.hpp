@@ -1,10 +1,13 @@
-// The three forms of a PMI message, each a command with keys and values:
+// Parses and encodes PMI messages. A message is a command with keys and values, in one of three forms:
 //
-//     PMI-1           cmd=get kvsname=job key=k\n
-//     its spawn       mcmd=spawn\n  key=value\n ...  endcmd\n
-//     PMI-2           18    cmd=kvs-get;key=k;      six characters of length; a ';' in a value is doubled
+//     PMI-1          cmd=get kvsname=job key=k\n
+//     PMI-1 spawn    mcmd=spawn\n  key=value\n ...  endcmd\n
+//     PMI-2          18    cmd=kvs-get;key=k;
 //
-// One stream may hold all three: PMI-2 opens with PMI-1's init, and a rank's next program starts afresh.
+// A PMI-2 message starts with its length in six characters, and a ';' in a value is doubled.
+//
+// One stream may contain all three forms, because PMI-2 begins with PMI-1's init, and because a rank's next
+// program starts over on the same socket.
 #pragma once
 
 #include <optional>
@@ -23,24 +26,25 @@ struct PmiMessage {
     std::string command;
     Pairs pairs;
 
-    /// The first value of a key.
+    /// Returns the first value of `key`.
     std::optional<std::string> find(std::string_view key) const;
     std::string text(std::string_view key) const { return find(key).value_or(""); }
-    /// Nothing unless it is a number that fits.
+    /// Returns nothing unless the value is a number that fits in an int.
     std::optional<int> number(std::string_view key) const;
     std::string encode() const;
 };
 
 class PmiReader {
 public:
-    /// The messages that these bytes complete. Throws ProtocolError on one that is malformed or too long.
+    /// Returns the messages that `bytes` complete. Throws ProtocolError if a message is malformed or too
+    /// long.
     std::vector<PmiMessage> read(std::string_view bytes);
 
 private:
     std::optional<PmiMessage> take(std::string_view& rest);
 
     std::string partial_;
-    std::size_t searched_ = 0;  // of that, for the message's end
+    std::size_t searched_ = 0;  // how much of partial_ has been searched for the end of the message
 };
 
 }  // namespace rankrun::launcher

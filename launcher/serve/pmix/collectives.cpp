@@ -1,5 +1,5 @@
-// The upcalls that wait for other launchers' ranks: fence, connect, disconnect, and making and ending a
-// group. To the hub each is a Fence, with a tag of its own.
+// The upcalls that wait for the ranks of other launchers: fence, connect, disconnect, and the construction
+// and destruction of a group. Each is sent to the hub as a Fence, and the tag tells the kinds apart.
 #include <fmt/core.h>
 #include <pmix.h>
 #include <algorithm>
@@ -24,7 +24,7 @@ pmix_status_t on_fence(const pmix_proc_t* procs, std::size_t count, const pmix_i
                        void* context) {
     Fence share;
     if (size > 0) share.data.emplace_back(data, size);
-    std::free(data);  // the library leaves that to its host
+    std::free(data);  // the library expects its host to free this
     return post([members = std::vector(procs, procs + count), share = std::move(share), callback,
                  context](PmixServer& server) mutable {
         join(server, members, std::move(share), [callback, context](const Fence* whole) {
@@ -39,7 +39,8 @@ pmix_status_t on_fence(const pmix_proc_t* procs, std::size_t count, const pmix_i
     });
 }
 
-// Every server knows every job already, and ranks fetch each other's data when they need it.
+// Connect and disconnect exchange no data. Every server already knows every job, and ranks fetch each other's
+// data when they need it.
 template <bool Connects>
 pmix_status_t on_connect(const pmix_proc_t* procs, std::size_t count, const pmix_info_t* /*info*/,
                          std::size_t /*info_count*/, pmix_op_cbfunc_t callback, void* context) {
@@ -51,8 +52,9 @@ pmix_status_t on_connect(const pmix_proc_t* procs, std::size_t count, const pmix
     });
 }
 
-// Keys and values in turn. Up to PMIx 5 the library brings one blob, and wants all launchers' joined; PMIx 6
-// brings lists, and wants them all back.
+// Returns this launcher's data for a group, as alternating keys and values. Up to PMIx 5, the library
+// provides one blob and expects the blobs of all launchers concatenated. PMIx 6 provides lists, and expects
+// all of the lists back.
 std::vector<std::string> group_share(InfoView directives) {
     std::vector<std::string> share;
     for (const pmix_info_t& entry : directives) {
@@ -69,7 +71,8 @@ std::vector<std::string> group_share(InfoView directives) {
 
 PmixInfo group_result(const Fence& whole, std::vector<pmix_proc_t> members) {
     PmixInfo result;
-    // Open MPI tells communicators apart by this, and makes up others that count from 0.
+    // Open MPI tells communicators apart by this id. The ids that it picks itself count up from 0, so these
+    // count down from the top.
     result.add_size(PMIX_GROUP_CONTEXT_ID, UINT32_MAX - whole.serial);
     result.add_procs(PMIX_GROUP_MEMBERSHIP, std::move(members));
     std::string blobs;
@@ -84,7 +87,8 @@ PmixInfo group_result(const Fence& whole, std::vector<pmix_proc_t> members) {
     return result;
 }
 
-// The reply that makes a group changed its form in each major version.
+// Returns why the group cannot be constructed, or "" if it can. The format of the reply changed in each major
+// version of PMIx, so the server and its clients must have the same one.
 std::string why_no_group(const PmixServer& server, const std::vector<pmix_proc_t>& members) {
     const std::string library = PMIx_Get_version();
     const int own =
@@ -106,7 +110,7 @@ pmix_status_t on_group(pmix_group_operation_t operation, char* name, const pmix_
                        pmix_info_cbfunc_t callback, void* context) {
     const InfoView directives(info, info_count);
     const bool makes = operation == PMIX_GROUP_CONSTRUCT;
-    // PMIx 5 would complete this one twice if it were answered later.
+    // PMIx 5 would complete a local-only destruction twice if it were answered asynchronously.
     if (!makes && directives.number(PMIX_GROUP_LOCAL_ONLY) == 1) return PMIX_OPERATION_SUCCEEDED;
     const Fence share{.data = group_share(directives),
                       .tag = fmt::format("{} {}", makes ? "group" : "ungroup", name)};

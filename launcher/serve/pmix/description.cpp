@@ -9,7 +9,8 @@
 namespace rankrun::launcher {
 namespace {
 
-// A description takes 5 kB until the library has it. Past this, other nodes' ranks are in the maps alone.
+// Each rank's description takes 5 kB until the library has copied it. In a job with more ranks than this, the
+// ranks of other nodes appear only in the node map and the process map.
 constexpr int kMaxRanksDescribed = 4096;
 
 std::string rank_list(const NodeAssignment& node) {
@@ -35,8 +36,8 @@ PmixInfo describe_rank(const std::vector<App>& apps, const NodeAssignment& node,
     return rank;
 }
 
-// Without this, Open MPI takes a rank for unbound. `in_package` counts the ranks so far, by their first
-// package.
+// Adds a rank's CPU binding, without which Open MPI treats the rank as unbound. `in_package` counts the ranks
+// that have been described so far, by the first package that each is bound to.
 void add_locality(PmixInfo& rank, const placement::RankPlan& plan, hwloc_topology_t topology,
                   std::map<hwloc_obj_t, int>& in_package) {
     if (!plan.bind_cpus) return;

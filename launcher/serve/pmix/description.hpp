@@ -1,4 +1,4 @@
-// What the PMIx library is told about a job.
+// Builds the description of a job that is registered with the PMIx library.
 #pragma once
 
 #include "serve/pmix/info.hpp"
@@ -6,7 +6,7 @@
 
 namespace rankrun::launcher {
 
-/// `folder` is where the ranks' MPI may keep files, and `topology` the server's hwloc_topology_t.
+/// `folder` is where the ranks' MPI library may keep files. `topology` is the server's hwloc_topology_t.
 PmixInfo describe_job(const PmixJob& job, const std::string& folder, void* topology);
 
 }  // namespace rankrun::launcher

@@ -1,8 +1,9 @@
-// Closes connections to the PMIx library without making the loop wait for it.
+// Closes connections to the PMIx library without making the event loop wait for the library.
 //
-// The library closes its own end as it deals with the loss of a client. A fence that reached it before that
-// could be released without the client's rank, and a namespace that it had freed would still be used. So
-// until every such end is closed, or for 2 s if the library is stuck, nothing else may be sent to it.
+// The library closes its own end of a connection when it handles the loss of that client. If a fence reached
+// the library before then, it could be released without that client's rank. If a namespace were freed before
+// then, the library would still use it. So nothing else may be sent to the library until it has closed its
+// end of every such connection, or until 2 s have passed, in case it is stuck.
 #pragma once
 
 #include <list>
@@ -15,11 +16,11 @@ class PmixDisconnects {
 public:
     explicit PmixDisconnects(EventLoop& loop);
 
-    /// Takes the connection's socket, if it is still open.
+    /// Takes over the connection's socket, if it is still open, and starts to close it.
     void close(Connection& to_library);
-    /// Whether the library has yet to see some.
+    /// Returns whether the library has yet to handle some disconnection.
     bool pending() const { return !closing_.empty(); }
-    /// Posts `task` to the loop once none is pending.
+    /// Posts `task` to the loop once no disconnection is pending.
     void then(Callback task);
 
 private:
@@ -27,7 +28,7 @@ private:
 
     EventLoop& loop_;
     std::list<Connection> closing_;
-    std::size_t open_ = 0;  // of those
+    std::size_t open_ = 0;  // how many connections in closing_ are still open
     std::vector<Callback> tasks_;
     Timer timer_;
 };

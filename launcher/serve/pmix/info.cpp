@@ -105,7 +105,7 @@ std::optional<long long> InfoView::number(std::string_view key) const {
     const pmix_value_t* const value = find(key);
     if (value == nullptr) return std::nullopt;
     switch (value->type) {
-        case PMIX_UNDEF: return 1;  // a flag that is set by being there
+        case PMIX_UNDEF: return 1;  // a flag without a value counts as set
         case PMIX_BOOL: return value->data.flag ? 1 : 0;
         case PMIX_PERSIST:
         case PMIX_DATA_RANGE:

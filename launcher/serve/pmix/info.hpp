@@ -1,4 +1,4 @@
-// Lists of PMIx attributes: making them, reading them, and carrying their values between launchers.
+// Builds and reads lists of PMIx attributes, and serializes their values for other launchers.
 #pragma once
 
 #include <pmix_common.h>
@@ -11,8 +11,8 @@
 
 namespace rankrun::launcher {
 
-/// Owns everything that its entries point to, and PMIx copies what it keeps. The entries are filled in by
-/// hand, since the library's helpers for that are macros in one version and functions in the next.
+/// A list of attributes that owns everything its entries point to. PMIx copies whatever it keeps. The entries
+/// are filled in directly, because the library's helpers are macros in one version and functions in the next.
 class PmixInfo {
 public:
     PmixInfo() = default;
@@ -20,7 +20,7 @@ public:
     ~PmixInfo();
 
     void add_text(const char* key, std::string text);
-    /// The library may take these over.
+    /// The library may take ownership of the added bytes.
     void add_bytes(const char* key, std::string_view bytes);
     void add_flag(const char* key, bool value);
     void add_u16(const char* key, int value);
@@ -31,7 +31,8 @@ public:
     void add_procs(const char* key, std::vector<pmix_proc_t> procs);
     void add_list(const char* key, PmixInfo list);
     void add_topology(const char* key, pmix_topology_t* topology);
-    /// From pack_value(), on any launcher. False if the library cannot read it.
+    /// Adds a value that pack_value() serialized on any launcher. Returns false if the library cannot unpack
+    /// it.
     bool add_packed(const char* key, std::string packed);
 
     pmix_info_t* data() { return entries_.data(); }
@@ -45,24 +46,24 @@ private:
     std::list<PmixInfo> lists_;
     std::list<pmix_data_array_t> arrays_;
     std::list<std::vector<pmix_proc_t>> procs_;
-    std::vector<std::size_t> allocated_;  // the entries whose values are on the library's heap
+    std::vector<std::size_t> allocated_;  // indexes of the entries whose values are on the library's heap
 };
 
-/// Nothing if the library cannot.
+/// Serializes a value. Returns nothing if the library cannot pack it.
 std::optional<std::string> pack_value(const pmix_value_t& value);
 
-/// A list that the library owns.
+/// A view of an attribute list that the library owns.
 struct InfoView : std::span<const pmix_info_t> {
     using span::span;
 
-    /// Null if it is absent.
+    /// Returns null if the key is absent.
     const pmix_value_t* find(std::string_view key) const;
     std::string text(std::string_view key) const;
-    /// Of any of the types that clients use for one. A flag is 0 or 1.
+    /// Returns a value of any of the numeric types that clients use. A flag reads as 0 or 1.
     std::optional<long long> number(std::string_view key) const;
 };
 
-/// A list that ends with null, or is null.
+/// Copies a null-terminated list of strings. `list` itself may be null.
 std::vector<std::string> arguments_of(char* const* list);
 
 }  // namespace rankrun::launcher

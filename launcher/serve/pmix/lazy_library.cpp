@@ -1,6 +1,6 @@
-// Loads the PMIx library at its first call instead of before main(), since most programs never use it. The
-// linker's --wrap sends each call here. A function that is missing from this list still works: it only brings
-// the library back to start-up.
+// Loads the PMIx library at the first PMIx call instead of before main(), since most programs never use it.
+// The linker's --wrap option redirects each function in the LAZY list below to this file. A function that is
+// missing from the list still works, but makes the library load at start-up.
 #include "serve/pmix/lazy_library.hpp"
 
 #include <dlfcn.h>
@@ -18,7 +18,8 @@ namespace {
 
 constexpr const char* kSoname = "libpmix.so.2";
 
-// In the order in which the loader would try them, and then the one that rankrun was built with.
+// Returns the paths to try, in the dynamic loader's search order, followed by the library that rankrun was
+// built with.
 std::vector<std::string> other_libraries() {
     std::vector<std::string> files;
     void* const self = ::dlopen(nullptr, RTLD_LAZY);
@@ -43,7 +44,8 @@ Candidate& preferred() {
     return candidate;
 }
 
-// Its version, or 0.0 if it cannot be loaded; `said` is its name for that, or the reason. It is left loaded.
+// Loads `file`, leaves it loaded, and returns its version, or 0.0 if it cannot be loaded. `said` receives the
+// library's version string, or the reason for the failure.
 std::pair<int, int> load(const std::string& file, int mode, void*& library, std::string& said) {
     library = ::dlopen(file.c_str(), mode | RTLD_LOCAL);
     void* const ask = library != nullptr ? ::dlsym(library, "PMIx_Get_version") : nullptr;
@@ -53,13 +55,15 @@ std::pair<int, int> load(const std::string& file, int mode, void*& library, std:
     return number;
 }
 
-// These would lead to another library's plugins. Ranks keep them, as their variables were noted before.
+// These variables would point to another library's plugins. The ranks still get them, because the ranks'
+// environment was copied earlier.
 void forget_plugin_paths() {
     for (const char* const name : {"PMIX_INSTALL_PREFIX", "PMIX_PREFIX", "PMIX_MCA_mca_base_component_path"})
         ::unsetenv(name);
 }
 
-// Null, with the reason added to `refusals`, unless it is at least of that version.
+// Loads `file` if its version is at least `least`. Otherwise returns null, and stores the reason in
+// `refusals` unless that already holds one.
 void* load_if(const std::string& file, std::pair<int, int> least, int mode, std::string& refusals) {
     void* library = nullptr;
     std::string said;
@@ -70,13 +74,15 @@ void* load_if(const std::string& file, std::pair<int, int> least, int mode, std:
     return nullptr;
 }
 
-// PMIx 3.2 to 6 have one soname, and an MPI's module may put an old one first on LD_LIBRARY_PATH.
+// PMIx 3.2 to 6 share one soname, and an MPI's environment module may put an old version first on
+// LD_LIBRARY_PATH. So the version of each candidate is checked.
 void* load_pmix() {
     constexpr std::pair kOldest(4, 2);
     std::string refusals;
     if (const auto& [file, version] = preferred(); !file.empty()) {
         if (void* const library = load_if(kSoname, version, RTLD_LAZY, refusals)) return library;
-        // It gets this process's hwloc and libevent, so all that it needs of those is checked now.
+        // This library will use the hwloc and libevent that this process has already loaded. RTLD_NOW checks
+        // at once that they provide every symbol that it needs.
         if (void* const library = load_if(file, version, RTLD_NOW, refusals)) return library;
         refusals.clear();
     }

@@ -1,14 +1,14 @@
-// Which PMIx library this process loads, at its first call of one.
+// Chooses the PMIx library that this process loads at its first PMIx call.
 #pragma once
 
 #include <string>
 
 namespace rankrun::launcher {
 
-/// Has that file loaded, if it can be, and if the library that would be is of a major version before
-/// `version`.
+/// Asks for `file` to be loaded instead of the default library, if the default's major version is below
+/// `version`. If `file` cannot be loaded, the request has no effect.
 void prefer_pmix_library(std::string file, int version);
-/// Whether it is the one that rankrun was built with.
+/// Returns whether `file` is the PMIx library that rankrun was built with.
 bool is_own_pmix_library(const std::string& file);
 
 }  // namespace rankrun::launcher

@@ -1,4 +1,4 @@
-// The upcalls for publish, lookup and unpublish, on which MPI's accept, connect and join rest too.
+// The upcalls for publish, lookup and unpublish. MPI's accept, connect and join are built on these too.
 #include <fmt/core.h>
 #include <algorithm>
 
@@ -36,7 +36,7 @@ pmix_status_t status_of(const Answer& answer) {
     return PMIX_ERR_OUT_OF_RESOURCE;
 }
 
-// `request` lacks its scope.
+// Fills in the scope of `request` from the directives, and sends the request to the hub.
 template <class Kind>
 pmix_status_t ask(const pmix_proc_t& who, InfoView directives, Kind request,
                   std::function<void(const Answer&, const std::string& first_namespace)> then) {
@@ -57,7 +57,7 @@ pmix_status_t on_publish(const pmix_proc_t* proc, const pmix_info_t* info, std::
     const InfoView entries(info, count);
     Publish publish{.lifetime = lifetime_of(entries.number(PMIX_PERSISTENCE).value_or(PMIX_PERSIST_SESSION))};
     for (const pmix_info_t& entry : entries) {
-        if (std::string_view(entry.key).starts_with("pmix.")) continue;  // a directive
+        if (std::string_view(entry.key).starts_with("pmix.")) continue;  // a directive, not a name to publish
         const auto packed = pack_value(entry.value);
         if (!packed) return PMIX_ERR_BAD_PARAM;
         publish.names.push_back({entry.key, *packed});
@@ -74,7 +74,7 @@ pmix_status_t on_lookup(const pmix_proc_t* proc, char** keys, const pmix_info_t*
     Lookup lookup{.keys = arguments_of(keys)};
     lookup.limit = std::chrono::seconds(
         std::clamp<long long>(directives.number(PMIX_TIMEOUT).value_or(0), 0, INT32_MAX));
-    // It is a flag, or how many to wait for, where 0 is all.
+    // PMIX_WAIT is either a flag, or the number of keys to wait for, where 0 means all of them.
     if (const auto wait = directives.number(PMIX_WAIT)) {
         const pmix_data_type_t type = directives.find(PMIX_WAIT)->type;
         const long long all = std::ssize(lookup.keys);

@@ -15,7 +15,7 @@ namespace {
 constexpr std::size_t kHeaderSize = 16, kTagOffset = 4, kLengthOffset = 8;
 constexpr std::size_t kLongestRequest = 4096;
 constexpr std::uint64_t kFenceCommand = 3, kWildcardRank = UINT32_MAX - 1;
-// Fence, get, connect, disconnect, and making and ending a group.
+// The commands that wait for other ranks: fence, get, connect, disconnect, group construct, group destruct.
 constexpr std::array<std::uint64_t, 6> kWaitingCommands{kFenceCommand, 4, 10, 11, 24, 28};
 
 std::uint32_t word_at(std::string_view bytes, std::size_t offset) {
@@ -24,8 +24,9 @@ std::uint32_t word_at(std::string_view bytes, std::size_t offset) {
     return word;
 }
 
-// PMIx 4 packs numbers in groups of seven bits, lowest first, and doubles the signed ones. PMIx 3, which many
-// builds of Open MPI 4 carry, packs them big-endian, so that a message starts with 0. Past the end, all is 0.
+// Reads packed values. PMIx 4 packs numbers in groups of seven bits, lowest first, and doubles signed
+// numbers. PMIx 3, which many builds of Open MPI 4 include, packs them big-endian, so its messages start with
+// a zero byte. Reading past the end yields 0.
 class Packed {
 public:
     explicit Packed(std::string_view bytes) : rest_(bytes), fixed_(bytes.starts_with('\0')) {}
@@ -47,10 +48,10 @@ public:
         }
         return value;
     }
-    /// Every value or array is preceded by how many items it has.
+    /// Reads the item count that precedes every value or array.
     std::uint64_t count() { return fixed_ ? number() : number() / 2; }
     std::uint64_t size() {
-        if (fixed_) number(2);  // its type
+        if (fixed_) number(2);  // skip the type
         return number(8);
     }
     bool ended() const { return rest_.empty(); }
@@ -81,7 +82,7 @@ void PmixParser::read(std::string_view bytes) {
     }
 }
 
-// What the server sends before the first command is its welcome, which has no header.
+// Before the first command, the server sends only its handshake reply. That has no header, so it is skipped.
 void PmixParser::read_replies(std::string_view bytes) {
     while (commanded_ && complete(reply_, bytes)) {
         const std::uint32_t tag = word_at(reply_.header, kTagOffset);
@@ -91,7 +92,8 @@ void PmixParser::read_replies(std::string_view bytes) {
     }
 }
 
-// Takes what belongs to the message from the front of `bytes`, and says whether that was all of it.
+// Moves the bytes that belong to `message` from the front of `bytes`. Returns whether the message is
+// complete.
 bool PmixParser::complete(Message& message, std::string_view& bytes) const {
     const auto take = [&bytes](std::size_t most) {
         const std::string_view piece = bytes.substr(0, most);
@@ -102,7 +104,8 @@ bool PmixParser::complete(Message& message, std::string_view& bytes) const {
         message.header += take(kHeaderSize - message.header.size());
         if (message.header.size() < kHeaderSize) return false;
         const std::uint32_t length = word_at(message.header, kLengthOffset);
-        message.body_left = rank_ ? ntohl(length) : length;  // the request alone is in the host's byte order
+        // Only the connection request has its length in the host's byte order.
+        message.body_left = rank_ ? ntohl(length) : length;
         if (!rank_ && length > kLongestRequest) throw ProtocolError("not a PMIx client");
     }
     const std::string_view piece = take(message.body_left);
@@ -133,7 +136,8 @@ void PmixParser::read_command() {
 
     const std::uint64_t members = body.size();
     body.count();
-    // One that lists more, or ranks of another job, is not the whole job's alone.
+    // Count the fence only if it covers exactly this job: it must list no extra members, and no rank of
+    // another job.
     const auto job_ranks = static_cast<std::uint64_t>(job_ranks_);
     if (body.skip(body.count()) != namespace_) return;
     const bool every_rank = body.number() == kWildcardRank;
@@ -149,7 +153,7 @@ void PmixParser::read_command() {
 
 std::string without_padding(std::string request) {
     using namespace std::string_view_literals;
-    constexpr auto kPaddedEnd = "\1hash\0\0"sv;  // the kind of buffer, the store, and the spare byte
+    constexpr auto kPaddedEnd = "\1hash\0\0"sv;  // the buffer type, the store's name, and the extra byte
     std::uint32_t length = word_at(request, kLengthOffset);
     if (request.size() != kHeaderSize + length || !request.ends_with(kPaddedEnd)) return request;
     request.pop_back();

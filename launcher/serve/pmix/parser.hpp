@@ -1,17 +1,17 @@
-// Reads along with a PMIx client's connection. The form is private to OpenPMIx, so this learns only what no
-// callback of the server library tells:
+// Parses the traffic between a PMIx client and the server library as it passes through the proxy. The wire
+// format is private to OpenPMIx, so the parser extracts only what no callback of the server library provides:
 //
-// - Whose connection it is, and of which PMIx, before the library runs. A stranger must not start the server,
-// nor
-//   reach it.
-// - That one rank has entered a fence. The library calls its host only once all local ranks have, which is
-//   never if one has exited without joining.
-// - Whether the client waits for other ranks. See gate.hpp for why that matters.
+// - The client's rank and PMIx version, before the library is running. An unauthenticated peer must neither
+//   start the server nor reach it.
+// - That a single rank has entered a fence. The library calls its host only once all local ranks have
+//   entered, which never happens if one of them has exited without joining.
+// - Whether the client is waiting for other ranks. proxy.hpp explains why that matters.
 //
-// It changes nothing, and a stream that it cannot read simply teaches it nothing. The form is the same from
-// OpenPMIx 3 to 6: a 16-byte header with a tag in its second word and the body's length in its third, then
-// the body. The first body is the connection request; each later one starts with a command, and its reply has
-// its tag.
+// The parser never changes the stream, and learns nothing from messages that it does not understand.
+//
+// The format is the same in OpenPMIx 3 to 6. A message is a 16-byte header followed by a body. The header's
+// second 32-bit word is a tag, and its third is the body's length. The first body is the connection request.
+// Each later body starts with a command, and the reply to a command carries the same tag.
 #pragma once
 
 #include <cstdint>
@@ -26,23 +26,24 @@ class PmixParser {
 public:
     PmixParser(std::string pmix_namespace, int job_ranks);
 
-    /// Throws ProtocolError unless the stream starts with a request to connect to this namespace.
+    /// Reads bytes from the client. Throws ProtocolError unless the stream starts with a request to connect
+    /// to this namespace.
     void read(std::string_view bytes);
     void read_replies(std::string_view bytes);
 
-    /// Known once the connection request is whole.
+    /// Returns the client's rank, which is known once the whole connection request has arrived.
     std::optional<int> rank() const { return rank_; }
-    /// The major version of its library; 0 if unknown.
+    /// Returns the major version of the client's library, or 0 if it is unknown.
     int version() const { return version_; }
-    /// Those over the whole job that it has entered.
+    /// Returns how many whole-job fences the client has entered.
     int fences() const { return fences_; }
     bool waits_for_ranks() const { return !waits_.empty(); }
-    /// Whether it has sent a command, and the server has answered its latest.
+    /// Returns whether the client has sent a command, and the server has answered the latest one.
     bool answered() const { return commanded_ && !unanswered_; }
 
 private:
     struct Message {
-        std::string header, start;  // of the body
+        std::string header, start;  // `start` is the beginning of the body
         std::size_t body_left = 0;
     };
     bool complete(Message& message, std::string_view& bytes) const;
@@ -54,11 +55,12 @@ private:
     std::optional<int> rank_;
     bool commanded_ = false;
     std::optional<std::uint32_t> unanswered_;
-    std::set<std::uint32_t> waits_;  // tags
+    std::set<std::uint32_t> waits_;  // the tags of the unanswered commands that wait for other ranks
     Message sent_, reply_;
 };
 
-/// Clients of PMIx 4.2 end their connection request with a spare byte, which PMIx 6 logs as an error.
+/// Removes the extra byte that PMIx 4.2 clients put at the end of their connection request, because PMIx 6
+/// logs it as an error.
 std::string without_padding(std::string request);
 
 }  // namespace rankrun::launcher

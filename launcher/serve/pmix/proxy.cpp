@@ -13,7 +13,7 @@ namespace {
 
 constexpr const char* kLoopback = "127.0.0.1";
 
-// PMIx leaves Nagle's algorithm on, so a delayed acknowledgement would hold its next message up for 40 ms.
+// PMIx leaves Nagle's algorithm on, so a delayed ACK would hold up its next message for 40 ms.
 void acknowledge_now(const Connection& connection) {
     const int on = 1;
     ::setsockopt(connection.fd(), IPPROTO_TCP, TCP_QUICKACK, &on, sizeof on);
@@ -48,7 +48,8 @@ Progress PmixProxy::retire(int rank) {
     for (auto entry = first; entry != last; ++entry) {
         Client& client = *entry->second;
         client.rank_side->catch_up();
-        // PMIx_Finalize() gives up on a busy server after 2 s, so that may be what is unanswered.
+        // PMIx_Finalize() gives up on a busy server after 2 s. If the last command is unanswered, it may have
+        // been the finalize, so the client does not count as unfinalized.
         progress.unfinalized |= !client.finalized && client.parser.answered();
     }
     by_rank_.erase(rank);
@@ -61,7 +62,8 @@ bool PmixProxy::holds(int rank) const {
     return std::any_of(first, last, [](const auto& entry) { return entry.second->parser.waits_for_ranks(); });
 }
 
-// A rank may run several clients at once, and the library does not say which it was.
+// A rank may run several clients at once, and the library does not say which one finalized. Assume that it
+// was the one that sent something most recently.
 void PmixProxy::finalized(int rank) {
     Client* latest = nullptr;
     const auto [first, last] = by_rank_.equal_range(rank);
@@ -118,7 +120,8 @@ void PmixProxy::admit(Client& client) {
     clients_.splice(clients_.end(), unauthenticated_, place);
 }
 
-// A new client is not even connected meanwhile, since the library would do nothing but wait for its request.
+// Forwards a client's buffered bytes once no disconnection is pending. Until then a new client is not even
+// connected to the library, because the library would do nothing but wait for its connection request.
 void PmixProxy::pass_on(Client& client) {
     if (client.request.empty()) return;
     if (!disconnects_.pending()) {
@@ -143,7 +146,7 @@ void PmixProxy::connect(Client& client) {
     } catch (const os::SystemError& error) {
         throw resource_error("cannot connect a rank to the PMIx server", error.code());
     }
-    // The library would stop accepting without a word, or exit.
+    // Out of descriptors, the library would silently stop accepting connections, or exit.
     if (is_near_open_file_limit(socket.get()))
         throw resource_error("cannot connect a rank to the PMIx server", EMFILE);
     client.server_side.emplace(
@@ -158,7 +161,7 @@ void PmixProxy::connect(Client& client) {
     client.server_side->send(without_padding(std::exchange(client.request, {})));
 }
 
-// Never from inside a connection's own handler.
+// Uses a timer, because sweep() destroys connections and so must not run inside a connection's own handler.
 void PmixProxy::sweep_soon() {
     if (sweep_due_ && !sweeper_.active()) sweeper_.start({});
 }

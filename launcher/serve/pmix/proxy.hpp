@@ -1,15 +1,23 @@
-// The address that one job's ranks know as their PMIx server. It relays bytes to the real server, which
-// lets that start only when a rank first asks for it: most of the cost of launching a plain program is saved.
+// The PMIx proxy listens at the address that one job's ranks know as their PMIx server, and relays bytes to
+// the real server. The real server can therefore start when the first rank connects, which saves most of the
+// cost of launching a program that does not use PMIx.
 //
-// It also chooses when the library sees a disconnection. The library drops a vanished client from the fences
-// in progress and lets them succeed, even if the client had finalized and the rank's next program is on its
-// way. No setting turns that off. So a connection goes through these states:
+// The proxy also controls when the library sees a disconnection. The library removes a vanished client from
+// the fences in progress and lets them succeed, even if the client had finalized and the rank's next program
+// is about to connect. No setting turns that off. So a connection goes through these states:
 //
-//     stranger --it names the job--> open --the client exits--> spent --see below--> gone
+//     unauthenticated -> open      the client names this job in its connection request
+//     open            -> spent     the client exits, but the connection to the library stays open
+//     spent           -> closed    the proxy closes the connection to the library
 //
-// A spent one is closed if it had finalized, at a moment when no client waits for other ranks, and only once
-// some rank has connected twice. The rest are closed when the job is over. Until the library has seen
-// those closings, what clients send is kept here: see disconnects.hpp.
+// While the job runs, the proxy closes a spent connection only if all of these hold:
+//
+// - Its client had finalized.
+// - No client is waiting for other ranks.
+// - Some rank has connected twice.
+//
+// The remaining connections are closed when the job is over. Until the library has handled a disconnection,
+// the proxy holds back whatever clients send; disconnects.hpp explains why.
 #pragma once
 
 #include <list>
@@ -24,19 +32,19 @@ namespace rankrun::launcher {
 
 class PmixProxy {
 public:
-    /// Readies the real server for a rank's client, whose library has that major version, and returns its
-    /// port; 0 if the job is over.
+    /// Prepares the real server for a client of the given rank and major PMIx version. Returns the server's
+    /// port, or 0 if the job is over.
     using OpenServer = std::function<std::uint16_t(ProcId, int version)>;
 
     PmixProxy(EventLoop& loop, const Launch& launch, const NodeAssignment& node, HubCalls& hub,
               PmixDisconnects& disconnects, OpenServer open_server);
 
     void describe(ServerAddresses& addresses) const;
-    /// Relays the last words of a rank that has died.
+    /// Relays the last messages of a rank that has died.
     Progress retire(int rank);
-    /// Whether it waits here for other ranks.
+    /// Returns whether the rank is waiting for other ranks in a PMIx call.
     bool holds(int rank) const;
-    /// The library has had a PMIx_Finalize() from this rank.
+    /// Records that the library has received a PMIx_Finalize() from this rank.
     void finalized(int rank);
     /// Closes every connection to the library.
     void hang_up();
@@ -45,10 +53,10 @@ private:
     struct Client {
         explicit Client(PmixParser reader) : parser(std::move(reader)) {}
         PmixParser parser;
-        std::string request;  // what has yet to be passed on
+        std::string request;  // bytes that have not been forwarded to the library yet
         std::optional<Connection> rank_side, server_side;
-        std::uint64_t spoke = 0;  // when, in the order of all clients' messages
-        Listener::Ticket ticket;  // until it has named the job
+        std::uint64_t spoke = 0;  // the value of messages_ when this client last sent something
+        Listener::Ticket ticket;  // held until the client has named this job
         bool finalized = false;
     };
     void accept(os::UniqueFd socket);
@@ -69,12 +77,13 @@ private:
     Listener listener_;
     std::list<Client> unauthenticated_, clients_;
     std::multimap<int, Client*> by_rank_;
-    std::map<int, int> fences_;  // by rank, over all its connections
+    std::map<int, int> fences_;  // by rank, summed over all of the rank's connections
     int most_fences_ = 0;
     std::uint64_t messages_ = 0;
     bool sweep_due_ = false;
     Timer sweeper_;
-    // Whether clients wait for disconnects_. Its task may outlast this gate, and so holds this only weakly.
+    // Whether clients are waiting for disconnects_. The task that resumes them may outlive this proxy, so it
+    // holds a weak pointer to this flag.
     std::shared_ptr<bool> holding_ = std::make_shared<bool>(false);
 };
 

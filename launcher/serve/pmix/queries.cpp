@@ -1,4 +1,5 @@
-// The upcall for PMIx_Query_info(): which jobs there are, process sets, and what a spawn may ask for.
+// The upcall for PMIx_Query_info(). It answers queries about the jobs, about process sets, and about the
+// attributes that a spawn request may use.
 #include "os/text.hpp"
 #include "serve/pmix/upcalls.hpp"
 

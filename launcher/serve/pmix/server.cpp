@@ -23,7 +23,7 @@ void check(pmix_status_t status, const char* doing) {
     throw Error(fmt::format("the PMIx library cannot {}: {}", doing, PMIx_Error_string(status)));
 }
 
-// The library reveals its port only in the variables that it would give a client.
+// The library reveals its port only in the environment variables that it would give a client.
 std::uint16_t listening_port(const pmix_proc_t& client) {
     char** variables = nullptr;
     check(PMIx_server_setup_fork(&client, &variables), "describe itself");
@@ -44,7 +44,8 @@ std::string mapped_pmix_library(pid_t pid) {
     return "";
 }
 
-// An older server cannot make groups for a newer client, so the client's own library serves it if it can.
+// An older server cannot construct groups for a newer client, so prefer the client's own library as the
+// server.
 void prefer_library_of(pid_t rank, int version) {
     std::string file = mapped_pmix_library(rank);
     for (const Process& process : file.empty() ? descendants_of(rank) : std::vector<Process>()) {
@@ -53,8 +54,8 @@ void prefer_library_of(pid_t rank, int version) {
     prefer_pmix_library(file, version);
 }
 
-// Sharing the topology saves each client a discovery of its own, but it has no devices, and Open MPI finds
-// the nearest NIC by those.
+// Sharing the topology saves each client from discovering it. But the shared topology has no devices, which
+// Open MPI needs to find the nearest NIC. So it is shared only on hosts without a fabric NIC.
 bool may_share_topology() {
     return os::list_folder("/sys/class/infiniband").empty() && os::list_folder("/sys/class/cxi").empty();
 }
@@ -62,12 +63,13 @@ bool may_share_topology() {
 }  // namespace
 
 std::string pmix_namespace_of(const Launch& launch, int job) {
-    // Open MPI 5 takes what follows the '@' for the job's number within its family.
+    // Open MPI 5 reads what follows the '@' as the job's number within its job family.
     return launch.endpoints.pmix_namespace + (job == 0 ? "" : fmt::format("@{}", job));
 }
 
 std::string pmix_node_name(const NodeAssignment& node) {
-    // PMIx compares names without their domains, so the number goes where it counts.
+    // PMIx ignores the domain when it compares host names, so the launcher's number goes into the first
+    // label.
     return node.launcher == 0 ? node.host
                               : fmt::format("{}-{}", node.host.substr(0, node.host.find('.')), node.launcher);
 }
@@ -96,7 +98,8 @@ void PmixServer::remove(int job) {
         return futile || jobs_.empty();
     });
     if (!std::exchange(registered_, registered_ && !jobs_.empty())) return;
-    // Behind the upcalls that are on their way: the library still needs the namespace to take their answers.
+    // Deregister after the upcalls that are already queued, because the library still needs the namespace to
+    // accept their answers.
     const Launch& launch = entry.mapped().launch;
     disconnects_.then([old = make_proc(pmix_namespace_of(launch, job), 0), folder = folder_of(launch)] {
         PMIx_server_deregister_nspace(
@@ -131,7 +134,7 @@ void PmixServer::execute(const ModexRequest& request) {
     answer_modex(make_proc(pmix_namespace_of(job->second.launch, job->first), request.owner.rank), request);
 }
 
-// The library keeps an event for the clients that have yet to ask for it.
+// The library caches an event for the clients that have not registered for it yet.
 void PmixServer::execute(const RanksDied& died) {
     if (!registered_) return void(waiting_.emplace_back(died));
     const PmixJob& any = jobs_.begin()->second;
@@ -158,10 +161,11 @@ const PmixJob* PmixServer::job_named(std::string_view pmix_namespace) const {
 }
 
 void PmixServer::start(const NodeAssignment& node) {
-    // A fence's data is copied several times. glibc would come to keep such blocks when they are freed.
+    // A fence's data is copied several times. Without a fixed threshold, glibc would start to keep such large
+    // blocks after they are freed.
     ::mallopt(M_MMAP_THRESHOLD, 256 * 1024);
 
-    // Without this, the library would spend 20 ms on a discovery of its own.
+    // Without a topology from its host, the library would spend 20 ms discovering one.
     static std::string source = "hwloc";
     static pmix_topology_t known_topology{source.data(), topology_};
 

@@ -12,7 +12,8 @@ namespace rankrun::launcher {
 constexpr int kMaxRanksForHashStore = 64;
 
 const char* components_of(PmixStore store) {
-    // To name one that the library was built without would be an error.
+    // Select the shared store by excluding the others, because naming a component that the library was built
+    // without is an error.
     return store == PmixStore::shared ? "^ds12,shmem" : "hash";
 }
 

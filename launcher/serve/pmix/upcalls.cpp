@@ -1,4 +1,4 @@
-// The table, and the upcalls that concern one rank: abort, finalize, log and direct modex.
+// The table of upcalls, and the upcalls that concern a single rank: abort, finalize, log and direct modex.
 #include "serve/pmix/upcalls.hpp"
 
 #include <unistd.h>
@@ -27,7 +27,7 @@ pmix_status_t on_finalized(const pmix_proc_t* proc, void* /*object*/, pmix_op_cb
     return PMIX_OPERATION_SUCCEEDED;
 }
 
-// Open MPI 5 prints its errors this way.
+// Open MPI 5 prints its error messages through this upcall.
 void on_log(const pmix_proc_t* proc, const pmix_info_t* entries, std::size_t count,
             const pmix_info_t* /*directives*/, std::size_t /*directive_count*/, pmix_op_cbfunc_t callback,
             void* context) {

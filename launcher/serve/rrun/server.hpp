@@ -1,4 +1,5 @@
-// Serves rrun's protocol to one job's ranks, on loopback. Values and barriers cross nodes through the hub.
+// Serves rrun's protocol to one job's ranks on a loopback port. Values and barriers reach other nodes through
+// the hub.
 #pragma once
 
 #include "os/sockets.hpp"
@@ -13,7 +14,7 @@ public:
 
     std::string address() const { return os::local_endpoint(listener_.fd()).text(); }
     const std::string& token() const { return token_; }
-    /// Handles the last words of a rank that has died, and closes its sockets.
+    /// Handles the last messages of a rank that has died, and closes its sockets.
     Progress retire(int rank);
     bool holds(int rank) const { return server_.barriers.holds(rank); }
 

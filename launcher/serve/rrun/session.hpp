@@ -1,11 +1,14 @@
-// One connection's side of the protocol in which RapidsMPF's programs talk to rrun. No I/O happens here.
+// The server side of one connection in the protocol that RapidsMPF programs use to talk to rrun. The session
+// does no I/O.
 //
-//     AUTH rank=R nranks=N token=T      OK                  first, and once
-//     PUT key=K valuelen=L, L bytes     OK                  rank 0 only
-//     GET key=K timeout=MS              VALUE valuelen=L, L bytes; or TIMEOUT
-//     BARRIER, SYNC                     OK                  once every rank has sent the same
+//     Request                           Reply                                    Note
+//     AUTH rank=R nranks=N token=T      OK                                       must come first, and once
+//     PUT key=K valuelen=L + L bytes    OK                                       only rank 0 may put
+//     GET key=K timeout=MS              VALUE valuelen=L + L bytes, or TIMEOUT
+//     BARRIER or SYNC                   OK                                       once every rank has sent it
 //
-// Each is a line, and anything may be answered with "ERROR why".
+// Each request and reply is one line, followed by the value's bytes if it has any. Any request may be
+// answered with "ERROR <reason>".
 #pragma once
 
 #include "serve/peer.hpp"
@@ -18,11 +21,11 @@ constexpr std::size_t kLongestRrunValue = std::size_t{16} << 20;
 
 class RrunSession {
 public:
-    /// `token` must outlive it.
+    /// `token` must outlive the session.
     RrunSession(Peer& peer, ServedJob job, const std::string& token)
         : peer_(peer), job_(job), token_(token) {}
 
-    /// Throws ProtocolError on a stranger, and on a line or a value that is too long.
+    /// Throws ProtocolError if the client fails to authenticate, or if a line or a value is too long.
     void receive(std::string_view bytes);
     std::optional<int> rank() const { return rank_; }
 
@@ -38,7 +41,7 @@ private:
     std::optional<int> rank_;
     std::string line_;
     Name arriving_;
-    std::size_t awaited_ = 0;  // bytes of its value
+    std::size_t awaited_ = 0;  // how many bytes of arriving_.value are still to come
 };
 
 }  // namespace rankrun::launcher
