@@ -1,4 +1,5 @@
-# Everything builds on these two. They are installed as part of the bootstrap library, so that its users link one file.
+# All other parts depend on these two object libraries. They are installed as part of the bootstrap library,
+# so that its users link only one file.
 add_library(rankrun_os OBJECT
   os/enclosing_step.cpp os/environment.cpp os/files.cpp os/peer_user.cpp os/random.cpp os/sockets.cpp os/text.cpp)
 add_library(rankrun_wire OBJECT wire/frames.cpp wire/handshake.cpp)
@@ -27,7 +28,7 @@ rankrun_library(bootstrap
   $<TARGET_OBJECTS:rankrun_wire>)
 target_link_libraries(rankrun_bootstrap PRIVATE PMIx::PMIx PkgConfig::nettle fmt::fmt Threads::Threads)
 
-# choice.hpp, os/ and wire/ are not installed, but the launcher and the communicator build on them too.
+# choice.hpp, os/ and wire/ are not installed, but the launcher and the communicator use them too.
 add_library(rankrun_bootstrap_internal INTERFACE)
 target_include_directories(rankrun_bootstrap_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(rankrun_bootstrap_internal INTERFACE rankrun::bootstrap fmt::fmt)

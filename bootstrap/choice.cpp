@@ -16,7 +16,7 @@ struct BackendRow {
     std::unique_ptr<Transport> (*open)(const Choice&, const Options&);
 };
 
-// The first that applies is used.
+// The backends in order of preference. The first that applies is used.
 constexpr std::array kBackends{
     BackendRow{"pmix", offer_pmix, open_pmix},
     BackendRow{"file", offer_file, open_file},

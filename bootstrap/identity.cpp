@@ -1,3 +1,5 @@
+// Finds the rank and job size in the environment. A Family is the set of variables that one launcher uses for
+// them.
 #include "identity.hpp"
 
 #include <fcntl.h>
@@ -27,7 +29,8 @@ constexpr std::array kOtherFamilies{
     Family{"PMI_RANK", "PMI_SIZE", "PMI_JOBID"},
 };
 
-constexpr long long kFirstReservedStep = 0xfffffff0;  // the batch script, the interactive shell and others
+// Step ids from here up are reserved for the batch script, the interactive shell and other special steps.
+constexpr long long kFirstReservedStep = 0xfffffff0;
 
 Place read_family(const os::Environment& environment, const Family& family) {
     const auto rank = environment.number(family.rank);
@@ -44,7 +47,8 @@ Place read_family(const os::Environment& environment, const Family& family) {
             environment.text(family.job)};
 }
 
-// Half a pair means nothing: job scripts export WORLD_SIZE, and RANK could be anyone's.
+// Both variables must be set. One alone proves nothing: job scripts export WORLD_SIZE, and any program might
+// set RANK.
 bool is_set(const os::Environment& environment, const Family& family) {
     return environment.has(family.rank) && environment.has(family.size);
 }
@@ -91,15 +95,17 @@ std::optional<Place> place_from_launcher(const os::Environment& environment, con
     if (environment.has(kOwnFamily.rank) || environment.has(kOwnFamily.size)) {
         own = read_family(environment, kOwnFamily);
         own->job += environment.text("RANKRUN_ATTEMPT");
-        if (!environment.has("RANKRUN_LOCAL_RANK")) return own;  // set by hand
+        if (!environment.has("RANKRUN_LOCAL_RANK")) return own;  // set by hand, not by rankrun
     }
-    // rankrun makes every family agree with its own, so one that differs is from a launcher started since.
+    // rankrun makes the other launchers' variables agree with its own. A pair with a different size must
+    // therefore come from a launcher that was started inside the rank.
     const auto is_inner = [&](const Place& place) {
         return !own || place.identity.size != own->identity.size;
     };
     for (const Family& family : kOtherFamilies) {
         if (!is_set(environment, family)) continue;
-        // The shell of `srun --mpi=pmi2 --pty` has the step's PMI variables; hydra would add a local rank.
+        // Skip the step's PMI variables that the shell of `srun --mpi=pmi2 --pty` passes on. If MPICH's Hydra
+        // had set them, MPI_LOCALRANKID would be set too.
         if (family.rank == std::string_view("PMI_RANK") && under_pty_shell(environment, process) &&
             !environment.has("MPI_LOCALRANKID")) {
             continue;

@@ -1,5 +1,5 @@
-// The public Backend, the same over every transport. What a rank has put travels with its next share, so
-// get() only reads memory.
+// Implements the public Backend on top of any Transport. The values that a rank has put are sent with its
+// share of the next round, so get() only reads local memory.
 
 #include <fmt/core.h>
 #include <map>
@@ -82,7 +82,7 @@ public:
     void barrier(std::optional<Duration> timeout) override { round({true, {}, {}}, timeout); }
 
 private:
-    // The size of the next share with that many bytes more; throws if there is no room for them.
+    // Returns the size that the next share would have with `bytes` more. Throws if they exceed kShareLimit.
     std::size_t size_with(std::size_t bytes) const {
         constexpr std::size_t kCounts = 2 * sizeof(std::uint32_t);
         if (unsent_size_ + bytes > kShareLimit) {

@@ -1,5 +1,6 @@
-// What a backend has to provide: rounds in which everyone gives one value and gets everyone's.
-// The public Backend, with its keys and barriers, is built on that alone (job.cpp).
+// The interface that each backend implements. Its one operation is a "round", in which every participant
+// contributes one value, its "share", and receives everyone's. job.cpp builds the public Backend, with its
+// keys and barriers, on that alone.
 #pragma once
 
 #include <cstddef>
@@ -12,9 +13,9 @@
 
 namespace rankrun::bootstrap {
 
-/// One participant's share of a round. Slurm's PMIx plugin crashes on values a few times larger.
+/// The most bytes in one participant's share. Slurm's PMIx plugin crashes on values a few times larger.
 constexpr std::size_t kShareLimit = std::size_t{2} << 20;
-/// All shares of a round together.
+/// The most bytes in all shares of a round together.
 constexpr std::size_t kRoundLimit = std::size_t{1} << 30;
 
 class Transport {
@@ -22,11 +23,12 @@ public:
     Transport() = default;
     Transport(const Transport&) = delete;
     Transport& operator=(const Transport&) = delete;
-    /// Never waits for a peer, and leaves the last round readable to those who are still in it.
+    /// The destructor never waits for a peer. Peers that are still in the last round can still finish it.
     virtual ~Transport() = default;
 
     virtual Identity identity() const = 0;
-    /// Every participant's share, in rank order. It is not called again once it has thrown.
+    /// Runs one round, and returns every participant's share in rank order. Once it has thrown, it is not
+    /// called again.
     virtual std::vector<std::string> exchange(std::string share, const Wait& wait) = 0;
 };
 

@@ -28,7 +28,7 @@ Duration Wait::slice() const {
 }
 
 void Wait::pause() const {
-    // Polling then adds at most an eighth to any wait.
+    // Sleep for an eighth of the time waited so far, so that polling lengthens a wait by at most an eighth.
     std::this_thread::sleep_for(
         std::clamp<Clock::duration>((Clock::now() - start_) / 8, std::chrono::microseconds(50), kSlice));
 }

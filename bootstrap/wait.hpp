@@ -1,4 +1,4 @@
-// A wait with a deadline that the caller can interrupt, and the words for who did not come.
+// An interruptible wait with a deadline, and helpers for messages that name the missing participants.
 #pragma once
 
 #include <chrono>
@@ -11,23 +11,23 @@
 
 namespace rankrun::bootstrap {
 
-/// How long a participant whose deadline has passed spends on learning who is missing.
+/// After its deadline has passed, how much longer a participant waits to learn who is missing.
 constexpr Duration kInquiry{1000};
 
 class Wait {
 public:
     Wait(Duration limit, std::function<bool()> interrupted);
 
-    /// A new wait that the same caller can interrupt.
+    /// Returns a new wait with its own limit and the same `interrupted` callback.
     Wait another(Duration limit) const { return {limit, interrupted_}; }
 
-    /// False once the deadline has passed. Throws Interrupted if the caller wants that.
+    /// Returns false once the deadline has passed. Throws Interrupted if the callback returns true.
     bool goes_on() const;
-    /// How long to block before asking goes_on() again.
+    /// Returns how long the caller may block before it calls goes_on() again.
     Duration slice() const;
-    /// Sleeps between two polls: briefly at first, and longer as the wait grows old.
+    /// Sleeps between two polls: briefly at first, and longer the longer the wait has lasted.
     void pause() const;
-    /// The limit in words, such as "30 s".
+    /// Returns the time limit as text, such as "30 s".
     std::string limit() const;
 
 private:
@@ -38,10 +38,10 @@ private:
     std::function<bool()> interrupted_;
 };
 
-/// "rank 2" or "ranks 1, 4-7", from ascending ranks.
+/// Formats ranks, which must be ascending, as in "rank 2" or "ranks 1, 4-7".
 std::string name_members(std::string_view member, const std::vector<int>& ranks);
 
-/// "rank 2 never arrived within 30 s".
+/// Returns a message such as "rank 2 never arrived within 30 s".
 std::string never_arrived(std::string_view member, const std::vector<int>& ranks, std::string_view limit);
 
 }  // namespace rankrun::bootstrap

@@ -1,5 +1,6 @@
-// The backends. Each has a function that says whether it applies, and, unless it only hands over to others,
-// one that opens it. The table of them is in choice.cpp.
+// Declares the bootstrap backends. Each has an offer_*() function, which says whether the backend applies to
+// this process, and an open_*() function, which connects. The slurm backend has no open_*() function because
+// it only delegates to the others. The table of backends is in choice.cpp.
 #pragma once
 
 #include <memory>
@@ -15,20 +16,21 @@ struct Situation {
     const os::Environment& environment;
     const Options& options;
     const Process& process;
-    bool forced = false;  ///< the backend was asked for by name
+    bool forced = false;  ///< the backend was requested by name
 
-    /// The caller's word, else the innermost launcher's, else the step's.
+    /// Returns this process's rank and job size, from the first source that has them: the caller's options,
+    /// the innermost launcher's variables, or the Slurm step.
     std::optional<Place> place() const;
-    /// The same for a backend that cannot do without it.
+    /// Like place(), but throws Error if no source has them. `backend` is named in the message.
     Place required_place(std::string_view backend) const;
 };
 
-/// A backend that does not apply gives a Choice with a reason and no `backend`.
+/// Returns the Choice of a backend that does not apply: it has a reason and an empty `backend`.
 inline Choice decline(std::string reason) {
     return {.reason = std::move(reason)};
 }
 
-/// The PMIx server cannot serve this process; another backend may.
+/// Thrown when the PMIx server cannot serve this process. connect() then tries the other backends.
 class PmixUnusable : public Error {
 public:
     using Error::Error;
@@ -43,7 +45,7 @@ std::unique_ptr<Transport> open_pmix(const Choice& choice, const Options& option
 std::unique_ptr<Transport> open_file(const Choice& choice, const Options& options);
 std::unique_ptr<Transport> open_env(const Choice& choice, const Options& options);
 
-/// Whether the PMIX_* variables are those that Slurm set for this very step.
+/// Returns whether the PMIX_* variables are the ones that Slurm set for the current step.
 bool has_pmix_of_step(const os::Environment& environment);
 
 }  // namespace rankrun::bootstrap

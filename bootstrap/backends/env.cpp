@@ -1,7 +1,7 @@
-// The env backend: rank 0 serves a TCP store (store.hpp) at an address that everyone was told.
+// The env backend: rank 0 serves a TCP store (store.hpp) at an address that every rank has been given.
 //
-// With a token, the two ends of a connection prove that they hold it. Without one, the store stays on
-// loopback, and each end asks the kernel whether the other belongs to the same user.
+// With a token, both ends of a connection prove that they hold it. Without a token, the store listens only on
+// loopback, and each end asks the kernel whether the other end belongs to the same user.
 
 #include <unistd.h>
 
@@ -16,21 +16,23 @@
 namespace rankrun::bootstrap {
 namespace {
 
-// torch's own store has MASTER_PORT.
+// Returns the store's address in a torch job. The port is MASTER_PORT + 1, because torch's own store listens
+// on MASTER_PORT.
 os::Endpoint beside_torch(const os::Environment& environment) {
     const auto port = environment.number("MASTER_PORT");
     if (!port || *port < 1 || *port > 65534) {
         throw Error(fmt::format("MASTER_PORT='{}' is not a port from 1 to 65534; set it, or set RANKRUN_ADDR",
                                 environment.text("MASTER_PORT")));
     }
-    // torchrun names the host even for a job that stays on it, which then needs neither that name nor a
-    // token.
+    // torchrun sets MASTER_ADDR to the host's name even for a single-host job. Such a job uses loopback
+    // instead, so it needs neither that name nor a token.
     const auto local_size = environment.number("LOCAL_WORLD_SIZE");
     const bool one_host = local_size && local_size == environment.number("WORLD_SIZE");
     return {one_host ? "127.0.0.1" : environment.text("MASTER_ADDR"), static_cast<std::uint16_t>(*port + 1)};
 }
 
-// The addresses at which rank 0 may be; without a token, only those on loopback.
+// Returns the numeric addresses at which rank 0 may listen. Without a token, only loopback addresses are
+// allowed.
 std::vector<std::string> store_hosts(const Choice& choice) {
     std::vector<std::string> hosts;
     try {
@@ -67,7 +69,8 @@ Choice offer_env(const Situation& situation) {
         choice.reason = "RANKRUN_ADDR is set";
         choice.address = os::Endpoint::parse(address);
     } else if (!environment.text("MASTER_ADDR").empty() && environment.has("RANK")) {
-        // In passthrough rankrun itself sets these, and the step is the better way: it needs no token.
+        // In passthrough mode, rankrun itself sets these variables. The slurm backend is then the better
+        // choice, because it needs no token.
         if (!situation.forced && environment.has("RANKRUN_LOCAL_RANK") &&
             !offer_slurm(situation).backend.empty()) {
             return decline("the tasks of the Slurm step are the job");
@@ -94,12 +97,13 @@ std::unique_ptr<Transport> open_env(const Choice& choice, const Options& options
     if (choice.place && choice.place->identity.rank != 0)
         return store::dial(store_hosts(choice), choice, options);
 
-    // A host's own idea of its name may be loopback, or nothing, while the others know its real address.
+    // Listen on all addresses when given a host name. On the host itself, that name may resolve to loopback
+    // or not at all, while the other hosts resolve it to the real address.
     const bool everywhere = !choice.token.empty() && is_host_name(choice.address.host);
     std::string host;
     if (!everywhere) {
         const auto hosts = store_hosts(choice);
-        // Containers list ::1 for localhost even where IPv6 is off.
+        // Prefer IPv4: containers list ::1 for localhost even where IPv6 is disabled.
         const auto ipv4 = std::find_if(hosts.begin(), hosts.end(), [](const std::string& one) {
             return one.find(':') == std::string::npos;
         });

@@ -1,9 +1,10 @@
-// The file backend. Once the job has met in a room (file_rendezvous.hpp), each round goes through rank 0:
+// The file backend. The participants first agree on a fresh subfolder, the "room" (file_rendezvous.hpp). Each
+// round then goes through rank 0, using these files:
 //
-//     ROOM/ROUND.RANK    a participant's share, which rank 0 removes when it has read it
-//     ROOM/ROUND.all     the outcome, which rank 0 removes when everyone has gone on to the next round
+//     ROOM/ROUND.RANK    one participant's share; rank 0 removes it after reading it
+//     ROOM/ROUND.all     the round's outcome; rank 0 removes it once everyone is in the next round
 //
-// So rank 0 reads one file for each participant, and everyone else writes one and reads one.
+// In each round, rank 0 reads one file per participant. Every other rank writes one file and reads one.
 
 #include <unistd.h>
 
@@ -89,7 +90,8 @@ private:
 
     std::optional<Outcome> poll_outcome(const Wait& wait) const {
         for (;; wait.pause()) {
-            // Looked at first, since rank 0 may announce the outcome and leave between the two.
+            // Check for rank 0 before reading the outcome. In the other order, rank 0 could publish the
+            // outcome and leave between the two checks.
             const bool present = seat_.has_neighbour(meeting_.seats.at(0));
             if (auto outcome = seat_.outcome(round_)) return outcome;
             if (!present) return left(0);

@@ -1,3 +1,5 @@
+// Implements the file backend's rendezvous, which file_rendezvous.hpp describes. Rank 0 runs Lobby::host(),
+// and every other rank runs Lobby::visit().
 #include "backends/file_rendezvous.hpp"
 
 #include <unistd.h>
@@ -20,7 +22,9 @@ using std::filesystem::path;
 constexpr std::uint32_t kFileVersion = 1;
 constexpr std::size_t kNoteLimit = 4096;
 constexpr std::size_t kRoomDigits = 24;
-constexpr Duration kChallenge{250};  // several of a live rank 0's longest pauses
+// How long challenge() waits for another rank 0 to react. This covers several of a live rank 0's longest
+// pauses between polls.
+constexpr Duration kChallenge{250};
 
 struct Call {
     std::uint32_t version = kFileVersion;
@@ -33,7 +37,7 @@ bool lists(const Outcome& outcome, const Seat& seat) {
     return std::find(outcome.shares.begin(), outcome.shares.end(), seat.name()) != outcome.shares.end();
 }
 
-// The first two numbers of a seat's name.
+// Parses the rank and job size from the name of a Seat's file, RANK-SIZE-NONCE.
 std::optional<Identity> sitter(std::string_view name) {
     const auto first = name.find('-');
     const auto second = name.find('-', first + 1);
@@ -85,7 +89,8 @@ public:
         std::unique_ptr<Seat> seat;
         std::optional<Wait> inquiry;
         while (true) {
-            // The call is read first: a room's outcome is there before the next call replaces the room's own.
+            // Read the call file before the outcome. Rank 0 publishes a room's outcome before a later call
+            // file can name another room, so this order never misses the outcome.
             const auto call = read_call();
             if (auto outcome = seat ? seat->outcome(0) : std::nullopt; outcome && lists(*outcome, *seat)) {
                 return {std::move(seat), outcome->take()};
@@ -116,7 +121,8 @@ private:
         return clash(fmt::format("two processes are {} {}", options_.member, rank));
     }
 
-    // Rank 0 fails at once in a folder that cannot be written, and has no way to say so.
+    // Throws if the folder cannot be written. Rank 0 fails at once in such a folder and cannot tell the other
+    // ranks, so each of them checks for itself.
     void require_writable() const {
         for (path folder = folder_; ::access(folder.c_str(), W_OK) != 0; folder = folder.parent_path()) {
             const int code = errno;
@@ -131,7 +137,8 @@ private:
         return std::make_unique<Seat>(room_of(call), call.levels, self_, options_.keep_files);
     }
 
-    // A call that cannot be understood may be a dead run's, so it is only mentioned if no other comes.
+    // Reads the call file. An invalid one may be left over from a crashed run, so it is ignored here, and
+    // only mentioned in the timeout message if no valid one appears.
     std::optional<Call> read_call() {
         const auto bytes = os::read_private_file(call_file_, kNoteLimit);
         if (!bytes) return std::nullopt;
@@ -142,13 +149,14 @@ private:
                 return call;
             }
         } catch (const ProtocolError&) {
-            // Reported as below.
+            // Handled below, like any other invalid call file.
         }
         oddity_ = fmt::format("; {} is damaged or from another version of rankrun", call_file_.string());
         return std::nullopt;
     }
 
-    // Sits down in another rank 0's room. If that one is alive, it fails its job and says so.
+    // Joins another rank 0's room as a second rank 0. If the room's owner is alive, it fails its job and
+    // publishes the error, which this function then throws.
     void challenge(const Call& other) const {
         const Seat seat(room_of(other), other.levels, self_, false);
         for (const Wait wait = wait_.another(kChallenge); wait.goes_on(); wait.pause()) {
@@ -185,7 +193,8 @@ private:
         }
     }
 
-    // The call goes first, so that whoever has seen the outcome and connects again does not follow it.
+    // Publishes the outcome of the rendezvous. The call file is removed first, so that a participant that
+    // sees the outcome and connects again does not follow it to the old room.
     void conclude(const Call& call, const Seat& seat, Outcome outcome) {
         if (const auto current = read_call(); current && current->room == call.room)
             ::unlink(call_file_.c_str());
@@ -208,14 +217,15 @@ Seat::Seat(path room, int levels, Identity self, bool keep_files)
       levels_(levels),
       name_(fmt::format("{}-{}-{}", self.rank, self.size, os::random_hex(16))),
       keep_files_(keep_files) {
-    os::make_marker(room_ / "seats" / name_);  // if the room is gone, so is its rank 0
+    // If the room no longer exists, its rank 0 is gone too, so the result can be ignored.
+    os::make_marker(room_ / "seats" / name_);
 }
 
 Seat::~Seat() {
     if (keep_files_) return;
     ::unlink((room_ / "seats" / name_).c_str());
     if (::rmdir((room_ / "seats").c_str()) != 0) {
-        ::unlink((room_ / "0.late").c_str());  // this may have been a dead run's room
+        ::unlink((room_ / "0.late").c_str());  // the room may belong to a crashed run
         return;
     }
     std::error_code ignored;
@@ -234,7 +244,8 @@ std::optional<Outcome> Seat::outcome(unsigned round) const {
     try {
         if (bytes) return wire::decode<Outcome>(*bytes);
     } catch (const ProtocolError&) {
-        if (round > 0) throw;  // before that, the room may be one that a crashed machine left half written
+        // In round 0, the file may be one that a crashed machine left half written, so ignore it.
+        if (round > 0) throw;
     }
     return std::nullopt;
 }

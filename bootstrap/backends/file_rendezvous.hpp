@@ -1,14 +1,18 @@
-// How the participants of a job find each other in a shared folder that may hold other runs' files.
+// The rendezvous of the file backend: how a job's participants find each other in a shared folder that may
+// also hold files of other runs. Rank 0 creates a subfolder with a random name, the "room", and advertises it
+// in the "call file". Each participant joins by creating a marker file there (class Seat).
 //
-//     FOLDER/rankrun-MEMBER[-JOB].call     rank 0 names a fresh room here, until everyone has come
-//     FOLDER/rankrun-ROOM/seats/R-N-NONCE  rank R of N is in the room
-//     FOLDER/rankrun-ROOM/0.all            rank 0's outcome, with every seat that it saw
+//     FOLDER/rankrun-MEMBER[-JOB].call     the call file; it names the room until everyone has joined
+//     FOLDER/rankrun-ROOM/seats/R-N-NONCE  the marker file of rank R of N
+//     FOLDER/rankrun-ROOM/0.all            rank 0's outcome, which lists every marker file that it saw
 //
-// Rank 0 believes a seat because the room is new. The others believe an outcome because it holds their nonce,
-// and until then follow the call wherever it points. Whoever leaves the room last removes it.
+// Stale files mislead nobody. Rank 0 trusts the marker files because the room is new. Every other rank trusts
+// an outcome only if it lists that rank's nonce, and until then joins whichever room the call file names. The
+// last participant to leave removes the room.
 //
-// Two jobs that have the same JOB and meet at the same time show up as two seats for one rank, and both fail.
-// If one of them is complete before the other's rank 0 has come, only the ranks left over can tell.
+// Accepted race: if two jobs with the same JOB start at the same time, they show up as two marker files for
+// one rank, and both fail. But if one job is complete before the other's rank 0 arrives, only the ranks that
+// are left over notice the clash.
 #pragma once
 
 #include <filesystem>
@@ -22,10 +26,11 @@
 
 namespace rankrun::bootstrap {
 
-/// One participant's place in a room, given up on destruction.
+/// One participant's presence in a room: a marker file that the constructor creates and the destructor
+/// removes.
 class Seat {
 public:
-    /// `levels` folders above the room go with it, if they are empty by then.
+    /// When the room is removed, up to `levels` of its parent folders are removed too, if they are empty.
     Seat(std::filesystem::path room, int levels, Identity self, bool keep_files);
     Seat(const Seat&) = delete;
     Seat& operator=(const Seat&) = delete;
@@ -33,18 +38,19 @@ public:
 
     const std::filesystem::path& room() const { return room_; }
     const std::string& name() const { return name_; }
-    /// Whether the seat of that name is still taken.
+    /// Returns whether the participant whose marker file has that name is still in the room.
     bool has_neighbour(const std::string& name) const;
 
-    /// Rank 0's outcome of a round, once it is there.
+    /// Returns the outcome of a round, or nothing if rank 0 has not published it yet.
     std::optional<Outcome> outcome(unsigned round) const;
     void announce(unsigned round, const Outcome& outcome) const;
     /// Removes an outcome that everyone has read.
     void retract(unsigned round) const;
 
-    /// Tells rank 0 that this participant's time is up, and so asks it who is missing.
+    /// Tells rank 0 that this participant has timed out. Rank 0 answers with an outcome that names the
+    /// missing participants.
     void give_up(unsigned round, const Wait& wait) const;
-    /// The time limit of a participant that has given up on this round, in words.
+    /// If a participant has timed out in this round, returns its time limit as text, such as "30 s".
     std::optional<std::string> given_up(unsigned round) const;
 
 private:
@@ -56,13 +62,13 @@ private:
 
 struct FileRendezvous {
     std::unique_ptr<Seat> seat;
-    std::vector<std::string> seats;  ///< everyone's, in rank order
+    std::vector<std::string> seats;  ///< the names of all marker files, in rank order
 };
 
-/// Waits until the whole job is in one room. This is round 0.
+/// Waits until every participant of the job has joined the same room. This counts as round 0.
 FileRendezvous meet_in_folder(const Choice& choice, const Options& options);
 
-/// The time-out of a job whose `missing` participants never came to `folder`.
+/// Returns the timeout outcome for a job whose `missing` participants never arrived in `folder`.
 Outcome absent_from(const std::filesystem::path& folder, std::string_view member,
                     const std::vector<int>& missing, std::string_view limit);
 

@@ -1,4 +1,5 @@
-// How a round ended. In the file and env backends rank 0 decides that, and tells the others.
+// The result of one round of exchange. In the file and env backends, rank 0 decides it and sends it to the
+// other ranks.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +18,7 @@ struct Outcome {
     std::vector<std::string> shares;
     void fields(auto& io) { io(kind, message, shares); }
 
-    /// The shares of a round that was done; else throws.
+    /// Returns the shares if the round succeeded. Otherwise throws Timeout or Error.
     std::vector<std::string> take() {
         if (kind == Kind::timeout) throw Timeout(message);
         if (kind != Kind::done) throw Error(message);

@@ -1,6 +1,7 @@
-// The pmix backend: put, commit, a collecting fence, and get.
+// The pmix backend. A round consists of a put, a commit, a fence that collects data, and gets.
 //
-// A fence's status cannot be trusted after a death, so a round counts only once every share has been read.
+// A fence may report success although a rank has died, so a round only succeeds once every rank's share has
+// been read.
 
 #include <fmt/core.h>
 
@@ -11,8 +12,9 @@
 namespace rankrun::bootstrap {
 namespace {
 
-// A collecting fence leaves the data in the server, and with the hash store each get is a round trip to it.
-// In larger jobs rank 0 therefore reads for everyone, which costs one more fence and saves size squared gets.
+// Up to this job size, every rank reads every share itself. A collecting fence leaves the data in the server,
+// and with PMIx's hash store each get is a round trip to the server. In larger jobs, rank 0 therefore reads
+// all shares and republishes them as one value. That costs one more fence and saves about size * size gets.
 constexpr int kLargestDirectJob = 8;
 
 std::vector<std::string> fetch_shares(Identity self, const std::string& key, const std::string& mine) {
@@ -45,7 +47,8 @@ class PmixTransport final : public Transport {
 public:
     PmixTransport(Identity self, std::string member) : self_(self), member_(std::move(member)) {}
 
-    // A launcher may end with _exit, and Slurm kills a step whose client leaves without finalizing.
+    // A launcher finalizes PMIx here, not at exit: it may end with _exit, and Slurm kills a step whose PMIx
+    // client exits without finalizing.
     ~PmixTransport() override {
         if (member_ != Options().member) pmix::detach();
     }
@@ -53,7 +56,7 @@ public:
     Identity identity() const override { return self_; }
 
     std::vector<std::string> exchange(std::string share, const Wait& wait) override {
-        // Clients cache what they have read, so every round needs a key of its own.
+        // PMIx clients cache the values that they have read, so every round needs a new key.
         const std::string key = fmt::format("rankrun.{}.{}", member_, pmix::next_round());
         const auto shares = std::make_shared<std::vector<std::string>>();
         const auto work = [shares, key, self = self_, mine = std::move(share)] {
@@ -75,7 +78,8 @@ public:
                 fmt::format("{} left or never arrived ({})", name_members(member_, missing), failure));
         }
         if (missing.empty()) throw Timeout(fmt::format("a PMIx fence did not end within {}", wait.limit()));
-        // Once a node has left a step, Slurm can stall the answers of nodes that are still there.
+        // Once one node has left a step, Slurm can stall the answers of the remaining nodes, so some ranks
+        // that seem to be missing may only be unreachable.
         throw Timeout(fmt::format("{} at the PMIx fence{}", never_arrived(member_, missing, wait.limit()),
                                   missing.size() > 1 ? ", or cannot be reached" : ""));
     }
@@ -91,8 +95,8 @@ bool names_pmix_server(const os::Environment& environment) {
            address != environment.entries().end() && address->first.starts_with("PMIX_SERVER_URI");
 }
 
-// The size of the server's job, where its launcher's variables tell. Asking the server instead would make the
-// children of one rank all connect as that rank.
+// Returns the size of the PMIx server's job, if its launcher's variables give it. Asking the server instead
+// would make all child processes of a rank connect as that rank.
 std::optional<long long> size_at_server(const os::Environment& environment, bool slurms) {
     if (slurms) return environment.number("SLURM_STEP_NUM_TASKS");
     if (const auto size = environment.number("OMPI_COMM_WORLD_SIZE")) return size;

@@ -1,5 +1,6 @@
-// Only functions that PMIx 3.2 to 6 all export are used here, and none of the headers' macros. They all have
-// one soname, so a cluster's modules decide which is loaded.
+// Implements the PMIx client. It uses only functions that every PMIx from 3.2 to 6 exports, and none of the
+// function-like macros in their headers. Those versions share one soname, so a cluster's environment modules
+// decide which one is loaded at run time.
 
 #include "backends/pmix_client.hpp"
 
@@ -25,13 +26,13 @@ struct Probe {
     int rank = 0;
     std::string key;
     pmix_proc_t owner{};
-    pmix_value_t* value = nullptr;  // never freed: versions differ on whose it is
+    pmix_value_t* value = nullptr;  // never freed: PMIx versions disagree on who owns it
     std::atomic<bool> answered = false;
     std::atomic<bool> found = false;
 };
 
 struct Connection {
-    std::atomic<pid_t> holder = 0;  // the process that has to finalize; a forked child must not
+    std::atomic<pid_t> holder = 0;  // the process that must finalize; a forked child must not
     std::atomic<bool> given_up = false;
     pmix_proc_t self{};
     int size = 0;
@@ -40,7 +41,7 @@ struct Connection {
     std::deque<Probe> probes;
 };
 
-// Never destroyed, since a callback or a thread that was left behind may outlive main().
+// The connection is never destroyed, because a callback or an abandoned thread may outlive main().
 Connection& connection() {
     static auto* const only = new Connection;
     return *only;
@@ -50,7 +51,8 @@ void check(pmix_status_t status, std::string_view call) {
     if (status != PMIX_SUCCESS && status != PMIX_OPERATION_SUCCEEDED) {
         throw Error(fmt::format("{} failed: {}", call, PMIx_Error_string(status)));
     }
-    if (connection().given_up) throw Error("given up");  // nobody waits for this thread any more
+    // The caller has stopped waiting for this thread, so end its work.
+    if (connection().given_up) throw Error("given up");
 }
 
 pmix_proc_t process_of(pmix_rank_t rank) {
@@ -61,8 +63,8 @@ pmix_proc_t process_of(pmix_rank_t rank) {
 
 struct FreeValue {
     void operator()(pmix_value_t* value) const {
-        if (value->type == PMIX_BYTE_OBJECT)
-            std::free(value->data.bo.bytes);  // the others asked for are numbers
+        // The only other values that this file requests are numbers, which own no memory.
+        if (value->type == PMIX_BYTE_OBJECT) std::free(value->data.bo.bytes);
         std::free(value);
     }
 };
@@ -78,7 +80,7 @@ std::unique_ptr<pmix_value_t, FreeValue> get_value(pmix_rank_t rank, const char*
     return value;
 }
 
-// The thread takes no signals, nor does the progress thread that PMIx_Init starts from it.
+// Starts a thread with all signals blocked. The progress thread of PMIx_Init inherits that mask.
 std::thread start_deaf_thread(std::packaged_task<void()> task) {
     struct Blocked {
         Blocked() {
@@ -111,8 +113,9 @@ bool run_on_thread(std::function<void()> work, const Wait& wait) {
     return true;
 }
 
-// A library without MUNGE, such as conda-forge's, prints a warning if it is left to try all that the server
-// offers. PMIx_Init would otherwise set this variable itself.
+// Selects the native security mode if the server offers it. Otherwise a PMIx library built without MUNGE,
+// such as conda-forge's, tries every offered mode and prints a warning. PMIx_Init sets this variable itself
+// if it is unset.
 void prefer_native_security() {
     const char* const offered = std::getenv("PMIX_SECURITY_MODE");
     if (offered != nullptr && std::string_view(offered).find("native") != std::string_view::npos)
@@ -148,7 +151,7 @@ Identity attach(const Wait& wait) {
             throw;
         } catch (const Error& error) {
             if (state.given_up) throw;
-            // Remembered, because a second PMIx_Init after a failed one can claim success.
+            // Remember the failure, because a second PMIx_Init after a failed one can wrongly report success.
             state.failure = fmt::format("{} is gone or refuses this process ({})", kServer, error.what());
         }
         if (!answered) {
@@ -167,7 +170,8 @@ void detach() noexcept {
     try {
         run_on_thread([] { PMIx_Finalize(nullptr, 0); }, Wait(kFinalizeLimit, {}));
     } catch (const std::exception&) {
-        connection().given_up = true;  // no thread to be had; the server sees the socket close at exit
+        // No thread could be started. The server sees the socket close when the process exits.
+        connection().given_up = true;
     }
 }
 
@@ -185,7 +189,7 @@ unsigned next_round() {
 void publish(const std::string& key, const std::string& value) {
     pmix_value_t boxed{};
     boxed.type = PMIX_BYTE_OBJECT;
-    boxed.data.bo = {const_cast<char*>(value.data()), value.size()};  // PMIx_Put copies it
+    boxed.data.bo = {const_cast<char*>(value.data()), value.size()};  // PMIx_Put copies the bytes
     check(PMIx_Put(PMIX_GLOBAL, key.c_str(), &boxed), "PMIx_Put");
     check(PMIx_Commit(), "PMIx_Commit");
 }

@@ -1,5 +1,5 @@
-// The slurm backend: the step's PMIx if it has one, else files under the user's home folder, which is the one
-// place that the nodes of nearly every cluster share.
+// The slurm backend. It delegates to the pmix backend if the step has a PMIx server. Otherwise it uses the
+// file backend in the user's home folder, the one place that the nodes of nearly every cluster share.
 
 #include <fmt/core.h>
 #include <algorithm>
@@ -34,7 +34,7 @@ Choice offer_slurm(const Situation& situation) {
             "the Slurm step has no PMIx server and the user no home folder; use srun --mpi=pmix, or set "
             "HOME to a folder that all nodes share");
     }
-    // Clusters that share home folders count their jobs separately.
+    // Include the cluster's name: clusters that share home folders can have the same job ids.
     std::string cluster = environment.get("SLURM_CLUSTER_NAME").value_or("slurm");
     std::replace_if(
         cluster.begin(), cluster.end(), [](unsigned char c) { return std::isalnum(c) == 0; }, '_');

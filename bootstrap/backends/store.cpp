@@ -18,8 +18,8 @@ std::shared_ptr<const std::string> framed(std::string_view payload) {
 
 Store::Store(Settings settings) : settings_(std::move(settings)) {}
 
-// A peer that is to be refused still gets the greeting, so that it can find out whose store this is and say
-// so. It is then asked for a token that nobody holds.
+// A peer that is going to be refused still gets the greeting, so that it can find out which user owns this
+// store and report that. Its handshake then fails, because the store expects a random token.
 Store::Peer& Store::open(int id, std::string objection) {
     std::string token = objection.empty() ? settings_.token : os::random_hex(64);
     Peer peer{wire::Handshake(wire::Handshake::Role::server, kService, kVersion, std::move(token)),
@@ -72,7 +72,7 @@ void Store::handle(Peer& peer, const Enter& enter) {
         refuse(peer, fmt::format("it is {0} {1} of {2}, and {0} 0 expects {3}", settings_.member, enter.rank,
                                  enter.size, settings_.size));
     } else if (enter.rank == 0 || !shares_.try_emplace(enter.rank).second) {
-        // Either of the two may be the wrong one, so neither job can go on.
+        // There is no telling which of the two processes is the wrong one, so both jobs fail.
         const auto clash = fmt::format(
             "two processes are {} {} at {}: two jobs share that port, or one was "
             "started wrongly; give each job its own port or RANKRUN_TOKEN",
@@ -108,7 +108,7 @@ void Store::close(int id) {
     peers_.erase(id);
     if (rank < 0) return;
     if (round_ == 0) {
-        shares_.erase(rank);  // it may be started again
+        shares_.erase(rank);  // the rank may be restarted and enter again
     } else {
         departed_.push_back(rank);
     }

@@ -1,7 +1,8 @@
-// The env backend's store, which rank 0 keeps: bytes in, bytes out, and no I/O of its own.
+// The protocol state of the env backend's store, which runs in rank 0. It takes and produces bytes and does
+// no I/O; store_server.cpp owns the sockets.
 //
-// After the handshake (wire/handshake.hpp), a client sends Enter, which is its part in round 0, and then one
-// Contribute a round. The store answers each round with one Outcome, the same for all.
+// After the handshake (wire/handshake.hpp), a client sends Enter, which counts as its share of round 0, and
+// then one Contribute per round. The store answers each round with one Outcome, the same for all clients.
 #pragma once
 
 #include <cstdint>
@@ -35,10 +36,11 @@ struct Contribute {
     void fields(auto& io) { io(share); }
 };
 
-/// The client's time is up. Unless the round has ended meanwhile, that ends it, and names who is missing.
+/// The client has timed out. If the round is still open, the store ends it with a timeout that names the
+/// missing ranks.
 struct GiveUp {
     std::uint32_t round = 0;
-    std::string limit;  ///< in words
+    std::string limit;  ///< the client's time limit as text, such as "30 s"
     void fields(auto& io) { io(round, limit); }
 };
 
@@ -49,32 +51,34 @@ public:
     struct Settings {
         int size = 1;
         std::string job, token;
-        std::string member;   ///< what messages call a participant
-        std::string address;  ///< what they call this store
+        std::string member;   ///< the word for a participant in error messages
+        std::string address;  ///< the store's address in error messages
     };
 
-    /// One connection. It is a stranger until it has shown the token and entered.
+    /// One client connection. It takes no part in the job until it has proved the token and sent Enter.
     struct Peer {
         wire::Handshake handshake;
-        std::string objection;  ///< if not empty, why it will be refused whatever it sends
+        std::string objection;  ///< if not empty, the reason to refuse the peer whatever it sends
         wire::FrameReader frames{wire::Handshake::kFrameLimit};
-        std::deque<std::shared_ptr<const std::string>> outbox;  ///< an outcome is held once for all peers
+        /// The frames to send. All peers share a single copy of an outcome.
+        std::deque<std::shared_ptr<const std::string>> outbox;
         int rank = -1;
-        bool dismissed = false;  ///< close it once its outbox is sent
+        bool dismissed = false;  ///< close the connection once its outbox has been sent
     };
 
     explicit Store(Settings settings);
 
-    /// `id` is any number that no other open connection has.
+    /// Registers a new connection. `id` is any number that no other open connection has.
     Peer& open(int id, std::string objection = "");
     Peer& peer(int id) { return peers_.at(id); }
     void receive(int id, std::string_view bytes);
     void close(int id);
 
-    /// Rank 0's own part in the round.
+    /// Adds rank 0's own share to the current round.
     void contribute(std::string share);
     void time_out(std::string_view limit);
-    /// The outcome of the round, once, when it has one. It is then in every member's outbox too.
+    /// If the current round has ended, returns its outcome, queues that for every peer that has entered, and
+    /// starts the next round. Otherwise returns nothing.
     std::optional<Outcome> conclude();
 
 private:
@@ -88,7 +92,7 @@ private:
     Settings settings_;
     std::map<int, Peer> peers_;
     std::uint32_t round_ = 0;
-    std::map<int, std::string> shares_;  ///< by rank, in this round
+    std::map<int, std::string> shares_;  ///< the current round's shares, by rank
     std::vector<int> departed_;
     std::optional<Outcome> failure_;
     std::string last_refusal_;

@@ -1,4 +1,5 @@
-// The env backend at every rank but 0: one connection to the store, opened again until rank 0 is there.
+// The client side of the env backend, used by every rank except 0. It holds one connection to the store, and
+// retries connecting until rank 0 is listening.
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -15,7 +16,8 @@
 namespace rankrun::bootstrap::store {
 namespace {
 
-// An address that drops packets must not keep the host's other addresses from being tried.
+// The limit of one connection attempt, so that an address that drops packets does not keep the host's other
+// addresses from being tried.
 constexpr Duration kConnectLimit{3000};
 
 class Client final : public Transport {
@@ -68,7 +70,8 @@ private:
             code = os::connect_error(fd_.get());
             break;
         } while (wait.goes_on() && attempt.goes_on());
-        // While nobody listens, the kernel may give this socket that very port and connect it to itself.
+        // Detect a TCP self-connection: while nobody listens, the kernel may pick the target port as this
+        // socket's local port and connect the socket to itself.
         if (code == 0 && os::local_endpoint(fd_.get()).text() == to.text()) {
             const linger at_once{1, 0};
             ::setsockopt(fd_.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
@@ -92,7 +95,7 @@ private:
 
     void require_own_user() const {
         const std::optional<uid_t> user = os::tcp_peer_user(fd_.get());
-        // The store may just have closed this connection, so this is a reason to try again.
+        // The store may just have closed this connection. Throw SystemError, which makes the caller retry.
         if (!user) {
             throw os::SystemError(
                 "set RANKRUN_TOKEN to the same secret for all, since the kernel did not tell which user "
@@ -120,14 +123,15 @@ private:
         return wire::decode<Outcome>(*answer).take();
     }
 
-    // Sends a message and gives the store's next one, or nothing at the deadline.
+    // Sends a message and returns the store's next message, or nothing if the deadline passes.
     std::optional<std::string> ask(std::string_view message, const Wait& wait) {
         unsent_ += wire::frame(message);
         while (true) {
             if (!unsent_.empty()) {
                 const ssize_t sent = ::send(fd_.get(), unsent_.data(), unsent_.size(), MSG_NOSIGNAL);
                 if (sent > 0) unsent_.erase(0, static_cast<std::size_t>(sent));
-                // A store that has closed may have said why, so it is recv() that reports the loss.
+                // Ignore a failed send and let recv() report the loss: the store may have sent its reason
+                // before it closed the connection.
                 if (sent < 0 && errno != EAGAIN && errno != EINTR) unsent_.clear();
             }
             if (auto frame = frames_.next()) return frame;

@@ -1,5 +1,7 @@
-// Carries the store's bytes at rank 0. Every round needs rank 0 anyway, so it serves only from within its own
-// calls and has no thread. It listens only until the job is complete, which frees the port for the next job.
+// The server side of the env backend: rank 0's sockets, which carry bytes to and from the Store.
+//
+// Every round needs rank 0 anyway, so the server has no thread and runs only inside rank 0's own calls. It
+// stops listening once every rank has joined, which frees the port for the next job.
 
 #include <fcntl.h>
 #include <poll.h>
@@ -24,7 +26,8 @@ os::UniqueFd listen_for_ranks(const os::Endpoint& bound) {
     try {
         return os::listen_tcp(bound);
     } catch (const os::SystemError& error) {
-        // An address that is forwarded to this host, such as a Kubernetes service's.
+        // The address is not local but may be forwarded to this host, as a Kubernetes service's is. Listen on
+        // all addresses instead.
         if (error.code() == EADDRNOTAVAIL && !os::is_loopback(bound.host))
             return os::listen_tcp({"", bound.port});
         if (error.code() != EADDRINUSE) throw;
@@ -33,7 +36,7 @@ os::UniqueFd listen_for_ranks(const os::Endpoint& bound) {
     }
 }
 
-// Empty if the peer is a process of this user's.
+// Returns the reason to refuse the peer, or "" if the peer runs as the same user.
 std::string objection_to_user(int fd) {
     const std::optional<uid_t> user = os::tcp_peer_user(fd);
     if (!user)
@@ -61,7 +64,8 @@ public:
             step(wait.slice(), true);
             if (!wait.goes_on()) store_.time_out(wait.limit());
         }
-        // Before anyone hears the outcome, or one who connects again at once would reach this store.
+        // Stop listening before anyone gets the outcome. Otherwise a rank that calls connect() again at once
+        // would reach this old store.
         listener_.reset();
         for (auto client = clients_.begin(); client != clients_.end();) {
             const Store::Peer& peer = store_.peer(client->fd.get());
@@ -83,7 +87,7 @@ public:
 private:
     struct Client {
         os::UniqueFd fd;
-        std::size_t sent = 0;  ///< of the first message in its outbox
+        std::size_t sent = 0;  ///< bytes already sent of the first message in its outbox
     };
     using Clients = std::list<Client>;  // oldest first
 
@@ -102,7 +106,8 @@ private:
         return clients_.erase(client);
     }
 
-    // A real participant that is dropped before it has entered connects again.
+    // Closes the oldest unauthenticated connection, and returns false if there is none. A real participant
+    // that is dropped at this stage connects again.
     bool drop_oldest_stranger() {
         const auto stranger = std::find_if(clients_.begin(), clients_.end(), [&](const Client& client) {
             return !store_.peer(client.fd.get()).handshake.accepted();
@@ -130,7 +135,7 @@ private:
         if (listener_ && state->revents != 0) admit();
     }
 
-    // These two say whether the connection stays open.
+    // read_from() and write_to() return whether the connection stays open.
     bool read_from(const Client& client) {
         const ssize_t count = ::recv(client.fd.get(), buffer_.data(), buffer_.size(), 0);
         if (count > 0) store_.receive(client.fd.get(), {buffer_.data(), static_cast<std::size_t>(count)});
@@ -151,18 +156,20 @@ private:
         return !peer.dismissed;
     }
 
-    // Asking for the peer's user takes a descriptor too.
+    // Accepts a connection only if one more descriptor is free, because looking up the peer's user needs one.
     os::UniqueFd accept_with_descriptor_to_spare() const {
         const os::UniqueFd spare(::fcntl(listener_.get(), F_DUPFD_CLOEXEC, 0));
         return os::accept_connection(listener_.get());
     }
 
-    // A few at a time, so that a flood neither starves the others nor pushes them out before they are heard.
+    // Accepts only a few connections per call, so that a flood of them neither starves the existing clients
+    // nor evicts them before their messages are read.
     void admit() {
         for (std::size_t i = 0; i < kSpareConnections / 4; ++i) {
             os::UniqueFd fd = accept_with_descriptor_to_spare();
             if (!fd) {
-                // The kernel looks for a descriptor first, so only the first try proves that someone waits.
+                // accept() reports a lack of descriptors even if no connection is pending. Only on the first
+                // try, right after poll(), is one known to be pending.
                 if (i == 0 && (errno == EMFILE || errno == ENFILE) && !drop_oldest_stranger()) {
                     throw Error(
                         fmt::format("{0} 0 needs a file descriptor for each of {1} {0}s; raise its limit "

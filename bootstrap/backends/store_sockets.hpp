@@ -1,4 +1,4 @@
-// The two ends of the env backend. Each returns once the whole job has entered the store.
+// Opens the server or the client side of the env backend. Both return once every rank has entered the store.
 #pragma once
 
 #include <memory>
@@ -8,10 +8,10 @@
 
 namespace rankrun::bootstrap::store {
 
-/// Rank 0's end. It listens on `bound`, which is numeric or, for all addresses, has an empty host.
+/// Opens rank 0's side, which listens on `bound`. Its host is a numeric address, or empty for all addresses.
 std::unique_ptr<Transport> serve(const os::Endpoint& bound, const Choice& choice, const Options& options);
 
-/// Everyone else's end. It tries the numeric `hosts` in turn until rank 0 is there.
+/// Opens the side of any other rank. Tries the numeric addresses in `hosts` in turn until rank 0 answers.
 std::unique_ptr<Transport> dial(const std::vector<std::string>& hosts, const Choice& choice,
                                 const Options& options);
 

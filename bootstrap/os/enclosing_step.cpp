@@ -7,7 +7,7 @@
 namespace rankrun::os {
 namespace {
 
-// What follows `mark`, up to the first of `ends`.
+// Returns the text after the last `mark`, up to the first character that is in `ends`.
 std::string_view text_after(std::string_view text, std::string_view mark, std::string_view ends) {
     const auto at = text.rfind(mark);
     if (at == std::string_view::npos) return {};
@@ -45,7 +45,8 @@ std::optional<EnclosingStep> EnclosingStep::from_cgroups(std::string_view cgroup
 }
 
 bool EnclosingStep::is_in_job(const Environment& environment) const {
-    // Each part of a heterogeneous job has a higher number than the first, which its tasks are told.
+    // The tasks of a heterogeneous job are given the id of its first component. The other components have
+    // higher ids.
     const auto named = environment.number("SLURM_JOB_ID");
     return job == named || (named && job > named && environment.number("SLURM_HET_SIZE") > 1);
 }

@@ -13,7 +13,7 @@ Environment Environment::current() {
         const std::string_view text(*entry);
         const auto equals = text.find('=');
         if (equals == std::string_view::npos) continue;
-        // The first of two equal names wins, as in getenv().
+        // If a name occurs twice, the first entry wins, as in getenv().
         environment.set_default(std::string(text.substr(0, equals)), std::string(text.substr(equals + 1)));
     }
     return environment;

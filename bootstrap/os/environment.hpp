@@ -1,4 +1,5 @@
-// Environment variables as a value, so that what depends on them can be tested without a process.
+// A set of environment variables as a plain value, so that code that depends on them can be tested without
+// starting a process.
 #pragma once
 
 #include <initializer_list>
@@ -11,7 +12,7 @@ namespace rankrun::os {
 
 using Patterns = std::initializer_list<std::string_view>;
 
-/// In a pattern, one '*' stands for any text.
+/// Returns whether `name` matches any of the patterns. A pattern may have one '*', which matches any text.
 bool matches(std::string_view name, Patterns patterns);
 
 class Environment {
@@ -24,9 +25,9 @@ public:
 
     bool has(std::string_view name) const { return entries_.find(name) != entries_.end(); }
     std::optional<std::string> get(std::string_view name) const;
-    /// The value, or "" if it is unset.
+    /// Returns the variable's value, or "" if it is unset.
     std::string text(std::string_view name) const { return get(name).value_or(""); }
-    /// The value, if it is a whole decimal number and nothing else.
+    /// Returns the variable's value if it is a decimal integer, and otherwise nothing.
     std::optional<long long> number(std::string_view name) const;
 
     void set(std::string name, std::string value) {
@@ -37,7 +38,7 @@ public:
         entries_.try_emplace(std::move(name), std::move(value));
     }
     void erase(std::string_view name);
-    /// Erases those whose names match one of the patterns.
+    /// Erases the variables whose names match any of the patterns.
     void erase_matching(Patterns patterns);
 
     const Map& entries() const { return entries_; }
@@ -46,7 +47,7 @@ private:
     Map entries_;
 };
 
-/// A whole decimal number with nothing before or after it.
+/// Parses a decimal integer. Returns nothing if `text` has anything before or after it.
 std::optional<long long> parse_integer(std::string_view text);
 
 }  // namespace rankrun::os

@@ -16,13 +16,14 @@ namespace {
     throw SystemError(fmt::format("cannot {} {}", action, path.string()), code);
 }
 
-// NFS says ESTALE of what another host has removed.
+// NFS returns ESTALE for a file that another host has removed.
 bool means_absent(int code) {
     return code == ENOENT || code == ESTALE;
 }
 
-// File servers map users, so a file that only its owner can open is ours if we could open it. That proves
-// nothing for root, whom they map to nobody.
+// Returns whether a file that this process has opened belongs to its user. File servers may map user ids, so
+// a file that only its owner can open counts as ours too. Root can open any file, so for root the owner must
+// also be "nobody", which file servers map root to.
 bool is_ours(const struct stat& status) {
     constexpr uid_t kNobody = 65534;
     const uid_t self = ::geteuid();
@@ -33,7 +34,7 @@ bool is_ours(const struct stat& status) {
 }  // namespace
 
 int make_private_folders(const std::filesystem::path& folder) {
-    // A job that is ending may remove a parent between two of these steps.
+    // Retry, because a job that is ending may remove a parent folder between two of these steps.
     constexpr int kTries = 5;
     int made = 0;
     for (int tries = 1; ::mkdir(folder.c_str(), S_IRWXU) != 0; ++tries) {
@@ -59,7 +60,7 @@ void publish_file(const std::filesystem::path& file, std::string_view bytes) {
         if (count < 0 && errno != EINTR) break;
         if (count > 0) bytes.remove_prefix(static_cast<std::size_t>(count));
     }
-    // NFS reports a full disk at close().
+    // Check close() too, because NFS reports a full disk there.
     if (!bytes.empty() || ::close(fd.release()) != 0 || ::rename(draft.c_str(), file.c_str()) != 0) {
         const int code = errno;
         ::unlink(draft.c_str());
@@ -68,7 +69,8 @@ void publish_file(const std::filesystem::path& file, std::string_view bytes) {
 }
 
 std::optional<std::string> read_private_file(const std::filesystem::path& file, std::size_t limit) {
-    // Opening a folder makes an NFS client drop what it has cached about it, which includes absent names.
+    // Open the nearest existing parent folder first. That makes an NFS client drop its cache of the folder,
+    // including cached "no such file" results.
     for (auto folder = file.parent_path();; folder = folder.parent_path()) {
         if (UniqueFd(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC))) break;
         if (!means_absent(errno) || !folder.has_relative_path()) break;

@@ -1,5 +1,6 @@
-// The peer's socket is the one whose two addresses are ours, swapped. sock_diag finds it in one call. Some
-// kernels and sandboxes lack that, and then /proc/net/tcp is searched, which takes milliseconds.
+// Finds the owner of the peer's socket, which is the socket whose local and remote addresses are ours,
+// swapped. The sock_diag netlink interface finds it in one call. Some kernels and sandboxes lack sock_diag;
+// there /proc/net/tcp is searched instead, which takes milliseconds.
 
 #include "os/peer_user.hpp"
 
@@ -21,15 +22,15 @@ namespace rankrun::os {
 namespace {
 
 struct TcpAddress {
-    in6_addr host{};         // IPv4 is mapped
-    std::uint16_t port = 0;  // in network order
+    in6_addr host{};         // an IPv4 address is stored as IPv4-mapped IPv6
+    std::uint16_t port = 0;  // in network byte order
 
     bool is_ipv4() const { return IN6_IS_ADDR_V4MAPPED(&host); }
 };
 
 struct SocketOwner {
     uid_t user = 0;
-    std::uint64_t inode = 0;  // 0 if no process holds the socket; the kernel then names root
+    std::uint64_t inode = 0;  // 0 if no process holds the socket; the kernel then reports root as `user`
 };
 
 // `read_name` is getsockname() or getpeername().
@@ -78,12 +79,12 @@ std::optional<SocketOwner> owner_by_sock_diag(const TcpAddress& local, const Tcp
     } reply{};
     const ssize_t size = ::recv(kernel.get(), &reply, sizeof reply, MSG_DONTWAIT);
     if (size != sizeof reply || reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY) return std::nullopt;
-    // If there is no such connection, the kernel describes whatever listens on that port.
+    // If no such connection exists, the kernel describes the socket that listens on that port instead.
     if (reply.body.idiag_state == TCP_LISTEN) return std::nullopt;
     return SocketOwner{reply.body.idiag_uid, reply.body.idiag_inode};
 }
 
-// The tables print an address as `words` 32-bit words.
+// Searches /proc/net/tcp or tcp6 for a socket. The table prints each address as `words` 32-bit words.
 std::optional<SocketOwner> owner_in_table(const char* table, int words, const TcpAddress& local,
                                           const TcpAddress& remote) {
     std::string wanted = ": ";

@@ -1,4 +1,4 @@
-// Unguessable bytes, for tokens, nonces and names.
+// Cryptographically secure random text, for tokens, nonces and names.
 #pragma once
 
 #include <cstddef>
@@ -6,7 +6,7 @@
 
 namespace rankrun::os {
 
-/// `digits` random hexadecimal digits from the kernel.
+/// Returns `digits` random hexadecimal digits, from the kernel's generator.
 std::string random_hex(std::size_t digits);
 
 }  // namespace rankrun::os

@@ -58,7 +58,7 @@ UniqueFd listen_numeric(const Endpoint& at) {
     const AddressList address = look_up(at, AI_NUMERICHOST);
     UniqueFd fd = open_socket(address->ai_family);
     set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
-    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);  // accepted sockets inherit it
+    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);  // accepted sockets inherit this option
     if (address->ai_family == AF_INET6) set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
     if (::bind(fd.get(), address->ai_addr, address->ai_addrlen) != 0 || ::listen(fd.get(), kBacklog) != 0) {
         const int code = errno;
@@ -67,7 +67,8 @@ UniqueFd listen_numeric(const Endpoint& at) {
     return fd;
 }
 
-// Calls bind() or connect() on a path, reaching a long one through a descriptor of its folder.
+// Calls bind() or connect() on a path, and returns 0 or an errno. A path that is too long for sockaddr_un is
+// shortened by opening its folder and going through /proc/self/fd.
 template <class Call>
 int with_unix_address(const std::string& path, const UniqueFd& fd, Call call) {
     sockaddr_un address{};
@@ -130,7 +131,7 @@ UniqueFd listen_tcp(const Endpoint& at) {
         return listen_numeric({"::", at.port});
     } catch (const SystemError& error) {
         if (error.code() == EADDRINUSE) throw;
-        return listen_numeric({"0.0.0.0", at.port});  // a host without IPv6
+        return listen_numeric({"0.0.0.0", at.port});  // the host has no IPv6
     }
 }
 
@@ -176,7 +177,7 @@ UniqueFd listen_unix(const std::string& path) {
 }
 
 UniqueFd connect_unix(const std::string& path) {
-    UniqueFd fd = open_socket(AF_UNIX);  // a Unix socket connects, or fails, at once
+    UniqueFd fd = open_socket(AF_UNIX);  // a Unix socket connects or fails immediately
     if (const int code = with_unix_address(path, fd, ::connect); code != 0) {
         throw SystemError("cannot connect to " + path, code);
     }

@@ -1,4 +1,5 @@
-// Stream sockets. Every descriptor from here is non-blocking and close-on-exec; TCP ones send at once.
+// Helpers for TCP and Unix stream sockets. Every descriptor that they return is non-blocking and
+// close-on-exec, and TCP sockets have TCP_NODELAY set.
 #pragma once
 
 #include <cstdint>
@@ -14,32 +15,34 @@ struct Endpoint {
     std::string host;  ///< a name or a numeric IPv4 or IPv6 address
     std::uint16_t port = 0;
 
-    /// HOST:PORT or [IPV6]:PORT; throws Error for anything else.
+    /// Parses HOST:PORT or [IPV6]:PORT. Throws Error for anything else.
     static Endpoint parse(std::string_view text);
     std::string text() const;
 };
 
-/// The numeric addresses of `host`; throws Error if it has none.
+/// Returns the numeric addresses of `host`. Throws Error if it has none.
 std::vector<std::string> resolve(const std::string& host);
 bool is_loopback(std::string_view numeric_host);
 
-/// Listens on a numeric address, or on all of them if the host is empty. Port 0 picks a free one.
+/// Listens on a numeric address, or on all addresses if the host is empty. Port 0 picks a free port.
 UniqueFd listen_tcp(const Endpoint& at);
-/// Begins to connect to a numeric address. The socket turns writable when connect_error() is known.
+/// Starts connecting to a numeric address. When the socket becomes writable, connect_error() has the result.
 UniqueFd begin_connect_tcp(const Endpoint& to);
 int connect_error(int fd);
 Endpoint local_endpoint(int fd);
-/// The numeric address of the other end; "" once the connection is broken.
+/// Returns the numeric address of the other end, or "" if the connection is broken.
 std::string peer_host(int fd);
 
-/// Paths of any length work, although a socket address holds only 107 bytes. One that begins with a zero
-/// byte is an abstract name, which has no file and is gone with its socket.
+/// Listens on a Unix socket. Here and in connect_unix(), the path may be longer than the 107 bytes that a
+/// socket address holds. A path that starts with a zero byte is an abstract name, which has no file and
+/// disappears with its socket.
 UniqueFd listen_unix(const std::string& path);
 UniqueFd connect_unix(const std::string& path);
-/// For a Unix socket, at either end.
+/// Returns whether the peer of a Unix socket runs as the same user. Works at either end.
 bool peer_is_own_user(int fd);
 
-/// The next waiting connection. If there is none, the result is empty and errno says why.
+/// Accepts the next pending connection. On failure, or if none is pending, returns an empty UniqueFd and
+/// leaves the reason in errno.
 UniqueFd accept_connection(int listener);
 
 }  // namespace rankrun::os

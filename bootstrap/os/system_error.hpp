@@ -1,4 +1,4 @@
-// A failed system call, as a rankrun::Error.
+// The exception for a failed system call: a rankrun::Error that carries the errno.
 #pragma once
 
 #include <cerrno>

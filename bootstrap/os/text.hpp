@@ -1,4 +1,4 @@
-// Taking apart the text that the kernel and Slurm give.
+// Helpers for reading, splitting and joining text, such as that from the kernel and Slurm.
 #pragma once
 
 #include <string>
@@ -7,11 +7,11 @@
 
 namespace rankrun::os {
 
-/// The parts between separators, without the empty ones.
+/// Splits `text` at each separator, and drops the empty parts.
 std::vector<std::string> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 
-/// The first 64 KiB of a file, such as one in /proc or /sys; "" if it cannot be read.
+/// Returns the first 64 KiB of a file, such as one in /proc or /sys, or "" if it cannot be read.
 std::string read_text(const std::string& path);
 
 }  // namespace rankrun::os

@@ -1,4 +1,4 @@
-// The owner of one file descriptor.
+// Owns one file descriptor, and closes it on destruction.
 #pragma once
 
 #include <unistd.h>

@@ -1,10 +1,12 @@
-// Typed messages as bytes. A message is a struct that lists its fields:
+// Serializes typed messages to bytes and back. A message is a struct that lists its fields:
 //
 //     struct Vote { int rank; bool yes;  void fields(auto& io) { io(rank, yes); } };
 //
-// Fields may be integers, enums, bools, durations, strings, optionals, vectors, variants and such structs.
-// Integers are little-endian at their own width; strings and vectors have a 32-bit count; a variant has an
-// 8-bit index, so new alternatives go at the end. Decoding trusts nothing: bad bytes throw ProtocolError.
+// Fields may be integers, enums, bools, durations, strings, optionals, vectors, variants and other such
+// structs. Integers are little-endian and keep their width. Strings and vectors start with a 32-bit count. A
+// variant starts with an 8-bit index, so add new alternatives at its end.
+//
+// The decoder treats its input as untrusted, and throws ProtocolError if it is malformed.
 #pragma once
 
 #include <chrono>
@@ -20,14 +22,14 @@
 
 namespace rankrun::wire {
 
-/// Converts to the type of any member, so that a struct's members can be counted.
+/// Converts implicitly to any type. FieldCheck uses it to count the members of a struct.
 template <class>
 struct AnyMember {
     template <class T>
     operator T() const;
 };
 
-/// Stands in for the `io` of a message's fields(), and fails to compile if that list leaves a member out.
+/// Is passed to a message's fields() as `io`, and fails to compile if fields() leaves out a member.
 template <class Message>
 struct FieldCheck {
     template <class... Fields>
@@ -56,7 +58,7 @@ private:
         } else if constexpr (!std::is_empty_v<T>) {
             FieldCheck<T> check;
             const_cast<T&>(value).fields(check);
-            const_cast<T&>(value).fields(*this);  // one field list serves both directions
+            const_cast<T&>(value).fields(*this);  // fields() is not const, because the decoder uses it too.
         }
     }
     void write(const std::string& text) {

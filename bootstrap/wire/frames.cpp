@@ -28,7 +28,7 @@ std::optional<std::string> FrameReader::next() {
     std::string payload(rest.substr(kHeader, size));
     start_ += kHeader + size;
     if (start_ == buffer_.size()) {
-        std::string().swap(buffer_);  // one large message must not pin its memory
+        std::string().swap(buffer_);  // free the memory that a large message may have taken
         start_ = 0;
     }
     return payload;

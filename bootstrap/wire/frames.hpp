@@ -1,4 +1,4 @@
-// Messages on a byte stream: a 32-bit little-endian length, then that many bytes.
+// Frames messages on a byte stream. A frame is a 32-bit little-endian length, followed by that many bytes.
 #pragma once
 
 #include <cstddef>
@@ -10,15 +10,18 @@ namespace rankrun::wire {
 
 std::string frame(std::string_view payload);
 
-/// Cuts a stream into frames. It holds only bytes that arrived, whatever length a frame claims.
+/// Splits a byte stream into frames. It allocates only for bytes that have arrived, whatever length a frame's
+/// header announces.
 class FrameReader {
 public:
     explicit FrameReader(std::size_t limit) : limit_(limit) {}
 
-    /// Strangers get a small limit, which is raised once they have shown the token.
+    /// Changes the largest allowed frame. Servers start with a small limit, and raise it once the peer has
+    /// authenticated.
     void set_limit(std::size_t limit) { limit_ = limit; }
     void feed(std::string_view bytes);
-    /// The next whole frame's payload. Throws ProtocolError on one that is longer than the limit.
+    /// Returns the payload of the next frame, or nothing if that is still incomplete. Throws ProtocolError if
+    /// the frame is longer than the limit.
     std::optional<std::string> next();
 
 private:

@@ -1,12 +1,13 @@
-// Two ends of a connection prove to each other that they hold the same token, without sending it.
+// A handshake in which both ends of a connection prove that they hold the same token, without sending it.
 //
 //     client -> server   version, client nonce
 //     server -> client   version, server nonce
 //     client -> server   HMAC(token, "client", service, both nonces)
-//     server -> client   HMAC(token, "server", service, both nonces), or nothing if the client's was wrong
+//     server -> client   HMAC(token, "server", service, both nonces), or empty if the client's was wrong
 //
-// The client proves first, so a stranger who connects gets nothing to guess the token against. The first two
-// messages keep their form in every version, which lets each side name the other's version.
+// The client sends its proof first, so an unauthenticated peer that connects gets no value to test guessed
+// tokens against. The first two messages have the same format in every version, so that each side can report
+// the other's version.
 #pragma once
 
 #include <cstddef>
@@ -17,11 +18,11 @@
 
 namespace rankrun::wire {
 
-/// HMAC-SHA256, as 32 raw bytes.
+/// Returns the HMAC-SHA256 of `message`, as 32 raw bytes.
 std::string keyed_digest(std::string_view key, std::string_view message);
 
-/// Everything that is derived from a token. The proofs travel in the clear, so no key may ever equal one.
-/// Programs with an older library check the proofs too, so keep the order.
+/// One label for each kind of value that is derived from a token. Proofs are sent unencrypted, so a key must
+/// never equal a proof. Keep the order: programs linked with an older library check the proofs too.
 enum class Label : std::uint32_t {
     client_proof,
     server_proof,
@@ -30,39 +31,43 @@ enum class Label : std::uint32_t {
     link_key
 };
 
-/// HMAC(token, label, context). The label comes first and has a fixed size, so whoever chooses the context of
-/// one label cannot obtain a value of another.
+/// Returns HMAC(token, label + context). The label comes first and has a fixed size, so an attacker who
+/// chooses the context for one label cannot obtain a value for another label.
 std::string derive(std::string_view token, Label label, std::string_view context);
 
-/// A token's proofs can be overheard, and guesses then tried against them at any speed.
+/// The minimum length of a token. An eavesdropper who has seen a proof can test guesses against it offline,
+/// at any speed.
 constexpr std::size_t kShortestToken = 16;
-/// Throws Error if a token that the user gave is shorter. `source` says where it was given.
+/// Throws Error if a user's token is shorter than kShortestToken. `source` tells the user where the token
+/// came from.
 void check_token_length(std::string_view token, std::string_view source);
 
-/// One end's state. It does no I/O: the caller carries each message as one frame.
+/// The handshake state of one end. It does no I/O: the caller sends each message as one frame.
 class Handshake {
 public:
     enum class Role { client, server };
     static constexpr std::size_t kFrameLimit = 256;
 
-    /// `service` keeps a proof for one service from opening another; both ends must give the same `version`.
+    /// `service` is part of each proof, so a proof for one service is useless for another. Both ends must
+    /// pass the same `version`.
     Handshake(Role role, std::string service, std::string version, std::string token);
 
-    /// What the client sends first.
+    /// Returns the message that the client sends first.
     std::string greeting() const;
 
-    /// Takes the peer's next message and gives the answer to send, if there is one.
-    /// Throws ProtocolError on garbage; a client also on a wrong token or version.
+    /// Processes the peer's next message, and returns the answer to send, if any. Throws ProtocolError if the
+    /// message is malformed. A client also throws it if the token or version differs.
     std::optional<std::string> receive(std::string_view message);
 
-    /// Once accepted: a key for what that end sends, which only these two ends know, and for this connection
-    /// only.
+    /// Returns a key for the data that `sender` sends. Call it once accepted() is true. Only the two ends
+    /// know the key, and it is unique to this connection.
     std::string session_key(Role sender) const;
 
     bool accepted() const { return state_ == State::accepted; }
-    /// Server only: send the last answer, which tells the client why, and close.
+    /// For the server: if true, send the last answer, which tells the client why it was refused, and close
+    /// the connection.
     bool refused() const { return state_ == State::refused; }
-    /// Set once the peer has named a version other than ours.
+    /// Returns the peer's version if it differs from ours.
     const std::optional<std::string>& other_version() const { return other_version_; }
 
 private:

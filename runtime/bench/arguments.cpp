@@ -1,4 +1,4 @@
-// The command line of rankrun-bench.
+// Parses the command line of rankrun-bench.
 
 #include <CLI/CLI.hpp>
 
@@ -27,7 +27,7 @@ Start it with a launcher: rankrun -n 2 rankrun-bench latency)";
 std::optional<Settings> parse_arguments(int argc, char** argv) {
     Settings settings;
     std::string memory = "host";
-    std::optional<long long> bytes;  // signed, or a negative number would wrap
+    std::optional<long long> bytes;  // signed, so that a negative number is rejected and does not wrap
     CLI::App app("Measures and checks rankrun's communicator.", "rankrun-bench");
     app.footer(kTests);
     app.set_version_flag("--version", version_line);

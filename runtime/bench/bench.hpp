@@ -1,4 +1,4 @@
-// What the tests of rankrun-bench are given, and what they give back.
+// The tests of rankrun-bench, with their settings and results.
 #pragma once
 
 #include <cstddef>
@@ -24,20 +24,20 @@ struct Settings {
 struct Result {
     std::size_t bytes = 0;
     long iterations = 1;
-    double usec = 0;  ///< for each operation
+    double usec = 0;  ///< microseconds per operation
     bool verified = false;
 };
 
-/// The arguments do not fit together, or do not fit the job.
+/// The arguments contradict each other, or do not suit the job.
 class UsageError : public Error {
 public:
     using Error::Error;
 };
 
-/// Reads the command line. Empty if that has done the work, as with --help. Throws UsageError.
+/// Parses the command line. Returns nothing if no test is to run, as after --help. Throws UsageError.
 std::optional<Settings> parse_arguments(int argc, char** argv);
 
-// Every rank calls these. Each gets the same `verified`, and rank 0 the time.
+// These tests are collective. Every rank gets the same `verified`, but only rank 0 should use the time.
 Result wireup(Communicator& comm, const Settings& settings, std::size_t bytes);
 Result latency(Communicator& comm, const Settings& settings, std::size_t bytes);
 Result bandwidth(Communicator& comm, const Settings& settings, std::size_t bytes);
@@ -45,23 +45,23 @@ Result putget(Communicator& comm, const Settings& settings, std::size_t bytes);
 Result allreduce(Communicator& comm, const Settings& settings, std::size_t bytes);
 Result alltoall(Communicator& comm, const Settings& settings, std::size_t bytes);
 
-/// One direction of a pair of ranks.
+/// The measurement from one rank to another.
 struct Direction {
-    double usec = 0;  ///< for each message
+    double usec = 0;  ///< microseconds per message
     int from = 0, to = 0;
     int verified = 0, outlier = 0;
 };
 
 struct Matrix {
     std::size_t bytes = 0;
-    std::vector<std::string> hosts;     ///< by rank
-    std::vector<Direction> directions;  ///< by sender, and then by receiver
+    std::vector<std::string> hosts;     ///< each rank's host name
+    std::vector<Direction> directions;  ///< sorted by sender, then by receiver
 };
 
-/// Every rank calls it, and gets the same.
+/// Measures every ordered pair of ranks. Collective; every rank gets the same result.
 Matrix matrix(Communicator& comm, const Settings& settings);
 
-/// Prints as it goes. False if a sum was wrong.
+/// Runs the recovery test, and prints a line for each epoch. Returns false if a sum was wrong.
 bool recovery(Communicator& comm, const Settings& settings);
 
 }  // namespace rankrun::bench

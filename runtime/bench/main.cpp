@@ -1,4 +1,5 @@
-// rankrun-bench: exits 0 if every payload was right, 1 if not or if the job failed, and 125 on bad usage.
+// The entry point of rankrun-bench. It exits with 0 if every payload was correct, 1 if one was wrong or the
+// job failed, and 125 on a usage error.
 
 #include <algorithm>
 #include <cstdio>
@@ -41,7 +42,7 @@ bool run_sizes(Communicator& comm, const Settings& settings) {
         first = false;
         print_result(comm, settings, result);
     }
-    // The first rank to exit with an error would end the job before rank 0 has told why.
+    // Wait for rank 0 to print the result: the first rank that exits with an error ends the job.
     if (!verified) comm.barrier();
     return verified;
 }

@@ -1,5 +1,5 @@
-// Every ordered pair of ranks. Disjoint pairs run at once, and then a direction that seems slow runs again
-// alone, so that no other traffic is to blame.
+// The matrix test, which measures every ordered pair of ranks. Disjoint pairs run at the same time. A
+// direction that seems slow is then measured again alone, to rule out interference from other traffic.
 
 #include <algorithm>
 #include <array>
@@ -24,7 +24,7 @@ public:
         while (buffers_.size() < window) buffers_.emplace_back(bytes, settings.cuda);
     }
 
-    /// Both ranks call it. The sender gets the result.
+    /// Measures one direction. Both ranks call it, and only the sender gets the result.
     Direction run(int from, int to) {
         if (comm_.rank() == from) return send(to);
         receive(from);
@@ -32,11 +32,11 @@ public:
     }
 
 private:
-    // Batches grow until they fill the window, so that a slow link is not given more than its time.
+    // Batches start small and grow to the window's size, so that a slow link does not overrun the time limit.
     Direction send(int to) {
         fill_message(buffers_[0].host(), comm_.rank(), to, 0);
         buffers_[0].upload();
-        send_batch(to, 1);  // which connects
+        send_batch(to, 1);  // untimed, because it connects the link
         const auto start = std::chrono::steady_clock::now();
         long sent = 0;
         double seconds = 0;
@@ -84,7 +84,7 @@ private:
     std::vector<Payload> buffers_;
 };
 
-// The median time between hosts, and within one.
+// Returns two median times: of the directions between hosts, and of those within a host.
 std::array<double, 2> typical_times(const Matrix& matrix) {
     std::array<std::vector<double>, 2> times;
     for (const Direction& each : matrix.directions)
@@ -126,7 +126,7 @@ Matrix matrix(Communicator& comm, const Settings& settings) {
     std::vector<Direction> own(size - 1);
     for (int round = 0; round < size; ++round) {
         comm.barrier();
-        const int peer = (round - rank + size) % size;  // whose peer is this rank
+        const int peer = (round - rank + size) % size;  // symmetric: the peer picks this rank too
         if (peer == rank) continue;
         for (const int from : {std::min(rank, peer), std::max(rank, peer)}) {
             const Direction measured = streams.run(from, rank + peer - from);

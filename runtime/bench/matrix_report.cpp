@@ -1,4 +1,4 @@
-// The matrix as a table or as JSON Lines, and the hosts that its outliers point to.
+// Prints the matrix test's result as JSON Lines, or as a table followed by the hosts that seem slow.
 
 #include <fmt/core.h>
 #include <algorithm>
@@ -17,7 +17,8 @@ double rate_of(const Matrix& matrix, const Direction& direction) {
     return static_cast<double>(matrix.bytes) / direction.usec;
 }
 
-// A host is named if most of what it sends to other hosts, or gets from them, is slow.
+// Returns the findings to print. A host is blamed if most directions from it to other hosts, or most
+// directions from other hosts to it, are slow.
 std::vector<std::string> findings_in(const Matrix& matrix) {
     struct Tally {
         int all = 0, slow = 0;

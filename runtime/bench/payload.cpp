@@ -8,7 +8,7 @@ std::byte message_byte(std::size_t at, int from, int to, long round) {
     return static_cast<std::byte>((seed + 1) * 0x9e3779b97f4a7c15ULL >> 56);
 }
 
-// Not linear in the rank, so that no other set of ranks is likely to give the same sum.
+// The weight is not linear in the rank, so that a different set of ranks is unlikely to give the same sum.
 double rank_weight(int rank) {
     return static_cast<double>((rank + 1ULL) * (rank + 7ULL) * 2654435761ULL % 65521 + 1);
 }

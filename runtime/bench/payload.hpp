@@ -1,4 +1,4 @@
-// A benchmark's buffer, on the host or on the device, and the contents that it is checked against.
+// A benchmark buffer in host or device memory, and the data patterns that fill and verify it.
 #pragma once
 
 #include <cstdint>
@@ -14,9 +14,10 @@ class Payload {
 public:
     Payload(std::size_t bytes, bool on_device);
 
-    /// For the communicator.
+    /// Returns the buffer to pass to the communicator, which may be device memory.
     std::span<std::byte> bytes() const { return bytes_; }
-    /// For the host, which sees what is on the device after download(), and gives it its own by upload().
+    /// Returns the host's copy of the buffer. For a device buffer, download() updates this copy, and upload()
+    /// writes it to the device.
     std::span<std::byte> host() { return std::as_writable_bytes(doubles()).first(bytes_.size()); }
     std::span<double> doubles() { return host_; }
     void upload();
@@ -28,11 +29,11 @@ private:
     std::span<std::byte> bytes_;
 };
 
-/// Bytes that depend on their place, on who sends them to whom, and on the round.
+/// Fills a message with bytes that depend on their offset, the sender, the receiver and the round.
 void fill_message(std::span<std::byte> message, int from, int to, long round);
 bool is_message(std::span<const std::byte> message, int from, int to, long round);
 
-/// Whole numbers, so that their sum is exact in any order.
+/// Fills a vector with whole numbers, so that sums are exact in any order.
 void fill_addends(std::span<double> addends, int rank, long round);
 bool is_sum(std::span<const double> sums, std::span<const int> ranks, long round);
 

@@ -1,4 +1,4 @@
-// Checked allreduces that go on through failures.
+// The recovery test: runs verified allreduces in a loop, and recovers whenever a rank fails.
 
 #include <chrono>
 
@@ -12,7 +12,7 @@ bool recovery(Communicator& comm, const Settings& settings) {
     using Clock = std::chrono::steady_clock;
     const auto end = Clock::now() + std::chrono::duration<double>(settings.seconds.value_or(5));
     const std::size_t bytes = settings.bytes.value_or(64);
-    // One more element counts the ranks whose time is up, so that all stop at the same round.
+    // An extra element counts the ranks whose time is up, so that all ranks stop in the same round.
     Payload addends(bytes + sizeof(double), settings.cuda);
     Payload sums(bytes + sizeof(double), settings.cuda);
     const std::size_t count = bytes / sizeof(double);
@@ -20,7 +20,7 @@ bool recovery(Communicator& comm, const Settings& settings) {
     for (long round = 0;; ++round) {
         try {
             const Clock::time_point start = Clock::now();
-            // A sum that took in a message of another epoch, or of another round, comes out wrong.
+            // With this seed, a sum that includes a message from another epoch or round fails the check.
             const long seed = round + 1009L * comm.epoch();
             fill_addends(addends.doubles().first(count), comm.launch_rank(), seed);
             addends.doubles()[count] = start >= end ? 1 : 0;
@@ -34,7 +34,7 @@ bool recovery(Communicator& comm, const Settings& settings) {
                 print_epoch(comm, settings, {bytes, 1, time.count(), right});
             }
             if (!right) return false;
-            // A failure may keep the sum from some ranks; a verdict reaches all or none.
+            // After a failure, only some ranks may have the sum. The result of agree() reaches all or none.
             if (sums.doubles()[count] > 0 && comm.agree(true)) return true;
         } catch (const Revoked&) {
             comm.recover();

@@ -1,5 +1,5 @@
-// All that rankrun-bench prints on stdout: tables in the manner of the OSU benchmarks, or JSON Lines.
-// Each line is flushed. Throws Error if it cannot be written.
+// Everything that rankrun-bench prints on stdout: tables in the style of the OSU benchmarks, or JSON Lines.
+// Each line is flushed, and the functions throw Error if it cannot be written.
 #pragma once
 
 #include <string>
@@ -11,7 +11,7 @@ namespace rankrun::bench {
 void print_line(const std::string& line);
 std::string version_line();
 void print_transports(const Settings& settings);
-/// Every rank calls it.
+/// Prints each rank's GPU on rank 0. Collective.
 void print_devices(Communicator& comm, const Settings& settings);
 
 void print_heading(const Communicator& comm, const Settings& settings);

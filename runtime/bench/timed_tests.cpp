@@ -1,4 +1,4 @@
-// The tests that give a time for each size.
+// The tests that report one time per message size.
 
 #include <algorithm>
 #include <chrono>
@@ -24,8 +24,8 @@ bool all_say(Communicator& comm, bool yes) {
     return comm.allreduce(yes ? 1 : 0, Reduce::min) == 1;
 }
 
-// Runs rounds of fill(round), run(count), check(round), and times only the middle. The rounds before the
-// last warm up, and find how many operations fit in the time.
+// Runs rounds of fill(round), run(count) and check(round), and times only run(). The last round is the
+// measurement. The earlier ones warm up, and estimate how many operations fit in the requested time.
 Result measure(Communicator& comm, const Settings& settings, std::size_t bytes, const auto& fill,
                const auto& run, const auto& check) {
     bool right = true;
@@ -52,7 +52,8 @@ Result measure(Communicator& comm, const Settings& settings, std::size_t bytes, 
     return {bytes, count, seconds * 1e6 / static_cast<double>(count), all_say(comm, right)};
 }
 
-// The first rank and the last, which are on different nodes if there are several. Others have no partner.
+// Pairs the first rank with the last, which are on different nodes if the job has several. Returns nothing
+// for the other ranks.
 std::optional<int> partner_of(const Communicator& comm, const Settings& settings) {
     const int last = comm.size() - 1;
     if (last == 0) {
@@ -122,7 +123,7 @@ Result bandwidth(Communicator& comm, const Settings& settings, std::size_t bytes
     const bool sends = comm.rank() == 0;
     const long window =
         std::clamp<long>(static_cast<long>(kBytesInFlight / (bytes + 1)), 1, kMessagesInFlight);
-    // Receives that are under way together must not share a buffer.
+    // Concurrent receives must not share a buffer.
     std::vector<Payload> buffers;
     while (partner && std::ssize(buffers) < (sends ? 1 : window)) buffers.emplace_back(bytes, settings.cuda);
     long used = 0;
@@ -143,7 +144,8 @@ Result bandwidth(Communicator& comm, const Settings& settings, std::size_t bytes
             }
             for (Request& request : requests) request.wait();
             requests.clear();
-            // The answer keeps the sender from filling the receiver's memory with early messages.
+            // The sender waits for an ack, so that it cannot fill the receiver's memory with unexpected
+            // messages.
             if (sends) {
                 comm.recv(*partner, 1, {});
             } else {

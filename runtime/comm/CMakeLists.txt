@@ -31,13 +31,13 @@ target_link_libraries(rankrun_comm
   PUBLIC rankrun::bootstrap PkgConfig::ucx
   PRIVATE $<BUILD_INTERFACE:rankrun_bootstrap_internal> fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 
-# One unit lets the compiler inline the path of a message from the public call down to UCX, and builds faster.
+# A unity build lets the compiler inline a message's path from the public call down to UCX, and builds faster.
 if(NOT CMAKE_BUILD_TYPE STREQUAL "Debug" OR CMAKE_UNITY_BUILD)
   set_target_properties(rankrun_comm PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endif()
 target_compile_options(rankrun_comm PRIVATE -fno-semantic-interposition -fno-plt)
 
-# Only the toolkit's header is used; the driver is opened at run time.
+# Only the CUDA Toolkit's header is needed, because the driver is loaded at run time.
 if(CUDAToolkit_FOUND)
   target_sources(rankrun_comm PRIVATE cuda/driver.cpp)
   target_include_directories(rankrun_comm SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})

@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::size_t kBeaconBytes = sizeof(std::uint32_t);
 
-// Empty, with errno set, if there is no such link.
+// Returns the target of a symbolic link, or "" with errno set if it cannot be read.
 std::string link_target(const std::string& path) {
     std::array<char, 128> target{};
     const ssize_t size = ::readlink(path.c_str(), target.data(), target.size());
@@ -40,14 +40,16 @@ Beacon::Beacon() {
     if (!page_) throw os::SystemError("cannot make a page of shared memory");
     address_.path = "/proc/" + std::to_string(::getpid()) + "/fd/" + std::to_string(file_.get());
     address_.name = link_target(address_.path);
-    // Peers must not take a process for dead that /proc hides, or shows under another number.
+    // Advertise the beacon only if peers can see it. If /proc hides this process, or shows it under another
+    // pid, they would conclude that it is dead.
     if (address_.name.find(name) != std::string::npos && ::prctl(PR_GET_DUMPABLE) == 1) {
         address_.pid_namespace = link_target("/proc/self/ns/pid");
     }
 }
 
 Beacon::~Beacon() {
-    // Peers can read the abandoned buffers for as long as this process lives, so the warning must last too.
+    // If sends were abandoned, keep the file open. Peers can read the abandoned buffers for as long as this
+    // process lives, so the beacon must stay readable too.
     if (page_->load() > 0) file_.release();
 }
 

@@ -1,8 +1,9 @@
-// A page of memory by which the ranks of one host see each other without any message.
+// A beacon is a page of shared memory through which ranks on the same host check on each other without
+// sending a message. It answers two questions that UCX cannot:
 //
-// It answers two questions that UCX does not. Is the peer still there? Shared memory reports no death. And
-// may what was just received be trusted? UCX cannot take a send back, and some transports let the receiver
-// read the sender's buffer at any later time, when the sender has given up and put it to other uses.
+//   - Is the peer still alive? UCX's shared-memory transports do not report a peer's death.
+//   - Can a received message be trusted? UCX cannot cancel a send, and with some transports the receiver
+//     reads the sender's buffer later, when the sender may have given up and reused that buffer.
 #pragma once
 
 #include <atomic>
@@ -15,16 +16,16 @@
 namespace rankrun::comm {
 
 struct BeaconAddress {
-    std::string pid_namespace;  ///< empty if the beacon cannot be seen
+    std::string pid_namespace;  ///< empty if other processes cannot see the beacon
     std::string path;           ///< /proc/PID/fd/N
-    std::string name;           ///< what that link must name, as both numbers are reused
+    std::string name;           ///< the expected target of `path`, since pids and descriptors get reused
     void fields(auto& io) { io(pid_namespace, path, name); }
 };
 
 struct UnmapBeacon {
     void operator()(std::atomic<std::uint32_t>* page) const;
 };
-/// Holds the number of epochs up to the last one in which sends were abandoned.
+/// The page holds one number: the last epoch in which sends were abandoned, plus one, or 0 if there was none.
 using BeaconPage = std::unique_ptr<std::atomic<std::uint32_t>, UnmapBeacon>;
 
 class Beacon {
@@ -35,7 +36,8 @@ public:
     ~Beacon();
 
     const BeaconAddress& address() const { return address_; }
-    /// Call it before the buffers of the sends go back to the program.
+    /// Tells peers that this rank has abandoned sends in `epoch`. Call it before the program gets their
+    /// buffers back.
     void retract_sends(std::uint32_t epoch) { page_->store(epoch + 1); }
 
 private:
@@ -44,7 +46,8 @@ private:
     BeaconAddress address_;
 };
 
-/// The beacon of a peer on this host and in this pid namespace. If /proc hides it, it tells nothing.
+/// A read-only view of the beacon of a peer on the same host and in the same pid namespace. If /proc hides
+/// the beacon, the view reports nothing.
 class BeaconView {
 public:
     explicit BeaconView(const BeaconAddress& address);

@@ -1,4 +1,4 @@
-// A communicator's beginning and end, what it knows, and its links.
+// The Communicator's methods for connecting and closing, its accessors, and its methods for links.
 
 #include <pthread.h>
 
@@ -26,7 +26,7 @@ Communicator Communicator::connect(const Options& options) {
     if (options.device && !options.use_cuda) throw InvalidArgument("a device is given, but use_cuda is off");
     [[maybe_unused]] static const int counts_forks =
         ::pthread_atfork(nullptr, nullptr, [] { ++comm::fork_depth; });
-    // The launcher first, so that the heartbeats cover the start of CUDA and UCX.
+    // Connect to the launcher first, so that heartbeats are sent while CUDA and UCX start.
     auto launcher = comm::LauncherChannel::open(options.bootstrap.timeout);
     return Communicator(std::make_unique<State>(options, std::move(launcher)));
 }
@@ -44,7 +44,8 @@ Communicator& Communicator::operator=(Communicator&& other) noexcept {
 }
 
 Communicator::~Communicator() {
-    // A rank that an exception is ending has failed: it must not tell the launcher that it left in peace.
+    // If an exception is unwinding, the rank has failed, so it must not tell the launcher that it left
+    // cleanly.
     if (state_ && std::uncaught_exceptions() <= state_->exceptions_at_start) close();
     abandon();
 }
@@ -63,7 +64,7 @@ void Communicator::close() noexcept {
 }
 
 void Communicator::abandon() noexcept {
-    // Destroying it would take down what the parent still uses.
+    // A forked child leaks the state, because destroying it would close resources that the parent still uses.
     if (state_ && state_->is_inherited()) std::ignore = state_.release();
     state_.reset();
 }
@@ -136,7 +137,8 @@ void Communicator::disconnect(int peer, TimeLimit limit) {
     comm::Session& session = state().live_session();
     session.check_rank(peer);
     comm::Deadline deadline = state().deadline(limit, "disconnect");
-    // UCX's close would cancel the sends that still wait for their receives.
+    // Wait for pending sends first: closing the endpoint would cancel those that have no matching receive
+    // yet.
     for (comm::Waiter waiter(session, deadline, peer); session.has_sends_under_way(peer);) waiter.turn();
     comm::Transfer closing(session);
     closing.adopt(session.links().close(peer), peer);

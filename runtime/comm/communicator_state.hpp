@@ -1,5 +1,5 @@
-// What is behind a Communicator. Its methods are in communicator.cpp, messages.cpp, collectives/calls.cpp,
-// registered_memory.cpp and recovery.cpp.
+// The private state of a Communicator. The Communicator's methods are in communicator.cpp, messages.cpp,
+// collectives/calls.cpp, registered_memory.cpp and recovery.cpp.
 #pragma once
 
 #include <exception>
@@ -13,7 +13,7 @@ namespace rankrun {
 
 namespace comm {
 
-/// How many forks lie between this process and the first of its ancestors that made a communicator.
+/// The number of forks between this process and its first ancestor that created a communicator.
 extern unsigned fork_depth;
 
 }  // namespace comm
@@ -24,20 +24,22 @@ struct Communicator::State {
     comm::Deadline deadline(const TimeLimit& limit, const char* activity) const {
         return {limit.value_or(timeout), activity};
     }
-    /// The session, if it is still usable.
+    /// Returns the session, or throws if it is no longer usable.
     comm::Session& live_session() const {
         session->check();
         return *session;
     }
 
-    /// In a forked child, its sockets and shared memory are still the parent's, and its threads are gone.
+    /// Returns true in a child that was forked after the communicator was created. There, the sockets and
+    /// shared memory still belong to the parent, and the threads do not exist.
     bool is_inherited() const { return made_at_depth != comm::fork_depth; }
 
     unsigned made_at_depth = comm::fork_depth;
     std::chrono::milliseconds timeout;
     std::chrono::milliseconds close_timeout;
     int exceptions_at_start = std::uncaught_exceptions();
-    std::shared_ptr<comm::Gpu> gpu;  // before UCX starts, which looks for a CUDA context; may be null
+    /// May be null. Declared before `membership`, because UCX looks for a CUDA context when it starts.
+    std::shared_ptr<comm::Gpu> gpu;
     std::vector<std::byte> scratch;
     comm::Membership membership;
     std::unique_ptr<comm::Session> session;

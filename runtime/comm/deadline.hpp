@@ -1,4 +1,4 @@
-// When a call must give up.
+// The deadline of a blocking call.
 #pragma once
 
 #include <algorithm>
@@ -8,15 +8,16 @@ namespace rankrun::comm {
 
 using Clock = std::chrono::steady_clock;
 
-/// Cuts a limit such as milliseconds::max() down to one that the clock's arithmetic can hold.
+/// Clamps a limit such as milliseconds::max(), so that adding it to a time point cannot overflow.
 inline std::chrono::milliseconds representable(std::chrono::milliseconds limit) {
     return std::clamp<std::chrono::milliseconds>(limit, {}, std::chrono::years(50));
 }
 
-/// The time runs from the first question, so that a call which never has to wait never reads the clock.
+/// The time starts at the first call of left() or passed(), so an operation that never waits never reads the
+/// clock.
 class Deadline {
 public:
-    /// `activity` completes "waiting for rank 3 in ...".
+    /// `activity` names the call in error messages, as in "waited 5 s for rank 3 in barrier".
     Deadline(std::chrono::milliseconds limit, const char* activity) : limit_(limit), activity_(activity) {}
 
     Clock::duration left(Clock::time_point now) {

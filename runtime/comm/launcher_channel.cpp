@@ -18,7 +18,7 @@
 namespace rankrun::comm {
 namespace {
 
-// The socket's buffer holds minutes of heartbeats; a launcher that lets it fill up is as good as dead.
+// The socket's buffer holds minutes of heartbeats, so a launcher that lets it fill up is treated as dead.
 constexpr std::chrono::seconds kControlSendLimit{60};
 
 std::optional<long long> number_in(const char* variable) {
@@ -37,7 +37,8 @@ void clear_event(const os::UniqueFd& fd) {
     ::eventfd_read(fd.get(), &count);
 }
 
-// A thread inherits its mask, and the program's signals are not for ours.
+// Blocks all signals while it exists. A thread started meanwhile inherits the mask, and so never receives the
+// program's signals.
 class AllSignalsBlocked {
 public:
     AllSignalsBlocked() {
@@ -98,7 +99,7 @@ void LauncherChannel::read_welcome(std::chrono::milliseconds limit) {
     welcome_ = *welcome;
 }
 
-// False at the end of the stream.
+// Reads the available bytes from the socket. Returns false at the end of the stream.
 bool LauncherChannel::receive() {
     std::array<char, 16384> bytes;
     const ssize_t count = ::recv(socket_.get(), bytes.data(), bytes.size(), 0);
@@ -159,7 +160,8 @@ void LauncherChannel::take_in(control::ToRank message) {
     ::eventfd_write(news_.get(), 1);
 }
 
-// Returns when the next thing is due.
+// Handles the reminder, the progress deadline and the heartbeat if they are due. Returns when the next of
+// them is due.
 Clock::time_point LauncherChannel::do_what_is_due() {
     const Clock::time_point now = Clock::now();
     std::unique_lock lock(mutex_);

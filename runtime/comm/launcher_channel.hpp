@@ -1,8 +1,8 @@
-// A rank's end of the control socket (wire/control.hpp).
+// A rank's end of the control socket to its launcher (bootstrap/wire/control.hpp).
 //
-// A thread of its own reads the socket, sends the heartbeats and watches the progress deadline, so all of
-// that goes on while the program computes. It sleeps unless one of them is due. The program's thread pays
-// one load for needs_attention(), and its sleeping waits poll news_fd().
+// A background thread reads the socket, sends the heartbeats and watches the progress deadline, so all three
+// continue while the program computes. The thread sleeps in between. The program's thread checks
+// needs_attention(), which costs one atomic load, and polls news_fd() when it sleeps in a wait.
 #pragma once
 
 #include <atomic>
@@ -23,7 +23,7 @@ namespace rankrun::comm {
 
 class LauncherChannel {
 public:
-    /// Null unless RANKRUN_CONTROL is set.
+    /// Connects to the launcher. Returns null if RANKRUN_CONTROL is not set.
     static std::unique_ptr<LauncherChannel> open(std::chrono::milliseconds limit);
     LauncherChannel(const std::string& path, int launch_rank, std::chrono::milliseconds limit);
     LauncherChannel(const LauncherChannel&) = delete;
@@ -32,18 +32,19 @@ public:
 
     const control::Welcome& welcome() const { return welcome_; }
     int launch_rank() const { return launch_rank_; }
-    /// Whether the launcher gave this process that place in a job of that size.
+    /// Returns whether `rank` and `size` match the rank and job size that this launcher gave the process.
     bool describes(int rank, int size) const;
-    /// A failure to send shows as a lost launcher.
+    /// Sends a message. If that fails, the launcher is later reported as lost.
     void send(const control::ToLauncher& message);
 
-    /// Set when an epoch is revoked, the launcher is lost or the reminder is due.
+    /// Returns a flag that is set when an epoch is revoked, the launcher is lost, or the time given to
+    /// remind_after() has passed.
     const std::atomic<bool>& needs_attention() const { return attention_; }
     void clear_attention() { attention_.store(false); }
     int news_fd() const { return news_.get(); }
-    /// Empties news_fd(). Look at the state below after this, not before.
+    /// Drains news_fd(). Call this before reading the state below, or an update could be missed.
     void clear_news();
-    /// Sleeps until there may be news, for `longest` at most.
+    /// Sleeps until the state below may have changed, or for at most `longest`.
     void await_news(Clock::duration longest);
 
     bool is_lost() const;
@@ -56,7 +57,7 @@ public:
     void remind_after(Clock::duration delay);
     bool take_reminder();
 
-    /// Zero withdraws the promise. Returns the one that this replaces.
+    /// Sets the progress deadline; zero turns it off. Returns the previous interval.
     std::chrono::milliseconds expect_progress(std::chrono::milliseconds within);
     void set_waiting(bool waiting) { waiting_.store(waiting, std::memory_order_relaxed); }
 
@@ -73,15 +74,15 @@ private:
     int launch_rank_;
     control::Welcome welcome_;
     os::UniqueFd socket_;
-    os::UniqueFd news_;  // from the thread to the program
-    os::UniqueFd poke_;  // from the program to the thread
+    os::UniqueFd news_;  // an eventfd by which the background thread wakes the program
+    os::UniqueFd poke_;  // an eventfd by which the program wakes the background thread
     wire::FrameReader frames_{control::kToRankLimit};
     std::atomic<bool> attention_ = false;
     std::atomic<bool> waiting_ = false;
     std::atomic<bool> stopping_ = false;
     std::mutex send_mutex_;
 
-    mutable std::mutex mutex_;  // guards all below
+    mutable std::mutex mutex_;  // guards all members below
     std::optional<std::string> loss_;
     std::optional<control::Revoke> revoke_;
     std::optional<control::Epoch> epoch_;

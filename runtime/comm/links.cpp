@@ -51,7 +51,7 @@ ucp_ep_h Links::connect(int peer) {
     params.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                         UCP_EP_PARAM_FIELD_ERR_HANDLER;
     params.address = reinterpret_cast<const ucp_address_t*>(address.data());
-    // UCX's loopback transport handles no failures, and needs to handle none.
+    // The link to this rank itself uses UCX's loopback transport, which neither has nor needs error handling.
     params.err_mode = peer == roster_.rank ? UCP_ERR_HANDLING_MODE_NONE : UCP_ERR_HANDLING_MODE_PEER;
     params.err_handler = {on_endpoint_error, &link};
     if (const ucs_status_t status = ucp_ep_create(worker_, &params, &link.endpoint); status != UCS_OK) {
@@ -78,7 +78,8 @@ ucs_status_ptr_t Links::close(int peer) {
 void Links::sever(int peer) {
     Link& link = links_[peer];
     if (peer == roster_.rank || std::exchange(link.severed, true)) return;
-    // UCX answers a peer through an endpoint of its own making, which it hands over when asked for one.
+    // Even if this rank never connected, UCX may have created an internal endpoint to answer the peer.
+    // Creating an endpoint returns that one, so that it can be closed.
     if (link.endpoint == nullptr && create_endpoint(peer) == nullptr) return;
     mark_failed(link, "the link was cut");
     ucp_request_param_t params{};
@@ -123,7 +124,7 @@ LinkInfo Links::info(int peer) const {
     if (link.state != LinkState::connected) return info;
     const auto print = [&](std::FILE* to) { ucp_ep_print_info(link.endpoint, to); };
     for (const std::string& lane : printed_transports(print, "lane[")) {
-        // A lane is printed as TRANSPORT/DEVICE.PATH.
+        // UCX prints a lane as TRANSPORT/DEVICE.PATH; drop the path.
         info.transport += (info.transport.empty() ? "" : "+") + lane.substr(0, lane.rfind('.'));
     }
     return info;

@@ -1,4 +1,4 @@
-// The one owner of what a rank keeps for each peer in an epoch.
+// Holds all per-peer state of one epoch: each link's endpoint, state, counters and view of the peer's beacon.
 #pragma once
 
 #include <ucp/api/ucp.h>
@@ -13,7 +13,7 @@
 
 namespace rankrun::comm {
 
-/// The endpoints belong to the worker, which may outlive this but is never progressed after it.
+/// The UCX worker owns the endpoints. It may outlive this object, but is never progressed afterwards.
 class Links {
 public:
     struct Link {
@@ -31,25 +31,26 @@ public:
     Links& operator=(const Links&) = delete;
 
     Link& operator[](int peer) { return links_[peer]; }
-    /// Connects if need be. Null if the link has failed.
+    /// Returns the endpoint to `peer`, and connects first if necessary. Returns null if the link has failed.
     ucp_ep_h endpoint(int peer) {
         Link& link = links_[peer];
         return link.state == LinkState::connected ? link.endpoint : connect(peer);
     }
     void fail(int peer, const std::string& why);
-    /// Begins to flush and close a link, and returns UCX's request for that.
+    /// Starts to flush and close a link, and returns the UCX request for that.
     ucs_status_ptr_t close(int peer);
-    /// Closes a link for good, without a flush, so that UCX ends its transfers.
+    /// Closes a link permanently and without a flush, which makes UCX end the link's transfers.
     void sever(int peer);
-    /// Takes over the counters of the peers that are still the same process. A newer incarnation starts anew.
+    /// Copies the previous epoch's counters for the peers that are still the same process. The counters of a
+    /// replaced peer start at zero.
     void inherit(const Links& old);
 
-    /// Starts to watch a peer's beacon, if it is on this host.
+    /// Maps a peer's beacon, if the peer is on this host.
     void watch(int peer);
     bool sends_retracted(int peer) const {
         return links_[peer].beacon && links_[peer].beacon->sends_retracted(roster_.epoch);
     }
-    /// Fails the link if the peer's beacon tells that it is of no more use.
+    /// Marks the link as failed if the peer's beacon shows that the peer is gone or has abandoned a send.
     void consult_beacon(int peer);
 
     LinkInfo info(int peer) const;

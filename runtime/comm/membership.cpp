@@ -9,11 +9,14 @@
 namespace rankrun::comm {
 namespace {
 
-// By then the program is past its first steps in the epoch, which the workers' upkeep would hold up.
+// The delay from entering an epoch to WorkerSupply::tidy(). Creating and destroying workers is slow, and
+// would otherwise hold up the program's first steps in the epoch.
 constexpr std::chrono::milliseconds kTidyAfter{100};
-// A death can break the bootstrap a moment before the launcher has seen it.
+// How long to wait for a Revoke after the bootstrap fails. A rank's death can break the bootstrap just before
+// the launcher notices it.
 constexpr std::chrono::seconds kRevokeAfterBrokenBootstrap{3};
-// Time for the launcher to kill those who miss its own deadline, and to go on without them.
+// Extra time for the launcher to kill the ranks that miss its recovery deadline, and to continue without
+// them.
 constexpr std::chrono::seconds kEpochMargin{30};
 
 }  // namespace
@@ -66,7 +69,8 @@ std::unique_ptr<Session> Membership::meet_through_bootstrap(bootstrap::Options o
         backend_ = backend->name();
         rank = backend->rank();
         if (launcher_ && !launcher_->describes(rank, backend->size())) {
-            // The variable came from an outer job, through another launcher such as mpirun.
+            // RANKRUN_CONTROL belongs to an outer job. It was inherited through another launcher, such as
+            // mpirun.
             launcher_->send(control::Leave{});
             launcher_.reset();
         }
@@ -81,7 +85,7 @@ std::unique_ptr<Session> Membership::meet_through_bootstrap(bootstrap::Options o
             address_of = deposit_address(worker.address(), options);
         members.at(rank).card.worker = worker.address();
     } catch (const Error&) {
-        workers_.retire(std::move(worker));  // some peers may have its address, and be connecting
+        workers_.retire(std::move(worker));  // some peers may already be connecting to it
         if (launcher_) launcher_->throw_if_lost();
         throw;
     }

@@ -1,4 +1,5 @@
-// How a rank gets into an epoch: into the first through the bootstrap, into later ones through the launcher.
+// Enters a rank into an epoch. The first epoch is entered through the bootstrap library, and later ones
+// through the launcher.
 #pragma once
 
 #include <memory>
@@ -12,11 +13,11 @@ namespace rankrun::comm {
 
 class Membership {
 public:
-    /// Starts UCX. `launcher` may be null.
+    /// Initializes UCX. `launcher` may be null.
     Membership(std::unique_ptr<LauncherChannel> launcher, Waiting waiting, std::function<bool()> interrupted);
 
     std::unique_ptr<Session> enter_first(const bootstrap::Options& options, bool direct_modex);
-    /// Enters an epoch after `epoch` that is not revoked yet. After a Timeout it may be called again.
+    /// Joins the first epoch after `epoch` that is not already revoked. May be called again after a Timeout.
     std::unique_ptr<Session> enter_after(std::uint32_t epoch, TimeLimit limit);
 
     LauncherChannel* launcher() const { return launcher_.get(); }
@@ -36,7 +37,7 @@ private:
     std::function<bool()> interrupted_;  // never empty
     Beacon beacon_;
     WorkerSupply workers_;
-    std::optional<Worker> offered_;  // named in a Join that has had no answer yet
+    std::optional<Worker> offered_;  // the worker whose address is in a Join that is still unanswered
     std::string backend_ = "launcher";
 };
 

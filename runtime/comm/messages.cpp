@@ -1,4 +1,4 @@
-// Tagged sends and receives, blocking and not.
+// Tagged point-to-point sends and receives, both blocking and non-blocking.
 
 #include <fmt/core.h>
 
@@ -25,7 +25,8 @@ void check_receive(const comm::Session& session, int peer, int tag) {
 
 }  // namespace
 
-// Both are flattened, and what is off their usual path is marked noinline: a short message takes only 150 ns.
+// A short message takes only 150 ns, so call overhead matters. send() and recv() are therefore flattened, and
+// the functions off their fast path are marked noinline.
 [[gnu::flatten]] void Communicator::send(int peer, int tag, ConstBuffer data, const TimeLimit& limit) {
     const State& self = state();
     comm::Session& session = self.live_session();
@@ -53,7 +54,7 @@ void check_receive(const comm::Session& session, int peer, int tag) {
         status = transfer.wait(deadline);
     } catch (const Timeout&) {
         if (transfer.cancel()) throw;
-        // The message has begun to arrive, and would be lost if the receive were given up now.
+        // The message has started to arrive and would be lost if the receive were abandoned, so wait longer.
         deadline = {self.close_timeout, "recv"};
         status = transfer.wait(deadline);
     }

@@ -13,7 +13,8 @@
 namespace rankrun::comm {
 namespace {
 
-// Changes with the card's fields, the layout of tags, and the collectives' patterns of messages.
+// Change this version whenever PeerAddress's fields, the tag layout or a collective's message pattern
+// changes.
 constexpr std::string_view kCardVersion = "rankrun-comm 1\n";
 
 std::string own_host_name() {

@@ -1,4 +1,5 @@
-// Going from one epoch to the next, and agreeing on what was done before.
+// The Communicator's methods for recovery: moving to the next epoch, and agreeing on a result despite
+// failures.
 
 #include "communicator_state.hpp"
 #include "waiter.hpp"
@@ -6,7 +7,8 @@
 namespace rankrun {
 namespace {
 
-// Marks a recovery as under way, and suspends the progress deadline for it: it takes as long as the slowest.
+// Marks a recovery as in progress, and suspends the progress deadline meanwhile, because a recovery takes as
+// long as the slowest rank.
 class RecoveryScope {
 public:
     RecoveryScope(bool& recovering, comm::LauncherChannel& launcher)
@@ -17,7 +19,7 @@ public:
     RecoveryScope& operator=(const RecoveryScope&) = delete;
     ~RecoveryScope() {
         recovering_ = false;
-        // A callback's own promise stands.
+        // Restore the old progress deadline, unless a callback has set a new one.
         const auto newer = launcher_.expect_progress(promise_);
         if (newer.count() > 0) launcher_.expect_progress(newer);
     }
@@ -28,7 +30,7 @@ private:
     std::chrono::milliseconds promise_;
 };
 
-// By value, since a callback may add others.
+// Takes a copy of the list, because a callback may register more callbacks.
 void run_callbacks(Communicator& comm, std::vector<Communicator::Callback> callbacks) {  // NOLINT
     for (const Communicator::Callback& callback : callbacks) callback(comm);
 }
@@ -80,7 +82,8 @@ Communicator& Communicator::recover(TimeLimit limit) {
 
 bool Communicator::agree(bool yes, TimeLimit limit) {
     if (!can_recover()) return allreduce(yes ? 1 : 0, Reduce::min, limit) == 1;
-    // A collective can succeed on some ranks and fail on others. The launcher tells all the same story.
+    // Vote through the launcher, which gives every rank the same answer. A collective could succeed on some
+    // ranks and fail on others.
     comm::Session& session = state().live_session();
     comm::LauncherChannel& launcher = *session.launcher();
     launcher.send(control::Vote{epoch(), yes});
@@ -90,7 +93,8 @@ bool Communicator::agree(bool yes, TimeLimit limit) {
             if (const auto verdict = launcher.take_verdict(epoch())) return *verdict;
         }
     } catch (const Error&) {
-        // A verdict that came before the revocation counts, since the others may have acted on it.
+        // A verdict that arrived before the revocation still counts, because other ranks may have acted on
+        // it.
         if (const auto verdict = launcher.take_verdict(epoch())) return *verdict;
         session.abandon("agree() was given up");
         throw;

@@ -1,4 +1,5 @@
-// Registered memory. The ranks exchange remote keys when they register, and unpack one at its first use.
+// Implements RegisteredMemory. The ranks exchange packed remote keys when they register, and each key is
+// unpacked on first use.
 
 #include <fmt/core.h>
 #include <cstring>
@@ -17,7 +18,7 @@ struct RegionOffer {
     void fields(auto& io) { io(address, size, key); }
 };
 
-// Before 1.16, UCX hands the local buffer of a put or a get to memcpy, whatever memory it is.
+// Before version 1.16, UCX passes the local buffer of a put or get to memcpy even if it is device memory.
 comm::Staged::When when_to_stage() {
     unsigned major = 0, minor = 0, release = 0;
     ucp_get_version(&major, &minor, &release);
@@ -55,7 +56,7 @@ public:
 
     void add_peer(std::string_view offer) {
         RegionOffer theirs;
-        wire::Decoder{offer}(theirs);  // what is left over is padding
+        wire::Decoder{offer}(theirs);  // any remaining bytes are padding
         regions_.push_back({theirs.address, theirs.size, std::move(theirs.key)});
     }
 
@@ -112,12 +113,13 @@ private:
         std::uint64_t address = 0;
         std::size_t size = 0;
         std::string packed_key;
-        ucp_ep_h endpoint = nullptr;  // that the key was unpacked for
+        ucp_ep_h endpoint = nullptr;  // the endpoint that `key` was unpacked for
         ucp_rkey_h key = nullptr;
         bool unflushed = false;
     };
 
-    // Checks the arguments too.
+    // Validates the arguments, and returns whether the access needs UCX: it is not empty, and `peer` is
+    // another rank.
     bool needs_ucx(int peer, std::size_t offset, std::size_t bytes) const {
         session().check();
         if (offset > size(peer) || bytes > size(peer) - offset) {

@@ -1,4 +1,4 @@
-// The members of one epoch, and what follows from their cards. No I/O.
+// The members of one epoch, and what is derived from their addresses, such as the ring order. Does no I/O.
 #pragma once
 
 #include <cstdint>
@@ -16,13 +16,14 @@ struct Member {
 };
 
 struct Roster {
-    /// `all` is in the order of rank.
+    /// `all` must be in rank order.
     Roster(std::uint32_t number, std::vector<Member> all, int own_launch_rank);
 
     int size() const { return static_cast<int>(members.size()); }
-    /// The rank that is `steps` places on along the ring; back, if that is negative.
+    /// Returns the rank that is `steps` positions after this one in the ring, or before it if `steps` is
+    /// negative.
     int along_ring(int steps) const { return ring[((ring_index + steps) % size() + size()) % size()]; }
-    /// "rank 3 on node2"
+    /// Returns a peer's name for messages, such as "rank 3 on node2".
     std::string name(int peer) const;
 
     std::uint32_t epoch;
@@ -30,10 +31,11 @@ struct Roster {
     std::vector<int> launch_ranks;
     int rank = 0;
     int nodes = 0;
-    /// Enters each host once, and within a launcher follows the placement's GPU ring.
+    /// The ranks in ring order. The ring visits each host once, and among one launcher's ranks it follows the
+    /// GPU ring of the placement.
     std::vector<int> ring;
     int ring_index = 0;
-    /// No more ranks can run on this rank's CPUs than there are of those.
+    /// True if this rank has at least as many CPUs as there are ranks that may run on them, itself included.
     bool has_own_core = false;
 };
 

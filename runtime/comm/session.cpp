@@ -63,7 +63,7 @@ bool Session::has_sends_under_way(std::optional<int> to) const {
 
 void Session::abandon(const char* cause) noexcept {
     if (fault_) return;
-    // A revocation is the better explanation, and tells the program what to do.
+    // If the epoch is revoked, report that instead: it explains more, and tells the program to recover.
     if (auto revoked = launcher() != nullptr ? launcher()->revocation(roster_.epoch) : std::nullopt) {
         abandon(std::make_exception_ptr(std::move(*revoked)));
     } else {
@@ -82,8 +82,9 @@ void Session::abandon(const std::exception_ptr& reason) noexcept {
     }
 }
 
-// A network card goes on with a transfer whether or not anyone progresses the worker, and UCX may abort if a
-// worker is destroyed with one under way. Only closing its endpoint by force ends a transfer.
+// Ends all pending transfers. A network card continues a transfer even if nobody progresses the worker, and
+// UCX may abort if a worker is destroyed during one. The only way to end a transfer is to force its endpoint
+// closed.
 void Session::stop_transfers() noexcept {
     const MutedUcxLog muted;
     for (HandleOwner* const owner : owners_) owner->withdraw();

@@ -1,9 +1,9 @@
-// One epoch of a communicator: its worker, its links, and everything that is under way on them.
+// A Session is one epoch of a communicator: its UCX worker, its links and all transfers in progress on them.
 //
-// UCX cannot take back a send, or a receive that has met its message. When one of those has to be given up,
-// or the epoch is revoked, the session is abandoned: the busy links are cut and the worker is never
-// progressed again. So the program may do as it likes with its buffers once the exception reaches it.
-// Every later call throws.
+// UCX cannot cancel a send, or a receive that has matched a message. When such a transfer must be given up,
+// or the epoch is revoked, the whole session is abandoned: the busy links are closed by force, and the worker
+// is never progressed again. The program can therefore reuse its buffers as soon as it catches the exception.
+// Every later call on the session throws.
 #pragma once
 
 #include <atomic>
@@ -21,11 +21,12 @@ namespace rankrun::comm {
 
 class Session;
 
-/// Holds UCX handles of a session, and may outlive it in the program's hands.
+/// The base of objects that hold UCX handles of a session. The program may keep one after the session has
+/// ended, so the session makes each release its handles first.
 class HandleOwner {
 public:
     struct UnderWay {
-        int peer;  ///< negative if it could be any
+        int peer;  ///< negative if it could be any peer
         bool is_send;
     };
 
@@ -35,11 +36,11 @@ public:
 protected:
     explicit HandleOwner(Session& session);
     virtual ~HandleOwner();
-    /// Cancels what can be cancelled.
+    /// Cancels the operation, if it can be cancelled.
     virtual void withdraw() noexcept {}
     virtual std::optional<UnderWay> under_way() const noexcept { return std::nullopt; }
     virtual void release_handles() noexcept = 0;
-    /// Throws what ended the session, if it has ended.
+    /// Returns the session. If the session has ended, throws the exception that ended it.
     Session& session() const {
         if (session_ == nullptr) std::rethrow_exception(why_ended_);
         return *session_;
@@ -55,12 +56,12 @@ private:
 
 class Session {
 public:
-    /// What lasts from epoch to epoch.
+    /// The objects that a session uses and that outlive its epoch.
     struct Surroundings {
         WorkerSupply& workers;
         Beacon& beacon;
-        LauncherChannel* launcher;  ///< null without one
-        AddressOf address_of;       ///< for the cards that have none
+        LauncherChannel* launcher;  ///< null if there is no launcher
+        AddressOf address_of;       ///< fetches a UCX address that a PeerAddress lacks
         const std::function<bool()>& interrupted;
     };
 
@@ -79,7 +80,7 @@ public:
     bool interrupted() const { return surroundings_.interrupted(); }
     int next_collective() { return static_cast<int>(collectives_++ & 0x7fffffff); }
 
-    /// Throws if the session is over. Every call begins with this.
+    /// Throws if the session has ended. Every communicator operation starts with this check.
     void check() {
         if (fault_ || attention_->load(std::memory_order_relaxed)) [[unlikely]] {
             attend();
@@ -93,9 +94,9 @@ public:
     bool has_finished(int peer) const;
     bool has_sends_under_way(std::optional<int> to = {}) const;
 
-    /// Only the first reason counts.
+    /// Ends the session. Later calls throw `reason`. Does nothing if the session has already ended.
     void abandon(const std::exception_ptr& reason) noexcept;
-    /// `cause` completes "the communicator is unusable since ...".
+    /// The same, with an error that reads "the communicator is unusable since `cause`".
     void abandon(const char* cause) noexcept;
 
 private:

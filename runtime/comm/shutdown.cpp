@@ -7,13 +7,13 @@ namespace rankrun::comm {
 
 void flush_before_closing(Session& session, Deadline deadline) {
     session.check();
-    const MutedUcxLog muted;  // peers are closing too
+    const MutedUcxLog muted;  // peers are closing too, so UCX errors are expected
     Links& links = session.links();
     const ucp_request_param_t plain{};
     Transfer flush(session);
     flush.adopt(ucp_worker_flush_nbx(session.worker(), &plain), kNoPeer);
 
-    // A queue that its dead owner left full would hold up the flush for good.
+    // Check regularly for dead peers. A dead peer's full queue would block the flush forever.
     constexpr std::chrono::milliseconds kLookEvery{20};
     Clock::time_point next_look = Clock::now() + kLookEvery;
     for (Waiter waiter(session, deadline, kNoPeer); !flush.is_over() || session.has_sends_under_way();) {

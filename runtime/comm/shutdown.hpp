@@ -1,12 +1,12 @@
-// The last flush.
+// The final flush before a communicator closes.
 #pragma once
 
 #include "session.hpp"
 
 namespace rankrun::comm {
 
-/// Gives what has been sent the time to leave this process, but none to peers that are gone.
-/// Throws if the deadline passes or the session is over.
+/// Waits until the data that was sent has left this process, except data for peers that are gone. Throws if
+/// the deadline passes or the session has ended.
 void flush_before_closing(Session& session, Deadline deadline);
 
 }  // namespace rankrun::comm

@@ -1,4 +1,4 @@
-// Sleeping on descriptors.
+// Helpers that sleep until a file descriptor is ready.
 #pragma once
 
 #include <poll.h>
@@ -9,10 +9,11 @@
 
 namespace rankrun::comm {
 
-/// After this, a wait looks for reasons to give up that no descriptor signals.
+/// The longest that a wait sleeps before it checks for the failures that no descriptor signals.
 constexpr std::chrono::milliseconds kLongestSleep{100};
 
-/// Returns when one of them is ready, after `longest`, or on a signal. Negative descriptors are ignored.
+/// Sleeps until a descriptor is ready, `longest` has passed or a signal arrives. Ignores negative
+/// descriptors.
 inline void sleep_on(std::span<pollfd> watched, Clock::duration longest) {
     const std::chrono::nanoseconds time = std::max(longest, Clock::duration::zero());
     const timespec limit{time.count() / std::nano::den, time.count() % std::nano::den};

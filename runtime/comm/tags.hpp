@@ -1,9 +1,13 @@
-// The layout of UCX's 64-bit tags:
+// The layout of the 64-bit UCX tags, from the top bit down:
 //
-//     1 | collective | epoch, 8 bits | source, 22 bits | tag or number of the collective, 32 bits
+//     1 bit     always set; a program's own UCX code may use all tags where it is clear
+//     1 bit     set for a collective, clear for a point-to-point message
+//     8 bits    the epoch
+//     22 bits   the source rank
+//     32 bits   the program's tag, or the sequence number of the collective
 //
-// The top bit leaves half of all tags to a program's own UCX code. Each epoch has its own workers; the
-// epoch's bits are for a late TCP connection to a port that a newer worker has been given.
+// Each epoch has its own workers, so the epoch bits matter in one case only: a late TCP connection that
+// reaches a newer worker which was given the same port.
 #pragma once
 
 #include <cstdint>

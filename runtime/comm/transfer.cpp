@@ -7,7 +7,8 @@
 namespace rankrun::comm {
 namespace {
 
-// No transport has the receiver fetch a message this short from the sender's buffer.
+// Every transport copies a message of up to this many bytes, so the receiver never reads it from the sender's
+// buffer.
 constexpr std::size_t kAlwaysCopied = 64;
 
 }  // namespace
@@ -30,8 +31,9 @@ void Transfer::receive(Traffic traffic, int peer, int tag, std::span<std::byte> 
     result_ = {peer, tag, 0};
     capacity_ = data.size();
     const Match match = make_match(traffic, owner.roster().epoch, peer, tag);
-    // UCX 1.13 tells nothing about a message that a receive takes at once, unless there is a request.
-    ucp_request_param_t params;  // only the fields in the mask are read
+    // Always ask for a request. Without one, UCX 1.13 reports nothing about a message that is received
+    // immediately.
+    ucp_request_param_t params;  // uninitialized: UCX reads only the fields in the mask
     params.op_attr_mask =
         UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
     params.user_data = &arrival_;
@@ -111,7 +113,7 @@ Status Transfer::wait(Deadline& deadline) {
 [[gnu::noinline]] bool Transfer::cancel() {
     if (kind_ != Kind::receive || is_over()) return cancelled_;
     ucp_request_cancel(session().worker(), request_);
-    // A receive that a network card matches is cancelled only as the worker progresses.
+    // If a network card does the tag matching, a cancellation completes only as the worker progresses.
     for (int turn = 0; turn < 100 && !is_over(); ++turn) ucp_worker_progress(session().worker());
     cancelled_ = status_ == UCS_ERR_CANCELED;
     return cancelled_;
@@ -121,7 +123,8 @@ Status Transfer::wait(Deadline& deadline) {
     Session& owner = session();
     cancel();
     const int peer = result_.peer;
-    // Nobody is left to be misled by the end of this link, so the session can go on.
+    // The peer has exited, so it cannot mistake a closed link for a failure. Close only that link, and keep
+    // the session.
     if (!is_over() && peer >= 0 && owner.has_finished(peer)) {
         const MutedUcxLog muted;
         owner.links().sever(peer);

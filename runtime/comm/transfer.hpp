@@ -1,5 +1,5 @@
-// One UCX request, from its posting to its end. It makes no allocation, so a blocking call keeps it on the
-// stack.
+// A Transfer tracks one UCX request from posting to completion. It allocates no memory, so a blocking call
+// can keep it on the stack.
 #pragma once
 
 #include "rankrun/comm/request.hpp"
@@ -9,7 +9,8 @@
 
 namespace rankrun::comm {
 
-/// A send that has been handed to UCX. A short one is as a rule complete by then, and needs no Transfer.
+/// A send that has been posted to UCX. A short send usually completes immediately, and then needs no
+/// Transfer.
 struct PostedSend {
     ucs_status_ptr_t request;
     Status message;
@@ -33,30 +34,31 @@ struct PostedSend {
 class Transfer final : public HandleOwner {
 public:
     explicit Transfer(Session& owner) : HandleOwner(owner) {}
-    /// Withdraws the request, or abandons the session if that cannot be done.
+    /// Cancels a pending request, or abandons the session if the request cannot be cancelled.
     ~Transfer() override {
         if (request_ != nullptr) give_up();
     }
 
-    // One of these gives it its request. Another may follow when wait() has returned.
+    // adopt() or receive() gives the Transfer its request. It can take another once wait() has returned.
     void adopt(const PostedSend& send);
     void receive(Traffic traffic, int peer, int tag, std::span<std::byte> data);
-    /// Takes over a put, a get, a flush or a close.
+    /// Adopts the request of a put, a get, a flush or a close.
     void adopt(ucs_status_ptr_t request, int peer);
 
     bool is_over() { return request_ == nullptr || poll(); }
     void check_session() const { session().check(); }
-    /// Like is_over(), after a check of the session and a round of progress.
+    /// Like is_over(), but first checks the session and progresses the worker once.
     bool test();
-    /// Throws if the transfer failed.
+    /// Waits for completion, and throws if the transfer failed.
     Status wait(Deadline& deadline);
-    /// True if it was a receive that had not met a message.
+    /// Tries to cancel, and returns whether the transfer is cancelled. Only a receive that has not matched a
+    /// message can be.
     bool cancel();
 
 private:
     enum class Kind { send, receive, other };
-    /// Written by a receive's callback, which is quicker than asking. Freeing the request cancels the
-    /// callback.
+    /// The result of a receive. UCX's callback writes it, which is faster than querying the request. Freeing
+    /// the request cancels the callback.
     struct Arrival {
         ucs_status_t status;
         ucp_tag_recv_info_t info;

@@ -13,17 +13,19 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Even a rank that seems to have a core to itself may share it with another job or container.
+// Even a spinning rank soon yields, because it may share its core with another job or container.
 constexpr auto kSpinBeforeYield = 50us;
 constexpr auto kSpinBeforeSleep = 10ms;
 constexpr auto kYieldBeforeSleep = 200us;
 
 constexpr auto kLookAtPeersEvery = 20ms;
-// What a peer sent before it went may still be on its way.
+// How long to keep waiting after a peer is gone, because its last messages may still be in transit.
 constexpr auto kDrainTime = 100ms;
-// The launcher must see the rank that died as the first failure, not a survivor that threw.
+// How long to wait for the launcher to react to a failed peer. The launcher must see the dead rank as the
+// first failure, not a survivor that threw because of it.
 constexpr auto kLauncherWordTime = 3s;
-// Only an endpoint notices the death of a peer on another host, and a receive needs none otherwise.
+// Without a launcher, a wait this long connects to the peer. Only an endpoint detects the death of a peer on
+// another host, and a receive does not create one.
 constexpr auto kConnectToWatchAfter = 1s;
 
 }  // namespace
@@ -70,7 +72,7 @@ void Waiter::rest(Clock::duration idle, Clock::duration longest) {
         ::sched_yield();
         return;
     } else {
-        // Nothing signals room in a peer's full queue, so that can only be polled for.
+        // Arming failed, as it does while a peer's queue is full. No event signals free space there, so poll.
         watched[0].fd = -1;
         longest = std::min<Clock::duration>({longest, idle / 16, 2ms});
         if (ucp_worker_progress(session_.worker()) != 0) {

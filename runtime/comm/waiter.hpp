@@ -1,8 +1,8 @@
-// How a call waits: `for (Waiter waiter(...); !done();) waiter.turn();`
+// The wait loop of every blocking call: `for (Waiter waiter(...); !done();) waiter.turn();`
 //
-// It polls the worker, at first without a break if the rank has a core to itself, then yielding the core
-// between polls, and at last asleep on the worker's and the launcher's descriptors. In the breaks it looks
-// for reasons to give up, and throws them.
+// A Waiter progresses the UCX worker in three stages. First it spins, if the rank has a core to itself. Then
+// it yields the core between polls. Finally it sleeps on the descriptors of the worker and the launcher.
+// Between polls it checks for timeouts, interruptions and failed peers, and throws if it finds one.
 #pragma once
 
 #include <optional>
@@ -12,12 +12,12 @@
 
 namespace rankrun::comm {
 
-/// A wait that no single peer's end makes hopeless.
+/// The `peer` of a wait that does not depend on one particular peer.
 constexpr int kNoPeer = -2;
 
 class Waiter {
 public:
-    /// `peer` is the rank without which the wait cannot end, or kAnySource, or kNoPeer.
+    /// `peer` is the rank that the wait depends on, or kAnySource, or kNoPeer.
     Waiter(Session& session, Deadline& deadline, int peer)
         : session_(session), deadline_(deadline), peer_(peer) {}
     Waiter(const Waiter&) = delete;
@@ -26,7 +26,7 @@ public:
         if (announced_) session_.launcher()->set_waiting(false);
     }
 
-    /// False if the caller need not look yet whether it is done.
+    /// Progresses the worker once. Returns false if the caller can skip checking for completion this time.
     bool turn() {
         if (turns_left_ == 0) take_break();
         --turns_left_;
@@ -55,9 +55,10 @@ private:
     std::optional<Clock::time_point> hopeless_since_;
 };
 
-/// For a link that has failed: waits for the launcher's word on the peer, and throws that or PeerFailed.
+/// Throws the error for a failed link. It first gives the launcher time to report on the peer, and throws
+/// PeerFailed if the launcher does not.
 [[noreturn]] void throw_for_failed_link(Session& session, int peer, Deadline& deadline);
-/// The same, if UCX does not tell which link it was.
+/// Like throw_for_failed_link(), for when UCX does not tell which link failed.
 [[noreturn]] void throw_for_unknown_link(Session& session, const std::string& reason, Deadline& deadline);
 
 }  // namespace rankrun::comm

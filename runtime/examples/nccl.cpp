@@ -1,4 +1,4 @@
-// Starts NCCL from an id that rank 0 broadcasts, and sums a number on the GPUs with it.
+// Initializes NCCL with an id that rank 0 broadcasts, and uses it to sum a number on the GPUs.
 #include <cuda_runtime.h>
 #include <nccl.h>
 
@@ -26,7 +26,7 @@ int main() try {
 
     int* const data = on_gpu.span<int>().data();
     check(ncclAllReduce(data, data, 1, ncclInt, ncclSum, nccl, cudaStreamLegacy));
-    on_gpu.download(number);  // waits for that stream
+    on_gpu.download(number);  // waits for the legacy default stream
     std::printf("rank %d: the ranks sum to %d\n", comm.rank(), number[0]);
     check(ncclCommDestroy(nccl));
 } catch (const rankrun::Error& error) {

@@ -1,4 +1,4 @@
-// Every rank writes its square into a table that rank 0 holds.
+// Every rank writes the square of its rank into a table in rank 0's memory.
 #include <array>
 #include <cstdio>
 #include <vector>

@@ -1,5 +1,5 @@
-// Solves 4 x[i] - x[i-1] - x[i+1] = i by Jacobi's method, and outlives its ranks' deaths.
-// The launch rank that is given as an argument kills itself at step 20.
+// Solves 4 x[i] - x[i-1] - x[i+1] = i by Jacobi's method, and continues when ranks die. To show that, the
+// launch rank that is given as an argument kills itself at step 20.
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -14,12 +14,12 @@ using rankrun::Reduce;
 constexpr int kRows = 1000;
 constexpr int kSteps = 60;
 
-struct State {  // every rank holds all of it
+struct State {  // every rank holds a full copy
     int step = 0;
     std::vector<double> x = std::vector<double>(kRows);
 };
 
-// The state changes only when the whole step has succeeded.
+// Runs one step. The state changes only if the whole step succeeds.
 static void advance(Communicator& comm, State& state) {
     const auto x = [&](int i) { return i >= 0 && i < kRows ? state.x[i] : 0.0; };
     std::vector<double> next(kRows);
@@ -28,7 +28,8 @@ static void advance(Communicator& comm, State& state) {
     state = {state.step + 1, std::move(next)};
 }
 
-// Survivors may be a step apart, and a replacement has nothing: all copy from one that is furthest.
+// Copies the state of the most advanced rank to all ranks. After a failure, the survivors may be one step
+// apart, and a replacement rank has no state.
 static void catch_up(Communicator& comm, State& state) {
     State best = state;
     best.step = comm.allreduce(state.step, Reduce::max);

@@ -1,4 +1,4 @@
-"""solver.cpp with NumPy. The launch rank that is given as an argument kills itself at step 20."""
+"""A NumPy version of solver.cpp. The launch rank that is given as an argument kills itself at step 20."""
 
 import os
 import signal
@@ -9,7 +9,7 @@ import rankrun
 from numpy.typing import NDArray
 
 ROWS, STEPS = 1000, 60
-State = NDArray[np.float64]  # the step, then x; every rank holds all of it
+State = NDArray[np.float64]  # the step number, followed by x; every rank holds a full copy
 
 
 def advance(comm: rankrun.Communicator, state: State) -> State:
@@ -22,7 +22,7 @@ def advance(comm: rankrun.Communicator, state: State) -> State:
 
 
 def catch_up(comm: rankrun.Communicator, state: State) -> State:
-    """Survivors may be a step apart, and a replacement has nothing: all copy from one that is furthest."""
+    """Returns the most advanced rank's state. Survivors may be a step apart, and a replacement has none."""
     steps, best = np.empty(comm.size), state.copy()
     comm.allgather(state[:1], steps)
     comm.broadcast(best, root=int(steps.argmax()))

@@ -1,4 +1,4 @@
-# The Python package. It is put together in python/rankrun of the build, which can be imported as it is.
+# The Python package. It is assembled in python/rankrun of the build folder, and can be imported from there.
 
 set(package ${PROJECT_BINARY_DIR}/python/rankrun)
 file(GLOB texts CONFIGURE_DEPENDS rankrun/*.py rankrun/*.pyi rankrun/py.typed)
@@ -17,7 +17,7 @@ function(python_module name library)
   endif()
 endfunction()
 
-# Two modules, so that binding works where UCX is not installed.
+# There are two modules, so that rankrun.bind() works where UCX is not installed.
 python_module(_placement rankrun::placement placement_module.cpp)
 if(RANKRUN_WITH_UCX)
   python_module(_comm rankrun::comm arrays.cpp comm_module.cpp exceptions.cpp)

@@ -12,7 +12,7 @@ namespace {
 
 namespace py = pybind11;
 
-// How DLPack lays out the start of a capsule named "dltensor".
+// The layout of DLPack's DLTensor, with which the data of a capsule named "dltensor" starts.
 struct DlpackTensor {
     enum DeviceType : std::int32_t { cpu = 1, cuda = 2, cuda_pinned = 3, cuda_managed = 13 };
 
@@ -20,7 +20,7 @@ struct DlpackTensor {
     DeviceType device_type;
     std::int32_t device_id;
     std::int32_t dimensions;
-    std::uint8_t code;  // a place in kDlpackKinds
+    std::uint8_t code;  // an index into kDlpackKinds
     std::uint8_t bits;
     std::uint16_t lanes;
     const std::int64_t* shape;
@@ -34,7 +34,8 @@ constexpr char kOwnByteOrder = std::endian::native == std::endian::little ? '<' 
     throw InvalidArgument("the array is not contiguous in C's order; pass a copy that is");
 }
 
-// `strides` may be null. `unit` is the stride from one element to the next.
+// Returns the number of elements, and throws unless the array is C-contiguous. `strides` may be null. `unit`
+// is the stride between adjacent elements.
 std::size_t count_elements(std::span<const std::int64_t> shape, const std::int64_t* strides,
                            std::int64_t unit) {
     std::int64_t count = 1;
@@ -45,11 +46,11 @@ std::size_t count_elements(std::span<const std::int64_t> shape, const std::int64
     return static_cast<std::size_t>(count);
 }
 
-// Of a format of the struct module.
+// Converts a format string of Python's struct module to NumPy's letter for the kind of element.
 char kind_of_format(std::string_view format) {
     if (format.starts_with('@') || format.starts_with('=') || format.starts_with(kOwnByteOrder))
         format.remove_prefix(1);
-    // A field of a record reads "O:name:".
+    // Skip field names when looking for 'O' (a Python object). A record's field is written as "O:name:".
     bool in_name = false;
     for (const char letter : format) {
         in_name ^= letter == ':';
@@ -83,7 +84,8 @@ Array::Array(py::handle object, Use use) {
     if (has_buffer && PyObject_GetBuffer(object.ptr(), &view_, PyBUF_RECORDS_RO) == 0) {
         take_buffer();
     } else {
-        // A GPU array may have the buffer protocol, and refuse it.
+        // A GPU array may implement the buffer protocol and still refuse the request, so try the other
+        // protocols.
         const auto refusal = has_buffer ? std::optional(py::error_already_set()) : std::nullopt;
         if (py::hasattr(object, "__cuda_array_interface__")) {
             take_cuda_interface(object.attr("__cuda_array_interface__"));
@@ -109,7 +111,7 @@ void Array::take_buffer() {
     read_only_ = view_.readonly != 0;
 }
 
-// The capsule is not marked as used, so it gives the tensor back when it goes.
+// The capsule is not marked as consumed, so it releases the tensor when it is destroyed.
 void Array::take_dlpack(py::handle object) {
     capsule_ = object.attr("__dlpack__")();
     const auto* const tensor =

@@ -1,5 +1,5 @@
-// The memory of a Python object, by the buffer protocol, DLPack or __cuda_array_interface__. Nothing is
-// copied.
+// Accesses the memory of a Python object without copying it, through the buffer protocol, DLPack or
+// __cuda_array_interface__.
 #pragma once
 
 #include <pybind11/pybind11.h>
@@ -8,19 +8,19 @@
 
 namespace rankrun::python {
 
-/// Keeps the memory in place while it lives. It is made and destroyed with the GIL held.
+/// Keeps the object's memory valid while it exists. Construct and destroy it with the GIL held.
 class Array {
 public:
     enum class Use { read, write };
 
-    /// Throws TypeError or InvalidArgument unless `object` is one block of plain values in C's order.
+    /// Throws TypeError or InvalidArgument unless `object` is a C-contiguous array of plain values.
     Array(pybind11::handle object, Use use);
     Array(const Array&) = delete;
     Array& operator=(const Array&) = delete;
 
     Buffer bytes() const { return bytes_; }
     bool on_device() const { return on_device_; }
-    /// Throws TypeError if allreduce cannot work on its elements.
+    /// Returns the element type for allreduce. Throws TypeError if `op` does not support these elements.
     NumberType numbers_for(Reduce op) const;
 
 private:
@@ -38,7 +38,7 @@ private:
     View view_;
     pybind11::object capsule_;
     std::span<std::byte> bytes_;
-    char kind_ = 'V';  // NumPy's letter for the elements; V for any other
+    char kind_ = 'V';  // NumPy's letter for the kind of element; 'V' for any other kind
     std::size_t element_size_ = 1;
     bool read_only_ = false;
     bool on_device_ = false;

@@ -1,7 +1,7 @@
-// rankrun._comm: the communicator. rankrun/_comm.pyi describes it.
+// The extension module rankrun._comm, which wraps the communicator. rankrun/_comm.pyi documents it.
 //
-// A call that may wait runs without the GIL. A wait that lasts takes it back now and then to run Python's
-// signal handlers. If one raises, its exception stays set in the thread while the library unwinds.
+// A call that may block releases the GIL. A long wait periodically takes the GIL back to run Python's signal
+// handlers. If a handler raises, its exception stays set in the thread while the C++ library unwinds.
 #include <fmt/core.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
@@ -47,7 +47,8 @@ void without_gil(const auto& call) {
     if (PyErr_Occurred() != nullptr) throw py::error_already_set();
 }
 
-/// A communicator that refuses a second caller: another thread, or a signal's handler.
+/// Wraps a communicator, and rejects a call while another is in progress, whether it comes from another
+/// thread or from a signal handler.
 class Guarded {
 public:
     explicit Guarded(const CommunicatorOptions& options) {
@@ -55,7 +56,7 @@ public:
         place_ = {*comm_};
     }
 
-    /// What any thread may ask at any time.
+    /// A copy of the communicator's properties, which any thread may read at any time.
     struct Place {
         Place() = default;
         Place(const Communicator& comm)
@@ -72,7 +73,8 @@ public:
     };
     const Place& place() const { return place_; }
 
-    /// `arrays` are those that `call` uses.
+    /// Runs `call` without the GIL. `arrays` are the arrays that it uses; if any is on the device, the device
+    /// is synchronized first.
     void run(const auto& call, const auto&... arrays) {
         if (std::exchange(busy_, true))
             throw Error("the communicator is in another call; one thread at a time may use it");
@@ -91,7 +93,7 @@ public:
 private:
     std::optional<Communicator> comm_;
     Place place_;
-    bool busy_ = false;  // the GIL guards it
+    bool busy_ = false;  // guarded by the GIL
 };
 
 void define_properties(py::class_<Guarded>& type) {
@@ -175,7 +177,7 @@ void define_transfers(py::class_<Guarded>& type) {
     }
 }
 
-// sys.exit(0) is an end in peace.
+// Returns whether the exception that ends a `with` block is a failure. sys.exit(0) is not.
 bool is_failure(py::handle raised) {
     if (!py::isinstance(raised, PyExc_SystemExit)) return !raised.is_none();
     const py::object code = raised.attr("code");

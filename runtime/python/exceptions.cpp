@@ -9,7 +9,7 @@ namespace rankrun::python {
 namespace {
 
 void raise(const char* name, const Error& error, const auto&... more) {
-    // What a signal's handler raised is the cause of whatever the interrupted call threw.
+    // If a signal handler has raised, keep its exception: it caused the error of the interrupted call.
     if (PyErr_Occurred() != nullptr) return;
     const pybind11::object type = pybind11::module_::import("rankrun.errors").attr(name);
     PyErr_SetObject(type.ptr(), type(error.what(), more...).ptr());

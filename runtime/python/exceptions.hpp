@@ -1,11 +1,11 @@
-// The library's errors as the classes of rankrun/errors.py.
+// Translates the library's C++ exceptions to the classes in rankrun/errors.py.
 #pragma once
 
 #include <exception>
 
 namespace rankrun::python {
 
-/// Sets Python's error. What is not the library's is thrown again.
+/// Sets the Python error for `thrown`. Rethrows an exception that is not one of the library's.
 void translate_exception(std::exception_ptr thrown);
 
 }  // namespace rankrun::python

@@ -1,4 +1,4 @@
-// rankrun._placement: what rankrun/binding.py needs of the placement library.
+// The extension module rankrun._placement: the parts of the placement library that rankrun/binding.py uses.
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
@@ -17,7 +17,8 @@ PYBIND11_MODULE(_placement, module) {
         }
     });
 
-    // The GIL stays held, since discovery reads the environment, which other Python threads may change.
+    // These calls keep the GIL, because discovery reads the environment, which other Python threads may
+    // change.
     module.def("bind", [](const std::string& gpu, bool cpu, bool memory, bool network) {
         return placement::bind_near_gpu(gpu, {.cpu = cpu, .memory = memory, .network = network}).nics;
     });

@@ -1,4 +1,5 @@
-// Who am I, and how do I reach the others: the first exchange of a job, before it has any network.
+// The bootstrap library. It tells a process its rank, and lets the ranks of a job exchange small values, such
+// as addresses, before they have any other network. Start with connect().
 #pragma once
 
 #include <chrono>
@@ -23,23 +24,37 @@ struct Identity {
     int size = 1;
 };
 
-/// What is left empty is taken from the environment.
+/// The options of connect(). Where a member names an environment variable, that variable is used if the
+/// member is empty.
 struct Options {
-    std::string backend;  ///< pmix, file, env or slurm; else RANKRUN_BACKEND; else the first that applies
-    std::optional<Identity> identity;            ///< for file and env; pmix and slurm know their own
-    std::string directory;                       ///< the file backend's folder (RANKRUN_COORD_DIR)
-    std::string address;                         ///< the env backend's HOST:PORT (RANKRUN_ADDR)
-    std::string token;                           ///< env's secret, of 16 or more characters (RANKRUN_TOKEN)
-    bool keep_files = false;                     ///< leave the file backend's files in place
-    Duration timeout = std::chrono::minutes(5);  ///< for joining, and for each call that is given none
-    std::string member = "rank";                 ///< what errors call a participant
-    std::string job;  ///< with `identity`: tells this job from others that use the same folder or port
-    std::function<bool()> interrupted;  ///< asked every 50 ms of a wait; true throws Interrupted
+    /// The backend to use: "pmix", "file", "env" or "slurm" (RANKRUN_BACKEND). By default, the first one that
+    /// applies.
+    std::string backend;
+    /// The rank and job size for the file and env backends; by default they come from the launcher's
+    /// variables. The pmix and slurm backends find their own.
+    std::optional<Identity> identity;
+    /// The file backend's folder (RANKRUN_COORD_DIR).
+    std::string directory;
+    /// The HOST:PORT at which rank 0 listens in the env backend (RANKRUN_ADDR).
+    std::string address;
+    /// The env backend's shared secret, of at least 16 characters (RANKRUN_TOKEN).
+    std::string token;
+    /// If true, the file backend does not remove its files.
+    bool keep_files = false;
+    /// The time limit of connect(), and of each later call that is not given its own.
+    Duration timeout = std::chrono::minutes(5);
+    /// The word for a participant in error messages.
+    std::string member = "rank";
+    /// Used with `identity`: distinguishes this job from others that use the same folder or port.
+    std::string job;
+    /// Called at least every 50 ms during a wait. If it returns true, the wait throws Interrupted.
+    std::function<bool()> interrupted;
 };
 
-/// One participant's view of the job. Keys and values may hold any bytes. Not thread-safe.
-/// Every participant must call allgather() and barrier() in the same order. Once one of them has thrown, the
-/// job is out of step and every later one throws too.
+/// One participant's connection to the job. Keys and values may hold any bytes. Not thread-safe.
+///
+/// Every participant must call allgather() and barrier() in the same order. Once such a call has thrown, the
+/// participants are out of step, and every later allgather() or barrier() throws too.
 class Backend {
 public:
     Backend() = default;
@@ -47,20 +62,20 @@ public:
     Backend& operator=(const Backend&) = delete;
     virtual ~Backend() = default;
 
-    /// What carries the exchange: "pmix", "file", "env", or "single" in a job of one rank.
+    /// Returns the backend in use: "pmix", "file", "env", or "single" in a job of one rank.
     virtual std::string_view name() const = 0;
     virtual int rank() const = 0;
     virtual int size() const = 0;
 
     /// Publishes a value under this rank. Every rank can read it after the next barrier() or allgather().
-    /// A rank's keys and values may come to 2 MiB from one of those calls to the next.
+    /// Between two such calls, a rank may publish up to 2 MiB of keys and values.
     virtual void put(std::string_view key, std::span<const std::byte> value) = 0;
 
-    /// The value that `owner` published; throws Error if it has published none. Values travel with the
-    /// barrier, so none of today's backends has to wait here.
+    /// Returns the value that rank `owner` published under `key`, and throws Error if there is none. Values
+    /// are delivered by barrier() and allgather(), so no backend waits here or uses `timeout`.
     virtual Bytes get(int owner, std::string_view key, std::optional<Duration> timeout = {}) = 0;
 
-    /// Every rank's value, in rank order.
+    /// Contributes `value`, and returns every rank's value in rank order.
     virtual std::vector<Bytes> allgather(std::span<const std::byte> value,
                                          std::optional<Duration> timeout = {}) = 0;
 

@@ -1,29 +1,29 @@
-// The errors that the bootstrap and communicator libraries share.
+// The exception types that the bootstrap and communicator libraries share.
 #pragma once
 
 #include <stdexcept>
 
 namespace rankrun {
 
-/// The base of every error that the bootstrap and communicator libraries throw.
+/// The base class of every error that the bootstrap and communicator libraries throw.
 class Error : public std::runtime_error {
 public:
     using std::runtime_error::runtime_error;
 };
 
-/// A deadline passed. The message names what, or who, was still missing.
+/// A time limit passed. The message names the ranks or the event that the call was still waiting for.
 class Timeout : public Error {
 public:
     using Error::Error;
 };
 
-/// A wait was given up because the caller asked for that.
+/// A wait was abandoned at the caller's request, for example through an `interrupted` callback.
 class Interrupted : public Error {
 public:
     using Error::Error;
 };
 
-/// A peer sent bytes that are not a valid message, or speaks another version.
+/// A peer sent an invalid message, or uses another version of the protocol.
 class ProtocolError : public Error {
 public:
     using Error::Error;

@@ -1,4 +1,4 @@
-// Bruck's algorithm for short blocks, in log2(size) steps; the ring for long ones.
+// The allgather algorithms: Bruck's for short blocks, which takes log2(size) steps, and a ring for long ones.
 
 #include <algorithm>
 
@@ -7,7 +7,8 @@
 namespace rankrun::comm {
 namespace {
 
-// Gathers the blocks in the order rank, rank + 1, ..., doubling them in each step, and then rotates them.
+// Gathers the blocks in the order rank, rank + 1, ..., doubling their number in each step. Then rotates them
+// into rank order.
 void allgather_by_doubling(Collective& call, ConstBytes mine, Bytes all) {
     const int size = call.size();
     const int rank = call.rank();

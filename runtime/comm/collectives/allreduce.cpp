@@ -1,5 +1,6 @@
-// Recursive doubling for short vectors, in log2(size) steps; for long ones the ring, in which each rank
-// sends twice the vector's length however many ranks there are. Both give all ranks the same bits.
+// The allreduce algorithms. Short vectors use recursive doubling, which takes log2(size) steps. Long vectors
+// use a ring, in which each rank sends about twice the vector's length, whatever the number of ranks. Both
+// give every rank a bit-identical result.
 
 #include <algorithm>
 #include <bit>
@@ -10,12 +11,12 @@
 namespace rankrun::comm {
 namespace {
 
-// The ring pays once a rank's share of the vector is worth a message of its own.
+// The ring is used once each rank's share of the vector has this many bytes, enough to justify a message.
 constexpr std::size_t kSmallestRingShare = 8192;
-// The ring takes a long vector in slices, so that a share is still in the cache when it is sent on.
+// The ring processes a long vector in slices, so that a share is still in the CPU cache when it is forwarded.
 constexpr std::size_t kLargestRingShare = std::size_t{256} << 10;
 
-// Ranks beyond the largest power of two hand their values to a partner, and get the result from it.
+// Each rank beyond the largest power of two sends its values to a partner, and gets the result back from it.
 void allreduce_by_doubling(Collective& call, ConstBytes values, Bytes results, Reduction reduce) {
     const int rank = call.rank();
     const int core = static_cast<int>(std::bit_floor(static_cast<unsigned>(call.size())));
@@ -26,7 +27,8 @@ void allreduce_by_doubling(Collective& call, ConstBytes values, Bytes results, R
     }
     const Bytes theirs = call.scratch(values.size());
     ConstBytes ours = values;
-    // Both partners put the lower rank's on the left: min and max do not commute on NaN and signed zeros.
+    // Both partners use the lower rank's values as the left operand, because min and max are not commutative
+    // for NaNs and signed zeros.
     const auto fold_in = [&](int partner) {
         const bool ours_first = rank < partner;
         reduce(results.data(), ours_first ? ours.data() : theirs.data(),
@@ -45,7 +47,7 @@ void allreduce_by_doubling(Collective& call, ConstBytes values, Bytes results, R
     if (has_guest) call.send(rank + core, results);
 }
 
-// Each share goes round once to be reduced, and once more to be handed out.
+// Each share travels around the ring twice: once to be reduced, and once to be distributed.
 void allreduce_along_ring(Collective& call, ConstBytes values, Bytes results, std::size_t element,
                           Reduction reduce) {
     const Roster& roster = call.roster();

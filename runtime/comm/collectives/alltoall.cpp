@@ -1,4 +1,5 @@
-// Bruck's algorithm for short blocks, which needs log2(size) links; else a message to each rank.
+// The alltoall algorithms: Bruck's for short blocks, which needs only log2(size) links, and otherwise a
+// direct message to each rank.
 
 #include <algorithm>
 #include <array>
@@ -9,10 +10,11 @@
 namespace rankrun::comm {
 namespace {
 
-// Enough to keep the links busy, and few enough that no rank is flooded.
+// How many peers a rank exchanges with at once: enough to keep the links busy, without flooding any rank.
 constexpr int kPeersAtOnce = 8;
 
-// Slot d holds the block that has d ranks to travel in all; it makes one hop for each bit of d.
+// Bruck's algorithm. Slot d holds the block whose destination is d ranks after its source. That block makes
+// one hop for each set bit of d.
 void alltoall_by_hops(Collective& call, ConstBytes out, Bytes in, std::size_t block) {
     const int size = call.size();
     const int rank = call.rank();

@@ -1,4 +1,5 @@
-// A binomial tree for short data; for long data a pipeline along the ring, which crosses each link once.
+// The broadcast algorithms: a binomial tree for short data, and for long data a pipeline along the ring,
+// which sends the data over each link once.
 
 #include <algorithm>
 
@@ -40,7 +41,8 @@ void broadcast_along_ring(Collective& call, int root, Bytes data) {
 }  // namespace
 
 void broadcast(Collective& call, int root, Bytes data) {
-    // Filling the pipeline takes a step for each rank, which pays only if there are about as many pieces.
+    // Filling the pipeline takes one step per rank, so it pays off only with at least half as many pieces as
+    // ranks.
     const bool is_long = data.size() / kPipelinePiece >= static_cast<std::size_t>(call.size() + 1) / 2;
     if (is_long && call.size() > 2) {
         broadcast_along_ring(call, root, data);

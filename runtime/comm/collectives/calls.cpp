@@ -1,4 +1,5 @@
-// The communicator's collectives: checks the arguments, stages device memory, and runs the algorithm.
+// The Communicator's collective methods. Each checks its arguments, stages device memory and runs the
+// algorithm.
 
 #include <fmt/core.h>
 #include <functional>
@@ -18,7 +19,7 @@ void run_collective(auto& state, TimeLimit limit, const char* name, const auto& 
         comm::Collective call(session, state.gpu.get(), state.scratch, state.deadline(limit, name));
         algorithm(call, state.gpu.get());
     } catch (...) {
-        // The other ranks are somewhere in the middle of it.
+        // The other ranks are partway through the collective, so the session cannot continue.
         session.abandon("a collective failed");
         throw;
     }

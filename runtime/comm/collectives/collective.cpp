@@ -34,7 +34,8 @@ void Collective::receive(int from, Bytes data) {
 }
 
 void Collective::exchange(int to, ConstBytes out, int from, Bytes in) {
-    // The send goes first: the peer is waiting for it, and nothing arrives before the next progress anyway.
+    // Post the send first. The peer is waiting for it, and nothing can arrive before the worker is next
+    // progressed anyway.
     const PostedSend posted = post_send(session_, Traffic::collective, to, tag_, out);
     if (posted.is_complete()) return receive(from, in);
     Transfer sending(session_);
@@ -43,7 +44,8 @@ void Collective::exchange(int to, ConstBytes out, int from, Bytes in) {
     finish(sending, out.size());
 }
 
-// Dissemination: after the round at distance d, a rank has heard from the 2d - 1 ranks before it.
+// A dissemination barrier: after the round at distance d, a rank has heard, directly or indirectly, from the
+// 2d - 1 ranks before it.
 void barrier(Collective& call) {
     const int size = call.size();
     for (int distance = 1; distance < size; distance *= 2) {

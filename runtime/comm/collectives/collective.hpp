@@ -1,5 +1,5 @@
-// One call of a collective, and the algorithms that it can run. All its messages have one tag, and one
-// deadline. The algorithms take checked arguments in memory that UCX can move.
+// The context of one collective call, and the algorithms that run in it. All messages of a call share one tag
+// and one deadline. The algorithms expect validated arguments, in memory that UCX can transfer.
 #pragma once
 
 #include <span>
@@ -27,7 +27,7 @@ public:
     const Roster& roster() const { return session_.roster(); }
     int rank() const { return roster().rank; }
     int size() const { return roster().size(); }
-    /// Host memory that lasts until the next call of this.
+    /// Returns temporary host memory, which is valid until the next call of scratch().
     Bytes scratch(std::size_t bytes);
     void copy(Bytes to, ConstBytes from) const { copy_bytes(gpu_, to.data(), from.data(), from.size()); }
 
@@ -37,7 +37,7 @@ public:
     void begin_receive(Transfer& transfer, int from, Bytes data) const {
         transfer.receive(Traffic::collective, from, tag_, data);
     }
-    /// Waits, and throws unless the message had `bytes` bytes.
+    /// Waits for the transfer, and throws unless its message had exactly `bytes` bytes.
     void finish(Transfer& transfer, std::size_t bytes);
 
     void send(int to, ConstBytes data);
@@ -58,10 +58,11 @@ void barrier(Collective& call);
 void broadcast(Collective& call, int root, Bytes data);
 void allgather(Collective& call, ConstBytes mine, Bytes all);
 void alltoall(Collective& call, ConstBytes out, Bytes in);
-/// For host memory only.
+/// Both buffers must be host memory.
 void allreduce(Collective& call, ConstBytes values, Bytes results, std::size_t element, Reduction reduce);
 
-/// Up to these sizes the algorithms rearrange blocks on the host, so device memory is best staged.
+/// These return whether the short-block algorithm is used. It rearranges blocks on the host, so the caller
+/// stages device memory for it.
 bool allgather_is_small(int ranks, std::size_t block);
 bool alltoall_is_small(int ranks, std::size_t block);
 

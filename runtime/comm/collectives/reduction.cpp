@@ -15,7 +15,7 @@ bool is_nan(T value) {
     return false;
 }
 
-// A NaN on either side is the result, as it is of a sum.
+// If either operand is NaN, min and max return NaN, as a sum does.
 template <class T, Reduce op>
 T combine(T left, T right) {
     if constexpr (op == Reduce::min) {
@@ -27,7 +27,7 @@ T combine(T left, T right) {
     }
 }
 
-// Through memcpy, as byte buffers need not be aligned. Compilers vectorize it all the same.
+// Elements are accessed with memcpy because the buffers may be unaligned. Compilers still vectorize the loop.
 template <class T, Reduce op>
 void reduce_elements(std::byte* to, const std::byte* left, const std::byte* right, std::size_t bytes) {
     for (std::size_t at = 0; at < bytes / sizeof(T); ++at) {
@@ -50,7 +50,7 @@ Reduction reduction_for(Reduce op) {
     throw InvalidArgument("allreduce knows sum, min and max");
 }
 
-// Signed sums are made unsigned, which gives the same bits and may wrap.
+// Signed integers are summed as unsigned, which gives the same bits and makes overflow well defined.
 template <class Unsigned>
 Reduction integer_reduction_for(NumberType type, Reduce op) {
     return type.kind == NumberType::Kind::signed_integer

@@ -1,4 +1,4 @@
-// The arithmetic of allreduce.
+// The element-wise operations of allreduce.
 #pragma once
 
 #include <cstddef>
@@ -7,10 +7,10 @@
 
 namespace rankrun::comm {
 
-/// Sets each element of `to` from those of `left` and `right`. `to` may be either of the two.
+/// Combines `left` and `right` element by element into `to`, which may be the same buffer as either.
 using Reduction = void (*)(std::byte* to, const std::byte* left, const std::byte* right, std::size_t bytes);
 
-/// Throws InvalidArgument if there is no such type or operation.
+/// Returns the function for a type and an operation. Throws InvalidArgument if either is not supported.
 Reduction find_reduction(NumberType type, Reduce op);
 
 }  // namespace rankrun::comm

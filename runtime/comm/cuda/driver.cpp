@@ -13,11 +13,12 @@
 namespace rankrun::comm::cuda {
 namespace {
 
-// cuda.h maps names to versions, such as cuMemAlloc to cuMemAlloc_v2, hence the second expansion.
+// cuda.h renames functions with macros, such as cuMemAlloc to cuMemAlloc_v2. The second level of macro
+// expands the name before it is quoted.
 #define RANKRUN_CUDA_QUOTE(name) #name
 #define RANKRUN_CUDA_FUNCTION(name) decltype(&::name) name = find<decltype(&::name)>(RANKRUN_CUDA_QUOTE(name))
 
-// The driver is never closed, since its own threads run until the process ends.
+// The driver library is never unloaded, because its threads run until the process ends.
 struct Driver {
     Driver() {
         if (!problem.empty()) return;
@@ -71,7 +72,8 @@ struct Driver {
 };
 
 const Driver& opened_driver() {
-    // Never destroyed: a communicator with static lifetime may free its memory after this would be.
+    // Never destroyed, because a static communicator may free its memory after this object's destructor would
+    // have run.
     static const Driver* const driver = new Driver;
     return *driver;
 }
@@ -189,7 +191,7 @@ void free_pinned(std::byte* memory) noexcept {
 [[gnu::noinline]] void copy(void* to, const void* from, std::size_t bytes) {
     check_cuda(driver().cuMemcpy(as_device_address(to), as_device_address(from), bytes),
                "copy device memory");
-    // cuMemcpy may return early from a copy to the device, unless that is from pinned memory.
+    // cuMemcpy may return before a copy to the device is complete, unless the source is pinned memory.
     check_cuda(driver().cuStreamSynchronize(nullptr), "copy device memory");
 }
 

@@ -1,6 +1,6 @@
-// The few things that the library asks of the CUDA driver, which it opens at the first of these calls.
-// driver.cpp has them; no_driver.cpp stands in for it in a build without the toolkit. Failures throw
-// CudaError, except where a function says noexcept.
+// The few CUDA driver calls that the library needs. The driver is loaded on first use. driver.cpp implements
+// them, and no_driver.cpp replaces it in a build without the CUDA Toolkit. Failures throw CudaError, except
+// in noexcept functions.
 #pragma once
 
 #include <cstddef>
@@ -16,25 +16,25 @@ namespace rankrun::comm::cuda {
 using ContextHandle = CUctx_st*;
 
 bool is_built_in();
-/// Why there is no device to use, or "" if there is one.
+/// Returns why no device can be used, or "" if one can.
 const std::string& problem();
 int device_count();
 Device describe(int ordinal);
 
-/// Retains a device's primary context, the one that the CUDA runtime uses too, for as long as the process
-/// lives: the program's memory is in it.
+/// Returns a device's primary context, which the CUDA runtime uses too. The context is retained until the
+/// process ends, because the program's device memory lives in it.
 ContextHandle primary_context(int ordinal);
 ContextHandle current_context();
 void set_current_context(ContextHandle context);
 int current_device();
 
-/// Managed and pinned memory are not: the host can use them as they are.
+/// Returns false for managed and pinned memory, which the host can access directly.
 bool is_device_memory(const void* address);
 std::byte* allocate_device(std::size_t bytes);
 void free_device(std::byte* memory) noexcept;
 std::byte* allocate_pinned(std::size_t bytes);
 void free_pinned(std::byte* memory) noexcept;
-/// Between any kinds of memory. Returns when the copy is complete.
+/// Copies between any kinds of memory, and returns when the copy is complete.
 void copy(void* to, const void* from, std::size_t bytes);
 /// Waits for all work in the current context.
 void synchronize();

@@ -49,7 +49,7 @@ void Gpu::enter() const {
 }
 
 Gpu::Pinned Gpu::borrow(std::size_t bytes) {
-    // Sizes are rounded, so that a program whose messages grow does not pin a block for every size.
+    // Round the size up, so that a program with growing messages does not pin a new block for every size.
     const std::size_t step = std::max(std::bit_floor(bytes) / 4, kSmallestPinnedBlock);
     const std::size_t size = (bytes + step - 1) / step * step;
     const auto found = std::find_if(idle_.begin(), idle_.end(), [size](const Pinned& block) {

@@ -1,4 +1,4 @@
-// A communicator's GPU: its context, and the pinned memory that device buffers are staged through.
+// A communicator's GPU: its CUDA context, and the pinned host memory through which device buffers are staged.
 #pragma once
 
 #include <memory>
@@ -20,18 +20,19 @@ public:
         std::size_t size = 0;
     };
 
-    /// Makes the rank's device current: `wanted`, else RANKRUN_DEVICE, else the one that is current already,
-    /// else the only one. Null if the process sees no device, unless one is wanted.
-    /// It is shared because a request that stages may outlive its communicator.
+    /// Selects the rank's device and makes it current. The device is the first of: `wanted`, RANKRUN_DEVICE,
+    /// the device that is already current, and the only visible device. If the process sees no device,
+    /// returns null, or throws CudaError if `wanted` is set.
+    /// The Gpu is shared because a request with a staged buffer may outlive its communicator.
     static std::shared_ptr<Gpu> select(std::optional<int> wanted);
     explicit Gpu(cuda::ContextHandle context);
 
-    /// Empty if there were several devices and nothing chose among them.
+    /// Returns nothing if several devices are visible and none was selected.
     const std::optional<Device>& device() const { return device_; }
     bool ucx_moves_memory() const { return ucx_moves_memory_; }
     void set_ucx_moves_memory(bool moves) { ucx_moves_memory_ = moves; }
 
-    /// Gives the calling thread the rank's context if it has none.
+    /// Makes the rank's context current in the calling thread, if that thread has no context.
     void enter() const;
     Pinned borrow(std::size_t bytes);
     void give_back(Pinned block) noexcept;
@@ -40,18 +41,20 @@ private:
     cuda::ContextHandle context_;
     std::optional<Device> device_;
     bool ucx_moves_memory_ = false;
-    std::vector<Pinned> idle_;  // pinning memory takes far longer than a copy through it
+    /// Blocks kept for reuse, because pinning memory takes far longer than copying through it.
+    std::vector<Pinned> idle_;
 };
 
-/// Like memmove, for any kinds of memory. `gpu` may be null.
+/// Like memmove, but for host or device memory. `gpu` may be null.
 void copy_bytes(const Gpu* gpu, std::byte* to, const std::byte* from, std::size_t bytes);
 
-/// What an operation works on in place of the program's buffer: the buffer itself, or a pinned twin.
+/// The memory that an operation uses for one of the program's buffers. That is the buffer itself or, if it
+/// needs staging, a copy in pinned host memory (the "twin").
 class Staged {
 public:
     enum class When {
-        ucx_needs_it,  ///< only UCX touches the memory
-        on_device,     ///< the host does too
+        ucx_needs_it,  ///< stage device memory only if UCX cannot transfer it
+        on_device,     ///< always stage device memory, because host code accesses it too
     };
 
     Staged(Gpu* gpu, std::span<const std::byte> buffer, When when)
@@ -65,12 +68,12 @@ public:
     }
 
     std::span<std::byte> bytes() const { return bytes_; }
-    /// Fills the twin from the buffer.
+    /// Copies the program's buffer to the twin, if there is one, and returns bytes().
     std::span<const std::byte> load() const {
         if (gpu_ != nullptr) cuda::copy(bytes_.data(), original_, bytes_.size());
         return bytes_;
     }
-    /// Copies the start of the twin to the buffer.
+    /// Copies the first `count` bytes of the twin, if there is one, back to the program's buffer.
     void store(std::size_t count) const {
         if (gpu_ != nullptr) copy_bytes(gpu_, original_, bytes_.data(), count);
     }
@@ -79,7 +82,7 @@ public:
 private:
     void stage(Gpu& gpu, When when);
 
-    Gpu* gpu_ = nullptr;  // set if there is a twin
+    Gpu* gpu_ = nullptr;  // set only if there is a twin
     std::byte* original_;
     std::span<std::byte> bytes_;
     Gpu::Pinned twin_;

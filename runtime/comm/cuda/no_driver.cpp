@@ -1,4 +1,4 @@
-// The driver's interface in a build without the CUDA Toolkit: there is never a device.
+// Implements driver.hpp for a build without the CUDA Toolkit, where there is never a device.
 
 #include "cuda/driver.hpp"
 #include "rankrun/comm/errors.hpp"

@@ -23,10 +23,11 @@ bool user_has_set(Scopes scopes, const std::string& field) {
     return is_set("") || std::any_of(scopes.begin(), scopes.end(), is_set);
 }
 
-// Sets `field` of the first of `scopes`, unless the user has set it there, in another, or for all.
+// Sets `field` for the first of `scopes`, unless the user has set it for any of `scopes` or globally. A scope
+// is the prefix of a transport's variables, such as "TCP_".
 void set_ucx_default(const UcxConfig& config, Scopes scopes, const std::string& field, const char* value) {
     if (user_has_set(scopes, field)) return;
-    // Whether a transport's field goes by its scope's name depends on the field and on UCX's version.
+    // Set both spellings. Whether UCX expects the scope's prefix depends on the field and on the UCX version.
     ucp_config_modify(config.get(), field.c_str(), value);
     if (scopes.size() > 0) ucp_config_modify(config.get(), (*scopes.begin() + field).c_str(), value);
 }
@@ -35,19 +36,21 @@ UcxConfig read_ucx_config() {
     ucp_config_t* read = nullptr;
     check_ucx(ucp_config_read(nullptr, nullptr, &read), "cannot read the UCX_* variables");
     UcxConfig config(read, &ucp_config_release);
-    const MutedUcxLog muted;  // a version that lacks a field does without it
+    const MutedUcxLog muted;  // a UCX version that lacks a field works without it
 
-    // Otherwise endpoints that handle a peer's failure use TCP even within a host.
+    // Without this, endpoints with peer error handling use TCP even within a host.
     const Scopes shared_memory = {"MM_", "SYSV_", "POSIX_"};
     set_ucx_default(config, shared_memory, "ERROR_HANDLING", "y");
-    // Long messages move a quarter faster in pieces of 32 KiB than of 8. The bare name would reach NICs too.
+    // Long messages are a quarter faster with 32 KiB segments than with 8 KiB. Only the prefixed name is set,
+    // because plain SEG_SIZE would affect network cards too.
     if (!user_has_set(shared_memory, "SEG_SIZE")) ucp_config_modify(config.get(), "MM_SEG_SIZE", "32832");
-    // One kind of shared memory halves the cost of a worker. SysV segments need no room in /dev/shm, and
-    // their ids, unlike posix's /proc/PID/fd/N, do not come to mean something else when a worker is gone.
+    // Using only one shared-memory transport halves the cost of a worker. SysV is the one kept: its segments
+    // need no space in /dev/shm, and their ids, unlike posix's /proc/PID/fd/N, do not come to name something
+    // else once a worker is gone.
     set_ucx_default(config, {}, "TLS", "^posix,cma");
-    // Spares each link a handshake, which would hold up its first send until the peer calls the library.
+    // Avoids a handshake on each link, which would block the first send until the peer calls the library.
     set_ucx_default(config, {}, "RESOLVE_REMOTE_EP_ID", "off");
-    // A blocking connect() to a host that is cut off would outlast every deadline.
+    // Connect without blocking: a blocking connect() to an unreachable host would overrun every deadline.
     set_ucx_default(config, {"TCP_"}, "CONN_NB", "y");
     return config;
 }

@@ -1,4 +1,4 @@
-// The owner of a UCX context, which is made with the library's default settings.
+// Owns a UCX context, which it creates with the library's default settings.
 #pragma once
 
 #include <ucp/api/ucp.h>
@@ -10,11 +10,11 @@
 
 namespace rankrun::comm {
 
-/// Throws Error, as "`what`: UCX's reason", unless the status is UCS_OK.
+/// Unless the status is UCS_OK, throws Error with `what` and UCX's reason.
 void check_ucx(ucs_status_t status, const char* what);
 
-/// The TRANSPORT/DEVICE names on those lines of a ucp_*_print_info() that contain `marker`.
-/// UCX 1.13 has no other way to tell them.
+/// Calls `print`, which wraps a ucp_*_print_info(), and returns the TRANSPORT/DEVICE names on the lines that
+/// contain `marker`. UCX 1.13 has no other way to list transports.
 std::vector<std::string> printed_transports(const std::function<void(std::FILE*)>& print, const char* marker);
 
 class Context {
@@ -27,7 +27,8 @@ public:
     ucp_context_h get() const { return handle_; }
     bool moves_cuda_memory() const;
     std::vector<std::string> transports() const;
-    /// No network card or GPU takes part, so nothing moves unless a worker is progressed.
+    /// Returns true if no transport uses RDMA hardware or a GPU, so that data moves only while a worker is
+    /// progressed.
     bool moves_only_with_progress() const;
     void keep_for_good() { kept_ = true; }
 

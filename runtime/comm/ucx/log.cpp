@@ -16,7 +16,7 @@ namespace {
 thread_local int log_mutes = 0;
 thread_local std::array<char, 256> last_complaint{};
 
-// Parts of the names of the UCX functions that complain of a peer that is gone.
+// Substrings of the names of the UCX functions that log an error when a peer is gone.
 constexpr std::array<std::string_view, 9> kPeerFunctions = {
     "mem_attach",  "uct_posix_open", "uct_mm_ep_",  "ucs_socket_connect", "ucs_socket_getname",
     "uct_tcp_cm_", "uct_tcp_ep_",    "uct_cma_ep_", "ucp_wireup_"};
@@ -26,7 +26,7 @@ ucs_log_func_rc_t on_ucx_log(const char* /*file*/, unsigned /*line*/, const char
                              const char* format, va_list arguments) {
     if (level != UCS_LOG_LEVEL_ERROR && level != UCS_LOG_LEVEL_WARN) return UCS_LOG_FUNC_RC_CONTINUE;
     const std::string_view name = function;
-    // The second is about our defaults for transports that are not in use.
+    // ucp_warn_unused_uct_config warns about this library's defaults for transports that are not in use.
     if (log_mutes > 0 || name == "ucp_warn_unused_uct_config") return UCS_LOG_FUNC_RC_STOP;
     const auto in_name = [name](std::string_view part) { return name.find(part) != std::string_view::npos; };
     if (std::none_of(kPeerFunctions.begin(), kPeerFunctions.end(), in_name)) return UCS_LOG_FUNC_RC_CONTINUE;

@@ -1,21 +1,22 @@
-// Keeps UCX from printing what the communicator reports better itself.
+// Suppresses the UCX log messages about conditions that the communicator reports better itself.
 //
-// UCX logs an error when it touches a peer that is gone, and warnings when a worker is destroyed with
-// transfers under way. Both are routine here. Everything else is printed as ever, and so is all of it if
-// the user has set UCX_LOG_LEVEL.
+// UCX logs an error when it contacts a peer that is gone, and warnings when a worker is destroyed with
+// transfers in progress. Both are routine here. All other messages are printed as usual, and nothing is
+// suppressed if the user has set UCX_LOG_LEVEL.
 #pragma once
 
 #include <string>
 
 namespace rankrun::comm {
 
-/// UCX's log handlers belong to the process, so this lasts as long as that does.
+/// Installs the filter. UCX's log handlers are process-wide, so it stays until the process ends.
 void filter_ucx_log();
 
-/// The last message about a peer that this thread held back, as " (UCX: ...)", or "". Forgets it.
+/// Returns and clears the last message about a peer that was suppressed in this thread. The result has the
+/// form " (UCX: ...)", or is empty.
 std::string take_ucx_complaint();
 
-/// Drops this thread's UCX warnings and errors while it exists.
+/// While it exists, drops the UCX warnings and errors of the calling thread.
 class MutedUcxLog {
 public:
     MutedUcxLog();

@@ -31,11 +31,12 @@ std::string Worker::address() const {
     return bytes;
 }
 
-// UCX 1.13, if built with assertions as Debian's is, aborts when it closes an endpoint on which its own
-// handshake is still queued. A flush shows any queue on TCP, and arming shows any on shared memory.
+// UCX 1.13 built with assertions, as in Debian, aborts if it closes an endpoint whose internal handshake is
+// still queued. A flush detects queued messages on TCP, and arming the worker detects them on shared memory.
 bool Worker::is_safe_to_close() const {
     if (!std::string_view(ucp_get_version_string()).starts_with("1.13.")) return true;
-    constexpr int kMostRounds = 64;  // to take in the messages that have arrived, which also prevent arming
+    // Messages that have arrived also prevent arming, so allow some rounds to process them.
+    constexpr int kMostRounds = 64;
     for (int round = 0; ucp_worker_arm(get()) != UCS_OK; ++round) {
         if (round == kMostRounds) return false;
         ucp_worker_progress(get());
@@ -60,7 +61,8 @@ void WorkerSupply::retire(Worker worker) {
 }
 
 void WorkerSupply::tidy() {
-    // In this order, the spare cannot get the ports and descriptors by which peers still know an old worker.
+    // Create the spare first, so that it cannot reuse an old worker's ports and descriptors, which peers may
+    // still use to address the old worker.
     if (keeps_spare_ && !spare_) spare_.emplace(context_);
     retired_.clear();
 }

@@ -1,8 +1,8 @@
-// UCX workers: one for each epoch.
+// Owns UCX workers. Each epoch gets a new one.
 //
-// A rank that is killed while it writes to a peer's shared-memory queue leaves that queue stuck for good,
-// and messages of an old epoch may arrive at any time. A fresh worker is rid of both. Making one and
-// destroying one each take longer than the rest of a recovery, so both happen at other times.
+// A rank that is killed while it writes to a peer's shared-memory queue blocks that queue forever, and
+// messages from an old epoch may arrive at any time. A new worker avoids both problems. Creating a worker and
+// destroying one each take longer than the rest of a recovery, so WorkerSupply does both outside of it.
 #pragma once
 
 #include <memory>
@@ -14,18 +14,20 @@
 
 namespace rankrun::comm {
 
-/// Destroying it destroys its endpoints.
+/// Owns one UCX worker. Destroying the worker destroys its endpoints.
 class Worker {
 public:
     explicit Worker(const Context& context);
 
     ucp_worker_h get() const { return handle_.get(); }
     std::string address() const;
-    /// Turns readable when the worker has work, once ucp_worker_arm() has succeeded.
+    /// Returns a descriptor that becomes readable when the worker has events, after ucp_worker_arm() has
+    /// succeeded.
     int event_fd() const { return event_fd_; }
-    /// False if closing its endpoints now might make UCX abort the process. May progress the worker.
+    /// Returns false if closing the worker's endpoints at this point might make UCX abort the process. May
+    /// progress the worker.
     bool is_safe_to_close() const;
-    /// Destroying it might make UCX abort the process.
+    /// Records that destroying this worker might make UCX abort the process.
     void mark_stuck() { stuck_ = true; }
     bool is_stuck() const { return stuck_; }
     void leak() { (void)handle_.release(); }
@@ -45,10 +47,10 @@ public:
 
     const Context& context() const { return context_; }
     Worker take();
-    /// Keeps a worker until the next tidy(). Nothing progresses it any more.
-    /// A stuck one is left to the end of the process, and the context with it.
+    /// Keeps a worker, without progressing it, until the next tidy() destroys it. A stuck worker is leaked
+    /// instead, and so is the context.
     void retire(Worker worker);
-    /// Makes the spare if one is kept, and destroys the retired workers.
+    /// Creates a spare worker for the next epoch, if spares are enabled, and destroys the retired workers.
     void tidy();
     void keep_no_spare() { keeps_spare_ = false; }
 

@@ -35,14 +35,14 @@ bool same_mask(const KernelMask& actual, const IdSet& wanted) noexcept {
 int set_cpus(const IdSet& cpus) noexcept {
     const std::vector<unsigned long>& mask = cpus.mask();
     if (syscall(SYS_sched_setaffinity, 0, mask.size() * sizeof mask[0], mask.data()) != 0) return errno;
-    // The kernel silently drops the CPUs that a cgroup forbids.
+    // Read the mask back, because the kernel silently drops the CPUs that a cgroup forbids.
     KernelMask actual{};
     return read_affinity(actual) && !same_mask(actual, cpus) ? BindResult::differs : 0;
 }
 
 int set_memory(int mode, const IdSet& nodes) noexcept {
     const std::vector<unsigned long>& mask = nodes.mask();
-    // The kernel reads one bit fewer than it is told.
+    // Add 1 to the length, because set_mempolicy reads one bit fewer than its maxnode argument.
     if (syscall(SYS_set_mempolicy, mode, mask.data(), mask.size() * bits_per_word + 1) != 0) return errno;
     KernelMask actual{};
     int actual_mode = 0;
@@ -55,7 +55,7 @@ std::string refusal(int code) {
 }
 
 const char* policy_name(int mode) {
-    constexpr int preferred_many = 5, weighted_interleave = 6;  // newer than some systems' headers
+    constexpr int preferred_many = 5, weighted_interleave = 6;  // missing from older kernel headers
     switch (mode) {
         case MPOL_DEFAULT: return "default";
         case MPOL_PREFERRED:

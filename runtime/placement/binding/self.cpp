@@ -26,7 +26,7 @@ OwnPlan plan_for_self(std::string_view gpu, BindTo bind) {
     request.gpu_list = gpu;
     request.bind = bind;
     Discovery wanted = Discovery::needed_for(request);
-    wanted.skip_plugins = false;  // the program may have threads
+    wanted.skip_plugins = false;  // skipping calls setenv(), and the program may have threads
     const Host host(wanted);
     const Machine& machine = host.machine();
     RankPlan rank = plan(machine, request).ranks.front();
@@ -62,7 +62,7 @@ RankPlan bind_to_gpu(std::string_view gpu, BindTo bind) {
     RankPlan rank = bind_near_gpu(gpu, bind);
     for (const auto& [name, value] : rank.identity) setenv(name.c_str(), value.c_str(), 1);
     for (const auto& [name, value] : rank.defaults) {
-        // Other processes may have bound themselves to the same cores, so no thread count is set.
+        // Do not set OMP_NUM_THREADS: other processes may have bound themselves to the same cores.
         if (name == "UCX_NET_DEVICES") setenv(name.c_str(), value.c_str(), 0);
     }
     return rank;

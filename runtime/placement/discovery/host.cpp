@@ -16,8 +16,8 @@
 namespace rankrun::placement {
 namespace {
 
-/// hwloc loads every plugin in its first init, and with them OpenCL, X11 and libxml2. It has no call to
-/// prevent that.
+/// Clears HWLOC_PLUGINS_PATH while it exists. hwloc loads every plugin at its first initialization, which
+/// pulls in OpenCL, X11 and libxml2, and it has no API to prevent that.
 class NoPlugins {
 public:
     NoPlugins() {
@@ -38,14 +38,16 @@ Topology load_this_host(bool skip_plugins, bool with_caches) {
     if (skip_plugins) guard.emplace();
     Topology topology = new_topology();
     guard.reset();
-    // The x86 backend moves the caller to each CPU in turn to run CPUID, and adds nothing that a plan needs.
+    // Disable the x86 backend. It migrates the caller to each CPU in turn to run CPUID, and finds nothing
+    // that a plan needs.
     hwloc_topology_set_components(topology.get(), HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
-    // Caches take most of the reads from sysfs, and play no part in a plan.
+    // Caches account for most of the reads from sysfs, and plans do not use them.
     if (!with_caches) {
         hwloc_topology_set_cache_types_filter(topology.get(), HWLOC_TYPE_FILTER_KEEP_NONE);
     }
 #if HWLOC_API_VERSION >= 0x00020800
-    // Kinds take three more reads for each CPU, and large processors have only one.
+    // Detecting CPU kinds takes three more reads per CPU, so skip it on large machines, which have only one
+    // kind.
     const bool may_mix_kinds = sysconf(_SC_NPROCESSORS_ONLN) <= 64;
     hwloc_topology_set_flags(topology.get(), HWLOC_TOPOLOGY_FLAG_NO_MEMATTRS |
                                                  (may_mix_kinds ? 0 : HWLOC_TOPOLOGY_FLAG_NO_CPUKINDS));
@@ -57,7 +59,8 @@ Topology load_this_host(bool skip_plugins, bool with_caches) {
     return topology;
 }
 
-/// hwloc has left out what the cgroup forbids; this leaves out what taskset, numactl or srun ruled out.
+/// Restricts the machine to the binding inherited from taskset, numactl or srun. hwloc has already removed
+/// what the cgroup forbids.
 void keep_inherited(Machine& machine) {
     const CurrentBinding inherited = current_binding();
     machine.memory_policy_inherited =
@@ -109,7 +112,7 @@ void Host::State::read_gpu(int index) {
     Gpu gpu = driver->describe(index, wanted.models);
     if (!gpu.pci.empty()) gpu.near = locate_pci(wanted.sysfs, map, gpu.pci);
     if (gpu.near.cpus.empty() && gpu.fault.empty()) {
-        // Sandboxes such as gVisor and WSL show no PCI devices.
+        // Sandboxes such as gVisor and WSL show no PCI devices in sysfs, so ask the driver instead.
         std::vector<std::string> bridges = std::move(gpu.near.bridges);
         gpu.near = map.locate(driver->near_cpus(index));
         gpu.near.bridges = std::move(bridges);
@@ -134,7 +137,7 @@ std::string Host::driver_version() const {
 }
 
 void* Host::hwloc_topology() const {
-    // hwloc looks for plugins only while it has no topology, so the environment can be left alone.
+    // No need to skip plugins: hwloc looks for them only while no topology exists, and this Host has one.
     if (!state_->with_caches) state_->with_caches = load_this_host(false, true);
     return state_->with_caches.get();
 }

@@ -1,4 +1,4 @@
-// What a Host keeps, for the health checks to use too.
+// The private state of a Host, which the health checks use too.
 #pragma once
 
 #include <rankrun/placement/host.hpp>
@@ -11,15 +11,15 @@ namespace rankrun::placement {
 struct Host::State {
     explicit State(const Discovery& discovery);
 
-    /// Asks the driver about one GPU, and fills in its entry in `machine`.
+    /// Queries the driver about one GPU, and fills in its entry in `machine`.
     void read_gpu(int index);
 
     Discovery wanted;
     Topology topology;
-    Topology with_caches;  ///< loaded when it is first asked for
+    Topology with_caches;  ///< loaded by the first Host::hwloc_topology()
     CpuMap map;
     Machine machine;
-    std::unique_ptr<nvml::Driver> driver;  ///< null if there is none
+    std::unique_ptr<nvml::Driver> driver;  ///< null if there is no NVIDIA driver
 };
 
 }  // namespace rankrun::placement

@@ -33,7 +33,8 @@ CpuKind read_kind(hwloc_topology_t topology, int index) {
     return kind;
 }
 
-/// hwloc also tells apart like cores of which some may boost a little higher.
+/// Ignores small differences, because hwloc also reports separate kinds for identical cores of which some can
+/// boost slightly higher.
 bool is_much_slower(const CpuKind& kind, const CpuKind& fast) {
     return kind.type != fast.type || kind.capacity < 0.9 * fast.capacity ||
            kind.megahertz < 0.9 * fast.megahertz || (kind.capacity == 0 && kind.megahertz == 0);
@@ -42,7 +43,8 @@ bool is_much_slower(const CpuKind& kind, const CpuKind& fast) {
 void read_kinds(hwloc_topology_t topology, Machine& machine) {
     std::optional<CpuKind> fastest_of_class;
     int number = -1;
-    for (int index = hwloc_cpukinds_get_nr(topology, 0) - 1; index >= 0; --index) {  // the fastest is last
+    // hwloc lists the fastest kind last.
+    for (int index = hwloc_cpukinds_get_nr(topology, 0) - 1; index >= 0; --index) {
         const CpuKind kind = read_kind(topology, index);
         if (!fastest_of_class || is_much_slower(kind, *fastest_of_class)) {
             fastest_of_class = kind;
@@ -78,15 +80,15 @@ Topology new_topology() {
 }
 
 IdSet to_id_set(hwloc_const_bitmap_t bitmap) {
-    // An endless bitmap, which a file may hold, has no last word and says nothing.
+    // A topology file may contain an infinite bitmap. It carries no information, and becomes the empty set.
     std::vector<unsigned long> mask(bitmap ? std::max(hwloc_bitmap_nr_ulongs(bitmap), 0) : 0);
     if (!mask.empty()) hwloc_bitmap_to_ulongs(bitmap, mask.size(), mask.data());
     return IdSet::from_mask(std::move(mask));
 }
 
 CpuMap::CpuMap(hwloc_topology_t topology) {
-    // GPU memory, HBM and CXL memory may claim the same CPUs as the DRAM does, with or without a subtype.
-    // A CPU's own node is the plain one with the fewest CPUs, and then the lowest number.
+    // NUMA nodes of GPU memory, HBM or CXL memory may list the same CPUs as a DRAM node, with or without a
+    // subtype. To choose a CPU's own node, prefer plain DRAM, then the fewest CPUs, then the lowest number.
     std::vector<std::tuple<bool, int, int, hwloc_obj_t>> ranked;
     for (hwloc_obj_t node = nullptr;
          (node = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_NUMANODE, node));) {
@@ -136,7 +138,7 @@ Machine read_cpus(hwloc_topology_t topology, const CpuMap& map) {
         hwloc_obj_t core = hwloc_get_ancestor_obj_by_type(topology, HWLOC_OBJ_CORE, pu);
         if (core && core == previous) continue;
         previous = core;
-        // Some virtual machines show threads with no cores.
+        // Some virtual machines have hardware threads without a parent core. Each then counts as a core.
         Locality near = map.locate(to_id_set((core ? core : pu)->cpuset));
         if (near.cpus.empty()) continue;
         machine.cores.push_back(

@@ -1,4 +1,4 @@
-// The owner of an hwloc topology, and what is read from it for a live machine and a file alike.
+// Owns an hwloc topology and reads its CPUs and NUMA nodes, for both the live machine and an XML file.
 #pragma once
 
 #include <rankrun/placement/machine.hpp>
@@ -14,12 +14,12 @@ struct TopologyDeleter {
 };
 using Topology = std::unique_ptr<hwloc_topology, TopologyDeleter>;
 
-/// Not loaded yet.
+/// Returns an initialized topology that is not loaded yet.
 Topology new_topology();
 
 IdSet to_id_set(hwloc_const_bitmap_t bitmap);
 
-/// The NUMA nodes that are CPUs' own memory, and the packages, by their CPUs.
+/// Maps CPUs to their packages and NUMA nodes. It keeps only the nodes that are some CPU's own memory.
 class CpuMap {
 public:
     explicit CpuMap(hwloc_topology_t topology);
@@ -32,7 +32,7 @@ private:
     std::vector<IdSet> packages_;
 };
 
-/// The cores and the NUMA nodes, with no devices yet.
+/// Returns a Machine with its cores and NUMA nodes, and no devices yet.
 Machine read_cpus(hwloc_topology_t topology, const CpuMap& map);
 
 }  // namespace rankrun::placement

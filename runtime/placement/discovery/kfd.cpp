@@ -1,4 +1,5 @@
-// ROCm counts GPUs in the order of the driver's nodes, and leaves out those that the process may not open.
+// Finds AMD GPUs in sysfs, and numbers them as ROCm does: in the order of the driver's nodes, without those
+// that the process may not open.
 
 #include "discovery/kfd.hpp"
 
@@ -70,7 +71,8 @@ void find_amd_gpus(const Discovery& wanted, const CpuMap& map, Machine& machine)
     std::map<unsigned long long, int> found;
     bool closed = false;
     for (const unsigned long long number : numbers) {
-        Properties node = properties_in(nodes + std::to_string(number));  // unreadable outside the cgroup
+        // The properties of a GPU outside this process's cgroup are unreadable, and so come back empty.
+        Properties node = properties_in(nodes + std::to_string(number));
         if (node["simd_count"] == 0 || node["vendor_id"] != amd_vendor_id) continue;
         if (!can_open(wanted.devices + "/dri/renderD" + std::to_string(node["drm_render_minor"]))) {
             closed = true;
@@ -78,7 +80,8 @@ void find_amd_gpus(const Discovery& wanted, const CpuMap& map, Machine& machine)
         }
         Gpu& gpu = machine.gpus.emplace_back(gpu_of(node));
         gpu.index = found[number] = static_cast<int>(machine.gpus.size()) - 1;
-        // The partitions of one GPU differ in the function alone, and only function 0 is a PCI device.
+        // The partitions of a GPU differ only in their PCI function number, and only function 0 is a real
+        // device.
         gpu.near = locate_pci(wanted.sysfs, map, gpu.pci.substr(0, gpu.pci.size() - 1) + "0");
     }
     if (found.empty() && !closed) return;

@@ -1,4 +1,4 @@
-// AMD's GPUs, as the kernel's compute driver lists them in sysfs. ROCm need not be installed.
+// Discovers AMD GPUs from the kernel's compute driver (KFD) in sysfs. ROCm need not be installed.
 #pragma once
 
 #include <rankrun/placement/host.hpp>
@@ -7,7 +7,7 @@
 
 namespace rankrun::placement {
 
-/// Leaves `machine` as it is if there are none.
+/// Adds the AMD GPUs to `machine`, or leaves it unchanged if there are none.
 void find_amd_gpus(const Discovery& wanted, const CpuMap& map, Machine& machine);
 
 }  // namespace rankrun::placement

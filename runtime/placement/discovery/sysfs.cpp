@@ -19,7 +19,8 @@ std::string sysfs_value(const std::string& path) {
     return text.substr(0, text.find('\n'));
 }
 
-/// From the host bridge down to the device itself: "pci0000:00", "0000:00:01.0", "0000:01:00.0".
+/// Returns the PCI path from the host bridge down to the device, such as "pci0000:00", "0000:00:01.0",
+/// "0000:01:00.0".
 std::vector<std::string> pci_chain(const std::string& device) {
     char resolved[PATH_MAX];
     if (!realpath(device.c_str(), resolved)) return {};
@@ -37,10 +38,10 @@ Locality locate_folder(const CpuMap& map, const std::string& device, std::vector
     Locality near;
     try {
         near = map.locate(IdSet::parse(sysfs_value(device + "/local_cpulist")));
-        // The map lacks nodes outside the cgroup, and a GPU and a NIC may well be neighbours there.
+        // The CpuMap lacks the NUMA nodes outside the cgroup, but a GPU and a NIC may share such a node.
         if (near.numa.empty()) near.numa = IdSet::parse(sysfs_value(device + "/numa_node"));
     } catch (const PlacementError&) {
-        near.numa = {};  // -1: the firmware does not say
+        near.numa = {};  // numa_node is -1 if the firmware does not report it
     }
     if (!chain.empty()) chain.pop_back();
     near.bridges = std::move(chain);
@@ -93,7 +94,8 @@ std::vector<Nic> find_nics(const std::string& sysfs, const CpuMap& map) {
         }
     }
     for (const std::string& name : sysfs_entries(sysfs + "/class/net")) {
-        // Slingshot has no OpenFabrics device. Some sites give their InfiniBand interfaces the same names.
+        // Slingshot adapters have no OpenFabrics device, so find them by interface name. Some sites give
+        // InfiniBand interfaces the same names; those were found above, and are skipped by PCI address.
         if (!name.starts_with("hsi") && !name.starts_with("hsn")) continue;
         const std::string interface = sysfs + "/class/net/" + name;
         Nic nic = nic_at(map, interface + "/device");

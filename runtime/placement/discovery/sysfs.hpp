@@ -1,18 +1,20 @@
-// Devices as sysfs shows them. Reading just the few that matter is far quicker than hwloc's scan of all PCI.
+// Reads devices from sysfs. Reading only the few that matter is far faster than hwloc's scan of all PCI
+// devices.
 #pragma once
 
 #include "discovery/hwloc_topology.hpp"
 
 namespace rankrun::placement {
 
-/// Empty if it cannot be read.
+/// Returns a file's content, or "" if it cannot be read.
 std::string sysfs_text(const std::string& path);
 std::vector<std::string> sysfs_entries(const std::string& folder);
 
-/// Where the PCI device with this address sits; unknown if sysfs does not show it.
+/// Returns the locality of the PCI device at `address`. The result is empty if sysfs does not show the
+/// device.
 Locality locate_pci(const std::string& sysfs, const CpuMap& map, const std::string& address);
 
-/// The fabric ports, in PCI order.
+/// Returns the fabric ports, in PCI order.
 std::vector<Nic> find_nics(const std::string& sysfs, const CpuMap& map);
 
 }  // namespace rankrun::placement

@@ -40,7 +40,8 @@ std::string read_xml(const std::string& path) {
     return text;
 }
 
-/// hwloc's built-in parser, which it uses without its libxml plugin, takes no comments or blank lines.
+/// Strips XML comments. Without its libxml plugin, hwloc uses a built-in parser that accepts neither comments
+/// nor blank lines.
 std::string without_comments(const std::string& text) {
     std::string kept;
     for (size_t at = 0; at < text.size();) {
@@ -52,7 +53,8 @@ std::string without_comments(const std::string& text) {
     return kept;
 }
 
-/// hwloc crashes on an object that has a set and not its "complete" twin, as in a file written by hand.
+/// Rejects an object that has a cpuset or nodeset without the matching complete_* attribute, as can happen in
+/// a hand-written file. hwloc would crash on it.
 void require_complete_sets(const std::string& path, std::string_view text) {
     for (size_t at = text.find("<object"); at != std::string::npos; at = text.find("<object", at + 1)) {
         const std::string_view tag = text.substr(at, text.find('>', at) - at);
@@ -111,7 +113,8 @@ Locality locate_device(const CpuMap& map, hwloc_obj_t device) {
         if (above->type == HWLOC_OBJ_BRIDGE)
             bridges.insert(bridges.begin(), std::to_string(above->logical_index));
     }
-    // If all of its near CPUs are disallowed, a rank on it must still be known as remote.
+    // If all CPUs near the device are disallowed, use the complete set, so that a rank on it is still
+    // reported as remote.
     Locality near =
         map.locate(to_id_set(hwloc_bitmap_iszero(above->cpuset) ? above->complete_cpuset : above->cpuset));
     near.bridges = std::move(bridges);
@@ -132,12 +135,12 @@ std::vector<hwloc_obj_t> devices_in_pci_order(hwloc_topology_t topology) {
 
 bool is_gpu_of(Vendor vendor, hwloc_obj_t device) {
     const auto& pci = device->attr->pcidev;
-    // NVSwitches and a GPU's audio function have the same vendor, and another class.
+    // Check the class too: NVSwitches and a GPU's audio function have the same vendor id.
     if (vendor == Vendor::nvidia) return pci.vendor_id == nvidia_vendor && pci.class_id >> 8 == display_class;
     if (pci.vendor_id != amd_vendor) return false;
     if (pci.class_id != vga_class)
         return pci.class_id >> 8 == display_class || pci.class_id >> 8 == accelerator_class;
-    // A server's console may be an old AMD chip that cannot compute.
+    // A server's VGA console may be an old AMD chip that cannot compute, so require a compute device on it.
     for (hwloc_obj_t child = device->io_first_child; child; child = child->next_sibling) {
         const std::string_view name = child->name ? child->name : "";
         if (name.starts_with("rsmi") || name.starts_with("opencl")) return true;
@@ -146,7 +149,8 @@ bool is_gpu_of(Vendor vendor, hwloc_obj_t device) {
 }
 
 void read_gpus(const CpuMap& map, const std::vector<hwloc_obj_t>& devices, Machine& machine) {
-    // Not every GPU in a file need carry a name, and like GPUs must not look unlike for that.
+    // Model names by PCI device id. A file may name only some of its GPUs, and identical GPUs must still get
+    // the same model.
     std::map<unsigned, std::string> models;
     for (hwloc_obj_t device : devices) {
         Gpu gpu{static_cast<int>(machine.gpus.size()), pci_address(device)};
@@ -173,7 +177,7 @@ void read_ports(const CpuMap& map, hwloc_obj_t device, std::vector<Nic>& nics) {
     nic.ethernet = device->attr->pcidev.class_id == ethernet_class;
     nic.gbit = device->attr->pcidev.linkspeed * 8.0;
     const size_t before = nics.size();
-    std::string slingshot;  // has no OpenFabrics device, only a network interface
+    std::string slingshot;  // Slingshot has no OpenFabrics device, only a network interface
     for (hwloc_obj_t child = device->io_first_child; child; child = child->next_sibling) {
         if (child->type != HWLOC_OBJ_OS_DEVICE || !child->name) continue;
         if (std::string_view(child->name).starts_with("hsi")) slingshot = child->name;
@@ -182,7 +186,7 @@ void read_ports(const CpuMap& map, hwloc_obj_t device, std::vector<Nic>& nics) {
             const std::string state = info_of(child, "Port" + std::to_string(port) + "State");
             if (state.empty() && port > 1) break;
             nic.name = std::string(child->name) + ":" + std::to_string(port);
-            nic.active = state.empty() || state == "4";  // some files give no ports at all
+            nic.active = state.empty() || state == "4";  // some files list no port states
             nics.push_back(nic);
         }
     }
@@ -201,7 +205,7 @@ void read_links(hwloc_topology_t topology, const std::vector<hwloc_obj_t>& gpus,
     const auto gb_per_s = [&](size_t from, size_t to) {
         return static_cast<int>(std::min<hwloc_uint64_t>(matrix->values[from * size + to] / 1000, 10000));
     };
-    std::map<size_t, size_t> rows;  // of each GPU in the matrix
+    std::map<size_t, size_t> rows;  // for each GPU, its row in the matrix
     std::vector<size_t> switches;
     for (size_t row = 0; row < size; ++row) {
         hwloc_obj_t object = matrix->objs[row];

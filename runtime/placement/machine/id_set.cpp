@@ -10,7 +10,8 @@ namespace rankrun::placement {
 namespace {
 
 constexpr size_t word_bits = std::numeric_limits<unsigned long>::digits;
-constexpr int largest_id = 1 << 20;  // far above any kernel's limit; keeps a typo from allocating gigabytes
+// Far above any kernel's limit. It keeps a typo from allocating gigabytes.
+constexpr int largest_id = 1 << 20;
 
 }  // namespace
 

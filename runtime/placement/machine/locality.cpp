@@ -1,4 +1,4 @@
-// How near a machine's devices are to each other.
+// Computes distances between a machine's devices, link scores between GPUs, and the nearest NICs.
 
 #include <rankrun/placement/machine.hpp>
 
@@ -7,7 +7,8 @@
 namespace rankrun::placement {
 namespace {
 
-// A management port with RDMA is often the nearest one, and would throttle the whole job.
+// Detects a slow Ethernet port. A management port with RDMA is often the nearest port, and using it would
+// slow down the whole job.
 bool is_slow_ethernet(const Nic& nic, const std::vector<Nic>& all) {
     return nic.ethernet && std::any_of(all.begin(), all.end(), [&](const Nic& other) {
                if (!other.active) return false;
@@ -29,7 +30,8 @@ Distance distance(const Locality& from, const Locality& to) {
         from.bridges.begin();
     if (shared > 1) return Distance::pci_switch;
     if (shared == 1) return Distance::host_bridge;
-    // A device of unknown place is listed as near every node, which must not beat one that is really near.
+    // Require a subset, not just an overlap. A device of unknown location is listed as near every NUMA node,
+    // and must not rank above one that is really near.
     if (!to.numa.empty() && to.numa.within(from.numa)) return Distance::numa;
     return from.package >= 0 && from.package == to.package ? Distance::package : Distance::system;
 }

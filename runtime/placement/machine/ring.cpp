@@ -1,4 +1,5 @@
-// The best ring through some GPUs: exact for up to eight, a local optimum beyond. Ties keep the given order.
+// Finds the best ring through a set of GPUs. The search is exhaustive for up to eight GPUs, and finds a local
+// optimum for more. Ties keep the given order.
 
 #include <rankrun/placement/machine.hpp>
 
@@ -25,7 +26,7 @@ public:
         std::vector<int> order = best_;
         if (size_ <= exact_ring_limit) {
             while (std::next_permutation(order.begin() + 1, order.end())) {
-                if (order[1] < order.back()) offer(order);  // the other half are the same rings, reversed
+                if (order[1] < order.back()) offer(order);  // skips the reversed copy of each ring
             }
             return best_;
         }
@@ -42,7 +43,7 @@ public:
     }
 
 private:
-    using Quality = std::pair<int, long>;  // the weakest link, then the total
+    using Quality = std::pair<int, long>;  // the score of the weakest link, then the total score
 
     int score(int a, int b) const { return scores_[a * size_ + b]; }
 

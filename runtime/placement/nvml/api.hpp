@@ -1,5 +1,5 @@
-// The part of NVML's binary interface that is used, so that a build needs no CUDA Toolkit.
-// tests/placement/nvml_header_check.cpp holds every line of it against the real nvml.h.
+// Declares the part of NVML's binary interface that rankrun uses, so that a build needs no CUDA Toolkit.
+// tests/placement/nvml_header_check.cpp checks these declarations against the real nvml.h.
 #pragma once
 
 namespace rankrun::placement::nvml {
@@ -14,7 +14,7 @@ inline constexpr Result success = 0, invalid_argument = 2, not_supported = 3, no
                         version_mismatch = 18, gpu_not_found = 28, unknown_error = 999;
 
 inline constexpr unsigned text_size = 96;  // enough for a UUID or a name
-inline constexpr unsigned max_links = 36;  // an upper bound: a GPU says where its own links end
+inline constexpr unsigned max_links = 36;  // an upper bound; NVML rejects link numbers that a GPU lacks
 inline constexpr unsigned enabled = 1;
 inline constexpr unsigned link_to_switch = 2, nvlink_1_0 = 1, nvlink_5_0 = 7;
 inline constexpr unsigned p2p_read = 0, p2p_ok = 0;
@@ -22,7 +22,7 @@ inline constexpr unsigned ecc_uncorrected = 1, ecc_volatile = 0;
 inline constexpr unsigned die_temperature = 0;
 inline constexpr unsigned field_recovery_action = 230, value_unsigned = 1;
 inline constexpr unsigned recovery_none = 0, recovery_reboot = 2, recovery_drain_p2p = 3, recovery_drain = 4;
-// These are newer than the header.
+// These values are newer than the nvml.h that the test checks against.
 inline constexpr unsigned recovery_imex = 5, recovery_system_reboot = 7;
 inline constexpr unsigned long long event_xid = 0x8;
 
@@ -42,7 +42,7 @@ struct Utilization {
 
 struct ProcessInfo {
     unsigned pid;
-    unsigned long long memory;  // all ones if unknown
+    unsigned long long memory;  // all bits set if unknown
     unsigned gpu_instance, compute_instance;
 };
 
@@ -63,7 +63,7 @@ struct Event {
     unsigned gpu_instance, compute_instance;
 };
 
-// Each call's name, then its parameters. All return a Result.
+// Lists each function's name and parameter types. All of them return a Result.
 #define RANKRUN_NVML_CALLS(X)                                                        \
     X(nvmlInit_v2)                                                                   \
     X(nvmlShutdown)                                                                  \
@@ -95,7 +95,8 @@ struct Event {
     X(nvmlEventSetWait_v2, EventSet, Event*, unsigned)                               \
     X(nvmlEventSetFree, EventSet)
 
-/// A call that an older driver may lack.
+/// A pointer to an NVML function. If an older driver lacks the function, calling it returns
+/// function_not_found.
 template <class... Parameters>
 struct Call {
     Result (*function)(Parameters...) = nullptr;

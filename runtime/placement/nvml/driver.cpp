@@ -8,7 +8,7 @@
 namespace rankrun::placement::nvml {
 namespace {
 
-/// In the spelling of sysfs; NVML's own has a longer domain and capitals.
+/// Formats a PCI address as sysfs does. NVML's own format has a longer domain and uses capitals.
 std::string address_of(const PciInfo& pci) {
     char text[32];
     std::snprintf(text, sizeof text, "%04x:%02x:%02x.0", pci.domain, pci.bus, pci.device);
@@ -58,7 +58,7 @@ std::string fault_text(Result result) {
 }
 
 std::unique_ptr<Driver> Driver::open(std::string& problem) {
-    // Never closed: NVML starts threads that may outlive nvmlShutdown.
+    // The library is never unloaded, because NVML starts threads that may outlive nvmlShutdown.
     void* library = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
     if (!library) return nullptr;
     Api api;
@@ -68,7 +68,7 @@ std::unique_ptr<Driver> Driver::open(std::string& problem) {
 #undef RANKRUN_NVML_RESOLVE
 
     Result result = api.nvmlInit_v2();
-    // Login nodes often have the library, or the toolkit's stub of it, and no GPU.
+    // This is not an error: login nodes often have the library, or the CUDA Toolkit's stub of it, but no GPU.
     if (result == driver_not_loaded || result == library_not_found || result == gpu_not_found) return nullptr;
     std::unique_ptr<Driver> driver;
     unsigned count = 0;
@@ -85,7 +85,7 @@ std::unique_ptr<Driver> Driver::open(std::string& problem) {
     }
     for (unsigned number = 0; number < count; ++number) {
         driver->slots_.push_back({number});
-        // CUDA does not count a GPU that the process may not open.
+        // Skip a GPU that the process may not open, as CUDA does when it numbers them.
         const Result opened = driver->reopen(driver->count() - 1);
         if (opened == no_permission || opened == blocked_by_os) driver->slots_.pop_back();
     }

@@ -1,4 +1,4 @@
-// An NVML session, opened at run time, and what discovery asks it.
+// Loads NVML at run time, owns the session, and makes the queries that discovery needs.
 #pragma once
 
 #include <rankrun/placement/machine.hpp>
@@ -11,7 +11,8 @@ namespace rankrun::placement::nvml {
 
 class Driver {
 public:
-    /// Null if there is no driver. `problem` is set only if one is installed and does not work.
+    /// Returns null if there is no working driver. Sets `problem` only if a driver is installed but does not
+    /// work.
     static std::unique_ptr<Driver> open(std::string& problem);
 
     explicit Driver(const Api& calls) : api(calls) {}
@@ -21,16 +22,16 @@ public:
 
     int count() const { return static_cast<int>(slots_.size()); }
 
-    /// Null if the GPU has not answered.
+    /// Returns the GPU's handle, or null if the GPU has not answered or has been closed.
     Device device(int gpu) const { return slots_.at(gpu).device; }
-    /// Asks for a GPU's handle anew, as a reset may need.
+    /// Gets the GPU's handle again, which may be necessary after a reset.
     Result reopen(int gpu);
-    /// NVML closes a device only when it is shut down. This begins anew with all GPUs but these, and so makes
-    /// every handle and event set invalid.
+    /// Closes `gpus`. NVML closes devices only when it shuts down, so this restarts NVML and reopens all
+    /// other GPUs. Every earlier handle and event set becomes invalid.
     void let_go_of(const IdSet& gpus);
 
     std::string version() const;
-    /// All but its place.
+    /// Returns a GPU's description, with everything except its locality filled in.
     Gpu describe(int gpu, bool with_model) const;
     IdSet near_cpus(int gpu) const;
     std::vector<std::vector<GpuLink>> links(const std::vector<Gpu>& gpus) const;
@@ -46,7 +47,7 @@ private:
     std::vector<Slot> slots_;
 };
 
-/// Why a GPU that gave this answer cannot be used, as a clause.
+/// Returns why a GPU that returned `result` cannot be used, as a clause such as "it needs a reset".
 std::string fault_text(Result result);
 
 }  // namespace rankrun::placement::nvml

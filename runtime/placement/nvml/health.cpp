@@ -1,6 +1,9 @@
-// Faults are of two kinds. A standing one (lost, recovery asked for, rows that cannot be remapped) shows in
-// every check until it is cured. A passing one (a hardware Xid, new ECC errors) is seen once, so it is
-// remembered until there is a sign of a reset, or the quarantine is over.
+// Implements HealthMonitor and the GPU status queries. There are two kinds of fault:
+//
+//   - A persistent fault shows in every check until it is fixed: the GPU is lost, the driver asks for a
+//     recovery action, or memory rows cannot be remapped.
+//   - A transient fault (`passing` in the code) is seen only once: a hardware Xid, or new ECC errors. It is
+//     remembered until there is evidence of a reset, or the quarantine ends.
 
 #include <rankrun/placement/health.hpp>
 
@@ -19,7 +22,7 @@ using nvml::Severity;
 using nvml::Sign;
 
 constexpr int passes_to_heal = 2;
-constexpr int most_events_per_poll = 1024;  // a storm of Xids must not hold up the caller's loop
+constexpr int most_events_per_poll = 1024;  // a flood of Xids must not block the caller's loop
 constexpr auto longest_between_looks = std::chrono::seconds(30);
 
 }  // namespace
@@ -27,12 +30,13 @@ constexpr auto longest_between_looks = std::chrono::seconds(30);
 struct HealthMonitor::State {
     struct WatchedGpu {
         int gpu = 0;
-        Sign fault;  ///< the worst since it was last healthy
+        Sign fault;  ///< the worst fault since the GPU was last healthy
         bool lost = false;
         std::optional<unsigned long long> ecc_errors;
         std::optional<Clock::time_point> quarantined_until;
         int passes = 0;
-        std::optional<Clock::time_point> released_at, looked_at;  ///< while it is let go of
+        /// When the GPU was closed to allow a reset, if it is closed, and when it was last checked.
+        std::optional<Clock::time_point> released_at, looked_at;
         bool has_contained_error = false;
 
         bool healthy() const { return fault.severity == Severity::none; }
@@ -55,7 +59,7 @@ struct HealthMonitor::State {
         }
     }
 
-    /// The worst Xid of each watched GPU since the last call.
+    /// Drains the event queue, and returns the worst Xid of each watched GPU since the last call.
     std::vector<Sign> take_xids() {
         std::vector<Sign> worst(watched.size());
         for (int taken = 0; events && taken < most_events_per_poll; ++taken) {
@@ -96,12 +100,13 @@ struct HealthMonitor::State {
         note(one.gpu, checkup.sign);
         const bool counted = one.ecc_errors && checkup.ecc_errors;
         if (passing.severity < Severity::fatal && counted && *checkup.ecc_errors > *one.ecc_errors) {
-            // The driver has then stopped the one process that the error touched.
+            // An error is contained if the driver has stopped only the process that it affected.
             const bool contained = one.has_contained_error || checkup.sign.severity == Severity::drain;
             passing = {contained ? Severity::drain : Severity::fatal, "it has new uncorrected ECC errors"};
         }
         const bool is_passing = passing.severity >= Severity::drain;
-        // Only a reset lowers the volatile count, and only a reset will end a standing fault.
+        // A reset ends the quarantine. Only a reset lowers the volatile ECC count, and a persistent fault
+        // will need a reset before it goes away.
         if (checkup.is_fault() || (counted && *checkup.ecc_errors < *one.ecc_errors)) {
             one.quarantined_until.reset();
             one.passes = 0;
@@ -132,7 +137,7 @@ struct HealthMonitor::State {
                std::min<Clock::duration>((*one.looked_at - *one.released_at) / 10, longest_between_looks);
     }
 
-    /// If any that should be closed has been opened.
+    /// Closes the GPUs that are waiting for a reset, if any of them is open.
     void let_go() {
         IdSet released;
         bool holds_one = false;
@@ -220,7 +225,8 @@ GpuStatus gpu_status(const Host& host, int gpu) {
     }
     if (!host.state().driver) return status;
     const nvml::Api& api = host.state().driver->api;
-    if (!host.state().driver->device(gpu)) host.state().driver->reopen(gpu);  // until the next poll
+    // If the monitor has closed the GPU, reopen it. The next poll closes it again.
+    if (!host.state().driver->device(gpu)) host.state().driver->reopen(gpu);
     const nvml::Device device = host.state().driver->device(gpu);
     if (nvml::Memory memory{}; api.nvmlDeviceGetMemoryInfo(device, &memory) == nvml::success) {
         status.memory_total = memory.total;

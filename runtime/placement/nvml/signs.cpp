@@ -25,12 +25,12 @@ Sign sign_of_action(unsigned long long action) {
 }  // namespace
 
 Sign sign_of_xid(unsigned long long xid) {
-    // Those that call for a reset or a reboot, with double-bit ECC and NVLink errors.
+    // The Xids that call for a reset or a reboot, plus double-bit ECC errors and NVLink errors.
     constexpr std::array fatal{46, 48, 62, 64, 74, 79, 95, 109, 110, 119, 120, 136, 140, 143, 155, 158};
-    // A retired resource, which the next reset takes out.
+    // A resource was retired, and the next reset removes it.
     constexpr std::array drain{156};
-    // Power, remapped rows, contained errors, retirements, and NVLink 5's, which ask for a reset if it is
-    // needed.
+    // Power, remapped rows, contained errors, retirements and NVLink 5 errors. For NVLink 5, the driver asks
+    // for a reset separately if one is needed.
     constexpr std::array note{54, 63, 92, 94, 144, 145, 146, 147, 148, 149, 150, 157, 160, 161};
     const auto is_in = [xid](const auto& list) {
         return std::any_of(list.begin(), list.end(), [xid](unsigned each) { return each == xid; });
@@ -55,7 +55,7 @@ Checkup check_gpu(const Api& api, Device device) {
 
     Checkup checkup{.answered = count(success) > 0, .names_action = results[0] == success};
     if (results[1] == success) checkup.ecc_errors = ecc;
-    // Some drivers say "unknown error" of a lost GPU; one such answer alone proves nothing.
+    // Some drivers return "unknown error" for a lost GPU. That counts only if all three queries return it.
     checkup.lost = count(gpu_is_lost) > 0 || count(unknown_error) == std::ssize(results);
     if (checkup.lost) {
         checkup.sign = {Severity::fatal, fault_text(count(gpu_is_lost) ? gpu_is_lost : unknown_error)};

@@ -1,4 +1,4 @@
-// What NVML's answers and events say of a GPU's health.
+// Classifies NVML's query results and Xid events by what they mean for a GPU's health.
 #pragma once
 
 #include "nvml/api.hpp"
@@ -12,18 +12,18 @@ enum class Severity { none, note, drain, fatal };
 
 struct Sign {
     Severity severity = Severity::none;
-    std::string text;  ///< a clause
+    std::string text;  ///< a clause such as "it reported Xid 79"
 };
 
-/// By the immediate action that NVIDIA's Xid catalog gives.
+/// Classifies an Xid by the immediate action that NVIDIA's Xid catalog recommends.
 Sign sign_of_xid(unsigned long long xid);
 inline constexpr unsigned long long contained_error_xid = 94;
 
 struct Checkup {
-    Sign sign;  ///< a standing one
+    Sign sign;  ///< the persistent condition that the check found, if any
     bool lost = false;
     bool answered = false;      ///< at least one check is supported
-    bool names_action = false;  ///< the driver says whether a reset is needed
+    bool names_action = false;  ///< the driver reports a recovery action, so it tells if a reset is needed
     std::optional<unsigned long long> ecc_errors;
 
     bool is_fault() const { return sign.severity >= Severity::drain; }

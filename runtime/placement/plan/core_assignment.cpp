@@ -1,8 +1,9 @@
-// Each group of ranks splits its pool of cores.
+// Assigns cores to ranks: each group of ranks splits its pool of cores (core_pools.hpp).
 //
-// While the machine has enough cores for all, no two ranks share one, even if some must then be remote.
-// When it has not, a group that is short shares all of its cores, and the kernel balances the load: pinning
-// three ranks to two cores one by one would slow two of them by half.
+// If the machine has enough cores for all ranks, no two ranks share one, even if some must then use cores far
+// from their GPUs. Otherwise, the ranks of a group with too few cores all share its whole pool, and the
+// kernel balances the load. Pinning three ranks to two cores individually would halve the speed of two of
+// them.
 
 #include "plan/core_assignment.hpp"
 
@@ -18,7 +19,7 @@
 namespace rankrun::placement {
 namespace {
 
-/// The cores that hold `cpus` threads, or as many as each of the ranks can have.
+/// Returns how many cores a rank needs for `cpus` hardware threads, limited to an even share of the machine.
 long cores_holding(const Machine& machine, long cpus, size_t ranks) {
     const long cores = std::ssize(machine.cores);
     const long threads = std::max(1, machine.cpus().size());
@@ -47,7 +48,7 @@ public:
 
     std::vector<CoreLot> lots(int first, int count) const {
         std::vector<CoreLot> lots;
-        std::map<int, CoreLot> shared;  // made once for each group, which may have thousands of ranks
+        std::map<int, CoreLot> shared;  // computed once per group, which may have thousands of ranks
         for (int rank = first; rank < first + count; ++rank) {
             const auto [index, seat] = pools_.seats[rank];
             if (!shares_whole_pool(pools_.groups[index])) {
@@ -65,7 +66,7 @@ private:
     bool shares_whole_pool(const CoreGroup& group) const { return !fixed_ && is_short(group); }
     int kind_of(int core) const { return machine_.cores[core].kind; }
 
-    /// Leaves in the pool the cores that the group will split, the near ones first.
+    /// Reduces the group's pool to the cores that it will split, and sorts the near cores first.
     void settle(CoreGroup& group) const {
         Cores& pool = group.pool;
         if (group.size() < least_)
@@ -92,7 +93,8 @@ private:
         std::sort(pool.begin(), pool.end(), in_order);
     }
 
-    /// The near cores come first, then those at home, the fast ones, and those next to home.
+    /// Keeps the best `count` cores of the pool. It prefers near cores, then home cores (see home_cores()),
+    /// then fast cores, and then those closest to the home cores.
     void keep_best(CoreGroup& group, long count) const {
         const std::vector<int> home = home_.ids();
         std::vector<std::tuple<bool, bool, int, int, int>> ranked;
@@ -106,7 +108,7 @@ private:
         for (long i = 0; i < count; ++i) group.pool[i] = std::get<4>(ranked[i]);
     }
 
-    /// For each of the group's ranks, or once if they all share the pool.
+    /// Returns the cores of each of the group's ranks, or a single list if they all share the pool.
     std::vector<Cores> split(const CoreGroup& group) const {
         if (shares_whole_pool(group)) return {group.pool};
         std::vector<Cores> parts(group.ranks);
@@ -127,16 +129,17 @@ private:
     }
 
     const Machine& machine_;
-    bool fixed_;  // each rank gets just `least_` cores
+    bool fixed_;  // each rank gets exactly `least_` cores
     bool packed_;
     long least_;
     IdSet home_;
     CorePools pools_;
-    std::vector<std::vector<Cores>> parts_;  // by group
+    std::vector<std::vector<Cores>> parts_;  // for each group, the result of split()
     std::vector<long> users_;                // for each core, how many ranks run on it
 };
 
-/// Those that name a number are dealt first, the greediest first, each kind from the cores that are left.
+/// Assigns cores to ranks that ask for different numbers of them. Ranks that ask for the same number are
+/// assigned together from the remaining cores: the largest number first, and the ranks without a number last.
 std::vector<CoreLot> unequal_lots(const Machine& machine, const CoreSharers& sharers, Request request) {
     const std::vector<IdSet>& near = sharers.near;
     std::map<int, std::vector<size_t>, std::greater<>> kinds;

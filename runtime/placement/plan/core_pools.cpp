@@ -43,8 +43,9 @@ private:
         groups_[group].pool.push_back(core);
     }
 
-    /// By group: how many of `count` cores it gets, if each goes to the rival with the fewest for each rank.
-    /// They are counted first and handed out in runs, so that a group's cores are neighbours.
+    /// Divides `count` cores among the groups in `rivals`, and returns how many each group gets. Each core
+    /// goes to the group with the fewest cores per rank. The caller then hands them out in consecutive runs,
+    /// so that a group's cores are neighbours.
     std::vector<long> winnings(const std::vector<int>& rivals, long count) const {
         std::vector<long> won(groups_.size());
         const auto poorer = [&](int a, int b) {
@@ -55,7 +56,8 @@ private:
         return won;
     }
 
-    /// Cores that several groups want are divided last, each kind by itself.
+    /// Gives each group its near cores. Cores that are near several groups are divided last, and each speed
+    /// class is divided separately.
     void divide_near_cores() {
         std::vector<std::vector<int>> wanted_by(owner_.size());
         for (size_t group = 0; group < groups_.size(); ++group) {
@@ -78,7 +80,8 @@ private:
         }
     }
 
-    /// A group that is short takes near cores that others can spare, and then the nearest of the rest.
+    /// Fills the pools that are too small: first with near cores that other groups can spare, and then with
+    /// the nearest of the remaining cores.
     void top_up() {
         for (const bool near_only : {true, false}) {
             for (int index = 0; index < std::ssize(groups_); ++index) {
@@ -91,7 +94,8 @@ private:
         }
     }
 
-    /// Where some ranks must share cores anyway, none stays idle.
+    /// Divides the unassigned cores among all groups. If some ranks must share cores, no core should stay
+    /// idle.
     void divide_idle_cores() {
         std::vector<int> everyone(groups_.size());
         std::iota(everyone.begin(), everyone.end(), 0);
@@ -102,10 +106,11 @@ private:
 
     void take_nearest(int index, long count, const std::function<bool(int)>& is_free) {
         if (count <= 0) return;
-        std::map<int, int> packages;  // by NUMA node, of the group's near cores
+        std::map<int, int> packages;  // maps each NUMA node of the group's near cores to its package
         for (int core : groups_[index].near)
             packages[machine_.cores[core].numa] = machine_.cores[core].package;
-        // Firmware gives one distance to all nodes of a socket. Those with close numbers are neighbours.
+        // Firmware reports the same distance for all NUMA nodes of a socket, so `gap` breaks ties: nodes with
+        // close numbers are neighbours.
         std::vector<std::tuple<int, bool, bool, bool, int, int, int>> ranked;
         for (int core = 0; core < std::ssize(owner_); ++core) {
             const Core& there = machine_.cores[core];
@@ -156,7 +161,7 @@ CorePools pool_cores(const Machine& machine, const std::vector<IdSet>& near, lon
 }
 
 IdSet home_cores(const Machine& machine, const IdSet& gpus) {
-    // A GPU with no near core among the allowed ones has no claim on any.
+    // Leave out the GPUs that have no allowed core near them; they get no cores.
     const IdSet allowed = machine.cpus();
     std::vector<int> claimants;
     std::vector<IdSet> near;

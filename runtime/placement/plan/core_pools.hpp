@@ -1,4 +1,5 @@
-// Ranks with the same near cores form a group, and each group gets a pool of cores.
+// Divides the machine's cores into pools. Ranks whose GPUs have the same near cores form a group, and each
+// group gets one pool.
 #pragma once
 
 #include <rankrun/placement/machine.hpp>
@@ -10,7 +11,7 @@
 namespace rankrun::placement {
 
 struct CoreGroup {
-    Cores near;  ///< every core, if none is near
+    Cores near;  ///< the cores near the group's GPUs, or all cores if none is near
     bool has_gpus = false;
     long ranks = 0;
     Cores pool;
@@ -21,18 +22,19 @@ struct CoreGroup {
 
 struct CorePools {
     std::vector<CoreGroup> groups;
-    std::vector<std::pair<int, long>> seats;  ///< for each rank, its group and its place there
+    std::vector<std::pair<int, long>> seats;  ///< for each rank, its group and its index in that group
 };
 
-/// Every core, if none holds any of these CPUs.
+/// Returns the cores that have any of these CPUs, or all cores if none has.
 Cores cores_near(const Machine& machine, const IdSet& cpus);
 
-/// For one rank for each of `near`, which should have `least` cores. No core is in two pools.
-/// Among far cores that are equally far, those in `home` are taken first.
+/// Groups the ranks and fills the pools. `near` has one entry per rank, and each rank should get at least
+/// `least` cores. No core is in two pools. Among equally distant cores, those in `home` are taken first.
 CorePools pool_cores(const Machine& machine, const std::vector<IdSet>& near, long least, const IdSet& home);
 
-/// The cores, as places, that fall to these GPUs if the machine is split among all of its own. A job that
-/// keeps to them stays clear of jobs on the others. Empty if there are no others.
+/// Returns the "home" cores of `gpus`, as indices into Machine::cores: the cores that they would get if the
+/// machine were split among all its GPUs. A job that stays on them does not overlap with jobs on the other
+/// GPUs. Returns an empty set if there are no other GPUs.
 IdSet home_cores(const Machine& machine, const IdSet& gpus);
 
 }  // namespace rankrun::placement

@@ -1,4 +1,4 @@
-// Splitting a list of cores among ranks. Cores are places in Machine::cores.
+// Splits a list of cores among ranks. Cores are indices into Machine::cores.
 #pragma once
 
 #include <functional>
@@ -8,11 +8,12 @@ namespace rankrun::placement {
 
 using Cores = std::vector<int>;
 
-/// Runs of neighbours, in order, whose sizes differ by one at most.
+/// Splits `cores` into consecutive runs whose sizes differ by at most one.
 std::vector<Cores> split_evenly(const Cores& cores, long parts);
 
-/// Each part gets as many of every sort as the others, to within one. Where that does not come out even, the
-/// first parts get the lower sort. Cores of one sort are split evenly.
+/// Splits `cores` so that every part gets the same number of each class of core, to within one. `sort_of`
+/// gives a core's class. If the split is uneven, the first parts get the extra cores of the lowest class.
+/// With only one class, this is split_evenly().
 std::vector<Cores> split_alike(const Cores& cores, long parts, const std::function<int(int)>& sort_of);
 
 }  // namespace rankrun::placement

@@ -41,7 +41,8 @@ CoreLot widened(const Machine& machine, const Request& request, const CoreLot& l
     for (const Core& core : machine.cores) {
         if (core.cpus.intersects(lot.cpus)) ++held[domain_of(core)];
     }
-    // An even share may straddle several. It keeps them only if it was asked for, or is near its GPUs in all.
+    // An even share may span several NUMA nodes or sockets. Keep only the one that holds most of it, unless
+    // the request set the number of cores, or the whole share is near the rank's GPUs.
     if (!request.cpus_per_rank && request.cores_of_ranks.empty() && !lot.cpus.within(near)) {
         held = {*std::max_element(held.begin(), held.end(),
                                   [](auto& a, auto& b) { return a.second < b.second; })};

@@ -1,4 +1,4 @@
-// What a user should know about a deal of cores.
+// Builds the warning about too few cores, and the note about idle cores.
 
 #include "plan/core_assignment.hpp"
 

@@ -1,3 +1,5 @@
+// Assigns GPUs to ranks, and replaces unhealthy ones. In this file, a "place" is an index into
+// UsableGpus::list.
 #include "plan/gpu_assignment.hpp"
 
 #include <rankrun/placement/error.hpp>
@@ -41,7 +43,7 @@ void require_healthy(const UsableGpus& usable, size_t per_rank) {
                          "; ask for fewer, or allow more");
 }
 
-/// Link scores between places in the usable list.
+/// Sums link scores between GPUs, which are given as indices into the list of usable GPUs.
 class Connections {
 public:
     Connections(const Machine& machine, const UsableGpus& usable) : machine_(machine), usable_(usable) {}
@@ -91,7 +93,8 @@ bool trade_a_gpu(const Connections& links, Places& one, Places& other) {
     return false;
 }
 
-/// Takes the best set again and again, then trades between sets, as the last ones get the leftovers.
+/// Greedily takes the best-connected set until there are `count` sets. The last sets get only leftovers, so
+/// it then swaps GPUs between sets for as long as that improves the total score.
 GpuAssignment best_connected_sets(const Connections& links, Places free, size_t size, size_t count) {
     GpuAssignment sets;
     while (sets.size() < count) {
@@ -129,7 +132,8 @@ GpuAssignment sets_in_list_order(const UsableGpus& usable, const Places& places,
     return sets;
 }
 
-/// The larger sets are chosen first, if there is a choice. Once the GPUs run out, they are dealt again.
+/// Assigns GPUs to ranks that ask for different numbers of them. If rankrun may choose the GPUs, the largest
+/// sets are chosen first. When the GPUs run out, the assignment starts over, and ranks share them.
 GpuAssignment unequal_sets(const Machine& machine, const Request& request, const UsableGpus& usable,
                            const Places& places) {
     const std::vector<int>& sizes = request.gpus_of_ranks;
@@ -169,7 +173,7 @@ GpuAssignment assign_near(const Machine& machine, const UsableGpus& usable, cons
     return deal;
 }
 
-/// Finds stand-ins for unhealthy GPUs, and keeps count of how many ranks use each healthy one.
+/// Finds replacements for unhealthy GPUs, and counts how many ranks use each healthy GPU.
 class Spares {
 public:
     Spares(const Machine& machine, const UsableGpus& usable, const GpuAssignment& deal)
@@ -184,7 +188,8 @@ public:
         }
     }
 
-    /// Throws if the set would have to share a GPU, unless the deal shared some from the start.
+    /// Replaces the unhealthy GPUs in `set`. Throws if the set would have to share a GPU, unless the original
+    /// assignment already shared some.
     void mend(Places& set) {
         for (int& place : set) {
             if (usable_.list[place].fault.empty()) continue;
@@ -216,8 +221,9 @@ private:
         return total;
     }
 
-    /// The least used; then the best linked to the rank's other GPUs and to the job's; then the nearest to
-    /// the one that it replaces, since the rank's cores are there.
+    /// Returns the best replacement for `broken`. It prefers the least used GPU, then the best links to the
+    /// rank's other GPUs, then the best links to the job's GPUs, and then the GPU nearest to `broken`,
+    /// because the rank's cores are there.
     int best_for(const Places& set, int broken) {
         Places kept = set;
         std::erase_if(kept, [&](int place) { return !usable_.list[place].fault.empty(); });
@@ -256,7 +262,8 @@ GpuAssignment assign_gpus(const Machine& machine, const Request& request, const 
     if (size == 0 || (usable.list.empty() && size == 1)) return deal;
     require_healthy(usable, size);
 
-    // A given number of ranks is dealt the unhealthy GPUs too, so that only the ranks on those move.
+    // If the number of ranks is fixed, assign the unhealthy GPUs too and replace them afterwards, so that
+    // only the ranks on those GPUs move.
     Places places;
     for (size_t place = 0; place < usable.list.size(); ++place) {
         if (request.ranks || usable.list[place].fault.empty()) places.push_back(static_cast<int>(place));

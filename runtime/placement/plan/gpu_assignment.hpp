@@ -1,18 +1,19 @@
-// Dealing the usable GPUs to ranks.
+// Assigns the usable GPUs to ranks.
 #pragma once
 
 #include "plan/usable_gpus.hpp"
 
 namespace rankrun::placement {
 
-/// For each rank, places in UsableGpus::list.
+/// For each rank, its GPUs as indices into UsableGpus::list.
 using GpuAssignment = std::vector<std::vector<int>>;
 
-/// Throws PlacementError if not even one rank can be served, or if only unhealthy GPUs make ranks share one.
+/// Assigns GPUs to `ranks` ranks. Throws PlacementError if there are too few GPUs for even one rank, or if
+/// ranks would have to share a GPU only because others are unhealthy.
 GpuAssignment assign_gpus(const Machine& machine, const Request& request, const UsableGpus& usable,
                           int ranks);
 
-/// Swaps the unhealthy GPUs of one rank for others. Throws as assign_gpus() does.
+/// Replaces the unhealthy GPUs of one rank with healthy ones. Throws as assign_gpus() does.
 void replace_unhealthy(const Machine& machine, const UsableGpus& usable, GpuAssignment& deal, int rank);
 
 }  // namespace rankrun::placement

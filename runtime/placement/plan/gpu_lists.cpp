@@ -28,7 +28,7 @@ std::vector<std::string_view> list_entries(std::string_view list) {
     return entries;
 }
 
-/// Removes a leading index from `text`.
+/// Parses a GPU index at the start of `text`, and removes it from `text`.
 std::optional<int> take_index(std::string_view& text) {
     if (text.empty() || text.front() == '-') return std::nullopt;
     int index = 0;
@@ -39,7 +39,7 @@ std::optional<int> take_index(std::string_view& text) {
 }
 
 bool looks_like_uuid(std::string_view text) {
-    // "MIG-GPU-<uuid>/<GPU instance>/<compute instance>" is the form of drivers before 470.
+    // Allow '/': drivers before 470 name a MIG instance "MIG-GPU-<uuid>/<GPU instance>/<compute instance>".
     return (text.starts_with("GPU-") || text.starts_with("MIG-")) && text.size() > 4 &&
            std::all_of(text.begin(), text.end(), [](unsigned char c) {
                return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') ||
@@ -47,7 +47,7 @@ bool looks_like_uuid(std::string_view text) {
            });
 }
 
-/// The customary ways to hide every GPU; "NoDevFiles" is Slurm's.
+/// Recognizes the customary values that hide every GPU. Slurm uses "NoDevFiles".
 bool means_no_gpu(std::string_view entry) {
     return entry.empty() || entry == "-1" || entry == "none" || entry == "void" || entry == "NoDevFiles";
 }

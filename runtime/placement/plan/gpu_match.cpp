@@ -1,4 +1,5 @@
-// A maximum bipartite matching by augmenting paths, in which a set of GPUs may hold several ranks.
+// Matches ranks to sets of GPUs by maximum bipartite matching with augmenting paths. A set may take several
+// ranks.
 
 #include "plan/gpu_match.hpp"
 
@@ -47,7 +48,8 @@ private:
         return true;
     }
 
-    /// Finds the rank a near set, if need be by moving one of that set's holders to another near it.
+    /// Gives the rank a near set, if necessary by moving one of that set's ranks to another near set. Returns
+    /// whether it succeeded.
     bool seat(size_t rank, std::vector<bool>& tried) {
         for (size_t set = 0; set < near_.size(); ++set) {
             if (!tried[set] && fits(rank, set) && take(rank, set)) return true;

@@ -1,4 +1,4 @@
-// Puts the deals of GPUs and cores together into each rank's plan.
+// Combines the GPU assignment and the core assignment into each rank's plan.
 
 #include <rankrun/placement/error.hpp>
 #include <rankrun/placement/plan.hpp>
@@ -60,7 +60,8 @@ std::vector<IdSet> near_slice(const Machine& machine, const GpuPlan& gpus, int f
     return near;
 }
 
-/// What is known of the GPUs of all who share the cores. Each of them must come to the same answer.
+/// Collects what is known about the GPUs of all ranks that split the cores. Every request that splits them
+/// must compute the same result.
 CoreSharers core_sharers(const Machine& machine, const Request& request, const GpuPlan& gpus, Share cores) {
     const bool alone = cores.total == gpus.ranks;
     if (!alone && std::ssize(request.core_share_near) == cores.total) return {request.core_share_near};
@@ -81,7 +82,7 @@ public:
               const GpuAssignment& deal)
         : machine_(machine), request_(request), usable_(usable), allowed_(machine.cpus()) {
         if (request.visibility == Visibility::own) return;
-        // In rank order, so that device number LOCAL_RANK is the rank's own.
+        // List the job's GPUs in rank order, so that device number LOCAL_RANK is the rank's own GPU.
         std::set<std::string> seen;
         for (const std::vector<int>& places : deal) {
             for (int place : places) {
@@ -111,7 +112,8 @@ public:
         if (bind.memory && bind.named && !rank.numa.empty()) {
             rank.memory = MemoryPolicy::bind;
         } else if (bind.memory && rank.numa.size() == 1 && !machine_.memory_policy_inherited) {
-            // On cores of several nodes, the kernel's default of the local node is the better preference.
+            // Prefer a node only if the cores are all on one. Otherwise the kernel's default, the local node,
+            // is better.
             rank.memory = MemoryPolicy::preferred;
         }
 
@@ -166,7 +168,7 @@ private:
     std::map<std::pair<std::vector<int>, std::vector<unsigned long>>, std::vector<std::string>> nics_;
 };
 
-/// Ranks on one GPU are neighbours, and the GPUs follow their best ring.
+/// Numbers the ranks along the best ring of their GPUs. Ranks on the same GPU get adjacent positions.
 void set_ring_positions(const Machine& machine, const GpuPlan& gpus, std::vector<RankPlan>& ranks) {
     std::vector<int> stops;
     std::map<int, std::vector<int>> ranks_at;
@@ -212,7 +214,8 @@ std::vector<std::string> gpu_warnings(const Request& request, const GpuPlan& gpu
     return warnings;
 }
 
-/// The cores of a rank that moves to another GPU: idle ones near that if there are enough, else its old ones.
+/// Returns the cores for a rank that moves to another GPU: idle cores near the new GPU if there are enough,
+/// and otherwise its old cores.
 CoreLot lot_after_move(const Machine& machine, const Request& request, const Plan& current, int rank,
                        const IdSet& near) {
     const RankPlan& old = current.ranks[rank];
@@ -226,7 +229,7 @@ CoreLot lot_after_move(const Machine& machine, const Request& request, const Pla
         if (cpus.intersects(old.cpus)) kept.push_back(core);
         if (cpus.intersects(near) && (!old.bind_cpus || !cpus.intersects(taken))) idle.push_back(core);
     }
-    // Cores that look idle may belong to another launcher.
+    // If the cores are shared, those that seem idle may belong to another launcher.
     const bool alone =
         !request.core_share || request.core_share->total == static_cast<int>(current.ranks.size());
     const bool moves = request.cpu_lists.empty() && (alone || !old.bind_cpus) && !old.cpus.within(near) &&
@@ -244,7 +247,8 @@ bool has_unhealthy(const UsableGpus& usable, const std::vector<int>& places) {
                        [&](int place) { return !usable.list.at(place).fault.empty(); });
 }
 
-/// Requests that split the GPUs do not hear of each other's moves, so two of them could take the same spare.
+/// Throws if a rank of another request also has an unhealthy GPU. Requests that split the GPUs do not learn
+/// of each other's replacements, so two of them could take the same spare.
 void require_known_spares(const UsableGpus& usable, const GpuAssignment& deal, int first, int ranks) {
     for (int other = 0; other < std::ssize(deal); ++other) {
         if ((other >= first && other < first + ranks) || !has_unhealthy(usable, deal[other])) continue;
@@ -298,7 +302,8 @@ Plan replace_rank(const Machine& machine, const Request& request, Plan current, 
     replace_unhealthy(machine, usable, current.gpu_deal, dealt);
     const std::vector<int>& places = current.gpu_deal[dealt];
 
-    // Made anew even on the same GPUs: the names of those, and the others that it sees, may have changed.
+    // Rebuild the rank's plan even if it keeps its GPUs: their names, and the other GPUs that it sees, may
+    // have changed.
     const bool moved = places != before;
     const IdSet near = moved ? near_places(machine, usable, places).cpus : IdSet{};
     const CoreLot lot = lot_after_move(machine, request, current, rank, near);

@@ -1,5 +1,8 @@
-// A name that cannot be tied to one of the machine's GPUs is dealt out as it is. That is so with no driver,
-// for UUIDs in a topology that has none, and for inherited indices in an order that only CUDA knows.
+// Computes the GPUs that a request may use.
+//
+// A name that cannot be matched to one of the machine's GPUs is passed to the ranks unchanged. That happens
+// without a driver, for UUIDs if the topology has none, and for inherited indices whose order only CUDA
+// knows.
 
 #include "plan/usable_gpus.hpp"
 
@@ -32,7 +35,7 @@ bool is_mig(const UsableGpu& entry) {
     return entry.shown.name.starts_with("MIG-");
 }
 
-/// CUDA cannot use a GPU in MIG mode, only its instances.
+/// Returns the GPU itself, or its instances if it is in MIG mode, because CUDA can then use only those.
 GpuEntries devices_of(const Gpu& gpu) {
     if (!gpu.mig_enabled) return {whole_gpu(gpu)};
     GpuEntries instances;
@@ -40,7 +43,7 @@ GpuEntries devices_of(const Gpu& gpu) {
     return instances;
 }
 
-/// Everything that a name may mean; more than one if it is too short a part of a UUID.
+/// Returns every device that a name may refer to. A UUID prefix that is too short matches several.
 GpuEntries look_up(const Machine& machine, const GpuName& name) {
     const bool uuids_known = std::any_of(machine.gpus.begin(), machine.gpus.end(),
                                          [](const Gpu& gpu) { return !gpu.uuid.empty(); });
@@ -62,7 +65,8 @@ GpuEntries look_up(const Machine& machine, const GpuName& name) {
     return found;
 }
 
-/// CUDA counts the fastest GPU first, by a measure that NVML does not give.
+/// Returns whether the inherited indices cannot be matched to GPUs. On a machine with different models, CUDA
+/// numbers the fastest GPU first, by a measure that NVML does not expose.
 bool indices_are_unclear(const Machine& machine, const AllowedList& allowed) {
     if (allowed.in_machine_order) return false;
     const std::vector<GpuName>& names = allowed.visible.names;
@@ -83,7 +87,7 @@ struct Inherited {
     GpuEntries list;
     bool by_uuid = false, unclear = false;
     std::string doubt;
-    std::string variable;  ///< AllowedList::text; empty if nothing narrows the GPUs
+    std::string variable;  ///< AllowedList::text; empty if no variable restricts the GPUs
 };
 
 Inherited inherit_gpus(const Machine& machine, const Request& request) {
@@ -109,7 +113,8 @@ Inherited inherit_gpus(const Machine& machine, const Request& request) {
     std::set<std::string> seen;
     for (const GpuName& name : visible.names) {
         GpuEntries found = look_up(machine, name);
-        // A lost GPU cannot say its UUID, and must not hide the entries after its own.
+        // A lost GPU cannot report its UUID. Assume that an unknown UUID is that GPU's, so that the list does
+        // not end at this entry.
         if (found.empty() && !name.index && silent) found.push_back(whole_gpu(*silent));
         if (found.size() != 1) {
             inherited.doubt = "'" + name.text + "' names " + (found.empty() ? "no" : "more than one") +
@@ -155,7 +160,7 @@ PlacementError not_usable(const Machine& machine, const Inherited& inherited, co
                                        rules_of(machine.vendor).maker + " GPU; drop -g");
 }
 
-/// What one entry of -g selects: a GPU in MIG mode stands for each of its allowed instances.
+/// Returns the devices that one entry of -g selects. A GPU in MIG mode selects all its allowed instances.
 GpuEntries select_gpus(const Machine& machine, const Inherited& inherited, const GpuName& name) {
     const GpuEntries found = look_up(machine, name);
     if (found.size() > 1) {
@@ -236,7 +241,8 @@ UsableGpus usable_gpus(const Machine& machine, const Request& request) {
     }
     apply_exclusions(request, usable);
 
-    // Lost GPUs and GPUs in MIG mode shift the indices that CUDA gives to the others.
+    // Lost GPUs and GPUs in MIG mode shift CUDA's indices of the others, so name GPUs by UUID if there are
+    // any.
     by_uuid |= any_gpu_lost(machine, request) || std::any_of(machine.gpus.begin(), machine.gpus.end(),
                                                              [](auto& gpu) { return gpu.mig_enabled; });
     for (UsableGpu& entry : usable.list) {
@@ -278,7 +284,8 @@ std::vector<int> candidate_gpus(const Machine& machine, const Request& request) 
 }
 
 std::string gpu_set_id(const Machine& machine, const Request& request) {
-    // Under device cgroups every task calls its GPU 0, so only UUIDs and PCI addresses tell them apart.
+    // With device cgroups, every task sees its GPU as index 0, so only UUIDs and PCI addresses tell GPUs
+    // apart.
     std::vector<std::string> names;
     for (const UsableGpu& entry : usable_gpus(machine, request).list) {
         const PlannedGpu& gpu = entry.shown;

@@ -1,5 +1,7 @@
-// On AMD's GPUs two lists apply, one after the other. ROCR_VISIBLE_DEVICES chooses among the machine's GPUs.
-// HIP_VISIBLE_DEVICES, or else CUDA_VISIBLE_DEVICES or GPU_DEVICE_ORDINAL, chooses among those that are left.
+// Implements the rules for NVIDIA's and AMD's visibility variables.
+//
+// For AMD GPUs, two lists apply in sequence. ROCR_VISIBLE_DEVICES selects among the machine's GPUs. Then the
+// first of HIP_VISIBLE_DEVICES, CUDA_VISIBLE_DEVICES and GPU_DEVICE_ORDINAL that is set selects among those.
 
 #include "plan/vendor.hpp"
 
@@ -54,7 +56,8 @@ std::optional<AllowedList> allowed_by_rocm(const Request& request) {
     const std::optional<std::string> outer = inherited_list(request, rocr_variable);
     for (const char* variable : {hip_variable, cuda_variable, ordinal_variable}) {
         const std::optional<std::string> inner = inherited_list(request, variable);
-        // Slurm writes the same list into several of them, unless the site says whose GPUs it has.
+        // Ignore a copy of the outer list. Slurm writes the same list into several of these variables, unless
+        // the site has configured its GPU vendor.
         if (!inner || inner == outer) continue;
         return outer ? chosen_among(rocm_list(rocr_variable, *outer), rocm_list(variable, *inner))
                      : rocm_list(variable, *inner);

@@ -1,4 +1,5 @@
-// All that planning knows of a GPU's maker: how its runtime is told which GPUs to show.
+// Everything in planning that depends on the GPU vendor: the variables that tell its runtime which GPUs are
+// visible.
 #pragma once
 
 #include <rankrun/placement/plan.hpp>
@@ -7,19 +8,19 @@
 
 namespace rankrun::placement {
 
-/// What the inherited variables allow.
+/// The GPUs that the inherited variables allow.
 struct AllowedList {
-    std::string text;  ///< "CUDA_VISIBLE_DEVICES=0,1", for messages
+    std::string text;  ///< for messages, such as "CUDA_VISIBLE_DEVICES=0,1"
     VisibleDevices visible;
-    bool in_machine_order = false;  ///< its indices are Gpu::index, even among unlike GPUs
+    bool in_machine_order = false;  ///< the indices are Gpu::index values, even if the GPU models differ
 };
 
 struct VendorRules {
     const char* maker;
     const char* runtime;
     const char* variable;
-    const char* order_variable;  ///< if the runtime must be told to count in PCI order; else null
-    std::optional<AllowedList> (*allowed)(const Request&);  ///< nothing if all are
+    const char* order_variable;  ///< the variable that selects PCI order; null if none is needed
+    std::optional<AllowedList> (*allowed)(const Request&);  ///< returns nothing if all GPUs are allowed
     Variables (*show)(const Request&, const std::vector<std::string>& names);
 };
 

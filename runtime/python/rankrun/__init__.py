@@ -1,4 +1,4 @@
-"""Binding near a GPU, heartbeats, and a communicator that outlives its ranks."""
+"""rankrun's Python API: binding near a GPU, heartbeats, and a communicator that survives rank failures."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ def _load_comm() -> ModuleType:
         raise Error(f"the communicator needs UCX, when rankrun is built and when it runs: {error}") from error
 
 
-# UCX is loaded only for those who use it.
+# Import the communicator lazily, so that UCX is loaded only by programs that use it.
 if TYPE_CHECKING:
     from ._comm import Communicator as Communicator
     from ._comm import Status as Status
@@ -83,14 +83,14 @@ else:
 def connect(
     *, timeout: float = 600, use_cuda: bool = True, device: int | None = None, direct_modex: bool = False
 ) -> Communicator:
-    """Joins the job; every rank calls it. `timeout` is the seconds for each wait that is given none."""
+    """Joins the job. Every rank must call it. `timeout` is the default limit of each wait, in seconds."""
     comm: Communicator = _load_comm().Communicator(timeout, use_cuda, device, direct_modex)
     return comm
 
 
 def heartbeat() -> None:
-    """Shows --stall-timeout that the job is alive. Outside rankrun it does nothing."""
+    """Tells rankrun that the job is making progress, for --stall-timeout. Does nothing outside rankrun."""
     if path := os.environ.get("RANKRUN_HEARTBEAT"):
-        # A container may have the variable without the file.
+        # A container may inherit the variable without having the file.
         with contextlib.suppress(FileNotFoundError):
             os.utime(path)

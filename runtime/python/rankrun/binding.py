@@ -1,4 +1,4 @@
-"""Binding a process near a GPU, with the names and results of rapidsmpf.rrun."""
+"""Binds a process near a GPU. The names and result types follow those of rapidsmpf.rrun."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _RANKS = ("RANKRUN_RANK", "RRUN_RANK", "PMIX_RANK", "RANK", "SLURM_PROCID")
 
 @dataclass(frozen=True)
 class ResourceBinding:
-    """What the calling thread has. It is true if `problems` is empty."""
+    """The actual binding of the calling thread. The object is truthy if `problems` is empty."""
 
     rank: int | None
     gpu_id: int | None
@@ -35,7 +35,7 @@ class ResourceBinding:
 
 @dataclass(frozen=True)
 class ExpectedBinding:
-    """What is left empty is not compared."""
+    """The binding that validate_binding() expects. Empty fields are not compared."""
 
     cpu_affinity: str = ""
     memory_binding: list[int] = field(default_factory=list)
@@ -61,7 +61,7 @@ def _name_gpu(gpu: object) -> str:
     visible = next(filter(None, map(os.environ.get, _GPU_LISTS)), None)
     if visible is None:
         raise PlacementError("no GPU is named, and CUDA_VISIBLE_DEVICES has none; pass its index or UUID")
-    # A rank that sees all of its job's GPUs is told which is its own.
+    # If the rank sees all of its job's GPUs, RANKRUN_DEVICE says which one is its own.
     by_ordinal = {str(ordinal): name.strip() for ordinal, name in enumerate(visible.split(","))}
     return by_ordinal.get(os.environ.get("RANKRUN_DEVICE", ""), by_ordinal["0"])
 
@@ -77,9 +77,9 @@ def bind(
 ) -> None:
     """Binds the calling thread, and the threads that it starts later, to the cores and memory near a GPU.
 
-    `gpu`, or `gpu_id`, is an nvidia-smi index or a UUID; by default the rank's own, else the first visible.
-    `network` sets UCX_NET_DEVICES to the nearest ports, unless it is set. The binding is read back whatever
-    `verify` says.
+    `gpu` (or its alias `gpu_id`) is an nvidia-smi index or a UUID. The default is the rank's own GPU, or
+    else the first visible one. `network` sets UCX_NET_DEVICES to the nearest ports, unless it is already set.
+    `verify` is ignored, because the binding is always read back and checked.
     """
     nics = _placement.bind(_name_gpu(gpu_id if gpu is None else gpu), cpu, memory, network)
     if network and nics:
@@ -87,7 +87,7 @@ def bind(
 
 
 def check_binding(gpu: int | str | None = None, *, gpu_id_hint: int | None = None) -> ResourceBinding:
-    """The calling thread's binding, and the verdict on whether it is near the GPU that bind() would take."""
+    """Returns the calling thread's binding, and checks that it is near the GPU that bind() would choose."""
     given = gpu_id_hint if gpu is None else gpu
     index, pci = None, ""
     try:
@@ -104,7 +104,7 @@ def check_binding(gpu: int | str | None = None, *, gpu_id_hint: int | None = Non
 
 
 def validate_binding(actual: ResourceBinding, expected: ExpectedBinding) -> BindingValidation:
-    """Compares each of the three as a set."""
+    """Compares the CPUs, the NUMA nodes and the network devices with the expected ones, each as a set."""
     cpus = _placement.parse_cpus
     return BindingValidation(
         not expected.cpu_affinity or cpus(expected.cpu_affinity) == cpus(actual.cpu_affinity),

@@ -1,10 +1,10 @@
-"""What the package raises."""
+"""The exceptions that the package raises."""
 
 from collections.abc import Sequence
 
 
 class Error(RuntimeError):
-    """The base of the others."""
+    """The base class of all rankrun exceptions."""
 
 
 class PlacementError(Error):
@@ -12,11 +12,11 @@ class PlacementError(Error):
 
 
 class Timeout(Error, TimeoutError):
-    """A deadline passed. The message names who was missing."""
+    """A time limit passed. The message names the ranks that the call was waiting for."""
 
 
 class Revoked(Error):
-    """The launcher ended `epoch`, since the launch ranks in `failed` did. Call recover()."""
+    """The launcher ended `epoch`, because the launch ranks in `failed` have failed. Call recover()."""
 
     def __init__(self, message: str, epoch: int = 0, failed: Sequence[int] = ()) -> None:
         super().__init__(message)
@@ -33,11 +33,11 @@ class PeerError(Error):
 
 
 class PeerFailed(PeerError):
-    """It died, closed its communicator or cannot be reached."""
+    """The peer died, closed its communicator or cannot be reached."""
 
 
 class PeerFinished(PeerError):
-    """It exited with code 0."""
+    """The peer exited with code 0."""
 
 
 class LauncherLost(Error):
@@ -49,7 +49,7 @@ class Truncated(Error):
 
 
 class InvalidArgument(Error, ValueError):
-    """An argument cannot be right. The call did nothing."""
+    """An argument is invalid. The call had no effect."""
 
 
 class InvalidRank(InvalidArgument):

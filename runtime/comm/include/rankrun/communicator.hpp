@@ -1,4 +1,5 @@
-// Messages, collectives and recovery among the ranks of a job, over UCX.
+// The communicator library: messages, collectives, one-sided access and failure recovery among the ranks of a
+// job, over UCX. Start with Communicator::connect().
 #pragma once
 
 #include <chrono>
@@ -25,77 +26,93 @@ struct ucp_ep;
 namespace rankrun {
 
 enum class Waiting {
-    automatic,  ///< spin if this rank has a core to itself, else yield
+    automatic,  ///< spin if this rank has a core to itself, and otherwise yield
     spin,
     yield,
 };
 
 struct CommunicatorOptions {
-    std::chrono::milliseconds timeout = std::chrono::minutes(10);  ///< for each wait that is given no limit
-    std::chrono::milliseconds close_timeout = std::chrono::seconds(10);  ///< for the last flush
-    Waiting waiting = Waiting::automatic;  ///< either way, a wait that lasts goes to sleep
-    bool use_cuda = true;                  ///< false: leave the driver alone; all buffers are host memory
-    std::optional<int> device;             ///< the CUDA ordinal, in place of RANKRUN_DEVICE
+    /// The time limit of each blocking call that is not given its own.
+    std::chrono::milliseconds timeout = std::chrono::minutes(10);
+    /// How long close() and the destructor wait for outgoing data to be flushed.
+    std::chrono::milliseconds close_timeout = std::chrono::seconds(10);
+    /// Whether a blocked call spins or yields the core. In every mode, a long wait ends up sleeping.
+    Waiting waiting = Waiting::automatic;
+    /// If false, the CUDA driver is not loaded, and all buffers must be host memory.
+    bool use_cuda = true;
+    /// The ordinal of the CUDA device to use. Overrides RANKRUN_DEVICE.
+    std::optional<int> device;
     bootstrap::Options bootstrap;
-    /// Fetch a peer's address at its link's first use. RANKRUN_DIRECT_MODEX=1 does the same.
+    /// If true, a peer's address is fetched when its link is first used, not in connect().
+    /// RANKRUN_DIRECT_MODEX=1 does the same. Only has an effect under rankrun, without shrink or respawn.
     bool direct_modex = false;
-    /// Asked about ten times a second in any wait. True throws Interrupted, which ends a call as Timeout
-    /// does.
+    /// Called about ten times a second during any wait. If it returns true, the call throws Interrupted, with
+    /// the same consequences as a Timeout.
     std::function<bool()> interrupted;
 };
 
-/// One thread at a time may use a communicator and the requests and registered memory that came from it;
-/// any thread may be that one. All ranks call the collectives in the same order, with the same sizes.
+/// A rank's connection to the other ranks of its job.
+///
+/// Any thread may use a communicator, but only one at a time. That includes the requests and registered
+/// memory that came from it. All ranks must call the collectives in the same order, with the same sizes.
 class Communicator {
 public:
     using Options = CommunicatorOptions;
     using Callback = std::function<void(Communicator&)>;
 
-    /// Selects this rank's GPU, picks the bootstrap backend and exchanges UCX addresses. Collective.
+    /// Joins the job: selects this rank's GPU, picks the bootstrap backend and exchanges UCX addresses.
+    /// Collective.
     static Communicator connect(const Options& options = {});
     Communicator(Communicator&&) noexcept;
     Communicator& operator=(Communicator&&) noexcept;
     ~Communicator();
-    /// Flushes, for Options::close_timeout at most, and leaves. Not collective. The destructor does this too.
+    /// Flushes outgoing data for at most Options::close_timeout, and leaves the job. Not collective. The
+    /// destructor normally calls this.
     void close() noexcept;
-    /// Leaves at once, as a rank that is failing. The destructor does this while an exception unwinds.
+    /// Leaves the job immediately, without a flush, as a failing rank should. The destructor calls this
+    /// instead of close() while an exception unwinds.
     void abandon() noexcept;
 
     int rank() const;
     int size() const;
-    /// How many hosts the ranks are on.
+    /// Returns the number of hosts that the ranks run on.
     int nodes() const;
-    /// The bootstrap backend's name, or "launcher" if this rank joined in a recovery.
+    /// Returns the name of the bootstrap backend, or "launcher" if this rank joined during a recovery.
     std::string_view backend() const;
-    /// The ranks in the order of the collectives' ring.
+    /// Returns the ranks in the order of the ring that the collectives use.
     std::span<const int> ring() const;
     bool spins() const;
     std::optional<Device> device() const;
-    /// Waits for the work on all of device()'s streams. Throws CudaError if there is no device.
+    /// Waits for the work on all streams of device(). Throws CudaError if there is no device.
     void synchronize_device();
     std::chrono::milliseconds timeout() const;
     void set_timeout(std::chrono::milliseconds timeout);
 
-    // Messages. Tags are from 0 up. Those from one peer that match one receive arrive in order.
+    // Point-to-point messages. Tags are 0 or greater. Messages from one peer that match the same receive
+    // arrive in the order in which they were sent.
 
-    /// Returns when `data` may be reused, which may be only after the peer has begun to receive.
+    /// Sends a message, and returns when `data` may be reused. That may be only after the peer has started to
+    /// receive it.
     void send(int peer, int tag, ConstBuffer data, const TimeLimit& limit = {});
-    /// Takes kAnySource and kAnyTag, and a message that is shorter than `data`.
+    /// Receives a message, which may be shorter than `data`. `peer` may be kAnySource, and `tag` kAnyTag.
     Status recv(int peer, int tag, Buffer data, const TimeLimit& limit = {});
     [[nodiscard]] Request isend(int peer, int tag, ConstBuffer data);
     [[nodiscard]] Request irecv(int peer, int tag, Buffer data);
-    /// Moves messages along without waiting, such as the puts and gets that are aimed at this rank.
+    /// Makes progress on pending transfers without blocking, including peers' puts and gets to this rank.
     void progress();
 
     // Collectives.
 
     void barrier(TimeLimit limit = {});
     void broadcast(int root, Buffer data, TimeLimit limit = {});
-    /// `all` takes size() blocks as long as `mine`, which may be this rank's block of it.
+    /// Gathers every rank's `mine` into `all`, in rank order. `all` must be size() times as long as `mine`.
+    /// `mine` may be this rank's own block of `all`.
     void allgather(ConstBuffer mine, Buffer all, TimeLimit limit = {});
-    /// Block r of `out` goes to rank r, and block r of `in` comes from it. The two must not overlap.
+    /// Sends block r of `out` to rank r, and receives block r of `in` from rank r. The buffers must not
+    /// overlap.
     void alltoall(ConstBuffer out, Buffer in, TimeLimit limit = {});
-    /// Every rank gets the same bits. `values` and `results` may be the same memory. Integer sums wrap.
+    /// Reduces `values` element by element over all ranks. Every rank gets a bit-identical result. `values`
+    /// and `results` may be the same memory. Integer sums wrap around on overflow.
     void allreduce(ConstBuffer values, Buffer results, NumberType type, Reduce op, TimeLimit limit = {});
     template <PlainRange In, PlainRange Out>
     requires Reducible<ElementOf<Out>> && std::is_same_v < const ElementOf<In>,
@@ -108,45 +125,52 @@ public:
         allreduce(std::span(&value, 1), std::span(&value, 1), op, limit);
         return value;
     }
-    /// Opens `memory` to the others' puts and gets. Sizes may differ between ranks.
+    /// Makes `memory` accessible to the other ranks' puts and gets. Collective. Sizes may differ between
+    /// ranks.
     [[nodiscard]] RegisteredMemory register_memory(Buffer memory, TimeLimit limit = {});
 
-    // Links. A link connects at its first use.
+    // Links. The link to a peer connects when it is first used, or in connect_all().
 
     void connect_all();
-    /// Flushes and closes a link. Its next use connects it again.
+    /// Flushes and closes the link to `peer`. The link reconnects when it is next used.
     void disconnect(int peer, TimeLimit limit = {});
     LinkInfo link(int peer) const;
-    /// A line for each peer: its state, transport and counters.
+    /// Returns one line of text per peer, with the link's state, transport and counters.
     std::string describe_links() const;
-    /// For your own UCX code, which must keep the top bit of its tags clear. The worker lasts until recover()
-    /// has run the before_recovery callbacks. Ask for an endpoint again after disconnect() or any exception.
+    /// The UCX handles, for your own UCX code, which must keep the top bit of its tags clear. The worker is
+    /// valid until recover() has run the before_recovery callbacks. Ask for an endpoint again after
+    /// disconnect() or any exception.
     ucp_context* ucx_context() const;
     ucp_worker* ucx_worker();
     ucp_ep* ucx_endpoint(int peer);
 
-    // Recovery.
+    // Recovery. An epoch is a period with a fixed set of ranks. A failure ends it, calls then throw Revoked,
+    // and recover() enters the next epoch and renumbers the ranks. A "launch rank" is the rank that a process
+    // was started with, and never changes.
 
-    /// The job runs under `--on-failure shrink` or `respawn`.
+    /// Returns whether the job runs under `--on-failure shrink` or `respawn`.
     bool can_recover() const;
-    /// This process stands in for one that failed, and has none of its state.
+    /// Returns whether this process replaces a failed rank. A replacement has none of that rank's state.
     bool is_replacement() const;
     std::uint32_t epoch() const;
-    /// The launch rank of each rank, ascending. So rank 0 is the leader: the lowest that lives.
+    /// Returns the launch rank of each current rank, in ascending order. Rank 0, the leader, is therefore the
+    /// member with the lowest launch rank.
     std::span<const int> members() const;
     int launch_rank() const;
     bool is_leader() const { return rank() == 0; }
-    /// Waits for the other survivors, and turns this into the next epoch's communicator.
+    /// Waits for the other surviving ranks, and moves this communicator to the next epoch.
     Communicator& recover(TimeLimit limit = {});
-    /// Whether every rank said yes. Collective. Either all survivors get the verdict, or all get Revoked.
+    /// Returns whether every rank passed true. Collective. Either all surviving ranks get the result, or all
+    /// get Revoked.
     [[nodiscard]] bool agree(bool yes, TimeLimit limit = {});
-    /// recover() runs these, in the order given, before it leaves an epoch and after it has entered one.
-    /// If an after_recovery callback meets another failure, recover() starts over.
+    /// These register callbacks that recover() runs, in the order of registration: before it leaves the old
+    /// epoch, and after it has entered the new one. If an after_recovery callback throws Revoked because of
+    /// another failure, recover() starts over.
     void before_recovery(Callback callback);
     void after_recovery(Callback callback);
-    /// Promises the next such call within `within`; if none comes, the launcher kills this rank as hung.
-    /// A rank that waits in the communicator gets twice the time, so that the one it waits for goes first.
-    /// Zero withdraws the promise. Without a launcher this does nothing.
+    /// Sets a watchdog: unless this is called again within `within`, the launcher kills this rank as hung. A
+    /// rank that is blocked in a communicator call gets twice the time, so that the rank that it waits for is
+    /// killed first. Zero turns the watchdog off. Without a launcher, this does nothing.
     void expect_progress(std::chrono::milliseconds within);
 
 private:

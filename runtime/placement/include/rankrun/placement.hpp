@@ -1,4 +1,4 @@
-// The whole placement library: discovery, the plan, binding and GPU health.
+// Includes the whole placement library: discovery, planning, binding and GPU health.
 #pragma once
 
 #include <rankrun/placement/binding.hpp>

@@ -1,4 +1,4 @@
-// The arguments that the communicator's operations share: memory, time limits and reductions.
+// The argument types that the communicator's operations share: buffers, time limits and reductions.
 #pragma once
 
 #include <chrono>
@@ -9,13 +9,13 @@
 
 namespace rankrun {
 
-/// How long a call may wait. Empty means the communicator's timeout().
+/// How long a call may wait. If empty, the call uses Communicator::timeout().
 using TimeLimit = std::optional<std::chrono::milliseconds>;
 
 template <class Range>
 using ElementOf = typename decltype(std::span(std::declval<Range&>()))::element_type;
 
-/// A span, vector, array or string of values that may be copied as bytes.
+/// A span, vector, array or string of trivially copyable values.
 template <class Range>
 concept PlainRange = std::is_trivially_copyable_v<ElementOf<Range>>;
 
@@ -36,11 +36,11 @@ struct Buffer : std::span<std::byte> {
 
 enum class Reduce { sum, min, max };
 
-/// Integers of 8 to 64 bits, float and double.
+/// The element types that allreduce supports: integers of 8 to 64 bits, float and double.
 template <class T>
 concept Reducible = std::is_arithmetic_v<T> && !std::is_same_v<T, bool> && sizeof(T) <= 8;
 
-/// A Reducible type, as a value.
+/// Describes a Reducible type at run time.
 struct NumberType {
     enum class Kind { unsigned_integer, signed_integer, floating } kind;
     unsigned size;

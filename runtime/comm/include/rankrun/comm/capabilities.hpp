@@ -1,4 +1,4 @@
-// What this build of the library can do on this host. None of it needs a job.
+// Reports what this build of the library can do on this host. These functions work outside a job.
 #pragma once
 
 #include <string>
@@ -10,17 +10,17 @@ namespace rankrun {
 
 struct BuildInfo {
     std::string version;
-    std::string ucx_version;  ///< of the library that is loaded
-    bool cuda = false;        ///< built with the CUDA Toolkit
+    std::string ucx_version;  ///< the version of the UCX library that is loaded
+    bool cuda = false;        ///< whether the library was built with the CUDA Toolkit
 };
 BuildInfo build_info();
 
-/// Why this process cannot use CUDA memory, or "" if it can.
+/// Returns why this process cannot use CUDA memory, or "" if it can.
 std::string cuda_problem();
 
 struct Capabilities {
-    std::vector<std::string> transports;  ///< TRANSPORT/DEVICE, under the settings that a job would use
-    bool ucx_cuda = false;                ///< UCX moves device memory itself
+    std::vector<std::string> transports;  ///< UCX's transports as TRANSPORT/DEVICE, with a job's settings
+    bool ucx_cuda = false;                ///< whether UCX can transfer device memory itself
     std::vector<Device> devices;
 };
 Capabilities probe_capabilities();

@@ -11,12 +11,13 @@ namespace rankrun {
 
 /// A GPU, as the CUDA driver describes it.
 struct Device {
-    int ordinal = 0;   ///< among the devices that this process sees
-    std::string uuid;  ///< "GPU-..."
-    std::string pci;   ///< "0000:96:00.0"
+    int ordinal = 0;   ///< its index among the devices that this process sees
+    std::string uuid;  ///< starts with "GPU-"
+    std::string pci;   ///< the PCI address, such as "0000:96:00.0"
 };
 
-/// Memory on the calling thread's current device. Throws CudaError if there is none.
+/// Owns memory on the calling thread's current device. The constructor throws CudaError if the thread has no
+/// device.
 class DeviceMemory {
 public:
     explicit DeviceMemory(std::size_t bytes);
@@ -24,12 +25,13 @@ public:
     DeviceMemory& operator=(DeviceMemory&& other) noexcept;
     ~DeviceMemory();
 
-    /// For the communicator's calls; the host must not read or write through it.
+    /// Returns the memory, to pass to the communicator's calls. Host code must not read or write it.
     template <class T = std::byte>
     std::span<T> span() const {
         return {reinterpret_cast<T*>(bytes_.data()), bytes_.size() / sizeof(T)};
     }
-    /// These copy to and from the start of the memory, and return when the copy is complete.
+    /// upload() copies to the start of the device memory, and download() copies from there. Both return when
+    /// the copy is complete.
     void upload(ConstBuffer from);
     void download(Buffer to) const;
 

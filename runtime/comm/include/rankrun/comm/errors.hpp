@@ -1,4 +1,4 @@
-// What the communicator throws, besides Timeout and plain Error.
+// The exceptions that the communicator throws, in addition to those in <rankrun/error.hpp>.
 #pragma once
 
 #include <cstdint>
@@ -10,14 +10,14 @@
 
 namespace rankrun {
 
-/// The launcher ended this epoch, as a rule because a member failed. Call Communicator::recover().
+/// The launcher ended the current epoch, usually because a rank failed. Call Communicator::recover().
 class Revoked : public Error {
 public:
     Revoked(const std::string& what, std::uint32_t epoch, std::vector<int> failed)
         : Error(what), epoch_(epoch), failed_(std::move(failed)) {}
 
     std::uint32_t epoch() const { return epoch_; }
-    /// The launch ranks known so far to have failed in it.
+    /// Returns the launch ranks that are known so far to have failed in that epoch.
     const std::vector<int>& failed() const { return failed_; }
 
 private:
@@ -30,20 +30,20 @@ class PeerError : public Error {
 public:
     PeerError(const std::string& what, int peer) : Error(what), peer_(peer) {}
 
-    /// Its rank, or kAnySource if the call would have taken any peer.
+    /// Returns the peer's rank, or kAnySource if the call was not tied to one peer.
     int peer() const { return peer_; }
 
 private:
     int peer_;
 };
 
-/// The peer died, closed its communicator or cannot be reached, and no launcher ended the epoch.
+/// The peer died, closed its communicator or cannot be reached, and no launcher revoked the epoch.
 class PeerFailed : public PeerError {
 public:
     using PeerError::PeerError;
 };
 
-/// The peer exited with code 0, and all that it sent has been taken in.
+/// The peer exited with code 0, and everything that it sent has already arrived.
 class PeerFinished : public PeerError {
 public:
     using PeerError::PeerError;
@@ -55,13 +55,13 @@ public:
     using Error::Error;
 };
 
-/// A message was longer than the buffer that was to receive it. The message is used up.
+/// A message was longer than the receive buffer. The message is consumed, and cannot be received again.
 class Truncated : public Error {
 public:
     using Error::Error;
 };
 
-/// A tag, size, offset or option that cannot be right. The call did nothing.
+/// A tag, size, offset or option is invalid. The call had no effect.
 class InvalidArgument : public Error {
 public:
     using Error::Error;

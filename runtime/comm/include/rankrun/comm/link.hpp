@@ -1,4 +1,4 @@
-// What a rank knows of its connection to one peer.
+// The state and statistics of a link, which is a rank's connection to one peer.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,8 @@ namespace rankrun {
 
 enum class LinkState { unconnected, connected, failed, closed };
 
-/// Messages of collectives are included. The counts last as long as the peer's process does.
+/// The traffic on one link, including that of collectives. The counters carry over a recovery, and restart
+/// when the peer's process is replaced.
 struct LinkCounters {
     std::uint64_t messages_sent = 0;
     std::uint64_t bytes_sent = 0;
@@ -20,7 +21,7 @@ struct LinkCounters {
 
 struct LinkInfo {
     int launch_rank = 0;
-    std::uint32_t incarnation = 0;  ///< how often that launch rank has been replaced
+    std::uint32_t incarnation = 0;  ///< how many times that launch rank has been replaced
     std::string host;
     LinkState state = LinkState::unconnected;
     std::string transport;  ///< such as "sysv/memory"; empty unless connected

@@ -1,4 +1,4 @@
-// One-sided access to memory that every rank has opened to the others.
+// One-sided access (put and get) to memory that the ranks have registered.
 #pragma once
 
 #include <cstddef>
@@ -8,9 +8,12 @@
 
 namespace rankrun {
 
-/// From Communicator::register_memory(); good for that epoch. It does not own the memory. Destroy it only
-/// when the peers are done with this rank's part, such as after a barrier.
-/// Without RDMA hardware, a put or get completes only while its target is in a call of the communicator.
+/// The result of Communicator::register_memory(), valid until the end of the epoch. It does not own the
+/// memory. Destroy it only when the peers have finished accessing this rank's memory, for example after a
+/// barrier.
+///
+/// Without RDMA hardware, a put or get completes only while the target rank is inside a communicator call,
+/// such as progress().
 class RegisteredMemory {
 public:
     class State;
@@ -19,9 +22,10 @@ public:
     RegisteredMemory& operator=(RegisteredMemory&&) noexcept;
     ~RegisteredMemory();
 
-    /// How many bytes `peer` registered.
+    /// Returns how many bytes `peer` registered.
     std::size_t size(int peer) const;
-    /// Returns when `data` may be reused. The bytes are in the peer's memory after flush().
+    /// Writes `data` at byte `offset` of the peer's memory, and returns when `data` may be reused. The bytes
+    /// are only certain to have arrived after flush().
     void put(int peer, std::size_t offset, ConstBuffer data, TimeLimit limit = {});
     void get(int peer, std::size_t offset, Buffer data, TimeLimit limit = {});
     void flush(TimeLimit limit = {});

@@ -1,4 +1,4 @@
-// A send or receive that is under way.
+// The handle of a non-blocking send or receive, and the status of a completed one.
 #pragma once
 
 #include <cstddef>
@@ -11,29 +11,33 @@ namespace rankrun {
 inline constexpr int kAnySource = -1;
 inline constexpr int kAnyTag = -1;
 
-/// A message that was sent or received.
+/// Describes a message that was sent or received.
 struct Status {
     int peer = 0;
     int tag = 0;
     std::size_t bytes = 0;
 };
 
-/// Its buffer must stay valid until it has completed, failed, or been cancelled or destroyed.
+/// A send or receive in progress. Its buffer must stay valid until the request has completed, failed, been
+/// cancelled or been destroyed.
 class Request {
 public:
     struct State;
     explicit Request(std::unique_ptr<State> state);
     Request(Request&&) noexcept;
     Request& operator=(Request&&) noexcept;
-    /// Cancels a receive. What cannot be cancelled gets Options::close_timeout to complete, or no time
-    /// while an exception unwinds; if it is still under way then, the communicator is unusable.
+    /// Cancels a pending receive. If the request cannot be cancelled, waits up to
+    /// CommunicatorOptions::close_timeout for it, or not at all while an exception unwinds. If the request is
+    /// still incomplete then, the communicator becomes unusable.
     ~Request();
 
-    /// Moves messages along without waiting, and tells whether it is complete. Throws as wait() does.
+    /// Makes progress without blocking, and returns whether the request is complete. Throws as wait() does.
     bool test();
-    /// After a Timeout the request is still under way. A cancelled one throws Interrupted.
+    /// Waits for the request to complete. After a Timeout, the request is still in progress. Throws
+    /// Interrupted if the request was cancelled.
     Status wait(TimeLimit limit = {});
-    /// True if the request is withdrawn. A send, or a receive that has met its message, cannot be.
+    /// Tries to cancel the request, and returns whether it is cancelled. A send cannot be cancelled, and
+    /// neither can a receive that has already matched a message.
     bool cancel();
 
 private:

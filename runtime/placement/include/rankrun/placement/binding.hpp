@@ -1,4 +1,4 @@
-// Applying a rank's binding to the calling thread, and reading it back.
+// Applies a rank's CPU and memory binding to the calling thread, and reads a binding back.
 #pragma once
 
 #include <rankrun/placement/plan.hpp>
@@ -8,9 +8,10 @@
 
 namespace rankrun::placement {
 
-/// Plain data, so that a child can send it through a pipe. Each member is 0, an errno, or `differs`.
+/// The result of Binding::apply(). Each member is 0 for success, an errno, or `differs`. It is plain data, so
+/// that a child process can send it through a pipe.
 struct BindResult {
-    static constexpr int differs = -1;  ///< the kernel accepted the binding, but reads back another
+    static constexpr int differs = -1;  ///< the kernel accepted the binding, but reports a different one
     int cpu = 0;
     int memory = 0;
 
@@ -22,10 +23,11 @@ public:
     Binding() = default;  ///< binds nothing
     explicit Binding(const RankPlan& rank);
 
-    /// Async-signal-safe, and writes only to its own stack and errno: fit for a vfork child.
+    /// Binds the calling thread. It is async-signal-safe and writes only to its own stack and errno, so a
+    /// vfork child may call it.
     BindResult apply() const noexcept;
 
-    /// What was refused and why, in one line with no prefix; empty if nothing was.
+    /// Returns one line, without a prefix, that says which binding was refused and why. Empty if none was.
     std::string explain(const BindResult& result) const;
 
 private:
@@ -33,11 +35,11 @@ private:
     MemoryPolicy memory_ = MemoryPolicy::inherit;
 };
 
-/// What the calling thread really has.
+/// The actual binding of the calling thread.
 struct CurrentBinding {
     IdSet cpus;
     std::string memory_policy;  ///< default, preferred, bind, interleave or local; empty if unknown
-    IdSet numa;                 ///< the policy's nodes
+    IdSet numa;                 ///< the NUMA nodes of the memory policy
 };
 CurrentBinding current_binding();
 

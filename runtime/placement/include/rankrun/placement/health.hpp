@@ -1,4 +1,5 @@
-// GPU health through NVML. "Not supported" means unknown, never unhealthy.
+// Monitors GPU health through NVML. A check that a GPU does not support counts as unknown, never as
+// unhealthy.
 #pragma once
 
 #include <rankrun/placement/host.hpp>
@@ -14,47 +15,50 @@
 namespace rankrun::placement {
 
 struct HealthChange {
-    int gpu = 0;  ///< Gpu::index
+    int gpu = 0;  ///< the GPU's Gpu::index
     bool healthy = false;
     std::string reason;   ///< a clause such as "it reported Xid 79"; empty when healthy
-    bool drains = false;  ///< what runs on it may finish, but nothing new should start
+    bool drains = false;  ///< running work may finish, but no new work should start on the GPU
 };
 
-/// A sign that is worth knowing of, and does not count against the GPU.
+/// An event that is worth reporting, but does not make the GPU unhealthy.
 struct HealthNote {
     int gpu = 0;
-    std::string text;  ///< a clause
+    std::string text;  ///< a clause such as "it reported Xid 63"
 };
 
-/// Checks GPUs when it is made, and watches them from then on. Make it before the ranks start, so that it
-/// misses no event. `host` must outlive it.
+/// Checks the GPUs on construction, and monitors them from then on. Create it before the ranks start, so that
+/// it misses no event. `host` must outlive it.
 ///
-/// A GPU heals once it passes every check in two polls in a row. After a hardware Xid or new ECC errors,
-/// which leave no lasting sign, it must also have been reset, or have stayed quiet for `quarantine`.
-/// When a GPU that did not answer at discovery heals, its entry in host.machine() is filled in.
+/// An unhealthy GPU becomes healthy again once it passes every check in two consecutive polls. A hardware Xid
+/// or new ECC errors do not show in later checks, so after those the GPU must also have been reset, or have
+/// had no more errors for `quarantine`. When a GPU that did not answer at discovery becomes healthy, its
+/// entry in host.machine() is filled in.
 ///
-/// A reset fails while any process has the GPU open. So one that needs a reset is let go of, and is opened
-/// only for a moment, ever less often, down to twice a minute.
+/// A GPU cannot be reset while any process has it open. The monitor therefore closes a GPU that needs a
+/// reset, and reopens it only briefly to check it, at intervals that grow to 30 seconds.
 class HealthMonitor {
 public:
     using Clock = std::chrono::steady_clock;
 
-    /// `gpus` is usually candidate_gpus().
+    /// `gpus` holds the indices of the GPUs to monitor, usually from candidate_gpus().
     HealthMonitor(Host& host, const std::vector<int>& gpus,
                   Clock::duration quarantine = std::chrono::minutes(10));
     HealthMonitor(HealthMonitor&&) noexcept;
     HealthMonitor& operator=(HealthMonitor&&) noexcept;
     ~HealthMonitor();
 
-    /// False if there is no driver or no GPU to watch; poll() then need not be called.
+    /// Returns false if there is no driver or no GPU to monitor. There is then no need to call poll().
     bool active() const;
 
-    /// The GPUs that are unhealthy now, for Request::excluded. Before any poll, the pre-launch check.
+    /// Returns the GPUs that are currently unhealthy, for Request::excluded. Before the first poll(), this is
+    /// the result of the constructor's check.
     std::vector<GpuFault> faults() const;
 
-    /// Never waits for an event. Meant to be called about once a second.
+    /// Checks the GPUs, and returns those whose health has changed. Never waits for an event. Call it about
+    /// once a second.
     std::vector<HealthChange> poll(Clock::time_point now = Clock::now());
-    /// Those since the last call. Each is given once.
+    /// Returns the notes since the last call. The same note is never repeated for a GPU.
     std::vector<HealthNote> take_notes();
 
 private:
@@ -62,11 +66,11 @@ private:
     std::unique_ptr<State> state_;
 };
 
-/// True for the Xids after which nothing can go on running on the GPU, false for an application's own and for
-/// unknown ones.
+/// Returns true for the Xids (NVIDIA driver error codes) after which nothing can keep running on the GPU.
+/// Returns false for Xids that an application causes, and for unknown ones.
 bool is_hardware_xid(std::uint64_t xid);
 
-/// A GPU's state at this moment. What NVML does not say is left empty.
+/// A GPU's current state. Values that NVML does not report are empty.
 struct GpuStatus {
     std::optional<std::uint64_t> memory_total, memory_used;  ///< bytes
     std::optional<unsigned> utilization;                     ///< percent
@@ -78,7 +82,8 @@ GpuStatus gpu_status(const Host& host, int gpu);
 
 struct GpuUse {
     std::optional<unsigned> utilization;  ///< percent
-    std::map<int, std::uint64_t> memory;  ///< bytes, by pid; in a container, those are the host's pids
+    /// Bytes used, by pid; even in a container, these are the host's pids.
+    std::map<int, std::uint64_t> memory;
 };
 GpuUse gpu_use(const Host& host, int gpu);
 

@@ -1,4 +1,4 @@
-// Discovery of this host, within the caller's cpuset and allowed memory nodes.
+// Discovers this host's cores, memory, GPUs and NICs, within the caller's cpuset and allowed memory nodes.
 #pragma once
 
 #include <rankrun/placement/plan.hpp>
@@ -8,41 +8,42 @@
 
 namespace rankrun::placement {
 
-/// What to find out, besides cores and NUMA nodes. Each item costs start-up time.
+/// Selects what to discover besides cores and NUMA nodes. Each item adds start-up time.
 struct Discovery {
-    bool gpus = true;     ///< PCI address, UUID, MIG instances, near CPUs
-    bool models = false;  ///< tells whether CUDA's order can differ from nvidia-smi's
-    bool links = false;   ///< NVLink and peer access
+    bool gpus = true;     ///< each GPU's PCI address, UUID, MIG instances and near CPUs
+    bool models = false;  ///< model names, which tell whether CUDA's order can differ from nvidia-smi's
+    bool links = false;   ///< NVLink and peer access between GPUs
     bool nics = false;
-    /// Keeps hwloc from loading its plugins, which takes over 10 ms, by setting a variable for a moment.
-    /// Turn it off if other threads may be reading the environment.
+    /// Keeps hwloc from loading its plugins, which takes over 10 ms. This briefly sets an environment
+    /// variable, so turn it off if other threads may be reading the environment.
     bool skip_plugins = true;
     std::string sysfs = "/sys";
     std::string devices = "/dev";
 
-    /// The least that plan() needs for this request. To show a plan, turn `nics` on as well.
+    /// Returns the minimum that plan() needs for this request. To display a plan, turn on `nics` as well.
     static Discovery needed_for(const Request& request);
     static Discovery everything();
 };
 
 class Host {
 public:
-    /// Throws PlacementError if hwloc cannot read the machine. A missing or broken driver is no error.
+    /// Discovers the host. Throws PlacementError if hwloc cannot read the machine. A missing or broken GPU
+    /// driver is not an error.
     explicit Host(const Discovery& wanted = {});
     Host(Host&&) noexcept;
     Host& operator=(Host&&) noexcept;
     ~Host();
 
     const Machine& machine() const;
-    /// Of the GPUs' driver; empty if unknown.
+    /// Returns the version of the GPU driver, or "" if it is unknown.
     std::string driver_version() const;
 
-    /// The hwloc_topology_t, valid while this object lives: packages, caches, cores and NUMA nodes of the
-    /// whole cgroup, with no I/O devices. The first call loads it.
+    /// Returns an hwloc_topology_t, which is valid while this object lives. It has the packages, caches,
+    /// cores and NUMA nodes of the whole cgroup, but no I/O devices. The first call loads it.
     void* hwloc_topology() const;
 
     struct State;
-    /// For the library's own use.
+    /// For the library's internal use.
     State& state() const { return *state_; }
 
 private:

@@ -13,7 +13,7 @@ public:
     IdSet() = default;
     IdSet(std::initializer_list<int> ids);
 
-    /// Reads the kernel's list form, such as "0-3,8". Throws PlacementError.
+    /// Parses the kernel's list format, such as "0-3,8". Throws PlacementError if the list is malformed.
     static IdSet parse(std::string_view list);
     static IdSet from_mask(std::vector<unsigned long> mask);
 
@@ -28,9 +28,9 @@ public:
     bool operator==(const IdSet&) const = default;
 
     std::vector<int> ids() const;
-    /// The kernel's list form.
+    /// Returns the set in the kernel's list format.
     std::string text() const;
-    /// The bit mask that system calls take.
+    /// Returns the set as the bit mask that system calls take.
     const std::vector<unsigned long>& mask() const { return words_; }
 
 private:

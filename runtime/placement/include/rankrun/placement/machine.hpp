@@ -1,4 +1,5 @@
-// A machine as a plain value: all that a plan may depend on. CPU and NUMA numbers are the kernel's.
+// Describes a machine as a plain value, which holds every hardware fact that a plan depends on. CPU and NUMA
+// node numbers are the kernel's. "Allowed" means within the caller's cpuset and inherited binding.
 #pragma once
 
 #include <rankrun/placement/id_set.hpp>
@@ -11,78 +12,83 @@
 namespace rankrun::placement {
 
 struct Core {
-    IdSet cpus;     ///< its allowed hardware threads
-    int numa = -1;  ///< the host memory next to it, if known; allowed only if in Machine::numa
+    IdSet cpus;     ///< the core's allowed hardware threads
+    int numa = -1;  ///< its NUMA node, or -1 if unknown; allowed only if it is in Machine::numa
     int package = -1;
-    int kind = 0;  ///< where cores differ in speed, 0 is the fastest
+    int kind = 0;  ///< its speed class, where cores differ in speed; 0 is the fastest
 };
 
-/// Where a device sits. An empty member is unknown.
+/// A device's position in the machine's topology. An empty member means unknown.
 struct Locality {
-    IdSet cpus;  ///< near CPUs, allowed or not
+    IdSet cpus;  ///< the CPUs near the device, whether allowed or not
     IdSet numa;
     int package = -1;
     std::vector<std::string> bridges;  ///< the PCI host bridge, then each bridge down to the device
 };
 
-/// What two devices share, nearest first.
+/// The closest level of the topology that two devices share, from nearest to farthest.
 enum class Distance { pci_switch, host_bridge, numa, package, system };
 Distance distance(const Locality& from, const Locality& to);
 
 struct Gpu {
-    int index = 0;                 ///< nvidia-smi's or ROCm's, and its place in Machine::gpus
+    int index = 0;                 ///< its index in nvidia-smi or ROCm, and in Machine::gpus
     std::string pci, uuid, model;  ///< empty if unknown
     Locality near;
     bool mig_enabled = false;
     std::vector<std::string> mig;  ///< the UUIDs of its MIG instances
-    std::string fault;             ///< why it did not answer at discovery; a plan never uses such a GPU
+    std::string fault;             ///< if not empty, why it did not answer at discovery; plans never use it
 };
 
 /// One port of a fabric adapter.
 struct Nic {
-    std::string name;  ///< as UCX takes it: "mlx5_0:1"
+    std::string name;  ///< in UCX's format, such as "mlx5_0:1"
     std::string pci;
     Locality near;
     bool active = true;
     bool ethernet = false;
-    double gbit = 0;  ///< the port's rate, or in a topology file its PCI link's; 0 if unknown
+    /// The port's rate in Gbit/s, or 0 if unknown. For a topology file, the rate of its PCI link.
+    double gbit = 0;
 };
 
 struct GpuLink {
-    int nvlink = 0;  ///< GB/s each way, direct or through switches; AMD's xGMI counts too
+    int nvlink = 0;  ///< GB/s in each direction, direct or through switches; includes AMD's xGMI
     std::optional<bool> peer_access;
 };
 
 enum class Vendor { nvidia, amd };
 
 struct Machine {
-    std::vector<Core> cores;  ///< the allowed ones, neighbours together
-    IdSet numa;               ///< the allowed host memory nodes
-    /// The caller runs under a memory policy, as from numactl, which a default binding then keeps.
+    std::vector<Core> cores;  ///< the allowed cores, with neighbouring cores next to each other
+    IdSet numa;               ///< the allowed NUMA nodes of host memory
+    /// True if the caller runs under a memory policy, such as one from numactl. The default binding then
+    /// keeps that policy.
     bool memory_policy_inherited = false;
 
-    /// False with no driver to ask: GPU lists are then dealt out as they are.
+    /// False if there is no driver to query. The entries of GPU lists are then assigned to ranks unchecked.
     bool gpus_known = false;
-    std::string driver_problem;  ///< set where a driver is installed but does not work
+    std::string driver_problem;  ///< the error, if a driver is installed but does not work
     std::vector<Gpu> gpus;
-    std::vector<std::vector<GpuLink>> links;  ///< by GPU index; empty if unknown
+    std::vector<std::vector<GpuLink>> links;  ///< links[a][b], by GPU index; empty if unknown
     std::vector<Nic> nics;
-    Vendor vendor = Vendor::nvidia;                     ///< of all of `gpus`
-    std::map<std::pair<int, int>, int> numa_distances;  ///< the firmware's; empty if unknown
+    Vendor vendor = Vendor::nvidia;  ///< the vendor of all of `gpus`
+    /// The distances between pairs of NUMA nodes, as the firmware reports them. Empty if unknown.
+    std::map<std::pair<int, int>, int> numa_distances;
 
     IdSet cpus() const;
 };
 
-/// The machine in an hwloc XML file. GPU indices follow PCI order. Throws PlacementError.
+/// Reads a machine from an hwloc XML file. GPUs are numbered in PCI order. Throws PlacementError.
 Machine load_machine(const std::string& xml_file);
 
-/// How well two GPUs are connected; more is better. NVLink counts first, then the PCI path.
+/// Rates the connection between two GPUs; higher is better. NVLink bandwidth counts first, then the PCI path.
 int link_score(const Machine& machine, int gpu_a, int gpu_b);
 
-/// The order of `gpus` (as places in it) whose ring has the best weakest link, then the best total.
+/// Orders `gpus` into the ring with the best weakest link, and among those the best total of link scores.
+/// Returns indices into `gpus`. With more than eight GPUs, the result may be only a local optimum.
 std::vector<int> best_ring(const Machine& machine, const std::vector<int>& gpus);
 
-/// The names of the nearest active ports. Ethernet ports much slower than the best port do not count.
+/// Returns the names of the active ports nearest to `from`. Skips Ethernet ports that are much slower than
+/// the fastest port.
 std::vector<std::string> nearest_nics(const Machine& machine, const Locality& from);
 
 }  // namespace rankrun::placement

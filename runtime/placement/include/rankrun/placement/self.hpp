@@ -1,6 +1,7 @@
-// Placement for a process that rankrun did not start.
+// Lets a process that rankrun did not start bind itself near a GPU.
 //
-// `gpu` is an nvidia-smi index or a UUID, as for -g, and must lie within CUDA_VISIBLE_DEVICES.
+// In all functions, `gpu` is an nvidia-smi index or a UUID, as for -g. CUDA_VISIBLE_DEVICES must allow that
+// GPU.
 #pragma once
 
 #include <rankrun/placement/plan.hpp>
@@ -11,16 +12,18 @@
 
 namespace rankrun::placement {
 
-/// Binds the calling thread, and so the threads that it starts later, to the allowed cores and the memory
-/// near a GPU, and narrows CUDA_VISIBLE_DEVICES to it. Call it before CUDA and other threads start.
-/// Throws PlacementError if the GPU cannot be used or a binding is refused, except for the default memory
-/// preference, which is skipped.
+/// Binds the calling thread to the allowed cores and the memory near a GPU, and narrows CUDA_VISIBLE_DEVICES
+/// to that GPU. Threads that it starts later inherit the binding. Call it before CUDA or any other thread
+/// starts.
+///
+/// Throws PlacementError if the GPU cannot be used or the kernel refuses a binding. The exception is the
+/// default memory preference, which is skipped if it is refused.
 RankPlan bind_to_gpu(std::string_view gpu, BindTo bind = {});
 
-/// The same, but it changes no variable.
+/// Like bind_to_gpu(), but changes no environment variable.
 RankPlan bind_near_gpu(std::string_view gpu, BindTo bind = {});
 
-/// What those two would do.
+/// Returns the plan that bind_to_gpu() and bind_near_gpu() would apply, without applying it.
 RankPlan plan_for_gpu(std::string_view gpu, BindTo bind = {});
 
 struct Verdict {
@@ -29,7 +32,7 @@ struct Verdict {
 };
 
 /// Checks that the calling thread can see the GPU, runs only on cores near it, and has no memory policy that
-/// points away from it.
+/// names NUMA nodes far from it.
 Verdict verify_binding(std::string_view gpu);
 
 }  // namespace rankrun::placement
