@@ -1,4 +1,5 @@
-// The rows of the option table that say what a job survives.
+// The rows of the option table for time-outs, recovery from failures, and bad nodes and GPUs.
+// option_table.cpp explains how a row's texts are written.
 
 #include <fmt/core.h>
 
@@ -39,44 +40,51 @@ OptionGroup failure_group() {
         "Failure",
         true,
         {{"--timeout", "TIME", "End the job after this long (default: never)",
-          "Restarts count; time suspended by TSTP does not",
+          "The limit covers all attempts together. Time for which the job is suspended by SIGTSTP (Ctrl-Z) "
+          "does not count",
           [](Options& to, const Given& given) { to.timeouts.job = given.duration(); }},
          {"--stall-timeout", "TIME",
-          "Show the stacks and fail if no rank shows life this long (default: off)",
-          "[Life](hangs.md#ending-a-hang-unattended) is output, or a touch of `$RANKRUN_HEARTBEAT`",
+          "Show the stacks and fail if no rank is active for this long (default: off)",
+          "A rank [counts as active](hangs.md#ending-a-hang-unattended) when it writes output or touches the "
+          "file `$RANKRUN_HEARTBEAT`",
           [](Options& to, const Given& given) { to.timeouts.stall = given.duration(); }},
-         {"--stacks", "", "Show the stacks before --timeout ends the job", "",
+         {"--stacks", "", "Show the ranks' stacks before --timeout ends the job", "",
           [](Options& to, const Given&) { to.timeouts.shows_stacks = true; }},
-         {"--grace", "TIME", "Time from SIGTERM to SIGKILL (default: 5s)", "",
+         {"--grace", "TIME", "How long ranks have between SIGTERM and SIGKILL (default: 5s)", "",
           [](Options& to, const Given& given) { to.timeouts.grace = given.duration(); }},
          {"--on-failure", "abort|restart|shrink|respawn|continue",
-          "What a rank's failure leads to (default: abort)",
-          "End the job, start all ranks again, go on without the failed rank, replace it, or tell the others "
-          "through PMIx. "
-          "`shrink` and `respawn` need [ranks that use the library](recovery.md), and `continue` a program "
-          "that uses ULFM",
+          "What to do when a rank fails (default: abort)",
+          "`abort` ends the job. `restart` starts all ranks again. `shrink` goes on without the failed rank, "
+          "and `respawn` replaces it; both need [ranks that use rankrun's library](recovery.md). `continue` "
+          "tells the other ranks through PMIx, and needs an MPI program that uses ULFM",
           [](Options& to, const Given& given) {
               to.failure.action = static_cast<OnFailure>(given.choice());
           }},
-         {"--max-failures", "N[/TIME]", "Failures to tolerate, in all or within any such time (default: 3)",
-          "", read_budget},
-         {"--no-restart-on", "CODES", "Exit codes that end the job under any policy, such as 2,64-78",
-          "The other ranks get the grace to end by themselves",
+         {"--max-failures", "N[/TIME]", "How many failures the job may recover from (default: 3)",
+          "N alone counts over the whole job. `5/1h` allows five failures within any one hour", read_budget},
+         {"--no-restart-on", "CODES",
+          "Exit codes that end the job whatever --on-failure says, such as 2,64-78",
+          "The other ranks get the `--grace` period to exit by themselves",
           [](Options& to, const Given& given) { read_codes(to.failure.final_codes, given); }},
-         {"--requeue-on", "CODES", "The same, and then requeue the batch job",
-          "[The report and the output files go on](slurm.md#in-an-allocation)",
+         {"--requeue-on", "CODES", "Exit codes that end the job and then requeue the Slurm batch job",
+          "The job ends as with `--no-restart-on`. [The requeued job](slurm.md#in-an-allocation) appends to "
+          "the report and the output files",
           [](Options& to, const Given& given) { read_codes(to.failure.requeue_codes, given); }},
          {"--restart-delay", "TIME", "Wait this long before each restart", "",
           [](Options& to, const Given& given) { to.failure.restart_delay = given.duration(); }},
-         {"--min-ranks", "N", "Go on with as few as N ranks (default: keep the job's size)",
-          "`shrink` and `continue` go on down to 1 by default, and a range of nodes allows [the ranks of its "
-          "fewest](recovery.md#keeping-the-size)",
+         {"--min-ranks", "N", "Let the job go on with as few as N ranks (default: keep its size)",
+          "There are [two exceptions to that default](recovery.md#keeping-the-size). Under `shrink` and "
+          "`continue`, the job may go down to one rank. With `-N MIN:MAX`, it may go down to the ranks of "
+          "its MIN smallest nodes",
           [](Options& to, const Given& given) { to.failure.min_ranks = given.count(1, kMaxRanks); }},
-         {"--hang-timeout", "TIME", "A rank that uses the library fails if silent this long (default: off)",
-          "", [](Options& to, const Given& given) { to.timeouts.hang = given.duration(); }},
-         {"--save-signal", "SIG",
-          "Send this to the survivors, and wait the grace, before ending a failed job",
-          "A job that has timed out gets it too", [](Options& to, const Given& given) {
+         {"--hang-timeout", "TIME", "Fail a rank whose library heartbeats stop for this long (default: off)",
+          "Only ranks that use [rankrun's library](library.md) send these heartbeats. A rank that stays "
+          "stopped by a signal for this long fails too",
+          [](Options& to, const Given& given) { to.timeouts.hang = given.duration(); }},
+         {"--save-signal", "SIG", "Before ending a failed job, send this signal to the surviving ranks",
+          "They then have the `--grace` period to save their state. The ranks of a job that has timed out "
+          "get the signal too",
+          [](Options& to, const Given& given) {
               to.failure.save_signal = parse_signal(given.option, given.text);
           }}}};
 }
@@ -85,26 +93,33 @@ OptionGroup bad_nodes_group() {
     return {
         "Bad nodes and GPUs",
         true,
-        {{"--spare-nodes", "K", "The last K nodes run no ranks until they replace a lost or dropped one",
-          "They [take over its rank numbers](recovery.md#keeping-the-size)",
+        {{"--spare-nodes", "K", "Keep the last K nodes as spares, to replace nodes that are lost or dropped",
+          "A spare runs no ranks until it is needed. It then [takes over the rank "
+          "numbers](recovery.md#keeping-the-size) of the node that it replaces",
           [](Options& to, const Given& given) { to.node_rules.spares = given.count(0, kMaxLaunchers - 1); }},
-         {"--drop-node-after", "K", "Drop a node on which K attempts have failed first", "",
+         {"--drop-node-after", "K", "Stop using a node once it has had the first failure in K attempts",
+          "It needs `--on-failure restart`",
           [](Options& to, const Given& given) { to.node_rules.drop_after = given.count(1, 1000000); }},
          {"--node-check", "COMMAND",
-          "Run this on each node before each attempt, and drop those where it fails",
-          "It is split into words, and has `--startup-timeout`",
+          "Run a check on each node before each attempt, and drop the nodes that fail",
+          "rankrun splits COMMAND into arguments as a shell would. The check must finish within "
+          "`--startup-timeout`",
           [](Options& to, const Given& given) { to.node_rules.check = given.command(); }},
-         {"--failover", "", "With restart: if node 0 is lost, another launcher takes its place",
-          "It needs [a majority](recovery.md#losing-node-0)",
+         {"--failover", "", "If node 0 is lost, let another launcher take over as the job's leader",
+          "It needs `--on-failure restart`. The new leader must be elected by [a majority of the "
+          "launchers](recovery.md#losing-node-0)",
           [](Options& to, const Given&) { to.node_rules.failover = true; }},
          {"--link-timeout", "TIME",
-          "The silence after which a node is given up (default: 2m, or 30s with a recovery policy)",
-          "It is [node 0's](recovery.md#silent-nodes) that counts",
+          "Give a node up after this much silence (default: 2m, or 30s with recovery)",
+          "The shorter default applies under every `--on-failure` policy except `abort`. [Node 0's "
+          "setting](recovery.md#silent-nodes) applies to the whole job",
           [](Options& to, const Given& given) {
               to.timeouts.link = parse_link_timeout(given.option, given.text);
           }},
-         {"--gpu-health", "enforce|warn|off", "What follows from an unhealthy GPU (default: enforce)",
-          "`warn` only [reports it](placement.md#gpu-health)", [](Options& to, const Given& given) {
+         {"--gpu-health", "enforce|warn|off", "What to do about an unhealthy GPU (default: enforce)",
+          "`enforce` gives it no new ranks, and kills its ranks if [the fault is "
+          "fatal](placement.md#gpu-health). `warn` only reports the fault, and `off` does not check",
+          [](Options& to, const Given& given) {
               to.placement.gpu_health = static_cast<GpuHealth>(given.choice());
           }}}};
 }

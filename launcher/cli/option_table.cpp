@@ -1,3 +1,10 @@
+// rankrun's options, one row each, and the functions that read their values. The options for failures and bad
+// nodes are in failure_options.cpp.
+//
+// A row's summary is the one line that --help shows. Its details are further sentences in Markdown, which
+// follow the summary in docs/options.md and in the man page. Neither ends in a full stop, because the page
+// generator adds the ones that it needs. After changing a row, build the target `option-pages`.
+
 #include "cli/option_table.hpp"
 
 #include <fmt/core.h>
@@ -101,152 +108,179 @@ void read_stdin(Options& to, const Given& given) {
 }
 
 OptionGroup ranks_group() {
-    return {"Ranks",
-            false,
-            {{"-n", "N|gpu", "Ranks per launcher (default: one per usable GPU, else 1)",
-              "[In an allocation](slurm.md#in-an-allocation) without GPUs, the default is one per task",
-              read_ranks},
-             {"--total", "N", "Ranks in the whole job; -np N means the same",
-              "They are spread by GPU count, else by the allocation's tasks, else evenly",
-              [](Options& to, const Given& given) { to.layout.total = given.count(1, kMaxRanks); }},
-             {"-N,--nodes", "N", "Nodes to use; MIN:MAX lets launchers that you start come and go",
-              "Those of the allocation, or the number of launchers that you start",
-              [](Options& to, const Given& given) { to.node_rules.most = read_node_range(to, given); }},
-             {"--node-rank", "N", "This launcher's place among the -N that you start yourself",
-              "It counts from 0, and is for jobs [without Slurm](ssh.md#launchers-that-you-start)",
-              [](Options& to, const Given& given) {
-                  to.rendezvous.node_rank = given.count(0, kMaxLaunchers - 1);
-              }},
-             {"-x,--set-env", "VAR[=VALUE]", "Set a variable for every rank; repeatable", "",
-              [](Options& to, const Given& given) { to.settings.push_back(given.setting()); }}}};
+    return {
+        "Ranks",
+        false,
+        {{"-n", "N|gpu", "Ranks per launcher, so usually per node (default: one per usable GPU, else 1)",
+          "`gpu` asks for one rank per GPU. [In a Slurm allocation](slurm.md#in-an-allocation) without GPUs, "
+          "the default is one rank per task",
+          read_ranks},
+         {"--total", "N", "Ranks in the whole job; -np N means the same",
+          "rankrun spreads them over the nodes in proportion to their GPUs, or else to the allocation's "
+          "tasks, or else evenly. It cannot be combined with `-n`",
+          [](Options& to, const Given& given) { to.layout.total = given.count(1, kMaxRanks); }},
+         {"-N,--nodes", "N", "Number of nodes; with MIN:MAX, nodes may join and leave",
+          "In an allocation or with a host list, the job uses N of those nodes. If you start the launchers "
+          "yourself, N is how many you start. MIN:MAX is only for launchers that you start yourself",
+          [](Options& to, const Given& given) { to.node_rules.most = read_node_range(to, given); }},
+         {"--node-rank", "N", "This launcher's number, from 0, if you start the launchers yourself",
+          "It is for jobs [without Slurm](ssh.md#launchers-that-you-start), and needs `-N`",
+          [](Options& to, const Given& given) {
+              to.rendezvous.node_rank = given.count(0, kMaxLaunchers - 1);
+          }},
+         {"-x,--set-env", "VAR[=VALUE]", "Set an environment variable for every rank; repeatable",
+          "Without a value, the ranks get the value that the variable has in rankrun's environment",
+          [](Options& to, const Given& given) { to.settings.push_back(given.setting()); }}}};
 }
 
 OptionGroup programs_group() {
-    return {"Programs",
-            true,
-            {{"--app-file", "FILE", "Run several programs as one job: a line for each, in place of PROGRAM",
-              "[Each line](programs.md#several-programs-in-one-job) has its own `-n`, `-x`, GPUs and cores",
-              nullptr},  // it has been turned into --app-line by then
-             {"--app-line", "LINE", "One such line; repeatable", "", read_app},
-             {"--wrap", "COMMAND", "Put these words before the program: 'perf record'",
-              "They are split as a shell would, but none runs. They may have "
-              "[placeholders](benchmarking.md#placeholders)",
-              read_wrap},
-             {"--wrap-ranks", "RANKS", "Wrap only these ranks, such as 0,4-7", "",
-              [](Options& to, const Given& given) {
-                  to.program.wrap_ranks = RankList::parse(given.option, given.text);
-              }},
-             {"--expand", "", "Fill placeholders in the program's words, -x, --report and --output-dir too",
-              "", [](Options& to, const Given&) { to.program.expands = true; }},
-             {"--pmi-port", "", "Serve PMI on a port, for MPICH behind a wrapper that closes descriptors", "",
-              [](Options& to, const Given&) { to.program.pmi_port = true; }}}};
+    return {
+        "Programs",
+        true,
+        {{"--app-file", "FILE", "Run several programs as one job, from a file with one per line",
+          "The file takes the place of PROGRAM. [Each line](programs.md#several-programs-in-one-job) can set "
+          "its own rank count, variables, GPUs and cores",
+          nullptr},  // The parser replaces this option with an --app-line for each line.
+         {"--app-line", "LINE", "Give one line of an app file on the command line; repeatable", "", read_app},
+         {"--wrap", "COMMAND", "Run each rank under a wrapper command, such as 'perf record'",
+          "rankrun splits COMMAND into arguments as a shell would, but does not run a shell. COMMAND may "
+          "contain [placeholders](benchmarking.md#placeholders) such as `{rank}`",
+          read_wrap},
+         {"--wrap-ranks", "RANKS", "Apply --wrap only to these ranks, such as 0,4-7", "",
+          [](Options& to, const Given& given) {
+              to.program.wrap_ranks = RankList::parse(given.option, given.text);
+          }},
+         {"--expand", "", "Fill in placeholders such as {rank} in the program's command line",
+          "[Placeholders](benchmarking.md#placeholders) are then also filled in the values of `-x`, "
+          "`--report` and `--output-dir`",
+          [](Options& to, const Given&) { to.program.expands = true; }},
+         {"--pmi-port", "", "Serve PMI on a TCP port instead of an inherited file descriptor",
+          "An MPICH program needs this if it runs behind [a wrapper that closes "
+          "descriptors](programs.md#wrappers-that-close-descriptors)",
+          [](Options& to, const Given&) { to.program.pmi_port = true; }}}};
 }
 
 OptionGroup placement_group() {
-    return {"Placement",
-            false,
-            {{"-g,--gpus", "LIST", "GPUs to use: nvidia-smi or ROCm indices, ranges or UUIDs",
-              "They must be within an inherited `CUDA_VISIBLE_DEVICES` or `ROCR_VISIBLE_DEVICES`. Repeat one "
-              "to [share it](placement.md)",
-              [](Options& to, const Given& given) { to.placement.gpus = given.text; }},
-             {"--gpus-per-rank", "N|all", "GPUs for each rank (default: 1)",
-              "With `all`, the default is one rank a node", read_gpus_per_rank},
-             {"--cpus-per-rank", "N", "Whole cores for each rank (default: an even share)",
-              "They are those near its GPU",
-              [](Options& to, const Given& given) {
-                  to.placement.cpus_per_rank = given.count(1, kMaxCoresPerRank);
-              }},
-             {"--gpu-visibility", "own|all", "Which GPUs a rank sees (default: own)",
-              "`all` is all of the job's on its host",
-              [](Options& to, const Given& given) { to.placement.all_gpus_visible = given.choice() == 1; }},
-             {"--cpu-list", "0-3:8-11", "The CPUs of local rank 0, of local rank 1, and so on",
-              "They are the kernel's numbers, of hardware threads", read_cpu_lists},
-             {"--map-by", "spread|packed",
-              "Ranks without GPUs across the sockets (default), or filling one first", "",
-              [](Options& to, const Given& given) { to.placement.packed = given.choice() == 1; }},
-             {"--bind-to", "cpu|memory|network|all|none|core|numa|socket",
-              "What to bind; repeatable (default: cores, and near memory preferred)",
-              "The last three say [how widely](placement.md#binding)", read_binding},
-             {"--bind-strict", "", "Make a refused binding an error", "",
-              [](Options& to, const Given&) { to.placement.bind_strict = true; }},
-             {"--dry-run", "", "Print the plan and start no rank",
-              "In an allocation it prints the srun command too",
-              [](Options& to, const Given&) { to.start.dry_run = true; }},
-             {"--json", "", "Print that plan as JSON", "",
-              [](Options& to, const Given&) { to.start.json = true; }},
-             {"--topology", "FILE", "Print the plan for the machine in an hwloc XML file", "",
-              [](Options& to, const Given& given) { to.placement.topology = given.filled(); }}}};
+    return {
+        "Placement",
+        false,
+        {{"-g,--gpus", "LIST", "GPUs to use, as nvidia-smi or ROCm indices, ranges or UUIDs",
+          "If `CUDA_VISIBLE_DEVICES` or `ROCR_VISIBLE_DEVICES` is set, the GPUs must be among those that it "
+          "lists. Repeat a GPU to [share it between ranks](placement.md#gpus), as in `-g 0,0,1,1`",
+          [](Options& to, const Given& given) { to.placement.gpus = given.text; }},
+         {"--gpus-per-rank", "N|all", "GPUs for each rank (default: 1)",
+          "With `all`, the job has one rank per node by default", read_gpus_per_rank},
+         {"--cpus-per-rank", "N", "Whole cores for each rank (default: an even share)",
+          "rankrun chooses cores near the rank's GPU",
+          [](Options& to, const Given& given) {
+              to.placement.cpus_per_rank = given.count(1, kMaxCoresPerRank);
+          }},
+         {"--gpu-visibility", "own|all", "Which GPUs a rank can see (default: own)",
+          "With `own`, a rank sees only its own GPUs. With `all`, it sees all of the job's GPUs on its host",
+          [](Options& to, const Given& given) { to.placement.all_gpus_visible = given.choice() == 1; }},
+         {"--cpu-list", "0-3:8-11", "Bind each local rank to a list of CPUs; colons separate the lists",
+          "The first list is for local rank 0, the second for local rank 1, and so on. The numbers are the "
+          "kernel's CPU numbers, which count hardware threads",
+          read_cpu_lists},
+         {"--map-by", "spread|packed", "How ranks without GPUs are placed on the sockets (default: spread)",
+          "`spread` distributes them across the sockets, and `packed` fills one socket before the next",
+          [](Options& to, const Given& given) { to.placement.packed = given.choice() == 1; }},
+         {"--bind-to", "cpu|memory|network|all|none|core|numa|socket",
+          "What to bind; repeatable (default: bind cores, and prefer nearby memory)",
+          "`cpu`, `memory`, `network`, `all` and `none` choose the resources to bind. `core`, `numa` and "
+          "`socket` choose [how wide the CPU binding is](placement.md#binding)",
+          read_binding},
+         {"--bind-strict", "", "Fail if the system refuses a binding", "",
+          [](Options& to, const Given&) { to.placement.bind_strict = true; }},
+         {"--dry-run", "", "Print each rank's GPUs, cores, memory and NICs, and start no rank",
+          "In an allocation, rankrun also prints the srun command that it would run",
+          [](Options& to, const Given&) { to.start.dry_run = true; }},
+         {"--json", "", "With --dry-run, print the plan as JSON", "",
+          [](Options& to, const Given&) { to.start.json = true; }},
+         {"--topology", "FILE", "Print the plan for the machine that an hwloc XML file describes",
+          "This implies `--dry-run`",
+          [](Options& to, const Given& given) { to.placement.topology = given.filled(); }}}};
 }
 
 OptionGroup across_nodes_group() {
     return {
         "Across nodes",
         false,
-        {{"-H,--hosts", "LIST", "Start the launchers on these hosts: a,b:4",
-          "By [ssh](ssh.md), or in an allocation by srun. A number after a host is its ranks",
+        {{"-H,--hosts", "LIST", "Run on these hosts, such as a,b:4",
+          "rankrun starts a launcher on each host [by ssh](ssh.md), or by srun in an allocation. A number "
+          "after a host is how many ranks it runs",
           [](Options& to, const Given& given) { append(to.layout.hosts, parse_host_list(given.text, 0)); }},
-         {"--hostfile", "FILE", "The same, from a file", "In Open MPI's or Hydra's syntax",
+         {"--hostfile", "FILE", "Run on the hosts that a file lists",
+          "The file may use Open MPI's or Hydra's syntax",
           [](Options& to, const Given& given) {
               append(to.layout.hosts, read_host_file(given.filled()).hosts);
           }},
-         {"--exclude", "LIST", "Leave these hosts out", "Of those listed, or of the allocation",
+         {"--exclude", "LIST", "Leave these hosts out of the host list or the allocation", "",
           [](Options& to, const Given& given) {
               for (const Host& host : parse_host_list(given.text, 0)) to.start.excluded.push_back(host.name);
           }},
-         {"--ssh", "COMMAND", "What to run in place of ssh",
-          "It is split into words, and given the host and then the remote command",
+         {"--ssh", "COMMAND", "The command to run in place of ssh",
+          "rankrun splits COMMAND into arguments, and appends the host and then the remote command",
           [](Options& to, const Given& given) { to.start.ssh = split_words(given.filled()); }},
-         {"--backend", "auto|local|pmix|slurm|file|env", "How launchers find each other; local ignores Slurm",
-          "A lone launcher has nobody to meet", read_backend},
+         {"--backend", "auto|local|pmix|slurm|file|env",
+          "How the launchers find each other (default: auto); local ignores Slurm",
+          "`pmix`, `slurm`, `file` and `env` are [the bootstrap backends](bootstrap.md#which-backend). A job "
+          "with only one launcher needs none of them",
+          read_backend},
          {"--slurm", "", "The same as --backend slurm", "",
           [](Options& to, const Given&) { choose_backend(to, "slurm"); }},
          {"--file-backend", "", "The same as --backend file", "",
           [](Options& to, const Given&) { choose_backend(to, "file"); }},
          {"-d,--coord-dir", "DIR", "A folder that all nodes share, for the file backend",
-          "Only what rankrun made in it is removed",
+          "When it cleans up, rankrun removes only what it created in the folder",
           [](Options& to, const Given& given) { to.rendezvous.folder = given.filled(); }},
-         {"--no-cleanup", "", "Keep the coordination files", "",
+         {"--no-cleanup", "", "Keep the coordination files when the job ends", "",
           [](Options& to, const Given&) { to.rendezvous.keep_files = true; }},
          {"--coord-addr", "HOST:PORT", "Node 0's address, for the env backend", "",
           [](Options& to, const Given& given) { to.rendezvous.address = given.filled(); }},
-         {"--interface", "NAME", "The network interface between launchers", "It is node 0's that counts",
+         {"--interface", "NAME", "The network interface for connections between launchers",
+          "Node 0's setting applies to the whole job",
           [](Options& to, const Given& given) { to.rendezvous.interface = given.filled(); }},
          {"--port-range", "LOW:HIGH", "Open only these TCP ports to other hosts (default: any)",
-          "Use it [behind a firewall](ssh.md#behind-a-firewall). It includes `MASTER_PORT` and `{port}`",
+          "Use it [behind a firewall](ssh.md#behind-a-firewall). rankrun also picks `MASTER_PORT` and the "
+          "placeholder `{port}` from this range",
           read_port_range},
-         {"--srun-arg", "ARG", "Pass this to the srun that rankrun starts; repeatable",
-          "It [overrides rankrun's own](slurm.md#in-an-allocation)",
+         {"--srun-arg", "ARG", "Pass an argument to the srun that rankrun starts; repeatable",
+          "It [overrides the arguments that rankrun chooses](slurm.md#in-an-allocation)",
           [](Options& to, const Given& given) { to.start.srun_arguments.push_back(given.text); }},
-         {"--startup-timeout", "TIME",
-          "How long launchers, and recovering ranks, wait for each other (default: 5m)",
-          "A launcher says after 5 s that it waits",
+         {"--startup-timeout", "TIME", "How long the launchers wait for each other (default: 5m)",
+          "The same limit applies to ranks that wait for each other during a recovery. A launcher that has "
+          "waited for 5 s prints a notice",
           [](Options& to, const Given& given) { to.timeouts.startup = given.duration(); }}}};
 }
 
 OptionGroup input_and_output_group() {
     return {"Input and output",
             true,
-            {{"--stdin", "RANK|none", "Who reads stdin (default: 0)", "", read_stdin},
-             {"--tag-output", "", "Put [RANK] before each line", "",
+            {{"--stdin", "RANK|none", "The rank that reads stdin (default: 0)", "", read_stdin},
+             {"--tag-output", "", "Put [RANK] before each line of output", "",
               [](Options& to, const Given&) { to.output.tagged = true; }},
-             {"--line-buffered", "", "Have C's stdout flushed at each line, so that a crash loses none",
-              "Each rank's stdout is a pseudo-terminal then",
+             {"--line-buffered", "", "Make C's stdout flush at each line, so that a crash loses no lines",
+              "rankrun does this by giving each rank a pseudo-terminal as its stdout",
               [](Options& to, const Given&) { to.output.buffering = Buffering::lines; }},
              {"--output-ranks", "RANKS", "Show only these ranks' output, such as 0,4-7",
-              "`--output-dir` still gets all, and a rank that fails is still quoted",
+              "`--output-dir` still gets every rank's output, and a failure message still quotes the stderr "
+              "of the rank that failed",
               [](Options& to, const Given& given) {
                   to.output.shown = RankList::parse(given.option, given.text);
               }},
-             {"--debug", "RANK", "Run that rank under gdb, with the terminal and Ctrl-C",
-              "It may be [on any node](hangs.md#a-debugger-on-one-rank)",
+             {"--debug", "RANK", "Run one rank under gdb, which gets the terminal and Ctrl-C",
+              "The rank may be [on any node](hangs.md#a-debugger-on-one-rank)",
               [](Options& to, const Given& given) { to.program.debug_rank = given.count(0, kMaxRanks - 1); }},
-             {"--output-dir", "DIR", "Also keep each rank's output in files there",
-              "They are `rank-N.out` and `rank-N.err`. Those of an earlier job's higher ranks are removed",
+             {"--output-dir", "DIR", "Also save each rank's output in files in this folder",
+              "The files are `rank-N.out` and `rank-N.err`. If an earlier job with more ranks used the "
+              "folder, the files of its extra ranks are removed",
               [](Options& to, const Given& given) { to.output.folder = given.filled(); }},
-             {"--report", "FILE", "Write the job's events as JSON Lines",
-              "[The report](formats.md#the-report) replaces only a report or an empty file",
+             {"--report", "FILE", "Write the job's events to a file, as JSON Lines",
+              "rankrun overwrites an existing file only if it is empty or holds an earlier "
+              "[report](formats.md#the-report)",
               [](Options& to, const Given& given) { to.report.path = given.filled(); }},
-             {"--summary", "", "Show each rank's placement, time and memory at the end", "",
+             {"--summary", "", "Show each rank's placement, time and memory when the job ends", "",
               [](Options& to, const Given&) { to.report.summary = true; }}}};
 }
 
@@ -254,13 +288,14 @@ OptionGroup pairs_group() {
     return {
         "Pairs of nodes",
         true,
-        {{"--each-pair", "", "Run the program on every pair of nodes, and name the slow ones",
-          "It needs an allocation or `-H`, and [exits 1 if it names "
-          "any](benchmarking.md#finding-a-slow-node)",
+        {{"--each-pair", "", "Run the program on every pair of nodes, and name the slow nodes",
+          "It needs an allocation or `-H`. rankrun exits with 1 if it [finds a slow node or "
+          "link](benchmarking.md#finding-a-slow-node)",
           [](Options& to, const Given&) { to.pairs.wanted = true; }},
-         {"--metric", "REGEX", "Judge by the last number that the first group matches (default: run time)",
-          "", [](Options& to, const Given& given) { to.pairs.metric = given.filled(); }},
-         {"--lower-is-better", "", "That number is a time, say, and not a rate", "",
+         {"--metric", "REGEX", "With --each-pair, compare a number from the output (default: the run time)",
+          "The number is what the first group of REGEX captures in its last match",
+          [](Options& to, const Given& given) { to.pairs.metric = given.filled(); }},
+         {"--lower-is-better", "", "Treat a lower --metric as better, as for a latency", "",
           [](Options& to, const Given&) { to.pairs.lower_is_better = true; }}}};
 }
 
@@ -268,13 +303,13 @@ OptionGroup general_group() {
     return {
         "General",
         false,
-        {{"-v,--verbose", "", "Say what is started, and where; -vv traces every event and order", "",
+        {{"-v,--verbose", "", "Print what is started, and where; -vv traces the launchers' messages too", "",
           [](Options& to, const Given&) { to.verbosity.trace = std::exchange(to.verbosity.verbose, true); }},
-         {"-q,--quiet", "", "Print no notices, only failures and errors", "",
+         {"-q,--quiet", "", "Print only failures and errors, and no notices", "",
           [](Options& to, const Given&) { to.verbosity.quiet = true; }},
          {"--version", "", "Print the versions and features in use", "",
           [](Options& to, const Given&) { to.version = true; }},
-         {"-h,--help", "", "Print the common options; with a topic or 'all' after it, the others", "",
+         {"-h,--help", "", "Print the common options; add a topic or 'all' to see the others", "",
           [](Options& to, const Given&) { to.help = true; }}}};
 }
 
