@@ -1,5 +1,5 @@
-// Finds the rank and job size in the environment. A Family is the set of variables that one launcher uses for
-// them.
+// Finds the rank and job size in the environment. A VariableSet is the set of variables that one launcher
+// uses for them.
 #include "identity.hpp"
 
 #include <fcntl.h>
@@ -14,43 +14,43 @@
 namespace rankrun::bootstrap {
 namespace {
 
-struct Family {
+struct VariableSet {
     const char* rank;
     const char* size;
     const char* job;
 };
 
-constexpr Family kOwnFamily{"RANKRUN_RANK", "RANKRUN_NRANKS", "RANKRUN_JOB_ID"};
-constexpr Family kSlurmFamily{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_JOB_ID"};
+constexpr VariableSet kOwnVariables{"RANKRUN_RANK", "RANKRUN_NRANKS", "RANKRUN_JOB_ID"};
+constexpr VariableSet kSlurmVariables{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_JOB_ID"};
 constexpr std::array kOtherFamilies{
-    Family{"RRUN_RANK", "RRUN_NRANKS", "RRUN_COORD_DIR"},
-    Family{"RANK", "WORLD_SIZE", "TORCHELASTIC_RUN_ID"},
-    Family{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE"},
-    Family{"PMI_RANK", "PMI_SIZE", "PMI_JOBID"},
+    VariableSet{"RRUN_RANK", "RRUN_NRANKS", "RRUN_COORD_DIR"},
+    VariableSet{"RANK", "WORLD_SIZE", "TORCHELASTIC_RUN_ID"},
+    VariableSet{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE"},
+    VariableSet{"PMI_RANK", "PMI_SIZE", "PMI_JOBID"},
 };
 
 // Step ids from here up are reserved for the batch script, the interactive shell and other special steps.
 constexpr long long kFirstReservedStep = 0xfffffff0;
 
-Place read_family(const os::Environment& environment, const Family& family) {
-    const auto rank = environment.number(family.rank);
-    const auto size = environment.number(family.size);
+Place read_family(const os::Environment& environment, const VariableSet& variables) {
+    const auto rank = environment.number(variables.rank);
+    const auto size = environment.number(variables.size);
     if (!rank || !size || *rank < 0 || *rank >= *size || *size > kLargestJob) {
         throw Error(
             fmt::format("{}='{}' and {}='{}' give no place in a job; set a size from 1 to {} and a rank "
                         "from 0 to one below it",
-                        family.rank, environment.text(family.rank), family.size,
-                        environment.text(family.size), kLargestJob));
+                        variables.rank, environment.text(variables.rank), variables.size,
+                        environment.text(variables.size), kLargestJob));
     }
     return {{static_cast<int>(*rank), static_cast<int>(*size)},
-            fmt::format("{} and {}", family.rank, family.size),
-            environment.text(family.job)};
+            fmt::format("{} and {}", variables.rank, variables.size),
+            environment.text(variables.job)};
 }
 
 // Both variables must be set. One alone proves nothing: job scripts export WORLD_SIZE, and any program might
 // set RANK.
-bool is_set(const os::Environment& environment, const Family& family) {
-    return environment.has(family.rank) && environment.has(family.size);
+bool is_set(const os::Environment& environment, const VariableSet& variables) {
+    return environment.has(variables.rank) && environment.has(variables.size);
 }
 
 bool under_pty_shell(const os::Environment& environment, const Process& process) {
@@ -84,7 +84,7 @@ std::optional<Place> place_in_step(const os::Environment& environment, const Pro
         under_pty_shell(environment, process)) {
         return std::nullopt;
     }
-    Place place = read_family(environment, kSlurmFamily);
+    Place place = read_family(environment, kSlurmVariables);
     place.job = fmt::format("{}.{}.{}", environment.number("SLURM_JOB_ID").value_or(0), *step,
                             environment.number("SLURM_RESTART_COUNT").value_or(0));
     return place;
@@ -92,8 +92,8 @@ std::optional<Place> place_in_step(const os::Environment& environment, const Pro
 
 std::optional<Place> place_from_launcher(const os::Environment& environment, const Process& process) {
     std::optional<Place> own;
-    if (environment.has(kOwnFamily.rank) || environment.has(kOwnFamily.size)) {
-        own = read_family(environment, kOwnFamily);
+    if (environment.has(kOwnVariables.rank) || environment.has(kOwnVariables.size)) {
+        own = read_family(environment, kOwnVariables);
         own->job += environment.text("RANKRUN_ATTEMPT");
         if (!environment.has("RANKRUN_LOCAL_RANK")) return own;  // set by hand, not by rankrun
     }
@@ -102,15 +102,15 @@ std::optional<Place> place_from_launcher(const os::Environment& environment, con
     const auto is_inner = [&](const Place& place) {
         return !own || place.identity.size != own->identity.size;
     };
-    for (const Family& family : kOtherFamilies) {
-        if (!is_set(environment, family)) continue;
+    for (const VariableSet& variables : kOtherFamilies) {
+        if (!is_set(environment, variables)) continue;
         // Skip the step's PMI variables that the shell of `srun --mpi=pmi2 --pty` passes on. If MPICH's Hydra
         // had set them, MPI_LOCALRANKID would be set too.
-        if (family.rank == std::string_view("PMI_RANK") && under_pty_shell(environment, process) &&
+        if (variables.rank == std::string_view("PMI_RANK") && under_pty_shell(environment, process) &&
             !environment.has("MPI_LOCALRANKID")) {
             continue;
         }
-        if (Place place = read_family(environment, family); is_inner(place)) return place;
+        if (Place place = read_family(environment, variables); is_inner(place)) return place;
     }
     if (own) {
         if (const auto task = place_in_step(environment, process); task && is_inner(*task))

@@ -12,7 +12,7 @@
 namespace rankrun::bootstrap {
 
 /// After its deadline has passed, how much longer a participant waits to learn who is missing.
-constexpr Duration kInquiry{1000};
+constexpr Duration kDiagnosisTime{1000};
 
 class Wait {
 public:

@@ -49,3 +49,22 @@ build() {
     CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja} cmake --preset release --log-level=WARNING "$@"
     cmake --build --preset release --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
 }
+
+# run_tests quick|usual|all CTEST_OPTION...: the test files share Slurm clusters, which are stopped at the end.
+run_tests() (
+    export RANKRUN_TEST_TIER=$1
+    shift
+    RANKRUN_TEST_CLUSTERS=$(mktemp -d /tmp/rr-clusters-XXXXXX)
+    export RANKRUN_TEST_CLUSTERS
+    chmod 755 "$RANKRUN_TEST_CLUSTERS"
+    trap 'stop_clusters "$RANKRUN_TEST_CLUSTERS"' EXIT
+    ctest "$@"
+)
+
+stop_clusters() {
+    local up
+    for up in "$1"/*/ns; do
+        [[ ! -d $up ]] || tests/tools/slurm-cluster down "${up%/ns}"
+    done
+    rm -rf "$1"
+}

@@ -1,5 +1,6 @@
 """The fixtures of every end-to-end test."""
 
+import collections
 import contextlib
 import getpass
 import os
@@ -9,14 +10,35 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ON_SITE, OTHER_UID, Cluster, Shell, Site, require
+from harness import BUILD, ON_SITE, OTHER_UID, Shell, Site, require, shared_cluster
 
 pytest.register_assert_rewrite("originals")
+
+
+TIER = os.environ.get("RANKRUN_TEST_TIER", "all")  # scripts/test sets it to quick, usual or all
+
+
+def pytest_collection_modifyitems(config, items):
+    seen = collections.Counter()
+
+    def is_in_tier(item):
+        seen[item.function] += 1
+        sample = item.get_closest_marker("sampled")
+        if item.get_closest_marker("slow") or (sample and (seen[item.function] - 1) % sample.args[0]):
+            return False
+        return TIER != "quick" or not {"cluster", "ssh_cluster"} & set(item.fixturenames)
+
+    if TIER != "all":
+        left_out = [item for item in items if not is_in_tier(item)]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_sessionfinish(session, exitstatus):
     """Leaves nothing behind, unless a test has failed."""
+    if exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and TIER != "all":
+        session.exitstatus = exitstatus = pytest.ExitCode.OK
     # Tests kill whole launchers, and any later job removes the folders of those.
     if any(Path("/dev/shm").glob("rankrun-*")):
         subprocess.run(
@@ -52,8 +74,8 @@ def other_user(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def cluster():
-    with contextlib.closing(Site() if ON_SITE else Cluster()) as running:
+def cluster(request):
+    with contextlib.closing(Site()) if ON_SITE else shared_cluster(request.session) as running:
         yield running
 
 
@@ -66,10 +88,9 @@ def login(cluster):
 
 
 @pytest.fixture(scope="session")
-def ssh_cluster():
+def ssh_cluster(cluster):
     require(shutil.which("sshd", path="/usr/sbin"), "sshd")
-    with contextlib.closing(Cluster(SLURM_CLUSTER_SSH="1")) as running:
-        yield running
+    return cluster
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """Runs the built programs for the end-to-end tests, each with a deadline, and ends what a test leaves."""
 
 import contextlib
+import fcntl
+import itertools
 import json
 import os
 import random
@@ -174,10 +176,13 @@ class Cluster:
 
     TOOL = SOURCE / "tests/tools/slurm-cluster"
 
-    def __init__(self, nodes=3, **settings):
+    def __init__(self, nodes=3, folder=None, **settings):
+        """Boots it, unless one is up in `folder`."""
         require(os.geteuid() == 0, "root, to make the Slurm cluster's namespaces")
         require(shutil.which("slurmd", path=f"{os.environ['PATH']}:/usr/sbin"), "Slurm")
-        self.folder = Path(tempfile.mkdtemp(prefix="rr-cluster-", dir="/tmp"))
+        self.folder = folder or Path(tempfile.mkdtemp(prefix="rr-cluster-", dir="/tmp"))
+        if (self.folder / "ns").exists():
+            return
         hidden = [str(p) for p in (SOURCE, BUILD) if p.is_relative_to("/tmp") or p.is_relative_to("/var/tmp")]
         env = os.environ | settings | {"SLURM_CLUSTER_SHARE": ":".join(hidden)}
         subprocess.run([self.TOOL, "up", self.folder, str(nodes)], env=env, check=True, timeout=180)
@@ -211,9 +216,40 @@ class Cluster:
         finally:
             subprocess.run([*tc, "del", "dev", "eth0", "root"], check=True)
 
+    def is_idle(self):
+        """Whether every node is up, and free of jobs."""
+        command = [self.TOOL, "exec", self.folder, "sinfo", "--noheader", "--format=%t"]
+        return subprocess.run(command, capture_output=True, check=False, timeout=60).stdout == b"idle\n"
+
     def close(self):
         subprocess.run([self.TOOL, "down", self.folder], check=True, timeout=180)
         shutil.rmtree(self.folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def shared_cluster(session):
+    """The usual cluster of three nodes with sshd.
+
+    Under scripts/test, files hand a cluster on to each other. Tests take whole nodes and cut them off, so
+    two files cannot use one at the same time: another is booted if all are in use.
+    """
+    ssh = {"SLURM_CLUSTER_SSH": "1" if shutil.which("sshd", path="/usr/sbin") else ""}
+    pool = os.environ.get("RANKRUN_TEST_CLUSTERS")
+    if not pool:
+        with contextlib.closing(Cluster(**ssh)) as cluster:
+            yield cluster
+        return
+    for number in itertools.count():
+        with open(f"{pool}/{number}.lock", "w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            cluster = Cluster(folder=Path(pool, str(number)), **ssh)
+            yield cluster
+            if session.testsfailed or not cluster.is_idle():
+                cluster.close()
+            return
 
 
 class Site:

@@ -21,7 +21,7 @@ class FileTransport final : public Transport {
 public:
     FileTransport(const Choice& choice, const Options& options)
         : meeting_(meet_in_folder(choice, options)),
-          seat_(*meeting_.seat),
+          marker_(*meeting_.marker),
           self_(choice.place.value_or(Place{}).identity),
           member_(options.member),
           keep_files_(options.keep_files) {}
@@ -35,14 +35,14 @@ public:
             return await_outcome(wait).take();
         }
         Outcome outcome = collect(std::move(share), wait);
-        seat_.announce(round_, outcome);
-        if (outcome.kind == Outcome::Kind::done) seat_.retract(round_ - 1);
+        marker_.announce(round_, outcome);
+        if (outcome.kind == Outcome::Kind::done) marker_.retract(round_ - 1);
         return outcome.take();
     }
 
 private:
     std::filesystem::path share_file(int rank) const {
-        return seat_.room() / fmt::format("{}.{}", round_, rank);
+        return marker_.room() / fmt::format("{}.{}", round_, rank);
     }
 
     std::optional<std::string> read_share(int rank) const {
@@ -55,7 +55,7 @@ private:
     }
 
     Outcome absent(const std::vector<int>& missing, std::string_view limit) const {
-        return absent_from(seat_.room().parent_path(), member_, missing, limit);
+        return absent_from(marker_.room().parent_path(), member_, missing, limit);
     }
 
     Outcome collect(std::string mine, const Wait& wait) const {
@@ -66,13 +66,13 @@ private:
                 outcome.shares.push_back(std::move(*share));
                 if (!keep_files_) ::unlink(share_file(rank).c_str());
                 ++rank;
-            } else if (const auto limit = wait.goes_on() ? seat_.given_up(round_) : wait.limit()) {
+            } else if (const auto limit = wait.goes_on() ? marker_.given_up(round_) : wait.limit()) {
                 std::vector<int> missing{rank};
                 while (++rank < self_.size) {
                     if (!read_share(rank)) missing.push_back(rank);
                 }
                 return absent(missing, *limit);
-            } else if (!seat_.has_neighbour(meeting_.seats[rank])) {
+            } else if (!marker_.has_neighbour(meeting_.markers[rank])) {
                 return left(rank);
             } else {
                 wait.pause();
@@ -83,8 +83,8 @@ private:
 
     Outcome await_outcome(const Wait& wait) const {
         if (auto outcome = poll_outcome(wait)) return std::move(*outcome);
-        seat_.give_up(round_, wait);
-        if (auto outcome = poll_outcome(wait.another(kInquiry))) return std::move(*outcome);
+        marker_.give_up(round_, wait);
+        if (auto outcome = poll_outcome(wait.another(kDiagnosisTime))) return std::move(*outcome);
         return absent({0}, wait.limit());
     }
 
@@ -92,15 +92,15 @@ private:
         for (;; wait.pause()) {
             // Check for rank 0 before reading the outcome. In the other order, rank 0 could publish the
             // outcome and leave between the two checks.
-            const bool present = seat_.has_neighbour(meeting_.seats.at(0));
-            if (auto outcome = seat_.outcome(round_)) return outcome;
+            const bool present = marker_.has_neighbour(meeting_.markers.at(0));
+            if (auto outcome = marker_.outcome(round_)) return outcome;
             if (!present) return left(0);
             if (!wait.goes_on()) return std::nullopt;
         }
     }
 
     FileRendezvous meeting_;
-    const Seat& seat_;
+    const Marker& marker_;
     Identity self_;
     std::string member_;
     bool keep_files_;

@@ -1,5 +1,5 @@
-// Implements the file backend's rendezvous, which file_rendezvous.hpp describes. Rank 0 runs Lobby::host(),
-// and every other rank runs Lobby::visit().
+// Implements the file backend's rendezvous, which file_rendezvous.hpp describes. Rank 0 runs Joiner::host(),
+// and every other rank runs Joiner::join().
 #include "backends/file_rendezvous.hpp"
 
 #include <unistd.h>
@@ -33,12 +33,12 @@ struct Call {
     void fields(auto& io) { io(version, room, levels); }
 };
 
-bool lists(const Outcome& outcome, const Seat& seat) {
-    return std::find(outcome.shares.begin(), outcome.shares.end(), seat.name()) != outcome.shares.end();
+bool lists(const Outcome& outcome, const Marker& marker) {
+    return std::find(outcome.shares.begin(), outcome.shares.end(), marker.name()) != outcome.shares.end();
 }
 
-// Parses the rank and job size from the name of a Seat's file, RANK-SIZE-NONCE.
-std::optional<Identity> sitter(std::string_view name) {
+// Parses the rank and job size from the name of a Marker's file, RANK-SIZE-NONCE.
+std::optional<Identity> parse_marker(std::string_view name) {
     const auto first = name.find('-');
     const auto second = name.find('-', first + 1);
     if (second == std::string_view::npos) return std::nullopt;
@@ -48,9 +48,9 @@ std::optional<Identity> sitter(std::string_view name) {
     return Identity{static_cast<int>(*rank), static_cast<int>(*size)};
 }
 
-class Lobby {
+class Joiner {
 public:
-    Lobby(const Choice& choice, const Place& place, const Options& options)
+    Joiner(const Choice& choice, const Place& place, const Options& options)
         : options_(options),
           self_(place.identity),
           folder_((std::filesystem::absolute(choice.directory) / "").parent_path()),
@@ -70,38 +70,39 @@ public:
         if (const auto earlier = read_call()) challenge(*earlier);
         Call call{.room = os::random_hex(kRoomDigits)};
         call.levels = std::max(own_levels_, os::make_private_folders(room_of(call) / "seats") - 2);
-        auto seat = sit(call);
+        auto marker = enter(call);
         os::publish_file(call_file_, wire::encode(call));
 
         Outcome outcome;
         try {
-            outcome = gather(call, *seat);
+            outcome = gather(call, *marker);
         } catch (const Error& error) {
-            conclude(call, *seat, failure(fmt::format("{} 0 left: {}", options_.member, error.what())));
+            conclude(call, *marker, failure(fmt::format("{} 0 left: {}", options_.member, error.what())));
             throw;
         }
-        conclude(call, *seat, outcome);
-        return {std::move(seat), outcome.take()};
+        conclude(call, *marker, outcome);
+        return {std::move(marker), outcome.take()};
     }
 
-    FileRendezvous visit() {
+    FileRendezvous join() {
         require_writable();
-        std::unique_ptr<Seat> seat;
-        std::optional<Wait> inquiry;
+        std::unique_ptr<Marker> marker;
+        std::optional<Wait> diagnosis;
         while (true) {
             // Read the call file before the outcome. Rank 0 publishes a room's outcome before a later call
             // file can name another room, so this order never misses the outcome.
             const auto call = read_call();
-            if (auto outcome = seat ? seat->outcome(0) : std::nullopt; outcome && lists(*outcome, *seat)) {
-                return {std::move(seat), outcome->take()};
+            if (auto outcome = marker ? marker->outcome(0) : std::nullopt;
+                outcome && lists(*outcome, *marker)) {
+                return {std::move(marker), outcome->take()};
             }
-            if (call && (!seat || seat->room() != room_of(*call))) seat = sit(*call);
-            if (!inquiry && !wait_.goes_on()) {
-                if (!seat) break;
-                seat->give_up(0, wait_);
-                inquiry = wait_.another(kInquiry);
+            if (call && (!marker || marker->room() != room_of(*call))) marker = enter(*call);
+            if (!diagnosis && !wait_.goes_on()) {
+                if (!marker) break;
+                marker->give_up(0, wait_);
+                diagnosis = wait_.another(kDiagnosisTime);
             }
-            if (inquiry && !inquiry->goes_on()) break;
+            if (diagnosis && !diagnosis->goes_on()) break;
             wait_.pause();
         }
         throw Timeout(absent_from(folder_, options_.member, {0}, wait_.limit()).message + oddity_);
@@ -133,8 +134,8 @@ private:
 
     path room_of(const Call& call) const { return folder_ / ("rankrun-" + call.room); }
 
-    std::unique_ptr<Seat> sit(const Call& call) const {
-        return std::make_unique<Seat>(room_of(call), call.levels, self_, options_.keep_files);
+    std::unique_ptr<Marker> enter(const Call& call) const {
+        return std::make_unique<Marker>(room_of(call), call.levels, self_, options_.keep_files);
     }
 
     // Reads the call file. An invalid one may be left over from a crashed run, so it is ignored here, and
@@ -158,18 +159,18 @@ private:
     // Joins another rank 0's room as a second rank 0. If the room's owner is alive, it fails its job and
     // publishes the error, which this function then throws.
     void challenge(const Call& other) const {
-        const Seat seat(room_of(other), other.levels, self_, false);
+        const Marker marker(room_of(other), other.levels, self_, false);
         for (const Wait wait = wait_.another(kChallenge); wait.goes_on(); wait.pause()) {
-            if (auto outcome = seat.outcome(0); outcome && lists(*outcome, seat)) outcome->take();
+            if (auto outcome = marker.outcome(0); outcome && lists(*outcome, marker)) outcome->take();
         }
     }
 
-    Outcome gather(const Call& call, const Seat& seat) {
+    Outcome gather(const Call& call, const Marker& marker) {
         for (;; wait_.pause()) {
             Outcome outcome;
             outcome.shares.resize(self_.size);
-            for (std::string& name : os::list_folder(seat.room() / "seats")) {
-                const auto who = sitter(name);
+            for (std::string& name : os::list_folder(marker.room() / "seats")) {
+                const auto who = parse_marker(name);
                 if (!who) continue;
                 if (who->size != self_.size) {
                     return clash(fmt::format("{0} {1} expects {2} {0}s and {0} 0 expects {3}",
@@ -188,18 +189,18 @@ private:
                 if (outcome.shares[rank].empty()) missing.push_back(rank);
             }
             if (missing.empty()) return outcome;
-            const auto limit = wait_.goes_on() ? seat.given_up(0) : wait_.limit();
+            const auto limit = wait_.goes_on() ? marker.given_up(0) : wait_.limit();
             if (limit) return absent_from(folder_, options_.member, missing, *limit);
         }
     }
 
     // Publishes the outcome of the rendezvous. The call file is removed first, so that a participant that
     // sees the outcome and connects again does not follow it to the old room.
-    void conclude(const Call& call, const Seat& seat, Outcome outcome) {
+    void conclude(const Call& call, const Marker& marker, Outcome outcome) {
         if (const auto current = read_call(); current && current->room == call.room)
             ::unlink(call_file_.c_str());
-        if (outcome.kind != Outcome::Kind::done) outcome.shares = os::list_folder(seat.room() / "seats");
-        seat.announce(0, outcome);
+        if (outcome.kind != Outcome::Kind::done) outcome.shares = os::list_folder(marker.room() / "seats");
+        marker.announce(0, outcome);
     }
 
     const Options& options_;
@@ -212,7 +213,7 @@ private:
 
 }  // namespace
 
-Seat::Seat(path room, int levels, Identity self, bool keep_files)
+Marker::Marker(path room, int levels, Identity self, bool keep_files)
     : room_(std::move(room)),
       levels_(levels),
       name_(fmt::format("{}-{}-{}", self.rank, self.size, os::random_hex(16))),
@@ -221,7 +222,7 @@ Seat::Seat(path room, int levels, Identity self, bool keep_files)
     os::make_marker(room_ / "seats" / name_);
 }
 
-Seat::~Seat() {
+Marker::~Marker() {
     if (keep_files_) return;
     ::unlink((room_ / "seats" / name_).c_str());
     if (::rmdir((room_ / "seats").c_str()) != 0) {
@@ -235,11 +236,11 @@ Seat::~Seat() {
         folder = folder.parent_path();
 }
 
-bool Seat::has_neighbour(const std::string& name) const {
+bool Marker::has_neighbour(const std::string& name) const {
     return os::read_private_file(room_ / "seats" / name, 0).has_value();
 }
 
-std::optional<Outcome> Seat::outcome(unsigned round) const {
+std::optional<Outcome> Marker::outcome(unsigned round) const {
     const auto bytes = os::read_private_file(room_ / fmt::format("{}.all", round), 2 * kRoundLimit);
     try {
         if (bytes) return wire::decode<Outcome>(*bytes);
@@ -250,26 +251,26 @@ std::optional<Outcome> Seat::outcome(unsigned round) const {
     return std::nullopt;
 }
 
-void Seat::announce(unsigned round, const Outcome& outcome) const {
+void Marker::announce(unsigned round, const Outcome& outcome) const {
     os::publish_file(room_ / fmt::format("{}.all", round), wire::encode(outcome));
 }
 
-void Seat::retract(unsigned round) const {
+void Marker::retract(unsigned round) const {
     if (!keep_files_) ::unlink((room_ / fmt::format("{}.all", round)).c_str());
 }
 
-void Seat::give_up(unsigned round, const Wait& wait) const {
+void Marker::give_up(unsigned round, const Wait& wait) const {
     if (has_neighbour(name_)) os::publish_file(room_ / fmt::format("{}.late", round), wait.limit());
 }
 
-std::optional<std::string> Seat::given_up(unsigned round) const {
+std::optional<std::string> Marker::given_up(unsigned round) const {
     return os::read_private_file(room_ / fmt::format("{}.late", round), kNoteLimit);
 }
 
 FileRendezvous meet_in_folder(const Choice& choice, const Options& options) {
     const Place place = choice.place.value_or(Place{});
-    Lobby lobby(choice, place, options);
-    return place.identity.rank == 0 ? lobby.host() : lobby.visit();
+    Joiner joiner(choice, place, options);
+    return place.identity.rank == 0 ? joiner.host() : joiner.join();
 }
 
 Outcome absent_from(const path& folder, std::string_view member, const std::vector<int>& missing,

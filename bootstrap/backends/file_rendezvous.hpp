@@ -1,6 +1,6 @@
 // The rendezvous of the file backend: how a job's participants find each other in a shared folder that may
 // also hold files of other runs. Rank 0 creates a subfolder with a random name, the "room", and advertises it
-// in the "call file". Each participant joins by creating a marker file there (class Seat).
+// in the "call file". Each participant joins by creating a marker file there (class Marker).
 //
 //     FOLDER/rankrun-MEMBER[-JOB].call     the call file; it names the room until everyone has joined
 //     FOLDER/rankrun-ROOM/seats/R-N-NONCE  the marker file of rank R of N
@@ -28,13 +28,13 @@ namespace rankrun::bootstrap {
 
 /// One participant's presence in a room: a marker file that the constructor creates and the destructor
 /// removes.
-class Seat {
+class Marker {
 public:
     /// When the room is removed, up to `levels` of its parent folders are removed too, if they are empty.
-    Seat(std::filesystem::path room, int levels, Identity self, bool keep_files);
-    Seat(const Seat&) = delete;
-    Seat& operator=(const Seat&) = delete;
-    ~Seat();
+    Marker(std::filesystem::path room, int levels, Identity self, bool keep_files);
+    Marker(const Marker&) = delete;
+    Marker& operator=(const Marker&) = delete;
+    ~Marker();
 
     const std::filesystem::path& room() const { return room_; }
     const std::string& name() const { return name_; }
@@ -61,8 +61,8 @@ private:
 };
 
 struct FileRendezvous {
-    std::unique_ptr<Seat> seat;
-    std::vector<std::string> seats;  ///< the names of all marker files, in rank order
+    std::unique_ptr<Marker> marker;
+    std::vector<std::string> markers;  ///< the names of all marker files, in rank order
 };
 
 /// Waits until every participant of the job has joined the same room. This counts as round 0.

@@ -71,7 +71,7 @@ public:
             failure = error.what();
         }
 
-        const auto missing = pmix::ranks_without(key, wait.another(kInquiry));
+        const auto missing = pmix::ranks_without(key, wait.another(kDiagnosisTime));
         if (!failure.empty()) {
             if (missing.empty()) throw Error(failure);
             throw Error(

@@ -115,7 +115,8 @@ private:
         try {
             answer = ask(wire::encode(request), wait);
             if (!answer)
-                answer = ask(wire::encode(Request(GiveUp{round_, wait.limit()})), wait.another(kInquiry));
+                answer =
+                    ask(wire::encode(Request(GiveUp{round_, wait.limit()})), wait.another(kDiagnosisTime));
         } catch (const os::SystemError& error) {
             throw Error(fmt::format("{} 0 left while others waited for it ({})", member_, error.what()));
         }

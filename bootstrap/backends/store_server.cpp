@@ -73,9 +73,9 @@ public:
         }
 
         const bool done = outcome->kind == Outcome::Kind::done;
-        const Wait last_words = wait.another(kInquiry);
-        while (!unserved().empty() && (last_words.goes_on() || (done && wait.goes_on()))) {
-            step(std::max(last_words.slice(), wait.slice()), false);
+        const Wait linger = wait.another(kDiagnosisTime);
+        while (!unserved().empty() && (linger.goes_on() || (done && wait.goes_on()))) {
+            step(std::max(linger.slice(), wait.slice()), false);
         }
         if (done && !unserved().empty()) {
             throw Timeout(
@@ -108,12 +108,12 @@ private:
 
     // Closes the oldest unauthenticated connection, and returns false if there is none. A real participant
     // that is dropped at this stage connects again.
-    bool drop_oldest_stranger() {
-        const auto stranger = std::find_if(clients_.begin(), clients_.end(), [&](const Client& client) {
+    bool drop_oldest_unauthenticated() {
+        const auto oldest = std::find_if(clients_.begin(), clients_.end(), [&](const Client& client) {
             return !store_.peer(client.fd.get()).handshake.accepted();
         });
-        if (stranger == clients_.end()) return false;
-        drop(stranger);
+        if (oldest == clients_.end()) return false;
+        drop(oldest);
         return true;
     }
 
@@ -170,7 +170,7 @@ private:
             if (!fd) {
                 // accept() reports a lack of descriptors even if no connection is pending. Only on the first
                 // try, right after poll(), is one known to be pending.
-                if (i == 0 && (errno == EMFILE || errno == ENFILE) && !drop_oldest_stranger()) {
+                if (i == 0 && (errno == EMFILE || errno == ENFILE) && !drop_oldest_unauthenticated()) {
                     throw Error(
                         fmt::format("{0} 0 needs a file descriptor for each of {1} {0}s; raise its limit "
                                     "with ulimit -n, or use the file backend",
@@ -178,7 +178,7 @@ private:
                 }
                 return;
             }
-            if (clients_.size() >= self_.size + kSpareConnections) drop_oldest_stranger();
+            if (clients_.size() >= self_.size + kSpareConnections) drop_oldest_unauthenticated();
             store_.open(fd.get(), has_token_ ? "" : objection_to_user(fd.get()));
             clients_.push_back({std::move(fd)});
         }

@@ -39,12 +39,12 @@ struct Hello {
 
 struct Heartbeat {};
 
-/// Asks to be a member of the epoch after `epoch`. `card` is the rank's encoded address. If `epoch` has not
-/// been revoked yet, this message revokes it.
+/// Asks to be a member of the epoch after `epoch`. `address` is the rank's encoded address. If `epoch` has
+/// not been revoked yet, this message revokes it.
 struct Join {
     std::uint32_t epoch = 0;
-    std::string card;
-    void fields(auto& io) { io(epoch, card); }
+    std::string address;
+    void fields(auto& io) { io(epoch, address); }
 };
 
 /// The rank's vote in agree(). The launcher answers with a Verdict once every member has voted, unless it
@@ -92,8 +92,8 @@ struct Revoke {
 struct Member {
     int rank = 0;
     std::uint32_t incarnation = 0;  ///< how many times this launch rank has been replaced
-    std::string card;
-    void fields(auto& io) { io(rank, incarnation, card); }
+    std::string address;
+    void fields(auto& io) { io(rank, incarnation, address); }
 };
 
 struct Epoch {

@@ -61,7 +61,7 @@ void check_consistency(const Options& options) {
                options.program.stdin_rank != options.program.debug_rank,
            "--debug gives stdin to gdb, so --stdin cannot give it to another");
     refuse(options.program.wrap.empty() && !options.program.wrap_ranks.ranges.empty(),
-           "--wrap-ranks needs --wrap, the words to put before the program");
+           "--wrap-ranks needs --wrap, the command to put before the program");
     refuse(!options.pairs.wanted && (!options.pairs.metric.empty() || options.pairs.lower_is_better),
            "--metric and --lower-is-better need --each-pair");
     const NodeRules& nodes = options.node_rules;

@@ -27,7 +27,7 @@ constexpr const char* kExamples =
   --dry-run             show who would get which GPU and cores
   --tag-output          put [RANK] before each line
   --on-failure restart  start again when a rank dies
-  --stall-timeout 10m   show the stacks and fail when no rank shows life
+  --stall-timeout 10m   show the stacks and fail when no rank is active
 
 The rest: rankrun --help TOPIC, where TOPIC is one of
   ranks programs placement nodes output pairs failure gpus general all

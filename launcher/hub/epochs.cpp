@@ -26,7 +26,7 @@ Epochs::News Epochs::fail(const std::vector<int>& ranks, bool replaced) {
 Epochs::News Epochs::join(int rank, const control::Join& join) {
     const auto member = members_.find(rank);
     if (member == members_.end() || join.epoch != epoch_) return std::nullopt;
-    member->second.card = join.card;
+    member->second.address = join.address;
     return revoked_ ? News() : revoke();
 }
 
@@ -63,11 +63,11 @@ Epochs::News Epochs::settle() {
         for (auto& [rank, member] : members_) member.vote.reset();
         return control::Verdict{epoch_, yes};
     }
-    if (!all([](const auto& entry) { return entry.second.card.has_value(); }) || stranded() > 0)
+    if (!all([](const auto& entry) { return entry.second.address.has_value(); }) || stranded() > 0)
         return std::nullopt;
     control::Epoch next{++epoch_, {}};
     for (auto& [rank, member] : members_) {
-        next.members.push_back({rank, member.incarnation, std::move(*member.card)});
+        next.members.push_back({rank, member.incarnation, std::move(*member.address)});
         member = {.incarnation = member.incarnation};
     }
     revoked_ = false;
@@ -79,7 +79,7 @@ Epochs::News Epochs::settle() {
 std::vector<int> Epochs::awaited() const {
     std::vector<int> ranks;
     for (const auto& [rank, member] : members_) {
-        if (revoked_ && !member.card) ranks.push_back(rank);
+        if (revoked_ && !member.address) ranks.push_back(rank);
     }
     return ranks;
 }

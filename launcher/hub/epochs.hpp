@@ -45,7 +45,7 @@ private:
     struct Member {
         std::uint32_t incarnation = 0;
         bool newcomer = false;
-        std::optional<std::string> card;
+        std::optional<std::string> address;
         std::optional<bool> vote;
     };
     control::Revoke revoke();

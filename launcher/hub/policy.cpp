@@ -255,10 +255,10 @@ void Policy::decide(const Failure& failure) {
 
 // The launchers' capacity matters only for a restart, or for a rank that cannot be respawned where it was.
 Outlook Policy::outlook_after(const Failure& failure) const {
-    const bool needs_look =
+    const bool needs_forecast =
         rules_.action == OnFailure::restart ||
         (rules_.action == OnFailure::respawn && (failure.reason == Reason::node || failure.lacks_gpu));
-    if (foresee_ && needs_look) return foresee_(failure);
+    if (foresee_ && needs_forecast) return foresee_(failure);
     return {.ranks = attempt_.ranks, .min_ranks = rules_.min_ranks.value_or(attempt_.ranks)};
 }
 

@@ -155,11 +155,9 @@ Finding network(const Examination& exam) {
             found.push_back(fmt::format("across nodes, {}{}", kMark, launcher::unusable_text(each)));
     }
     if (found.empty()) {
-        return {
-            .found =
-                compares
-                    ? "every interface leads to the other nodes"
-                    : "no interface is known to be a dead end; an allocation of several nodes shows more"};
+        return {.found = compares ? "every interface leads to the other nodes"
+                                  : "no interface is known to be unusable; run this in an allocation of "
+                                    "several nodes to check"};
     }
     return {
         .status = Status::note,

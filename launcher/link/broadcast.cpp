@@ -12,8 +12,8 @@ namespace {
 
 constexpr int kTicksPerLimit = 20;
 constexpr int kTicksOfSilence = kTicksPerLimit / 5;
-constexpr int kTicksInStock = kTicksPerLimit;
-constexpr int kTicksOfAVisit = 6 * kTicksPerLimit;
+constexpr int kTicksInCache = kTicksPerLimit;
+constexpr int kTicksOfAFetch = 6 * kTicksPerLimit;
 
 constexpr std::size_t kBranches = 2;
 
@@ -80,7 +80,7 @@ void RelayCache::turn_to_hub(Item& item) {
     handlers_.to_hub(Fetch{item.broadcast.id});
 }
 
-void RelayCache::stock(std::uint64_t id, std::string_view order) {
+void RelayCache::store(std::uint64_t id, std::string_view order) {
     Item& item = items_.at(id);
     if (item.fetch) item.fetch->close();
     item.fetching = false;
@@ -92,7 +92,7 @@ void RelayCache::stock(std::uint64_t id, std::string_view order) {
 
 void RelayCache::forget(std::uint64_t id) {
     items_.at(id).broadcast.children = 0;
-    stock(id, "");
+    store(id, "");
 }
 
 void RelayCache::accept(os::UniqueFd socket) {
@@ -132,14 +132,14 @@ void RelayCache::tick() {
     }
     sweep();
     for (Child& child : children_) {
-        if (++child.ticks > kTicksOfAVisit) child.channel->close();
+        if (++child.ticks > kTicksOfAFetch) child.channel->close();
         if (child.awaits) child.channel->send_message("");
     }
 }
 
 void RelayCache::sweep() {
     std::erase_if(items_, [](const auto& entry) {
-        return entry.second.arrived && (!entry.second.order || entry.second.ticks > kTicksInStock);
+        return entry.second.arrived && (!entry.second.order || entry.second.ticks > kTicksInCache);
     });
 }
 

@@ -60,7 +60,7 @@ private:
 class RelayCache {
 public:
     struct Handlers {
-        /// Called with an order that was fetched from another launcher. The handler must call stock().
+        /// Called with an order that was fetched from another launcher. The handler must call store().
         std::function<void(std::uint64_t id, std::string_view order)> on_fetched;
         std::function<void(const Fetch&)> to_hub;
     };
@@ -74,7 +74,7 @@ public:
     /// Registers an announced broadcast, and starts to fetch its order unless that follows on the link.
     /// Returns false if the broadcast was announced before.
     bool expect(const Broadcast& broadcast);
-    void stock(std::uint64_t id, std::string_view order);
+    void store(std::uint64_t id, std::string_view order);
     /// Gives up on a broadcast, because the link on which it was announced has ended.
     void forget(std::uint64_t id);
     void close();

@@ -127,7 +127,7 @@ void DialedLinks::unpack(std::uint64_t broadcast, std::string_view bytes) {
         throw ProtocolError("a broadcast came out of turn");
     std::ranges::find(link->waiting, broadcast, &Place::broadcast)->message =
         share(std::get<Message>(std::move(downward)));
-    cache_.stock(broadcast, bytes);
+    cache_.store(broadcast, bytes);
     link->main->channel().send_message(wire::encode(Upward(Ack{broadcast})));
     pass_on(*link);
 }

@@ -20,15 +20,15 @@ std::optional<ReplicatedState> Election::tick() {
 
 std::optional<ReplicatedState> Election::on_pre_vote(ConnectionId connection) {
     if (campaign_) {
-        ask(connection, visitors_.at(connection));
+        ask(connection, callers_.at(connection));
         return std::nullopt;
     }
     return missing_ > 0 && --missing_ == 0 ? review() : std::nullopt;
 }
 
 std::optional<ReplicatedState> Election::on_vote(ConnectionId connection, const Vote& vote) {
-    if (vote.term != campaign_ || !visitors_.contains(connection)) return std::nullopt;
-    visitors_[connection].voted_in = vote.term;
+    if (vote.term != campaign_ || !callers_.contains(connection)) return std::nullopt;
+    callers_[connection].voted_in = vote.term;
     if (vote.newer && vote.newer->version > self_.state()->version) {
         self_.adopt(share(*vote.newer));
         missing_ = 0;
@@ -42,7 +42,7 @@ std::optional<ReplicatedState> Election::review() {
     // Launchers send their Hello only to candidates, and counting votes takes time proportional to the job's
     // size. So skip the count if this launcher is not a listed candidate and nobody has connected to it.
     const std::vector<Contact>& candidates = self_.state()->candidates;
-    if (visitors_.empty() && std::ranges::none_of(candidates, [this](const Contact& each) {
+    if (callers_.empty() && std::ranges::none_of(candidates, [this](const Contact& each) {
             return each.is_same(*self_.contact);
         }))
         return std::nullopt;
@@ -50,10 +50,10 @@ std::optional<ReplicatedState> Election::review() {
     ReplicatedState state = own_state();
     std::unordered_set<LauncherId> ayes{self_.id};
     int term = std::max({self_.term, state.version.term, last_campaign_});
-    for (const auto& [connection, visitor] : visitors_) {
-        if (visitor.hello.purpose != Hello::Purpose::join) continue;
-        if (!campaign_ || visitor.voted_in == campaign_) ayes.insert(visitor.hello.id);
-        term = std::max(term, visitor.hello.term);
+    for (const auto& [connection, caller] : callers_) {
+        if (caller.hello.purpose != Hello::Purpose::join) continue;
+        if (!campaign_ || caller.voted_in == campaign_) ayes.insert(caller.hello.id);
+        term = std::max(term, caller.hello.term);
     }
     const auto own =
         std::ranges::find_if(state.members, [this](const Member& each) { return each.id == self_.id; });
@@ -69,7 +69,7 @@ std::optional<ReplicatedState> Election::review() {
     if (ticks_ < ticks_to_wait()) return std::nullopt;
     campaign_ = last_campaign_ = term + 1;
     ticks_ = 0;
-    for (auto& [connection, visitor] : visitors_) ask(connection, visitor);
+    for (auto& [connection, caller] : callers_) ask(connection, caller);
     return review();
 }
 
@@ -94,9 +94,9 @@ int Election::ticks_to_wait() const {
     return 2 * ahead;
 }
 
-void Election::ask(ConnectionId connection, Visitor& visitor) {
-    if (visitor.hello.purpose != Hello::Purpose::join || visitor.asked_in == campaign_) return;
-    visitor.asked_in = *campaign_;
+void Election::ask(ConnectionId connection, Caller& caller) {
+    if (caller.hello.purpose != Hello::Purpose::join || caller.asked_in == campaign_) return;
+    caller.asked_in = *campaign_;
     self_.send(connection, share(RequestVote{*campaign_, self_.launcher, self_.state()->version}));
 }
 

@@ -17,17 +17,17 @@
 namespace rankrun::launcher {
 
 /// A peer that has connected to this launcher, but has no session with it.
-struct Visitor {
+struct Caller {
     Hello hello;
     int silent_ticks = 0;
     int asked_in = -1, voted_in = -1;  ///< the terms in which the peer was last asked to vote, and last voted
 };
-using Visitors = std::map<ConnectionId, Visitor>;
+using Callers = std::map<ConnectionId, Caller>;
 
 class Election {
 public:
-    Election(Self& self, Visitors& visitors, const Routes& routes)
-        : self_(self), visitors_(visitors), routes_(routes) {}
+    Election(Self& self, Callers& callers, const Routes& routes)
+        : self_(self), callers_(callers), routes_(routes) {}
 
     /// These three functions return the state to lead with once this launcher is elected. Its new term and
     /// its launcher number are then in Self.
@@ -43,10 +43,10 @@ public:
 private:
     ReplicatedState own_state() const;
     int ticks_to_wait() const;
-    void ask(ConnectionId connection, Visitor& visitor);
+    void ask(ConnectionId connection, Caller& caller);
 
     Self& self_;
-    Visitors& visitors_;
+    Callers& callers_;
     const Routes& routes_;
     std::optional<int> campaign_;  // the term of the current campaign
     int last_campaign_ = 0;

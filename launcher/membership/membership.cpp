@@ -123,7 +123,7 @@ Membership::Effects Membership::ranks_are_gone(Time now) {
         if (job_ended_) return finish(*job_ended_);
         if (loss_.is_final || stopping_) return give_up(loss_.text);
         searching_ticks_ = 0;
-        election_.emplace(self_, visitors_, routes_);
+        election_.emplace(self_, callers_, routes_);
         dial_candidates();
         for (const Route& route : routes_.all()) greet(route);
         lead(election_->review());
@@ -132,13 +132,13 @@ Membership::Effects Membership::ranks_are_gone(Time now) {
 
 void Membership::tick() {
     // A peer without a session sends a Hello on every tick. It is dropped after this many ticks of silence.
-    constexpr int kTicksOfAVisit = 8;
+    constexpr int kMaxSilentTicks = 8;
     next_tick_ = self_.now + self_.rules.tick();
-    for (auto next = visitors_.begin(); next != visitors_.end();) {
-        const auto visitor = next++;
-        if (++visitor->second.silent_ticks < kTicksOfAVisit) continue;
-        self_.abort(visitor->first);
-        visitors_.erase(visitor);
+    for (auto next = callers_.begin(); next != callers_.end();) {
+        const auto caller = next++;
+        if (++caller->second.silent_ticks < kMaxSilentTicks) continue;
+        self_.abort(caller->first);
+        callers_.erase(caller);
     }
     routes_.tick();
     if (has_expired_lease()) dial_candidates();
@@ -239,7 +239,7 @@ void Membership::on_leader_exit() {
 
 void Membership::step_down(const std::string& why) {
     for (const ConnectionId connection : leader_->step_down())
-        visitors_[connection].hello.purpose = Hello::Purpose::ask;
+        callers_[connection].hello.purpose = Hello::Purpose::ask;
     leader_.reset();
     hub_.reset();
     detach({fmt::format("launcher {} {} (--failover)", self_.launcher, why)}, /*kills=*/true);
@@ -294,7 +294,7 @@ void Membership::lead(std::optional<ReplicatedState> state) {
     self_.effects.emplace_back(Attached{self_.launcher});
     for (const SharedMessage& event : std::exchange(unsent_, {}))
         leader_->inbox().emplace_back(Hub::Received{self_.launcher, std::get<Stamped<Event>>(*event)});
-    std::erase_if(visitors_, [this](const auto& entry) {
+    std::erase_if(callers_, [this](const auto& entry) {
         return entry.second.hello.purpose == Hello::Purpose::join &&
                leader_->admit(entry.first, entry.second.hello);
     });
@@ -367,7 +367,7 @@ void Membership::take(const net::DialFailed& failed) {
     // the leader exit, and either has the exit code or has no other launcher to try.
     const bool has_outcome = self_.state() != nullptr && self_.state()->outcome;
     const bool is_over = loss_.leader_exited && (has_outcome || routes_.all().size() == 1);
-    if (phase_ == Phase::seeking && is_over && visitors_.empty() && searching_ticks_ > 0 &&
+    if (phase_ == Phase::seeking && is_over && callers_.empty() && searching_ticks_ > 0 &&
         std::ranges::all_of(routes_.all(), &Route::refused))
         give_up(loss_.text + ", and found no other to take over");
 }
@@ -375,7 +375,7 @@ void Membership::take(const net::DialFailed& failed) {
 void Membership::take(const net::Progress& progress) {
     if (progress.connection < 0) {
         if (leader_) leader_->on_progress(progress.connection);
-        if (visitors_.contains(progress.connection)) visitors_[progress.connection].silent_ticks = 0;
+        if (callers_.contains(progress.connection)) callers_[progress.connection].silent_ticks = 0;
     } else if (Route* const route = routes_.find(progress.connection)) {
         reached_ = true;
         routes_.on_heard(*route, progress.connection);
@@ -387,7 +387,7 @@ void Membership::take(const net::Progress& progress) {
 void Membership::take(const net::Broken& broken) {
     if (broken.connection < 0) {
         if (leader_) leader_->on_broken(broken.connection);
-        visitors_.erase(broken.connection);
+        callers_.erase(broken.connection);
     } else if (Route* const route = routes_.find(broken.connection)) {
         if (follower_ && route == &follower_->route()) follower_->on_reconnect();
         routes_.on_broken(*route);
@@ -436,14 +436,14 @@ void Membership::take(const net::Received& received) {
 void Membership::on_hello(ConnectionId connection, const Hello& hello) {
     if (leader_ && hello.term > self_.term && !leader_->finish()) step_down("has been outvoted");
     if (leader_ && leader_->admit(connection, hello)) {
-        visitors_.erase(connection);
+        callers_.erase(connection);
         return;
     }
     const bool had_pre_voted =
-        visitors_.contains(connection) && visitors_[connection].hello.purpose == Hello::Purpose::join;
-    Visitor& visitor = visitors_[connection];
-    visitor.hello = hello;
-    visitor.silent_ticks = 0;
+        callers_.contains(connection) && callers_[connection].hello.purpose == Hello::Purpose::join;
+    Caller& caller = callers_[connection];
+    caller.hello = hello;
+    caller.silent_ticks = 0;
     if (leader_) return;
     self_.send(connection, share(Status{self_.term, follower_ ? settings_.leader : std::nullopt}));
     if (election_ && hello.purpose == Hello::Purpose::join && !had_pre_voted)

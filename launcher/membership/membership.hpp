@@ -114,7 +114,7 @@ private:
     bool stopping_ = false;  // the agent has asked to end the job, so this launcher will not rejoin it
 
     Routes routes_{self_};
-    Visitors visitors_;
+    Callers callers_;
     std::optional<Leader> leader_;
     std::optional<Hub> hub_;
     std::optional<Follower> follower_;

@@ -27,7 +27,7 @@ void RankStarter::confirm_dead(ProcId id) {
 
 void RankStarter::step() {
     constexpr int kBatch = 32;
-    constexpr auto kMoment = std::chrono::milliseconds(50), kLookAgain = std::chrono::milliseconds(5);
+    constexpr auto kMoment = std::chrono::milliseconds(50), kRetry = std::chrono::milliseconds(5);
     const auto may_begin = [this] { return !queued_.empty() && !ranks_.paused(); };
     const Time deadline = may_begin() ? Clock::now() + kMoment : Time();
     for (int count = 0; count < kBatch && may_begin(); ++count) {
@@ -44,7 +44,7 @@ void RankStarter::step() {
         start = on_their_way_.erase(start);
     }
     if (queued_.empty() && on_their_way_.empty()) return;
-    timer_.start(ranks_.paused() ? kMoment : queued_.empty() ? kLookAgain : Duration());
+    timer_.start(ranks_.paused() ? kMoment : queued_.empty() ? kRetry : Duration());
 }
 
 void RankStarter::begin(ProcId id) {

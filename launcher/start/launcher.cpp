@@ -36,7 +36,7 @@ int LocalLauncher::run() {
     const std::vector<int> descriptors =
         role.has_relay ? std::vector<int>() : descriptors_for_ranks(spec_.apps);
     hide_inherited_descriptors();
-    Rendezvous meeting = rendezvous();
+    Rendezvous others = rendezvous();
     take_over_signals();
 
     const std::string id = os::random_hex(12);
@@ -46,8 +46,8 @@ int LocalLauncher::run() {
                 .id = id,
                 .folders = JobFolders(id, spec_.rendezvous, environment_),
                 .named_descriptors = descriptors,
-                .hub = std::move(meeting.hub),
-                .hooks = std::exchange(meeting.hooks, {})};
+                .hub = std::move(others.hub),
+                .hooks = std::exchange(others.hooks, {})};
     for (const App& app : spec_.apps)
         setup.users.push_back(user_environment(environment_, app, /*forks=*/true));
     FrontPlan plan{.child = [&setup](Lifeline& front) { run_agent(setup, front); },
@@ -61,8 +61,8 @@ int LocalLauncher::run() {
         if (role.has_links()) {
             setup.hub.socket.reset();
             setup.hooks.admit_joiners = {};  // this closes the front's copy of the hook's socket
-            meeting.meet(setup.hub.contact_info,
-                         [&send](const ContactInfo& contact_info) { send(wire::encode(contact_info)); });
+            others.meet(setup.hub.contact_info,
+                        [&send](const ContactInfo& contact_info) { send(wire::encode(contact_info)); });
         }
         setup.folders.remove_those_of_dead_jobs();
     };

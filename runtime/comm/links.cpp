@@ -25,12 +25,12 @@ void on_endpoint_error(void* argument, ucp_ep_h endpoint, ucs_status_t status) {
 
 Links::Links(ucp_worker_h worker, const Roster& roster, const AddressOf& address_of)
     : worker_(worker), roster_(roster), address_of_(address_of), links_(roster.members.size()) {
-    const PeerAddress& own = roster.members[roster.rank].card;
+    const PeerAddress& own = roster.members[roster.rank].address;
     for (int peer = 0; peer < roster.size(); ++peer) {
-        const PeerAddress& card = roster.members[peer].card;
-        links_[peer].sees_beacon = peer != roster.rank && card.shares_host_with(own) &&
+        const PeerAddress& address = roster.members[peer].address;
+        links_[peer].sees_beacon = peer != roster.rank && address.shares_host_with(own) &&
                                    !own.beacon.pid_namespace.empty() &&
-                                   card.beacon.pid_namespace == own.beacon.pid_namespace;
+                                   address.beacon.pid_namespace == own.beacon.pid_namespace;
     }
 }
 
@@ -40,7 +40,7 @@ ucp_ep_h Links::connect(int peer) {
 
 [[gnu::noinline]] ucp_ep_h Links::create_endpoint(int peer) {
     Link& link = links_[peer];
-    std::string address = roster_.members[peer].card.worker;
+    std::string address = roster_.members[peer].address.worker;
     try {
         if (address.empty()) address = address_of_(peer);
     } catch (const Error& error) {
@@ -104,7 +104,7 @@ void Links::inherit(const Links& old) {
 
 void Links::watch(int peer) {
     Link& link = links_[peer];
-    if (link.sees_beacon && !link.beacon) link.beacon.emplace(roster_.members[peer].card.beacon);
+    if (link.sees_beacon && !link.beacon) link.beacon.emplace(roster_.members[peer].address.beacon);
 }
 
 void Links::consult_beacon(int peer) {
@@ -112,7 +112,7 @@ void Links::consult_beacon(int peer) {
     watch(peer);
     if (sends_retracted(peer)) {
         fail(peer, "it gave up a send that was under way");
-    } else if (BeaconView::is_out(roster_.members[peer].card.beacon)) {
+    } else if (BeaconView::is_out(roster_.members[peer].address.beacon)) {
         fail(peer, "it died or closed its communicator");
     }
 }
@@ -120,7 +120,7 @@ void Links::consult_beacon(int peer) {
 LinkInfo Links::info(int peer) const {
     const Link& link = links_[peer];
     const Member& member = roster_.members[peer];
-    LinkInfo info{member.launch_rank, member.incarnation, member.card.host, link.state, "", link.counters};
+    LinkInfo info{member.launch_rank, member.incarnation, member.address.host, link.state, "", link.counters};
     if (link.state != LinkState::connected) return info;
     const auto print = [&](std::FILE* to) { ucp_ep_print_info(link.endpoint, to); };
     for (const std::string& lane : printed_transports(print, "lane[")) {

@@ -75,15 +75,15 @@ std::unique_ptr<Session> Membership::meet_through_bootstrap(bootstrap::Options o
             launcher_.reset();
         }
         const bool withholds = direct_modex && launcher_ && backend_ == "pmix";
-        const std::string card = write_address(beacon_.address(), withholds ? "" : worker.address());
-        for (const bootstrap::Bytes& bytes : backend->allgather(std::as_bytes(std::span(card)))) {
+        const std::string address = write_address(beacon_.address(), withholds ? "" : worker.address());
+        for (const bootstrap::Bytes& bytes : backend->allgather(std::as_bytes(std::span(address)))) {
             members.push_back({static_cast<int>(members.size()), 0,
                                read_address({reinterpret_cast<const char*>(bytes.data()), bytes.size()})});
         }
         if (std::any_of(members.begin(), members.end(),
-                        [](const Member& each) { return each.card.worker.empty(); }))
+                        [](const Member& each) { return each.address.worker.empty(); }))
             address_of = deposit_address(worker.address(), options);
-        members.at(rank).card.worker = worker.address();
+        members.at(rank).address.worker = worker.address();
     } catch (const Error&) {
         workers_.retire(std::move(worker));  // some peers may already be connecting to it
         if (launcher_) launcher_->throw_if_lost();
@@ -110,7 +110,7 @@ std::unique_ptr<Session> Membership::enter_after(std::uint32_t epoch, TimeLimit 
         }
         std::vector<Member> members;
         for (const control::Member& member : next.members) {
-            members.push_back({member.rank, member.incarnation, read_address(member.card)});
+            members.push_back({member.rank, member.incarnation, read_address(member.address)});
         }
         return open_session(std::move(worker), Roster(epoch, std::move(members), launcher_->launch_rank()));
     }

@@ -15,7 +15,7 @@ namespace {
 
 // Change this version whenever PeerAddress's fields, the tag layout or a collective's message pattern
 // changes.
-constexpr std::string_view kCardVersion = "rankrun-comm 1\n";
+constexpr std::string_view kAddressVersion = "rankrun-comm 1\n";
 
 std::string own_host_name() {
     std::array<char, 256> name{};
@@ -45,21 +45,21 @@ int placement_variable(const char* name, int otherwise) {
 }  // namespace
 
 std::string write_address(const BeaconAddress& beacon, std::string worker) {
-    const PeerAddress card{.host = own_host_name(),
-                           .boot_id = own_boot_id(),
-                           .node_rank = placement_variable("RANKRUN_NODE_RANK", 0),
-                           .ring_position = placement_variable("RANKRUN_RING_POSITION", -1),
-                           .cpus = own_cpu_mask(),
-                           .beacon = beacon,
-                           .worker = std::move(worker)};
-    return std::string(kCardVersion) + wire::encode(card);
+    const PeerAddress address{.host = own_host_name(),
+                              .boot_id = own_boot_id(),
+                              .node_rank = placement_variable("RANKRUN_NODE_RANK", 0),
+                              .ring_position = placement_variable("RANKRUN_RING_POSITION", -1),
+                              .cpus = own_cpu_mask(),
+                              .beacon = beacon,
+                              .worker = std::move(worker)};
+    return std::string(kAddressVersion) + wire::encode(address);
 }
 
 PeerAddress read_address(std::string_view bytes) {
-    if (!bytes.starts_with(kCardVersion)) {
+    if (!bytes.starts_with(kAddressVersion)) {
         throw ProtocolError("a peer uses another version of the communicator; build all ranks with the same");
     }
-    return wire::decode<PeerAddress>(bytes.substr(kCardVersion.size()));
+    return wire::decode<PeerAddress>(bytes.substr(kAddressVersion.size()));
 }
 
 }  // namespace rankrun::comm

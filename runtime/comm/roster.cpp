@@ -26,9 +26,9 @@ Roster::Roster(std::uint32_t number, std::vector<Member> all, int own_launch_ran
     std::map<std::pair<std::string, std::string>, int> hosts;
     std::vector<std::tuple<int, int, int>> places;
     for (const Member& member : members) {
-        const PeerAddress& card = member.card;
-        const int host = hosts.try_emplace({card.host, card.boot_id}, hosts.size()).first->second;
-        places.emplace_back(host, card.node_rank, card.ring_position);
+        const PeerAddress& address = member.address;
+        const int host = hosts.try_emplace({address.host, address.boot_id}, hosts.size()).first->second;
+        places.emplace_back(host, address.node_rank, address.ring_position);
         launch_ranks.push_back(member.launch_rank);
     }
     nodes = static_cast<int>(hosts.size());
@@ -41,9 +41,9 @@ Roster::Roster(std::uint32_t number, std::vector<Member> all, int own_launch_ran
               [&](int a, int b) { return std::tie(places[a], a) < std::tie(places[b], b); });
     ring_index = static_cast<int>(std::find(ring.begin(), ring.end(), rank) - ring.begin());
 
-    const PeerAddress& own = members[rank].card;
+    const PeerAddress& own = members[rank].address;
     const auto competitors = std::count_if(members.begin(), members.end(), [&](const Member& other) {
-        return other.card.shares_host_with(own) && common_cpus(other.card.cpus, own.cpus) > 0;
+        return other.address.shares_host_with(own) && common_cpus(other.address.cpus, own.cpus) > 0;
     });
     has_own_core = competitors <= common_cpus(own.cpus, own.cpus);
 }
@@ -52,7 +52,7 @@ std::string Roster::name(int peer) const {
     const Member& member = members[peer];
     const std::string launched =
         member.launch_rank == peer ? "" : " (launch rank " + std::to_string(member.launch_rank) + ")";
-    return "rank " + std::to_string(peer) + launched + " on " + member.card.host;
+    return "rank " + std::to_string(peer) + launched + " on " + member.address.host;
 }
 
 }  // namespace rankrun::comm

@@ -12,7 +12,7 @@ namespace rankrun::comm {
 struct Member {
     int launch_rank = 0;
     std::uint32_t incarnation = 0;
-    PeerAddress card;
+    PeerAddress address;
 };
 
 struct Roster {

@@ -14,12 +14,12 @@ void flush_before_closing(Session& session, Deadline deadline) {
     flush.adopt(ucp_worker_flush_nbx(session.worker(), &plain), kNoPeer);
 
     // Check regularly for dead peers. A dead peer's full queue would block the flush forever.
-    constexpr std::chrono::milliseconds kLookEvery{20};
-    Clock::time_point next_look = Clock::now() + kLookEvery;
+    constexpr std::chrono::milliseconds kCheckEvery{20};
+    Clock::time_point next_check = Clock::now() + kCheckEvery;
     for (Waiter waiter(session, deadline, kNoPeer); !flush.is_over() || session.has_sends_under_way();) {
         waiter.turn();
-        if (Clock::now() < next_look) continue;
-        next_look = Clock::now() + kLookEvery;
+        if (Clock::now() < next_check) continue;
+        next_check = Clock::now() + kCheckEvery;
         for (int peer = 0; peer < session.roster().size(); ++peer) {
             if (links[peer].endpoint == nullptr) continue;
             links.consult_beacon(peer);

@@ -18,7 +18,7 @@ constexpr auto kSpinBeforeYield = 50us;
 constexpr auto kSpinBeforeSleep = 10ms;
 constexpr auto kYieldBeforeSleep = 200us;
 
-constexpr auto kLookAtPeersEvery = 20ms;
+constexpr auto kCheckPeersEvery = 20ms;
 // How long to keep waiting after a peer is gone, because its last messages may still be in transit.
 constexpr auto kDrainTime = 100ms;
 // How long to wait for the launcher to react to a failed peer. The launcher must see the dead rank as the
@@ -36,7 +36,7 @@ constexpr auto kConnectToWatchAfter = 1s;
     const Clock::time_point now = Clock::now();
     if (began_ == Clock::time_point()) {
         began_ = idle_since_ = now;
-        next_look_ = now + kLookAtPeersEvery;
+        next_check_ = now + kCheckPeersEvery;
         announced_ = session_.launcher() != nullptr;
         if (announced_) session_.launcher()->set_waiting(true);
     }
@@ -48,8 +48,8 @@ constexpr auto kConnectToWatchAfter = 1s;
         idle_since_ = now;
         return;
     }
-    if (now >= next_look_) {
-        next_look_ = now + kLookAtPeersEvery;
+    if (now >= next_check_) {
+        next_check_ = now + kCheckPeersEvery;
         if (session_.interrupted())
             throw Interrupted(fmt::format("{} was interrupted", deadline_.activity()));
         look_at_peers(now);
@@ -67,7 +67,7 @@ void Waiter::rest(Clock::duration idle, Clock::duration longest) {
     std::array<pollfd, 2> watched = {
         {{session_.event_fd(), POLLIN, 0}, {launcher != nullptr ? launcher->news_fd() : -1, POLLIN, 0}}};
     if (ucp_worker_arm(session_.worker()) == UCS_OK) {
-        longest = std::min(longest, std::clamp<Clock::duration>(idle, kLookAtPeersEvery, kLongestSleep));
+        longest = std::min(longest, std::clamp<Clock::duration>(idle, kCheckPeersEvery, kLongestSleep));
     } else if (idle < 1ms) {
         ::sched_yield();
         return;

@@ -51,7 +51,7 @@ private:
     bool announced_ = false;
     Clock::time_point began_;
     Clock::time_point idle_since_;
-    Clock::time_point next_look_;
+    Clock::time_point next_check_;
     std::optional<Clock::time_point> hopeless_since_;
 };
 

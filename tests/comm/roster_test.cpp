@@ -9,10 +9,10 @@ namespace {
 
 Member member(int launch_rank, const std::string& host, char cpus = 1, int position = -1, int launcher = 0) {
     Member made{launch_rank};
-    made.card.host = host;
-    made.card.cpus = std::string(1, cpus);
-    made.card.ring_position = position;
-    made.card.node_rank = launcher;
+    made.address.host = host;
+    made.address.cpus = std::string(1, cpus);
+    made.address.ring_position = position;
+    made.address.node_rank = launcher;
     return made;
 }
 
@@ -36,7 +36,7 @@ TEST_CASE("the ring follows each launcher's GPU ring") {
 
 TEST_CASE("hosts of one name are told apart by their boot ids") {
     std::vector members = {member(0, "localhost"), member(1, "localhost")};
-    members[1].card.boot_id = "other";
+    members[1].address.boot_id = "other";
     const Roster roster(0, members, 0);
     CHECK(roster.nodes == 2);
     CHECK(roster.has_own_core);
@@ -59,12 +59,12 @@ TEST_CASE("survivors are numbered densely, and named by both numbers") {
     CHECK_THROWS_AS(Roster(1, {member(1, "a")}, 0), rankrun::ProtocolError);
 }
 
-TEST_CASE("a card survives its encoding, and nothing else passes for one") {
+TEST_CASE("an address survives its encoding, and nothing else passes for one") {
     const std::string bytes = write_address({"namespace", "path", "name"}, std::string("a\0b", 3));
-    const PeerAddress card = read_address(bytes);
-    CHECK(card.worker == std::string("a\0b", 3));
-    CHECK(card.beacon.path == "path");
-    CHECK_FALSE(card.cpus.empty());
+    const PeerAddress address = read_address(bytes);
+    CHECK(address.worker == std::string("a\0b", 3));
+    CHECK(address.beacon.path == "path");
+    CHECK_FALSE(address.cpus.empty());
     for (std::size_t size = 0; size < bytes.size(); ++size) {
         CHECK_THROWS_AS(read_address(bytes.substr(0, size)), rankrun::ProtocolError);
     }

@@ -63,6 +63,7 @@ def test_without_a_gpu_only_cuda_memory_is_refused(sh, run_case):
     assert job.err.startswith("rankrun-bench: --memory cuda needs a GPU, but ")
 
 
+@pytest.mark.slow
 def test_gpu_check_gives_a_verdict_for_each_check(stand_in, sh):
     uuids = [f"GPU-{b * 4}-{b * 2}-{b * 2}-{b * 2}-{b * 6}" for b in ("a0", "a1")]
     cpus = ",".join(map(str, os.sched_getaffinity(0)))

@@ -1,4 +1,8 @@
-"""What was written for, or stored with, release a7fdea1 still works. The files here are its own output."""
+"""What was written for the latest release, or stored with any release, still works.
+
+Each release has a folder here with that release's own output: lines.jsonl has command lines with their
+plans, output and reports, as observing.py records them, and report.jsonl is a whole report.
+"""
 
 import json
 import shlex
@@ -9,8 +13,9 @@ from compatibility.observing import observe
 from harness import SOURCE, json_lines, require
 
 HERE = Path(__file__).parent
-RELEASE = "a7fdea1"
-LINES = json_lines((HERE / "released_lines.jsonl").read_text())
+RELEASES = ["a7fdea1", "a7d633e"]
+RELEASE = RELEASES[-1]
+LINES = [line for release in RELEASES for line in json_lines((HERE / release / "lines.jsonl").read_text())]
 
 
 def trimmed(now, then):
@@ -32,11 +37,12 @@ def test_a_line_gives_the_same_plan_output_report_and_code(sh, then):
 
 def test_those_lines_use_every_flag_of_its_help():
     used = {word for then in LINES for word in shlex.split(then["line"])}
-    assert set((HERE / "released_flags.txt").read_text().split()) <= used
+    assert set((HERE / RELEASE / "flags.txt").read_text().split()) <= used
 
 
-def test_a_stored_report_is_read_whole(sh):
-    stored = HERE / "released_report.jsonl"
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_stored_report_is_read_whole(sh, release):
+    stored = HERE / release / "report.jsonl"
     shown = sh.run("rankrun-info", "report", stored, "--svg", "report.svg")
     [failure] = [event for event in json_lines(stored.read_text()) if event["event"] == "rank_failed"]
     assert shown.err == "" and "with code 0" in shown.out and failure["detail"] in shown.out
@@ -53,6 +59,7 @@ def test_a_program_written_against_its_headers_builds_and_runs(sh):
     assert_outlives_a_rank(sh, "released-rank")
 
 
+@pytest.mark.slow
 def test_a_rank_built_with_its_library_runs_under_this_launcher(sh):
     archived = sh.run(
         "git", "-C", SOURCE, "archive", "-o", sh.folder / "old.tar", "--prefix=old/", RELEASE, code=None

@@ -93,7 +93,7 @@ void resolve_rendezvous(TorchrunLine& line) {
     constexpr int kStaticPort = 29500, kC10dPort = 29400;
     Options& options = line.options;
     EnvironmentOptions& variables = options.variables;
-    std::string& meeting = options.rendezvous.endpoint;
+    std::string& address = options.rendezvous.endpoint;
     const bool alone = line.most_nodes == 1;
     if (line.standalone && !alone) throw Error("--standalone is for one node, but --nnodes asks for more");
     if (line.standalone ||
@@ -112,16 +112,16 @@ void resolve_rendezvous(TorchrunLine& line) {
                 fmt::format("--node-rank counts from 0, so it must be below --nnodes {}", line.most_nodes));
         variables.master_host = master.host;
         if (master.port != 0) variables.fixed.push_back({"MASTER_PORT", std::to_string(master.port)});
-        if (!alone) meeting = master.text();
+        if (!alone) address = master.text();
         if (!alone) options.rendezvous.node_rank = line.node_rank;
     } else {
         const os::Endpoint endpoint = endpoint_in(line.endpoint, kC10dPort);
         variables.master_host = alone && line.local_address.empty() ? "localhost"
                                 : alone                             ? line.local_address
                                                                     : endpoint.host;
-        if (!alone) meeting = endpoint.text();
+        if (!alone) address = endpoint.text();
     }
-    if (meeting.ends_with(":0")) throw Error("several nodes cannot meet on port 0; name a port");
+    if (address.ends_with(":0")) throw Error("several nodes cannot meet on port 0; name a port");
     if (alone) options.rendezvous.backend = "local";
     if (!alone) options.node_rules.most = line.most_nodes;
 }

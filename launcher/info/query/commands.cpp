@@ -25,11 +25,11 @@ void mention(const std::vector<std::string>& notes) {
         std::fprintf(stderr, "rankrun-info: %s\n", launcher::printable(note).c_str());
 }
 
-struct Visit {
+struct Request {
     Query query;
     FoundJob job;
 
-    Visit(Query::Kind kind, const QueryOptions& options) : query{kind} {
+    Request(Query::Kind kind, const QueryOptions& options) : query{kind} {
         if (!options.ranks.empty()) query.ranks = launcher::RankList::parse("--ranks", options.ranks);
         if (kind == Query::Kind::signal) query.signal = launcher::parse_signal("signal", options.signal);
         job = find_job(options.job);
@@ -48,7 +48,7 @@ struct Visit {
                                 job.info.job_id));
     }
 
-    QueryResult look() const {
+    QueryResult query_once() const {
         if (auto result = try_to_query()) return std::move(*result);
         throw Error(fmt::format("job {} has ended", job.info.job_id));
     }
@@ -67,8 +67,8 @@ void show_jobs(const QueryOptions& options) {
 }
 
 void show_ranks(const QueryOptions& options) {
-    const Visit visit(Query::Kind::ranks, options);
-    for (std::optional<QueryResult> result = visit.look(); result; result = visit.try_to_query()) {
+    const Request request(Query::Kind::ranks, options);
+    for (std::optional<QueryResult> result = request.query_once(); result; result = request.try_to_query()) {
         winsize window{};
         const bool terminal = ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0;
         std::string text = options.json ? ranks_json(*result) : ranks_table(*result, window.ws_col);
@@ -76,38 +76,38 @@ void show_ranks(const QueryOptions& options) {
         launcher::print(text);
         mention(result->notes);
         if (!options.goes_on) return;
-        visit.job.line->receive(after(std::chrono::seconds(1)));  // pause; returns early if the job ends
+        request.job.line->receive(after(std::chrono::seconds(1)));  // pause; returns early if the job ends
     }
 }
 
 void show_stacks(const QueryOptions& options) {
-    QueryResult result = Visit(Query::Kind::stacks, options).look();
+    QueryResult result = Request(Query::Kind::stacks, options).query_once();
     if (result.groups.empty() && result.notes.empty()) result.notes = {"no rank runs at this moment"};
     launcher::print(options.json ? stacks_json(result) : launcher::stacks_text(result.groups, ""));
     mention(result.notes);
 }
 
 void show_tail(const QueryOptions& options) {
-    const Visit visit(options.goes_on ? Query::Kind::follow : Query::Kind::output, options);
+    const Request request(options.goes_on ? Query::Kind::follow : Query::Kind::output, options);
     Tail tail;
     const auto show = [&tail](const QueryResult& result) {
         for (const launcher::RankText& text : result.output) launcher::print(tail.take(text));
         mention(result.notes);
     };
-    if (!options.goes_on) return show(visit.look());
-    while (!visit.job.line->closed()) {
-        visit.ask();
+    if (!options.goes_on) return show(request.query_once());
+    while (!request.job.line->closed()) {
+        request.ask();
         for (const auto renewal = after(launcher::kFollowLease / 3); launcher::Clock::now() < renewal;) {
-            const auto bytes = visit.job.line->receive(renewal);
+            const auto bytes = request.job.line->receive(renewal);
             if (!bytes) break;
             show(wire::decode<QueryResult>(*bytes));
         }
-        launcher::print(tail.unfinished(visit.job.line->closed()));
+        launcher::print(tail.unfinished(request.job.line->closed()));
     }
 }
 
 void send_signal(const QueryOptions& options) {
-    const QueryResult result = Visit(Query::Kind::signal, options).look();
+    const QueryResult result = Request(Query::Kind::signal, options).query_once();
     if (!result.notes.empty()) throw Error(result.notes[0]);
     if (result.signalled.empty()) throw Error("none of those ranks runs");
 }

@@ -40,7 +40,7 @@ std::array<os::UniqueFd, 2> Forwarder::open(ProcId id, const std::array<Route, 2
     // If rank 0 was the only rank, its output did not wait for the ends of lines. It must from now on, or a
     // spawned rank's lines would land in the middle of rank 0's.
     for (Stream* const stream : id.job > 0 && latest_.contains({}) ? latest_[{}] : std::array<Stream*, 2>()) {
-        if (stream != nullptr) stream->expect_company();
+        if (stream != nullptr) stream->share_sink();
     }
     for (const int number : {STDOUT_FILENO, STDERR_FILENO}) {
         const auto index = static_cast<std::size_t>(number - STDOUT_FILENO);

@@ -48,7 +48,7 @@ public:
     bool insert(std::string_view lines);
     /// From this call on, an empty pipe counts as ended, even if some process still holds it open.
     void expect_no_more();
-    void expect_company() { setup_.alone = false; }
+    void share_sink() { setup_.alone = false; }
     void copy_window_size() const;
 
     ProcId rank() const { return setup_.source.id(); }

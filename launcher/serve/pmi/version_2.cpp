@@ -35,7 +35,8 @@ void PmiSession::answer_2(const PmiMessage& request) {
     } else if (command == "kvs-fence") {
         peer_.enter_barrier(*rank_, {}, "", [this, request, response] { reply(request, response); });
     } else if (command == "info-getjobattr") {
-        reply(request, response, found_pairs(key == "universeSize" ? &size : job_.store.get(key)));
+        const std::string universe = std::to_string(launch.layout.universe());
+        reply(request, response, found_pairs(key == "universeSize" ? &universe : job_.store.get(key)));
     } else if (command == "info-putnodeattr") {
         peer_.ask(*rank_, Publish{node, {{key, request.text("value")}}, Publish::Lifetime::job, true},
                   [this, request, response](const Answer& answer) {

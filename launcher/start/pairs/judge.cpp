@@ -30,7 +30,7 @@ std::vector<Round> in_rounds(const std::set<NodePair>& pairs) {
 constexpr std::size_t kMaxNamed = 10;
 
 // Describes what is wrong with these pairs: "is slow (5.9, against 940)", or "fails".
-std::string what_ails(const PairJudge& judge, const std::vector<NodePair>& pairs) {
+std::string describe_fault(const PairJudge& judge, const std::vector<NodePair>& pairs) {
     std::vector<double> values;
     for (const NodePair& pair : pairs) {
         if (const auto value = judge.best(pair)) values.push_back(*value);
@@ -111,10 +111,10 @@ std::set<int> PairJudge::suspects() const {
         double worst_share = 0;
         for (int node = 0; node < nodes_; ++node) {
             const auto& [first, second] = all[node];
-            const auto damns = [](const Tally& tally) {
+            const auto is_bad = [](const Tally& tally) {
                 return tally.poor >= 2 && tally.poor * 2 > tally.tried;
             };
-            if (!damns(first) && !damns(second)) continue;
+            if (!is_bad(first) && !is_bad(second)) continue;
             const double share = 1.0 * (first.poor + second.poor) / (first.tried + second.tried);
             if (share <= worst_share) continue;
             worst = node;
@@ -200,11 +200,11 @@ PairsVerdict verdict_of(const PairJudge& judge, const std::vector<std::string>& 
         std::vector<NodePair> own = poor;
         std::erase_if(own, [node](NodePair pair) { return pair.first != node && pair.second != node; });
         names.push_back(hosts[node]);
-        findings.push_back(hosts[node] + ' ' + what_ails(judge, own));
+        findings.push_back(hosts[node] + ' ' + describe_fault(judge, own));
     }
     for (std::size_t i = 0; i < std::min(links.size(), kMaxNamed); ++i)
         findings.push_back(fmt::format("the link between {} and {} {}", hosts[links[i].first],
-                                       hosts[links[i].second], what_ails(judge, {links[i]})));
+                                       hosts[links[i].second], describe_fault(judge, {links[i]})));
     if (links.size() > kMaxNamed)
         findings.push_back(fmt::format("{} more links are poor", links.size() - kMaxNamed));
     const int code = findings.empty() ? 0 : 1;

@@ -100,7 +100,7 @@ void PairJob::take_line(Stream& stream) {
     } else if (const auto value = metric_ != nullptr ? metric_->in(line) : std::nullopt) {
         stream.value = value;
     }
-    if (!line.starts_with("srun: ")) stream.stderr_tail = std::move(line);
+    if (!line.starts_with("srun: ")) stream.last_line = std::move(line);
 }
 
 PairOutcome PairJob::outcome(int wait_status) {
@@ -109,7 +109,7 @@ PairOutcome PairJob::outcome(int wait_status) {
         }
         take_line(stream);
     }
-    const auto quote = [](const Stream& stream) { return shortened(printable(stream.stderr_tail), 200); };
+    const auto quote = [](const Stream& stream) { return shortened(printable(stream.last_line), 200); };
     if (stopped_after_)
         return {kExitTimeout,
                 {},
@@ -121,7 +121,7 @@ PairOutcome PairJob::outcome(int wait_status) {
         why = why.substr(0, why.find("; stopped"));
         return {code,
                 {},
-                why + (streams_[1].stderr_tail.empty()
+                why + (streams_[1].last_line.empty()
                            ? ""
                            : ": " + quote(streams_[1]).erase(0, quote(streams_[1]).find_first_not_of(' ')))};
     }

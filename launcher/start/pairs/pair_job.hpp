@@ -43,7 +43,7 @@ private:
         os::UniqueFd pipe;
         std::optional<Watch> readable;
         bool has_long_line = false;
-        std::string line, stderr_tail;
+        std::string line, last_line;
         std::optional<double> value;
     };
     bool read_some(Stream& stream);

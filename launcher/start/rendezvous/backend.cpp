@@ -118,18 +118,18 @@ bootstrap::Options backend_options(const HubOptions& job, const RendezvousOption
 
 Rendezvous meet_through_backend(const bootstrap::Options& backend, const RendezvousOptions& options,
                                 const Role& role, const os::Environment& environment, bool one_host) {
-    Rendezvous meeting;
-    if (role.launchers == 1) return meeting;
+    Rendezvous others;
+    if (role.launchers == 1) return others;
     if (role.launcher == 0)
-        meeting.hub = listen_for_launchers(
+        others.hub = listen_for_launchers(
             options, role,
             one_host || (options.interface.empty() && meets_on_loopback(backend, environment)));
-    meeting.meet = [&](const ContactInfo& own, const auto& deliver) {
+    others.meet = [&](const ContactInfo& own, const auto& deliver) {
         ::setenv("PMIX_MCA_gds", "hash", 0);  // Slurm's PMIx client starts 10 ms sooner with this
         raise_open_file_limit();              // the env backend holds a connection for each launcher
         meet(backend, own, environment, deliver);
     };
-    return meeting;
+    return others;
 }
 
 std::string derive_link_key(std::string_view token, std::string_view exchanged) {

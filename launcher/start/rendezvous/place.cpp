@@ -157,7 +157,7 @@ std::function<void()> RendezvousPlace::writing(JobFile content) {
     };
 }
 
-void RendezvousPlace::vacate() {
+void RendezvousPlace::withdraw() {
     const std::lock_guard guard(mutex_);
     written_ = std::numeric_limits<int>::max();
     if (!file_.empty() && !options_.keep_files) ::unlink(file_.c_str());

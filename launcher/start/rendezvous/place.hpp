@@ -80,7 +80,7 @@ public:
     std::function<void()> writing(JobFile content);
     /// Call this when the job is over. Cancels pending writes, and removes the job file unless files are to
     /// be kept.
-    void vacate();
+    void withdraw();
 
 private:
     const RendezvousOptions& options_;

@@ -129,7 +129,7 @@ std::string fingerprint_of(const HubOptions& job, const RendezvousOptions& optio
 // Returns the endpoints at which to probe a launcher. An address that this host also has, such as docker0's,
 // is left out unless there is no other: this host would refuse the connection, and the launcher would seem
 // dead.
-std::vector<os::Endpoint> ways_that_tell(const Contact& contact) {
+std::vector<os::Endpoint> conclusive_endpoints(const Contact& contact) {
     std::vector<os::Endpoint> ways = ways_to(contact);
     const auto is_own = [](const os::Endpoint& way) { return is_this_host(way.host); };
     if (!std::ranges::all_of(ways, is_own)) std::erase_if(ways, is_own);
@@ -232,7 +232,7 @@ private:
                 if (std::next(probes_.begin(), static_cast<long>(index))->was_refused())
                     ended_.push_back(candidate);
             };
-            probes_.emplace_back(loop_, ways_that_tell(candidate), file->link_key,
+            probes_.emplace_back(loop_, conclusive_endpoints(candidate), file->link_key,
                                  Dialer::Handlers{[](KeyedChannel&) {}, [](std::string_view) {},
                                                   [](const std::string&) {}, on_no_way});
         }
@@ -357,7 +357,7 @@ void let_joiners_in(Rendezvous& meeting, const std::shared_ptr<RendezvousPlace>&
             loop, *place, kept->socket ? std::move(*kept) : place->listen_anywhere(), own, nodes, hub);
     };
     meeting.hooks.pass_on_status = [place](const JobStatus& status) {
-        if (status.unlinked.empty()) place->vacate();
+        if (status.unlinked.empty()) place->withdraw();
         return false;
     };
 }
@@ -383,7 +383,7 @@ Rendezvous meet_at_server(const HubOptions& job, const RendezvousOptions& option
         try {
             admission = RendezvousRound(job, *place, own).serve(server, meeting.hub.contact_info);
         } catch (const Error&) {
-            place->vacate();
+            place->withdraw();
             throw;
         }
         ::setrlimit(RLIMIT_NOFILE, &files);  // restore the limit, because the ranks' limit is taken from it

@@ -94,7 +94,7 @@ std::size_t node_count(const std::vector<Candidate>& nodes, const HubOptions& op
         std::min<long long>(count, options.layout.total.value_or(available) + options.node_rules.spares));
 }
 
-auto riches(const HeldNode& node) {
+auto capacity(const HeldNode& node) {
     return std::tuple(node.gpus, node.tasks, node.cpus);
 }
 
@@ -113,7 +113,7 @@ std::vector<StepPart> choose_nodes(const SlurmJob& job, const HubOptions& option
 
     if (!given.has({"relative"})) {
         std::ranges::stable_sort(nodes, [](const Candidate& a, const Candidate& b) {
-            return std::pair(a.wanted, riches(*a.node)) > std::pair(b.wanted, riches(*b.node));
+            return std::pair(a.wanted, capacity(*a.node)) > std::pair(b.wanted, capacity(*b.node));
         });
     }
     nodes.resize(count);

@@ -34,11 +34,11 @@ std::string bound_cpus(std::string_view type, std::string_view entry) {
     if (!type.starts_with("mask_cpu")) return "";
     if (entry.starts_with("0x")) entry.remove_prefix(2);
     constexpr std::size_t kDigits = 2 * sizeof(unsigned long);
-    std::vector<unsigned long> argv;
+    std::vector<unsigned long> mask;
     for (; !entry.empty(); entry.remove_suffix(std::min(entry.size(), kDigits))) {
-        std::from_chars(entry.end() - std::min(entry.size(), kDigits), entry.end(), argv.emplace_back(), 16);
+        std::from_chars(entry.end() - std::min(entry.size(), kDigits), entry.end(), mask.emplace_back(), 16);
     }
-    return placement::IdSet::from_mask(argv).text();
+    return placement::IdSet::from_mask(mask).text();
 }
 
 // Slurm sorts the step's node list, so task 0 is on its first node unless the user placed the tasks.

@@ -33,6 +33,10 @@ std::string diagnose(const std::string& said, int code, const std::string& progr
     for (const auto& [symptom, cause] : kCauses) {
         if (code == kSshsOwnCode && said.find(symptom) != std::string::npos) return cause;
     }
+    // This is rankrun's own code for an error, so the remote one ran but did not understand its argument.
+    if (code == kExitError)
+        return fmt::format("its rankrun is of another version, older than {}; install the same everywhere",
+                           kLinkVersion);
     const std::vector<std::string> lines = last_lines(said);
     const std::string last = lines.empty() ? "" : lines.back();
     // For a missing command, csh exits with 1 where other shells exit with 127, so the text is checked too.

@@ -26,7 +26,13 @@ public:
     }
     NoPlugins(const NoPlugins&) = delete;
     NoPlugins& operator=(const NoPlugins&) = delete;
-    ~NoPlugins() { saved_ ? setenv(variable, saved_->c_str(), 1) : unsetenv(variable); }
+    ~NoPlugins() {
+        if (saved_) {
+            setenv(variable, saved_->c_str(), 1);
+        } else {
+            unsetenv(variable);
+        }
+    }
 
 private:
     static constexpr const char* variable = "HWLOC_PLUGINS_PATH";

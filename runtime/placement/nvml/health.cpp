@@ -23,7 +23,7 @@ using nvml::Sign;
 
 constexpr int passes_to_heal = 2;
 constexpr int most_events_per_poll = 1024;  // a flood of Xids must not block the caller's loop
-constexpr auto longest_between_looks = std::chrono::seconds(30);
+constexpr auto longest_between_polls = std::chrono::seconds(30);
 
 }  // namespace
 
@@ -134,7 +134,7 @@ struct HealthMonitor::State {
     static bool is_due(const WatchedGpu& one, Clock::time_point now) {
         if (!one.released_at || !one.looked_at || one.passes == 1) return true;
         return now - *one.looked_at >=
-               std::min<Clock::duration>((*one.looked_at - *one.released_at) / 10, longest_between_looks);
+               std::min<Clock::duration>((*one.looked_at - *one.released_at) / 10, longest_between_polls);
     }
 
     /// Closes the GPUs that are waiting for a reset, if any of them is open.

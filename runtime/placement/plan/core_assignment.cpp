@@ -50,9 +50,9 @@ public:
         std::vector<CoreLot> lots;
         std::map<int, CoreLot> shared;  // computed once per group, which may have thousands of ranks
         for (int rank = first; rank < first + count; ++rank) {
-            const auto [index, seat] = pools_.seats[rank];
+            const auto [index, position] = pools_.positions[rank];
             if (!shares_whole_pool(pools_.groups[index])) {
-                lots.push_back(lot_of(parts_[index][seat]));
+                lots.push_back(lot_of(parts_[index][position]));
                 continue;
             }
             if (!shared.contains(index)) (shared[index] = lot_of(parts_[index][0])).cores = 1;
@@ -157,10 +157,10 @@ std::vector<CoreLot> unequal_lots(const Machine& machine, const CoreSharers& sha
         request.cpus_per_rank = cores > 0 ? std::optional(cores) : std::nullopt;
         std::vector<IdSet> theirs;
         for (size_t rank : ranks) theirs.push_back(near[rank]);
-        const std::vector<CoreLot> dealt =
+        const std::vector<CoreLot> assigned =
             assign_cores(left, {theirs, sharers.gpus}, request, 0, static_cast<int>(ranks.size()));
         IdSet taken;
-        for (size_t i = 0; i < ranks.size(); ++i) taken |= (lots[ranks[i]] = dealt[i]).cpus;
+        for (size_t i = 0; i < ranks.size(); ++i) taken |= (lots[ranks[i]] = assigned[i]).cpus;
         std::erase_if(left.cores, [&](const Core& core) { return core.cpus.intersects(taken); });
     }
     for (CoreLot& lot : lots) lot.own &= !shared;

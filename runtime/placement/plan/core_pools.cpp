@@ -14,10 +14,14 @@ public:
         : machine_(machine), least_(least), home_(home), owner_(machine.cores.size(), -1) {
         form_groups(near);
         divide_near_cores();
-        near.size() * least <= machine.cores.size() ? top_up() : divide_idle_cores();
+        if (near.size() * least <= machine.cores.size()) {
+            top_up();
+        } else {
+            divide_idle_cores();
+        }
     }
 
-    CorePools result() && { return {std::move(groups_), std::move(seats_)}; }
+    CorePools result() && { return {std::move(groups_), std::move(positions_)}; }
 
 private:
     long surplus(const CoreGroup& group) const { return group.size() - group.ranks * least_; }
@@ -33,7 +37,7 @@ private:
                 known->second = group->second;
             }
             groups_[known->second].has_gpus |= !cpus.empty();
-            seats_.emplace_back(known->second, groups_[known->second].ranks++);
+            positions_.emplace_back(known->second, groups_[known->second].ranks++);
         }
     }
 
@@ -138,7 +142,7 @@ private:
     long least_;
     const IdSet& home_;
     std::vector<CoreGroup> groups_;
-    std::vector<std::pair<int, long>> seats_;
+    std::vector<std::pair<int, long>> positions_;
     std::vector<int> owner_;  // for each core, its group or -1
 };
 
@@ -177,7 +181,7 @@ IdSet home_cores(const Machine& machine, const IdSet& gpus) {
     IdSet home;
     for (size_t i = 0; i < claimants.size(); ++i) {
         if (!gpus.contains(claimants[i])) continue;
-        const auto [index, seat] = pools.seats[i];
+        const auto [index, position] = pools.positions[i];
         const CoreGroup& group = pools.groups[index];
         for (const bool is_near : {true, false}) {
             Cores layer = group.pool;
@@ -185,7 +189,7 @@ IdSet home_cores(const Machine& machine, const IdSet& gpus) {
             std::sort(layer.begin(), layer.end());
             const std::vector<Cores> parts =
                 split_alike(layer, group.ranks, [&](int core) { return machine.cores[core].kind; });
-            for (int core : parts[seat]) home.insert(core);
+            for (int core : parts[position]) home.insert(core);
         }
     }
     return home;

@@ -22,7 +22,7 @@ struct CoreGroup {
 
 struct CorePools {
     std::vector<CoreGroup> groups;
-    std::vector<std::pair<int, long>> seats;  ///< for each rank, its group and its index in that group
+    std::vector<std::pair<int, long>> positions;  ///< for each rank, its group and its index in that group
 };
 
 /// Returns the cores that have any of these CPUs, or all cores if none has.

@@ -142,23 +142,24 @@ GpuAssignment unequal_sets(const Machine& machine, const Request& request, const
     std::iota(order.begin(), order.end(), 0);
     if (chooses)
         std::stable_sort(order.begin(), order.end(), [&](size_t a, size_t b) { return sizes[a] > sizes[b]; });
-    GpuAssignment deal(sizes.size());
+    GpuAssignment assignment(sizes.size());
     Places free;
     for (size_t rank : order) {
         const size_t size = sizes[rank];
         if (free.size() < size) free = places;
-        deal[rank] = (size > 1 && chooses ? best_connected_sets(Connections(machine, usable), free, size, 1)
-                                          : sets_in_list_order(usable, free, size, 1))[0];
-        for (int place : deal[rank]) std::erase(free, place);
+        assignment[rank] =
+            (size > 1 && chooses ? best_connected_sets(Connections(machine, usable), free, size, 1)
+                                 : sets_in_list_order(usable, free, size, 1))[0];
+        for (int place : assignment[rank]) std::erase(free, place);
     }
-    return deal;
+    return assignment;
 }
 
-bool any_is_far(const Machine& machine, const UsableGpus& usable, const GpuAssignment& deal,
+bool any_is_far(const Machine& machine, const UsableGpus& usable, const GpuAssignment& assignment,
                 const std::vector<IdSet>& cpus) {
-    if (cpus.size() != deal.size()) return false;
-    for (size_t rank = 0; rank < deal.size(); ++rank) {
-        const IdSet near = near_places(machine, usable, deal[rank]).cpus;
+    if (cpus.size() != assignment.size()) return false;
+    for (size_t rank = 0; rank < assignment.size(); ++rank) {
+        const IdSet near = near_places(machine, usable, assignment[rank]).cpus;
         if (!near.empty() && !cpus[rank].empty() && !near.intersects(cpus[rank])) return true;
     }
     return false;
@@ -168,22 +169,22 @@ GpuAssignment assign_near(const Machine& machine, const UsableGpus& usable, cons
                           const std::vector<IdSet>& cpus) {
     std::vector<IdSet> near;
     for (const Places& set : sets) near.push_back(near_places(machine, usable, set).cpus);
-    GpuAssignment deal;
-    for (size_t set : match_gpus(cpus, near)) deal.push_back(sets[set]);
-    return deal;
+    GpuAssignment assignment;
+    for (size_t set : match_gpus(cpus, near)) assignment.push_back(sets[set]);
+    return assignment;
 }
 
 /// Finds replacements for unhealthy GPUs, and counts how many ranks use each healthy GPU.
 class Spares {
 public:
-    Spares(const Machine& machine, const UsableGpus& usable, const GpuAssignment& deal)
+    Spares(const Machine& machine, const UsableGpus& usable, const GpuAssignment& assignment)
         : machine_(machine), usable_(usable), place_load_(usable.list.size()) {
-        std::set<std::string> dealt;
-        for (const Places& set : deal) {
+        std::set<std::string> assigned;
+        for (const Places& set : assignment) {
             for (int place : set) {
                 take(place);
-                may_share_ |= dealt.contains(name(place));
-                dealt.insert(name(place));
+                may_share_ |= assigned.contains(name(place));
+                assigned.insert(name(place));
             }
         }
     }
@@ -258,8 +259,8 @@ GpuAssignment assign_gpus(const Machine& machine, const Request& request, const 
                           int ranks) {
     const std::vector<int>& sizes = request.gpus_of_ranks;
     const size_t size = sizes.empty() ? request.gpus_per_rank : *std::max_element(sizes.begin(), sizes.end());
-    GpuAssignment deal(ranks);
-    if (size == 0 || (usable.list.empty() && size == 1)) return deal;
+    GpuAssignment assignment(ranks);
+    if (size == 0 || (usable.list.empty() && size == 1)) return assignment;
     require_healthy(usable, size);
 
     // If the number of ranks is fixed, assign the unhealthy GPUs too and replace them afterwards, so that
@@ -275,21 +276,23 @@ GpuAssignment assign_gpus(const Machine& machine, const Request& request, const 
     };
     const GpuAssignment sets = sizes.empty() ? make_sets(std::min<size_t>(ranks, places.size() / size))
                                              : unequal_sets(machine, request, usable, places);
-    for (size_t rank = 0; rank < deal.size(); ++rank) deal[rank] = sets[rank % sets.size()];
-    if (sizes.empty() && !request.gpu_list && any_is_far(machine, usable, deal, request.gpu_share_cpus)) {
-        deal = assign_near(machine, usable, make_sets(places.size() / size), request.gpu_share_cpus);
+    for (size_t rank = 0; rank < assignment.size(); ++rank) assignment[rank] = sets[rank % sets.size()];
+    if (sizes.empty() && !request.gpu_list &&
+        any_is_far(machine, usable, assignment, request.gpu_share_cpus)) {
+        assignment = assign_near(machine, usable, make_sets(places.size() / size), request.gpu_share_cpus);
     }
 
     if (usable.healthy() < static_cast<int>(usable.list.size())) {
-        Spares spares(machine, usable, deal);
-        for (Places& set : deal) spares.mend(set);
+        Spares spares(machine, usable, assignment);
+        for (Places& set : assignment) spares.mend(set);
     }
-    return deal;
+    return assignment;
 }
 
-void replace_unhealthy(const Machine& machine, const UsableGpus& usable, GpuAssignment& deal, int rank) {
-    require_healthy(usable, deal.at(rank).size());
-    Spares(machine, usable, deal).mend(deal[rank]);
+void replace_unhealthy(const Machine& machine, const UsableGpus& usable, GpuAssignment& assignment,
+                       int rank) {
+    require_healthy(usable, assignment.at(rank).size());
+    Spares(machine, usable, assignment).mend(assignment[rank]);
 }
 
 }  // namespace rankrun::placement

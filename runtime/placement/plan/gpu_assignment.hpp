@@ -14,6 +14,6 @@ GpuAssignment assign_gpus(const Machine& machine, const Request& request, const 
                           int ranks);
 
 /// Replaces the unhealthy GPUs of one rank with healthy ones. Throws as assign_gpus() does.
-void replace_unhealthy(const Machine& machine, const UsableGpus& usable, GpuAssignment& deal, int rank);
+void replace_unhealthy(const Machine& machine, const UsableGpus& usable, GpuAssignment& assignment, int rank);
 
 }  // namespace rankrun::placement

@@ -18,7 +18,7 @@ public:
         }
         std::erase_if(far, [this](size_t rank) {
             std::vector<bool> tried(near_.size());
-            return seat(rank, tried);
+            return position(rank, tried);
         });
         std::erase_if(far, [this](size_t rank) { return take(rank, plain_set(rank)); });
         for (size_t rank : far) {
@@ -50,7 +50,7 @@ private:
 
     /// Gives the rank a near set, if necessary by moving one of that set's ranks to another near set. Returns
     /// whether it succeeded.
-    bool seat(size_t rank, std::vector<bool>& tried) {
+    bool position(size_t rank, std::vector<bool>& tried) {
         for (size_t set = 0; set < near_.size(); ++set) {
             if (!tried[set] && fits(rank, set) && take(rank, set)) return true;
         }
@@ -58,7 +58,7 @@ private:
             if (tried[set] || !fits(rank, set)) continue;
             tried[set] = true;
             for (size_t& holder : holders_[set]) {
-                if (!seat(holder, tried)) continue;
+                if (!position(holder, tried)) continue;
                 holder = rank;
                 return true;
             }

@@ -43,19 +43,19 @@ struct GpuPlan {
         ranks = request.ranks.value_or(std::max(1, usable.healthy() / request.gpus_per_rank));
         share = checked_share(request.gpu_share, ranks);
         check_numbers(request.gpus_of_ranks, share);
-        deal = assign_gpus(machine, request, usable, share.total);
+        assignment = assign_gpus(machine, request, usable, share.total);
     }
 
     UsableGpus usable;
     int ranks = 0;
     Share share;
-    GpuAssignment deal;
+    GpuAssignment assignment;
 };
 
 std::vector<IdSet> near_slice(const Machine& machine, const GpuPlan& gpus, int first, int count) {
     std::vector<IdSet> near;
     for (int rank = first; rank < first + count; ++rank) {
-        near.push_back(near_places(machine, gpus.usable, gpus.deal[rank]).cpus);
+        near.push_back(near_places(machine, gpus.usable, gpus.assignment[rank]).cpus);
     }
     return near;
 }
@@ -69,7 +69,7 @@ CoreSharers core_sharers(const Machine& machine, const Request& request, const G
     const int first = alone ? gpus.share.first : 0;
     CoreSharers sharers{near_slice(machine, gpus, first, cores.total)};
     for (int rank = first; rank < first + cores.total; ++rank) {
-        for (int place : gpus.deal[rank]) {
+        for (int place : gpus.assignment[rank]) {
             if (const int gpu = gpus.usable.list[place].gpu; gpu >= 0) sharers.gpus.insert(gpu);
         }
     }
@@ -79,12 +79,12 @@ CoreSharers core_sharers(const Machine& machine, const Request& request, const G
 class RankMaker {
 public:
     RankMaker(const Machine& machine, const Request& request, const UsableGpus& usable,
-              const GpuAssignment& deal)
+              const GpuAssignment& assignment)
         : machine_(machine), request_(request), usable_(usable), allowed_(machine.cpus()) {
         if (request.visibility == Visibility::own) return;
         // List the job's GPUs in rank order, so that device number LOCAL_RANK is the rank's own GPU.
         std::set<std::string> seen;
-        for (const std::vector<int>& places : deal) {
+        for (const std::vector<int>& places : assignment) {
             for (int place : places) {
                 const std::string& name = usable.list[place].shown.name;
                 if (usable.list[place].fault.empty() && seen.insert(name).second) job_gpus_.push_back(name);
@@ -92,11 +92,11 @@ public:
         }
     }
 
-    RankPlan make(const std::vector<int>& places, const CoreLot& dealt) {
+    RankPlan make(const std::vector<int>& places, const CoreLot& assigned) {
         RankPlan rank;
         for (int place : places) rank.gpus.push_back(usable_.list[place].shown);
         const Locality near = near_places(machine_, usable_, places);
-        const CoreLot lot = widened(machine_, request_, dealt, near.cpus);
+        const CoreLot lot = widened(machine_, request_, assigned, near.cpus);
         const BindTo& bind = request_.bind;
 
         rank.bind_cpus = bind.cpu && !lot.cpus.empty();
@@ -105,7 +105,7 @@ public:
         rank.own_cores = lot.own;
         rank.remote =
             !near.cpus.empty() && !rank.cpus.empty() &&
-            (bind.cpu ? !(dealt.cpus & lot.cpus).within(near.cpus) : !rank.cpus.intersects(near.cpus));
+            (bind.cpu ? !(assigned.cpus & lot.cpus).within(near.cpus) : !rank.cpus.intersects(near.cpus));
 
         rank.numa = lot.cpus.empty() ? near.numa & machine_.numa : lot.numa;
         if (rank.numa.empty()) rank.numa = machine_.numa;
@@ -174,7 +174,7 @@ void set_ring_positions(const Machine& machine, const GpuPlan& gpus, std::vector
     std::map<int, std::vector<int>> ranks_at;
     for (int rank = 0; rank < gpus.ranks; ++rank) {
         ranks[rank].ring_position = rank;
-        const std::vector<int>& places = gpus.deal[gpus.share.first + rank];
+        const std::vector<int>& places = gpus.assignment[gpus.share.first + rank];
         const int gpu = places.empty() ? -1 : gpus.usable.list[places.front()].gpu;
         if (!ranks_at.contains(gpu)) stops.push_back(gpu);
         ranks_at[gpu].push_back(rank);
@@ -192,7 +192,7 @@ std::vector<std::string> gpu_warnings(const Request& request, const GpuPlan& gpu
     std::set<std::string> names;
     bool shared = false, mig = false;
     int users = 0;
-    for (const std::vector<int>& set : gpus.deal) {
+    for (const std::vector<int>& set : gpus.assignment) {
         users += set.empty() ? 0 : 1;
         for (int place : set) shared |= !places.insert(place).second;
     }
@@ -249,9 +249,9 @@ bool has_unhealthy(const UsableGpus& usable, const std::vector<int>& places) {
 
 /// Throws if a rank of another request also has an unhealthy GPU. Requests that split the GPUs do not learn
 /// of each other's replacements, so two of them could take the same spare.
-void require_known_spares(const UsableGpus& usable, const GpuAssignment& deal, int first, int ranks) {
-    for (int other = 0; other < std::ssize(deal); ++other) {
-        if ((other >= first && other < first + ranks) || !has_unhealthy(usable, deal[other])) continue;
+void require_known_spares(const UsableGpus& usable, const GpuAssignment& assignment, int first, int ranks) {
+    for (int other = 0; other < std::ssize(assignment); ++other) {
+        if ((other >= first && other < first + ranks) || !has_unhealthy(usable, assignment[other])) continue;
         throw PlacementError(
             "another launcher on this host has lost a GPU too, and may have taken the spare one; run one "
             "launcher on each host");
@@ -269,10 +269,10 @@ Plan plan(const Machine& machine, const Request& request) {
                                           ? assign_cores(machine, sharers, request, cores.first, gpus.ranks)
                                           : listed_lots(machine, request, gpus.ranks);
     Plan result;
-    RankMaker maker(machine, request, gpus.usable, gpus.deal);
+    RankMaker maker(machine, request, gpus.usable, gpus.assignment);
     result.ranks.reserve(gpus.ranks);
     for (int rank = 0; rank < gpus.ranks; ++rank) {
-        result.ranks.push_back(maker.make(gpus.deal[gpus.share.first + rank], lots[rank]));
+        result.ranks.push_back(maker.make(gpus.assignment[gpus.share.first + rank], lots[rank]));
     }
     set_ring_positions(machine, gpus, result.ranks);
 
@@ -287,7 +287,7 @@ Plan plan(const Machine& machine, const Request& request) {
             "there is no active fabric port to bind to, so UCX chooses the network; see rankrun-info "
             "topology");
     }
-    result.gpu_deal = std::move(gpus.deal);
+    result.gpu_deal = std::move(gpus.assignment);
     return result;
 }
 
@@ -296,11 +296,11 @@ Plan replace_rank(const Machine& machine, const Request& request, Plan current, 
     if (rank < 0 || rank >= ranks) throw PlacementError("the plan has no rank " + std::to_string(rank));
     const UsableGpus usable = usable_gpus(machine, request);
     const Share share = checked_share(request.gpu_share, ranks);
-    const int dealt = share.first + rank;
-    const std::vector<int> before = current.gpu_deal.at(dealt);
+    const int assigned = share.first + rank;
+    const std::vector<int> before = current.gpu_deal.at(assigned);
     if (has_unhealthy(usable, before)) require_known_spares(usable, current.gpu_deal, share.first, ranks);
-    replace_unhealthy(machine, usable, current.gpu_deal, dealt);
-    const std::vector<int>& places = current.gpu_deal[dealt];
+    replace_unhealthy(machine, usable, current.gpu_deal, assigned);
+    const std::vector<int>& places = current.gpu_deal[assigned];
 
     // Rebuild the rank's plan even if it keeps its GPUs: their names, and the other GPUs that it sees, may
     // have changed.

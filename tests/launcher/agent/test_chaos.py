@@ -7,6 +7,7 @@ from harness import BUILD, SOURCE
 from launching import bench, mpi_job
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "runs"), [("supervision", 30), ("recovery", 12), ("nodes", 5)])
 def test_chaos(sh, kind, runs):
     bench()

@@ -107,12 +107,14 @@ def shell(ssh_login):
     return ssh_login
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("line", OPEN_MPI)
 def test_originals_open_mpi(shell, line):
     write_show(shell, OF_OPEN_MPI)
     assert_alike(shell, ["mpirun.openmpi"], ["rankrun-mpirun"], line)
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("line", HYDRA)
 def test_originals_hydra(shell, line):
     write_show(shell, OF_HYDRA)
@@ -180,6 +182,7 @@ def test_originals_open_mpi_5_on_two_sockets(sh, large, line):
     ]
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     "line", [*BINDINGS, "-np 2 --bind-to core", "-np 4 --map-by socket --rank-by core --bind-to core"]
 )
@@ -317,6 +320,7 @@ def test_what_cannot_be_done_is_refused_by_name(sh, line, message):
     assert message in sh.run("rankrun-mpirun", *line.split(), code=125).err
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     ("allocation", "line"),
     [

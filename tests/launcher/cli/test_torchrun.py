@@ -100,6 +100,7 @@ def seen_by_ranks(shells, launcher, line):
     return sorted(re.sub(r"cpus=\S*", "", line) for line in lines), files
 
 
+@pytest.mark.sampled(8)
 @pytest.mark.parametrize("line", ONE_NODE + TWO_NODES)
 def test_originals(hosts, line):
     names = NAMES + ["TORCHELASTIC_RUN_ID"] * ("rdzv_id" in line)
@@ -150,6 +151,7 @@ def test_the_python_is_the_active_environments(sh):
     assert plan["ranks"][0]["command"] == ["pypy", "-u", "a.py"]
 
 
+@pytest.mark.slow
 def test_srun_torchrun_in_an_untouched_batch_script(hosts):
     login = hosts[0]
     (login.folder / "job.sh").write_text(f"""#!/bin/bash

@@ -119,7 +119,8 @@ private:
             std::vector<int> members;
             for (const control::Member& member : epoch->members) {
                 members.push_back(member.rank);
-                REQUIRE(member.card == std::to_string(member.incarnation));  // never a dead process's card
+                REQUIRE(member.address ==
+                        std::to_string(member.incarnation));  // never a dead process's address
             }
             REQUIRE(std::binary_search(members.begin(), members.end(), number));
             REQUIRE(epochs_.try_emplace(epoch->epoch, members).first->second == members);

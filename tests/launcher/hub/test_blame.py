@@ -52,6 +52,7 @@ def test_ranks_that_fail_as_they_are_stopped_are_not_listed(sh):
     assert "other ranks that failed" not in job.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [["slow"], ["slow", "record"]], ids=["plain", "recorded"])
 def test_torch(sh, how):
     job = sh.run("rankrun", "-n", 3, sys.executable, PROGRAMS / "torch_blame.py", *how, code=1, limit=180)

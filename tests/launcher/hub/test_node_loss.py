@@ -1,6 +1,7 @@
 """A job of four nodes, one of them spare, keeps its size through the loss of any.
 
-CI trains after some of the faults; RANKRUN_TEST_ALL_FAULTS has it train after all, under every way to start.
+The simulator tries every kind of loss. Here one is tried for each way to start, and one of those with a
+training. RANKRUN_TEST_ALL_FAULTS has it train after every loss, under every way.
 """
 
 import contextlib
@@ -29,7 +30,13 @@ CASES = [
     for host in ("node2", "node1")
     for fault in ("killed", "frozen", "cut off")
 ]
-IN_CI = {("slurm", "node2", "killed"), ("by hand", "node1", "cut off")}
+ALL_FAULTS = "RANKRUN_TEST_ALL_FAULTS" in os.environ
+TRAINED = ("slurm", "node2", "killed")
+USUAL = [
+    pytest.param(*TRAINED, marks=pytest.mark.slow),
+    ("ssh", "node1", "cut off"),
+    ("by hand", "node2", "frozen"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -68,9 +75,9 @@ def output_of(jobs):
     return "".join(job.out for job in jobs)
 
 
-@pytest.mark.parametrize(("way", "host", "fault"), CASES)
+@pytest.mark.parametrize(("way", "host", "fault"), CASES if ALL_FAULTS else USUAL)
 def test_the_job_goes_on_at_full_size(request, four, shell, way, host, fault):
-    trains = (way, host, fault) in IN_CI or "RANKRUN_TEST_ALL_FAULTS" in os.environ
+    trains = (way, host, fault) == TRAINED or ALL_FAULTS
     expected = request.getfixturevalue("undisturbed") if trains else "trained 3\n"
     report = Report(shell)
     jobs = start(
@@ -98,12 +105,14 @@ def test_the_job_goes_on_at_full_size(request, four, shell, way, host, fault):
     wait_until(lambda: not shell.pids(), "every launcher to end")
 
 
+@pytest.mark.slow
 def test_a_node_on_which_every_attempt_fails_is_dropped(shell, undisturbed):
     job = shell.run("salloc", "-N4", "rankrun", *KEEP, "--drop-node-after", 2, *TRAIN, env={"BAD": "node1"})
     assert job.out == undisturbed
     assert "dropped node1: 2 attempts failed there first" in job.err and "node4 now runs rank 0" in job.err
 
 
+@pytest.mark.slow
 def test_the_smaller_side_stops_and_the_larger_carries_on_the_budget(four, shell):
     report = Report(shell)
     script = (

@@ -163,6 +163,7 @@ def test_restart_under_slurm_needs_no_new_step(login):
     assert set(job.out.split()) == {"0"} and "size 2 sum 3" in job.err
 
 
+@pytest.mark.slow
 def test_shrink_survives_a_partition_and_the_cut_off_side_stops(login, cluster):
     report = Report(login)
     shells = [cluster.shell(f"node{number}", like=login) for number in (1, 2, 3)]

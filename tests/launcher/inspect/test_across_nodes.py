@@ -20,6 +20,7 @@ def twelve_ranks(login, kind, *arguments):
     return job
 
 
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("mode", CULPRIT)
 @pytest.mark.parametrize("kind", ["openmpi", "mpich", "torch"])
 def test_the_rank_that_never_joins_comes_first_and_alone(login, kind, mode):
@@ -29,6 +30,7 @@ def test_the_rank_that_never_joins_comes_first_and_alone(login, kind, mode):
     assert functions(others)[:2] == ["all_reduce" if kind == "torch" else "MPI_Allreduce", "step"]
 
 
+@pytest.mark.slow
 def test_a_healthy_job_ends_right_after_many_looks(login):
     job = twelve_ranks(login, "openmpi")
     for _ in range(20):

@@ -21,6 +21,7 @@ def test_a_stall_shows_the_stacks_before_any_rank_is_stopped(sh):
     sh.assert_nothing_left()
 
 
+@pytest.mark.slow
 def test_a_hung_torch_job_restarts_and_ends(sh):
     require(shutil.which("py-spy"), "py-spy")
     report = Report(sh)

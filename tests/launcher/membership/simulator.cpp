@@ -42,6 +42,10 @@ Job::Job(int launchers, const HubOptions& spec, Fault::Kind loss)
     for (int index = 9; index < launchers; index += 10) add({loss, index, now_ + 5s + up_to(100ms)});
 }
 
+Job::Job(int launchers, const HubOptions& spec, Fault::Kind loss, int victim) : Job(launchers, spec, loss) {
+    add({loss, victim, now_ + 5s, now_ + 5s + 3 * timeout_});
+}
+
 void Job::choose_rules() {
     NodeRules& nodes = spec_.node_rules;
     spec_.failure = {static_cast<OnFailure>(pick(3) > 0 ? 1 : pick(5)), pick(8)};

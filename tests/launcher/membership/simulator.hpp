@@ -76,6 +76,8 @@ public:
     Job(unsigned seed, int launchers);
     /// A job without faults of its own, a tenth of whose launchers are struck at once.
     Job(int launchers, const HubOptions& spec, Fault::Kind loss);
+    /// A job whose only fault strikes one launcher, and lasts for as long as it takes to give that up.
+    Job(int launchers, const HubOptions& spec, Fault::Kind loss, int victim);
 
     /// Runs until every launcher has exited. Returns the first promise that was broken, or "".
     std::string run();

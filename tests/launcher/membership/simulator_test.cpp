@@ -41,4 +41,20 @@ TEST_CASE("two attempts never run at once, harmless faults do no harm, and all g
               "ranks were respawned on a spare"});
 }
 
+TEST_CASE("a spare keeps the job at its size, whichever launcher is lost in whichever way") {
+    using Kind = Fault::Kind;
+    for (const Kind loss : {Kind::kill, Kind::crash, Kind::pause, Kind::outage, Kind::rejection, Kind::mute,
+                            Kind::deaf, Kind::term}) {
+        for (const int victim : {0, 1}) {
+            INFO("fault " << static_cast<int>(loss) << " at launcher " << victim);
+            HubOptions options{.failure = {OnFailure::restart},
+                               .node_rules = {.spares = 1, .failover = victim == 0}};
+            Job job(4, options, loss, victim);
+            CHECK(job.run() == "");
+            CHECK(job.code() == 0);  // with no --min-ranks, a smaller job would have ended with 125
+            CHECK(job.features().contains("a spare ran"));
+        }
+    }
+}
+
 }  // namespace simulator

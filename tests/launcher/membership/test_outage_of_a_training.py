@@ -14,6 +14,7 @@ CASES = [(policy, f"node{node}") for policy in ("abort", "restart") for node in 
 IN_CI = [("abort", "node2"), ("restart", "node1")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("policy", "host"), CASES if "RANKRUN_TEST_ALL_FAULTS" in os.environ else IN_CI)
 def test_torch_finishes_without_a_restart(cluster, login, policy, host):
     report = Report(login)

@@ -21,6 +21,7 @@ def job_of(sh, name, count, *options, **more):
     return start_launchers([sh] * count, "-n", 1, *options, *PATIENT, meet=meet, **more)
 
 
+@pytest.mark.slow
 def test_under_the_default_policy_a_pause_is_mentioned_and_touches_no_rank(sh):
     jobs = [await_starts(job_of(sh, f"meet{victim}", 2), 2) for victim in (0, 1)]
     with paused(jobs[0][0]), paused(jobs[1][1]):
@@ -35,6 +36,7 @@ def test_under_the_default_policy_a_pause_is_mentioned_and_touches_no_rank(sh):
     assert [starts(job) for job in jobs] == [attempt(0, 2)] * 2
 
 
+@pytest.mark.slow
 def test_under_a_recovery_policy_a_pause_of_20_seconds_does_no_harm(sh):
     policies = [RESTART, [*RESTART, "--failover"], ["--on-failure", "respawn"]]
     cases = [(policy, victim) for policy in policies for victim in (0, 1)]
@@ -48,6 +50,7 @@ def test_under_a_recovery_policy_a_pause_of_20_seconds_does_no_harm(sh):
         assert starts(job) == attempt(0, 2) and not any(each.err for each in job)
 
 
+@pytest.mark.slow
 def test_the_starter_may_pause_too(ssh_cluster, ssh_login):
     lines = [["rankrun", "-H", "node1,node2", "-n", 1, *policy, *PATIENT] for policy in ([], RESTART)]
     jobs = await_starts([ssh_login.start(*line) for line in lines], 4)
@@ -57,6 +60,7 @@ def test_the_starter_may_pause_too(ssh_cluster, ssh_login):
     assert [starts([job]) for job in jobs] == [attempt(0, 2)] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("host", ["node1", "node2"])
 def test_an_outage_of_20_seconds_does_no_harm_over_ssh(ssh_cluster, ssh_login, host):
     policies = [[], RESTART, [*RESTART, "--failover"]]

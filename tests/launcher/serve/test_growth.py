@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+import pytest
 from harness import SANITIZED
 from launching import Report, await_output, parent_of, start_launchers
 
@@ -33,6 +34,7 @@ def test_a_rank_may_run_more_pmix_programs_than_there_are_descriptors(sh, rankru
     assert (job.out, job.err) == ("size 2 sum 3\n" * 200, "")
 
 
+@pytest.mark.slow
 def test_connects(sh, rankrun):
     report = Report(sh)
     rank = PAUSE + "run() { for i in $(seq $1); do pmix-client; done; }; run 50; pause 1; run 1000; pause 2"
@@ -42,6 +44,7 @@ def test_connects(sh, rankrun):
     assert memory < SLACK + 1000 * 1.5  # the library keeps a record of each client
 
 
+@pytest.mark.slow
 def test_restarts(sh, rankrun):
     report = Report(sh)
     rank = PAUSE + "pmix-client; case $RANKRUN_ATTEMPT in 20) pause 1;; 320) pause 2; exit;; esac; exit 1"

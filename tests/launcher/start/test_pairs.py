@@ -63,6 +63,7 @@ def each_pair(shell, *arguments, launch=(*ALLOCATE, "rankrun"), code=1):
     return job, report.events("pair"), report.events("pairs_ended")[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("_repeat", REPEATS)
 def test_a_slow_sender_is_named_by_an_mpi_benchmark_and_no_healthy_node_is(five, shell, _repeat):
     require(shutil.which("NPopenmpi"), "NetPIPE")

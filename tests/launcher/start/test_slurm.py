@@ -125,6 +125,7 @@ def test_an_interactive_shell(login):
         terminal.expect(r"(?s)saved\d.*saved\d.*node> ")
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("launch", "program"),
     [
@@ -328,6 +329,7 @@ def test_a_cut_link_ends_both_sides(login, cluster):
     assert_nothing_left(login)
 
 
+@pytest.mark.slow
 def test_an_outage_well_within_the_time_out_is_survived(login, cluster):
     shells = [cluster.shell(host, like=login) for host in ("node1", "node2")]
     rank = "echo up; until [ -e go ]; do sleep 0.1; done; pmix-client"
@@ -341,6 +343,7 @@ def test_an_outage_well_within_the_time_out_is_survived(login, cluster):
     assert [job.finish().err for job in jobs] == ["", ""] and "size 2 sum 3" in jobs[0].out
 
 
+@pytest.mark.slow
 def test_srun_is_not_left_waiting_for_a_node_that_is_cut_off(login, cluster):
     command = ["rankrun", "--total", 2, "--grace", "100ms", *IDLE]
     job = login.start("salloc", "--no-kill", "-N2", *command, env={"RANKRUN_LINK_TIMEOUT": "2s"})

@@ -23,6 +23,7 @@ WHERE = ["sh", "-c", "echo $RANK $(hostname)"]
 def programs(ssh_cluster):
     """Copies that the user can run, wherever the build is."""
     folder = ssh_cluster.folder / "shared/programs"
+    shutil.rmtree(folder, ignore_errors=True)  # an earlier file may have used this cluster
     shutil.copytree(BUILD / "bin", folder, symlinks=True)
     for file in mpi_job("openmpi"), TORCH_JOB[1], SOURCE / "tests/tools/scenarios.py":
         shutil.copy(file, folder)
@@ -154,6 +155,7 @@ def test_each_rank_gets_each_signal_once(user):
     assert sorted(job.finish(143).out.split()) == ["TERM"] * 3 + ["USR1"] * 3 + ["up"] * 3
 
 
+@pytest.mark.slow
 def test_the_supervision_scenarios(user, programs):
     job = user.run(sys.executable, programs / "scenarios.py", "rankrun -H user@login -n {n}", limit=400)
     assert job.out.endswith("30 passed, 0 failed\n")

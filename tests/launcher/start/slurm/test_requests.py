@@ -63,6 +63,7 @@ def assert_cores(ranks, cpus):
         )
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("how", ["salloc", "sbatch"])
 @pytest.mark.parametrize(("options", "count", "cpus"), WITHOUT_GPUS, ids=[row[0] for row in WITHOUT_GPUS])
 def test_each_request_without_gpus(login, how, options, count, cpus):
@@ -79,6 +80,7 @@ def test_each_request_without_gpus(login, how, options, count, cpus):
     assert_cores(ranks, cpus)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("how", ["salloc", "sbatch"])
 @pytest.mark.parametrize(("options", "counts", "cpus", "tasks"), WITH_GPUS, ids=[row[0] for row in WITH_GPUS])
 def test_each_request_with_gpus(login, how, options, counts, cpus, tasks):

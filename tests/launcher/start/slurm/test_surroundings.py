@@ -57,6 +57,7 @@ def test_the_library_keeps_off_an_address_that_all_nodes_have(login, docker0, ar
     assert json_lines(job.out)[0]["verified"] and job.err == ""
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     "program",
     ["openmpi", *(pytest.param(name, marks=namespaces) for name in ("openmpi5", "mpich5", "torch"))],
