@@ -12,7 +12,6 @@
 #include "job/exit_codes.hpp"
 #include "start/job_transfer.hpp"
 #include "start/method.hpp"
-#include "start/pairs/pair_job.hpp"
 #include "start/ssh/messages.hpp"
 
 namespace rankrun::launcher {
@@ -33,7 +32,7 @@ int run(std::string_view name, const std::vector<std::string>& arguments) {
     if (arguments.size() == 1 && arguments[0] == kUnwinderFlag) return run_unwinder();
 
     Surroundings here = current_surroundings(arguments);
-    if (here.relayed || (arguments.size() == 1 && arguments[0] == kPairFlag)) {
+    if (here.relayed || (arguments.size() == 1 && arguments[0] == kStoredJobFlag)) {
         const JobSpec spec = take_job(here.environment);
         return run_job(spec, here);
     }

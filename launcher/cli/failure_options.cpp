@@ -97,7 +97,7 @@ OptionGroup bad_nodes_group() {
           "A spare runs no ranks until it is needed. It then [takes over the rank "
           "numbers](recovery.md#keeping-the-size) of the node that it replaces",
           [](Options& to, const Given& given) { to.node_rules.spares = given.count(0, kMaxLaunchers - 1); }},
-         {"--drop-node-after", "K", "Stop using a node once it has had the first failure in K attempts",
+         {"--drop-node-after", "K", "Stop using a node once K attempts have failed first on that node",
           "It needs `--on-failure restart`",
           [](Options& to, const Given& given) { to.node_rules.drop_after = given.count(1, 1000000); }},
          {"--node-check", "COMMAND",

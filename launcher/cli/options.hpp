@@ -20,6 +20,6 @@ Options parse_options(const std::vector<std::string>& arguments);
 
 /// Completes a spec from any of the three command lines: rankrun's, mpirun's or torchrun's. Throws Error if
 /// the job cannot run here.
-JobSpec resolve(JobSpec spec, const os::Environment& environment);
+JobSpec resolve(const JobSpec& given, const os::Environment& environment);
 
 }  // namespace rankrun::launcher

@@ -98,7 +98,8 @@ void resolve_named_ports(JobSpec& spec, const os::Environment& environment) {
 
 }  // namespace
 
-JobSpec resolve(JobSpec spec, const os::Environment& environment) {
+JobSpec resolve(const JobSpec& given, const os::Environment& environment) {
+    JobSpec spec = given;
     constexpr const char* kLinkTimeout = "RANKRUN_LINK_TIMEOUT";
     if (!spec.timeouts.link && !environment.text(kLinkTimeout).empty())
         spec.timeouts.link = parse_link_timeout(kLinkTimeout, environment.text(kLinkTimeout));

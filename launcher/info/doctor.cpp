@@ -64,7 +64,8 @@ Finding mode(const Examination& exam) {
     const auto method = launcher::find_start_method(plain, exam.here);
     std::string text = fmt::format("{}, since {}", method->name, method->why);
     if (!method->nodes().empty())
-        text += fmt::format("; srun starts {}", counted(method->role.launchers, "launcher"));
+        text += fmt::format("; {} starts {}", method->uses("--srun-arg") ? "srun" : "rankrun",
+                            counted(method->role.launchers, "launcher"));
     return {.found = text};
 }
 

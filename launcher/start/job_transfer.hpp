@@ -8,8 +8,11 @@
 
 namespace rankrun::launcher {
 
+/// With this as its only argument, rankrun runs the job that put_job() has stored in its environment.
+constexpr const char* kStoredJobFlag = "--stored-job";
+
 /// Returns the command that starts another rankrun. The single argument tells main() which role to play.
-inline std::vector<std::string> launcher_command(std::string argument) {
+inline std::vector<std::string> launcher_command(std::string argument = kStoredJobFlag) {
     return {own_program(), std::move(argument)};
 }
 

@@ -44,7 +44,7 @@ PairJob::PairJob(EventLoop& loop, const JobSpec& whole, const std::array<Host, 2
     }
     put_job(environment, spec_for_pair(whole, hosts));
     const os::UniqueFd nothing(::open("/dev/null", O_RDONLY | O_CLOEXEC));
-    pid_ = Spawn({launcher_command(kPairFlag), environment}, environment,
+    pid_ = Spawn({launcher_command(), environment}, environment,
                  {.standard = {nothing.get(), written[0].get(), written[1].get()},
                   .parent_death_signal = SIGTERM})
                .finish();

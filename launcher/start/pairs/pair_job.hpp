@@ -9,9 +9,6 @@
 
 namespace rankrun::launcher {
 
-/// The only argument of a pair's rankrun, which finds its job in the environment.
-constexpr const char* kPairFlag = "--one-pair";
-
 struct PairOutcome {
     int code = 0;
     std::optional<double> value;  ///< empty if the job failed, or printed no number
