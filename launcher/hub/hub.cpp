@@ -1,6 +1,6 @@
 #include "hub/hub.hpp"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include "hub/records.hpp"
 #include "job/wording.hpp"
@@ -95,11 +95,15 @@ void Hub::end_gathering() {
 void Hub::give_up_on_awaited() {
     const std::vector<int> awaited = table_.in_state(State::awaited);
     if (awaited.empty()) return;
-    for (const int launcher : awaited) table_[launcher].state = State::lost;
+    std::vector<std::string> numbers;
+    for (const int launcher : awaited) {
+        table_[launcher].state = State::lost;
+        numbers.push_back(std::to_string(launcher));
+    }
     fail(
         fmt::format("launcher {} met the others, but never connected to {}; look for a firewall, or "
                     "name a network that the nodes share with --interface",
-                    fmt::join(awaited, ", "), settings_.host));
+                    os::join(numbers, ", "), settings_.host));
     check_idle();
 }
 

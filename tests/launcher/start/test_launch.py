@@ -7,7 +7,7 @@ import signal
 import socket
 
 import pytest
-from harness import json_lines, require, wait_until
+from harness import BUILD, SANITIZED, json_lines, require, wait_until
 from launching import Report, bench, python, state_of
 
 SHOW_VARIABLES = python("import json, os; print(json.dumps(dict(os.environ)))")
@@ -223,3 +223,10 @@ def test_each_job_has_nccls_settings_of_its_own(sh):
     outer, nested = [line.split() for line in sh.run("rankrun", "-n", 1, "sh", "-c", inner).out.splitlines()]
     assert outer[0].startswith("localhost:") and outer[0] != nested[0]
     assert (outer[1], nested[1]) == ("11", "3")
+
+
+@pytest.mark.skipif(SANITIZED, reason="the sanitizers need the shared C++ runtime")
+def test_the_launcher_loads_no_shared_cpp_runtime(sh):
+    """Loading it would add a seventh to a small job's time. Calling more of fmt brings it back unnoticed."""
+    libraries = sh.run("ldd", BUILD / "bin/rankrun").out
+    assert "libc.so" in libraries and "libstdc++" not in libraries and "libfmt" not in libraries
