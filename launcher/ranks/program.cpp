@@ -6,6 +6,7 @@
 #include <array>
 #include <climits>
 #include <filesystem>
+#include <utility>
 
 #include "job/exit_codes.hpp"
 #include "os/system_error.hpp"
@@ -118,8 +119,13 @@ ExecImage::ExecImage(const Program& program, const os::Environment& environment)
 int ExecImage::exec() noexcept {
     if (*folder_ != '\0' && ::chdir(folder_) != 0) return errno;
     auto* const arguments = const_cast<char**>(arguments_.data());
-    ::execve(path_, arguments + 1, variables_.data());
-    const int code = errno;
+    // The child may share errno with other processes, which can overwrite it at any moment. So a failed exec
+    // is repeated until it has given the same code twice running.
+    int code = 0;
+    for (int before = -1; code != before;) {
+        ::execve(path_, arguments + 1, variables_.data());
+        before = std::exchange(code, errno);
+    }
     if (code == ENOEXEC && is_text(path_)) {
         arguments_[0] = "/bin/sh";
         arguments_[1] = path_;

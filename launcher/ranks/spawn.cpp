@@ -59,7 +59,8 @@ const std::vector<int>& ignored_signals() {
 // kernels, which lack close_range(), this does nothing.
 void close_between([[maybe_unused]] unsigned first, [[maybe_unused]] unsigned last) {
 #ifdef SYS_close_range
-    ::syscall(SYS_close_range, first, last, 0);
+    // A call that fails would overwrite errno, which the child shares with its parent and its siblings.
+    if (first <= last) ::syscall(SYS_close_range, first, last, 0);
 #endif
 }
 
