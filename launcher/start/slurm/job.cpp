@@ -157,6 +157,16 @@ JobPart part_from_variables(const os::Environment& environment, std::size_t inde
     return part;
 }
 
+// scontrol may sort a job's nodes by name, but the variables that count tasks and CPUs by node keep the
+// controller's order. So the variable's list is preferred, unless it is left over from another job.
+std::string in_order_of(const std::string& variable, const std::string& recorded) {
+    if (variable == recorded) return recorded;
+    std::vector<std::string> ordered = expand_hosts(variable), named = expand_hosts(recorded);
+    std::ranges::sort(ordered);
+    std::ranges::sort(named);
+    return ordered == named ? variable : recorded;
+}
+
 constexpr std::string_view kRelayed = "--relayed=";
 }  // namespace
 
@@ -173,9 +183,11 @@ bool JobPart::has_gpus_on_only_some_nodes() const {
 SlurmJob SlurmJob::describe(const os::Environment& environment, const std::string& record) {
     std::vector<RecordLine> records = records_of(environment.text("SLURM_JOB_ID"), record);
     SlurmJob job{.on_record = !records.empty()};
-    for (RecordLine& each : records) {
-        each.part.id = each.part.fact("JobId");
-        each.part.node_list = each.part.fact("NodeList");
+    for (std::size_t index = 0; index < records.size(); ++index) {
+        JobPart& part = records[index].part;
+        part.id = part.fact("JobId");
+        part.node_list =
+            in_order_of(part_variable(environment, "SLURM_JOB_NODELIST", index), part.fact("NodeList"));
     }
     while (!job.on_record && records.size() < parts_in(environment))
         records.push_back({part_from_variables(environment, records.size())});

@@ -46,6 +46,20 @@ TEST_CASE("the record beats left-over variables, and only the job's own lines co
     CHECK(described.node("a10")->gpu_indices == "0,3,5");
 }
 
+TEST_CASE("counts by node follow the order of the variable's list, which scontrol may have sorted") {
+    const auto cpus_of_a10 = [](const char* list) {
+        return SlurmJob::describe({{"SLURM_JOB_ID", "7"},
+                                   {"SLURM_JOB_NODELIST", list},
+                                   {"SLURM_JOB_CPUS_PER_NODE", "8,2,6"}},
+                                  kRecord)
+            .node("a10")
+            ->cpus;
+    };
+    CHECK(cpus_of_a10("a[10,08-09]") == 8);
+    CHECK(cpus_of_a10("a[08-10]") == 6);
+    CHECK(cpus_of_a10("a10,b1,b2") == 6);  // left over from another job
+}
+
 TEST_CASE("where fewer nodes are wanted, the richest are named") {
     const auto step = choose_nodes(job(), parse_options({"-N", "1", "app"}), {}, {});
     CHECK((step.at(0).named && step.at(0).nodes.at(0).name == "a09"));
