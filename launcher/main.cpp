@@ -12,6 +12,7 @@
 #include "job/exit_codes.hpp"
 #include "start/job_transfer.hpp"
 #include "start/method.hpp"
+#include "start/slurm/visibility_watch.hpp"
 #include "start/ssh/messages.hpp"
 
 namespace rankrun::launcher {
@@ -30,6 +31,7 @@ int run(std::string_view name, const std::vector<std::string>& arguments) {
     if (arguments.size() == 1 && arguments[0] == ssh::kRelayFlag) ssh::run_relay();
     if (arguments.size() == 1 && arguments[0] == ssh::kLauncherFlag) return ssh::run_remote_launcher();
     if (arguments.size() == 1 && arguments[0] == kUnwinderFlag) return run_unwinder();
+    if (arguments.size() == 1 && arguments[0] == kVisibilityWatchFlag) return run_visibility_watch();
 
     Surroundings here = current_surroundings(arguments);
     if (here.relayed || (arguments.size() == 1 && arguments[0] == kStoredJobFlag)) {

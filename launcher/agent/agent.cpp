@@ -157,6 +157,7 @@ void Agent::prepare() {
         job_details_ = job_details(setup.spec.start.shown_options, setup.role.scheduler,
                                    parts_.placer->driver_version());
     setup.folders.private_folder();
+    setup.folders.make_shared_memory_folder();
 }
 
 void Agent::connect() {

@@ -5,6 +5,7 @@
 #include <rankrun/placement/error.hpp>
 
 #include "io/limits.hpp"
+#include "ranks/container.hpp"
 #include "ranks/error_file.hpp"
 #include "ranks/plan_view.hpp"
 
@@ -217,8 +218,12 @@ RankStarter::RankSetup LocalJob::setup_for(int rank) {
     // stopping them.
     const bool reads_terminal = input == STDIN_FILENO && ::tcgetpgrp(STDIN_FILENO) > 0;
 
+    os::Environment environment = combine(shared_[app], variables, arguments, apps_[app]);
+    pass_into_container(environment, apps_[app].traits, users_[app], variables, setup_.role.scheduler,
+                        parts_.setup.folders.private_folder(), setup_.folders.shared_memory_folder());
+
     return {.program = debugged ? parts_.debugger->program() : program,
-            .environment = combine(shared_[app], variables, arguments, apps_[app]),
+            .environment = std::move(environment),
             .binding = placement::Binding(arguments.plan),
             .request = {.standard = {input, out.get(), debugged ? out.get() : err.get()},
                         .extra = pmi.get(),
@@ -293,6 +298,7 @@ void LocalJob::list_ranks(std::vector<LocalRank>& ranks) const {
                                                   .state = ended_[index_of(rank)] ? "ended" : "starting",
                                                   .gpus = gpu_text(*plan)},
                                          .fence = servers_->fence_of(rank)});
+        if (launch_.job == 0) local.guess = parts_.placer->guess_for(node_.index_of(rank));
         for (const placement::PlannedGpu& gpu : plan->gpus) {
             if (gpu.index) local.gpus.insert(*gpu.index);
         }
@@ -308,7 +314,12 @@ os::Environment LocalJob::shared_environment(std::size_t app) {
         if (setup_.spec.verbosity.verbose && app == 0)
             parts_.output.say(fmt::format("on {}, ranks are kept off {}", node_.host, unusable_text(each)));
     }
-    Variables shared = server_variables(servers_->addresses(parts_.pmix_store));
+    ServerAddresses addresses = servers_->addresses(parts_.pmix_store);
+    std::string& shm_folder = addresses.shared_memory_folder;
+    // An mpirun would pass the folder's name on to other hosts, where it does not exist.
+    if (apps_[app].traits.runs_mpirun) shm_folder.clear();
+    if (apps_[app].traits.hides_shm) shm_folder = shm_folder_inside(shm_folder);
+    Variables shared = server_variables(addresses);
     add_network_variables(shared, networks, nccl_port_->number(), users_[app]);
     os::Environment environment = combine(users_[app], shared);
     if (const auto& describe = setup_.role.scheduler.describe_node)

@@ -17,7 +17,8 @@ namespace rankrun::launcher {
 struct LocalRank {
     RankView view;  ///< what the launcher knows without inspecting the rank's processes
     std::set<int> gpus;
-    std::string fence;  ///< the result of Servers::fence_of()
+    std::optional<GpuVisibility> guess;  ///< the result of Placer::guess_for()
+    std::string fence;                   ///< the result of Servers::fence_of()
 };
 
 struct AgentParts {

@@ -175,9 +175,13 @@ OptionGroup placement_group() {
           [](Options& to, const Given& given) {
               to.placement.cpus_per_rank = given.count(1, kMaxCoresPerRank);
           }},
-         {"--gpu-visibility", "own|all", "Which GPUs a rank can see (default: own)",
-          "With `own`, a rank sees only its own GPUs. With `all`, it sees all of the job's GPUs on its host",
-          [](Options& to, const Given& given) { to.placement.all_gpus_visible = given.choice() == 1; }},
+         {"--gpu-visibility", "auto|own|all", "Which GPUs a rank can see (default: auto)",
+          "With `own`, a rank sees only its own GPUs. With `all`, it sees all of the job's GPUs on its host. "
+          "`auto` means [`all` for PyTorch programs](placement.md#which-gpus-a-rank-sees), and `own` for the "
+          "rest",
+          [](Options& to, const Given& given) {
+              to.placement.visibility = static_cast<GpuVisibility>(given.choice());
+          }},
          {"--cpu-list", "0-3:8-11", "Bind each local rank to a list of CPUs; colons separate the lists",
           "The first list is for local rank 0, the second for local rank 1, and so on. The numbers are the "
           "kernel's CPU numbers, which count hardware threads",

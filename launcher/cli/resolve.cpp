@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <set>
 
+#include "cli/command_traits.hpp"
 #include "cli/options.hpp"
 #include "job/values.hpp"
 #include "job/wording.hpp"
@@ -105,6 +106,7 @@ JobSpec resolve(const JobSpec& given, const os::Environment& environment) {
         spec.timeouts.link = parse_link_timeout(kLinkTimeout, environment.text(kLinkTimeout));
     resolve_hosts(spec, environment);
     resolve_named_ports(spec, environment);
+    for (App& app : spec.apps) app.traits = traits_of(app, spec.program.wrap, environment);
 
     const ProgramOptions& program = spec.program;
     std::vector<NamedRanks>& named = spec.layout.named_ranks;

@@ -58,8 +58,7 @@ Failure failure_of(const RankEnded& ended) {
     if (said.find(error) == std::string::npos) failure.details += "\nthe error that it recorded:" + error;
     if ((ended.stderr_tail + ended.error).find("invalid device ordinal") != std::string::npos) {
         failure.details +=
-            "\nby default a rank sees only its own GPU, as device 0; a program that selects device "
-            "LOCAL_RANK "
+            "\nthe rank may see only its own GPU, as device 0; a program that selects device LOCAL_RANK "
             "needs --gpu-visibility all";
     }
     return failure;

@@ -23,6 +23,27 @@ struct Setting {
     void fields(auto& io) { io(name, value); }
 };
 
+/// What an app's command and its scripts reveal about the program. cli/command_traits.hpp finds these.
+struct CommandTraits {
+    /// If the program is taken to use PyTorch, the reason, such as "train.py imports torch".
+    std::string pytorch_reason;
+    bool is_native = false;     ///< it is a binary that itself links CUDA, HIP, an MPI or UCX, and no Python
+    bool sets_threads = false;  ///< it names its number of threads, and fails if OMP_NUM_THREADS differs
+    bool runs_mpirun = false;
+
+    /// If it runs Apptainer or Singularity, the prefixes of that tool's variables, such as "APPTAINER".
+    std::vector<std::string> container_prefixes;
+    bool cleans_environment = false;            ///< the container drops the variables that it inherits
+    bool hides_tmp = false, hides_shm = false;  ///< the container has a /tmp, or a /dev/shm, of its own
+    bool hides_pids = false;                    ///< the container has a pid namespace of its own
+    bool evaluates_values = false;  ///< the container expands $ and ` in the variables that it is given
+
+    void fields(auto& io) {
+        io(pytorch_reason, is_native, sets_threads, runs_mpirun, container_prefixes, cleans_environment,
+           hides_tmp, hides_shm, hides_pids, evaluates_values);
+    }
+};
+
 struct App {
     std::vector<std::string> command;
     std::vector<Setting> settings;
@@ -30,6 +51,7 @@ struct App {
     /// GPUs and cores per rank. Each is set in every app or in none. 0 cores means an even share.
     std::optional<int> rank_gpus, rank_cores;
     bool awaits_port = false;  ///< the app's ranks start once something listens on {port}
+    CommandTraits traits;
 
     // The fields below are set only in a spawned job, or by mpirun's command line.
     std::string file;         ///< the file to run, if command[0] is only the name that the program sees
@@ -41,7 +63,7 @@ struct App {
     /// Returns the command's arguments, followed by the values of `settings`.
     std::vector<std::string> texts() const;
     void fields(auto& io) {
-        io(command, settings, size, rank_gpus, rank_cores, awaits_port, file, folder, hosts);
+        io(command, settings, size, rank_gpus, rank_cores, awaits_port, traits, file, folder, hosts);
     }
 };
 

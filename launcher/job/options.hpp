@@ -169,10 +169,13 @@ struct HubOptions {
 enum class GpuHealth : std::uint8_t { enforce, warn, off };
 
 /// Which GPUs, cores and memory a node's ranks get.
+enum class GpuVisibility : std::uint8_t { automatic, own, all };
+
 struct PlacementOptions {
     std::optional<std::string> gpus;
     std::optional<int> gpus_per_rank, cpus_per_rank;
-    bool all_gpus_per_rank = false, all_gpus_visible = false;
+    bool all_gpus_per_rank = false;
+    GpuVisibility visibility = GpuVisibility::automatic;
     bool leaves_gpus_visible = false;  ///< do not hide GPUs, even those that are assigned to no rank
     GpuHealth gpu_health = GpuHealth::enforce;
     std::vector<std::string> bind_to;
@@ -182,6 +185,11 @@ struct PlacementOptions {
     bool finds_nics = false;
     std::string topology;
 
+    /// Whether the app's ranks see all of the job's GPUs on their host, and not only their own.
+    bool shows_all_gpus(const App& app) const {
+        return visibility == GpuVisibility::automatic ? !app.traits.pytorch_reason.empty()
+                                                      : visibility == GpuVisibility::all;
+    }
     bool binds_to(const char* kind) const { return std::ranges::count(bind_to, kind) > 0; }
     /// Returns how many ranks can have GPUs of their own, given `count` GPUs.
     int slots_in(int count) const {
@@ -189,8 +197,8 @@ struct PlacementOptions {
     }
 
     void fields(auto& io) {
-        io(gpus, gpus_per_rank, cpus_per_rank, all_gpus_per_rank, all_gpus_visible, leaves_gpus_visible,
-           gpu_health, bind_to, cpu_lists, bind_strict, packed, finds_nics, topology);
+        io(gpus, gpus_per_rank, cpus_per_rank, all_gpus_per_rank, visibility, leaves_gpus_visible, gpu_health,
+           bind_to, cpu_lists, bind_strict, packed, finds_nics, topology);
     }
 };
 

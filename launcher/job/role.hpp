@@ -24,6 +24,7 @@ struct Scheduler {
     int requeues = 0;
     std::vector<std::string> hidden_gpu_warnings;  ///< warnings to print if the node's other GPUs are hidden
 
+    std::function<bool(std::string_view name)> sets_variable = [](std::string_view) { return false; };
     std::function<std::string()> version = [] { return ""; };
     /// Takes the number of GPUs that the driver shows. Returns a value of CUDA_VISIBLE_DEVICES that selects
     /// the GPUs which this launcher may use, or nothing if it may use all of them.

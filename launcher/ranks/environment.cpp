@@ -167,7 +167,7 @@ Variables rank_variables(const RankArguments& arguments, const EnvironmentOption
     identity.set("GROUP_WORLD_SIZE", launch.layout.hosts);
     identity.set("RANKRUN_RING_POSITION", node.first_local + plan.ring_position);
     identity.set("RANKRUN_JOB_ID", launch.job_id);
-    identity.set("TORCHELASTIC_RUN_ID", launch.job_id);
+    identity.set(kRunIdVariable, launch.job_id);
     identity.set("TORCHELASTIC_MAX_RESTARTS", launch.max_restarts);
     // Rank 0 must serve torch's store, because rankrun does not.
     identity.set("TORCHELASTIC_USE_AGENT_STORE", "False");
@@ -204,8 +204,10 @@ void add_forked_variables(Variables& variables, const RankArguments& arguments, 
         identity.set("PMI_ID", pmi.id);
     }
     identity.set(kForkedInVariable, scheduler.step_name());
-    if (scheduler.describe_rank)
+    if (scheduler.describe_rank) {
         scheduler.describe_rank(identity, rank, arguments.local_rank(), launch.layout.ranks);
+        identity.erase(kRunIdVariable);
+    }
     if (!folder.empty()) identity.set("PWD", folder);
     defaults.set(kErrorFileVariable, error_file);
 

@@ -17,6 +17,9 @@ constexpr const char* kForkedInVariable = "RANKRUN_FORKED_IN";
 /// Set for the launchers that rankrun starts with its own srun. It names the file in which node 0 leaves the
 /// exit code.
 constexpr const char* kStatusVariable = "RANKRUN_STATUS_FILE";
+/// Ranks do not get this if Slurm's variables describe them. Lightning would ignore Slurm, and then neither
+/// save nor requeue on USR1.
+constexpr const char* kRunIdVariable = "TORCHELASTIC_RUN_ID";
 constexpr const char* kErrorFileVariable = "TORCHELASTIC_ERROR_FILE";
 
 /// The variables that rankrun sets for a rank. `identity` overrides the user's values; `defaults` does not.

@@ -72,9 +72,11 @@ const std::string& JobFolders::private_folder() {
 }
 
 void JobFolders::make_shared_memory_folder() {
-    if (shared_memory_.empty() || shared_memory_in_use_ || removed_) return;
-    make_folders(shared_memory_, 0700);
-    shared_memory_in_use_ = mark_folder_in_use(shared_memory_);
+    if (!shared_memory_.empty() && ::mkdir(shared_memory_.c_str(), 0700) == 0) {
+        shared_memory_in_use_ = mark_folder_in_use(shared_memory_);
+    } else {
+        shared_memory_.clear();
+    }
 }
 
 // Only the start of the file is searched. A program's libraries are named there, unless it exports very many
@@ -84,21 +86,15 @@ void JobFolders::offer_to_ucx(const std::string& program) {
     if (!head.starts_with("\177ELF") ||
         (head.find("libmpi") == std::string::npos && head.find("libucp") == std::string::npos))
         return;
-    make_shared_memory_folder();
     serves_ucx_ = true;
 }
 
 void JobFolders::note_shared_memory() {
-    if (shared_memory_.empty()) return;
-    note_mpi_files(began_, [this] {
-        make_shared_memory_folder();
-        return shared_memory_;
-    });
+    if (!shared_memory_.empty() && !removed_) note_mpi_files(began_, shared_memory_);
 }
 
 void JobFolders::expect_mpich(const std::string& pmi_name) {
-    make_shared_memory_folder();
-    if (!shared_memory_.empty()) note_mpich_world(pmi_name, shared_memory_);
+    if (!shared_memory_.empty() && !removed_) note_mpich_world(pmi_name, shared_memory_);
 }
 
 void JobFolders::remove_those_of_dead_jobs() const {

@@ -28,9 +28,9 @@ public:
     const std::string& private_folder();
     /// Returns the path that ranks get as $RANKRUN_HEARTBEAT.
     std::string heartbeat_file() { return private_folder() + "/heartbeat"; }
-    /// Returns the folder in which Open MPI is told to keep its shared memory, or "" if there is none. The
-    /// folder is created only for a job that needs it.
+    /// Returns the folder in which Open MPI is told to keep its shared memory, or "" if there is none.
     const std::string& shared_memory_folder() const { return shared_memory_; }
+    /// Creates that folder. If that fails, the job does without one.
     void make_shared_memory_folder();
     /// Makes UCX use the shared-memory folder too, if `program` is an executable that itself links an MPI or
     /// UCX. Any other program may start a container, in which UCX would not find the folder.

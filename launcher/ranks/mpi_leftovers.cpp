@@ -73,7 +73,7 @@ bool is_mpich_4_file_since(const std::string& name, const fs::path& note) {
 
 }  // namespace
 
-void note_mpi_files(std::chrono::system_clock::time_point since, const std::function<std::string()>& folder) {
+void note_mpi_files(std::chrono::system_clock::time_point since, const std::string& folder) {
     std::map<std::string, ino_t> recent;
     for (const std::string& name : mpi_names_in(kSharedMemory)) {
         struct stat status {};
@@ -88,7 +88,7 @@ void note_mpi_files(std::chrono::system_clock::time_point since, const std::func
         std::erase_if(recent, [&](const auto& file) {
             if (held.find(kSharedMemory + file.first + '\n') == std::string::npos) return false;
             std::error_code noted_already;
-            fs::create_symlink(std::to_string(file.second), fs::path(folder()) / file.first, noted_already);
+            fs::create_symlink(std::to_string(file.second), fs::path(folder) / file.first, noted_already);
             return true;
         });
     }

@@ -8,15 +8,13 @@
 #pragma once
 
 #include <chrono>
-#include <functional>
 #include <string>
 #include <string_view>
 
 namespace rankrun::launcher {
 
 /// Records the MPI files that were created after `since` and that this process's descendants currently hold.
-/// `folder` is called only if there are any.
-void note_mpi_files(std::chrono::system_clock::time_point since, const std::function<std::string()>& folder);
+void note_mpi_files(std::chrono::system_clock::time_point since, const std::string& folder);
 
 /// Records the files that MPICH is about to create. MPICH 5 names its files after a hash of the job's PMI
 /// name. MPICH 4 picks random names, but holds each file from its creation until its removal. So an MPICH 4

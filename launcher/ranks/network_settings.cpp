@@ -68,8 +68,13 @@ os::Environment::Map interface_settings(const Networks& networks, const os::Envi
 
     Names files = site_files("ucx/ucx.conf", user);
     files.insert(files.end(), {home + "/ucx.conf", user.text("UCX_CONFIG_DIR") + "/ucx.conf", "ucx.conf"});
-    if (running && !any_file_sets(files, "UCX_NET_DEVICES"))
-        settings.emplace("UCX_NET_DEVICES", ucx_devices(networks));
+    if (running && !any_file_sets(files, "UCX_NET_DEVICES")) {
+        const std::string devices = ucx_devices(networks);
+        settings.emplace("UCX_NET_DEVICES", devices);
+        // A UCX that was built without verbs would warn on stdout that it cannot find the RDMA ports.
+        if (devices.find(':') != std::string::npos && !user.has("UCX_NET_DEVICES"))
+            settings.emplace("UCX_WARN_INVALID_CONFIG", "n");
+    }
 
     files = site_files("openmpi-mca-params.conf", user);
     files.insert(files.end(), {home + "/.openmpi/mca-params.conf", "/etc/openmpi/openmpi-mca-params.conf"});

@@ -32,11 +32,11 @@ void take_binding(placement::Request& request, const PlacementOptions& options) 
         .network = named("network")};
 }
 
-placement::Request request_for(const PlacementOptions& options, const App& first_app,
+placement::Request request_for(const PlacementOptions& options, const std::vector<App>& apps,
                                const os::Environment& environment) {
     placement::Request request = placement::Request::inheriting([&](const char* name) {
         std::optional<std::string> value = environment.get(name);
-        for (const Setting& setting : first_app.settings) {
+        for (const Setting& setting : apps.front().settings) {
             if (options.leaves_gpus_visible && setting.value && setting.name == name) value = setting.value;
         }
         return value;
@@ -45,7 +45,9 @@ placement::Request request_for(const PlacementOptions& options, const App& first
     request.gpu_list = options.gpus;
     request.gpus_per_rank = options.gpus_per_rank.value_or(1);
     request.cpus_per_rank = options.cpus_per_rank;
-    request.visibility = options.all_gpus_visible ? placement::Visibility::all : placement::Visibility::own;
+    const bool any_sees_all =
+        std::ranges::any_of(apps, [&options](const App& app) { return options.shows_all_gpus(app); });
+    request.visibility = any_sees_all ? placement::Visibility::all : placement::Visibility::own;
     take_binding(request, options);
     return request;
 }
@@ -118,7 +120,7 @@ Placer::Placer(const std::vector<App>& apps, const LayoutOptions& layout, const 
       layout_(layout),
       options_(options),
       role_(role),
-      request_(request_for(options, apps.front(), environment)) {
+      request_(request_for(options, apps, environment)) {
     if (!options.topology.empty()) {
         machine_ = placement::load_machine(options.topology);
         count_all_gpus();
@@ -215,9 +217,13 @@ placement::Plan Placer::place(const NodeAssignment& node, const Layout& layout) 
     if (const auto quota = host_ ? cpu_quota() : std::nullopt)
         most_threads_ = std::max(1, static_cast<int>(*quota / node.local_ranks));
 
+    rank_apps_.clear();
+    for (const int rank : node.all_ranks()) rank_apps_.push_back(&apps_[app_of(apps_, rank)]);
+    has_neighbours_ = node.local_ranks > 1;
+
     placement::Plan plan = placement::plan(machine_, request_);
     for (int index = 0; index < node.ranks; ++index)
-        adjust(plan.ranks[static_cast<std::size_t>(index)], wants_no_gpu(index));
+        adjust(plan.ranks[static_cast<std::size_t>(index)], *rank_apps_.at(index), wants_no_gpu(index));
     if (layout_.mapping.bind) bind_as_asked(plan, machine_, layout_.mapping, node);
     if (layout_.mapping.bind) plan.note.clear();
     if (!role_.scheduler.node.empty() && !layout_.mapping.bind && options_.cpu_lists.empty())
@@ -253,7 +259,7 @@ placement::Plan Placer::place_spawned(const NodeAssignment& node,
             plan.ranks.emplace_back(places[static_cast<std::size_t>(emptiest - crowds.begin())]);
         rank.own_cores &= emptiest->second == 0;
         rank.ring_position = index;
-        adjust(rank, false);
+        adjust(rank, App(), /*wants_no_gpu=*/false);
         if (emptiest->first > 0)
             plan.warnings = {"spawned ranks share GPUs with other ranks, since too few are free"};
         *emptiest = {emptiest->first + (rank.gpus.empty() ? 0 : 1), emptiest->second + 1};
@@ -267,7 +273,13 @@ bool Placer::wants_no_gpu(int index) const {
 }
 
 // Applies the limits that the machine's description does not cover, such as Slurm's GPUs and a CPU quota.
-void Placer::adjust(placement::RankPlan& rank, bool wants_no_gpu) const {
+void Placer::adjust(placement::RankPlan& rank, const App& app, bool wants_no_gpu) const {
+    if (request_.visibility == placement::Visibility::all && !options_.shows_all_gpus(app) &&
+        !rank.gpus.empty())
+        show_only_own_gpus(rank);
+    if (app.traits.sets_threads)
+        std::erase_if(rank.defaults,
+                      [](const auto& variable) { return variable.first == "OMP_NUM_THREADS"; });
     // The program picks from all GPUs by its local rank, so the list of visible GPUs changes only if a GPU
     // must be left out.
     if (options_.leaves_gpus_visible && request_.excluded.empty()) {
@@ -284,6 +296,31 @@ void Placer::adjust(placement::RankPlan& rank, bool wants_no_gpu) const {
         if (name == "OMP_NUM_THREADS" && most_threads_)
             value = std::to_string(std::min(rank.cores, *most_threads_));
     }
+}
+
+// For a job in which another app sees all GPUs.
+void Placer::show_only_own_gpus(placement::RankPlan& rank) const {
+    std::vector<std::string> names;
+    for (const placement::PlannedGpu& gpu : rank.gpus) names.push_back(gpu.name);
+    placement::Variables own = placement::show_gpus(machine_.vendor, request_, names);
+    own.emplace_back("RANKRUN_DEVICE", "0");
+    for (auto& [name, value] : rank.identity) {
+        for (const auto& replacement : own) {
+            if (replacement.first == name) value = replacement.second;
+        }
+    }
+}
+
+bool Placer::has_visibility_to_guess() const {
+    return options_.visibility == GpuVisibility::automatic &&
+           placement::distinct_gpu_count(machine_, request_) > request_.gpus_per_rank;
+}
+
+std::optional<GpuVisibility> Placer::guess_for(int index) const {
+    const App& app = *rank_apps_.at(index);
+    if (!has_neighbours_ || app.traits.is_native || wants_no_gpu(index) || !has_visibility_to_guess())
+        return std::nullopt;
+    return options_.shows_all_gpus(app) ? GpuVisibility::all : GpuVisibility::own;
 }
 
 int Placer::asked_cpus(const NodeAssignment& node) const {
@@ -309,7 +346,7 @@ placement::Plan Placer::place_again(placement::Plan plan, int index) const {
         for (const auto& [gpu, fault] : failed_since_placing_) request.excluded.push_back(fault);
     }
     plan = placement::replace_rank(machine_, request, std::move(plan), index);
-    adjust(plan.ranks.at(static_cast<std::size_t>(index)), wants_no_gpu(index));
+    adjust(plan.ranks.at(static_cast<std::size_t>(index)), *rank_apps_.at(index), wants_no_gpu(index));
     return plan;
 }
 

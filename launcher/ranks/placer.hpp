@@ -33,6 +33,12 @@ public:
     /// PlacementError if no GPU is left for that rank.
     placement::Plan place_again(placement::Plan plan, int index) const;
 
+    /// Whether --gpu-visibility is auto, and this launcher has more GPUs than one rank gets.
+    bool has_visibility_to_guess() const;
+    /// Returns what --gpu-visibility auto chose for the rank at `index` in the latest place(). Returns
+    /// nothing if the choice cannot be wrong, or was the user's.
+    std::optional<GpuVisibility> guess_for(int index) const;
+
     /// Returns how many CPUs Slurm was asked to give each of the node's ranks, or 0 if it was not asked.
     int asked_cpus(const NodeAssignment& node) const;
     /// Whether the driver shows GPUs that this launcher may not use, which means that no cgroup hides them.
@@ -61,7 +67,8 @@ public:
     void accept(const Health& health);
 
 private:
-    void adjust(placement::RankPlan& rank, bool wants_no_gpu) const;
+    void adjust(placement::RankPlan& rank, const App& app, bool wants_no_gpu) const;
+    void show_only_own_gpus(placement::RankPlan& rank) const;
     bool wants_no_gpu(int index) const;
     void count_all_gpus();
 
@@ -71,6 +78,8 @@ private:
     const Role& role_;
 
     placement::Request request_;
+    std::vector<const App*> rank_apps_;                        // of the ranks in the latest place()
+    bool has_neighbours_ = false;                              // this host runs several ranks
     std::map<int, placement::GpuFault> failed_since_placing_;  // by GPU; kept even if the GPU recovers
     std::optional<int> most_threads_;                          // per rank; set if there is a CPU quota
     /// On a node whose GPUs Slurm manages but does not hide: whether the request is limited to the GPUs that

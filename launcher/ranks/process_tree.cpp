@@ -63,7 +63,7 @@ Process describe_process(pid_t pid) {
 
     Process process{.pid = pid, .name = std::string(text.substr(open + 1, close - open - 1))};
     std::string_view fields = text.substr(close + 1);
-    for (int field = 3; field <= 33 && fields.size() > 1; ++field) {  // numbered as in proc(5)
+    for (int field = 3; field <= 34 && fields.size() > 1; ++field) {  // numbered as in proc(5)
         fields.remove_prefix(1);
         const std::string_view value = fields.substr(0, fields.find(' '));
         fields.remove_prefix(value.size());
@@ -72,6 +72,7 @@ Process describe_process(pid_t pid) {
         if (field == 24) process.rss_bytes = number * ::getpagesize();
         if (field == 4) process.parent = static_cast<pid_t>(number);
         if (field == 5) process.group = static_cast<pid_t>(number);
+        if (field == 32 || field == 34) process.handled_signals |= static_cast<std::uint64_t>(number);
         if (field == 33) process.ignored_signals = static_cast<std::uint64_t>(number);
     }
     return process;
@@ -94,6 +95,17 @@ std::vector<Process> descendants_of(pid_t root) {
     adopt(root);
     for (std::size_t i = 0; i < found.size(); ++i) adopt(found[i].pid);
     return found;
+}
+
+std::vector<pid_t> receivers_of(pid_t root, int signal) {
+    const Process program = describe_process(root);
+    if (program.handles(signal) || program.ignores(signal)) return {root};
+    std::vector<pid_t> wrappers{root}, receivers;
+    for (const Process& process : descendants_of(root)) {
+        if (std::ranges::count(wrappers, process.parent) == 0) continue;
+        (process.handles(signal) ? receivers : wrappers).push_back(process.pid);
+    }
+    return receivers.empty() ? std::vector{root} : receivers;
 }
 
 bool has_children() {

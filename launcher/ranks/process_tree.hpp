@@ -18,10 +18,12 @@ struct Process {
     pid_t group = 0;
     std::string name;
     std::uint64_t ignored_signals = 0;
-    char state = '?';  ///< as in proc(5)
+    std::uint64_t handled_signals = 0;  ///< those that it catches, or blocks in order to read them
+    char state = '?';                   ///< as in proc(5)
     std::int64_t rss_bytes = 0;
 
     bool ignores(int signal) const { return (ignored_signals >> (signal - 1) & 1) != 0; }
+    bool handles(int signal) const { return (handled_signals >> (signal - 1) & 1) != 0; }
 };
 
 /// Reads a process's entry in /proc. The result's pid is 0 if there is no such process.
@@ -29,6 +31,11 @@ Process describe_process(pid_t pid);
 
 /// Returns all descendants of `root`, with parents before their children.
 std::vector<Process> descendants_of(pid_t root);
+
+/// Returns the processes to which a signal for the program `root` should go. That is `root` itself, unless it
+/// is a wrapper that the signal would kill. Then it is the outermost descendants that handle the signal, if
+/// there are any.
+std::vector<pid_t> receivers_of(pid_t root, int signal);
 
 bool has_children();
 

@@ -136,11 +136,15 @@ void RankSet::fail_rank(ProcId id, Reason reason, int code, const std::string& w
 }
 
 void RankSet::send(const Rank& process, int signal, bool with_descendants) {
-    if (held_ && signal == SIGCONT) return;
-    if (with_descendants && process.in_foreground) {
+    if (signal == 0 || (held_ && signal == SIGCONT)) return;
+    if (!with_descendants) {
+        for (const pid_t receiver : receivers_of(process.pid, signal)) ::kill(receiver, signal);
+        return;
+    }
+    if (process.in_foreground) {
         for (const Process& descendant : descendants_of(process.pid)) ::kill(descendant.pid, signal);
     }
-    const bool to_group = with_descendants && !process.in_foreground;
+    const bool to_group = !process.in_foreground;
     if (to_group) ::kill(-process.pid, signal);
     // The rank may have moved to another process group.
     if (!to_group || ::getpgid(process.pid) != process.pid) ::kill(process.pid, signal);

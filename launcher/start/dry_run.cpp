@@ -1,8 +1,10 @@
 #include "start/dry_run.hpp"
 
+#include <fmt/core.h>
 #include <algorithm>
 
 #include "io/console.hpp"
+#include "job/wording.hpp"
 #include "ranks/environment.hpp"
 #include "ranks/rank_arguments.hpp"
 
@@ -22,8 +24,15 @@ std::map<std::string, std::string> shown_variables(const JobSpec& spec, const Ra
         if (all.has(setting.name)) shown[setting.name] = all.text(setting.name);
     }
     // A dry run has not chosen a job id.
-    for (const char* const name : {"RANKRUN_JOB_ID", "TORCHELASTIC_RUN_ID"}) shown.erase(name);
+    for (const char* const name : {"RANKRUN_JOB_ID", kRunIdVariable}) shown.erase(name);
     return shown;
+}
+
+std::string visibility_text(const App& app) {
+    const std::string& reason = app.traits.pytorch_reason;
+    return fmt::format("--gpu-visibility is {} for {}, since {}", reason.empty() ? "own" : "all",
+                       printable(app.command.empty() ? "the ranks" : app.command[0]),
+                       reason.empty() ? "there is no sign of PyTorch" : printable(reason));
 }
 
 }  // namespace
@@ -60,6 +69,8 @@ ShownPlan plan_of_node(const JobSpec& spec, const Role& role, const os::Environm
             command.variables =
                 shown_variables(spec, arguments, app, user_environment(inherited, app, role.forks));
         shown.ranks.push_back(info::planned_rank(node, index, arguments.plan, command));
+        if (!spec.start.json && !arguments.plan.gpus.empty() && placer.has_visibility_to_guess())
+            shown.add({.warnings = {visibility_text(app)}});
     }
     return shown;
 }

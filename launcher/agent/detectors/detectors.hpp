@@ -29,6 +29,7 @@ public:
 
 // Each function may return null if the job does not need its detector.
 std::unique_ptr<Detector> detect_bad_gpus(AgentParts& parts, GpuHealth health, bool samples_memory);
+std::unique_ptr<Detector> detect_wrong_visibility(AgentParts& parts);
 std::unique_ptr<Detector> detect_hangs(AgentParts& parts, const Timeouts& timeouts);
 std::unique_ptr<Detector> detect_stalls(AgentParts& parts, const Timeouts& timeouts);
 std::unique_ptr<Detector> detect_bad_node(AgentParts& parts, const NodeRules& rules,
@@ -37,6 +38,7 @@ std::unique_ptr<Detector> detect_bad_node(AgentParts& parts, const NodeRules& ru
 inline std::vector<std::unique_ptr<Detector>> make_detectors(AgentParts& parts, const JobSpec& spec) {
     std::vector<std::unique_ptr<Detector>> all;
     all.push_back(detect_bad_gpus(parts, spec.placement.gpu_health, spec.report.is_wanted()));
+    all.push_back(detect_wrong_visibility(parts));
     all.push_back(detect_hangs(parts, spec.timeouts));
     all.push_back(detect_stalls(parts, spec.timeouts));
     all.push_back(detect_bad_node(parts, spec.node_rules, spec.timeouts));

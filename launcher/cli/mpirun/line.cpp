@@ -91,7 +91,8 @@ Options parse_mpirun(const std::vector<std::string>& arguments, const os::Enviro
     Options& options = line.options;
     options.layout.by_slots = options.start.overlaps_steps = options.variables.describes_apps = true;
     options.variables.threads = EnvironmentOptions::Threads::unset;
-    options.placement.all_gpus_visible = options.placement.leaves_gpus_visible = true;
+    options.placement.visibility = GpuVisibility::all;
+    options.placement.leaves_gpus_visible = true;
     read_environment(line, environment);
     read_apps(line, Arguments(arguments));
     if (options.help || options.version) {

@@ -143,7 +143,8 @@ Options parse_torchrun(const std::vector<std::string>& arguments, const os::Envi
     options.variables.threads = EnvironmentOptions::Threads::one_if_several_ranks;
     // Under `srun torchrun`, Slurm's variables keep describing the node's single task.
     options.variables.describes_ranks = false;
-    options.placement.all_gpus_visible = options.placement.leaves_gpus_visible = true;
+    options.placement.visibility = GpuVisibility::all;
+    options.placement.leaves_gpus_visible = true;
     options.layout.ranks = 1;
     options.timeouts.grace = std::chrono::seconds(30);
     options.timeouts.startup = std::chrono::minutes(10);

@@ -118,7 +118,7 @@ std::uint16_t PmixServer::open(ProcId client, int version, void* topology) {
         topology_ = topology;
         start(job.node);
     }
-    folders_.make_shared_memory_folder();
+
     for (const auto& [number, each] : jobs_) register_job(each);
     registered_ = true;
     if (port_ == 0) port_ = listening_port(make_proc(pmix_namespace_of(job.launch, client.job), client.rank));

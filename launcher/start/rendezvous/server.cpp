@@ -123,6 +123,7 @@ std::string fingerprint_of(const HubOptions& job, const RendezvousOptions& optio
     std::vector<std::string>& command = apps.front().command;
     if (options.ignores_interpreter) command.erase(command.begin());
     std::error_code unknown;
+    for (App& app : apps) app.traits = {};  // these depend on the files that a node has
     return wire::keyed_digest(std::filesystem::current_path(unknown).string(), wire::encode(apps));
 }
 

@@ -39,6 +39,10 @@ std::optional<std::string> narrowed_gpus(const os::Environment& environment, int
         environment.has("ROCR_VISIBLE_DEVICES") || seen <= in_step)
         return std::nullopt;
 
+    // A job that holds shares of GPUs holds no whole GPU, but may use those that the shares are of.
+    if (environment.number("SLURM_SHARDS_ON_NODE") > 0)
+        return environment.get(environment.has("SLURM_STEP_GPUS") ? "SLURM_STEP_GPUS" : "SLURM_JOB_GPUS");
+
     const SlurmJob job = SlurmJob::describe(environment, job_record(environment));
     const HeldNode* const node = job.on_record ? job.node(name) : nullptr;
     if (node == nullptr || (node->gpus > 0 && node->gpu_indices.empty())) return std::nullopt;
@@ -148,6 +152,7 @@ Scheduler describe_slurm(const os::Environment& environment, bool describes_rank
                     environment.text("SLURMD_NODENAME"), environment.text("SLURM_LAUNCH_NODE_IPADDR"),
                     static_cast<int>(requeues)};
     if (!environment.has("SLURM_JOB_ID")) return slurm;
+    slurm.sets_variable = [](std::string_view name) { return name.starts_with("SLURM"); };
     slurm.version = [&environment] { return slurm_version(environment); };
     slurm.allowed_gpus = [&environment](int seen) { return narrowed_gpus(environment, seen); };
     if (!describes_ranks) return slurm;

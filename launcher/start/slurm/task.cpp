@@ -7,6 +7,7 @@
 #include "job/wording.hpp"
 #include "link/addresses.hpp"
 #include "link/ports.hpp"
+#include "ranks/container.hpp"
 #include "ranks/environment.hpp"
 #include "ranks/placer.hpp"
 #include "ranks/program.hpp"
@@ -16,6 +17,7 @@
 #include "start/slurm/planning_step.hpp"
 #include "start/slurm/status_file.hpp"
 #include "start/slurm/step.hpp"
+#include "start/slurm/visibility_watch.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -115,7 +117,17 @@ ReservedPort reserve_master_port(std::uint16_t port, const JobSpec& spec, const 
         say(fmt::format("passthrough: rank {} on {} has GPU [{}] and CPUs {}", node.first_rank, node.host,
                         gpu_text(mine), mine.cpus.text()));
     }
-    program.exec(combine(user, variables));
+    if (const auto guess = placer.guess_for(0)) {
+        std::set<int> own;
+        for (const placement::PlannedGpu& gpu : mine.gpus) {
+            if (gpu.index) own.insert(*gpu.index);
+        }
+        start_visibility_watch({node.first_rank, ::getpid(), *guess, own}, placer.gpus(), inherited);
+    }
+    if (role.scheduler.describe_rank) variables.identity.erase(kRunIdVariable);
+    os::Environment environment = combine(user, variables);
+    pass_into_container(environment, app.traits, user, variables, role.scheduler, "", "");
+    program.exec(environment);
 }
 
 bool passthrough_suffices(const JobSpec& spec) {

@@ -8,7 +8,7 @@ import socket
 
 import pytest
 from harness import BUILD, SANITIZED, json_lines, require, wait_until
-from launching import Report, bench, python, state_of
+from launching import Report, bench, mpi_job, python, state_of
 
 SHOW_VARIABLES = python("import json, os; print(json.dumps(dict(os.environ)))")
 
@@ -230,3 +230,29 @@ def test_the_launcher_loads_no_shared_cpp_runtime(sh):
     """Loading it would add a seventh to a small job's time. Calling more of fmt brings it back unnoticed."""
     libraries = sh.run("ldd", BUILD / "bin/rankrun").out
     assert "libc.so" in libraries and "libstdc++" not in libraries and "libfmt" not in libraries
+
+
+def test_a_gromacs_that_names_its_threads_gets_no_omp_num_threads(sh):
+    """mdrun refuses to run if the variable and -ntomp differ."""
+    show = ["sh", "-c", "echo ${OMP_NUM_THREADS-unset}", "gmx_mpi", "mdrun"]
+    assert sh.run("rankrun", "-n", 1, *show, "-ntomp", 1).out == "unset\n"
+    assert int(sh.run("rankrun", "-n", 1, *show).out) >= 1
+
+
+def test_open_mpi_is_pointed_only_to_a_folder_that_exists(sh):
+    assert sh.run("rankrun", "-n", 1, "sh", "-c", 'test -d "$OMPI_MCA_btl_vader_backing_directory"').err == ""
+    # With shared memory as their only transport, the ranks fail unless it works.
+    mpirun = [
+        "mpirun.openmpi",
+        "--oversubscribe",
+        "--mca",
+        "pml",
+        "ob1",
+        "--mca",
+        "btl",
+        "vader,self",
+        "-n",
+        2,
+    ]
+    job = sh.run("rankrun", "-n", 1, *mpirun, mpi_job("openmpi"))
+    assert (job.out, job.err) == ("size 2 sum 3\n", "")

@@ -1,0 +1,110 @@
+"""A program in a real Apptainer or bubblewrap container is a rank like any other."""
+
+import contextlib
+import os
+import shutil
+import signal
+import sys
+
+import pytest
+from harness import BUILD, SOURCE, require
+from launching import TORCH_JOB, await_output, mpi_job, python
+
+OWN_PIDS = ["-C", "--compat"]
+ISOLATION = ["", "--cleanenv", "--contain", "--no-mount tmp", *OWN_PIDS]
+
+
+def tool(name):
+    prefix = os.environ.get("RANKRUN_TEST_CONTAINERS")
+    require(prefix, "RANKRUN_TEST_CONTAINERS, a prefix with apptainer and bubblewrap")
+    return f"{prefix}/bin/{name}"
+
+
+def apptainer(shell, options):
+    """The words before a program. The image is a folder that borrows this host's programs."""
+    image = shell.folder / "image"
+    for folder in (
+        "usr",
+        "etc/alternatives",
+        "tmp",
+        "proc",
+        "sys",
+        "dev",
+        "var/tmp",
+        "root",
+        f".{SOURCE}",
+        f".{BUILD}",
+    ):
+        (image / folder).mkdir(parents=True, exist_ok=True)
+    for link in "bin", "lib", "lib64", "sbin":
+        with contextlib.suppress(FileExistsError):
+            (image / link).symlink_to(f"usr/{link}")
+    for file in "passwd", "group", "ld.so.cache":
+        shutil.copy(f"/etc/{file}", image / "etc")
+    mounts = ",".join({"/usr", "/etc/alternatives", str(SOURCE), str(BUILD)})
+    # An image cannot know that the tests must stay on loopback.
+    kept = [
+        f"--env={name}={value}"
+        for name, value in shell.env.items()
+        if name.startswith(("UCX_", "GLOO_", "OMPI_MCA", "RR_TEST")) and "," not in value
+    ]
+    return [tool("apptainer"), "--silent", "exec", "--no-privs", *options.split(), "-B", mounts, *kept, image]
+
+
+@pytest.mark.parametrize("options", ISOLATION)
+@pytest.mark.parametrize("mpi", ["openmpi", "mpich"])
+def test_mpi_ranks_form_one_job(sh, mpi, options):
+    # With shared memory as its only transport, Open MPI fails unless that works.
+    only_shm = ["env", "OMPI_MCA_pml=ob1", "OMPI_MCA_btl=vader,self"] * (options not in OWN_PIDS)
+    job = sh.run("rankrun", "-n", 2, *apptainer(sh, options), *only_shm, mpi_job(mpi))
+    assert job.out == "size 2 sum 3\n"
+    sh.assert_nothing_left()
+
+
+def test_pytorch_ranks_form_one_job_also_from_a_script(sh):
+    (sh.folder / "run.sh").write_text(" ".join(map(str, [*apptainer(sh, "-e"), *TORCH_JOB])))
+    assert sh.run("rankrun", "-n", 2, "sh", "run.sh").out == "size 2 sum 3\n"
+
+
+@pytest.mark.parametrize("launcher", ["srun -N2 --mpi=pmi2 rankrun", "salloc -N2 rankrun"])
+def test_slurms_variables_reach_the_rank(login, launcher):
+    show = "echo $RANK $SLURM_PROCID $PMI_RANK $WORLD_SIZE"
+    job = login.run(*launcher.split(), *apptainer(login, "--cleanenv"), "sh", "-c", show)
+    assert sorted(job.out.splitlines()) == ["0 0 0 2", "1 1 1 2"]
+
+
+@pytest.mark.parametrize("options", ["--cleanenv", "--compat"])
+def test_text_stays_text_and_the_users_variables_stay_outside(sh, options):
+    role = "a $HOME `id` \\ \"b\" 'c'"
+    show = python("import os; print(os.environ['ROLE_NAME'], os.environ.get('SECRET'))")
+    line = ["rankrun-torchrun", "--role", role, "--no-python", *apptainer(sh, options), *show]
+    assert sh.run(*line, env={"SECRET": "x"}).out == f"{role} None\n"
+
+
+def test_the_heartbeat_and_the_error_file_work_with_contain(sh):
+    program = python(
+        "import json, os\n"
+        "open(os.environ['RANKRUN_HEARTBEAT'], 'w')\n"
+        "with open(os.environ['TORCHELASTIC_ERROR_FILE'], 'w') as file: json.dump({'message': 'bad batch'}, file)\n"
+        "raise SystemExit(3)"
+    )
+    job = sh.run("rankrun", "-n", 1, *apptainer(sh, "--contain"), *program, code=3)
+    assert "bad batch" in job.err
+
+
+@pytest.mark.parametrize("wrapper", ["apptainer", "bwrap", "bwrap --unshare-pid", "sh"])
+def test_usr1_reaches_the_program_and_spares_the_wrapper(sh, wrapper):
+    name, *options = wrapper.split()
+    if name == "apptainer":
+        words = apptainer(sh, "-C")
+    else:
+        words = (
+            [tool(name), "--dev-bind", "/", "/", *options]
+            if name == "bwrap"
+            else ["sh", "-c", '"$@"; exit $?', "-"]
+        )
+    code = "import os, signal, time\nsignal.signal(signal.SIGUSR1, lambda *_: (print('saved'), os._exit(0)))\nprint('up')\ntime.sleep(600)"
+    job = sh.start("rankrun", "-n", 2, *words, sys.executable, "-c", code)
+    await_output(job, "up", 2)
+    job.send_signal(signal.SIGUSR1)
+    assert job.finish().out.count("saved") == 2
