@@ -156,7 +156,7 @@ void Agent::prepare() {
     if (setup.role.launcher == 0 && !setup.spec.report.path.empty())
         job_details_ = job_details(setup.spec.start.shown_options, setup.role.scheduler,
                                    parts_.placer->driver_version());
-    setup.folders.private_folder();
+    parts_.placer->use_claims(setup.folders.private_folder());
     setup.folders.make_shared_memory_folder();
 }
 

@@ -91,7 +91,9 @@ CommandText::CommandText(const std::vector<std::string>& command, std::filesyste
                 runnable_file(words, word, folder, index < typed ? search_path : nowhere);
             const std::string head = file.empty() ? "" : reader.read(file);
             if (index == 0 && word == 0) program_head = head;
-            if (head.empty() || head.starts_with("\177ELF")) continue;
+            const bool is_binary = head.starts_with("\177ELF");
+            if (is_binary && index > 0) binaries.push_back(file);
+            if (head.empty() || is_binary) continue;
             const std::string_view first_line = std::string_view(head).substr(0, head.find('\n'));
             if (file.extension() == ".py" || (word > 0 && base_name(words[word - 1]).starts_with("python")) ||
                 (first_line.starts_with("#!") && first_line.find("python") != std::string_view::npos)) {

@@ -43,6 +43,8 @@ struct CommandText {
     std::filesystem::path folder;
     std::vector<Statement> statements;  ///< of the command itself, and of the shell scripts that it runs
     std::vector<std::filesystem::path> python_files;  ///< the existing Python programs that those name
+    std::vector<std::string>
+        binaries;              ///< the existing binaries that they name, apart from the command's own words
     std::string program_head;  ///< the start of the file that the command's first word names
 };
 

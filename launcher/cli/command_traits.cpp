@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cli/pytorch_search.hpp"
+#include "cli/python_search.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -68,7 +68,12 @@ CommandTraits traits_of(const App& app, std::vector<std::string> wrapper,
         .is_native = is_native(text.program_head),
         .sets_threads = text.mentions({"-ntomp", "-ntomp_pme", "-nt"}) && text.mentions({"mdrun*"}),
         .runs_mpirun = text.mentions({"mpirun*", "mpiexec*"})};
-    if (!traits.is_native) traits.pytorch_reason = find_pytorch(text);
+    if (!traits.is_native) {
+        const PythonUse python = search_python(text);
+        traits.pytorch_reason = python.pytorch_reason;
+        traits.imports_mpi4py = python.mpi4py;
+        traits.binaries = text.binaries;
+    }
     describe_container(traits, text, environment);
     return traits;
 }

@@ -30,6 +30,8 @@ struct CommandTraits {
     bool is_native = false;     ///< it is a binary that itself links CUDA, HIP, an MPI or UCX, and no Python
     bool sets_threads = false;  ///< it names its number of threads, and fails if OMP_NUM_THREADS differs
     bool runs_mpirun = false;
+    bool imports_mpi4py = false;
+    std::vector<std::string> binaries;  ///< those that its scripts and shell commands name by path
 
     /// If it runs Apptainer or Singularity, the prefixes of that tool's variables, such as "APPTAINER".
     std::vector<std::string> container_prefixes;
@@ -39,8 +41,8 @@ struct CommandTraits {
     bool evaluates_values = false;  ///< the container expands $ and ` in the variables that it is given
 
     void fields(auto& io) {
-        io(pytorch_reason, is_native, sets_threads, runs_mpirun, container_prefixes, cleans_environment,
-           hides_tmp, hides_shm, hides_pids, evaluates_values);
+        io(pytorch_reason, is_native, sets_threads, runs_mpirun, imports_mpi4py, binaries, container_prefixes,
+           cleans_environment, hides_tmp, hides_shm, hides_pids, evaluates_values);
     }
 };
 

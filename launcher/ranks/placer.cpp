@@ -192,6 +192,7 @@ Offer Placer::offer() const {
 
 placement::Plan Placer::place(const NodeAssignment& node, const Layout& layout) {
     if (node.ranks == 0) return {};
+
     count_all_gpus();
     failed_since_placing_.clear();
     request_.gpus_of_ranks =
@@ -221,7 +222,13 @@ placement::Plan Placer::place(const NodeAssignment& node, const Layout& layout) 
     for (const int rank : node.all_ranks()) rank_apps_.push_back(&apps_[app_of(apps_, rank)]);
     has_neighbours_ = node.local_ranks > 1;
 
-    placement::Plan plan = placement::plan(machine_, request_);
+    // Launchers that share a host must all arrive at the same plan. Under mpirun's and torchrun's rules, the
+    // program picks its own GPU.
+    const bool may_move = node.ranks == node.local_ranks && !options_.leaves_gpus_visible;
+    placement::Request request = request_;
+    placement::Plan plan =
+        claims_ ? claims_->plan(machine_, request, may_move) : placement::plan(machine_, request);
+    placed_gpu_list_ = request.gpu_list;
     for (int index = 0; index < node.ranks; ++index)
         adjust(plan.ranks[static_cast<std::size_t>(index)], *rank_apps_.at(index), wants_no_gpu(index));
     if (layout_.mapping.bind) bind_as_asked(plan, machine_, layout_.mapping, node);
@@ -241,10 +248,7 @@ placement::Plan Placer::place_spawned(const NodeAssignment& node,
     placement::Request request = request_;
     if (!request.gpu_share || request.gpu_share->total == request.ranks ||
         placement::usable_gpu_count(machine_, request) == 0) {
-        request.gpu_share = request.core_share = std::nullopt;
-        request.gpus_of_ranks = request.cores_of_ranks = {};
-        request.gpu_share_cpus = request.core_share_near = request.cpu_lists = {};
-        request.ranks.reset();
+        request = for_whole_host(request);
         if (placement::usable_gpu_count(machine_, request) == 0)
             request.ranks = node.ranks + static_cast<int>(running.size());
     }
@@ -340,6 +344,7 @@ bool Placer::sees_other_gpus() const {
 
 placement::Plan Placer::place_again(placement::Plan plan, int index) const {
     placement::Request request = request_;
+    request.gpu_list = placed_gpu_list_;
     // If several launchers split the GPUs, another launcher's rank may have moved to a spare GPU. The only
     // sign of that is a GPU's fault, so include the faults that have healed since.
     if (request.gpu_share->total > request.ranks) {

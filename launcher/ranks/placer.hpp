@@ -11,6 +11,7 @@
 #include "job/orders.hpp"
 #include "job/role.hpp"
 #include "os/environment.hpp"
+#include "ranks/claims.hpp"
 
 namespace rankrun::launcher {
 
@@ -19,6 +20,9 @@ public:
     /// Discovers the machine, or reads it from --topology, and checks the GPUs' health.
     Placer(const std::vector<App>& apps, const LayoutOptions& layout, const PlacementOptions& options,
            const Role& role, const os::Environment& environment);
+
+    /// Makes place() avoid what the user's other jobs have claimed, and claim what it chooses.
+    void use_claims(const std::string& private_folder) { claims_.emplace(private_folder); }
 
     Offer offer() const;
     int gpu_slots() const { return placement::usable_gpu_count(machine_, request_) / request_.gpus_per_rank; }
@@ -78,6 +82,8 @@ private:
     const Role& role_;
 
     placement::Request request_;
+    std::optional<Claims> claims_;
+    std::optional<std::string> placed_gpu_list_;               // the GPUs that the latest place() chose from
     std::vector<const App*> rank_apps_;                        // of the ranks in the latest place()
     bool has_neighbours_ = false;                              // this host runs several ranks
     std::map<int, placement::GpuFault> failed_since_placing_;  // by GPU; kept even if the GPU recovers

@@ -110,9 +110,7 @@ Surroundings current_surroundings(const std::vector<std::string>& arguments) {
     forget_other_step(here.environment);
     here.relayed = read_relayed(arguments, here.environment.text("SLURMD_NODENAME"));
     here.job_record = [] { return job_record(os::Environment::current()); };
-    here.lacks_pmi = [](const std::vector<std::string>& command) {
-        return lacks_pmi(command, os::Environment::current());
-    };
+    here.lacks_pmi = [](const App& app) { return lacks_pmi(app, os::Environment::current()); };
     return here;
 }
 

@@ -22,7 +22,7 @@ struct Surroundings {
     // These functions are slow, so they are called only when the answer matters.
     std::function<std::string()> job_record;  ///< for SlurmJob::describe()
     /// Whether the command's MPI would find no PMI that it can use in this step.
-    std::function<bool(const std::vector<std::string>& command)> lacks_pmi;
+    std::function<bool(const App& app)> lacks_pmi;
 };
 
 /// `arguments` are this process's arguments, without the program name.

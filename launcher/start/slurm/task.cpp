@@ -226,7 +226,7 @@ private:
     }
 
     void choose_passthrough(const Surroundings& here) {
-        if (role.launchers > 1 && here.lacks_pmi && here.lacks_pmi(spec_.apps.front().command)) {
+        if (role.launchers > 1 && here.lacks_pmi && here.lacks_pmi(spec_.apps.front())) {
             why = "this is a task of an srun step, which offers the program's MPI no PMI that it can use";
             return;
         }

@@ -1,4 +1,4 @@
-#include "cli/pytorch_search.hpp"
+#include "cli/python_search.hpp"
 
 #include <algorithm>
 #include <deque>
@@ -46,7 +46,7 @@ public:
             take_imports(words, "the command", {text.folder / "command", text.folder});
             take_python_command(words);
         }
-        while (found_.empty() && !waiting_.empty()) {
+        while (!waiting_.empty()) {
             const Source source = waiting_.front();
             waiting_.pop_front();
             for (const Statement& words : statements_in(reader_.read(source.file)))
@@ -54,7 +54,9 @@ public:
         }
     }
 
-    std::string result() const {
+    bool has_mpi4py() const { return has_mpi4py_; }
+
+    std::string pytorch_reason() const {
         if (!found_.empty() || unreadable_.empty() || has_other_framework_) return found_;
         return unreadable_ + " is a Python program that rankrun cannot read";
     }
@@ -82,9 +84,10 @@ private:
 
     void take_imports(const Statement& words, const std::string& where, const Source& importer) {
         for (const std::string& module : imports_in(words)) {
-            if (!found_.empty()) return;
             if (follow(module, importer)) continue;
-            if (is_built_on_pytorch(module)) found_ = where + " imports " + package_of(module);
+            if (found_.empty() && is_built_on_pytorch(module))
+                found_ = where + " imports " + package_of(module);
+            has_mpi4py_ |= package_of(module) == "mpi4py";
             has_other_framework_ |= expects_its_own_gpu(module);
         }
     }
@@ -111,6 +114,7 @@ private:
     void take_installed(const std::string& module) {
         if (is_built_on_pytorch(module)) found_ = "the command runs " + module;
         has_other_framework_ |= expects_its_own_gpu(module);
+        has_mpi4py_ |= package_of(module) == "mpi4py";
         // These run the program that follows them, which is judged by itself.
         if (!os::matches(module, {"mpi4py*", "cProfile", "pdb", "coverage"})) unreadable_ = module;
     }
@@ -119,16 +123,17 @@ private:
     SourceReader reader_;
     std::deque<Source> waiting_;
     std::string found_, unreadable_;
-    bool has_other_framework_ = false;
+    bool has_other_framework_ = false, has_mpi4py_ = false;
 };
 
 }  // namespace
 
-std::string find_pytorch(const CommandText& text) {
+PythonUse search_python(const CommandText& text) {
+    const Search search(text);
     for (const char* const launcher : {"torchrun", "accelerate", "deepspeed"}) {
-        if (text.mentions({launcher})) return std::string("the command runs ") + launcher;
+        if (text.mentions({launcher})) return {std::string("the command runs ") + launcher};
     }
-    return Search(text).result();
+    return {search.pytorch_reason(), search.has_mpi4py()};
 }
 
 }  // namespace rankrun::launcher

@@ -1,0 +1,153 @@
+#include "ranks/claims.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+#include <thread>
+
+#include "io/console.hpp"
+#include "os/environment.hpp"
+#include "os/text.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+// The file has a line "cpu N" for each CPU, and a line "gpu NAME" for each GPU.
+constexpr const char* kClaimFile = "/claim";
+
+struct Claim {
+    std::set<std::string> gpus;
+    placement::IdSet cpus;
+};
+
+// Returns a name that means the same GPU in every job, whichever GPUs that job can see.
+const std::string& name_of(const placement::PlannedGpu& gpu) {
+    return gpu.uuid.empty() ? gpu.name : gpu.uuid;
+}
+
+Claim claim_of(const placement::Plan& plan, const placement::Request& request) {
+    // By default the ranks spread over all cores, so there is nothing to tell another job.
+    const bool takes_some_cores =
+        request.cpus_per_rank || !request.cpu_lists.empty() || request.width == placement::Width::core;
+    Claim claim;
+    for (const placement::RankPlan& rank : plan.ranks) {
+        for (const placement::PlannedGpu& gpu : rank.gpus) claim.gpus.insert(name_of(gpu));
+        if (takes_some_cores) claim.cpus |= rank.cpus;
+    }
+    return claim;
+}
+
+bool is_live_and_ours(const std::string& path) {
+    const os::UniqueFd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+    struct stat status {};
+    return file && ::fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode) &&
+           status.st_uid == ::geteuid() && ::flock(file.get(), LOCK_SH | LOCK_NB) != 0 &&
+           errno == EWOULDBLOCK;
+}
+
+// Keeps other launchers from claiming until the result is closed, so that two which start together do not
+// choose the same. It waits for at most a second, because any user can take this lock.
+os::UniqueFd take_turn(const std::string& folder) {
+    constexpr int kTries = 500;
+    os::UniqueFd parent(::open((folder + "/..").c_str(), O_RDONLY | O_CLOEXEC | O_DIRECTORY));
+    for (int tries = 0; parent && tries < kTries; ++tries) {
+        if (::flock(parent.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) break;
+        std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    }
+    return parent;
+}
+
+Claim claims_beside(const std::string& folder) {
+    constexpr long long kMostCpus = 1 << 16;
+    Claim claim;
+    std::error_code error;
+    for (std::filesystem::directory_iterator entry(std::filesystem::path(folder).parent_path(), error), end;
+         !error && entry != end; entry.increment(error)) {
+        const std::string path = entry->path().string() + kClaimFile;
+        if (!entry->path().filename().string().starts_with("rankrun-") || !is_live_and_ours(path)) continue;
+        for (const std::string& line : os::split(os::read_text(path), '\n')) {
+            const std::string value = line.substr(line.find(' ') + 1);
+            const long long cpu = line.starts_with("cpu ") ? os::parse_integer(value).value_or(-1) : -1;
+            if (cpu >= 0 && cpu < kMostCpus) claim.cpus.insert(static_cast<int>(cpu));
+            if (line.starts_with("gpu ")) claim.gpus.insert(value);
+        }
+    }
+    return claim;
+}
+
+// The claim lasts until the result is closed.
+os::UniqueFd publish(const Claim& own, const std::string& folder) {
+    std::string text;
+    for (const std::string& gpu : own.gpus) text.append("gpu ").append(gpu).append(1, '\n');
+    for (const int cpu : own.cpus.ids()) text.append("cpu ").append(std::to_string(cpu)).append(1, '\n');
+    os::UniqueFd file(::open((folder + kClaimFile).c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+    if (file && ::flock(file.get(), LOCK_EX | LOCK_NB) == 0) write_fully(file.get(), text);
+    return file;
+}
+
+// Returns a list for -g: the free GPUs, and as few others as it takes to have `needed`. Returns nothing if
+// there is no choice.
+std::optional<std::string> free_gpus(const placement::Machine& machine, const placement::Request& request,
+                                     const Claim& others, std::size_t needed) {
+    placement::Request each_gpu = for_whole_host(request);
+    each_gpu.gpus_per_rank = 1;
+    each_gpu.cpus_per_rank.reset();
+    std::vector<std::string> chosen, taken;
+    for (const placement::RankPlan& rank : placement::plan(machine, each_gpu).ranks) {
+        const placement::PlannedGpu& gpu = rank.gpus.at(0);
+        (others.gpus.contains(name_of(gpu)) ? taken : chosen).push_back(gpu.name);
+    }
+    if (chosen.empty() || chosen.size() + taken.size() <= needed) return std::nullopt;
+    for (auto next = taken.begin(); chosen.size() < needed; ++next) chosen.push_back(*next);
+    return os::join(chosen, ",");
+}
+
+// Moves the ranks to free cores, unless there are too few, or they are farther from the GPUs.
+void move_to_free_cores(placement::Plan& plan, placement::Machine machine, const placement::Request& request,
+                        const Claim& others) {
+    std::erase_if(machine.cores,
+                  [&others](const placement::Core& core) { return core.cpus.intersects(others.cpus); });
+    long needed = 0;
+    for (const placement::RankPlan& rank : plan.ranks) needed += rank.cores;
+    if (std::ssize(machine.cores) < needed) return;
+    placement::Plan moved = placement::plan(machine, request);
+    const auto remote = [](const placement::Plan& each) {
+        return std::ranges::count(each.ranks, true, &placement::RankPlan::remote);
+    };
+    if (remote(moved) <= remote(plan)) plan = std::move(moved);
+}
+
+}  // namespace
+
+placement::Request for_whole_host(placement::Request request) {
+    request.gpu_share = request.core_share = std::nullopt;
+    request.gpus_of_ranks = request.cores_of_ranks = {};
+    request.gpu_share_cpus = request.core_share_near = request.cpu_lists = {};
+    request.ranks.reset();
+    return request;
+}
+
+placement::Plan Claims::plan(const placement::Machine& machine, placement::Request& request, bool may_move) {
+    placement::Plan plan = placement::plan(machine, request);
+    const Claim first_choice = claim_of(plan, request);
+    if (first_choice.gpus.empty() && first_choice.cpus.empty()) return plan;
+
+    const os::UniqueFd turn = take_turn(folder_);
+    file_.reset();  // that of an earlier attempt
+    const Claim others = may_move ? claims_beside(folder_) : Claim();
+    const auto is_taken = [&others](const std::string& gpu) { return others.gpus.contains(gpu); };
+    if (!request.gpu_list && std::ranges::any_of(first_choice.gpus, is_taken)) {
+        request.gpu_list = free_gpus(machine, request, others, first_choice.gpus.size());
+        plan = placement::plan(machine, request);
+    }
+    if (request.cpu_lists.empty() && claim_of(plan, request).cpus.intersects(others.cpus))
+        move_to_free_cores(plan, machine, request, others);
+    file_ = publish(claim_of(plan, request), folder_);
+    return plan;
+}
+
+}  // namespace rankrun::launcher
