@@ -150,6 +150,9 @@ void Agent::prepare() {
         parts_.programs.push_back(find_program(setup.spec.program, setup.spec.apps[app], setup.users[app]));
     if (parts_.programs.size() == 1 && setup.spec.program.wrap.empty())
         parts_.setup.folders.offer_to_ucx(parts_.programs[0].path());
+    if (std::ranges::all_of(setup.spec.apps,
+                            [](const App& app) { return app.traits.traps_only_other_signals; }))
+        parts_.ranks.expect_no_trap_for_usr();
     parts_.pmix_store = choose_pmix_store(setup.spec, setup.role, setup.users.front());
     parts_.placer.emplace(setup.spec.apps, setup.spec.layout, setup.spec.placement, setup.role,
                           setup.inherited);

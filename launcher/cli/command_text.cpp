@@ -9,33 +9,47 @@
 namespace rankrun::launcher {
 namespace {
 
-constexpr std::size_t kMaxFiles = 64;
+using std::filesystem::path;
+
+constexpr std::size_t kMaxFiles = 64, kMaxCommands = 4096;
+constexpr int kMaxDepth = 8;
 // Wrappers and the program come first. Any later word is an argument, perhaps one of thousands.
 constexpr std::size_t kMaxWordsLookedUp = 32;
 
-bool is_file(const std::filesystem::path& path) {
+bool is_file(const path& file) {
     std::error_code ignored;
-    return std::filesystem::is_regular_file(path, ignored);
+    return std::filesystem::is_regular_file(file, ignored);
 }
 
-bool is_executable(const std::filesystem::path& path) {
-    return ::access(path.c_str(), X_OK) == 0 && is_file(path);
+bool is_executable(const path& file) {
+    return ::access(file.c_str(), X_OK) == 0 && is_file(file);
 }
 
-// Returns the script or program that a word names, or an empty path. Data files are never opened, since
-// that might recall them from tape.
-std::filesystem::path runnable_file(const Statement& words, std::size_t index,
-                                    const std::filesystem::path& folder,
-                                    const std::vector<std::string>& search_path) {
-    const std::string &word = words[index], previous = index > 0 ? base_name(words[index - 1]) : "";
-    // A sourced file sets up an environment, and names programs that it does not run.
-    if (word.starts_with('-') || previous == "source" || previous == ".") return {};
-    std::filesystem::path here = folder / word;
-    const bool is_script = os::matches(word, {"*.sh", "*.bash", "*.py"}) ||
-                           os::matches(previous, {"sh", "bash", "zsh", "python*"});
+bool is_assignment(const std::string& word) {
+    const std::size_t equals = word.find('=');
+    return equals != std::string::npos && equals > 0 && word.find_first_of("-/. ") > equals;
+}
+
+// Returns the name of the program that the word at `index` would be the script for, as in "python -u SCRIPT".
+std::string interpreter_before(const std::vector<std::string>& words, std::size_t index) {
+    while (index > 0 && words[index - 1].starts_with('-')) --index;
+    return index > 0 ? base_name(words[index - 1]) : "";
+}
+
+bool is_shell(const std::string& name) {
+    return os::matches(name, {"sh", "bash", "dash", "zsh"});
+}
+
+// Returns the script or program that a word names, or an empty path. Data files are never opened, since that
+// might recall them from tape.
+path runnable_file(const std::string& word, bool is_interpreted, const path& folder,
+                   const std::string& search_path) {
+    path here = folder / word;
     const bool has_folder = word.find('/') != std::string::npos;
-    if (is_script ? is_file(here) : has_folder && is_executable(here)) return here;
-    for (const std::string& each : has_folder ? std::vector<std::string>() : search_path) {
+    if (is_interpreted || os::matches(word, {"*.sh", "*.bash", "*.py"}) ? is_file(here)
+                                                                        : has_folder && is_executable(here))
+        return here;
+    for (const std::string& each : os::split(has_folder ? "" : search_path, ':')) {
         if (is_executable(folder / each / word)) return folder / each / word;
     }
     return {};
@@ -43,72 +57,97 @@ std::filesystem::path runnable_file(const Statement& words, std::size_t index,
 
 }  // namespace
 
-std::vector<Statement> statements_in(std::string_view text) {
-    constexpr std::string_view kBlanks = " \t\r\"'`(),\\", kEnds = "\n;&|";
-    std::vector<Statement> statements(1);
-    bool in_word = false;
-    for (std::size_t at = 0; at < text.size(); ++at) {
-        const std::string_view rest = text.substr(at);
-        if (rest.starts_with("\\\n") || rest.starts_with("\\\r\n")) {
-            at = text.find('\n', at);
-            in_word = false;
-        } else if (rest[0] == '#' && !in_word) {
-            at = std::min(text.find('\n', at), text.size()) - 1;
-        } else if (kEnds.find(rest[0]) != std::string_view::npos) {
-            if (!statements.back().empty()) statements.emplace_back();
-            in_word = false;
-        } else if (kBlanks.find(rest[0]) != std::string_view::npos) {
-            in_word = false;
-        } else {
-            if (!in_word) statements.back().emplace_back();
-            statements.back().back() += rest[0];
-            in_word = true;
-        }
-    }
-    return statements;
-}
-
-std::string SourceReader::read(const std::filesystem::path& file) {
+std::string SourceReader::read(const path& file) {
     if (seen_.size() >= kMaxFiles || !is_file(file)) return "";
     const bool is_new = seen_.insert(file.lexically_normal()).second;
     return is_new ? os::read_text(file) : "";
 }
 
-CommandText::CommandText(const std::vector<std::string>& command, std::filesystem::path working_folder,
-                         const os::Environment& environment)
-    : folder(std::move(working_folder)), statements(statements_in(os::join(command, " "))) {
-    const std::vector<std::string> search_path = os::split(environment.text("PATH"), ':'), nowhere;
-    // The command's own words come whole too, because a file's name may hold spaces.
-    statements.insert(statements.begin(), command);
-    const std::size_t typed = statements.size();
-    SourceReader reader;
-    for (std::size_t index = 0; index < statements.size(); ++index) {
-        const Statement words = statements[index];
-        if (index == 1 && words == command) continue;
-        for (std::size_t word = 0; word < std::min(words.size(), kMaxWordsLookedUp); ++word) {
-            // Searching PATH for every word of every script would take too long.
-            const std::filesystem::path file =
-                runnable_file(words, word, folder, index < typed ? search_path : nowhere);
-            const std::string head = file.empty() ? "" : reader.read(file);
-            if (index == 0 && word == 0) program_head = head;
-            const bool is_binary = head.starts_with("\177ELF");
-            if (is_binary && index > 0) binaries.push_back(file);
-            if (head.empty() || is_binary) continue;
-            const std::string_view first_line = std::string_view(head).substr(0, head.find('\n'));
-            if (file.extension() == ".py" || (word > 0 && base_name(words[word - 1]).starts_with("python")) ||
-                (first_line.starts_with("#!") && first_line.find("python") != std::string_view::npos)) {
-                python_files.push_back(file);
-            } else {
-                std::ranges::move(statements_in(head), std::back_inserter(statements));
-            }
-        }
+CommandText::CommandText(const std::vector<std::string>& command, ShellState state) {
+    take(command, state, 0);
+}
+
+void CommandText::read_shell(std::string_view text, ShellState& state, int depth) {
+    ShellWords reader(text, state);
+    while (depth <= kMaxDepth && commands.size() < kMaxCommands) {
+        std::optional<std::vector<std::string>> words = reader.next_command();
+        if (!words) return;
+        take(std::move(*words), state, depth);
     }
 }
 
+void CommandText::take(std::vector<std::string> words, ShellState& state, int depth) {
+    Command command{.folder = state.folder};
+    auto first = words.begin();
+    for (; first != words.end(); ++first) {
+        if (is_assignment(*first)) {
+            const std::string name = first->substr(0, first->find('='));
+            state.variables.set(name, first->substr(name.size() + 1));
+            assigned.insert(name);
+        } else if (*first == "-C" && first + 1 != words.end()) {  // of env
+            ++first;
+            command.folder /= *first;
+        } else if (!os::matches(*first,
+                                {"env", "export", "local", "exec", "if", "then", "else", "do", "{", "!"})) {
+            break;
+        }
+    }
+    words.erase(words.begin(), first);
+    // These name programs and files without running them.
+    if (words.empty() ||
+        os::matches(words[0], {"echo", "printf", "which", "type", "command", "test", "[*", "alias", "module",
+                               "pip*", "ls", "ldd", "cat", "cp", "mv", "rm", "chmod"}))
+        return;
+    if (words[0] == "cd" || words[0] == "pushd") {
+        state.folder /= words.size() > 1 ? words.back() : state.variables.text("HOME");
+        return;
+    }
+    command.words = std::move(words);
+    command.python_path = state.variables.text("PYTHONPATH");
+    for (std::size_t index = 0; index < std::min(command.words.size(), kMaxWordsLookedUp); ++index)
+        follow(command, index, state, depth);
+    commands.push_back(std::move(command));
+}
+
+// Reads the script or the binary that one word stands for, if it stands for one.
+void CommandText::follow(Command& command, std::size_t index, ShellState& state, int depth) {
+    const std::string &word = command.words[index], interpreter = interpreter_before(command.words, index);
+    if (word.starts_with('-')) return;
+    const auto inner_state = [&](const path& script_folder, std::size_t first_argument) {
+        const auto first =
+            command.words.begin() + static_cast<long>(std::min(first_argument, command.words.size()));
+        return ShellState{state.variables, command.folder, script_folder, {first, command.words.end()}};
+    };
+    if (is_shell(interpreter) && os::matches(command.words[index - 1], {"-*c"})) {
+        ShellState inner = inner_state(state.script_folder, index + 2);
+        return read_shell(word, inner, depth + 1);
+    }
+
+    const bool is_sourced = index == 1 && (interpreter == "source" || interpreter == "."),
+               is_python = interpreter.starts_with("python");
+    // Searching PATH for the words of every script would take too long.
+    const bool searches = state.script_folder.empty();
+    const path file = runnable_file(word, is_sourced || is_python || is_shell(interpreter), command.folder,
+                                    searches ? state.variables.text("PATH") : "");
+    if (file.extension() == ".py") return command.python_files.push_back(file);
+    std::string head = file.empty() ? "" : reader_.read(file);
+    if (head.starts_with("\177ELF")) return binaries.push_back({file, std::move(head), depth > 0});
+    const std::string shebang = head.starts_with("#!") ? head.substr(0, head.find('\n')) : "";
+    if (!head.empty() && (is_python || shebang.find("python") != std::string::npos))
+        return command.python_files.push_back(file);
+    if (head.empty() || (!shebang.empty() && shebang.find("sh") == std::string::npos)) return;
+    ShellState inner = inner_state(file.parent_path(), index + 1);
+    read_shell(head, inner, depth + 1);
+    if (!is_sourced) return;
+    state.variables = std::move(inner.variables);
+    state.folder = std::move(inner.folder);
+}
+
 bool CommandText::mentions(os::Patterns patterns) const {
-    return std::ranges::any_of(statements, [patterns](const Statement& words) {
-        return std::ranges::any_of(
-            words, [patterns](const std::string& word) { return os::matches(base_name(word), patterns); });
+    return std::ranges::any_of(commands, [patterns](const Command& command) {
+        return std::ranges::any_of(command.words, [patterns](const std::string& word) {
+            return os::matches(base_name(word), patterns);
+        });
     });
 }
 

@@ -8,17 +8,19 @@ namespace rankrun::launcher {
 namespace {
 
 // A binary names its libraries near its start.
-bool is_native(const std::string& head) {
+bool is_native(const CommandText::Binary& binary) {
+    const std::string& head = binary.head;
     const auto names = [&head](const char* library) { return head.find(library) != std::string::npos; };
     const auto libraries = {"libcuda", "libnccl", "libamdhip", "libmpi", "libucp"};
-    return head.starts_with("\177ELF") && std::ranges::any_of(libraries, names) && !names("libpython");
+    return std::ranges::any_of(libraries, names) && !names("libpython");
 }
 
 // Returns the letters of the one-letter options between the container runtime and its image. The image is
 // taken to be the first word that follows no option, and is no subcommand or variable.
 std::string container_flags(const CommandText& text) {
     std::string letters;
-    for (const Statement& words : text.statements) {
+    for (const CommandText::Command& command : text.commands) {
+        const std::vector<std::string>& words = command.words;
         bool in_options = false;
         for (std::size_t index = 0; index < words.size(); ++index) {
             const std::string& word = words[index];
@@ -40,10 +42,16 @@ void describe_container(CommandTraits& traits, const CommandText& text, const os
     traits.container_prefixes = {"APPTAINER"};
     if (text.mentions({"singularity"})) traits.container_prefixes.emplace_back("SINGULARITY");
 
+    for (const std::string& name : text.assigned) {
+        if (os::matches(name, {"APPTAINERENV_*", "SINGULARITYENV_*"}))
+            traits.container_settings.push_back(name);
+    }
+
     const std::string letters = container_flags(text);
     const auto has = [&](const char* option, char letter, const std::string& variable) {
-        return text.mentions({option, "*_" + variable + "=1"}) || letters.find(letter) != std::string::npos ||
-               environment.has("APPTAINER_" + variable) || environment.has("SINGULARITY_" + variable);
+        return text.mentions({option}) || text.assigned.contains("APPTAINER_" + variable) ||
+               letters.find(letter) != std::string::npos || environment.has("APPTAINER_" + variable) ||
+               environment.has("SINGULARITY_" + variable);
     };
     const bool compat = has("--compat", '\0', "COMPAT"),
                all = compat || has("--containall", 'C', "CONTAINALL");
@@ -55,26 +63,78 @@ void describe_container(CommandTraits& traits, const CommandText& text, const os
     traits.evaluates_values = !compat && !has("--no-eval", '\0', "NO_EVAL");
 }
 
+// Returns the name of a launcher of PyTorch's that the command runs, or "".
+std::string pytorch_launcher(const CommandText& text) {
+    for (const CommandText::Command& command : text.commands) {
+        const std::vector<std::string>& words = command.words;
+        for (std::size_t index = 0; index + 1 < words.size() && words[0] != "import" && words[0] != "from";
+             ++index) {
+            std::string name = base_name(words[index]);
+            if (os::matches(name, {"torchrun", "torch.distributed.run", "torch.distributed.launch",
+                                   "accelerate.commands.launch"}) ||
+                (name == "accelerate" && words[index + 1] == "launch") || (name == "deepspeed" && index == 0))
+                return name;
+        }
+    }
+    return "";
+}
+
+bool traps_only_other_signals(const CommandText& text) {
+    bool traps = false;
+    for (const CommandText::Command& command : text.commands) {
+        if (command.words[0] != "trap") continue;
+        const auto is_usr = [](const std::string& word) {
+            return os::matches(word, {"*USR1", "*USR2", "*usr1", "*usr2", "10", "12", "$*"});
+        };
+        if (command.words.size() > 2 && std::any_of(command.words.begin() + 2, command.words.end(), is_usr))
+            return false;
+        traps = true;
+    }
+    return traps;
+}
+
+void describe_python(CommandTraits& traits, const CommandText& text) {
+    const PythonUse python = search_python(text);
+    const std::string launcher = pytorch_launcher(text);
+    traits.runs_pytorch_launcher = !launcher.empty();
+    traits.imports_mpi4py = python.has_mpi4py;
+    if (!launcher.empty()) {
+        traits.pytorch_reason = "the command runs " + launcher;
+    } else if (!python.pytorch.empty()) {
+        traits.pytorch_reason = python.pytorch;
+    } else if (!python.unreadable.empty() && !python.has_other_framework &&
+               std::ranges::none_of(text.binaries, is_native)) {
+        traits.pytorch_reason = python.unreadable + " is a Python program that rankrun cannot read";
+    }
+}
+
 }  // namespace
 
 CommandTraits traits_of(const App& app, std::vector<std::string> wrapper,
                         const os::Environment& environment) {
-    os::Environment own{
-        {"PATH", app.setting("PATH").empty() ? environment.text("PATH") : app.setting("PATH")}};
-    wrapper.insert(wrapper.end(), app.command.begin(), app.command.end());
-    const CommandText text(wrapper, app.folder, own);
-
-    CommandTraits traits{
-        .is_native = is_native(text.program_head),
-        .sets_threads = text.mentions({"-ntomp", "-ntomp_pme", "-nt"}) && text.mentions({"mdrun*"}),
-        .runs_mpirun = text.mentions({"mpirun*", "mpiexec*"})};
-    if (!traits.is_native) {
-        const PythonUse python = search_python(text);
-        traits.pytorch_reason = python.pytorch_reason;
-        traits.imports_mpi4py = python.mpi4py;
-        traits.binaries = text.binaries;
+    ShellState state{.variables = environment, .folder = app.folder.empty() ? "." : app.folder};
+    for (const Setting& setting : app.settings) {
+        if (setting.value) state.variables.set(setting.name, *setting.value);
     }
-    describe_container(traits, text, environment);
+    // Every task must come to the same result, so the variables that tell tasks apart count as unknown.
+    state.variables.erase_matching({"SLURM_*ID", "SLURMD_*", "*RANK", "HOSTNAME"});
+    const os::Environment given = state.variables;
+    wrapper.insert(wrapper.end(), app.command.begin(), app.command.end());
+    const CommandText text(wrapper, std::move(state));
+
+    const bool is_direct = text.commands.size() == 1 && !text.binaries.empty() &&
+                           text.binaries[0].file.filename() == base_name(wrapper[0]);
+    CommandTraits traits{
+        .is_native = is_direct && is_native(text.binaries[0]),
+        .sets_threads = text.mentions({"-ntomp", "-ntomp_pme", "-nt"}) && text.mentions({"mdrun*"}),
+        .runs_mpirun = text.mentions({"mpirun*", "mpiexec*"}),
+        .traps_only_other_signals = traps_only_other_signals(text)};
+    if (!traits.is_native) describe_python(traits, text);
+    traits.sets_threads |= traits.runs_pytorch_launcher;
+    for (const CommandText::Binary& binary : text.binaries) {
+        if (binary.is_in_script && is_native(binary)) traits.binaries.push_back(binary.file);
+    }
+    describe_container(traits, text, given);
     return traits;
 }
 

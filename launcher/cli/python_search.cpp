@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <deque>
 
+#include "os/text.hpp"
+
 namespace rankrun::launcher {
 namespace {
 
 using std::filesystem::path;
+using Words = std::vector<std::string>;
 
 std::string package_of(const std::string& module) {
     return module.substr(0, module.find('.'));
@@ -16,124 +19,151 @@ bool is_built_on_pytorch(const std::string& module) {
     // clang-format off
     return os::matches(package_of(module), {
         "torch*", "*torch", "pytorch*", "lightning*", "accelerate", "transformers", "diffusers", "deepspeed",
-        "megatron", "nemo", "composer", "fairseq", "mmengine", "monai", "peft", "sentence_transformers",
-        "sglang", "timm", "trl", "ultralytics", "vllm"});
+        "megatron", "nemo", "composer", "detectron2", "fairseq", "fastai", "mmengine", "monai", "peft",
+        "sentence_transformers", "sglang", "timm", "trl", "ultralytics", "vllm", "whisper"});
     // clang-format on
 }
 
-bool expects_its_own_gpu(const std::string& module) {
-    return os::matches(package_of(module), {"rapidsmpf", "cudf*", "dask*", "cupy*", "jax", "rankrun"});
+// Returns the code with one statement on each line, and without comments, docstrings and punctuation.
+std::string bare_code(std::string_view text) {
+    if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+    std::string code;
+    for (std::size_t at = 0; at < text.size(); ++at) {
+        const std::string_view three = text.substr(at, 3);
+        if (three == R"(""")" || three == "'''") {
+            at = std::min(text.find(three, at + 3), text.size()) + 2;
+        } else if (text[at] == '#') {
+            at = std::min(text.find('\n', at), text.size()) - 1;
+        } else if (text[at] == ';' || text[at] == ':') {
+            code += '\n';
+        } else {
+            code += std::string_view("\t\r(),\\").find(text[at]) == std::string_view::npos ? text[at] : ' ';
+        }
+    }
+    return code;
 }
 
-// Returns the modules that a statement imports. "from a import b" gives a and a.b, since b may be a module.
-std::vector<std::string> imports_in(const Statement& words) {
-    const auto keyword = std::find(words.begin(), words.end(), "import");
-    if (keyword == words.end()) return {};
-    if (keyword - words.begin() < 2 || keyword[-2] != "from") return {keyword + 1, words.end()};
-    const std::string& from = keyword[-1];
-    std::vector<std::string> modules{from};
-    for (auto name = keyword + 1; name != words.end(); ++name)
-        modules.push_back(from + (from.ends_with('.') ? "" : ".") + *name);
+// Returns the modules that the code imports. "from a import b" gives a and a.b, since b may be a module.
+Words imports_in(std::string_view text) {
+    Words modules;
+    for (const std::string& line : os::split(bare_code(text), '\n')) {
+        const Words words = os::split(line, ' ');
+        if (words.size() > 1 && words[0] == "import")
+            modules.insert(modules.end(), words.begin() + 1, words.end());
+        if (words.size() < 3 || words[0] != "from" || words[2] != "import") continue;
+        modules.push_back(words[1]);
+        for (auto name = words.begin() + 3; name != words.end(); ++name)
+            modules.push_back(words[1] + (words[1].ends_with('.') ? "" : ".") + *name);
+    }
     return modules;
 }
 
 // Follows imports through the user's own files. Installed packages are judged by their names.
 class Search {
 public:
-    explicit Search(const CommandText& text) : text_(text) {
-        for (const path& file : text.python_files) waiting_.push_back({file, file.parent_path()});
-        for (const Statement& words : text.statements) {
-            take_imports(words, "the command", {text.folder / "command", text.folder});
-            take_python_command(words);
+    explicit Search(const CommandText& text) {
+        for (const CommandText::Command& command : text.commands) {
+            for (const path& file : command.python_files) waiting_.push_back(source_in(command, file));
+            const Source typed = source_in(command, command.folder / "command");
+            // A here-document's lines look like commands.
+            if (os::matches(command.words[0], {"import", "from"}))
+                take_imports(os::join(command.words, " "), "the command", typed);
+            take_python_command(command, typed);
         }
-        while (!waiting_.empty()) {
-            const Source source = waiting_.front();
-            waiting_.pop_front();
-            for (const Statement& words : statements_in(reader_.read(source.file)))
-                take_imports(words, source.file.lexically_normal(), source);
+        for (; !waiting_.empty(); waiting_.pop_front()) {
+            const Source& source = waiting_.front();
+            take_imports(reader_.read(source.file), source.file.lexically_normal(), source);
         }
     }
 
-    bool has_mpi4py() const { return has_mpi4py_; }
-
-    std::string pytorch_reason() const {
-        if (!found_.empty() || unreadable_.empty() || has_other_framework_) return found_;
-        return unreadable_ + " is a Python program that rankrun cannot read";
-    }
+    PythonUse use;
 
 private:
     struct Source {
-        path file, root;  // `root` is the folder that Python searches for the program's own modules
+        path file;
+        std::vector<path> roots;  // the folders that may hold the program's own modules
     };
+
+    // A project's "src" is usually on the path too, through sys.path or an editable installation.
+    static Source source_in(const CommandText::Command& command, const path& file) {
+        Source source{file, {file.parent_path(), file.parent_path() / "src", command.folder / "src"}};
+        for (const std::string& each : os::split(command.python_path, ':')) {
+            if (each.find("-packages") == std::string::npos) source.roots.push_back(command.folder / each);
+        }
+        return source;
+    }
 
     // Queues the user's files for a module. Returns whether there are any.
     bool follow(const std::string& module, const Source& importer) {
-        const std::size_t dots = std::min(module.find_first_not_of('.'), module.size());
-        path place = dots > 0 ? importer.file.parent_path() : importer.root;
-        for (std::size_t up = 1; up < dots; ++up) place /= "..";
+        const std::size_t dots = std::min(module.find_first_not_of('.'), module.size()),
+                          before = waiting_.size();
+        path package = importer.file.parent_path();
+        for (std::size_t up = 1; up < dots; ++up) package /= "..";
         std::string name = module.substr(dots);
         std::ranges::replace(name, '.', '/');
-        const std::size_t before = waiting_.size();
-        for (const char* const ending : {".py", "/__init__.py", "/__main__.py"}) {
-            std::error_code ignored;
-            const path file = place / ("./" + name + ending);
-            if (std::filesystem::exists(file, ignored)) waiting_.push_back({file, importer.root});
+        for (const path& root : dots > 0 ? std::vector{package} : importer.roots) {
+            const path stem = root / ("./" + name);
+            if (!tried_.insert(stem).second) continue;
+            for (const char* const ending : {".py", "/__init__.py", "/__main__.py"}) {
+                std::error_code ignored;
+                const path file = stem.string() + ending;
+                if (std::filesystem::exists(file, ignored)) waiting_.push_back({file, importer.roots});
+            }
         }
-        return waiting_.size() > before;
+        if (waiting_.size() > before) own_modules_.insert(package_of(module));
+        return own_modules_.contains(package_of(module));
     }
 
-    void take_imports(const Statement& words, const std::string& where, const Source& importer) {
-        for (const std::string& module : imports_in(words)) {
-            if (follow(module, importer)) continue;
-            if (found_.empty() && is_built_on_pytorch(module))
-                found_ = where + " imports " + package_of(module);
-            has_mpi4py_ |= package_of(module) == "mpi4py";
-            has_other_framework_ |= expects_its_own_gpu(module);
-        }
+    // Returns whether the module is one of the user's own.
+    bool take_module(const std::string& module, const std::string& user, const Source& importer) {
+        constexpr std::size_t kMaxLookups = 4096;
+        const std::string package = package_of(module);
+        // A copy of a well-known package on PYTHONPATH is still that package.
+        const bool is_known = package == "torch" || package == "mpi4py";
+        if (!is_known && tried_.size() < kMaxLookups && follow(module, importer)) return true;
+        if (use.pytorch.empty() && is_built_on_pytorch(module)) use.pytorch = user + ' ' + package;
+        use.has_other_framework |=
+            os::matches(package, {"rapidsmpf", "cudf*", "dask*", "cupy*", "jax", "rankrun"});
+        use.has_mpi4py |= package == "mpi4py";
+        return false;
+    }
+
+    void take_imports(std::string_view code, const std::string& where, const Source& importer) {
+        for (const std::string& module : imports_in(code)) take_module(module, where + " imports", importer);
     }
 
     // Looks at what a command such as "python -u train.py" or "python -m package.train" runs.
-    void take_python_command(const Statement& words) {
+    void take_python_command(const CommandText::Command& command, const Source& typed) {
+        const Words& words = command.words;
         const auto python = std::find_if(words.begin(), words.end(), [](const std::string& word) {
-            return os::matches(base_name(word), {"python", "python3*", "uv", "$PYTHON*", "${PYTHON*"});
+            return os::matches(base_name(word), {"python", "python3*", "uv", "$PYTHON*"});
         });
-        for (auto word = python; word != words.end() && *word != "-c"; ++word) {
+        for (auto word = python; word != words.end(); ++word) {
             if (word == python) continue;
+            if (word[-1] == "-c") return take_imports(*word, "the command", typed);
             if (word[-1] == "-m") {
-                if (!follow(*word, {text_.folder / "command", text_.folder})) take_installed(*word);
-            } else if (word->ends_with(".py")) {
-                std::error_code ignored;
-                if (!std::filesystem::exists(text_.folder / *word, ignored)) unreadable_ = *word;
+                // These are tools, or run the program that follows them, which is judged by itself.
+                const bool is_tool =
+                    os::matches(package_of(*word), {"mpi4py", "cProfile", "pdb", "coverage", "pip", "venv",
+                                                    "conda", "json", "http", "site"});
+                if (!take_module(*word, "the command runs", typed) && !is_tool) use.unreadable = *word;
+            } else if (word->ends_with(".py") || (word == python + 1 && word->starts_with('$'))) {
+                if (command.python_files.empty()) use.unreadable = *word;
                 return;
-            } else if (word == python + 1 && word->starts_with('$') && !os::matches(*word, {"$@", "${@}"})) {
-                unreadable_ = *word;
             }
         }
     }
 
-    void take_installed(const std::string& module) {
-        if (is_built_on_pytorch(module)) found_ = "the command runs " + module;
-        has_other_framework_ |= expects_its_own_gpu(module);
-        has_mpi4py_ |= package_of(module) == "mpi4py";
-        // These run the program that follows them, which is judged by itself.
-        if (!os::matches(module, {"mpi4py*", "cProfile", "pdb", "coverage"})) unreadable_ = module;
-    }
-
-    const CommandText& text_;
     SourceReader reader_;
     std::deque<Source> waiting_;
-    std::string found_, unreadable_;
-    bool has_other_framework_ = false, has_mpi4py_ = false;
+    std::set<path> tried_;
+    std::set<std::string> own_modules_;
 };
 
 }  // namespace
 
 PythonUse search_python(const CommandText& text) {
-    const Search search(text);
-    for (const char* const launcher : {"torchrun", "accelerate", "deepspeed"}) {
-        if (text.mentions({launcher})) return {std::string("the command runs ") + launcher};
-    }
-    return {search.pytorch_reason(), search.has_mpi4py()};
+    return Search(text).use;
 }
 
 }  // namespace rankrun::launcher

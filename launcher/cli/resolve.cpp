@@ -97,6 +97,21 @@ void resolve_named_ports(JobSpec& spec, const os::Environment& environment) {
                             address, range.option()));
 }
 
+// A launcher such as torchrun uses all of a node's GPUs by itself, so it runs once on each node.
+void resolve_inner_launcher(JobSpec& spec) {
+    const LayoutOptions& layout = spec.layout;
+    const bool is_sized =
+        spec.placement.gpus_per_rank || layout.rank_per_gpu || layout.ranks > 1 || layout.total;
+    if (spec.apps.size() != 1 || !spec.apps[0].traits.runs_pytorch_launcher || is_sized ||
+        spec.placement.leaves_gpus_visible)
+        return;
+    spec.placement.all_gpus_per_rank = true;
+    if (layout.ranks) return;
+    spec.start.notices.push_back(
+        spec.apps[0].traits.pytorch_reason +
+        ", so it starts once on each node, with all of the node's GPUs; -n gpu starts it once for each GPU");
+}
+
 }  // namespace
 
 JobSpec resolve(const JobSpec& given, const os::Environment& environment) {
@@ -107,6 +122,7 @@ JobSpec resolve(const JobSpec& given, const os::Environment& environment) {
     resolve_hosts(spec, environment);
     resolve_named_ports(spec, environment);
     for (App& app : spec.apps) app.traits = traits_of(app, spec.program.wrap, environment);
+    resolve_inner_launcher(spec);
 
     const ProgramOptions& program = spec.program;
     std::vector<NamedRanks>& named = spec.layout.named_ranks;

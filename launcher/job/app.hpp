@@ -28,20 +28,27 @@ struct CommandTraits {
     /// If the program is taken to use PyTorch, the reason, such as "train.py imports torch".
     std::string pytorch_reason;
     bool is_native = false;     ///< it is a binary that itself links CUDA, HIP, an MPI or UCX, and no Python
-    bool sets_threads = false;  ///< it names its number of threads, and fails if OMP_NUM_THREADS differs
+    bool sets_threads = false;  ///< it chooses its number of threads, and must not get OMP_NUM_THREADS
     bool runs_mpirun = false;
+    /// A script sets a trap, but none for USR1 or USR2. With a trap for EXIT, bash catches those too, and
+    /// then exits.
+    bool traps_only_other_signals = false;
+    bool runs_pytorch_launcher = false;  ///< such as torchrun, which starts a process for each GPU by itself
     bool imports_mpi4py = false;
-    std::vector<std::string> binaries;  ///< those that its scripts and shell commands name by path
+    std::vector<std::string> binaries;  ///< those that its scripts run, if they link CUDA, HIP, an MPI or UCX
 
     /// If it runs Apptainer or Singularity, the prefixes of that tool's variables, such as "APPTAINER".
     std::vector<std::string> container_prefixes;
+    std::vector<std::string>
+        container_settings;                     ///< the variables like APPTAINERENV_NAME that its scripts set
     bool cleans_environment = false;            ///< the container drops the variables that it inherits
     bool hides_tmp = false, hides_shm = false;  ///< the container has a /tmp, or a /dev/shm, of its own
     bool hides_pids = false;                    ///< the container has a pid namespace of its own
     bool evaluates_values = false;  ///< the container expands $ and ` in the variables that it is given
 
     void fields(auto& io) {
-        io(pytorch_reason, is_native, sets_threads, runs_mpirun, imports_mpi4py, binaries, container_prefixes,
+        io(pytorch_reason, is_native, sets_threads, runs_mpirun, traps_only_other_signals,
+           runs_pytorch_launcher, imports_mpi4py, binaries, container_prefixes, container_settings,
            cleans_environment, hides_tmp, hides_shm, hides_pids, evaluates_values);
     }
 };

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <set>
 #include <thread>
 
@@ -22,6 +23,18 @@ constexpr const char* kClaimFile = "/claim";
 struct Claim {
     std::set<std::string> gpus;
     placement::IdSet cpus;
+};
+
+// How many of the other jobs use each GPU and each CPU. One of them may be the job that this one runs inside.
+struct Users {
+    std::multiset<std::string> gpus;
+    std::multiset<int> cpus;
+
+    std::size_t of(const placement::IdSet& set) const {
+        std::size_t most = 0;
+        for (const int cpu : set.ids()) most = std::max(most, cpus.count(cpu));
+        return most;
+    }
 };
 
 // Returns a name that means the same GPU in every job, whichever GPUs that job can see.
@@ -61,9 +74,9 @@ os::UniqueFd take_turn(const std::string& folder) {
     return parent;
 }
 
-Claim claims_beside(const std::string& folder) {
+Users claims_beside(const std::string& folder) {
     constexpr long long kMostCpus = 1 << 16;
-    Claim claim;
+    Users claim;
     std::error_code error;
     for (std::filesystem::directory_iterator entry(std::filesystem::path(folder).parent_path(), error), end;
          !error && entry != end; entry.increment(error)) {
@@ -89,28 +102,30 @@ os::UniqueFd publish(const Claim& own, const std::string& folder) {
     return file;
 }
 
-// Returns a list for -g: the free GPUs, and as few others as it takes to have `needed`. Returns nothing if
-// there is no choice.
+// Returns a list for -g: the least used GPUs, and as few others as it takes to have `needed`. Returns nothing
+// if there is no choice.
 std::optional<std::string> free_gpus(const placement::Machine& machine, const placement::Request& request,
-                                     const Claim& others, std::size_t needed) {
+                                     const Users& others, std::size_t needed) {
     placement::Request each_gpu = for_whole_host(request);
     each_gpu.gpus_per_rank = 1;
     each_gpu.cpus_per_rank.reset();
-    std::vector<std::string> chosen, taken;
-    for (const placement::RankPlan& rank : placement::plan(machine, each_gpu).ranks) {
-        const placement::PlannedGpu& gpu = rank.gpus.at(0);
-        (others.gpus.contains(name_of(gpu)) ? taken : chosen).push_back(gpu.name);
+    std::multimap<std::size_t, std::string> by_users;
+    for (const placement::RankPlan& rank : placement::plan(machine, each_gpu).ranks)
+        by_users.emplace(others.gpus.count(name_of(rank.gpus.at(0))), rank.gpus[0].name);
+    if (by_users.size() <= needed) return std::nullopt;
+    std::vector<std::string> chosen;
+    for (const auto& [users, name] : by_users) {
+        if (chosen.size() < needed || users == by_users.begin()->first) chosen.push_back(name);
     }
-    if (chosen.empty() || chosen.size() + taken.size() <= needed) return std::nullopt;
-    for (auto next = taken.begin(); chosen.size() < needed; ++next) chosen.push_back(*next);
     return os::join(chosen, ",");
 }
 
-// Moves the ranks to free cores, unless there are too few, or they are farther from the GPUs.
+// Moves the ranks to the least used cores, unless there are too few, or they are farther from the GPUs.
 void move_to_free_cores(placement::Plan& plan, placement::Machine machine, const placement::Request& request,
-                        const Claim& others) {
-    std::erase_if(machine.cores,
-                  [&others](const placement::Core& core) { return core.cpus.intersects(others.cpus); });
+                        const Users& others) {
+    std::size_t fewest = SIZE_MAX;
+    for (const placement::Core& core : machine.cores) fewest = std::min(fewest, others.of(core.cpus));
+    std::erase_if(machine.cores, [&](const placement::Core& core) { return others.of(core.cpus) > fewest; });
     long needed = 0;
     for (const placement::RankPlan& rank : plan.ranks) needed += rank.cores;
     if (std::ssize(machine.cores) < needed) return;
@@ -138,13 +153,13 @@ placement::Plan Claims::plan(const placement::Machine& machine, placement::Reque
 
     const os::UniqueFd turn = take_turn(folder_);
     file_.reset();  // that of an earlier attempt
-    const Claim others = may_move ? claims_beside(folder_) : Claim();
+    const Users others = may_move ? claims_beside(folder_) : Users();
     const auto is_taken = [&others](const std::string& gpu) { return others.gpus.contains(gpu); };
     if (!request.gpu_list && std::ranges::any_of(first_choice.gpus, is_taken)) {
         request.gpu_list = free_gpus(machine, request, others, first_choice.gpus.size());
         plan = placement::plan(machine, request);
     }
-    if (request.cpu_lists.empty() && claim_of(plan, request).cpus.intersects(others.cpus))
+    if (request.cpu_lists.empty() && others.of(claim_of(plan, request).cpus) > 0)
         move_to_free_cores(plan, machine, request, others);
     file_ = publish(claim_of(plan, request), folder_);
     return plan;

@@ -2,6 +2,9 @@
 
 #include "os/text.hpp"
 
+#include <fmt/core.h>
+#include <algorithm>
+
 namespace rankrun::launcher {
 namespace {
 
@@ -23,27 +26,32 @@ void pass_variables(os::Environment& environment, const CommandTraits& traits, c
         const bool is_identity =
             variables.identity.has(name) || is_launcher_identity(name) || scheduler.sets_variable(name);
         if (name == "PWD" || (!is_identity && user.get(name) == value)) continue;
+        const auto is_set = [&](const std::string& outer_name) {
+            return user.has(outer_name) || std::ranges::count(traits.container_settings, outer_name) > 0;
+        };
+        if (!is_identity && (is_set("APPTAINERENV_" + name) || is_set("SINGULARITYENV_" + name))) continue;
         for (const std::string& prefix : traits.container_prefixes) {
             const std::string outer_name = (prefix + "ENV_").append(name);
-            if (is_identity || !user.has(outer_name))
-                environment.set(outer_name, traits.evaluates_values ? escaped(value) : value);
+            environment.set(outer_name, traits.evaluates_values ? escaped(value) : value);
         }
     }
 }
 
+// Scripts often overwrite APPTAINER_BIND, so the rarely used APPTAINER_MOUNT is the safer place.
 void mount_folders(os::Environment& environment, const CommandTraits& traits,
                    const std::string& private_folder, const std::string& shm_folder) {
     std::vector<std::string> mounts =
-        os::split(environment.get("APPTAINER_BIND").value_or(environment.text("SINGULARITY_BIND")), ',');
+        os::split(environment.get("APPTAINER_MOUNT").value_or(environment.text("SINGULARITY_MOUNT")), '\n');
     const std::size_t given = mounts.size();
+    const auto mount = [&mounts](const std::string& outside, const std::string& inside) {
+        mounts.push_back(fmt::format(R"(type=bind,"src={}","dst={}")", outside, inside));
+    };
     const bool is_seen = !traits.hides_tmp && os::matches(private_folder, {"/tmp/*", "/var/tmp/*"});
-    if (!private_folder.empty() && !is_seen && private_folder.find_first_of(",:") == std::string::npos)
-        mounts.push_back(private_folder);
-    if (traits.hides_shm && !shm_folder.empty())
-        mounts.push_back(shm_folder + ':' + shm_folder_inside(shm_folder));
+    if (!private_folder.empty() && !is_seen) mount(private_folder, private_folder);
+    if (traits.hides_shm && !shm_folder.empty()) mount(shm_folder, shm_folder_inside(shm_folder));
     if (mounts.size() == given) return;
     for (const std::string& prefix : traits.container_prefixes)
-        environment.set(prefix + "_BIND", os::join(mounts, ","));
+        environment.set(prefix + "_MOUNT", os::join(mounts, "\n"));
 }
 
 }  // namespace

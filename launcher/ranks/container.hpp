@@ -1,5 +1,5 @@
 // Carries what rankrun gives a rank into an Apptainer or Singularity container that would keep it out. Both
-// tools take a variable NAME from the host's APPTAINERENV_NAME, and further mounts from APPTAINER_BIND, so
+// tools take a variable NAME from the host's APPTAINERENV_NAME, and further mounts from APPTAINER_MOUNT, so
 // the user's command stays as it is.
 #pragma once
 

@@ -10,6 +10,7 @@
 #include <array>
 #include <bitset>
 #include <cstdlib>
+#include <filesystem>
 #include <map>
 #include <set>
 #include <thread>
@@ -78,6 +79,11 @@ Process describe_process(pid_t pid) {
     return process;
 }
 
+std::string program_name_of(pid_t pid) {
+    std::error_code ignored;
+    return std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), ignored).filename();
+}
+
 std::vector<Process> descendants_of(pid_t root) {
     std::multimap<pid_t, Process> by_parent;
     if (DIR* const folder = ::opendir("/proc")) {
@@ -97,13 +103,16 @@ std::vector<Process> descendants_of(pid_t root) {
     return found;
 }
 
-std::vector<pid_t> receivers_of(pid_t root, int signal) {
+std::vector<pid_t> receivers_of(pid_t root, int signal, bool bash_has_no_trap) {
+    const auto handles = [&](const Process& process) {
+        return process.handles(signal) && !(bash_has_no_trap && program_name_of(process.pid) == "bash");
+    };
     const Process program = describe_process(root);
-    if (program.handles(signal) || program.ignores(signal)) return {root};
+    if (handles(program) || program.ignores(signal)) return {root};
     std::vector<pid_t> wrappers{root}, receivers;
     for (const Process& process : descendants_of(root)) {
         if (std::ranges::count(wrappers, process.parent) == 0) continue;
-        (process.handles(signal) ? receivers : wrappers).push_back(process.pid);
+        (handles(process) ? receivers : wrappers).push_back(process.pid);
     }
     return receivers.empty() ? std::vector{root} : receivers;
 }

@@ -29,13 +29,17 @@ struct Process {
 /// Reads a process's entry in /proc. The result's pid is 0 if there is no such process.
 Process describe_process(pid_t pid);
 
+/// Returns the file name of the binary that a process runs, or "". For a script, that is its interpreter.
+std::string program_name_of(pid_t pid);
+
 /// Returns all descendants of `root`, with parents before their children.
 std::vector<Process> descendants_of(pid_t root);
 
 /// Returns the processes to which a signal for the program `root` should go. That is `root` itself, unless it
 /// is a wrapper that the signal would kill. Then it is the outermost descendants that handle the signal, if
 /// there are any.
-std::vector<pid_t> receivers_of(pid_t root, int signal);
+/// If `bash_has_no_trap` is set, bash counts as such a wrapper even if it catches the signal.
+std::vector<pid_t> receivers_of(pid_t root, int signal, bool bash_has_no_trap);
 
 bool has_children();
 

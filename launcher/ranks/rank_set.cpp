@@ -138,7 +138,8 @@ void RankSet::fail_rank(ProcId id, Reason reason, int code, const std::string& w
 void RankSet::send(const Rank& process, int signal, bool with_descendants) {
     if (signal == 0 || (held_ && signal == SIGCONT)) return;
     if (!with_descendants) {
-        for (const pid_t receiver : receivers_of(process.pid, signal)) ::kill(receiver, signal);
+        const bool has_no_trap = traps_only_other_signals_ && !is_for_descendants(signal);
+        for (const pid_t receiver : receivers_of(process.pid, signal, has_no_trap)) ::kill(receiver, signal);
         return;
     }
     if (process.in_foreground) {

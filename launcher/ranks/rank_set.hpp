@@ -64,6 +64,8 @@ public:
     /// Kills a rank, and reports its end with this reason, code and text instead of its exit status.
     void fail_rank(ProcId id, Reason reason, int code, const std::string& what);
 
+    /// Notes that CommandTraits::traps_only_other_signals holds for the ranks' scripts.
+    void expect_no_trap_for_usr() { traps_only_other_signals_ = true; }
     /// Forwards a signal that the launcher received to the ranks that have not received it themselves.
     void forward(const Signal& signal);
     /// Sends a signal to the chosen ranks, and returns the ranks that it was sent to.
@@ -104,7 +106,7 @@ private:
     MemoryKills memory_kills_;
 
     Phase phase_ = Phase::running;
-    bool held_ = false, suspended_ = false;
+    bool held_ = false, suspended_ = false, traps_only_other_signals_ = false;
     int stop_signal_ = 0;  // the stop signal that the process groups in `told_` have received
     std::set<pid_t> told_;
     std::function<void(const std::vector<Process>&)> done_;

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 #include <algorithm>
-#include <filesystem>
 #include <fstream>
 
 #include "link/addresses.hpp"
@@ -13,10 +12,7 @@ namespace {
 
 // Reading a process's maps can slow it down, so other programs than Python are left alone.
 bool has_loaded_pytorch(pid_t pid) {
-    std::error_code ignored;
-    const std::filesystem::path program =
-        std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), ignored);
-    if (!program.filename().string().starts_with("python")) return false;
+    if (!program_name_of(pid).starts_with("python")) return false;
     std::ifstream maps(fmt::format("/proc/{}/maps", pid));
     for (std::string line; std::getline(maps, line);) {
         if (line.find("/libtorch_python.so") != std::string::npos) return true;

@@ -37,7 +37,7 @@ def test_jobs_that_start_together_get_different_gpus(sh, four_gpus):
 def test_named_gpus_are_kept_and_avoided(sh, four_gpus):
     assert gpus_of(start(sh, four_gpus, "-g", "0,2"), 2) == ["0", "2"]
     assert gpus_of(start(sh, four_gpus, "-g", "0")) == ["0"]
-    assert gpus_of(start(sh, four_gpus, "-n", 3), 3) == ["1", "3", "0"]
+    assert gpus_of(start(sh, four_gpus, "-n", 3), 3) == ["1", "3", "2"]  # GPU 0 has two jobs
     assert gpus_of(start(sh, four_gpus), 4) == ["0", "1", "2", "3"]
 
 
@@ -60,3 +60,21 @@ def test_two_runs_in_a_batch_job_share_out_its_gpus(login):
     run = "rankrun -n 1 sh -c 'echo $CUDA_VISIBLE_DEVICES >> seen; until [ $(wc -l < seen) = 2 ]; do sleep 0.1; done'"
     login.run("sbatch", "--wait", "-N1", "--gres=gpu:2", "--wrap", f"{run} & {run}; wait")
     assert sorted((login.folder / "seen").read_text().split()) == ["0", "1"]
+
+
+def test_jobs_inside_one_that_holds_all_gpus_avoid_each_other(sh, four_gpus):
+    job = sh.start(
+        "rankrun",
+        "--gpus-per-rank",
+        4,
+        "sh",
+        "-c",
+        '"$@" & "$@" & "$@"',
+        "-",
+        "rankrun",
+        "-n",
+        1,
+        *SHOW,
+        env=four_gpus,
+    )
+    assert gpus_of(job, 3) == ["0", "1", "2"]

@@ -10,6 +10,12 @@ import pytest
 from harness import BUILD, SOURCE, require
 from launching import TORCH_JOB, await_output, mpi_job, python
 
+SAVES_ON_USR1 = """
+import os, signal, time
+signal.signal(signal.SIGUSR1, lambda *_: (print("saved"), os._exit(0)))
+print("up")
+time.sleep(600)
+"""
 OWN_PIDS = ["-C", "--compat"]
 ISOLATION = ["", "--cleanenv", "--contain", "--no-mount tmp", *OWN_PIDS]
 
@@ -103,8 +109,29 @@ def test_usr1_reaches_the_program_and_spares_the_wrapper(sh, wrapper):
             if name == "bwrap"
             else ["sh", "-c", '"$@"; exit $?', "-"]
         )
-    code = "import os, signal, time\nsignal.signal(signal.SIGUSR1, lambda *_: (print('saved'), os._exit(0)))\nprint('up')\ntime.sleep(600)"
-    job = sh.start("rankrun", "-n", 2, *words, sys.executable, "-c", code)
+    job = sh.start("rankrun", "-n", 2, *words, sys.executable, "-c", SAVES_ON_USR1)
     await_output(job, "up", 2)
     job.send_signal(signal.SIGUSR1)
     assert job.finish().out.count("saved") == 2
+
+
+@pytest.mark.parametrize(
+    ("traps", "said"),
+    [("trap 'echo clean' EXIT", "saved\nclean\n"), ("trap 'echo own; exit' USR1; trap : EXIT", "own\n")],
+)
+def test_a_scripts_trap_gets_usr1_only_if_it_is_for_usr1(sh, traps, said):
+    (sh.folder / "run.sh").write_text(f'{traps}\n"$@" &\nwait\n')
+    job = sh.start("rankrun", "-n", 1, "bash", "run.sh", sys.executable, "-c", SAVES_ON_USR1)
+    await_output(job, "up")
+    job.send_signal(signal.SIGUSR1)
+    assert job.finish().out == "up\n" + said
+
+
+def test_a_scripts_own_settings_for_the_container_are_kept(sh):
+    program, *options = apptainer(sh, "-c -e")
+    (sh.folder / "run.sh").write_text(
+        "export APPTAINER_BIND=/usr SINGULARITYENV_OMP_NUM_THREADS=7\n"
+        f"RUN=${{CONTAINER:-{program}}}\n"
+        f"$RUN {' '.join(map(str, options))} sh -c 'touch $RANKRUN_HEARTBEAT && echo $RANK $OMP_NUM_THREADS'\n"
+    )
+    assert sh.run("rankrun", "-n", 1, "sh", "run.sh").out == "0 7\n"

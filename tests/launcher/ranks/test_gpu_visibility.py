@@ -25,7 +25,17 @@ FILES = {
     "any.sh": '#!/bin/sh\nexec python "$@"\n',
     "cuda.sh": "#!/bin/sh\nmodule load python cuda\nsource setup.sh\n# python train.py\n./app && python arrays.py\n",
     "setup.sh": "PYTHON=/opt/conda/bin/python\n$PYTHON -m conda\n",
-    "loop.sh": "#!/bin/sh\n./loop.sh\n",
+    "loop.sh": "#!/bin/sh\nA=aa\n" + "A=$A$A\n" * 99 + "./loop.sh $A\n",
+    "marked.py": "\ufeffimport torch\n",
+    "described.py": '"""Do not\nimport torch\nhere."""\nimport cupy\n',
+    "layout.py": "import package.net\n",
+    "src/package/net.py": "import torch\n",
+    "uses_library.py": "import library\n",
+    "elsewhere/library.py": "import torch\n",
+    "gpu/train.py": "import cupy\n",
+    "gpu/beside.sh": 'HERE="$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)"\ncd $HERE\npython train.py>log 2>&1\n',
+    "sourcing.sh": 'source "$(dirname $0)/run.sh"\n',
+    "document.sh": "python - <<END\nimport os, torch\nEND\n",
 }
 SEE_ALL = """
 python train.py
@@ -41,11 +51,16 @@ bash -c '. venv/bin/activate; python train.py'
 uv run train.py
 apptainer exec --nv image.sif python /only/inside/train.py
 bash -c 'python $SCRIPT'
-python -m torch.distributed.run elsewhere.py
 python -m installed_trainer
-accelerate launch elsewhere.py
 --wrap 'apptainer exec image.sif python' /only/inside/train.py
 --gpu-visibility all ./app
+python marked.py
+python layout.py
+-x PYTHONPATH=elsewhere python uses_library.py
+./sourcing.sh
+./document.sh
+sh -c '(cd gpu; python train.py); python train.py'
+
 """
 SEE_OWN = """
 ./app --config missing.py
@@ -59,6 +74,11 @@ python -m rapidsmpf.benchmarks.streaming_benchmark
 python -c 'print(1)'
 apptainer exec image.sif /opt/nccl-tests/all_reduce_perf
 --gpu-visibility own python train.py
+python described.py
+gpu/beside.sh
+env -C gpu python train.py
+sh -c 'cd gpu && S=train.py; ${PYTHON:-python} $S'
+sh -c 'echo "python train.py"; python3 -m json.tool settings.json; ./app'
 """
 TWO_GPUS = {"CUDA_VISIBLE_DEVICES": "5,3"}
 HIDDEN_IMPORT = [sys.executable, "-c", "import time; __import__('torch'); time.sleep(600)"]
@@ -67,7 +87,7 @@ HIDDEN_IMPORT = [sys.executable, "-c", "import time; __import__('torch'); time.s
 @pytest.fixture
 def project(sh):
     for name, text in FILES.items():
-        (sh.folder / name).parent.mkdir(exist_ok=True)
+        (sh.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (sh.folder / name).write_text(text)
         (sh.folder / name).chmod(0o755)
     return sh
@@ -86,6 +106,15 @@ def test_pytorch_programs_see_all_gpus_in_rank_order(project, line):
 @pytest.mark.parametrize("line", SEE_OWN.strip().splitlines())
 def test_other_programs_see_their_own(project, line):
     assert seen(project, *shlex.split(line)) == [("5", "0"), ("3", "0")]
+
+
+@pytest.mark.parametrize(
+    "line", ["torchrun --standalone", "python -m torch.distributed.run", "accelerate launch", "deepspeed"]
+)
+def test_pytorchs_own_launchers_run_once_with_all_gpus(project, line):
+    assert seen(project, "sh", "-c", f"{line} train.py") == [("5,3", "0")]
+    assert "once on each node" in project.run("rankrun", "--dry-run", *line.split(), "train.py").err
+    assert len(seen(project, "-n", 2, *line.split(), "train.py")) == 2
 
 
 def test_each_program_of_a_job_is_judged_by_itself(project):

@@ -47,6 +47,17 @@ def test_lightning_saves_and_requeues_on_usr1(login, python):
     assert (login.folder / "hpc_ckpt_1.ckpt").exists()
 
 
+@pytest.mark.parametrize("launcher", ["rankrun", "srun rankrun"])
+def test_torchrun_runs_once_on_each_node_with_all_of_its_gpus(login, python, launcher):
+    show = "sh -c 'echo $RANK $WORLD_SIZE $CUDA_VISIBLE_DEVICES $OMP_NUM_THREADS'"
+    (login.folder / "run.sh").write_text(
+        f"{python} -m torch.distributed.run --nnodes 2 --nproc-per-node 2 --node-rank $SLURM_PROCID "
+        f"--master-addr node1 --no-python {show}"
+    )
+    job = login.run("salloc", "-w", "node[1-2]", "--gres=gpu:2", *launcher.split(), "sh", "run.sh", limit=120)
+    assert sorted(job.out.splitlines()) == [f"{rank} 4 0,1 1" for rank in range(4)]
+
+
 def test_accelerate_needs_no_launcher_of_its_own(login, python):
     job = login.run(
         "salloc", "-N2", "--gpus-per-node=1", "rankrun", python, PROGRAMS / "accelerate_job.py", limit=120

@@ -20,3 +20,15 @@ def test_a_script_that_imports_mpi4py_is_given_a_pmi(login):
         "import os\nif False: from mpi4py import MPI\nprint(os.environ['PMI_SIZE'])\n"
     )
     assert login.run(*SRUN, sys.executable, "job.py").out == "2\n2\n"
+
+
+def test_however_the_script_gets_to_it(login):
+    (login.folder / "my build").mkdir()
+    (login.folder / "my build/app").symlink_to(mpi_job("mpich"))
+    for line in (
+        'cd "my build" && ./app>&1',
+        'exec "$(dirname "$0")/my build/app"',
+        'A="$PWD/my build"; "$A/app"',
+    ):
+        (login.folder / "run.sh").write_text(line)
+        assert login.run(*SRUN, "sh", "run.sh").out == "size 2 sum 3\n", line
