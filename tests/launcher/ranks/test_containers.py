@@ -91,7 +91,8 @@ def test_the_heartbeat_and_the_error_file_work_with_contain(sh):
     program = python(
         "import json, os\n"
         "open(os.environ['RANKRUN_HEARTBEAT'], 'w')\n"
-        "with open(os.environ['TORCHELASTIC_ERROR_FILE'], 'w') as file: json.dump({'message': 'bad batch'}, file)\n"
+        "with open(os.environ['TORCHELASTIC_ERROR_FILE'], 'w') as file:\n"
+        "    json.dump({'message': 'bad batch'}, file)\n"
         "raise SystemExit(3)"
     )
     job = sh.run("rankrun", "-n", 1, *apptainer(sh, "--contain"), *program, code=3)
@@ -132,6 +133,7 @@ def test_a_scripts_own_settings_for_the_container_are_kept(sh):
     (sh.folder / "run.sh").write_text(
         "export APPTAINER_BIND=/usr SINGULARITYENV_OMP_NUM_THREADS=7\n"
         f"RUN=${{CONTAINER:-{program}}}\n"
-        f"$RUN {' '.join(map(str, options))} sh -c 'touch $RANKRUN_HEARTBEAT && echo $RANK $OMP_NUM_THREADS'\n"
+        f"$RUN {' '.join(map(str, options))} "
+        "sh -c 'touch $RANKRUN_HEARTBEAT && echo $RANK $OMP_NUM_THREADS'\n"
     )
     assert sh.run("rankrun", "-n", 1, "sh", "run.sh").out == "0 7\n"

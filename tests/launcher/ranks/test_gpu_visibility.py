@@ -23,7 +23,8 @@ FILES = {
     "run.sh": "#!/bin/sh\n. ./setup.sh\npython -u \\\n  train.py\n",
     "outer.sh": "#!/bin/sh\nexec ./run.sh\n",
     "any.sh": '#!/bin/sh\nexec python "$@"\n',
-    "cuda.sh": "#!/bin/sh\nmodule load python cuda\nsource setup.sh\n# python train.py\n./app && python arrays.py\n",
+    "cuda.sh": "#!/bin/sh\nmodule load python cuda\nsource setup.sh\n# python train.py\n"
+    "./app && python arrays.py\n",
     "setup.sh": "PYTHON=/opt/conda/bin/python\n$PYTHON -m conda\n",
     "loop.sh": "#!/bin/sh\nA=aa\n" + "A=$A$A\n" * 99 + "./loop.sh $A\n",
     "marked.py": "\ufeffimport torch\n",
@@ -33,7 +34,8 @@ FILES = {
     "uses_library.py": "import library\n",
     "elsewhere/library.py": "import torch\n",
     "gpu/train.py": "import cupy\n",
-    "gpu/beside.sh": 'HERE="$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)"\ncd $HERE\npython train.py>log 2>&1\n',
+    "gpu/beside.sh": 'HERE="$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)"\ncd $HERE\n'
+    "python train.py>log 2>&1\n",
     "sourcing.sh": 'source "$(dirname $0)/run.sh"\n',
     "document.sh": "python - <<END\nimport os, torch\nEND\n",
 }
