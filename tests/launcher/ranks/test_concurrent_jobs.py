@@ -57,7 +57,8 @@ def test_jobs_with_a_number_of_cores_get_different_ones(sh):
 
 
 def test_two_runs_in_a_batch_job_share_out_its_gpus(login):
-    run = "rankrun -n 1 sh -c 'echo $CUDA_VISIBLE_DEVICES >> seen; until [ $(wc -l < seen) = 2 ]; do sleep 0.1; done'"
+    script = "echo $CUDA_VISIBLE_DEVICES >> seen; until [ $(wc -l < seen) = 2 ]; do sleep 0.1; done"
+    run = f"rankrun -n 1 sh -c '{script}'"
     login.run("sbatch", "--wait", "-N1", "--gres=gpu:2", "--wrap", f"{run} & {run}; wait")
     assert sorted((login.folder / "seen").read_text().split()) == ["0", "1"]
 
