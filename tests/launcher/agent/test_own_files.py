@@ -177,7 +177,8 @@ def test_a_pmix_client_that_comes_after_the_end_does_not_bring_the_folders_back(
 
 @pytest.mark.parametrize("mpi", ["openmpi", "openmpi5"])
 def test_open_mpi_makes_no_trial_file_that_a_kill_could_leave(sh, mpi):
-    trace = sh.run("strace", "-f", "-e", "trace=openat", "rankrun", "-n", 2, mpi_job(mpi)).err
+    env = {"ASAN_OPTIONS": "detect_leaks=0"}  # LeakSanitizer cannot run under a tracer
+    trace = sh.run("strace", "-f", "-e", "trace=openat", "rankrun", "-n", 2, mpi_job(mpi), env=env).err
     assert "segment" in trace and "/dev/shm/open_mpi" not in trace
 
 
