@@ -5,6 +5,7 @@
 #include "inspect/rank_processes.hpp"
 #include "inspect/stacks.hpp"
 #include "job/secrets.hpp"
+#include "link/addresses.hpp"
 #include "os/files.hpp"
 
 namespace rankrun::launcher {

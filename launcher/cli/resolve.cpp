@@ -9,6 +9,7 @@
 #include "job/wording.hpp"
 #include "link/addresses.hpp"
 #include "os/sockets.hpp"
+#include "rankrun/error.hpp"
 #include "start/slurm/lists.hpp"
 #include "start/slurm/surroundings.hpp"
 

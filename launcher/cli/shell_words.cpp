@@ -1,6 +1,7 @@
 #include "cli/shell_words.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "os/text.hpp"
 

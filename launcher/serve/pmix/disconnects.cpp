@@ -1,5 +1,6 @@
 #include "serve/pmix/disconnects.hpp"
 
+#include <sys/socket.h>
 #include <utility>
 
 namespace rankrun::launcher {
