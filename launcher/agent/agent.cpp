@@ -6,6 +6,7 @@
 #include "agent/attempt.hpp"
 #include "agent/detectors/detectors.hpp"
 #include "agent/ending.hpp"
+#include "agent/independent_tasks.hpp"
 #include "agent/queries.hpp"
 #include "agent/report.hpp"
 #include "io/limits.hpp"
@@ -28,8 +29,11 @@ public:
     [[noreturn]] void run();
 
 private:
+    std::unique_ptr<RankSet> make_rank_set(Setup& setup);
     void prepare();
+    void prepare_tasks();
     void connect();
+    void send(Event event);
     void fail(const std::exception& error);
 
     void execute(const Launch& launch);
@@ -39,6 +43,7 @@ private:
     void execute(const KillRank& kill) {
         parts_.ranks.fail_rank({kill.job, kill.rank}, Reason::hang, kExitTimeout, kill.what);
     }
+    void execute(const ReleaseTask& release) { independent_->release(release.rank); }
     void execute(const QueryOrder& order) { queries_.execute(order); }
     void execute(const QueryReply& reply) { queries_.execute(reply); }
     // All other orders are for the current attempt. There may be none, if it could not begin or its ranks
@@ -54,11 +59,15 @@ private:
     void release_held();
     void report_idle_after(std::size_t detector);
 
+    void on_task_lost(int id);
+    void on_hold(bool held);
+    bool goes_on_without_hub();
     void on_detached(bool kills);
     void on_gave_up(const GaveUp& gave_up);
     void stop_ranks(const StopRanks& how, Callback then);
 
     EventLoop loop_;
+    std::unique_ptr<RankSet> ranks_;
     AgentParts parts_;
     HubLink link_;
     std::vector<std::unique_ptr<Detector>> detectors_;
@@ -67,6 +76,7 @@ private:
     Watch front_gone_;
     std::optional<Attempt> attempt_;
     Queries queries_{parts_, detectors_};
+    std::optional<IndependentTasks> independent_;
 
     std::optional<StopRequest> failure_;
     bool lost_ranks_ = false;  // the agent ended its ranks because it lost contact with the hub
@@ -75,13 +85,14 @@ private:
 };
 
 Agent::Agent(Setup& setup, Lifeline& front)
-    : parts_{.setup = setup,
+    : ranks_(make_rank_set(setup)),
+      parts_{.setup = setup,
              .front = front,
              .loop = loop_,
              .to_hub =
                  [this](Event event) {
                      if (parts_.held) return parts_.held->push_back(std::move(event));
-                     link_.send(std::move(event));
+                     send(std::move(event));
                  },
              .release_held = [this] { release_held(); },
              .on_sign =
@@ -93,28 +104,51 @@ Agent::Agent(Setup& setup, Lifeline& front)
              .open_files = raise_open_file_limit(),
              .input{loop_, setup.spec.program.stdin_rank, setup.spec.failure, setup.role},
              .output{loop_, setup.spec.output},
-             .ranks{loop_,
-                    setup.spec.timeouts.grace,
-                    {.on_death = [this](RankEnded& ended) { attempt_->job(ended.job).retire(ended); },
-                     .on_end = [this](RankEnded ended) { on_rank_end(std::move(ended)); },
-                     .on_sign = [this](ProcId id, RankSign sign) { parts_.on_sign(id, sign); }}},
+             .ranks = *ranks_,
+             .tasks = dynamic_cast<TaskRanks*>(ranks_.get()),
              .starter{loop_,
                       setup.spec.placement,
                       parts_.ranks,
                       {.setup_for = [this](ProcId id) { return attempt_->job(id.job).setup_for(id.rank); },
                        .on_running = [this](ProcId id,
                                             pid_t pid) { attempt_->job(id.job).on_running(id.rank, pid); },
-                       .on_notice = [this](Notice notice) { parts_.to_hub(std::move(notice)); }}}},
+                       .on_notice = [this](Notice notice) { parts_.to_hub(std::move(notice)); },
+                       .start_elsewhere =
+                           [this](ProcId id, const RankStarter::RankSetup& rank) {
+                               return attempt_->job(id.job).start_in_task(id.rank, rank);
+                           }}}},
       link_(
           loop_, setup, parts_.output,
           {.on_order = [this](const Stamped<Order>& order) { loop_.call([&] { on_order(order.message); }); },
-           .on_hold = [this](bool held) { parts_.ranks.hold(held); },
+           .on_hold = [this](bool held) { on_hold(held); },
            .on_detached = [this](bool kills) { on_detached(kills); },
            .on_gave_up = [this](const GaveUp& gave_up) { on_gave_up(gave_up); },
            .make_offer = [this] { return parts_.placer->offer(); }}),
       ending_(parts_, link_),
       signals_(loop_, [this](const Signal& signal) { on_signal(signal); }),
-      front_gone_(loop_, front.fd(), Watch::For::reading, [this] { ending_.abandon(); }) {}
+      front_gone_(loop_, front.fd(), Watch::For::reading, [this] { ending_.abandon(); }) {
+    if (!setup.spec.failure.independent) return;
+    independent_.emplace(parts_, link_, queries_, [this](const StopRequest& request) {
+        stop_ranks({request.signal}, [this, code = request.code] { ending_.begin({code}); });
+    });
+}
+
+std::unique_ptr<RankSet> Agent::make_rank_set(Setup& setup) {
+    const RankSet::Handlers handlers{
+        .on_death = [this](RankEnded& ended) { attempt_->job(ended.job).retire(ended); },
+        .on_end = [this](RankEnded ended) { on_rank_end(std::move(ended)); },
+        .on_sign = [this](ProcId id, RankSign sign) { parts_.on_sign(id, sign); }};
+    if (setup.tasks.empty()) return std::make_unique<RankSet>(loop_, setup.spec.timeouts.grace, handlers);
+    const TaskRanks::TaskHandlers for_tasks{
+        .on_running = [this](ProcId id, pid_t pid) { attempt_->job(0).on_running(id.rank, pid); },
+        .on_notice = [this](Notice notice) { parts_.to_hub(std::move(notice)); },
+        .on_stop_signal =
+            [this](const Signal& signal) {
+                if (!ending_.told_to_stop()) on_stop_signal(signal);
+            },
+        .on_lost = [this](int id) { on_task_lost(id); }};
+    return std::make_unique<TaskRanks>(loop_, setup.spec.timeouts.grace, handlers, for_tasks, setup.tasks);
+}
 
 void Agent::run() {
     // Hardware discovery can take seconds, so it runs while the front is at the rendezvous, and before the
@@ -146,21 +180,40 @@ void Agent::run() {
 void Agent::prepare() {
     Setup& setup = parts_.setup;
     prepare_environment_for_pmix_server();
-    for (std::size_t app = 0; app < setup.users.size(); ++app)
-        parts_.programs.push_back(find_program(setup.spec.program, setup.spec.apps[app], setup.users[app]));
-    if (parts_.programs.size() == 1 && setup.spec.program.wrap.empty())
-        parts_.setup.folders.offer_to_ucx(parts_.programs[0].path());
+    if (parts_.tasks != nullptr) {
+        prepare_tasks();
+    } else {
+        for (std::size_t app = 0; app < setup.users.size(); ++app)
+            parts_.programs.push_back(
+                find_program(setup.spec.program, setup.commands[app], setup.users[app]));
+        parts_.placer = std::make_unique<Placer>(setup.spec.apps, setup.spec.layout, setup.spec.placement,
+                                                 setup.role, setup.inherited);
+    }
     if (std::ranges::all_of(setup.spec.apps,
                             [](const App& app) { return app.traits.traps_only_other_signals; }))
         parts_.ranks.expect_no_trap_for_usr();
     parts_.pmix_store = choose_pmix_store(setup.spec, setup.role, setup.users.front());
-    parts_.placer.emplace(setup.spec.apps, setup.spec.layout, setup.spec.placement, setup.role,
-                          setup.inherited);
+
     if (setup.role.launcher == 0 && !setup.spec.report.path.empty())
         job_details_ = job_details(setup.spec.start.shown_options, setup.role.scheduler,
                                    parts_.placer->driver_version());
     parts_.placer->use_claims(setup.folders.private_folder());
     setup.folders.make_shared_memory_folder();
+}
+
+void Agent::prepare_tasks() {
+    Setup& setup = parts_.setup;
+    for (const Task& task : setup.tasks) {
+        if (task.hello.error) throw ExitError(task.hello.error->code, task.hello.error->text);
+        parts_.programs.emplace_back(task.hello.program);
+        // The first task's streams are this process's own.
+        if (&task != &setup.tasks.front()) parts_.output.add_console(task.out.get(), task.err.get());
+    }
+    TaskPlacer::take_cpus_of(setup.tasks);
+    auto placer = std::make_unique<TaskPlacer>(setup.spec.apps, setup.spec.layout, setup.spec.placement,
+                                               setup.role, setup.inherited, setup.tasks);
+    parts_.task_placer = placer.get();
+    parts_.placer = std::move(placer);
 }
 
 void Agent::connect() {
@@ -170,6 +223,11 @@ void Agent::connect() {
         parts_.setup.hub.contact_info = wire::decode<ContactInfo>(*contact_info);
     }
     link_.open();
+}
+
+void Agent::send(Event event) {
+    if (independent_) return independent_->send(std::move(event));
+    link_.send(std::move(event));
 }
 
 // Only the first error is reported; the rest tend to follow from it.
@@ -198,6 +256,12 @@ void Agent::execute(const Launch& launch) {
 }
 
 void Agent::execute(const StopRanks& how) {
+    if (how.disbands && !link_.leads()) {
+        link_.send(Idle{});
+        independent_->go_on_alone();
+        if (failure_) parts_.to_hub(*failure_);  // the hub may not have acted on it
+        return;
+    }
     stop_ranks(how, [this, restarts = how.restarts] { report_idle_after(restarts ? 0 : detectors_.size()); });
 }
 
@@ -208,6 +272,7 @@ void Agent::report_idle_after(std::size_t detector) {
 }
 
 void Agent::on_order(const Order& order) {
+    if (independent_ && independent_->is_alone()) return;
     for (const auto& each : detectors_) each->on_order(order);
     std::visit([this](const auto& content) { this->execute(content); }, order);
 }
@@ -219,7 +284,7 @@ void Agent::release_held() {
         auto* const ended = std::get_if<RankEnded>(&event);
         if (ended != nullptr && ended->reason != Reason::none && ended->job == 0 && attempt_)
             attempt_->job(0).reserve_gpu(*ended);
-        link_.send(std::move(event));
+        send(std::move(event));
     }
 }
 
@@ -234,7 +299,9 @@ void Agent::on_signal(const Signal& signal) {
     // When the front dies, the agent receives SIGCONT, and also SIGHUP if it was stopped. Neither is meant
     // for the job.
     if (parts_.front.front_is_gone()) ending_.abandon();
-    const bool stops = is_stop_signal(signal.number);
+    // Slurm signals the tasks too, and they report a signal that ends the job.
+    const bool stops =
+        is_stop_signal(signal.number) && (parts_.tasks == nullptr || signal.source != Signal::Source::slurm);
     if (link_.leads() && (stops || signal.number == SIGTSTP || signal.number == SIGCONT))
         link_.tell_hub(Hub::Suspended{signal.number == SIGTSTP});
     if (signal.number == SIGWINCH) parts_.output.copy_window_size();
@@ -270,7 +337,28 @@ void Agent::on_rank_end(RankEnded ended) {
     parts_.to_hub(std::move(ended));
 }
 
+// Slurm does not start a task again, so a job that recovers must do without this whole node.
+void Agent::on_task_lost(int id) {
+    if (!parts_.setup.spec.failure.recovers() || ending_.begun()) return;
+    parts_.output.say(fmt::format("task {} on {} was killed, so the node leaves the job", id, host_name()));
+    ending_.abandon();
+}
+
+void Agent::on_hold(bool held) {
+    if (!held || !independent_ || !independent_->needs_no_hub()) parts_.ranks.hold(held);
+}
+
+// Call this when the hub is lost. Returns false if the ranks cannot go on without it.
+bool Agent::goes_on_without_hub() {
+    if (!independent_ || !attempt_ || (!independent_->needs_no_hub() && !independent_->is_alone()))
+        return false;
+    link_.quit();
+    independent_->go_on_alone();
+    return true;
+}
+
 void Agent::on_detached(bool kills) {
+    if (goes_on_without_hub()) return;
     lost_ranks_ = attempt_ && attempt_->has_ranks();
     if (!kills) parts_.ranks.hold(/*held=*/false);
     stop_ranks(kills ? StopRanks{SIGKILL} : StopRanks{SIGTERM, parts_.setup.spec.failure.save_signal},
@@ -283,6 +371,7 @@ void Agent::on_detached(bool kills) {
 }
 
 void Agent::on_gave_up(const GaveUp& gave_up) {
+    if (goes_on_without_hub()) return;
     const std::string verdict =
         fmt::format("on {}: {}{}", host_name(), gave_up.why, lost_ranks_ ? "; stopped the ranks here" : "");
     ending_.begin_alone(verdict, gave_up);

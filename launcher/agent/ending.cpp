@@ -111,6 +111,12 @@ void Ending::pass_on_jobs_status() {
     if (const JobStatus status = link_.status(*code_); !pass_on(status)) parts_.output.say(status.verdict);
 }
 
+// An independent task exits with its rank's own code, unless that would hide an error of rankrun's.
+int Ending::code_of_task(std::optional<int> own) const {
+    if (!own || !parts_.setup.spec.failure.independent) return *code_;
+    return *own == 0 && (code_ != jobs_code_ || code_ == kExitError) ? *code_ : *own;
+}
+
 void Ending::leave() {
     record_end();
     pass_on_jobs_status();
@@ -119,6 +125,8 @@ void Ending::leave() {
     // srun prints a line for each task that fails, so followers exit with 0. The leader's exit code is enough
     // for Slurm's records.
     const bool said_by_node_0 = !link_.leads() && parts_.setup.role.has_starter && code_ == jobs_code_;
+    if (parts_.tasks != nullptr)
+        parts_.tasks->let_exit([this](std::optional<int> own) { return code_of_task(own); });
     parts_.front.finish(said_by_node_0 ? 0 : *code_);
 }
 

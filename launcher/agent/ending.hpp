@@ -41,6 +41,7 @@ private:
     void record_end();
     bool pass_on(const JobStatus& status) const;
     void pass_on_jobs_status();
+    int code_of_task(std::optional<int> own) const;
     [[noreturn]] void leave();
 
     AgentParts& parts_;

@@ -94,6 +94,11 @@ void HubLink::ranks_are_gone() {
     loop_.post([this] { run(membership_->ranks_are_gone(Clock::now())); });
 }
 
+void HubLink::quit() {
+    has_quit_ = true;
+    close();
+}
+
 void HubLink::wake() {
     wakes_at_.reset();
     if (dialed_) dialed_->report_progress();
@@ -103,9 +108,9 @@ void HubLink::wake() {
 
 // One effect that fails must not keep the rest from being carried out.
 void HubLink::run(Membership::Effects effects) {
-    for (Effect& effect : effects)
-        loop_.call([&] { std::visit([this](auto& content) { this->carry_out(content); }, effect); });
-    const std::optional<Time> deadline = membership_->deadline();
+    for (auto effect = effects.begin(); effect != effects.end() && !has_quit_; ++effect)
+        loop_.call([&] { std::visit([this](auto& content) { this->carry_out(content); }, *effect); });
+    const std::optional<Time> deadline = has_quit_ ? std::nullopt : membership_->deadline();
     if (deadline == wakes_at_) return;
     wakes_at_ = deadline;
     if (deadline) {

@@ -30,6 +30,8 @@ public:
     /// Sends an event to the hub, stamped with the generation of the last order received.
     void send(Event event);
     void ranks_are_gone();
+    /// Closes the links for good. No handler is called after this.
+    void quit();
     bool has_successors() const { return membership_ && membership_->has_successors(); }
 
     /// Whether the hub runs in this launcher. The public methods below may be called only if it does.
@@ -75,7 +77,7 @@ private:
     Timer timer_;
     std::optional<Time> wakes_at_;
     int generation_ = 0;
-    bool was_detached_ = false;
+    bool was_detached_ = false, has_quit_ = false;
 
     Report report_;
     Record::Values job_details_;

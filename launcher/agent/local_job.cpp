@@ -17,10 +17,13 @@ LocalJob::LocalJob(AgentParts& parts, Launch launch, const std::vector<const pla
       launch_(std::move(launch)),
       node_(node_of_launcher(launch_.layout, setup_.role.launcher)),
       apps_(launch_.job == 0 ? setup_.spec.apps : launch_.spawned.apps),
+      commands_(launch_.job == 0 ? setup_.commands : apps_),
       other_ranks_(static_cast<int>(running.size())),
       plan_(launch_.job == 0 ? parts.placer->place(node_, launch_.layout)
                              : parts.placer->place_spawned(node_, running)),
       ended_(plan_.ranks.size()) {
+    for (int index = 0; by_tasks() && index < node_.ranks; ++index)
+        tasks_.push_back(parts.task_placer->task_of(index));
     const ServedJob served{launch_, node_, apps_};
     if (node_.ranks > 0) {
         require_descriptors(1);  // each rank's PMI socket
@@ -29,11 +32,13 @@ LocalJob::LocalJob(AgentParts& parts, Launch launch, const std::vector<const pla
                          [this](ProcId client, int version) { return open_pmix(client, version); });
         nccl_port_.emplace();
         terminal_.reset(::open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-        for (std::size_t app = 0; app < apps_.size(); ++app) {
-            users_.push_back(launch_.job == 0 ? setup_.users[app]
-                                              : user_environment(setup_.inherited, apps_[app], true));
-            shared_.push_back(shared_environment(app));
-            if (launch_.job == 0) programs_.emplace(app, parts.programs[app]);
+        const Networks networks = usable_networks();
+        for (std::size_t command = 0; command < commands_.size(); ++command) {
+            users_.push_back(launch_.job == 0
+                                 ? setup_.users[command]
+                                 : user_environment(setup_.inherited, apps_[command], /*forks=*/true));
+            shared_.push_back(shared_environment(command, networks));
+            if (launch_.job == 0) programs_.emplace(command, parts.programs[command]);
         }
     }
     parts.pmix.add({served, plan_, [this](int rank) { servers_->proxy().finalized(rank); }});
@@ -119,13 +124,13 @@ void LocalJob::queue_ranks(bool awaiting_port) {
 // Queues the ranks to be started. Under --wrap or --expand a rank may have its own command. That is looked up
 // first, in the background, because its file system may stall.
 void LocalJob::queue(const std::vector<int>& ranks) {
-    std::map<int, std::pair<App, std::size_t>> wanted;  // by rank: its own command, and the index of its app
+    std::map<int, std::pair<App, std::size_t>> wanted;  // by rank: its own command, and command_of(rank)
     for (const int rank : ranks) {
         const RankArguments arguments = arguments_of(rank);
         if (!arguments.has_own_command()) continue;
-        const std::size_t app = app_of(apps_, rank);
-        warn(arguments.warnings(apps_[app]));
-        wanted[rank] = {arguments.own_app(apps_[app], programs_.at(app)), app};
+        const std::size_t command = command_of(rank);
+        warn(arguments.warnings(commands_[command]));
+        wanted[rank] = {arguments.own_app(commands_[command], programs_.at(command)), command};
     }
     const auto found = std::make_shared<std::map<int, Program>>();
     const auto queue_all = [this, ranks, found] {
@@ -194,37 +199,41 @@ void LocalJob::respawn(int rank) {
 }
 
 const Program& LocalJob::program_of(int rank) const {
-    return arguments_of(rank).has_own_command() ? own_programs_.at(rank) : programs_.at(app_of(apps_, rank));
+    return arguments_of(rank).has_own_command() ? own_programs_.at(rank) : programs_.at(command_of(rank));
 }
 
 RankStarter::RankSetup LocalJob::setup_for(int rank) {
     const Program& program = program_of(rank);
-    const std::size_t app = app_of(apps_, rank);
+    const std::size_t command = command_of(rank);
+    const App& app = commands_[command];
     const RankArguments arguments = arguments_of(rank);
     auto [pmi_address, pmi] = servers_->pmi().open(rank);
-    Variables variables = rank_variables(arguments, setup_.spec.variables, apps_, users_[app]);
+    Variables variables = rank_variables(arguments, setup_.spec.variables, apps_, users_[command]);
     add_forked_variables(variables, arguments, setup_.role.scheduler, pmi_address, program.folder(),
                          error_file(rank));
-    if (launch_.job == 0 && (rank == node_.first_rank || app != app_of(apps_, rank - 1)))
-        warn(ineffective_settings(apps_[app], setup_.inherited, variables));
+    if (launch_.job == 0 &&
+        (rank == node_.first_rank || command != command_of(node_.rank_at(node_.index_of(rank) - 1))))
+        warn(ineffective_settings(app, setup_.inherited, variables));
 
     const bool debugged = is_debugged(rank);
-    if (debugged && !parts_.debugger) parts_.debugger.emplace(program, users_[app]);
-    auto [out, err] = parts_.output.open({launch_.job, rank}, routes_for(rank),
-                                         launch_.job == 0 && launch_.layout.ranks == 1);
+    if (debugged && !parts_.debugger) parts_.debugger.emplace(program, users_[command]);
+    const bool alone = launch_.job == 0 && (launch_.layout.ranks == 1 || setup_.spec.failure.independent);
+    auto [out, err] =
+        parts_.output.open({launch_.job, rank}, routes_for(rank), alone, by_tasks() ? command : 0);
     int input = parts_.input.fd(launch_.job == 0 ? rank : kEveryRank);
     if (debugged) parts_.debugger->type_from(std::exchange(input, out.get()));
     // Ranks that do not read the terminal are detached from it, so that a read fails instead of silently
     // stopping them.
     const bool reads_terminal = input == STDIN_FILENO && ::tcgetpgrp(STDIN_FILENO) > 0;
 
-    os::Environment environment = combine(shared_[app], variables, arguments, apps_[app]);
-    pass_into_container(environment, apps_[app].traits, users_[app], variables, setup_.role.scheduler,
+    os::Environment environment = combine(shared_[command], variables, arguments, app);
+    if (by_tasks()) apply_settings(setup_.tasks[command].hello.overrides, environment);
+    pass_into_container(environment, app.traits, users_[command], variables, setup_.role.scheduler,
                         parts_.setup.folders.private_folder(), setup_.folders.shared_memory_folder());
 
     return {.program = debugged ? parts_.debugger->program() : program,
             .environment = std::move(environment),
-            .binding = placement::Binding(arguments.plan),
+            .plan = arguments.plan,
             .request = {.standard = {input, out.get(), debugged ? out.get() : err.get()},
                         .extra = pmi.get(),
                         .kept = setup_.named_descriptors,
@@ -236,6 +245,15 @@ RankStarter::RankSetup LocalJob::setup_for(int rank) {
                         .keeps_sigpipe_ignored = launch_.goes_on},
             .owned = {std::move(out), std::move(err), std::move(pmi)},
             .recovers = launch_.recovers || launch_.goes_on};
+}
+
+bool LocalJob::start_in_task(int rank, const RankStarter::RankSetup& setup) {
+    if (!by_tasks()) return false;
+    parts_.tasks->start(command_of(rank), rank, setup,
+                        {.attempt = launch_.attempt,
+                         .private_folder = parts_.setup.folders.private_folder(),
+                         .shared_memory_folder = setup_.folders.shared_memory_folder()});
+    return true;
 }
 
 std::array<Route, 2> LocalJob::routes_for(int rank) const {
@@ -276,7 +294,7 @@ void LocalJob::retire(RankEnded& ended) {
             "rank 0 ended without listening on {port}, which --wait-for-port holds the others back for",
             SIGTERM});
     if (ended.exit_code == 0) return;
-    const auto named = users_[app_of(apps_, ended.rank)].get(kErrorFileVariable);
+    const auto named = users_[command_of(ended.rank)].get(kErrorFileVariable);
     if (!named) take_error_file(error_file(ended.rank), ended);
 }
 
@@ -299,31 +317,36 @@ void LocalJob::list_ranks(std::vector<LocalRank>& ranks) const {
                                                   .gpus = gpu_text(*plan)},
                                          .fence = servers_->fence_of(rank)});
         if (launch_.job == 0) local.guess = parts_.placer->guess_for(node_.index_of(rank));
-        for (const placement::PlannedGpu& gpu : plan->gpus) {
-            if (gpu.index) local.gpus.insert(*gpu.index);
-        }
+        local.own_gpus = gpu_numbers(*plan);
+        local.gpus = by_tasks() ? parts_.task_placer->visible_gpus_of(node_.index_of(rank)) : local.own_gpus;
     }
 }
 
-os::Environment LocalJob::shared_environment(std::size_t app) {
-    const Networks networks =
-        launch_.networks.samples.empty()
-            ? Networks()
-            : judge_networks(own_interfaces(), launch_.networks, launch_.endpoints.master_host);
+Networks LocalJob::usable_networks() const {
+    if (launch_.networks.samples.empty()) return {};
+    Networks networks = judge_networks(own_interfaces(), launch_.networks, launch_.endpoints.master_host);
     for (const UnusableInterface& each : networks.unusable) {
-        if (setup_.spec.verbosity.verbose && app == 0)
+        if (setup_.spec.verbosity.verbose)
             parts_.output.say(fmt::format("on {}, ranks are kept off {}", node_.host, unusable_text(each)));
     }
+    return networks;
+}
+
+os::Environment LocalJob::shared_environment(std::size_t command, const Networks& networks) {
+    const App& app = commands_[command];
     ServerAddresses addresses = servers_->addresses(parts_.pmix_store);
     std::string& shm_folder = addresses.shared_memory_folder;
     // An mpirun would pass the folder's name on to other hosts, where it does not exist.
-    if (apps_[app].traits.runs_mpirun) shm_folder.clear();
-    if (apps_[app].traits.hides_shm) shm_folder = shm_folder_inside(shm_folder);
+    if (app.traits.runs_mpirun || !setup_.shares_dev_shm) shm_folder.clear();
+    if (app.traits.hides_shm) shm_folder = shm_folder_inside(shm_folder);
+    // Any other command may start a container, in which UCX would not find the folder.
+    addresses.serves_ucx =
+        std::ranges::all_of(setup_.commands, [](const App& each) { return each.traits.is_native; });
     Variables shared = server_variables(addresses);
-    add_network_variables(shared, networks, nccl_port_->number(), users_[app]);
-    os::Environment environment = combine(users_[app], shared);
+    add_network_variables(shared, networks, nccl_port_->number(), users_[command]);
+    os::Environment environment = combine(users_[command], shared);
     if (const auto& describe = setup_.role.scheduler.describe_node)
-        describe(environment, launch_.layout, node_, apps_[app], parts_.placer->asked_cpus(node_));
+        describe(environment, launch_.layout, node_, app, parts_.placer->asked_cpus(node_));
     return environment;
 }
 
@@ -333,10 +356,11 @@ std::string LocalJob::error_file(int rank) const {
 }
 
 void LocalJob::require_descriptors(int sockets_per_rank) const {
-    constexpr int kOwn = 48;
+    constexpr int kOwn = 48, kOfTask = 4;
     const int links = node_.launcher == 0 || setup_.spec.node_rules.failover ? 2 * setup_.role.launchers : 2,
               ranks = node_.ranks + other_ranks_;
-    const long long per_rank = parts_.output.descriptors_per_rank() + sockets_per_rank;
+    const long long per_rank =
+        parts_.output.descriptors_per_rank() + sockets_per_rank + (by_tasks() ? kOfTask : 0);
     require_open_files(per_rank * ranks + links + kOwn, ranks);
 }
 

@@ -38,6 +38,8 @@ public:
     }
 
     RankStarter::RankSetup setup_for(int rank);
+    /// Has the rank's task start it. Returns false if no task stands for the rank.
+    bool start_in_task(int rank, const RankStarter::RankSetup& setup);
     void on_running(int rank, pid_t pid);
     /// Marks a rank as ended, and adds what this job knows about it to `ended`.
     void retire(RankEnded& ended);
@@ -46,7 +48,14 @@ public:
     void list_ranks(std::vector<LocalRank>& ranks) const;
 
 private:
-    os::Environment shared_environment(std::size_t app);
+    /// Returns the index in `commands_` of the rank's command. If tasks fork the ranks, it is also the
+    /// task's.
+    std::size_t command_of(int rank) const {
+        return by_tasks() ? tasks_.at(index_of(rank)) : app_of(apps_, rank);
+    }
+    bool by_tasks() const { return launch_.job == 0 && parts_.tasks != nullptr; }
+    Networks usable_networks() const;
+    os::Environment shared_environment(std::size_t command, const Networks& networks);
     void show_plan() const;
     void queue_ranks(bool awaiting_port);
     void queue(const std::vector<int>& ranks);
@@ -67,14 +76,15 @@ private:
     const Setup& setup_;
     const Launch launch_;
     const NodeAssignment node_;
-    const std::vector<App>& apps_;
+    const std::vector<App>&apps_, &commands_;
     const int other_ranks_;  // how many ranks of other jobs were running here at the launch
     placement::Plan plan_;
     std::vector<bool> ended_;
+    std::vector<std::size_t> tasks_;  // the task of each local rank, if by_tasks()
     std::set<int> respawned_;
     std::optional<Servers> servers_;
     std::optional<ReservedPort> nccl_port_;
-    // users_, shared_ and programs_ are indexed by app.
+    // users_, shared_ and programs_ are indexed like commands_.
     /// users_ holds the user's variables, and shared_ holds those plus the servers' addresses.
     std::vector<os::Environment> users_, shared_;
     std::map<std::size_t, Program> programs_;  // only for the apps that run here

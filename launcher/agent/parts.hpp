@@ -9,14 +9,17 @@
 #include "ranks/output/forwarder.hpp"
 #include "ranks/placer.hpp"
 #include "ranks/rank_starter.hpp"
+#include "ranks/tasks/task_placer.hpp"
+#include "ranks/tasks/task_ranks.hpp"
 #include "serve/pmix/server.hpp"
 #include "serve/pmix/store.hpp"
 
 namespace rankrun::launcher {
 
 struct LocalRank {
-    RankView view;  ///< what the launcher knows without inspecting the rank's processes
-    std::set<int> gpus;
+    RankView view;           ///< what the launcher knows without inspecting the rank's processes
+    std::set<int> gpus;      ///< as the agent numbers them
+    std::set<int> own_gpus;  ///< as the rank's task numbers them, which differs under a device cgroup
     std::optional<GpuVisibility> guess;  ///< the result of Placer::guess_for()
     std::string fence;                   ///< the result of Servers::fence_of()
 };
@@ -34,12 +37,14 @@ struct AgentParts {
 
     RankInput input;
     Forwarder output;
-    RankSet ranks;
+    RankSet& ranks;
+    TaskRanks* tasks;  ///< the same as `ranks` if tasks share this launcher, and otherwise null
     RankStarter starter;
     /// While this is set, events for the hub queue here, in order, until release_held() is called.
     std::optional<std::vector<Event>> held;
-    std::vector<Program> programs;  ///< one for each app
-    std::optional<Placer> placer;
+    std::vector<Program> programs;  ///< one for each of Setup::commands
+    std::unique_ptr<Placer> placer;
+    TaskPlacer* task_placer = nullptr;  ///< the same as `placer` if tasks share this launcher
     std::optional<Debugger> debugger;
 
     HubCalls hub_calls{to_hub};

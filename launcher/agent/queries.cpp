@@ -49,7 +49,7 @@ void Queries::open_admin_socket(const Launch& launch) {
     admin_->greeting().jobs = {{.job_id = launch.job_id,
                                 .slurm_job_id = setup.role.scheduler.job_id,
                                 .slurm_step = setup.role.scheduler.step,
-                                .command = masked(setup.spec.apps.front().command),
+                                .command = masked(setup.commands.front().command),
                                 .started = std::chrono::duration_cast<Duration>(
                                     std::chrono::system_clock::now().time_since_epoch())}};
 }

@@ -7,6 +7,7 @@
 #include "job/spec.hpp"
 #include "link/contact_info.hpp"
 #include "ranks/job_folders.hpp"
+#include "ranks/tasks/messages.hpp"
 
 namespace rankrun::launcher {
 
@@ -31,7 +32,13 @@ struct Setup {
     JobSpec spec;
     Role role;
     os::Environment inherited;
-    std::vector<os::Environment> users;  ///< the base environment of each app, from user_environment()
+    /// The scheduler's tasks that share this launcher, and that each fork their own rank. Usually there are
+    /// none.
+    std::vector<Task> tasks;
+    bool shares_dev_shm = true;  ///< false if the tasks are in containers that have a /dev/shm each
+    /// The commands that job 0's ranks run: one for each of `tasks`, or else one for each app.
+    std::vector<App> commands;
+    std::vector<os::Environment> users;  ///< the base environment of each command, from user_environment()
     std::string id;                      ///< this launcher's id; node 0's is also the job's id
     JobFolders folders;
     std::vector<int> named_descriptors;  ///< descriptors that the command names; they stay open in the ranks

@@ -131,7 +131,7 @@ void CommandText::follow(Command& command, std::size_t index, ShellState& state,
                                     searches ? state.variables.text("PATH") : "");
     if (file.extension() == ".py") return command.python_files.push_back(file);
     std::string head = file.empty() ? "" : reader_.read(file);
-    if (head.starts_with("\177ELF")) return binaries.push_back({file, std::move(head), depth > 0});
+    if (head.starts_with("\177ELF")) return binaries.push_back({file, std::move(head)});
     const std::string shebang = head.starts_with("#!") ? head.substr(0, head.find('\n')) : "";
     if (!head.empty() && (is_python || shebang.find("python") != std::string::npos))
         return command.python_files.push_back(file);

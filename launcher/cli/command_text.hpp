@@ -32,8 +32,7 @@ public:
     };
     struct Binary {
         std::filesystem::path file;
-        std::string head;           ///< its first 64 KiB
-        bool is_in_script = false;  ///< it is not among the words that the user gave to rankrun
+        std::string head;  ///< its first 64 KiB
     };
 
     CommandText(const std::vector<std::string>& command, ShellState state);

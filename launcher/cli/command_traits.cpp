@@ -15,25 +15,35 @@ bool is_native(const CommandText::Binary& binary) {
     return std::ranges::any_of(libraries, names) && !names("libpython");
 }
 
-// Returns the letters of the one-letter options between the container runtime and its image. The image is
-// taken to be the first word that follows no option, and is no subcommand or variable.
-std::string container_flags(const CommandText& text) {
-    std::string letters;
+// The options between the container runtime and its image. The image is taken to be the first word that
+// follows no option, and is no subcommand or variable.
+struct ContainerOptions {
+    std::string letters;  // the one-letter options
+    std::vector<std::string> words;
+    bool is_complete = false;  // false if a variable, or a command that was not understood, may hold more
+};
+
+ContainerOptions container_options(const CommandText& text) {
+    ContainerOptions options;
     for (const CommandText::Command& command : text.commands) {
         const std::vector<std::string>& words = command.words;
         bool in_options = false;
         for (std::size_t index = 0; index < words.size(); ++index) {
             const std::string& word = words[index];
             if (os::matches(base_name(word), {"apptainer", "singularity"})) {
-                in_options = true;
-            } else if (in_options && word.starts_with('-')) {
-                if (word.find_first_not_of("ceCipw", 1) == std::string::npos) letters += word;
-            } else if (in_options && !os::matches(word, {"exec", "run", "$*"})) {
+                in_options = options.is_complete = true;
+            } else if (in_options && (word.starts_with('-') || word.starts_with('$'))) {
+                options.words.push_back(word);
+                if (word[0] == '-' && word.find_first_not_of("ceCipw", 1) == std::string::npos)
+                    options.letters += word;
+            } else if (in_options && !os::matches(word, {"exec", "run"})) {
                 in_options = words[index - 1].starts_with('-') && !word.ends_with(".sif");
             }
         }
     }
-    return letters;
+    options.is_complete &=
+        std::ranges::none_of(options.words, [](const std::string& word) { return word[0] == '$'; });
+    return options;
 }
 
 void describe_container(CommandTraits& traits, const CommandText& text, const os::Environment& environment) {
@@ -47,11 +57,17 @@ void describe_container(CommandTraits& traits, const CommandText& text, const os
             traits.container_settings.push_back(name);
     }
 
-    const std::string letters = container_flags(text);
+    const ContainerOptions options = container_options(text);
+    const auto is_on = [&environment](const std::string& variable) {
+        return !os::matches(environment.text(variable), {"", "0", "false", "False", "FALSE"});
+    };
     const auto has = [&](const char* option, char letter, const std::string& variable) {
-        return text.mentions({option}) || text.assigned.contains("APPTAINER_" + variable) ||
-               letters.find(letter) != std::string::npos || environment.has("APPTAINER_" + variable) ||
-               environment.has("SINGULARITY_" + variable);
+        const auto is_it = [option](const std::string& word) { return os::matches(word, {option}); };
+        const bool is_given =
+            options.is_complete ? std::ranges::any_of(options.words, is_it) : text.mentions({option});
+        return is_given || options.letters.find(letter) != std::string::npos ||
+               text.assigned.contains("APPTAINER_" + variable) || is_on("APPTAINER_" + variable) ||
+               is_on("SINGULARITY_" + variable);
     };
     const bool compat = has("--compat", '\0', "COMPAT"),
                all = compat || has("--containall", 'C', "CONTAINALL");
@@ -97,7 +113,7 @@ void describe_python(CommandTraits& traits, const CommandText& text) {
     const PythonUse python = search_python(text);
     const std::string launcher = pytorch_launcher(text);
     traits.runs_pytorch_launcher = !launcher.empty();
-    traits.imports_mpi4py = python.has_mpi4py;
+
     if (!launcher.empty()) {
         traits.pytorch_reason = "the command runs " + launcher;
     } else if (!python.pytorch.empty()) {
@@ -131,9 +147,6 @@ CommandTraits traits_of(const App& app, std::vector<std::string> wrapper,
         .traps_only_other_signals = traps_only_other_signals(text)};
     if (!traits.is_native) describe_python(traits, text);
     traits.sets_threads |= traits.runs_pytorch_launcher;
-    for (const CommandText::Binary& binary : text.binaries) {
-        if (binary.is_in_script && is_native(binary)) traits.binaries.push_back(binary.file);
-    }
     describe_container(traits, text, given);
     return traits;
 }

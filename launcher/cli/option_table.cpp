@@ -249,6 +249,9 @@ OptionGroup across_nodes_group() {
           "Use it [behind a firewall](ssh.md#behind-a-firewall). rankrun also picks `MASTER_PORT` and the "
           "placeholder `{port}` from this range",
           read_port_range},
+         {"--passthrough", "", "Under srun, bind the task and become the program, with Slurm's own PMI",
+          "This is what rrun does. No rankrun stays to [supervise the job](slurm.md#passthrough-mode)",
+          [](Options& to, const Given&) { to.start.passthrough = true; }},
          {"--srun-arg", "ARG", "Pass an argument to the srun that rankrun starts; repeatable",
           "It [overrides the arguments that rankrun chooses](slurm.md#in-an-allocation)",
           [](Options& to, const Given& given) { to.start.srun_arguments.push_back(given.text); }},

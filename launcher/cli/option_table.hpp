@@ -37,7 +37,7 @@ struct OptionRow {
 
 struct OptionGroup {
     const char* title;
-    bool needs_agent;  ///< passthrough mode cannot honour these options
+    bool manages_job;  ///< under srun, these options make the tasks start, fail and end as one job
     std::vector<OptionRow> rows;
 };
 

@@ -22,8 +22,9 @@ namespace {
 void declare(CLI::App& app, const OptionGroup& group, const OptionRow& row, Options& options) {
     const auto read = [&group, &row, &options](const std::string& text) {
         const std::string names = row.names;
-        options.start.needs_agent |= group.needs_agent;
-        row.read(options, {names.substr(0, names.find(',')), text, row.value});
+        const std::string name = names.substr(0, names.find(','));
+        if (group.manages_job && options.start.managing_option.empty()) options.start.managing_option = name;
+        row.read(options, {name, text, row.value});
     };
     const CLI::callback_t read_each = [read](const std::vector<std::string>& texts) {
         std::for_each(texts.begin(), texts.end(), read);

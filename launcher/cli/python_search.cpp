@@ -118,13 +118,12 @@ private:
     bool take_module(const std::string& module, const std::string& user, const Source& importer) {
         constexpr std::size_t kMaxLookups = 4096;
         const std::string package = package_of(module);
-        // A copy of a well-known package on PYTHONPATH is still that package.
-        const bool is_known = package == "torch" || package == "mpi4py";
-        if (!is_known && tried_.size() < kMaxLookups && follow(module, importer)) return true;
+        // A copy of PyTorch on PYTHONPATH is still PyTorch.
+        if (package != "torch" && tried_.size() < kMaxLookups && follow(module, importer)) return true;
         if (use.pytorch.empty() && is_built_on_pytorch(module)) use.pytorch = user + ' ' + package;
         use.has_other_framework |=
             os::matches(package, {"rapidsmpf", "cudf*", "dask*", "cupy*", "jax", "rankrun"});
-        use.has_mpi4py |= package == "mpi4py";
+
         return false;
     }
 

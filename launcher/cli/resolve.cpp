@@ -10,6 +10,7 @@
 #include "link/addresses.hpp"
 #include "os/sockets.hpp"
 #include "rankrun/error.hpp"
+#include "start/slurm/commands.hpp"
 #include "start/slurm/lists.hpp"
 #include "start/slurm/surroundings.hpp"
 
@@ -120,6 +121,10 @@ JobSpec resolve(const JobSpec& given, const os::Environment& environment) {
     constexpr const char* kLinkTimeout = "RANKRUN_LINK_TIMEOUT";
     if (!spec.timeouts.link && !environment.text(kLinkTimeout).empty())
         spec.timeouts.link = parse_link_timeout(kLinkTimeout, environment.text(kLinkTimeout));
+    // Like Open MPI's mpirun, the drop-in ignores Slurm in a container that lacks srun.
+    if (spec.start.overlaps_steps && spec.rendezvous.backend == "auto" &&
+        environment.has("SLURMD_NODENAME") && !has_srun(environment))
+        spec.rendezvous.backend = "local";
     resolve_hosts(spec, environment);
     resolve_named_ports(spec, environment);
     for (App& app : spec.apps) app.traits = traits_of(app, spec.program.wrap, environment);

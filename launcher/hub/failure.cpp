@@ -42,6 +42,7 @@ bool crashed(const RankEnded& ended) {
 }  // namespace
 
 std::string rank_text(const RankEnded& ended) {
+    if (ended.pid == 0) return fmt::format("{} on {}", rank_name(ended.id()), ended.host);
     return fmt::format("{} on {} (pid {}{}{})", rank_name(ended.id()), ended.host, ended.pid,
                        ended.gpus.empty() ? "" : ", GPU ", ended.gpus);
 }

@@ -408,9 +408,20 @@ void Hub::on(int launcher, const RankEnded& ended) {
     // case the launcher's stop request is about to arrive.
     const bool by_stop_signal = is_stop_signal(ended.exit_code - exit_code_for_signal(0));
     const bool nodes_may_leave = options_.failure.recovers() && table_.size() > 1;
-    if (by_stop_signal && policy_.running() && (settings_.under_slurm || nodes_may_leave))
+    if (by_stop_signal && policy_.running() && !options_.failure.independent &&
+        (settings_.under_slurm || nodes_may_leave))
         departures_.hold(now_);
     if (!table_[launcher].leaves_with) decide(ended);
+}
+
+// srun acts on a task's exit, for example under --kill-on-bad-exit, so a task must not be kept waiting for
+// ranks that it has nothing to do with. Slurm kills a launcher when its node's last task exits.
+void Hub::on(int launcher, const TasksEnded& /*ended*/) {
+    if (!policy_.are_ranks_apart()) return;
+    if (launcher == settings_.own) return decide(Disband{});
+    table_[launcher].dropped = true;
+    table_[launcher].leaves_with = 0;
+    outputs_.send({launcher}, StopRanks{});
 }
 
 void Hub::on(int launcher, const GpuChanged& change) {

@@ -124,6 +124,7 @@ private:
     void on(int launcher, const Checked& checked);
     void on(int launcher, const FromRank& from);
     void on(int launcher, const RanksHung& hung);
+    void on(int launcher, const TasksEnded& ended);
     void on(int /*launcher*/, const Notice& notice) { outputs_.notify(notice); }
     void on(int /*launcher*/, const FenceReached& fence) { decide(fence); }
     void on(int /*launcher*/, const PortOpen& open) { outputs_.broadcast(open); }
@@ -142,6 +143,7 @@ private:
     void act(const Finish& finish);
     void act(const WantStacks& want);
     void act(const UseSpare& use);
+    void act(const ReleaseTask& release) { exchange_.send_to_owner({0, release.rank}, release); }
 
     void end_gathering();
     void give_up_on_awaited();

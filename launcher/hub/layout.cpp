@@ -13,22 +13,6 @@
 namespace rankrun::launcher {
 namespace {
 
-using Group = std::vector<std::size_t>;
-
-// Groups the offers' indices by host and `key`. The groups are in order of first appearance.
-template <class Key>
-std::vector<Group> group_by(const std::vector<Offer>& offers, Key key) {
-    std::vector<Group> groups;
-    std::map<std::string, std::size_t> place;
-    for (std::size_t i = 0; i < offers.size(); ++i) {
-        const auto [entry, is_new] =
-            place.try_emplace(offers[i].host_id + '\n' + key(offers[i]), groups.size());
-        if (is_new) groups.emplace_back();
-        groups[entry->second].push_back(i);
-    }
-    return groups;
-}
-
 // Splits `total` in proportion to the weights. What is left after rounding down goes to the largest
 // remainders, and ties go to the earliest entry.
 std::vector<int> apportion(int total, const std::vector<int>& weights) {
@@ -83,10 +67,10 @@ std::vector<int> counts_by_gpus(const std::vector<App>& apps, int demand, const 
     return counts;
 }
 
-std::vector<int> rank_counts(const std::vector<Offer>& offers, const std::vector<Group>& gpu_sharers,
+std::vector<int> rank_counts(const std::vector<Offer>& offers, const std::vector<OfferGroup>& gpu_sharers,
                              std::optional<int> total, const std::vector<App>& apps) {
     std::vector<int> slots(offers.size());
-    for (const Group& group : gpu_sharers) {
+    for (const OfferGroup& group : gpu_sharers) {
         const auto shares = apportion(offers[group[0]].gpu_slots, std::vector<int>(group.size(), 1));
         for (std::size_t i = 0; i < group.size(); ++i) slots[group[i]] = shares[i];
     }
@@ -116,85 +100,28 @@ std::vector<int> rank_counts(const std::vector<Offer>& offers, const std::vector
     return counts;
 }
 
-void share_out(std::vector<NodeAssignment>& nodes, const std::vector<Group>& groups,
-               int NodeAssignment::*first, int NodeAssignment::*total, int NodeAssignment::*name = nullptr) {
-    for (const Group& group : groups) {
-        int next = 0;
-        for (const std::size_t i : group) {
-            nodes[i].*first = next;
-            next += nodes[i].ranks;
-            if (name != nullptr) nodes[i].*name = nodes[group[0]].launcher;
-        }
-        for (const std::size_t i : group) nodes[i].*total = next;
+// Gives each rank the number of the task that it stands for, however Slurm distributed the tasks. That is
+// impossible if some tasks are on spare nodes.
+void number_as_tasks(Layout& layout, const std::vector<Offer>& offers) {
+    bool differs = false;
+    for (std::size_t i = 0; i < offers.size(); ++i) {
+        const std::vector<int>& ids = offers[i].task_ids;
+        if (ids.empty() || ids.back() >= layout.ranks || std::ssize(ids) != layout.nodes[i].ranks) return;
+        differs |= ids != layout.nodes[i].all_ranks();
     }
-}
-
-// Launchers that share cores but have different GPUs cannot work out which cores are near each other's GPUs.
-// So each of them gets that list for all ranks of the group.
-void share_near_cpus(std::vector<NodeAssignment>& nodes, const std::vector<Offer>& offers,
-                     const Group& group) {
-    const auto same_gpus = [&](std::size_t i) { return offers[i].gpu_set == offers[group[0]].gpu_set; };
-    if (std::ranges::all_of(group, same_gpus)) return;
-    std::vector<std::string> near;
-    for (const std::size_t i : group) {
-        const auto& slots = offers[i].near;
-        for (int rank = 0; rank < nodes[i].ranks; ++rank) {
-            near.push_back(slots.empty()
-                               ? ""
-                               : slots[static_cast<std::size_t>(nodes[i].gpu_first + rank) % slots.size()]);
-        }
+    layout.scattered = differs;
+    for (std::size_t i = 0; differs && i < offers.size(); ++i) {
+        layout.nodes[i].numbers = offers[i].task_ids;
+        layout.nodes[i].first_rank = offers[i].task_ids.front();
     }
-    for (const std::size_t i : group) nodes[i].core_near = near;
-}
-
-// Launchers that share GPUs but are confined to different CPUs must all match GPUs to CPUs in the same way.
-// So each of them gets the allowed CPUs of all ranks of the group.
-void share_own_cpus(std::vector<NodeAssignment>& nodes, const std::vector<Offer>& offers,
-                    const Group& group) {
-    const auto same_cpus = [&](std::size_t i) { return offers[i].cpus == offers[group[0]].cpus; };
-    if (offers[group[0]].gpu_slots == 0 || std::ranges::all_of(group, same_cpus)) return;
-    std::vector<std::string> cpus;
-    for (const std::size_t i : group)
-        cpus.insert(cpus.end(), static_cast<std::size_t>(nodes[i].ranks), offers[i].cpus);
-    for (const std::size_t i : group) nodes[i].gpu_cpus = cpus;
 }
 
 }  // namespace
 
 Layout lay_out(const std::vector<Offer>& offers, std::optional<int> total, const std::vector<App>& apps) {
-    const auto gpu_sharers = group_by(offers, [](const Offer& offer) { return offer.gpu_set; });
-    return assign_ranks(offers, rank_counts(offers, gpu_sharers, total, apps));
-}
-
-Layout assign_ranks(const std::vector<Offer>& offers, const std::vector<int>& counts) {
-    const auto hosts = group_by(offers, [](const Offer&) { return ""; });
-    const auto gpu_sharers = group_by(offers, [](const Offer& offer) { return offer.gpu_set; });
-    const auto core_sharers = group_by(offers, [](const Offer& offer) { return offer.core_set; });
-
-    Layout layout;
-    for (std::size_t i = 0; i < offers.size(); ++i) {
-        if (counts[i] > kMaxRanksPerLauncher || layout.ranks + counts[i] > kMaxRanks) {
-            throw Error(fmt::format("too many ranks: a launcher runs at most {}, and a job at most {}",
-                                    kMaxRanksPerLauncher, kMaxRanks));
-        }
-        layout.nodes.push_back({.launcher = offers[i].launcher,
-                                .host = offers[i].host,
-                                .slurm_node = offers[i].slurm_node,
-                                .first_rank = layout.ranks,
-                                .ranks = counts[i]});
-        layout.ranks += counts[i];
-    }
-    share_out(layout.nodes, hosts, &NodeAssignment::first_local, &NodeAssignment::local_ranks);
-    share_out(layout.nodes, gpu_sharers, &NodeAssignment::gpu_first, &NodeAssignment::gpu_total,
-              &NodeAssignment::gpu_group);
-    share_out(layout.nodes, core_sharers, &NodeAssignment::core_first, &NodeAssignment::core_total,
-              &NodeAssignment::core_group);
-    for (const Group& group : core_sharers) share_near_cpus(layout.nodes, offers, group);
-    for (const Group& group : gpu_sharers) share_own_cpus(layout.nodes, offers, group);
-    for (const Group& host : hosts) {
-        for (const std::size_t i : host) layout.nodes[i].node_rank = layout.hosts;
-        if (layout.nodes[host[0]].local_ranks > 0) ++layout.hosts;
-    }
+    const auto gpu_sharers = group_by_gpus(offers);
+    Layout layout = assign_ranks(offers, rank_counts(offers, gpu_sharers, total, apps));
+    number_as_tasks(layout, offers);
     return layout;
 }
 

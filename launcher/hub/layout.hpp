@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "job/assignment.hpp"
 #include "job/orders.hpp"
 
 namespace rankrun::launcher {
@@ -13,9 +14,6 @@ namespace rankrun::launcher {
 /// instead of the ranks, and each GPU slot of an offer is a single GPU. Throws Error if a launcher or the job
 /// would exceed its limit on ranks.
 Layout lay_out(const std::vector<Offer>& offers, std::optional<int> total, const std::vector<App>& apps = {});
-
-/// Returns the layout in which `offers[i]` runs a contiguous block of `counts[i]` ranks.
-Layout assign_ranks(const std::vector<Offer>& offers, const std::vector<int>& counts);
 
 /// For a layout that was made without a total, and so has one rank per GPU: returns a notice if Slurm was
 /// asked for a different number of tasks, unless that was one task per node. Otherwise returns "".

@@ -64,7 +64,7 @@ std::optional<Time> LiveRanks::deadline() const {
     return first;
 }
 
-void EarlyExits::note(const RankEnded& ended, Time now) {
+void EarlyExits::note(const RankEnded& ended, Time now, const std::string& advice) {
     // If all ranks skip finalizing, they exit at about the same time. This delay lets them do so without an
     // error.
     constexpr auto kLeeway = std::chrono::seconds(5);
@@ -75,9 +75,8 @@ void EarlyExits::note(const RankEnded& ended, Time now) {
         if (fences.fewest && *fences.fewest <= joined) continue;
         fences.fewest = joined;
         fences.verdict =
-            clean
-                ? rank_text(ended) + " exited with code 0 without joining a fence that other ranks wait in"
-                : "ranks wait in a fence for " + rank_text(ended) + ", which has failed; " + kCannotContinue;
+            clean ? rank_text(ended) + " exited with code 0 without joining a fence that other ranks wait in"
+                  : "ranks wait in a fence for " + rank_text(ended) + ", which has failed" + advice;
     }
     if (!clean) return;
     const bool connected = ended.rank < std::ssize(connecting_) && connecting_[ended.rank];

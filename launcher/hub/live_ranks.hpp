@@ -18,8 +18,8 @@ constexpr const char* kCannotContinue =
 /// PMIx nor MPI detects this, so the other ranks would wait forever.
 class EarlyExits {
 public:
-    /// Records a clean exit, or a failure under --on-failure continue.
-    void note(const RankEnded& ended, Time now);
+    /// Records a clean exit, or a failure that the job goes on from. `advice` ends the verdict on a failure.
+    void note(const RankEnded& ended, Time now, const std::string& advice = "");
     void note(const FenceReached& fence);
     /// Records that the rank has entered the rankrun library's connect(), which waits for every rank.
     void note_connecting(int rank);

@@ -72,7 +72,7 @@ std::optional<Time> Policy::deadline() const {
     if (phase_ == Phase::restarting) return job_deadline_;
     if (!running()) return verdict_deadline_;
     return earliest({job_deadline_, attempt_.library_deadline, attempt_.recovery_deadline,
-                     attempt_.cause_deadline,
+                     attempt_.cause_deadline, attempt_.outlived.deadline(),
                      counts_fences() ? attempt_.live_ranks.deadline() : std::nullopt});
 }
 
@@ -93,8 +93,9 @@ void Policy::on(const RankEnded& ended) {
         return decide(failure_of(ended));
     if (!running()) return attempt_.others.note(ended);
     if (!attempt_.live_ranks.retire(ended.id(), !clean)) return;
+    if (!clean && rules_.independent && outlives(ended)) return;
     if (clean || rules_.action == OnFailure::go_on)
-        attempt_.live_ranks.early_exits(ended.job)->note(ended, now_);
+        attempt_.live_ranks.early_exits(ended.job)->note(ended, now_, std::string("; ") + kCannotContinue);
     if (!clean && stops_at_failure() && is_secondary(ended) && !rules_.is_final(ended.code)) {
         attempt_.had_failure = true;
         attempt_.secondaries.push_back(ended);
@@ -105,6 +106,30 @@ void Policy::on(const RankEnded& ended) {
         attempt_.epochs.leave(ended.rank);
         if (attempt_.live_ranks.live() > 0) actions_.emplace_back(TellRanks{control::Finished{{ended.rank}}});
     }
+}
+
+// Handles the failure of an independent rank. Returns false if it is a failure of the whole job.
+bool Policy::outlives(const RankEnded& ended) {
+    const bool is_needed = ended.unfinalized || ended.rrun_fences > 0 || ended.reason == Reason::abort ||
+                           ended.job > 0 || attempt_.uses_library;
+    if (!is_needed) {
+        attempt_.live_ranks.early_exits(0)->note(ended, now_);
+        attempt_.outlived.add(ended, now_ + kCauseWait);
+    } else if (ended.stopped) {
+        end(ended.code, "Slurm signalled the tasks" + stopped_text("the other "), "", {});
+    }
+    return !is_needed || ended.stopped;
+}
+
+void Policy::name_outlived(int live) {
+    OutlivedFailures::Due due = attempt_.outlived.take_due(now_, live);
+    for (std::string& text : due.messages) actions_.emplace_back(Say{std::move(text)});
+    for (const int rank : due.ranks) actions_.emplace_back(ReleaseTask{rank});
+}
+
+void Policy::on(const Disband& /*disband*/) {
+    name_outlived(/*live=*/0);
+    end(0, "", "", {.disbands = true});
 }
 
 // Votes are still counted while the job is ending, because ranks may want to agree on what to save.
@@ -128,6 +153,7 @@ void Policy::on(const FromRank& from) {
 }
 
 void Policy::on(const FenceReached& fence) {
+    attempt_.reached_fence = true;
     if (EarlyExits* const early_exits = attempt_.live_ranks.early_exits(fence.job)) early_exits->note(fence);
 }
 
@@ -139,6 +165,10 @@ void Policy::on(const NodeLost& lost) {
     failure.counts = !lost.has_left;
     if (!began_) {
         end(failure.code, failure.headline, "", {SIGTERM});
+    } else if (!ranks.empty() && are_ranks_apart()) {
+        attempt_.live_ranks.early_exits(0)->note(
+            {.rank = ranks[0].rank, .host = lost.host, .reason = Reason::node}, now_);
+        attempt_.outlived.add(failure);
     } else if (!ranks.empty() || lost.was_hub || (restarting() && lost.matters)) {
         fail(failure);
     }
@@ -335,6 +365,10 @@ void Policy::tell(const Epochs::News& news) {
 // Takes the actions that follow from the attempt's overall state, whichever event changed it.
 void Policy::review() {
     const int live = attempt_.live_ranks.live();
+    name_outlived(live);
+    if (const auto code = attempt_.outlived.code(); code && attempt_.uses_library)
+        return end(*code, "ranks wait in connect() for one that has failed" + stopped_text("the other "), "",
+                   {SIGTERM});
     if (attempt_.cause_deadline) {
         if (live > 0 && now_ < *attempt_.cause_deadline) return;
         const Failure first = failure_of(attempt_.secondaries.front());
@@ -366,7 +400,8 @@ void Policy::review() {
         return end(attempt_.unrecovered->code, attempt_.unrecovered->headline + consequence, "", how);
     }
     if (const auto stuck = counts_fences() ? attempt_.live_ranks.verdict(now_) : std::nullopt) {
-        end(kExitError, *stuck + stopped_text("the other "), "", {SIGTERM, rules_.save_signal});
+        end(attempt_.outlived.code().value_or(kExitError), *stuck + stopped_text("the other "), "",
+            {SIGTERM, rules_.save_signal});
     }
 }
 

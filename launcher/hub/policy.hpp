@@ -10,6 +10,9 @@
 // restart, a secondary failure (a rank that only lost a peer) is held briefly, so that the failure which
 // caused it can arrive. Ranks that end after the job has left `running` do not count as failures, unless they
 // exit with a final code during a restart.
+//
+// If the ranks are independent tasks, the job also stays in `running` after a failure, unless the other ranks
+// need the failed one: it had joined their MPI or PMIx job and not finalized, or they wait for it in a fence.
 #pragma once
 
 #include <functional>
@@ -17,6 +20,7 @@
 #include "hub/epochs.hpp"
 #include "hub/failure.hpp"
 #include "hub/live_ranks.hpp"
+#include "hub/outlived.hpp"
 #include "job/options.hpp"
 
 namespace rankrun::launcher {
@@ -45,6 +49,8 @@ struct Stalled {
     bool singled_out = false;  ///< the failure's ranks are stalled at a different place from the other ranks
     std::string what;          ///< passed on as KillRank::what
 };
+/// The hub's launcher has to exit, although independent ranks may still run elsewhere.
+struct Disband {};
 /// The answer to WantStacks.
 struct StacksShown {};
 /// Every launcher has answered StopRanks.
@@ -78,10 +84,10 @@ struct WantStacks {};
 class Policy {
 public:
     using Input = std::variant<Launched, Spawned, RankEnded, FromRank, FenceReached, NodeLost, StopRequest,
-                               Stalled, StacksShown, AllIdle, Tick, PlannedRestart>;
+                               Stalled, StacksShown, AllIdle, Tick, PlannedRestart, Disband>;
     /// A Failure action only reports the failure, so that the hub can record it.
     using Action = std::variant<Failure, Say, TellRanks, Respawn, KillRank, StopRanks, Relaunch, Finish,
-                                JobOver, RanksDied, WantStacks, UseSpare>;
+                                JobOver, RanksDied, WantStacks, UseSpare, ReleaseTask>;
 
     /// Without `foresee`, the policy assumes that a restart has as many ranks as the current attempt.
     Policy(FailureRules rules, Duration timeout, Duration recovery_limit, bool shows_stacks = false,
@@ -99,6 +105,10 @@ public:
     bool ended() const { return phase_ == Phase::ended; }
     bool running() const { return phase_ == Phase::running; }
     bool restarting() const { return phase_ == Phase::restarting; }
+    /// Whether the ranks are independent tasks, and have so far shown no sign of working together.
+    bool are_ranks_apart() const {
+        return rules_.independent && running() && !attempt_.uses_library && !attempt_.reached_fence;
+    }
 
 private:
     enum class Phase { running, restarting, ending, ended };
@@ -108,7 +118,7 @@ private:
         LiveRanks live_ranks;
         int ranks = 0;
         Epochs epochs;
-        bool uses_library = false, had_failure = false;
+        bool uses_library = false, reached_fence = false, had_failure = false;
         /// Failures that are held until some rank turns out to use the rankrun library.
         std::vector<Failure> undecided;
         /// A rank's own error exit or abort, kept until a new epoch has formed without that rank.
@@ -116,6 +126,7 @@ private:
         /// Secondary failures that are held until the failure which caused them arrives.
         std::vector<RankEnded> secondaries;
         OtherFailures others;
+        OutlivedFailures outlived;
         std::optional<Time> library_deadline, recovery_deadline, cause_deadline;
     };
 
@@ -133,7 +144,10 @@ private:
     void on(const AllIdle& idle);
     void on(const Tick& tick);
     void on(const PlannedRestart& restart);
+    void on(const Disband& disband);
 
+    bool outlives(const RankEnded& ended);
+    void name_outlived(int live);
     void time_out();
     void fail(const Failure& failure);
     void decide(const Failure& failure);

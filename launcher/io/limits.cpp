@@ -42,7 +42,7 @@ void hide_inherited_descriptors() {
 }
 
 rlimit raise_open_file_limit() {
-    const rlimit inherited = open_file_limit();
+    static const rlimit inherited = open_file_limit();
     const rlimit raised{inherited.rlim_max, inherited.rlim_max};
     ::setrlimit(RLIMIT_NOFILE, &raised);
     return inherited;

@@ -34,8 +34,6 @@ struct CommandTraits {
     /// then exits.
     bool traps_only_other_signals = false;
     bool runs_pytorch_launcher = false;  ///< such as torchrun, which starts a process for each GPU by itself
-    bool imports_mpi4py = false;
-    std::vector<std::string> binaries;  ///< those that its scripts run, if they link CUDA, HIP, an MPI or UCX
 
     /// If it runs Apptainer or Singularity, the prefixes of that tool's variables, such as "APPTAINER".
     std::vector<std::string> container_prefixes;
@@ -48,8 +46,8 @@ struct CommandTraits {
 
     void fields(auto& io) {
         io(pytorch_reason, is_native, sets_threads, runs_mpirun, traps_only_other_signals,
-           runs_pytorch_launcher, imports_mpi4py, binaries, container_prefixes, container_settings,
-           cleans_environment, hides_tmp, hides_shm, hides_pids, evaluates_values);
+           runs_pytorch_launcher, container_prefixes, container_settings, cleans_environment, hides_tmp,
+           hides_shm, hides_pids, evaluates_values);
     }
 };
 

@@ -37,7 +37,8 @@ struct Offer {
     /// What `gpu_slots` would be if every GPU were healthy and -g named none twice. If a job asks for more
     /// ranks than this, they share GPUs.
     int gpu_capacity = 0;
-    std::string gpu_faults;  ///< which GPUs are unhealthy and why, for a message
+    std::string gpu_faults;     ///< which GPUs are unhealthy and why, for a message
+    std::vector<int> task_ids;  ///< the numbers of the tasks that share this launcher, ascending
 
     bool is_called(const std::string& name) const {
         const auto stem = [](const std::string& text) { return text.substr(0, text.find('.')); };
@@ -45,7 +46,7 @@ struct Offer {
     }
     void fields(auto& io) {
         io(launcher, host, host_id, wanted, gpu_slots, gpu_set, core_set, near, tasks, slurm_node, cpus,
-           interfaces, listed_as, parts, gpu_capacity, gpu_faults);
+           interfaces, listed_as, parts, gpu_capacity, gpu_faults, task_ids);
     }
 };
 
@@ -208,9 +209,12 @@ struct RanksHung {
 /// Says that something listens on {port}. Rank 0's launcher sends it, and the hub passes it to all launchers.
 struct PortOpen {};
 
+/// In a job of independent ranks: all of this launcher's ranks have ended, and its last task waits to exit.
+struct TasksEnded {};
+
 using Event = std::variant<Offer, RankStarted, RankEnded, FenceReached, Fence, ModexRequest, ModexReply,
                            FromRank, StopRequest, Notice, GpuChanged, Idle, Question, JobReady, QueryRequest,
-                           QueryReply, RanksHung, PortOpen, Checked>;
+                           QueryReply, RanksHung, PortOpen, Checked, TasksEnded>;
 
 /// A message with a generation, by which the hub recognizes stale events. An order carries the launcher
 /// table's current generation. An event carries the generation of the last order that its sender received.

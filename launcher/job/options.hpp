@@ -88,13 +88,17 @@ struct FailureRules {
     Duration window{0};  ///< how long a failure counts towards `max_failures`; 0 for ever
     Duration restart_delay{0};
     std::vector<int> final_codes, requeue_codes;
+    /// The ranks are a scheduler's tasks, and may have nothing to do with each other. So the others outlive a
+    /// failed rank, unless they turn out to need it.
+    bool independent = false;
 
     bool recovers() const { return action != OnFailure::abort; }
     bool forms_epochs() const { return action == OnFailure::shrink || action == OnFailure::respawn; }
     bool requeues(int code) const { return std::ranges::count(requeue_codes, code) > 0; }
     bool is_final(int code) const { return std::ranges::count(final_codes, code) > 0 || requeues(code); }
     void fields(auto& io) {
-        io(action, max_failures, min_ranks, save_signal, window, restart_delay, final_codes, requeue_codes);
+        io(action, max_failures, min_ranks, save_signal, window, restart_delay, final_codes, requeue_codes,
+           independent);
     }
 };
 
@@ -314,14 +318,16 @@ struct StartOptions {
     bool expects_ssh = true;       ///< warn if `ssh` is set but is not used
     /// Start in the whole allocation, beside other steps, even when rankrun runs inside a step.
     bool overlaps_steps = false;
-    bool needs_agent = false;  ///< an option was given that passthrough mode cannot honour
+    /// The first option given that makes rankrun manage the job's input, output or failures; empty if none.
+    std::string managing_option;
+    bool passthrough = false;
     bool dry_run = false, json = false;
     std::vector<std::string> notices;        ///< warnings about options that have no effect
     std::vector<std::string> shown_options;  ///< the options as typed, with secrets masked, for the report
 
     void fields(auto& io) {
-        io(excluded, srun_arguments, ssh, expects_ssh, overlaps_steps, needs_agent, dry_run, json, notices,
-           shown_options);
+        io(excluded, srun_arguments, ssh, expects_ssh, overlaps_steps, managing_option, passthrough, dry_run,
+           json, notices, shown_options);
     }
 };
 struct PairRules {

@@ -89,7 +89,9 @@ struct StopRanks {
     /// The ranks are ending by themselves, so they get that grace period without a signal.
     bool patient = false;
     bool restarts = false;  ///< a restart follows, so the agent waits until the ranks' GPU memory is free
-    void fields(auto& io) { io(signal, save_signal, patient, restarts); }
+    /// The hub is leaving a job of independent ranks. They are not stopped: each launcher goes on by itself.
+    bool disbands = false;
+    void fields(auto& io) { io(signal, save_signal, patient, restarts, disbands); }
 };
 
 struct Finish {
@@ -105,6 +107,12 @@ struct CheckNode {
     void fields(auto& io) { io(attempt); }
 };
 
+/// The other ranks outlive this failed one, so its task may exit.
+struct ReleaseTask {
+    int rank = 0;
+    void fields(auto& io) { io(rank); }
+};
+
 struct QueryOrder {
     int asker = 0;  ///< the launcher that asked, or -1 for the hub itself
     std::uint64_t id = 0;
@@ -112,8 +120,8 @@ struct QueryOrder {
     void fields(auto& io) { io(asker, id, query); }
 };
 
-using Order =
-    std::variant<Launch, Respawn, KillRank, TellRanks, StopRanks, Finish, Fence, ModexRequest, ModexReply,
-                 Answer, StartJob, JobOver, RanksDied, QueryOrder, QueryReply, PortOpen, CheckNode>;
+using Order = std::variant<Launch, Respawn, KillRank, TellRanks, StopRanks, Finish, Fence, ModexRequest,
+                           ModexReply, Answer, StartJob, JobOver, RanksDied, QueryOrder, QueryReply, PortOpen,
+                           CheckNode, ReleaseTask>;
 
 }  // namespace rankrun::launcher

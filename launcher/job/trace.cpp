@@ -77,10 +77,14 @@ struct Describe {
     }
     Text operator()(const RanksHung& hung) const { return "RanksHung " + ranks_text(hung.ranks); }
     Text operator()(const PortOpen& /*open*/) const { return "PortOpen"; }
+    Text operator()(const TasksEnded& /*ended*/) const { return "TasksEnded"; }
     Text operator()(const Checked& checked) const {
         return fmt::format("Checked passed={}", checked.fault.empty());
     }
 
+    Text operator()(const ReleaseTask& release) const {
+        return fmt::format("ReleaseTask rank={}", release.rank);
+    }
     Text operator()(const CheckNode& /*check*/) const { return "CheckNode"; }
     Text operator()(const Launch& launch) const {
         return fmt::format("Launch job={} attempt={} ranks={} hosts={}", launch.job, launch.attempt,

@@ -1,24 +1,14 @@
 #include "ranks/claims.hpp"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-
 #include <algorithm>
-#include <filesystem>
 #include <map>
 #include <set>
-#include <thread>
 
-#include "io/console.hpp"
 #include "os/environment.hpp"
 #include "os/text.hpp"
 
 namespace rankrun::launcher {
 namespace {
-
-// The file has a line "cpu N" for each CPU, and a line "gpu NAME" for each GPU.
-constexpr const char* kClaimFile = "/claim";
 
 struct Claim {
     std::set<std::string> gpus;
@@ -54,52 +44,26 @@ Claim claim_of(const placement::Plan& plan, const placement::Request& request) {
     return claim;
 }
 
-bool is_live_and_ours(const std::string& path) {
-    const os::UniqueFd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
-    struct stat status {};
-    return file && ::fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode) &&
-           status.st_uid == ::geteuid() && ::flock(file.get(), LOCK_SH | LOCK_NB) != 0 &&
-           errno == EWOULDBLOCK;
-}
-
-// Keeps other launchers from claiming until the result is closed, so that two which start together do not
-// choose the same. It waits for at most a second, because any user can take this lock.
-os::UniqueFd take_turn(const std::string& folder) {
-    constexpr int kTries = 500;
-    os::UniqueFd parent(::open((folder + "/..").c_str(), O_RDONLY | O_CLOEXEC | O_DIRECTORY));
-    for (int tries = 0; parent && tries < kTries; ++tries) {
-        if (::flock(parent.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) break;
-        std::this_thread::sleep_for(std::chrono::milliseconds(2));
-    }
-    return parent;
-}
-
-Users claims_beside(const std::string& folder) {
+Users users_in(const std::vector<std::string>& claims) {
     constexpr long long kMostCpus = 1 << 16;
-    Users claim;
-    std::error_code error;
-    for (std::filesystem::directory_iterator entry(std::filesystem::path(folder).parent_path(), error), end;
-         !error && entry != end; entry.increment(error)) {
-        const std::string path = entry->path().string() + kClaimFile;
-        if (!entry->path().filename().string().starts_with("rankrun-") || !is_live_and_ours(path)) continue;
-        for (const std::string& line : os::split(os::read_text(path), '\n')) {
+    Users users;
+    for (const std::string& claim : claims) {
+        for (const std::string& line : os::split(claim, '\n')) {
             const std::string value = line.substr(line.find(' ') + 1);
             const long long cpu = line.starts_with("cpu ") ? os::parse_integer(value).value_or(-1) : -1;
-            if (cpu >= 0 && cpu < kMostCpus) claim.cpus.insert(static_cast<int>(cpu));
-            if (line.starts_with("gpu ")) claim.gpus.insert(value);
+            if (cpu >= 0 && cpu < kMostCpus) users.cpus.insert(static_cast<int>(cpu));
+            if (line.starts_with("gpu ")) users.gpus.insert(value);
         }
     }
-    return claim;
+    return users;
 }
 
-// The claim lasts until the result is closed.
-os::UniqueFd publish(const Claim& own, const std::string& folder) {
+// The text has a line "cpu N" for each CPU, and a line "gpu NAME" for each GPU.
+std::string text_of(const Claim& claim) {
     std::string text;
-    for (const std::string& gpu : own.gpus) text.append("gpu ").append(gpu).append(1, '\n');
-    for (const int cpu : own.cpus.ids()) text.append("cpu ").append(std::to_string(cpu)).append(1, '\n');
-    os::UniqueFd file(::open((folder + kClaimFile).c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
-    if (file && ::flock(file.get(), LOCK_EX | LOCK_NB) == 0) write_fully(file.get(), text);
-    return file;
+    for (const std::string& gpu : claim.gpus) text.append("gpu ").append(gpu).append(1, '\n');
+    for (const int cpu : claim.cpus.ids()) text.append("cpu ").append(std::to_string(cpu)).append(1, '\n');
+    return text;
 }
 
 // Returns a list for -g: the least used GPUs, and as few others as it takes to have `needed`. Returns nothing
@@ -151,9 +115,8 @@ placement::Plan Claims::plan(const placement::Machine& machine, placement::Reque
     const Claim first_choice = claim_of(plan, request);
     if (first_choice.gpus.empty() && first_choice.cpus.empty()) return plan;
 
-    const os::UniqueFd turn = take_turn(folder_);
-    file_.reset();  // that of an earlier attempt
-    const Users others = may_move ? claims_beside(folder_) : Users();
+    const os::UniqueFd turn = board_.take_turn();
+    const Users others = may_move ? users_in(board_.read_others()) : Users();
     const auto is_taken = [&others](const std::string& gpu) { return others.gpus.contains(gpu); };
     if (!request.gpu_list && std::ranges::any_of(first_choice.gpus, is_taken)) {
         request.gpu_list = free_gpus(machine, request, others, first_choice.gpus.size());
@@ -161,7 +124,7 @@ placement::Plan Claims::plan(const placement::Machine& machine, placement::Reque
     }
     if (request.cpu_lists.empty() && others.of(claim_of(plan, request).cpus) > 0)
         move_to_free_cores(plan, machine, request, others);
-    file_ = publish(claim_of(plan, request), folder_);
+    board_.publish(text_of(claim_of(plan, request)));
     return plan;
 }
 

@@ -1,13 +1,11 @@
-// Lets one user's concurrent jobs on a host avoid each other's GPUs and cores. Each launcher lists what it
-// uses in a file in its private folder, and reads the files of the other launchers whose folders are beside
-// it. A launcher holds a lock on its file, so the file of one that was killed does not count.
+// Lets one user's concurrent jobs on a host avoid each other's GPUs and cores.
 //
 // A claim is advice: a job that finds nothing free shares, as it would without claims.
 #pragma once
 
 #include <rankrun/placement/plan.hpp>
 
-#include "os/unique_fd.hpp"
+#include "ranks/claim_board.hpp"
 
 namespace rankrun::launcher {
 
@@ -16,15 +14,14 @@ placement::Request for_whole_host(placement::Request request);
 
 class Claims {
 public:
-    explicit Claims(std::string private_folder) : folder_(std::move(private_folder)) {}
+    explicit Claims(std::string private_folder) : board_(std::move(private_folder), "claim") {}
 
     /// Makes a plan and claims what it uses. If `may_move` is set, the plan avoids what other jobs have
     /// claimed, except for GPUs and CPUs that the request names. It may narrow `request.gpu_list` to do so.
     placement::Plan plan(const placement::Machine& machine, placement::Request& request, bool may_move);
 
 private:
-    std::string folder_;
-    os::UniqueFd file_;
+    ClaimBoard board_;
 };
 
 }  // namespace rankrun::launcher

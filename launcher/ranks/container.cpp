@@ -1,9 +1,9 @@
 #include "ranks/container.hpp"
 
-#include "os/text.hpp"
-
 #include <fmt/core.h>
 #include <algorithm>
+
+#include "os/text.hpp"
 
 namespace rankrun::launcher {
 namespace {

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <cstdio>
 #include <filesystem>
+#include <functional>
 
 #include "link/addresses.hpp"
 #include "os/system_error.hpp"
@@ -30,15 +31,22 @@ bool take_lock(const os::UniqueFd& file) {
     return file && ::fcntl(file.get(), F_OFD_SETLK, &whole) == 0;
 }
 
-void remove_if_dead(const std::string& folder) {
-    struct stat status {};
-    if (::lstat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) || status.st_uid != ::geteuid())
-        return;
-    const os::UniqueFd file(
-        ::open(lock_file_in(folder).c_str(), O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
-    if (!take_lock(file)) return;
-    remove_mpi_files(folder);
-    remove_folder(folder);
+// Calls `visit` for each of this user's marked folders in `parent`, with the file that the folder's job
+// locks.
+void visit_marked_folders(const std::string& parent,
+                          const std::function<void(const std::string&, const os::UniqueFd&)>& visit) {
+    std::error_code error;
+    for (std::filesystem::directory_iterator entry(parent, error), end; !error && entry != end;
+         entry.increment(error)) {
+        const std::string folder = entry->path();
+        struct stat status {};
+        if (!entry->path().filename().string().starts_with("rankrun-") ||
+            ::lstat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) || status.st_uid != ::geteuid())
+            continue;
+        const os::UniqueFd file(
+            ::open(lock_file_in(folder).c_str(), O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+        if (file) visit(folder, file);
+    }
 }
 
 }  // namespace
@@ -77,16 +85,6 @@ void JobFolders::make_shared_memory_folder() {
     } else {
         shared_memory_.clear();
     }
-}
-
-// Only the start of the file is searched. A program's libraries are named there, unless it exports very many
-// symbols.
-void JobFolders::offer_to_ucx(const std::string& program) {
-    const std::string head = os::read_text(program);
-    if (!head.starts_with("\177ELF") ||
-        (head.find("libmpi") == std::string::npos && head.find("libucp") == std::string::npos))
-        return;
-    serves_ucx_ = true;
 }
 
 void JobFolders::note_shared_memory() {
@@ -155,11 +153,23 @@ os::UniqueFd mark_folder_in_use(const std::string& folder) {
 }
 
 void remove_folders_of_dead_jobs(const std::string& parent) {
-    std::error_code error;
-    for (std::filesystem::directory_iterator entry(parent, error), end; !error && entry != end;
-         entry.increment(error)) {
-        if (entry->path().filename().string().starts_with("rankrun-")) remove_if_dead(entry->path());
-    }
+    visit_marked_folders(parent, [](const std::string& folder, const os::UniqueFd& file) {
+        if (!take_lock(file)) return;
+        remove_mpi_files(folder);
+        remove_folder(folder);
+    });
+}
+
+std::vector<std::string> folders_of_live_jobs(const std::string& parent) {
+    std::vector<std::string> folders;
+    visit_marked_folders(parent, [&folders](const std::string& folder, const os::UniqueFd& file) {
+        struct flock holder {
+            .l_type = F_WRLCK, .l_whence = SEEK_SET
+        };
+        if (::fcntl(file.get(), F_OFD_GETLK, &holder) == 0 && holder.l_type != F_UNLCK)
+            folders.push_back(folder);
+    });
+    return folders;
 }
 
 }  // namespace rankrun::launcher

@@ -32,10 +32,6 @@ public:
     const std::string& shared_memory_folder() const { return shared_memory_; }
     /// Creates that folder. If that fails, the job does without one.
     void make_shared_memory_folder();
-    /// Makes UCX use the shared-memory folder too, if `program` is an executable that itself links an MPI or
-    /// UCX. Any other program may start a container, in which UCX would not find the folder.
-    void offer_to_ucx(const std::string& program);
-    bool serves_ucx() const { return serves_ucx_; }
     /// Records the shared-memory files that the ranks' MPI holds, so that they can be removed after the ranks
     /// have died. Call this while the ranks are alive.
     void note_shared_memory();
@@ -63,7 +59,7 @@ private:
     std::vector<std::string> candidates_;
     std::string private_, shared_memory_, shared_;
     os::UniqueFd private_in_use_, shared_memory_in_use_;
-    bool given_folder_, keep_, shares_ = false, serves_ucx_ = false, removed_ = false;
+    bool given_folder_, keep_, shares_ = false, removed_ = false;
     std::chrono::system_clock::time_point began_ = std::chrono::system_clock::now();
 };
 
@@ -78,5 +74,7 @@ os::UniqueFd mark_folder_in_use(const std::string& folder);
 /// Removes this user's folders in `parent` that mark_folder_in_use() has marked, and that are no longer in
 /// use.
 void remove_folders_of_dead_jobs(const std::string& parent);
+/// Returns those that are still in use.
+std::vector<std::string> folders_of_live_jobs(const std::string& parent);
 
 }  // namespace rankrun::launcher

@@ -131,12 +131,7 @@ Placer::Placer(const std::vector<App>& apps, const LayoutOptions& layout, const 
     discovery.nics |= options.finds_nics;
     host_.emplace(discovery);
     machine_ = host_->machine();
-    if (const auto allowed = role.scheduler.allowed_gpus(static_cast<int>(machine_.gpus.size()))) {
-        request_.visible_devices = allowed;
-        request_.device_order = "PCI_BUS_ID";
-        narrowed_ = true;
-        holds_no_gpu_ = allowed->empty();
-    }
+    narrow_to(role.scheduler.allowed_gpus(static_cast<int>(machine_.gpus.size())));
     if (holds_no_gpu_ && (options.gpus || request_.gpus_per_rank > 1))
         throw Error(
             "GPUs were asked for, but Slurm gave this job or step none here; give Slurm --gpus-per-node");
@@ -144,6 +139,31 @@ Placer::Placer(const std::vector<App>& apps, const LayoutOptions& layout, const 
         health_.emplace(*host_, placement::candidate_gpus(machine_, request_));
     if (options.gpu_health == GpuHealth::enforce) request_.excluded = health_->faults();
     count_all_gpus();
+}
+
+Placer::Placer(const std::vector<App>& apps, const LayoutOptions& layout, const PlacementOptions& options,
+               const Role& role, const os::Environment& environment, Findings findings)
+    : apps_(apps),
+      layout_(layout),
+      options_(options),
+      role_(role),
+      request_(request_for(options, apps, environment)),
+      machine_(std::move(findings.machine)) {
+    narrow_to(findings.granted);
+    request_.excluded = std::move(findings.faults);
+    count_all_gpus();
+}
+
+Placer::Findings Placer::findings() const {
+    return {machine_, request_.excluded, narrowed_ ? request_.visible_devices : std::nullopt};
+}
+
+void Placer::narrow_to(const std::optional<std::string>& granted) {
+    if (!granted) return;
+    request_.visible_devices = granted;
+    request_.device_order = "PCI_BUS_ID";
+    narrowed_ = true;
+    holds_no_gpu_ = granted->empty();
 }
 
 std::vector<std::string> Placer::health_warnings() const {
@@ -215,7 +235,7 @@ placement::Plan Placer::place(const NodeAssignment& node, const Layout& layout) 
         request_.gpu_share_cpus.assign(static_cast<std::size_t>(node.gpu_total), machine_.cpus());
     request_.first_cpu_list = node.first_local;
     request_.least_cpus = asked_cpus(node);
-    if (const auto quota = host_ ? cpu_quota() : std::nullopt)
+    if (const auto quota = options_.topology.empty() ? cpu_quota() : std::nullopt)
         most_threads_ = std::max(1, static_cast<int>(*quota / node.local_ranks));
 
     rank_apps_.clear();
@@ -342,7 +362,7 @@ bool Placer::sees_other_gpus() const {
     return machine_.gpus.size() > gpus().size();
 }
 
-placement::Plan Placer::place_again(placement::Plan plan, int index) const {
+placement::Plan Placer::place_again(placement::Plan plan, int index) {
     placement::Request request = request_;
     request.gpu_list = placed_gpu_list_;
     // If several launchers split the GPUs, another launcher's rank may have moved to a spare GPU. The only
@@ -379,12 +399,27 @@ void Placer::accept(const Health& health) {
     for (const placement::GpuFault& fault : health.faults) failed_since_placing_[fault.gpu] = fault;
 }
 
+std::set<int> gpu_numbers(const placement::RankPlan& plan) {
+    std::set<int> gpus;
+    for (const placement::PlannedGpu& gpu : plan.gpus) {
+        if (gpu.index) gpus.insert(*gpu.index);
+    }
+    return gpus;
+}
+
 std::string gpu_text(const placement::RankPlan& plan) {
     std::string text;
     for (const placement::PlannedGpu& gpu : plan.gpus) {
         text.append(text.empty() ? "" : ",").append(gpu.index ? std::to_string(*gpu.index) : gpu.name);
     }
     return text;
+}
+
+std::string unused_gpus_text(int gpus, int tasks, const std::string& host) {
+    return fmt::format(
+        "each task is one rank with one GPU, which leaves {} of {} unused on {}; "
+        "-n gpu starts a rank for each, and --gpus-per-rank gives a rank several",
+        gpus - tasks, gpus, host);
 }
 
 std::string judge_binding(const placement::Binding& binding, placement::BindResult result, int rank,

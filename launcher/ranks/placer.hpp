@@ -21,35 +21,50 @@ public:
     Placer(const std::vector<App>& apps, const LayoutOptions& layout, const PlacementOptions& options,
            const Role& role, const os::Environment& environment);
 
-    /// Makes place() avoid what the user's other jobs have claimed, and claim what it chooses.
-    void use_claims(const std::string& private_folder) { claims_.emplace(private_folder); }
+    /// The result of that discovery, with which another process can plan for this one.
+    struct Findings {
+        placement::Machine machine;
+        std::vector<placement::GpuFault> faults;
+        std::optional<std::string> granted;  ///< the result of Scheduler::allowed_gpus
+    };
+    Placer(const std::vector<App>& apps, const LayoutOptions& layout, const PlacementOptions& options,
+           const Role& role, const os::Environment& environment, Findings findings);
+    Findings findings() const;
+    /// The virtual methods are overridden for a launcher that tasks share; see ranks/tasks/task_placer.hpp.
+    virtual ~Placer() = default;
 
-    Offer offer() const;
-    int gpu_slots() const { return placement::usable_gpu_count(machine_, request_) / request_.gpus_per_rank; }
+    /// Makes place() avoid what the user's other jobs have claimed, and claim what it chooses.
+    virtual void use_claims(const std::string& private_folder) { claims_.emplace(private_folder); }
+
+    virtual Offer offer() const;
+    virtual int gpu_slots() const {
+        return placement::usable_gpu_count(machine_, request_) / request_.gpus_per_rank;
+    }
     /// Returns a warning for each GPU that is used although it is unhealthy.
     std::vector<std::string> health_warnings() const;
     /// Plans this launcher's ranks of job 0. `node` is one of `layout.nodes`.
-    placement::Plan place(const NodeAssignment& node, const Layout& layout);
+    virtual placement::Plan place(const NodeAssignment& node, const Layout& layout);
     /// Plans the ranks of a spawned job, on the GPUs and cores that the fewest of the `running` ranks use.
     placement::Plan place_spawned(const NodeAssignment& node,
                                   const std::vector<const placement::RankPlan*>& running) const;
     /// Plans the rank at `index` again. `plan` is the latest result of place() or place_again(). Throws
     /// PlacementError if no GPU is left for that rank.
-    placement::Plan place_again(placement::Plan plan, int index) const;
+    virtual placement::Plan place_again(placement::Plan plan, int index);
 
     /// Whether --gpu-visibility is auto, and this launcher has more GPUs than one rank gets.
-    bool has_visibility_to_guess() const;
+    virtual bool has_visibility_to_guess() const;
     /// Returns what --gpu-visibility auto chose for the rank at `index` in the latest place(). Returns
     /// nothing if the choice cannot be wrong, or was the user's.
-    std::optional<GpuVisibility> guess_for(int index) const;
+    virtual std::optional<GpuVisibility> guess_for(int index) const;
 
     /// Returns how many CPUs Slurm was asked to give each of the node's ranks, or 0 if it was not asked.
-    int asked_cpus(const NodeAssignment& node) const;
+    virtual int asked_cpus(const NodeAssignment& node) const;
     /// Whether the driver shows GPUs that this launcher may not use, which means that no cgroup hides them.
     bool sees_other_gpus() const;
 
     /// Returns the GPUs that this launcher may use, healthy or not.
     std::set<int> gpus() const;
+    const placement::Machine& machine() const { return machine_; }
     std::string driver_version() const { return host_->driver_version(); }
     void* topology() const { return host_->hwloc_topology(); }
 
@@ -68,13 +83,14 @@ public:
     /// and may run on any thread.
     std::map<int, placement::GpuUse> gpu_use(const std::set<int>& gpus) const;
     /// Stores the result of a poll, so that later plans take it into account.
-    void accept(const Health& health);
+    virtual void accept(const Health& health);
 
 private:
     void adjust(placement::RankPlan& rank, const App& app, bool wants_no_gpu) const;
     void show_only_own_gpus(placement::RankPlan& rank) const;
     bool wants_no_gpu(int index) const;
     void count_all_gpus();
+    void narrow_to(const std::optional<std::string>& granted);
 
     const std::vector<App>& apps_;
     const LayoutOptions& layout_;
@@ -98,8 +114,12 @@ private:
     std::optional<placement::HealthMonitor> health_;
 };
 
+std::set<int> gpu_numbers(const placement::RankPlan& plan);
 /// Returns a rank's GPUs as messages name them, such as "3" or "2,3". Returns "" if it has none.
 std::string gpu_text(const placement::RankPlan& plan);
+
+/// Returns the notice for a node on which Slurm's tasks, with one GPU each, leave some of `gpus` unused.
+std::string unused_gpus_text(int gpus, int tasks, const std::string& host);
 
 /// Decides what to do if the kernel refused a binding. Throws under --bind-strict, returns a warning if the
 /// user asked for the binding, and otherwise returns "".

@@ -32,7 +32,7 @@ Process describe_process(pid_t pid);
 /// Returns the file name of the binary that a process runs, or "". For a script, that is its interpreter.
 std::string program_name_of(pid_t pid);
 
-/// Returns all descendants of `root`, with parents before their children.
+/// Returns all descendants of `root`, with parents before their children. Every process descends from 0.
 std::vector<Process> descendants_of(pid_t root);
 
 /// Returns the processes to which a signal for the program `root` should go. That is `root` itself, unless it

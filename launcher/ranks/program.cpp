@@ -77,10 +77,8 @@ Program Program::of_app(const App& app, os::Environment environment) {
 }
 
 Program Program::unfound(std::vector<std::string> command) {
-    Program program;
-    program.path_ = command.at(0);
-    program.command_ = std::move(command);
-    return program;
+    std::string path = command.at(0);
+    return Program(Found{std::move(command), std::move(path), ""});
 }
 
 void Program::throw_exec_error(int code) const {

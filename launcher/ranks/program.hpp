@@ -21,6 +21,18 @@ public:
     /// Returns a Program without searching for it. Running it fails unless its name is a valid path to it.
     static Program unfound(std::vector<std::string> command);
 
+    /// What has been found out about a program, in a form that can be sent to another process.
+    struct Found {
+        std::vector<std::string> command;
+        std::string path, folder;
+        void fields(auto& io) { io(command, path, folder); }
+    };
+    explicit Program(Found found)
+        : command_(std::move(found.command)),
+          path_(std::move(found.path)),
+          folder_(std::move(found.folder)) {}
+    Found found() const { return {command_, path_, folder_}; }
+
     /// Returns the folder to run the program in, or "" for the current one.
     const std::string& folder() const { return folder_; }
     const std::string& path() const { return path_; }
@@ -31,8 +43,6 @@ public:
     [[noreturn]] void exec(const os::Environment& environment) const;
 
 private:
-    Program() = default;
-
     std::vector<std::string> command_;
     std::string path_, folder_;
 };

@@ -46,6 +46,9 @@ public:
     };
 
     RankSet(EventLoop& loop, Duration grace, Handlers handlers);
+    /// The virtual methods are overridden for ranks that other processes fork; see
+    /// ranks/tasks/task_ranks.hpp.
+    virtual ~RankSet() = default;
 
     /// If `recovers` is set and the rank fails, its whole process group is killed at once, to free its GPU.
     void add(ProcId id, pid_t pid, bool in_foreground, bool recovers);
@@ -54,30 +57,33 @@ public:
     /// Watches one child that is not a rank, and passes its exit code to `on_end`. A pid of 0 ends the watch.
     void watch_helper(pid_t pid, std::function<void(int code)> on_end) { helper_ = {pid, std::move(on_end)}; }
     /// Returns 0 if the rank is not running.
-    pid_t pid_of(ProcId id) const { return ranks_.contains(id) ? ranks_.at(id).pid : 0; }
+    virtual pid_t pid_of(ProcId id) const { return ranks_.contains(id) ? ranks_.at(id).pid : 0; }
     /// Reaps all children that have changed state. It starts with `first`, the child that SIGCHLD named,
     /// because that one died first.
     void reap(pid_t first);
     /// Records how much GPU memory a rank and its descendants currently hold. The peak is reported when the
     /// rank ends.
-    void note_gpu_memory(pid_t pid, std::int64_t bytes);
+    virtual void note_gpu_memory(pid_t pid, std::int64_t bytes);
     /// Kills a rank, and reports its end with this reason, code and text instead of its exit status.
-    void fail_rank(ProcId id, Reason reason, int code, const std::string& what);
+    virtual void fail_rank(ProcId id, Reason reason, int code, const std::string& what);
 
     /// Notes that CommandTraits::traps_only_other_signals holds for the ranks' scripts.
     void expect_no_trap_for_usr() { traps_only_other_signals_ = true; }
     /// Forwards a signal that the launcher received to the ranks that have not received it themselves.
-    void forward(const Signal& signal);
+    virtual void forward(const Signal& signal);
     /// Sends a signal to the chosen ranks, and returns the ranks that it was sent to.
-    std::vector<ProcId> signal(const RankList& chosen, int signal);
+    virtual std::vector<ProcId> signal(const RankList& chosen, int signal);
     /// Holds or releases the ranks. Held ranks are stopped, and no signal except SIGKILL affects them.
-    void hold(bool held);
+    virtual void hold(bool held);
     /// Whether the ranks are held, or suspended by the user. No process should be started then.
     bool paused() const { return held_ || suspended_; }
     /// Ends the ranks and then their descendants. `done` gets the processes that SIGKILL did not end.
-    void stop(const StopRanks& how, std::function<void(const std::vector<Process>&)> done);
+    virtual void stop(const StopRanks& how, std::function<void(const std::vector<Process>&)> done);
     /// Skips the rest of a stop()'s grace period, and kills everything at once.
-    void hurry();
+    virtual void hurry();
+
+protected:
+    const Handlers& handlers() const { return handlers_; }
 
 private:
     enum class Phase { running, saving, stopping, lingering, sweeping, killing };

@@ -49,11 +49,12 @@ void RankStarter::step() {
 
 void RankStarter::begin(ProcId id) {
     RankSetup setup = handlers_.setup_for(id);
+    if (handlers_.start_elsewhere && handlers_.start_elsewhere(id, setup)) return;
     const bool in_foreground = setup.request.group != 0;
     std::list<Start> one(1);
     Start& start = one.front();
     start.id = id;
-    start.binding = std::move(setup.binding);
+    start.binding = placement::Binding(setup.plan);
     setup.request.before_exec = [&start, strict = options_.bind_strict, agent = ::getpid()] {
         ::prctl(PR_SET_PTRACER, agent);  // lets a py-spy that the agent starts attach under Yama
         start.bound = start.binding.apply();

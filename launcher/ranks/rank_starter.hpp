@@ -26,7 +26,7 @@ public:
     struct RankSetup {
         const Program& program;
         os::Environment environment;
-        placement::Binding binding;
+        const placement::RankPlan& plan;
         SpawnRequest request;  ///< a rank that joins a `group` is assumed to be in the foreground
         /// The rank's descriptors that the agent closes once the rank has its own copies.
         std::array<os::UniqueFd, 3> owned;
@@ -36,6 +36,8 @@ public:
         std::function<RankSetup(ProcId)> setup_for;
         std::function<void(ProcId, pid_t)> on_running;
         std::function<void(Notice)> on_notice;
+        /// If set, this gets the first chance to start a rank, and returns whether it did.
+        std::function<bool(ProcId, const RankSetup&)> start_elsewhere;
     };
 
     RankStarter(EventLoop& loop, const PlacementOptions& options, RankSet& ranks, Handlers handlers);

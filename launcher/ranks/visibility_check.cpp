@@ -35,10 +35,10 @@ std::optional<int> foreign_gpu_of(const std::set<pid_t>& processes, const std::s
 
 }  // namespace
 
-std::string VisibilityCheck::look(pid_t root, const std::vector<Rank>& ranks,
+std::string VisibilityCheck::look(const std::vector<Rank>& ranks,
                                   const std::map<int, placement::GpuUse>& use) {
     constexpr auto kPatience = std::chrono::seconds(5);
-    const std::vector<Process> descendants = descendants_of(root);
+    const std::vector<Process> descendants = descendants_of(0);
     const std::map<int, Time> earlier = std::exchange(misplaced_since_, {});
     for (const Rank& rank : ranks) {
         std::set<pid_t> processes{rank.pid};

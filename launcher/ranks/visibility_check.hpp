@@ -26,10 +26,9 @@ public:
         std::set<int> gpus;
     };
 
-    /// Returns the message with which to stop the job, or "" if it may go on. Every rank is the process
-    /// `root` or one of its descendants. `use` is needed only for ranks that see all GPUs. This call may
-    /// block.
-    std::string look(pid_t root, const std::vector<Rank>& ranks, const std::map<int, placement::GpuUse>& use);
+    /// Returns the message with which to stop the job, or "" if it may go on. `use` is needed only for ranks
+    /// that see all GPUs. This call may block.
+    std::string look(const std::vector<Rank>& ranks, const std::map<int, placement::GpuUse>& use);
     /// Returns how long to wait before the next look.
     Duration pause() const;
 

@@ -21,8 +21,7 @@ ServerAddresses Servers::addresses(PmixStore store) const {
                               .rrun_token = rrun_.token(),
                               .control_socket = control_ ? control_->path() : "",
                               .heartbeat_file = folders_.heartbeat_file(),
-                              .shared_memory_folder = folders_.shared_memory_folder(),
-                              .serves_ucx = folders_.serves_ucx()};
+                              .shared_memory_folder = folders_.shared_memory_folder()};
     if (store == PmixStore::shared)
         addresses.pmix_store_folder =
             fmt::format("{}/pmix_dstor_ds21_{}", folders_.private_folder(), ::getpid());

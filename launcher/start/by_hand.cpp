@@ -2,6 +2,7 @@
 // line has --node-rank, a range of nodes in -N, or torchrun's --nnodes.
 #include "start/launcher.hpp"
 #include "start/slurm/step.hpp"
+#include "start/slurm/step_meeting.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -19,8 +20,13 @@ public:
 
 private:
     Rendezvous rendezvous() override {
-        if (!backend_) return meet_at_server(spec_, spec_.rendezvous, role, environment_);
-        return meet_through_backend(*backend_, spec_.rendezvous, role, environment_, /*one_host=*/false);
+        if (backend_)
+            return meet_through_backend(*backend_, spec_.rendezvous, role, environment_, /*one_host=*/false);
+        os::Environment with_key = environment_;
+        const bool needs_key = !spec_.rendezvous.endpoint.empty() || !spec_.rendezvous.address.empty();
+        if (const std::string secret = needs_key ? secret_of_step(spec_, environment_) : ""; !secret.empty())
+            with_key.set("RANKRUN_TOKEN", secret);
+        return meet_at_server(spec_, spec_.rendezvous, role, with_key);
     }
 
     Layout foresee_layout(const Offer& own) const override { return own_layout(spec_, role, {}, own); }

@@ -16,9 +16,6 @@
 
 namespace rankrun::launcher {
 
-namespace {
-
-// Returns the descriptors that the commands name. Call this before rankrun opens any descriptor of its own.
 std::vector<int> descriptors_for_ranks(const std::vector<App>& apps) {
     std::vector<int> named = descriptors_named_in(apps);
     if (std::ranges::count(named, kExtraDescriptor) > 0)
@@ -27,8 +24,6 @@ std::vector<int> descriptors_for_ranks(const std::vector<App>& apps) {
                         kExtraDescriptor));
     return named;
 }
-
-}  // namespace
 
 int LocalLauncher::run() {
     // Check --interface here, so that a wrong name stops every launcher at once, and not only node 0.
@@ -48,8 +43,15 @@ int LocalLauncher::run() {
                 .named_descriptors = descriptors,
                 .hub = std::move(others.hub),
                 .hooks = std::exchange(others.hooks, {})};
-    for (const App& app : spec_.apps)
+    adjust(setup);
+    if (setup.tasks.empty()) setup.commands = spec_.apps;
+    for (const App& app : setup.commands)
         setup.users.push_back(user_environment(environment_, app, /*forks=*/true));
+    for (const Task& task : setup.tasks) {
+        setup.commands.push_back(task.hello.app);
+        setup.users.push_back(
+            user_environment(environment_of(task.hello.environment), task.hello.app, /*forks=*/true));
+    }
     FrontPlan plan{.child = [&setup](Lifeline& front) { run_agent(setup, front); },
                    .clean_up =
                        [&setup] {
@@ -58,6 +60,7 @@ int LocalLauncher::run() {
                        },
                    .suspends = !role.is_remote};
     plan.meanwhile = [&](const auto& send) {
+        setup.tasks.clear();  // the tasks must notice if the agent dies
         if (role.has_links()) {
             setup.hub.socket.reset();
             setup.hooks.admit_joiners = {};  // this closes the front's copy of the hook's socket

@@ -20,6 +20,11 @@ protected:
     /// Returns the way to find the other launchers. An override may also set role.launcher and
     /// role.launchers.
     virtual Rendezvous rendezvous() { return {}; }
+    /// May change the agent's setup. It runs before the commands and their environments are filled in.
+    virtual void adjust(Setup& /*setup*/) {}
 };
+
+/// Returns the descriptors that the commands name. Call this before rankrun opens any descriptor of its own.
+std::vector<int> descriptors_for_ranks(const std::vector<App>& apps);
 
 }  // namespace rankrun::launcher

@@ -10,7 +10,8 @@
 namespace rankrun::launcher {
 namespace {
 
-constexpr std::array kStartMethods{start_by_hand, start_as_slurm_task, start_in_allocation, start_over_ssh,
+constexpr std::array kStartMethods{start_by_hand,       start_in_passthrough, start_as_shared_task,
+                                   start_as_slurm_task, start_in_allocation,  start_over_ssh,
                                    start_on_this_host};
 
 void warn_of_unused_options(StartMethod& method, const JobSpec& spec) {
@@ -19,6 +20,7 @@ void warn_of_unused_options(StartMethod& method, const JobSpec& spec) {
             method.role.warnings.push_back(fmt::format("{} has no effect, since {}", option, reason));
     };
     warn(!spec.start.srun_arguments.empty(), "--srun-arg", "rankrun starts no srun here");
+    warn(spec.start.passthrough, "--passthrough", "this is no task of an srun that you started");
     warn(!spec.start.ssh.empty() && spec.start.expects_ssh, "--ssh",
          method.nodes().empty() ? "no other host is listed" : "srun starts the launchers");
     warn(!spec.start.excluded.empty() && spec.layout.hosts.empty(), "--exclude",

@@ -49,6 +49,8 @@ protected:
 // Each function returns null if its method does not apply here. It throws Error if the method applies but
 // cannot run the job.
 std::unique_ptr<StartMethod> start_by_hand(const JobSpec& spec, const Surroundings& here);
+std::unique_ptr<StartMethod> start_in_passthrough(const JobSpec& spec, const Surroundings& here);
+std::unique_ptr<StartMethod> start_as_shared_task(const JobSpec& spec, const Surroundings& here);
 std::unique_ptr<StartMethod> start_as_slurm_task(const JobSpec& spec, const Surroundings& here);
 std::unique_ptr<StartMethod> start_in_allocation(const JobSpec& spec, const Surroundings& here);
 std::unique_ptr<StartMethod> start_over_ssh(const JobSpec& spec, const Surroundings& here);

@@ -19,7 +19,9 @@ def test_under_bare_srun(login, mpi, size):
     assert not (login.folder / ".rankrun").exists()
 
 
-@pytest.mark.parametrize(("ranks", "backend", "size"), [([], "file", 3), (["-n", 3], "pmix", 9)])
+@pytest.mark.parametrize(
+    ("ranks", "backend", "size"), [(["--passthrough"], "file", 3), ([], "pmix", 3), (["-n", 3], "pmix", 9)]
+)
 def test_under_srun_and_rankrun(login, ranks, backend, size):
     run = login.run("srun", "--mpi=none", "-N3", "rankrun", *ranks, PARTICIPANT, *CONFORMANCE)
     assert_one_job(run.out, backend, size)

@@ -19,18 +19,17 @@ namespace {
 
 constexpr auto kMemoryLimit = std::chrono::seconds(30);
 
-// Returns the GPU memory in use, keyed by the pids of this process's children. Each child's total includes
-// its descendants.
-std::map<pid_t, std::int64_t> gpu_memory_by_child(const Placer& placer, const std::set<int>& gpus) {
+// Returns the GPU memory in use, by pid. Each process's total includes its descendants.
+std::map<pid_t, std::int64_t> gpu_memory_by_process(const Placer& placer, const std::set<int>& gpus) {
     constexpr int kDeepest = 64;
     std::map<pid_t, std::int64_t> held;
     for (const auto& [gpu, use] : placer.gpu_use(gpus)) {
         for (const auto& [pid, bytes] : use.memory) {
             Process process = describe_process(pid);
-            for (int depth = 0; depth < kDeepest && process.parent > 1 && process.parent != ::getpid();
-                 ++depth)
+            for (int depth = 0; depth < kDeepest && process.pid > 1; ++depth) {
+                held[process.pid] += static_cast<std::int64_t>(bytes);
                 process = describe_process(process.parent);
-            if (process.parent == ::getpid()) held[process.pid] += static_cast<std::int64_t>(bytes);
+            }
         }
     }
     return held;
@@ -45,6 +44,9 @@ public:
         for (const std::string& warning : placer_.health_warnings()) parts.to_hub(Notice{warning});
         if (placer_.can_poll() || !sampled_.empty())
             poller_ = std::jthread([this](const std::stop_token& stop) { keep_polling(stop); });
+        for (std::size_t task = 0; task < parts.setup.tasks.size(); ++task) {
+            if (health != GpuHealth::off && parts.task_placer->has_other_gpus(task)) watch_through(task);
+        }
     }
 
     void on_failure() override {
@@ -79,14 +81,27 @@ private:
                 parts_.loop.post([this, found = std::move(*health)] { take(found); });
             if (awaited) parts_.loop.post([this] { release(); });
             if (sampled_.empty()) continue;
-            parts_.loop.post([this, held = gpu_memory_by_child(placer_, sampled_)] {
+            parts_.loop.post([this, held = gpu_memory_by_process(placer_, sampled_)] {
                 for (const auto& [pid, bytes] : held) parts_.ranks.note_gpu_memory(pid, bytes);
             });
         }
     }
 
+    void watch_through(std::size_t task) {
+        parts_.tasks->watch_gpus(task, [this, task](const Placer::Health& health, std::optional<ProcId> id) {
+            parts_.task_placer->accept_from(task, health);
+            report(health, [&](const LocalRank& rank, int gpu) {
+                return rank.view.id == id && rank.own_gpus.contains(gpu);
+            });
+        });
+    }
+
     void take(const Placer::Health& health) {
         placer_.accept(health);
+        report(health, [](const LocalRank& rank, int gpu) { return rank.gpus.contains(gpu); });
+    }
+
+    void report(const Placer::Health& health, const std::function<bool(const LocalRank&, int gpu)>& uses) {
         for (const placement::HealthChange& change : health.changes) {
             const char* const consequence = !enforces_      ? "stays in use, by --gpu-health warn"
                                             : change.drains ? "will be left out at the next restart"
@@ -95,7 +110,7 @@ private:
                 GpuChanged{change.gpu, change.healthy, change.reason, consequence, placer_.gpu_slots()});
             if (change.healthy || change.drains || !enforces_) continue;
             for (const LocalRank& rank : parts_.local_ranks()) {
-                if (rank.gpus.contains(change.gpu))
+                if (uses(rank, change.gpu))
                     blame(rank.view.id, fmt::format("lost GPU {} ({})", change.gpu, change.reason));
             }
         }
@@ -165,7 +180,8 @@ private:
 }  // namespace
 
 std::unique_ptr<Detector> detect_bad_gpus(AgentParts& parts, GpuHealth health, bool samples_memory) {
-    if (parts.placer->gpus().empty() && !parts.placer->can_poll()) return nullptr;
+    const bool tasks_have_gpus = parts.tasks != nullptr && parts.placer->gpu_slots() > 0;
+    if (parts.placer->gpus().empty() && !parts.placer->can_poll() && !tasks_have_gpus) return nullptr;
     return std::make_unique<GpuDetector>(parts, health, samples_memory);
 }
 

@@ -36,7 +36,7 @@ private:
         const auto verdict = std::make_shared<std::string>();
         parts_.loop.in_background(
             [verdict, ranks, gpus, check = check_, &placer = *parts_.placer] {
-                *verdict = check->look(::getpid(), ranks, placer.gpu_use(gpus));
+                *verdict = check->look(ranks, placer.gpu_use(gpus));
             },
             [this, verdict, check = check_](bool /*succeeded*/) {
                 if (check != check_) return;

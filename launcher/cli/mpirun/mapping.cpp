@@ -8,9 +8,9 @@
 #include <cctype>
 
 #include "cli/mpirun/line.hpp"
+#include "cli/mpirun/linked_mpi.hpp"
 #include "os/text.hpp"
 #include "rankrun/error.hpp"
-#include "start/slurm/mpi_detection.hpp"
 
 namespace rankrun::launcher {
 namespace {

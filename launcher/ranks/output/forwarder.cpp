@@ -11,12 +11,11 @@ namespace {
 
 constexpr int kWidePipeSize = 256 * 1024;
 
-bool outputs_are_one_file() {
-    struct stat out {};
-    struct stat err {};
-    return ::fstat(STDOUT_FILENO, &out) == 0 && ::fstat(STDERR_FILENO, &err) == 0 &&
-           out.st_dev == err.st_dev && out.st_ino == err.st_ino &&
-           ::fcntl(STDOUT_FILENO, F_GETFL) == ::fcntl(STDERR_FILENO, F_GETFL);
+bool are_one_file(int first, int second) {
+    struct stat one {};
+    struct stat other {};
+    return ::fstat(first, &one) == 0 && ::fstat(second, &other) == 0 && one.st_dev == other.st_dev &&
+           one.st_ino == other.st_ino && ::fcntl(first, F_GETFL) == ::fcntl(second, F_GETFL);
 }
 
 }  // namespace
@@ -24,17 +23,24 @@ bool outputs_are_one_file() {
 Forwarder::Forwarder(EventLoop& loop, const OutputOptions& options)
     : loop_(loop),
       buffering_(options.buffering),
+      tagged_(options.tagged || options.logs.tee.any()),
+      framed_(options.framed),
       keeps_files_(!options.folder.empty() || options.logs.tee.any() || options.logs.redirects.any()),
       files_(loop, [this] { make_progress(); }),
       buffer_(new ReadBuffer),
       reader_check_(loop, [this] { check_reader(); }) {
-    const auto resume = [this] { make_progress(); };
-    const bool tagged = options.tagged || options.logs.tee.any();
-    sinks_.emplace_back(loop, STDOUT_FILENO, tagged, options.framed, resume);
-    if (!outputs_are_one_file()) sinks_.emplace_back(loop, STDERR_FILENO, tagged, options.framed, resume);
+    add_console(STDOUT_FILENO, STDERR_FILENO);
 }
 
-std::array<os::UniqueFd, 2> Forwarder::open(ProcId id, const std::array<Route, 2>& routes, bool alone) {
+void Forwarder::add_console(int out, int err) {
+    const auto resume = [this] { make_progress(); };
+    Sink* const first = &sinks_.emplace_back(loop_, out, STDOUT_FILENO, tagged_, framed_, resume);
+    if (!are_one_file(out, err)) sinks_.emplace_back(loop_, err, STDERR_FILENO, tagged_, framed_, resume);
+    consoles_.push_back({first, &sinks_.back()});
+}
+
+std::array<os::UniqueFd, 2> Forwarder::open(ProcId id, const std::array<Route, 2>& routes, bool alone,
+                                            std::size_t console) {
     std::array<os::UniqueFd, 2> ends;
     recent_.begin(id);
     // If rank 0 was the only rank, its output did not wait for the ends of lines. It must from now on, or a
@@ -56,16 +62,25 @@ std::array<os::UniqueFd, 2> Forwarder::open(ProcId id, const std::array<Route, 2
         if (setup.copy != nullptr && !routes[index].mark.empty())
             setup.copy->write((setup.copy->mid_line() ? "\n" : "") + as_message(routes[index].mark));
         setup.on_pause = [this](Stream& stream) { paused_.push_back(&stream); };
-        setup.on_flood = [this, number](int pipe) { widen(pipe, sink_for(number).fd()); };
+        Sink& sink = sink_for(number, console);
+        setup.on_flood = [this, &sink](int pipe) { widen(pipe, sink.fd()); };
         setup.on_end = [this] {
             if (--open_streams_ == 0 && done_) loop_.post([this] { make_progress(); });
         };
-        Stream& stream = streams_.emplace_back(loop_, sink_for(number), std::move(setup));
+        Stream& stream = streams_.emplace_back(loop_, sink, std::move(setup));
         ++open_streams_;
         latest_[id][index] = &stream;
         ends[index] = stream.take_rank_end();
     }
     return ends;
+}
+
+void Forwarder::when_written(ProcId id, std::size_t console, Callback done) {
+    for (Stream* const stream : latest_.contains(id) ? latest_[id] : std::array<Stream*, 2>()) {
+        if (stream != nullptr) stream->catch_up(/*force=*/true);
+    }
+    awaited_consoles_.emplace_back(console, std::move(done));
+    make_progress();
 }
 
 // Enlarges two pipes, which saves context switches. Only a few pipes are enlarged, because all of a user's
@@ -140,6 +155,12 @@ void Forwarder::finish(std::optional<Duration> patience, std::function<void(bool
 
 void Forwarder::make_progress() {
     for (Stream* const stream : std::exchange(paused_, {})) stream->resume();
+    awaited_consoles_.remove_if([this](const auto& awaited) {
+        const auto is_written = [](Sink* sink) { return sink->writer().finished(); };
+        if (!std::ranges::all_of(consoles_[awaited.first], is_written)) return false;
+        loop_.post(awaited.second);
+        return true;
+    });
     if (!done_ || !all_written()) return;
     // Check again from the loop: a write error may be queued there, and its message must be written too.
     loop_.post([this] {

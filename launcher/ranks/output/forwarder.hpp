@@ -23,8 +23,14 @@ public:
 
     /// A rank's files must be opened through this before open() is called for the rank.
     RankFiles& files() { return files_; }
+    /// Adds another process's stdout and stderr, which must stay open, as the next console. Console 0 is this
+    /// process's own.
+    void add_console(int out, int err);
     /// Creates the stdout and stderr for a rank's next process, and returns the ends that the rank writes to.
-    std::array<os::UniqueFd, 2> open(ProcId id, const std::array<Route, 2>& routes, bool alone);
+    std::array<os::UniqueFd, 2> open(ProcId id, const std::array<Route, 2>& routes, bool alone,
+                                     std::size_t console = 0);
+    /// Calls `done` once everything that a dead rank wrote has reached its console.
+    void when_written(ProcId id, std::size_t console, Callback done);
     int descriptors_per_rank() const { return keeps_files_ ? 4 : 2; }
     /// Takes over one more file, and returns its writer, which finish() also waits for. `failure` is the
     /// start of the error message for a failed write.
@@ -32,7 +38,9 @@ public:
     RecentOutput& recent() { return recent_; }
     /// Whether a rank may be blocked because the reader of rankrun's output is slow.
     bool holds_ranks_up() const { return !paused_.empty(); }
-    Sink& sink_for(int stream) { return stream == STDOUT_FILENO ? sinks_.front() : sinks_.back(); }
+    Sink& sink_for(int stream, std::size_t console = 0) {
+        return *consoles_.at(console).at(stream == STDOUT_FILENO ? 0 : 1);
+    }
 
     /// Prints text that a rank has sent by some other way than its pipes. Returns false if the text cannot be
     /// accepted.
@@ -75,13 +83,15 @@ private:
 
     EventLoop& loop_;
     Buffering buffering_;
-    bool keeps_files_;
+    bool tagged_, framed_, keeps_files_;
     std::set<int> over_;  // the spawned jobs that have ended; tracked only if output goes to files
     RankFiles files_;
     RecentOutput recent_;
     std::list<OutputFile> adopted_;
     std::unique_ptr<ReadBuffer> buffer_;
-    std::list<Sink> sinks_;  // just one if stdout and stderr are the same file
+    std::list<Sink> sinks_;
+    std::vector<std::array<Sink*, 2>> consoles_;  // both are the same sink if they are the same file
+    std::list<std::pair<std::size_t, Callback>> awaited_consoles_;
     std::list<Stream> streams_;
     std::map<ProcId, std::array<Stream*, 2>> latest_;
     std::vector<Stream*> paused_;

@@ -5,14 +5,14 @@
 
 namespace rankrun::launcher {
 
-Sink::Sink(EventLoop& loop, int fd, bool tagged, bool framed, Callback on_progress)
+Sink::Sink(EventLoop& loop, int fd, int stream, bool tagged, bool framed, Callback on_progress)
     : fd_(fd),
       terminal_(::isatty(fd) == 1),
       frame_(framed ? std::optional(std::string()) : std::nullopt),
       writer_(loop, fd, std::move(on_progress),
-              [fd](int code) {
+              [stream](int code) {
                   throw os::SystemError(
-                      fd == STDOUT_FILENO ? "cannot write to stdout" : "cannot write to stderr", code);
+                      stream == STDOUT_FILENO ? "cannot write to stdout" : "cannot write to stderr", code);
               }),
       merger_(tagged, [this](std::string_view bytes) { write(bytes); }),
       release_(loop, [this] { merger_.release(); }) {}

@@ -10,9 +10,9 @@ namespace rankrun::launcher {
 
 class Sink {
 public:
-    /// `on_progress` is called when the writer has made room or finished. A write error is thrown from the
-    /// loop.
-    Sink(EventLoop& loop, int fd, bool tagged, bool framed, Callback on_progress);
+    /// `fd` stands for `stream`, which is STDOUT_FILENO or STDERR_FILENO. `on_progress` is called when the
+    /// writer has made room or finished. A write error is thrown from the loop.
+    Sink(EventLoop& loop, int fd, int stream, bool tagged, bool framed, Callback on_progress);
 
     void lines(const LineMerger::Source& source, std::string_view text);
     /// Returns whether the sink can take `size` bytes from a sender that cannot be made to wait. A full sink

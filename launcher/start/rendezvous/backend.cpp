@@ -62,32 +62,44 @@ std::string choose_backend_name(const RendezvousOptions& options, const os::Envi
         "the launchers need a place to meet; give -d with a folder that all nodes share, or --coord-addr");
 }
 
+// A participant that is no launcher has an empty share.
+std::vector<bootstrap::Bytes> exchange_shares(const bootstrap::Options& backend, const std::string& share,
+                                              std::unique_ptr<bootstrap::Backend>& exchange) {
+    ::setenv("PMIX_MCA_gds", "hash", 0);  // Slurm's PMIx client starts 10 ms sooner with this
+    raise_open_file_limit();              // the env backend holds a connection for each launcher
+    exchange = connect_backend(backend);
+    return exchange->allgather(std::as_bytes(std::span(share)));
+}
+
 void meet(const bootstrap::Options& backend, const ContactInfo& own, const os::Environment& environment,
           const std::function<void(const ContactInfo&)>& deliver) {
     const std::string name = given_job_name(environment);
     const std::string mine =
         wire::encode(Envelope{kLinkVersion, host_name(), wire::encode(Published{own, name})});
-    const auto exchange = connect_backend(backend);
-    std::vector<Envelope> envelopes;
-    for (const bootstrap::Bytes& bytes : exchange->allgather(std::as_bytes(std::span(mine)))) {
-        const Envelope& envelope = envelopes.emplace_back(
-            wire::decode<Envelope>({reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
+    std::unique_ptr<bootstrap::Backend> exchange;
+    ContactInfo hub;
+    int launcher = 0;
+    for (const bootstrap::Bytes& bytes : exchange_shares(backend, mine, exchange)) {
+        if (bytes.empty()) continue;
+        const auto envelope =
+            wire::decode<Envelope>({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
         if (envelope.version != kLinkVersion) {
             throw Error(
                 fmt::format("launcher {} on {} is rankrun {}, and this one is {}; use one version everywhere",
-                            envelopes.size() - 1, envelope.host, envelope.version, kLinkVersion));
+                            launcher, envelope.host, envelope.version, kLinkVersion));
         }
-        if (const std::string other = wire::decode<Published>(envelope.content).job_name; other != name) {
+        const auto published = wire::decode<Published>(envelope.content);
+        if (published.job_name != name) {
             throw Error(fmt::format(
                 "launcher {} on {} is of another job: its RANKRUN_JOB_ID is '{}', and this one's is '{}'. "
                 "Give each job its own -d or --coord-addr",
-                envelopes.size() - 1, envelope.host, printable(other), printable(name)));
+                launcher, envelope.host, printable(published.job_name), printable(name)));
         }
+        if (hub.key.empty()) hub = published.contact_info;
+        ++launcher;
     }
-    auto contact_info = wire::decode<Published>(envelopes.at(0).content).contact_info;
-    if (exchange->name() == "env")
-        contact_info.key = derive_link_key(environment.text("RANKRUN_TOKEN"), contact_info.key);
-    deliver(contact_info);
+    if (exchange->name() == "env") hub.key = derive_link_key(environment.text("RANKRUN_TOKEN"), hub.key);
+    deliver(hub);
 }
 
 }  // namespace
@@ -125,11 +137,14 @@ Rendezvous meet_through_backend(const bootstrap::Options& backend, const Rendezv
             options, role,
             one_host || (options.interface.empty() && meets_on_loopback(backend, environment)));
     others.meet = [&](const ContactInfo& own, const auto& deliver) {
-        ::setenv("PMIX_MCA_gds", "hash", 0);  // Slurm's PMIx client starts 10 ms sooner with this
-        raise_open_file_limit();              // the env backend holds a connection for each launcher
         meet(backend, own, environment, deliver);
     };
     return others;
+}
+
+void witness_meeting(const bootstrap::Options& backend) {
+    std::unique_ptr<bootstrap::Backend> exchange;
+    exchange_shares(backend, "", exchange);
 }
 
 std::string derive_link_key(std::string_view token, std::string_view exchanged) {

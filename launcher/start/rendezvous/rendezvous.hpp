@@ -30,6 +30,9 @@ bootstrap::Options backend_options(const HubOptions& job, const RendezvousOption
 Rendezvous meet_through_backend(const bootstrap::Options& backend, const RendezvousOptions& options,
                                 const Role& role, const os::Environment& environment, bool one_host);
 
+/// Takes part in that rendezvous without being a launcher, for a backend that waits for every task of a step.
+void witness_meeting(const bootstrap::Options& backend);
+
 /// The rendezvous for launchers that may all run the same command line. Waits until enough launchers have
 /// joined, and then sets role.launcher and role.launchers.
 Rendezvous meet_at_server(const HubOptions& job, const RendezvousOptions& options, Role& role,

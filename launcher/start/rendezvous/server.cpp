@@ -142,7 +142,9 @@ public:
     RendezvousRound(const HubOptions& job, RendezvousPlace& place, JoinRequest own)
         : job_(job), place_(place), own_(std::move(own)) {}
 
-    Admission serve(const HubListener& server, const ContactInfo& contact_info) {
+    /// If the nodes `start_together`, as the tasks of a step do, one that is turned away will not come again.
+    Admission serve(const HubListener& server, const ContactInfo& contact_info, bool start_together) {
+        start_together_ = start_together;
         admission_.contact_info = contact_info;
         server_.emplace(loop_, os::UniqueFd(::fcntl(server.socket.get(), F_DUPFD_CLOEXEC, 0)),
                         server.contact_info.key, own_, *job_.node_rules.most,
@@ -257,9 +259,11 @@ private:
     }
 
     void on_gone(bool had_another_key) {
-        if (had_another_key && !place_.is_folder() && !std::exchange(told_of_keys_, true))
+        if (had_another_key && !place_.is_folder() && !std::exchange(told_of_keys_, true)) {
             say("turned away a node with another key, or another version of rankrun; " +
                 place_.advice_on_keys());
+            if (start_together_) last_chance_.start(std::chrono::seconds(10));
+        }
         review();
     }
 
@@ -310,7 +314,8 @@ private:
 
     std::optional<RendezvousServer> server_;
     Timer last_call_{loop_, [this] { finish(); }};
-    bool told_of_keys_ = false;
+    Timer last_chance_{loop_, [] { throw Error("the step's other nodes have not joined since then"); }};
+    bool told_of_keys_ = false, start_together_ = false;
 
     std::optional<Dialer> dialer_;
     Timer again_{loop_, [this] { dial(); }};
@@ -380,14 +385,16 @@ Rendezvous meet_at_server(const HubOptions& job, const RendezvousOptions& option
     if (server.socket) {
         meeting.hub = listen_for_launchers(options, role, place->on_loopback());
         place->writing({server.contact_info})();
-        const rlimit files = raise_open_file_limit();
+        raise_open_file_limit();
         try {
-            admission = RendezvousRound(job, *place, own).serve(server, meeting.hub.contact_info);
+            admission =
+                RendezvousRound(job, *place, own)
+                    .serve(server, meeting.hub.contact_info, !role.scheduler.step.empty() && !job.is_open());
         } catch (const Error&) {
             place->withdraw();
             throw;
         }
-        ::setrlimit(RLIMIT_NOFILE, &files);  // restore the limit, because the ranks' limit is taken from it
+
     } else {
         if (admission.launchers == 0) admission = RendezvousRound(job, *place, own).call();
         if (!place->file().empty()) place->lock().hold();

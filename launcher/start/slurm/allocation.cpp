@@ -16,6 +16,7 @@
 #include "ranks/spawn.hpp"
 #include "start/launcher.hpp"
 #include "start/slurm/commands.hpp"
+#include "start/slurm/node_slots.hpp"
 #include "start/slurm/planning_step.hpp"
 #include "start/slurm/srun_arguments.hpp"
 #include "start/slurm/srun_command.hpp"
@@ -31,11 +32,12 @@ constexpr auto kSlurmPatience = std::chrono::seconds(10);
 class SrunStarter : public Starter {
 public:
     SrunStarter(const HubOptions& job, const SlurmJob& allocation, SrunCommand command,
-                std::string status_file)
+                std::string status_file, Callback remove_files)
         : Starter(job, "srun"),
           allocation_(allocation),
           command_(std::move(command)),
-          status_file_(std::move(status_file)) {}
+          status_file_(std::move(status_file)),
+          remove_files_(std::move(remove_files)) {}
 
 private:
     void start_launchers(int input) override {
@@ -66,7 +68,7 @@ private:
         status_poll_.stop();
         if (frames_) frames_->drain();
         std::optional<JobStatus> status = read_status_file(status_file_);
-        ::unlink(status_file_.c_str());
+        remove_files_();
         if (lost_output_) status = {.code = kExitError, .input_bytes = status ? status->input_bytes : -1};
         // Like srun, wait for the output's reader for as long as it takes, unless a stop signal has arrived.
         end(conclude(status, code), status ? status->verdict : "", /*limited=*/stop_signal_ != 0);
@@ -156,6 +158,7 @@ private:
     const SlurmJob& allocation_;
     SrunCommand command_;
     std::string status_file_;
+    Callback remove_files_;
     std::vector<std::string> ids_;  // the step's Slurm ids, one for each of its parts
     Timer deadline_{loop_, [this] { force_end(); }}, status_poll_{loop_, [this] { poll_status(); }};
     std::optional<StepOutput> frames_;
@@ -267,15 +270,30 @@ public:
     }
 
     int run() override {
+        const std::string id = os::random_hex(12), step = "rankrun-" + id;
         Starter::prepare(spec_, "srun", role.warnings);
-        const std::string step = "rankrun-" + os::random_hex(12);
-        const SrunCommand command = srun_command(spec_, request_, environment_, step);
-        if (spec_.verbosity.verbose) say("starting " + quoted(command.argv));
-        const std::string status_file = place_status_file(step, spec_, command);
-        const auto make = [&] {
-            return std::make_unique<SrunStarter>(spec_, request_.allocation, command, status_file);
+        JobFolders folders(id, {}, environment_);
+        std::string status_file;
+        const Callback remove_files = [&] {
+            ::unlink(status_file.c_str());
+            folders.remove_own();
         };
-        return Starter::run(spec_.program, make, [&] { ::unlink(status_file.c_str()); });
+        try {
+            folders.remove_those_of_dead_jobs();
+            claim_slots(request_, step, {folders.private_folder(), "slots"}, spec_, spec_.placement,
+                        spec_.start, environment_);
+            const SrunCommand command = srun_command(spec_, request_, environment_, step);
+            if (spec_.verbosity.verbose) say("starting " + quoted(command.argv));
+            status_file = place_status_file(step, spec_, command);
+            const auto make = [&] {
+                return std::make_unique<SrunStarter>(spec_, request_.allocation, command, status_file,
+                                                     remove_files);
+            };
+            return Starter::run(spec_.program, make, remove_files);
+        } catch (const std::exception&) {
+            remove_files();
+            throw;
+        }
     }
 
 private:
@@ -318,8 +336,12 @@ std::unique_ptr<StartMethod> start_in_allocation(const JobSpec& spec, const Surr
                                            : "this is inside a Slurm allocation";
 
     const std::vector<JobPart>& parts = request.allocation.parts;
-    if (parts.size() == 1 && parts[0].nodes.size() == 1 && environment.has("SLURMD_NODENAME") &&
-        !environment.has("SLURM_STEP_ID") && spec.start.srun_arguments.empty()) {
+    const bool is_on_only_node = parts.size() == 1 && parts[0].nodes.size() == 1 &&
+                                 environment.has("SLURMD_NODENAME") && spec.start.srun_arguments.empty();
+    if (is_on_only_node && environment.has("SLURM_STEP_ID") && here.job_record && !has_srun(environment))
+        return std::make_unique<LocalLauncher>(spec, environment, "local",
+                                               "this job has one node, and there is no srun here");
+    if (is_on_only_node && !environment.has("SLURM_STEP_ID")) {
         if (auto method = start_without_step(spec, here, request.allocation)) return method;
         why = "Slurm would end this whole batch job if a rank ran out of memory in it";
         request.overlap = true;  // so that several rankrun jobs can still run at once

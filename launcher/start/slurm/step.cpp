@@ -7,9 +7,11 @@
 #include <thread>
 
 #include "hub/layout.hpp"
+#include "job/wording.hpp"
 #include "link/addresses.hpp"
 #include "os/enclosing_step.hpp"
 #include "os/text.hpp"
+#include "rankrun/error.hpp"
 #include "ranks/signals.hpp"
 #include "start/slurm/commands.hpp"
 #include "start/slurm/lists.hpp"
@@ -39,6 +41,19 @@ std::string bound_cpus(std::string_view type, std::string_view entry) {
         std::from_chars(entry.end() - std::min(entry.size(), kDigits), entry.end(), mask.emplace_back(), 16);
     }
     return placement::IdSet::from_mask(mask).text();
+}
+
+bool names_this_host(const std::string& name, const os::Environment& environment, bool alone) {
+    if (name == host_name() || name == environment.text("SLURMD_NODENAME") || (alone && name == "127.0.0.1"))
+        return true;
+    try {
+        const std::vector<std::string> own = own_addresses(""), named = os::resolve(name);
+        return std::ranges::any_of(named, [&](const std::string& address) {
+            return os::is_loopback(address) ? alone : std::ranges::count(own, address) > 0;
+        });
+    } catch (const Error&) {
+        return false;
+    }
 }
 
 // Slurm sorts the step's node list, so task 0 is on its first node unless the user placed the tasks.
@@ -81,6 +96,66 @@ std::uint16_t port_of_step(unsigned first, unsigned count, const os::Environment
 }
 
 }  // namespace
+
+void read_task(Role& role, const HubOptions& job, const os::Environment& environment) {
+    if (!job.layout.hosts.empty() && !role.has_starter)
+        throw Error("hosts were listed, but srun has chosen this step's; give them to srun --nodelist");
+    const auto task = environment.number("SLURM_PROCID");
+    const auto tasks =
+        environment.number(environment.has("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS");
+    if (!task || !tasks || *task < 0 || *task >= *tasks || *tasks > kMaxRanks) {
+        throw Error(
+            "SLURM_STEP_ID is set, but SLURM_PROCID and SLURM_STEP_NUM_TASKS do not describe a task; "
+            "use --backend local to ignore Slurm");
+    }
+    const auto nodes = environment.number("SLURM_STEP_NUM_NODES");
+    if (const auto asked = job.node_rules.most; asked && nodes && *asked != *nodes)
+        throw Error(fmt::format("-N {} was given, but this step has {}; give -N to srun instead", *asked,
+                                counted(*nodes, "node")));
+    role.launcher = static_cast<int>(*task);
+    role.launchers = static_cast<int>(*tasks);
+    role.is_remote = true;
+    role.asked_cpus = requested_count(environment.text("SLURM_CPUS_PER_TASK"));
+    role.scheduler.hidden_gpu_warnings = hidden_gpu_warning(environment);
+}
+
+std::vector<std::string> master_warning(const std::string& master, const os::Environment& user) {
+    if (master.empty() || names_this_host(master, user, user.number("SLURM_STEP_NUM_NODES").value_or(1) == 1))
+        return {};
+    return {fmt::format("MASTER_ADDR is {}, but rank 0 is on {}; {}", master, host_name(),
+                        user.has("MASTER_ADDR") ? "unset it, and rankrun sets it"
+                                                : "without --passthrough, rankrun can find that out")};
+}
+
+NodeOfStep node_of_step(const Role& task, const os::Environment& environment) {
+    std::vector<int> tasks;
+    for (const std::string& id : os::split(environment.text("SLURM_GTIDS"), ','))
+        tasks.push_back(static_cast<int>(os::parse_integer(id).value_or(-1)));
+    std::ranges::sort(tasks);
+    const long long number = environment.number("SLURM_NODEID").value_or(-1);
+    const long long count = environment.number("SLURM_STEP_NUM_NODES").value_or(0);
+    const bool is_known = std::ranges::count(tasks, task.launcher) == 1 && number >= 0 && number < count;
+    if ((is_known ? count : task.launchers) > kMaxLaunchers)
+        throw Error(fmt::format("this step has more than the {} nodes of one job; give --passthrough",
+                                kMaxLaunchers));
+    if (!is_known) return {task.launcher, task.launchers, {task.launcher}};
+    return {static_cast<int>(number), static_cast<int>(count), tasks};
+}
+
+std::string option_for_launchers(const HubOptions& job, const StartOptions& start,
+                                 const RendezvousOptions& rendezvous) {
+    const auto needs_a_place = [](const std::string& backend) {
+        return backend == "file" || backend == "env";
+    };
+    if (!start.managing_option.empty()) return start.managing_option;
+    if (job.layout.counts_ranks()) return job.layout.total ? "--total" : "-n";
+    if (needs_a_place(job.apps.front().setting("RANKRUN_BACKEND"))) return "-x RANKRUN_BACKEND";
+    if (needs_a_place(rendezvous.backend)) return "--backend " + rendezvous.backend;
+    if (!rendezvous.folder.empty()) return "-d";
+    if (!rendezvous.address.empty()) return "--coord-addr";
+    if (!rendezvous.interface.empty()) return "--interface";
+    return rendezvous.keep_files ? "--no-cleanup" : "";
+}
 
 int second_port_of_step(int master_port) {
     return master_port - static_cast<int>(kPorts);

@@ -8,9 +8,23 @@
 
 namespace rankrun::launcher {
 
+/// Fills in `role` as if each task were a launcher. Throws Error if Slurm's variables describe no task.
+void read_task(Role& role, const HubOptions& job, const os::Environment& environment);
+
+struct NodeOfStep {
+    int number = 0, count = 1;
+    std::vector<int> tasks;  ///< the numbers of its tasks, ascending
+};
+/// Returns the node of the task that read_task() has described. If Slurm's variables do not tell, each task
+/// counts as a node.
+NodeOfStep node_of_step(const Role& task, const os::Environment& environment);
+
+/// Returns an option with which the user asks rankrun to run the tasks as one job of its own, or "".
+std::string option_for_launchers(const HubOptions& job, const StartOptions& start,
+                                 const RendezvousOptions& rendezvous);
+
 /// Returns the layout as far as one launcher can work it out alone, by assuming that the others are like
-/// itself. The result holds only this launcher's node assignment. It is exact in passthrough mode, where each
-/// task is one rank.
+/// itself. The result holds only this launcher's node assignment. It is exact if each task is one rank.
 Layout own_layout(const HubOptions& job, const Role& role, const os::Environment& environment,
                   const Offer& own);
 
@@ -24,6 +38,8 @@ std::uint16_t step_port_in(const PortRange& range, const os::Environment& enviro
 /// step, and is never any step's master port.
 int second_port_of_step(int master_port);
 
+/// For task 0: returns one warning if `master`, the ranks' MASTER_ADDR, is another host, and otherwise none.
+std::vector<std::string> master_warning(const std::string& master, const os::Environment& user);
 /// Returns one warning if the step's options hide its tasks' GPUs from each other, and otherwise none.
 std::vector<std::string> hidden_gpu_warning(const os::Environment& environment);
 

@@ -12,7 +12,6 @@
 #include "ranks/spawn.hpp"
 #include "start/slurm/commands.hpp"
 #include "start/slurm/lists.hpp"
-#include "start/slurm/mpi_detection.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -110,7 +109,7 @@ Surroundings current_surroundings(const std::vector<std::string>& arguments) {
     forget_other_step(here.environment);
     here.relayed = read_relayed(arguments, here.environment.text("SLURMD_NODENAME"));
     here.job_record = [] { return job_record(os::Environment::current()); };
-    here.lacks_pmi = [](const App& app) { return lacks_pmi(app, os::Environment::current()); };
+
     return here;
 }
 
@@ -137,6 +136,12 @@ bool in_step(const os::Environment& environment) {
 bool in_interactive_shell(const Surroundings& here) {
     return here.environment.has("SLURM_PTY_PORT") && here.has_terminal &&
            here.environment.number("SLURM_TASK_PID") != here.pid;
+}
+
+bool is_users_task(const Surroundings& here, const RendezvousOptions& rendezvous,
+                   const PlacementOptions& placement, const StartOptions& start) {
+    return !here.relayed && why_not_slurm(rendezvous, placement, here.environment).empty() &&
+           in_step(here.environment) && !start.overlaps_steps && !in_interactive_shell(here);
 }
 
 std::string step_name(const os::Environment& environment) {

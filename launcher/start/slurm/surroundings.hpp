@@ -19,10 +19,7 @@ struct Surroundings {
     int cpus = 0;                     ///< how many CPUs this process may run on
     std::optional<HeldNode> relayed;  ///< set if rankrun's own srun started this process
 
-    // These functions are slow, so they are called only when the answer matters.
-    std::function<std::string()> job_record;  ///< for SlurmJob::describe()
-    /// Whether the command's MPI would find no PMI that it can use in this step.
-    std::function<bool(const App& app)> lacks_pmi;
+    std::function<std::string()> job_record;  ///< for SlurmJob::describe(); it is slow
 };
 
 /// `arguments` are this process's arguments, without the program name.
@@ -34,6 +31,9 @@ std::string why_not_slurm(const RendezvousOptions& rendezvous, const PlacementOp
 bool in_step(const os::Environment& environment);
 /// Whether this process runs in a shell that `srun --pty` started, and so is not the step's task itself.
 bool in_interactive_shell(const Surroundings& here);
+/// Whether this process is a task of an srun that the user started, and is to act as one.
+bool is_users_task(const Surroundings& here, const RendezvousOptions& rendezvous,
+                   const PlacementOptions& placement, const StartOptions& start);
 /// Returns "JOB.STEP". Either part is empty if Slurm has not set it.
 std::string step_name(const os::Environment& environment);
 

@@ -80,7 +80,7 @@ int run_visibility_watch() {
             if (!host) host.emplace();
             use[gpu] = placement::gpu_use(*host, gpu);
         }
-        verdict = check.look(task.pid, {rank}, use);
+        verdict = check.look({rank}, use);
     }
     say(verdict);
     ask_slurm({"scancel", step_name(environment)}, environment);

@@ -211,7 +211,7 @@ def test_the_ranks_env_backend(ssh_login, firewall):
 
 
 @pytest.mark.parametrize(
-    "start", ["rankrun -n 1", "srun rankrun -n 1", "srun rankrun"], ids=["allocation", "step", "passthrough"]
+    "start", ["rankrun -n 1", "srun rankrun -n 1", "srun rankrun", "srun rankrun --passthrough"]
 )
 def test_under_slurm(ssh_login, firewall, start):
     script = f"SLURM_PMIX_DIRECT_CONN=false {start} {shlex.join([*RANGE, *RANKS_MEET])}"
@@ -221,14 +221,14 @@ def test_under_slurm(ssh_login, firewall, start):
 
 def test_passthrough_does_not_run_on_another_jobs_port(ssh_login, nodes):
     await_output(nodes[0].start("rankrun", *ports(1), *SHOW_PORT), f"{LOW}\n")
-    script = shlex.join(["srun", "rankrun", *ports(1), *RANKS_MEET])
+    script = shlex.join(["srun", "rankrun", "--passthrough", *ports(1), *RANKS_MEET])
     job = run_job(ssh_login, "salloc", "-N3 -n3", script, code=None)
     assert job.code != 0 and job.out == ""
-    assert f"port {LOW}, which this step derives" in job.err and "add -n 1" in job.err
+    assert f"port {LOW}, which this step derives" in job.err and "without --passthrough" in job.err
 
 
 def test_passthrough_keeps_other_jobs_off_its_port(ssh_login, nodes):
-    job = ssh_login.start("srun", "-w", "node1", "rankrun", *ports(1), *SHOW_PORT)
+    job = ssh_login.start("srun", "-w", "node1", "rankrun", "--passthrough", *ports(1), *SHOW_PORT)
     await_output(job, f"{LOW}\n")
     assert "no port of --port-range" in nodes[0].run("rankrun", *ports(1), "true", code=125).err
     job.terminate()

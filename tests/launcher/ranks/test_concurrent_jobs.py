@@ -79,3 +79,28 @@ def test_jobs_inside_one_that_holds_all_gpus_avoid_each_other(sh, four_gpus):
         env=four_gpus,
     )
     assert gpus_of(job, 3) == ["0", "1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("request_", "size", "runs"),
+    [
+        ("--gpus-per-node=2", "--total 1", 4),
+        ("--gpus-per-node=2", "-n 1", 2),
+        ("--ntasks-per-node=2", "-N1 -n1", 4),
+    ],
+)
+def test_small_runs_spread_over_an_allocation_and_a_further_one_waits(login, request_, size, runs):
+    rank = "echo $(hostname) $CUDA_VISIBLE_DEVICES >> seen; until [ -e go ]; do sleep 0.1; done"
+    loop = f"for n in $(seq 0 {runs}); do rankrun {size} sh -c '{rank}' & done; wait"
+    job = login.start("salloc", "-w", "node[1-2]", request_, "sh", "-c", loop)
+    seen = login.folder / "seen"
+    wait_until(lambda: "waiting for other rankruns" in job.err, "the last run to wait")
+    wait_until(lambda: seen.exists() and seen.read_text().count("\n") >= 4, "four ranks")
+    gpus = [" 0", " 1"] if "gpus" in request_ else ["", ""]
+    assert sorted(seen.read_text().splitlines()) == [
+        node + gpu for node in ("node1", "node2") for gpu in gpus
+    ]
+    (login.folder / "go").touch()
+    job.finish()
+    assert seen.read_text().count("\n") == 4 + 4 // runs
+    login.assert_nothing_left()

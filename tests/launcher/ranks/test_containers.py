@@ -1,13 +1,10 @@
 """A program in a real Apptainer or bubblewrap container is a rank like any other."""
 
-import contextlib
-import os
-import shutil
 import signal
 import sys
 
 import pytest
-from harness import BUILD, SOURCE, require
+from containers import apptainer, tool
 from launching import TORCH_JOB, await_output, mpi_job, python
 
 SAVES_ON_USR1 = """
@@ -20,46 +17,11 @@ OWN_PIDS = ["-C", "--compat"]
 ISOLATION = ["", "--cleanenv", "--contain", "--no-mount tmp", *OWN_PIDS]
 
 
-def tool(name):
-    prefix = os.environ.get("RANKRUN_TEST_CONTAINERS")
-    require(prefix, "RANKRUN_TEST_CONTAINERS, a prefix with apptainer and bubblewrap")
-    return f"{prefix}/bin/{name}"
-
-
-def apptainer(shell, options):
-    """The words before a program. The image is a folder that borrows this host's programs."""
-    image = shell.folder / "image"
-    for folder in (
-        "usr",
-        "etc/alternatives",
-        "tmp",
-        "proc",
-        "sys",
-        "dev",
-        "var/tmp",
-        "root",
-        f".{SOURCE}",
-        f".{BUILD}",
-    ):
-        (image / folder).mkdir(parents=True, exist_ok=True)
-    for link in "bin", "lib", "lib64", "sbin":
-        with contextlib.suppress(FileExistsError):
-            (image / link).symlink_to(f"usr/{link}")
-    for file in "passwd", "group", "ld.so.cache":
-        shutil.copy(f"/etc/{file}", image / "etc")
-    mounts = ",".join({"/usr", "/etc/alternatives", str(SOURCE), str(BUILD)})
-    # An image cannot know that the tests must stay on loopback.
-    kept = [
-        f"--env={name}={value}"
-        for name, value in shell.env.items()
-        if name.startswith(("UCX_", "GLOO_", "OMPI_MCA", "RR_TEST")) and "," not in value
-    ]
-    return [tool("apptainer"), "--silent", "exec", "--no-privs", *options.split(), "-B", mounts, *kept, image]
-
-
 @pytest.mark.parametrize("options", ISOLATION)
 @pytest.mark.parametrize("mpi", ["openmpi", "mpich"])
 def test_mpi_ranks_form_one_job(sh, mpi, options):
+    if mpi == "mpich" and options in OWN_PIDS:
+        mpi = "mpich5"  # its ranks talk over TCP there, and MPICH 4.0 then sometimes hangs in MPI_Finalize
     # With shared memory as its only transport, Open MPI fails unless that works.
     only_shm = ["env", "OMPI_MCA_pml=ob1", "OMPI_MCA_btl=vader,self"] * (options not in OWN_PIDS)
     job = sh.run("rankrun", "-n", 2, *apptainer(sh, options), *only_shm, mpi_job(mpi))
@@ -137,3 +99,25 @@ def test_a_scripts_own_settings_for_the_container_are_kept(sh):
         "sh -c 'touch $RANKRUN_HEARTBEAT && echo $RANK $OMP_NUM_THREADS'\n"
     )
     assert sh.run("rankrun", "-n", 1, "sh", "run.sh").out == "0 7\n"
+
+
+def test_only_the_containers_own_options_count(sh):
+    show = ["sh", "-c", "echo ${OMPI_MCA_btl-unset} ${MPIR_CVAR_NOLOCAL-unset}", "-", "--pid", "--contain"]
+    job = sh.run("rankrun", "-n", 1, *apptainer(sh, ""), *show, env={"APPTAINER_CONTAIN": 0})
+    assert job.out == "unset unset\n"
+
+
+@pytest.mark.parametrize("wrapper", ["apptainer", "bwrap"])
+def test_as_a_user_without_root(ssh_login, wrapper):
+    ssh_login.folder.chmod(0o777)
+    ssh_login.tmpdir.chmod(0o777)
+    words = (
+        apptainer(ssh_login, "--userns -c -e")
+        if wrapper == "apptainer"
+        else [tool("bwrap"), "--dev-bind", "/", "/"]
+    )
+    user = ["setpriv", "--reuid=4242", "--regid=4242", "--clear-groups"]
+    job = ssh_login.run(
+        *user, "srun", "-N2", "--ntasks-per-node=2", "rankrun", *words, mpi_job("openmpi"), "shared"
+    )
+    assert job.out == "size 4 sum 10\n2 share memory\n"

@@ -51,10 +51,16 @@ TEST_CASE("the first row of the table of modes that applies") {
     CHECK(mode_for({"-N", "2", "--node-rank", "1", "-d", "x"}, task()) == "joined");
     CHECK(mode_for({"--backend", "local"}, task()) == "local");
     CHECK(mode_for({}, with(task(), {{kForkedInVariable, "7.0"}})) == "local");
-    CHECK(mode_for({}, with(task(), {{kForkedInVariable, "7."}})) == "passthrough");
-    CHECK(mode_for({"--slurm", "-g", "0", "-x", "A=1"}, task()) == "passthrough");
-    CHECK(mode_for({"-n", "1"}, task()) == "hybrid");
-    CHECK(mode_for({"--tag-output"}, task()) == "hybrid");
+    CHECK(mode_for({}, with(task(), {{kForkedInVariable, "7."}})) == "shared");
+    CHECK(mode_for({"--slurm", "-g", "0", "-x", "A=1"}, task()) == "shared");
+    CHECK(mode_for({"--passthrough"}, task()) == "passthrough");
+    CHECK_THROWS_WITH(mode_for({"--passthrough", "--timeout", "1s"}, task()),
+                      ContainsSubstring("--timeout needs a launcher"));
+    CHECK(mode_for({"-n", "1"}, task()) == "shared");
+    CHECK(mode_for({"-n", "2"}, task()) == "hybrid");
+    CHECK(mode_for({"--tag-output"}, task()) == "shared");
+    CHECK(mode_for({"--tag-output"},
+                   with(task(), {{"SLURM_STEP_NUM_TASKS", "3"}, {"SLURM_STEP_NUM_NODES", "3"}})) == "hybrid");
     CHECK(mode_for({}, salloc()) == "allocation");
     CHECK(mode_for({}, batch) == "allocation");
     CHECK(mode_for({}, with(batch, {{"SLURM_JOB_NUM_NODES", "1"}})) == "local");
@@ -65,8 +71,8 @@ TEST_CASE("the first row of the table of modes that applies") {
 TEST_CASE("a shell under srun --pty is not the task, but what srun --pty starts is") {
     const Environment pty = with(task(), {{"SLURM_PTY_PORT", "1"}, {"SLURM_TASK_PID", "99"}});
     CHECK(method_for({}, pty, true)->why == "this is an interactive shell under srun --pty");
-    CHECK(mode_for({}, pty, false) == "passthrough");
-    CHECK(mode_for({}, with(pty, {{"SLURM_TASK_PID", "100"}}), true) == "passthrough");
+    CHECK(mode_for({}, pty, false) == "shared");
+    CHECK(mode_for({}, with(pty, {{"SLURM_TASK_PID", "100"}}), true) == "shared");
 }
 
 TEST_CASE("-n over several nodes is remarked on, unless -N is given") {

@@ -82,6 +82,7 @@ def assert_nothing_left(login):
         ("srun --mpi=pmix -N3 -n3", 3, 3),
         ("srun --mpi=pmix -N2 -n4 rankrun", 4, 2),
         ("srun --mpi=none -N2 -n4 rankrun --slurm", 4, 2),
+        ("srun --mpi=pmix -N2 -n4 rankrun --passthrough", 4, 2),
         ("srun --mpi=pmix -N3 rankrun -n 2", 6, 3),
         ("srun --mpi=pmi2 -N3 rankrun -n 2", 6, 3),
         ("srun --mpi=none -N3 rankrun -n 2", 6, 3),
@@ -131,7 +132,7 @@ def test_an_interactive_shell(login):
     [
         ("srun --mpi=none -N2 rankrun -n 2", "openmpi"),
         ("srun --mpi=none -N2 -n4 rankrun -n 1", "openmpi"),
-        (f"{SRUN_FOR_OPEN_MPI} -N2 -n4 rankrun", "openmpi"),
+        (f"{SRUN_FOR_OPEN_MPI} -N2 -n4 rankrun --passthrough", "openmpi"),
         ("salloc -N2 rankrun --total 4", "openmpi5"),
         ("srun --mpi=none -N2 rankrun -n 2", "mpich5"),
         ("srun --mpi=none -N2 rankrun -n 2", "torch"),
@@ -284,6 +285,8 @@ def test_signals_to_the_rankrun_that_started_srun(login, number):
     ("options", "launch", "usr1"),
     [
         ("-N2", "srun rankrun -n 2", []),
+        ("-N2 -n4", "srun rankrun", []),
+        ("-N2 -n4", "srun rankrun -n 1", []),
         ("-N2", "rankrun --total 4", []),
         ("-N2", "rankrun --total 4", ["--batch"]),
         ("-N1", "rankrun --total 4", ["--batch"]),

@@ -1,8 +1,9 @@
 """On the emulated site: ranks' real CPUs and memory, under Slurm's binding and cgroups."""
 
 import pytest
+from fake_gpus import FakeGpus
 from harness import json_lines
-from launching import bench, dynamic, mpi_job
+from launching import await_output, bench, dynamic, mpi_job
 from slurm_jobs import WHERE, is_near, per_host, ranks_in, with_gpus
 
 EXCLUSIVE = ["salloc", "-N2", "--exclusive", "rankrun"]
@@ -21,7 +22,7 @@ def test_an_exclusive_job_needs_no_flag(login):
     ] * 2
 
 
-@pytest.mark.parametrize("forking", [[], ["-n", 1]], ids=["passthrough", "hybrid"])
+@pytest.mark.parametrize("forking", [[], ["--passthrough"]], ids=["shared", "passthrough"])
 @pytest.mark.parametrize(
     "step",
     [
@@ -40,7 +41,7 @@ def test_each_task_gets_a_gpu_near_its_cores(login, step, forking):
     assert "not near" not in job.err
 
 
-@pytest.mark.parametrize("forking", [[], ["-n", 1]], ids=["passthrough", "hybrid"])
+@pytest.mark.parametrize("forking", [[], ["--passthrough"]], ids=["shared", "passthrough"])
 def test_a_rank_that_stays_remote_is_mentioned_once(login, forking):
     step = ["srun", "-N1", "-n4", "-c2", "--gpus=4", "--cpu-bind=map_cpu:0,1,2,4"]
     job = with_gpus(login).run(*step, "rankrun", *forking, WHERE)
@@ -70,3 +71,22 @@ def test_threads_stay_within_a_cpu_quota(login, cluster, quota, ranks, threads):
 def test_open_mpi_knows_which_ranks_share_a_socket(login):
     job = with_gpus(login).run("salloc", "-N1", "--exclusive", "rankrun", *dynamic("openmpi", "locality"))
     assert sorted(job.out.splitlines()) == ["numa size 2 sum 3"] * 2 + ["socket size 2 sum 3"] * 2
+
+
+def test_tasks_with_hidden_gpus_share_memory_and_know_their_sockets(login):
+    step = ["srun", "-N2", "--ntasks-per-node=4", "-c2", "--gpus-per-task=1", "rankrun"]
+    assert with_gpus(login).run(*step, mpi_job("openmpi"), "shared").out == "size 8 sum 36\n4 share memory\n"
+    ranks = ranks_in(login.run(*step, WHERE).out)
+    assert len({(rank.host, *rank.gpus) for rank in ranks}) == 8 and all(
+        len(rank.cpus) == 2 for rank in ranks
+    )
+
+
+def test_a_gpu_that_only_one_task_can_see_is_watched(login):
+    gpus = FakeGpus(login.folder)
+    for gpu in range(4):
+        gpus.set(gpu, device=f"/dev/nvidia{gpu}")
+    step = ["srun", "-N1", "-n4", "--gpus-per-task=1", "rankrun", "--on-failure", "abort"]
+    job = await_output(login.start(*step, "sh", "-c", f"{WHERE}; exec sleep 600", env=gpus.env), "rank", 4)
+    gpus.xid(ranks_in(job.out)[3].gpus[0], 79)
+    assert "rank 3 on" in job.finish(125).err and "lost GPU" in job.err

@@ -73,7 +73,11 @@ def test_other_peoples_programs_keep_off_it(login, docker0, program):
     [
         ({"node2": "172.17.0.1/16"}, False, "salloc -N2 rankrun"),
         ({"node1": "172.17.0.1/16", "node2": "172.17.0.2/16"}, True, "salloc -N2 rankrun"),
-        ({"node1": "172.17.0.1/16", "node2": "172.17.0.1/16"}, True, f"{SRUN_FOR_OPEN_MPI} -N2 rankrun"),
+        (
+            {"node1": "172.17.0.1/16", "node2": "172.17.0.1/16"},
+            True,
+            f"{SRUN_FOR_OPEN_MPI} -N2 rankrun --passthrough",
+        ),
     ],
     ids=["on-one-node", "unjoined-bridges", "passthrough"],
 )
@@ -128,10 +132,13 @@ def test_an_old_pmix_library_first_on_the_path(login, launch):
 @pytest.mark.parametrize(
     "launch", ["srun --mpi=none -N2 rankrun -n 1", "salloc -N2 rankrun --srun-arg=--mpi=none"]
 )
-def test_an_unwritable_home_ends_the_job_at_once(login, launch):
-    job = login.run(*launch.split(), "true", env={"HOME": "/proc/none"}, code=125)
+def test_without_a_folder_to_meet_in_the_job_ends_at_once(login, launch):
+    no_home = {"HOME": "/proc/none"}
+    job = login.run(*launch.split(), "true", env=no_home, cwd="/proc", code=125)
     assert "give -d" in job.err and "never arrived" not in job.err
-    login.run(*launch.split(), "-d", "meet", "true", env={"HOME": "/proc/none"})
+    login.run(*launch.split(), "-d", login.folder / "meet", "true", env=no_home, cwd="/proc")
+    login.run(*launch.split(), "true", env=no_home)  # they meet in the working folder
+    assert not list(login.folder.glob(".rankrun*"))
 
 
 @pytest.mark.parametrize("node", [0, 1])

@@ -1,11 +1,17 @@
 """What a rank is told under Slurm."""
 
 import pytest
+from harness import ON_SITE
 from slurm_jobs import run_job
 
 # Rank 0 stays for rank 1, as in a real job: Slurm forgets where a part of a step was once that has ended.
 SHOW = """sh -c 'HOST=$(hostname) env | grep -E "^(SLURM|RANK=|LOCAL_RANK=|MASTER_|HOST=)" >env.$RANK
     until [ -e env.1 ]; do sleep 0.1; done'"""
+
+
+def master_addr(host, mode):
+    """A launcher knows an address that works, and a task in passthrough only the name."""
+    return host if mode else f"10.78.0.{host[-1]}" if ON_SITE else f"10.77.0.1{host[-1]}"
 
 
 def variables(login):
@@ -58,7 +64,9 @@ def test_slurms_variables_agree_with_the_ranks(login, options, launch, counts, c
     ],
     ids=["block", "arbitrary", "two-parts", "left-over"],
 )
-def test_master_addr_is_where_rank_0_is(login, launch):
+@pytest.mark.parametrize("mode", ["", "--passthrough"])
+def test_master_addr_is_where_rank_0_is(login, launch, mode):
+    launch = launch.replace("rankrun sh", f"rankrun {mode} sh")
     job = run_job(
         login,
         "salloc",
@@ -67,13 +75,16 @@ def test_master_addr_is_where_rank_0_is(login, launch):
     )
     ranks = variables(login)
     assert (
-        len(ranks) > 1 and {rank["MASTER_ADDR"] for rank in ranks} == {ranks[0]["HOST"]} and not job.notices
+        len(ranks) > 1
+        and {rank["MASTER_ADDR"] for rank in ranks} == {master_addr(ranks[0]["HOST"], mode)}
+        and not job.notices
     )
 
 
-def test_master_addr_in_a_heterogeneous_job(login):
-    login.run("sh", "-c", f"srun -w node2 rankrun {SHOW} : -w node1 rankrun {SHOW}")
-    assert [rank["MASTER_ADDR"] for rank in variables(login)] == ["node2"] * 2
+@pytest.mark.parametrize("mode", ["", "--passthrough"])
+def test_master_addr_in_a_heterogeneous_job(login, mode):
+    login.run("sh", "-c", f"srun -w node2 rankrun {mode} {SHOW} : -w node1 rankrun {mode} {SHOW}")
+    assert [rank["MASTER_ADDR"] for rank in variables(login)] == [master_addr("node2", mode)] * 2
 
 
 @pytest.mark.parametrize(("address", "lines"), [("node1", 0), ("node2", 1), ("localhost", 1)])

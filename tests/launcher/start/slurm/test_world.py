@@ -152,9 +152,12 @@ def test_an_mpi_program_is_one_job_whatever_the_step_offers(login, step, mpi, wr
     assert login.run("srun", *step.split(), "rankrun", *wrapper, mpi_job(mpi)).out == "size 2 sum 3\n"
 
 
-def test_a_program_that_needs_no_help_stays_the_task(login):
-    for step, program in ("none", "true"), ("pmix", mpi_job("openmpi")):
-        assert "passthrough mode" in login.run("srun", f"--mpi={step}", "-n2", "rankrun", "-v", program).err
+def test_under_passthrough_the_program_is_the_task_and_has_slurms_pmi(login):
+    show = "echo $(($$ - SLURM_TASK_PID)) ${PMIX_NAMESPACE%%.*}"
+    assert (
+        login.run("srun", "--mpi=pmix", "-n2", "rankrun", "--passthrough", "sh", "-c", show).out
+        == "0 slurm\n" * 2
+    )
 
 
 @namespaces
