@@ -37,24 +37,24 @@ def test_lightnings_default_trainer_trains_one_model(login, python, nodes, launc
     ).read_text()
 
 
-def test_lightning_saves_and_requeues_on_usr1(login, python):
-    line = f"exec rankrun {python} {LIGHTNING} 100000"
+@pytest.mark.parametrize(("launcher", "whom"), [("exec rankrun", ["--batch"]), ("srun rankrun", [])], ids=str)
+def test_lightning_saves_and_requeues_on_usr1(login, python, launcher, whom):
+    line = f"{launcher} {python} {LIGHTNING} 100000"
     job = submit(login, "-N1 --ntasks-per-node=2 --gres=gpu:2", line, "--requeue")
     err = login.folder / "err"
     wait_until(lambda: err.exists() and err.read_text().count("step\n") > 4, "the training", 120)
-    login.run("scancel", "--batch", "--signal=USR1", job)
+    login.run("scancel", *whom, "--signal=USR1", job)
     wait_until(lambda: "Restarts=1" in login.run("scontrol", "show", "job", job).out, "the requeue")
     assert (login.folder / "hpc_ckpt_1.ckpt").exists()
 
 
-@pytest.mark.parametrize("launcher", ["rankrun", "srun rankrun"])
-def test_torchrun_runs_once_on_each_node_with_all_of_its_gpus(login, python, launcher):
+def test_torchrun_runs_once_on_each_node_with_all_of_its_gpus(login, python):
     show = "sh -c 'echo $RANK $WORLD_SIZE $CUDA_VISIBLE_DEVICES $OMP_NUM_THREADS'"
     (login.folder / "run.sh").write_text(
         f"{python} -m torch.distributed.run --nnodes 2 --nproc-per-node 2 --node-rank $SLURM_PROCID "
         f"--master-addr node1 --no-python {show}"
     )
-    job = login.run("salloc", "-w", "node[1-2]", "--gres=gpu:2", *launcher.split(), "sh", "run.sh", limit=120)
+    job = login.run("salloc", "-w", "node[1-2]", "--gres=gpu:2", "rankrun", "sh", "run.sh", limit=120)
     assert sorted(job.out.splitlines()) == [f"{rank} 4 0,1 1" for rank in range(4)]
 
 
