@@ -35,8 +35,8 @@ int run(std::string_view name, const std::vector<std::string>& arguments) {
 
     Surroundings here = current_surroundings(arguments);
     if (here.relayed || (arguments.size() == 1 && arguments[0] == kStoredJobFlag)) {
-        const JobSpec spec = take_job(here.environment);
-        return run_job(spec, here);
+        JobSpec spec = take_job(here.environment);
+        return run_job(std::move(spec), here);
     }
     Options options = parse_as(name, arguments, here.environment);
     if (!options.report.path.empty()) options.start.shown_options = shown_options(arguments, options);

@@ -128,6 +128,7 @@ Agent::Agent(Setup& setup, Lifeline& front)
       signals_(loop_, [this](const Signal& signal) { on_signal(signal); }),
       front_gone_(loop_, front.fd(), Watch::For::reading, [this] { ending_.abandon(); }) {
     if (!setup.spec.failure.independent) return;
+    parts_.output.keep_open_pipes();
     independent_.emplace(parts_, link_, queries_, [this](const StopRequest& request) {
         stop_ranks({request.signal}, [this, code = request.code] { ending_.begin({code}); });
     });
@@ -248,8 +249,10 @@ void Agent::execute(const Launch& launch) {
     }
     if (ending_.told_to_stop() || failure_) return;
     const NodeAssignment node = node_of_launcher(launch.layout, parts_.setup.role.launcher);
-    if (const std::string notice = parts_.input.assign(node, launch.attempt); !notice.empty())
+    if (const std::string notice = parts_.input.assign(node, launch.attempt, launch.input_is_elsewhere);
+        !notice.empty())
         parts_.to_hub(Notice{notice});
+    if (parts_.tasks != nullptr && launch.attempt == 0) parts_.tasks->assign_input(launch.input_is_elsewhere);
     queries_.begin(launch);
     for (const auto& each : detectors_) each->on_attempt();
     attempt_.emplace(parts_, launch);

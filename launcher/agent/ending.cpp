@@ -113,7 +113,9 @@ void Ending::pass_on_jobs_status() {
 
 // An independent task exits with its rank's own code, unless that would hide an error of rankrun's.
 int Ending::code_of_task(std::optional<int> own) const {
-    if (!own || !parts_.setup.spec.failure.independent) return *code_;
+    if (!parts_.setup.spec.failure.independent) return *code_;
+    // Even after MPI_Abort(0), a rank that was stopped has not succeeded.
+    if (!own) return *code_ != 0 ? *code_ : exit_code_for_signal(SIGTERM);
     return *own == 0 && (code_ != jobs_code_ || code_ == kExitError) ? *code_ : *own;
 }
 
@@ -122,6 +124,7 @@ void Ending::leave() {
     pass_on_jobs_status();
     parts_.input.let_discarding_end();
     parts_.output.flush_briefly();
+    parts_.output.hand_over();
     // srun prints a line for each task that fails, so followers exit with 0. The leader's exit code is enough
     // for Slurm's records.
     const bool said_by_node_0 = !link_.leads() && parts_.setup.role.has_starter && code_ == jobs_code_;

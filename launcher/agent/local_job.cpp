@@ -337,7 +337,7 @@ os::Environment LocalJob::shared_environment(std::size_t command, const Networks
     ServerAddresses addresses = servers_->addresses(parts_.pmix_store);
     std::string& shm_folder = addresses.shared_memory_folder;
     // An mpirun would pass the folder's name on to other hosts, where it does not exist.
-    if (app.traits.runs_mpirun || !setup_.shares_dev_shm) shm_folder.clear();
+    if (app.traits.runs_mpirun || !setup_.may_share_memory) shm_folder.clear();
     if (app.traits.hides_shm) shm_folder = shm_folder_inside(shm_folder);
     // Any other command may start a container, in which UCX would not find the folder.
     addresses.serves_ucx =

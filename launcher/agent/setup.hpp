@@ -35,7 +35,7 @@ struct Setup {
     /// The scheduler's tasks that share this launcher, and that each fork their own rank. Usually there are
     /// none.
     std::vector<Task> tasks;
-    bool shares_dev_shm = true;  ///< false if the tasks are in containers that have a /dev/shm each
+    bool may_share_memory = true;  ///< false if each task has a /dev/shm or a pid namespace of its own
     /// The commands that job 0's ranks run: one for each of `tasks`, or else one for each app.
     std::vector<App> commands;
     std::vector<os::Environment> users;  ///< the base environment of each command, from user_environment()

@@ -10,7 +10,7 @@
 #include "link/addresses.hpp"
 #include "os/sockets.hpp"
 #include "rankrun/error.hpp"
-#include "start/slurm/commands.hpp"
+#include "ranks/program.hpp"
 #include "start/slurm/lists.hpp"
 #include "start/slurm/surroundings.hpp"
 
@@ -114,6 +114,13 @@ void resolve_inner_launcher(JobSpec& spec) {
         ", so it starts once on each node, with all of the node's GPUs; -n gpu starts it once for each GPU");
 }
 
+// srun looks for a program in the working folder too, so the line that a task was given may rely on that.
+void find_as_srun_would(App& app, const os::Environment& environment) {
+    if (app.command.empty() || app.command[0].find('/') != std::string::npos || !in_step(environment)) return;
+    if (!is_on_path(app.command[0], environment) && is_on_path(app.command[0], {{"PATH", "."}}))
+        app.command[0].insert(0, "./");
+}
+
 }  // namespace
 
 JobSpec resolve(const JobSpec& given, const os::Environment& environment) {
@@ -123,11 +130,14 @@ JobSpec resolve(const JobSpec& given, const os::Environment& environment) {
         spec.timeouts.link = parse_link_timeout(kLinkTimeout, environment.text(kLinkTimeout));
     // Like Open MPI's mpirun, the drop-in ignores Slurm in a container that lacks srun.
     if (spec.start.overlaps_steps && spec.rendezvous.backend == "auto" &&
-        environment.has("SLURMD_NODENAME") && !has_srun(environment))
+        environment.has("SLURMD_NODENAME") && !is_on_path("srun", environment))
         spec.rendezvous.backend = "local";
     resolve_hosts(spec, environment);
     resolve_named_ports(spec, environment);
-    for (App& app : spec.apps) app.traits = traits_of(app, spec.program.wrap, environment);
+    for (App& app : spec.apps) {
+        find_as_srun_would(app, environment);
+        app.traits = traits_of(app, spec.program.wrap, environment);
+    }
     resolve_inner_launcher(spec);
 
     const ProgramOptions& program = spec.program;

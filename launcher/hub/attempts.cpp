@@ -170,6 +170,8 @@ void Attempts::lay_out(const std::string& job_id) {
     culprit_.reset();
     outputs_.state_changed = true;
     launch_.networks = compare_networks(slot_table_.offers());
+    const NodeAssignment* const first_node = node_of_rank(launch_.layout, 0);
+    launch_.input_is_elsewhere = first_node != nullptr && table_[first_node->launcher].offer->lacks_input;
     launch_.job_id = job_id;
     launch_.recovers = options_.failure.forms_epochs();
     launch_.restarts = options_.failure.action == OnFailure::restart;

@@ -32,7 +32,8 @@ OutlivedFailures::Due OutlivedFailures::take_due(Time now, int live) {
         std::string& text = due.messages.emplace_back(failure.headline);
         if (code_) continue;
         code_ = failure.code;
-        if (live > 0) text += "; the other tasks are left to srun, and --on-failure abort would stop them";
+        if (live > 0)
+            text += "; the other tasks are left to srun, which stops them only under --kill-on-bad-exit";
         text += failure.details;
     }
     return due;

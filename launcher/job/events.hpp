@@ -38,6 +38,7 @@ struct Offer {
     /// ranks than this, they share GPUs.
     int gpu_capacity = 0;
     std::string gpu_faults;     ///< which GPUs are unhealthy and why, for a message
+    bool lacks_input = false;   ///< srun gives its first task /dev/null as stdin
     std::vector<int> task_ids;  ///< the numbers of the tasks that share this launcher, ascending
 
     bool is_called(const std::string& name) const {
@@ -46,7 +47,7 @@ struct Offer {
     }
     void fields(auto& io) {
         io(launcher, host, host_id, wanted, gpu_slots, gpu_set, core_set, near, tasks, slurm_node, cpus,
-           interfaces, listed_as, parts, gpu_capacity, gpu_faults, task_ids);
+           interfaces, listed_as, parts, gpu_capacity, gpu_faults, lacks_input, task_ids);
     }
 };
 

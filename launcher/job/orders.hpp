@@ -36,6 +36,8 @@ struct Launch {
     ProcId parent;
     bool replaces = false;  ///< sent to a spare in the middle of an attempt: its ranks replace lost ones
     bool respawns = false;  ///< the failure policy is respawn
+    /// srun gives rank 0 no input, so any that reaches another task was meant for that task's rank.
+    bool input_is_elsewhere = false;
 
     /// Returns the name that PMI uses for job `number` of this attempt.
     std::string pmi_name(int number) const {
@@ -44,7 +46,7 @@ struct Launch {
     }
     void fields(auto& io) {
         io(layout, job, attempt, max_restarts, job_id, endpoints, recovers, restarts, goes_on, recovery_limit,
-           networks, spawned, parent, replaces, respawns);
+           networks, spawned, parent, replaces, respawns, input_is_elsewhere);
     }
 };
 

@@ -50,7 +50,8 @@ struct Role {
     bool has_relay = false;    ///< this launcher was started through ssh, and a relay reads its output
     /// The launcher forks its ranks; in passthrough mode it becomes its only rank instead.
     bool forks = true;
-    int default_ranks = 0;  ///< how many ranks to run if no option gives a number; 0 for one per GPU
+    bool lacks_input = false;  ///< see Offer::lacks_input
+    int default_ranks = 0;     ///< how many ranks to run if no option gives a number; 0 for one per GPU
     int tasks = 0;          ///< how many of the scheduler's tasks this launcher's ranks stand for; 0 for none
     int asked_cpus = 0;     ///< the CPUs requested from the scheduler for all of these ranks; 0 if none were
     std::string listed_as;  ///< this host's name in the job's host list, if known

@@ -63,7 +63,7 @@ void pass_into_container(os::Environment& environment, const CommandTraits& trai
     // MPICH can keep its shared memory only in /dev/shm, and would fail if it tried to use it.
     if (traits.hides_shm) environment.set_default("MPIR_CVAR_NOLOCAL", "1");
     // Open MPI's shared memory identifies a peer by its pid, and crashes if two ranks have the same one.
-    if (traits.hides_pids) environment.set_default("OMPI_MCA_btl", "^vader,sm");
+    if (traits.hides_pids) environment.set_default("OMPI_MCA_btl", kBtlsWithoutSharedMemory);
     if (traits.cleans_environment) pass_variables(environment, traits, user, variables, scheduler);
     mount_folders(environment, traits, private_folder, shm_folder);
 }

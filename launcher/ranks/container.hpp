@@ -7,6 +7,10 @@
 
 namespace rankrun::launcher {
 
+/// A value of OMPI_MCA_btl. It replaces the site's own, so it also leaves out the transports that sites
+/// usually turn off.
+constexpr const char* kBtlsWithoutSharedMemory = "^vader,sm,smcuda,ofi,uct,openib";
+
 /// Returns where the job's shared-memory folder appears in a container that hides /dev/shm. Apptainer mounts
 /// nothing below that.
 inline std::string shm_folder_inside(const std::string& folder) {

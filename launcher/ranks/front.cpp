@@ -49,6 +49,16 @@ int relay_until_exit(pid_t child, bool suspends) {
     }
 }
 
+void die_of(int signal) {
+    ::prctl(PR_SET_DUMPABLE, 0);  // this process's core would replace the rank's
+    std::signal(signal, SIG_DFL);
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, signal);
+    ::sigprocmask(SIG_UNBLOCK, &only, nullptr);
+    ::raise(signal);
+}
+
 }  // namespace
 
 std::optional<std::string> Lifeline::receive() {
@@ -64,9 +74,14 @@ bool Lifeline::front_is_gone() const {
     return ::poll(&state, 1, 0) > 0;
 }
 
-void Lifeline::finish(int code) {
-    ::send(socket_.get(), "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+void Lifeline::finish(int code, int signal) {
+    const auto byte = static_cast<char>(signal);
+    ::send(socket_.get(), &byte, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
     ::_exit(code);
+}
+
+void pause_in_case_of_kill() {
+    ::poll(nullptr, 0, 200);
 }
 
 int run_front(const FrontPlan& plan) {
@@ -105,11 +120,14 @@ int run_front(const FrontPlan& plan) {
         clean_up();
         throw;
     }
-    char finished = 0;
-    if (::recv(own_end.get(), &finished, 1, MSG_DONTWAIT) == 1 && WIFEXITED(status))
+    char signal = 0;
+    if (::recv(own_end.get(), &signal, 1, MSG_DONTWAIT) == 1 && WIFEXITED(status)) {
+        if (signal != 0) die_of(signal);
         return WEXITSTATUS(status);
+    }
     clean_up();
     if (WIFSIGNALED(status)) {
+        if (!plan.suspends) pause_in_case_of_kill();
         say(fmt::format("rankrun's second process (pid {}) was killed by {}; killed the ranks", child,
                         signal_name(WTERMSIG(status))));
     }

@@ -28,7 +28,8 @@ public:
     pid_t front_group() const { return front_group_; }
     /// Tells the front that the child has finished, and exits. It runs no destructors, because threads and
     /// the PMIx server may not be in a state that allows them.
-    [[noreturn]] void finish(int code);
+    /// With a `signal`, the front dies of that instead of exiting.
+    [[noreturn]] void finish(int code, int signal = 0);
 
 private:
     os::UniqueFd socket_;
@@ -45,6 +46,9 @@ struct FrontPlan {
     /// front kills them.
     std::chrono::milliseconds term_first{0};
 };
+
+/// Slurm kills a step's processes one after another. Call this before reporting the death of one as news.
+void pause_in_case_of_kill();
 
 /// Forks the child and waits for it. Returns the code that the front should exit with.
 int run_front(const FrontPlan& plan);

@@ -30,8 +30,9 @@ RankInput::RankInput(EventLoop& loop, std::optional<int> reader, const FailureRu
       counted_((role.has_starter || failure.action == OnFailure::restart) && input_is_a_pipe()),
       nothing_(::open("/dev/null", O_RDONLY | O_CLOEXEC)) {}
 
-std::string RankInput::assign(const NodeAssignment& node, int attempt) {
+std::string RankInput::assign(const NodeAssignment& node, int attempt, bool input_is_elsewhere) {
     if (!reader_) return "";
+    if (attempt == 0 && input_is_elsewhere && reader_ == 0 && node.ranks > 0) reader_ = node.first_rank;
     if (attempt > 0) return node.holds(*reader_) ? start_again() : "";
     if (!copied_) return "";
     if (!node.holds(*reader_)) {

@@ -23,7 +23,7 @@ public:
     /// Call this for each attempt, before its ranks start. If stdin is a file, a later attempt reads it from
     /// the start again. Other input cannot be rewound, so the attempt gets only what is left, and this
     /// returns a notice that says so. Otherwise it returns "".
-    std::string assign(const NodeAssignment& node, int attempt);
+    std::string assign(const NodeAssignment& node, int attempt, bool input_is_elsewhere);
     /// Returns the descriptor to give a rank as its stdin.
     int fd(int rank) const;
     /// Returns how many bytes the rank has read, or a negative number if this launcher does not count them.

@@ -193,6 +193,7 @@ Offer Placer::offer() const {
                 .cpus = machine_.cpus().text(),
                 .listed_as = role_.listed_as,
                 .gpu_capacity = options_.slots_in(placement::distinct_gpu_count(machine_, request_))};
+    offer.lacks_input = role_.lacks_input;
     std::vector<std::string> faults;
     for (const placement::GpuFault& fault : request_.excluded)
         faults.push_back(fmt::format("{} has an unhealthy GPU {}: {}", offer.host, fault.gpu, fault.reason));

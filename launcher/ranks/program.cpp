@@ -132,6 +132,14 @@ int ExecImage::exec() noexcept {
     return code;
 }
 
+bool is_on_path(const std::string& name, const os::Environment& environment) {
+    try {
+        return !Program({name}, environment).path().empty();
+    } catch (const ExitError&) {
+        return false;
+    }
+}
+
 std::string own_program() {
     std::array<char, PATH_MAX> path{};
     if (::readlink("/proc/self/exe", path.data(), path.size() - 1) < 0) {

@@ -65,6 +65,8 @@ private:
     std::vector<char*> variables_;
 };
 
+bool is_on_path(const std::string& name, const os::Environment& environment);
+
 /// Returns the path of this process's executable.
 std::string own_program();
 /// Returns the path of another of rankrun's programs, which is in the same folder as this one.

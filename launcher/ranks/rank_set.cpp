@@ -21,10 +21,11 @@ bool is_stopped_by_signal(int status) {
            (signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU);
 }
 
-// SIGUSR1 and SIGUSR2 go only to the rank itself, because they would kill a helper process that does not
-// expect them.
+// The signals that programs use as messages go only to the rank itself, because they would kill a helper
+// process that does not expect them.
 bool is_for_descendants(int signal) {
-    return signal != SIGUSR1 && signal != SIGUSR2;
+    return signal != SIGUSR1 && signal != SIGUSR2 && signal != SIGALRM && signal != SIGXCPU &&
+           signal != SIGPWR && signal < SIGRTMIN;
 }
 
 Usage usage_in(const rusage& usage) {

@@ -11,7 +11,8 @@
 namespace rankrun::launcher {
 namespace {
 
-constexpr std::array kOtherSignals{SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, SIGWINCH, SIGCHLD};
+constexpr std::array kOtherSignals{SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU,  SIGABRT,
+                                   SIGPWR,  SIGTSTP, SIGCONT, SIGWINCH, SIGCHLD};
 constexpr auto kSlurmHold = std::chrono::milliseconds(250);
 constexpr auto kPairWindow = std::chrono::milliseconds(500);
 
@@ -32,7 +33,7 @@ sigset_t handled_signals() {
     sigemptyset(&set);
     for (const int signal : kStopSignals) sigaddset(&set, signal);
     for (const int signal : kOtherSignals) sigaddset(&set, signal);
-    sigaddset(&set, relay_carrier());
+    for (int signal = relay_carrier(); signal <= SIGRTMAX; ++signal) sigaddset(&set, signal);
     if (hangup_is_ignored()) sigdelset(&set, SIGHUP);
     return set;
 }

@@ -20,8 +20,7 @@ void Barriers::enter(int rank, const std::vector<int>& ranks, const std::string&
     if (!entry->second.try_emplace(rank, std::move(then)).second)
         throw ProtocolError("a barrier was entered twice");
     data_->inside.insert(rank);
-    if (ranks.empty() && ++entered_[rank] > most_entered_)
-        hub_.send(FenceReached{protocol_, ++most_entered_, job_.launch.job});
+    if (ranks.empty()) count(rank);
 
     const auto here =
         ranks.empty() ? job_.node.ranks
@@ -38,6 +37,15 @@ void Barriers::enter(int rank, const std::vector<int>& ranks, const std::string&
             release();
         }
     });
+}
+
+void Barriers::count(int rank) {
+    if (++entered_[rank] > most_entered_)
+        hub_.send(FenceReached{protocol_, ++most_entered_, job_.launch.job});
+}
+
+void Barriers::count_start(int rank) {
+    if (!entered_.contains(rank)) count(rank);
 }
 
 int Barriers::retire(int rank) {

@@ -24,12 +24,17 @@ public:
     /// Calls `then` when the barrier completes. `ranks` lists its members in ascending order, or is empty for
     /// the whole job. Throws ProtocolError if `rank` is already in that barrier.
     void enter(int rank, const std::vector<int>& ranks, const std::string& tag, std::function<void()> then);
+    /// Counts the start of a client as its first barrier. MPICH's ranks then wait for each other in shared
+    /// memory, which no launcher can see.
+    void count_start(int rank);
     bool holds(int rank) const { return data_->inside.contains(rank); }
     /// Forgets a rank that has died, and returns how many whole-job barriers it had entered.
     int retire(int rank);
 
 private:
     using Waiting = std::map<int, std::function<void()>>;  // by rank
+
+    void count(int rank);
 
     Protocol protocol_;
     ServedJob job_;

@@ -21,6 +21,8 @@ public:
     virtual void enter_barrier(int rank, const std::vector<int>& ranks, const std::string& tag,
                                std::function<void()> then) = 0;
     virtual void ask(int rank, Request request, std::function<void(const Answer&)> then) = 0;
+    /// See Barriers::count_start().
+    virtual void count_start(int /*rank*/) {}
     virtual void abort(int rank, int status, const std::string& message) = 0;
 };
 

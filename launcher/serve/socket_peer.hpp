@@ -27,6 +27,7 @@ public:
     void enter_barrier(int rank, const std::vector<int>& ranks, const std::string& tag,
                        std::function<void()> then) override;
     void ask(int rank, Request request, std::function<void(const Answer&)> then) override;
+    void count_start(int rank) override { server_.barriers.count_start(rank); }
     void abort(int rank, int status, const std::string& message) override;
 
     Connection& connection() { return connection_; }

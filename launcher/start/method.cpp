@@ -6,6 +6,7 @@
 #include "io/console.hpp"
 #include "job/wording.hpp"
 #include "start/dry_run.hpp"
+#include "start/slurm/step.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -74,7 +75,9 @@ std::unique_ptr<StartMethod> find_start_method(const JobSpec& spec, const Surrou
     return method;
 }
 
-int run_job(const JobSpec& spec, const Surroundings& here) {
+int run_job(JobSpec spec, const Surroundings& here) {
+    if (!spec.start.passthrough && is_users_task(here, spec.rendezvous, spec.placement, spec.start))
+        take_gpus_of_task(spec.placement, spec, here.environment);
     if (spec.pairs.wanted) return run_each_pair(spec, here);
     const std::unique_ptr<StartMethod> method = find_start_method(spec, here);
     const bool is_first = method->role.launcher == 0;

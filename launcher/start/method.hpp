@@ -61,7 +61,7 @@ std::unique_ptr<StartMethod> start_on_this_host(const JobSpec& spec, const Surro
 std::unique_ptr<StartMethod> find_start_method(const JobSpec& spec, const Surroundings& here);
 
 /// Runs the job with the first method that applies, and returns the code to exit with.
-int run_job(const JobSpec& spec, const Surroundings& here);
+int run_job(JobSpec spec, const Surroundings& here);
 /// Runs an --each-pair job, and returns the code to exit with.
 int run_each_pair(const JobSpec& spec, const Surroundings& here);
 

@@ -10,6 +10,7 @@ namespace rankrun::launcher {
 namespace {
 
 constexpr int kWidePipeSize = 256 * 1024;
+constexpr long kCloseRange = 436;  // the same on every architecture; old headers lack its name
 
 bool are_one_file(int first, int second) {
     struct stat one {};
@@ -64,6 +65,10 @@ std::array<os::UniqueFd, 2> Forwarder::open(ProcId id, const std::array<Route, 2
         setup.on_pause = [this](Stream& stream) { paused_.push_back(&stream); };
         Sink& sink = sink_for(number, console);
         setup.on_flood = [this, &sink](int pipe) { widen(pipe, sink.fd()); };
+        if (keeps_open_pipes_)
+            setup.on_still_open = [this, &sink](os::UniqueFd pipe) {
+                open_pipes_.emplace_back(std::move(pipe), sink.fd());
+            };
         setup.on_end = [this] {
             if (--open_streams_ == 0 && done_) loop_.post([this] { make_progress(); });
         };
@@ -132,6 +137,24 @@ void Forwarder::expect_no_more() {
     paused_.clear();
     latest_.clear();
     streams_.clear();
+}
+
+void Forwarder::hand_over() {
+    const long descriptors = ::sysconf(_SC_OPEN_MAX);
+    for (const auto& [pipe, console] : std::exchange(open_pipes_, {})) {
+        if (::fork() != 0) continue;
+        ::dup2(pipe.get(), STDIN_FILENO);
+        ::dup2(console, STDOUT_FILENO);
+        if (::syscall(kCloseRange, STDERR_FILENO, ~0U, 0) != 0) {
+            for (int fd = STDERR_FILENO; fd < descriptors; ++fd) ::close(fd);
+        }
+        ::fcntl(STDIN_FILENO, F_SETFL, 0);
+        const std::span<char> buffer = buffer_->bytes;
+        for (ssize_t count = 0; (count = ::read(STDIN_FILENO, buffer.data(), buffer.size())) > 0;) {
+            if (write_fully(STDOUT_FILENO, {buffer.data(), static_cast<std::size_t>(count)}) != 0) break;
+        }
+        ::_exit(0);
+    }
 }
 
 void Forwarder::say(std::string_view text) {

@@ -54,6 +54,11 @@ public:
     /// Call this when the ranks are gone. It forwards what is left in their pipes, and waits for nothing
     /// more.
     void expect_no_more();
+    /// Makes expect_no_more() keep the pipes that a rank's background processes still hold, for hand_over().
+    void keep_open_pipes() { keeps_open_pipes_ = true; }
+    /// Call this just before exiting. It leaves a small process behind for each such pipe, which copies what
+    /// arrives there later to the pipe's console.
+    void hand_over();
     void say(std::string_view text);
     void copy_window_size() const;
 
@@ -94,6 +99,8 @@ private:
     std::list<std::pair<std::size_t, Callback>> awaited_consoles_;
     std::list<Stream> streams_;
     std::map<ProcId, std::array<Stream*, 2>> latest_;
+    bool keeps_open_pipes_ = false;
+    std::vector<std::pair<os::UniqueFd, int>> open_pipes_;  // each with the descriptor that it leads to
     std::vector<Stream*> paused_;
     std::size_t unfinished_ = 0;
     int open_streams_ = 0, widened_ = 0;

@@ -87,7 +87,8 @@ bool Stream::read_once(bool force) {
     const std::span<char> buffer = setup_.buffer;
     const ssize_t count = ::read(source_.get(), buffer.data(), buffer.size());
     if (count <= 0) {
-        if (count == 0 || errno != EAGAIN || last_call_) end();  // a pseudo-terminal ends with EIO
+        const bool is_open = count < 0 && errno == EAGAIN;  // a pseudo-terminal ends with EIO
+        if (!is_open || last_call_) end(is_open);
         return false;
     }
     const std::string_view bytes(buffer.data(), static_cast<std::size_t>(count));
@@ -164,11 +165,12 @@ void Stream::drop_fragment() {
     std::string().swap(fragment_);
 }
 
-void Stream::end() {
+void Stream::end(bool is_still_open) {
     if (!fragment_.empty()) show_fragment();
     if (sink_.merger().continues(setup_.source)) sink_.merger().release();
     fragment_timer_.stop();
     readable_.stop();
+    if (is_still_open && setup_.on_still_open) setup_.on_still_open(std::move(source_));
     source_.reset();
     setup_.on_end();
 }

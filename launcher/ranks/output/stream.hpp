@@ -32,6 +32,8 @@ public:
         /// Called when the sink or the file is full. Call resume() once there is room again.
         std::function<void(Stream&)> on_pause;
         std::function<void(int pipe)> on_flood;  ///< called the first time that the rank fills its pipe
+        /// If set, this gets a pipe that some process still holds after expect_no_more().
+        std::function<void(os::UniqueFd)> on_still_open;
         Callback on_end;
     };
 
@@ -64,7 +66,7 @@ private:
     void consider_fragment();
     void show_fragment();
     void drop_fragment();
-    void end();
+    void end(bool is_still_open);
 
     Sink& sink_;
     Setup setup_;

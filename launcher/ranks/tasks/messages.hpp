@@ -57,6 +57,12 @@ struct StartRank {
     }
 };
 
+/// Comes before the first StartRank, also to a task that is to run no rank.
+struct AssignInput {
+    bool is_elsewhere = false;  ///< see Launch::input_is_elsewhere
+    void fields(auto& io) { io(is_elsewhere); }
+};
+
 struct SignalRank {
     int signal = 0;
     bool is_for_job = false;  ///< the launcher got the signal; otherwise it is meant for this rank alone
@@ -75,12 +81,11 @@ struct WatchGpus {};
 
 struct ExitTask {
     int code = 0;
-    bool is_early = false;  ///< other ranks of the node still run
-    void fields(auto& io) { io(code, is_early); }
+    void fields(auto& io) { io(code); }
 };
 
-using TaskOrder =
-    std::variant<StartRank, SignalRank, HoldRank, FailRank, StopRanks, HurryStop, WatchGpus, ExitTask>;
+using TaskOrder = std::variant<StartRank, AssignInput, SignalRank, HoldRank, FailRank, StopRanks, HurryStop,
+                               WatchGpus, ExitTask>;
 
 // From a task to the agent. A task also sends Notice, and StopRequest for an error.
 

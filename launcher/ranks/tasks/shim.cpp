@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <thread>
 
 #include "io/connection.hpp"
 #include "io/console.hpp"
@@ -20,6 +21,9 @@ namespace {
 constexpr auto kSignalWait = std::chrono::milliseconds(250);
 // A rank notices a dying GPU before the next poll would, so its failure waits this long for a fresh one.
 constexpr auto kPollWait = std::chrono::seconds(2);
+// Slurm reports a task's exit and its output on separate connections. Under --kill-on-bad-exit, srun quits
+// without the output that is still on its way, which TCP may hold back for 40 ms.
+constexpr auto kMessageWait = std::chrono::milliseconds(100);
 
 class Shim {
 public:
@@ -29,6 +33,9 @@ public:
 private:
     void send(const TaskEvent& event) { agent_.send_frame(wire::encode(event)); }
     void execute(StartRank start);
+    void execute(const AssignInput& order) {
+        input_.assign({.first_rank = setup_.task, .ranks = 1}, 0, order.is_elsewhere);
+    }
     void execute(const SignalRank& order);
     void execute(const HoldRank& hold) { ranks_.hold(hold.held); }
     void execute(const FailRank& /*fail*/) {
@@ -46,9 +53,12 @@ private:
     void on_end(RankEnded ended);
     void report_end();
     void poll_gpus();
-    void stop_rank(const StopRanks& how, Callback then);
+    // What an independent rank leaves running when it ends by itself is Slurm's to wait for or to kill, as it
+    // is without rankrun.
+    bool leaves_helpers() const { return setup_.independent && own_end_; }
     [[noreturn]] void on_agent_gone();
     [[noreturn]] void leave(int code);
+    [[noreturn]] void finish(int code, int signal);
 
     ShimSetup& setup_;
     Lifeline& front_;
@@ -66,6 +76,7 @@ private:
     std::optional<Program> program_;
     placement::RankPlan plan_;
     std::vector<os::UniqueFd> descriptors_;
+    std::optional<RankEnded> own_end_;  // set if it has ended by itself
     std::optional<RankExited> unreported_;
     Timer report_timer_{loop_, [this] { report_end(); }};
 
@@ -102,7 +113,7 @@ Shim::Shim(ShimSetup& setup, Lifeline& front)
 
 void Shim::run() {
     if (setup_.job.apps[0].traits.traps_only_other_signals) ranks_.expect_no_trap_for_usr();
-    input_.assign({.first_rank = setup_.task, .ranks = 1}, 0);
+
     front_gone_.start();
     loop_.run([this](const std::exception& error) {
         send(StopRequest{exit_code_for(error), error.what(), SIGTERM});
@@ -116,7 +127,8 @@ void Shim::execute(StartRank start) {
     descriptors_.resize(3);
     start_ = std::move(start);
     if (start_.attempt > 0) {
-        const std::string notice = input_.assign({.first_rank = start_.rank, .ranks = 1}, start_.attempt);
+        const std::string notice = input_.assign({.first_rank = start_.rank, .ranks = 1}, start_.attempt,
+                                                 /*input_is_elsewhere=*/false);
         if (!notice.empty()) send(Notice{notice});
     }
     starter_.queue(id());
@@ -186,6 +198,7 @@ void Shim::on_signal(const Signal& signal) {
 void Shim::on_end(RankEnded ended) {
     const bool failed = ended.reason != Reason::none && !stopping_;
     const bool by_stop_signal = is_stop_signal(ended.exit_code - exit_code_for_signal(0));
+    if (!stopping_) own_end_ = ended;
     unreported_ = {std::move(ended), stopping_};
     if (failed && by_stop_signal && setup_.independent && !stopped_by_slurm_)
         return report_timer_.start(kSignalWait);
@@ -221,45 +234,48 @@ void Shim::poll_gpus() {
 }
 
 void Shim::execute(const StopRanks& how) {
-    stop_rank(how, [this] {
+    starter_.clear_queue();
+    descriptors_.clear();
+    ranks_.reap(0);  // a rank that has already died has ended by itself
+    report_end();
+    if (leaves_helpers()) return send(TaskIdle{});
+    stopping_ = true;
+    if (has_children() && !start_.shared_memory_folder.empty())
+        note_mpi_files(began_, start_.shared_memory_folder);
+    ranks_.stop(how, [this](const std::vector<Process>& stuck) {
+        if (!stuck.empty()) send(Notice{.text = unkillable_text(stuck), .explains_error = true});
         stopping_ = false;
         send(TaskIdle{});
     });
 }
 
-void Shim::stop_rank(const StopRanks& how, Callback then) {
-    starter_.clear_queue();
-    descriptors_.clear();
-    ranks_.reap(0);  // a rank that has already died has ended by itself
-    report_end();
-    stopping_ = true;
-    if (has_children() && !start_.shared_memory_folder.empty())
-        note_mpi_files(began_, start_.shared_memory_folder);
-    ranks_.stop(how, [this, then = std::move(then)](const std::vector<Process>& stuck) {
-        if (!stuck.empty()) send(Notice{.text = unkillable_text(stuck), .explains_error = true});
-        then();
-    });
-}
-
-// What a successful rank has left running may serve the node's other ranks, so it lives as long as they do.
+// srun tells a crash from an exit, so an independent task dies of the signal that killed its rank.
 void Shim::execute(const ExitTask& exit) {
-    if (!exit.is_early || !has_children()) leave(exit.code);
-    if (exit.code != 0) stop_rank({}, [this, code = exit.code] { leave(code); });
+    if (exit.code != 0) std::this_thread::sleep_for(kMessageWait);
+    if (!leaves_helpers()) leave(exit.code);
+    const bool was_killed = own_end_->reason == Reason::signal && own_end_->code == exit.code;
+    finish(exit.code, was_killed ? exit.code - exit_code_for_signal(0) : 0);
 }
 
 // If no rank has started, the task that started the agent has said why.
 void Shim::on_agent_gone() {
-    if (ranks_.pid_of(id()) != 0)
-        say(fmt::format("killed rank {}, since its node's agent has died", start_.rank));
+    if (ranks_.pid_of(id()) != 0) {
+        pause_in_case_of_kill();
+        say(fmt::format("killed rank {}, since its node's launcher has died", start_.rank));
+    }
     leave(kExitError);
 }
 
 void Shim::leave(int code) {
     kill_descendants(std::chrono::seconds(30));
+    finish(code, 0);
+}
+
+void Shim::finish(int code, int signal) {
     remove_mpi_segments(began_);
     remove_folder(own_folder_);
     input_.let_discarding_end();
-    front_.finish(code);
+    front_.finish(code, signal);
 }
 
 }  // namespace

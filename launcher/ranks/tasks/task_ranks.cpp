@@ -91,7 +91,9 @@ std::size_t TaskRanks::task_of(int rank) const {
 void TaskRanks::release(std::size_t task) {
     Link& link = links_.at(task);
     if (!link.own_code || std::exchange(link.released, true) || are_all_released()) return;
-    link.send(ExitTask{.code = *link.own_code, .is_early = true});
+    // A container with a pid namespace of its own may end with its task, and the agent is in the first
+    // task's.
+    if (task > 0 || std::ranges::none_of(links_, &Link::has_own_pids)) link.send(ExitTask{*link.own_code});
 }
 
 bool TaskRanks::are_all_released() const {

@@ -24,6 +24,7 @@ public:
     TaskRanks(EventLoop& loop, Duration grace, Handlers handlers, TaskHandlers task_handlers,
               std::vector<Task>& tasks);
 
+    void assign_input(bool is_elsewhere) { send_to_all(AssignInput{is_elsewhere}); }
     /// `start` needs only its attempt and its folders filled in.
     void start(std::size_t task, int rank, const RankStarter::RankSetup& setup, StartRank start);
     /// Tells a task to check its own GPUs. `on_news` gets the results, and the rank that the task is running.

@@ -52,6 +52,7 @@ void PmiSession::receive(std::string_view bytes) {
             identify(request.number(request.find("srcid") ? "srcid" : "pmirank"));
         if (!rank_ && request.command != "init")
             throw ProtocolError("a client at the port must give its PMI_ID first");
+        if (rank_) peer_.count_start(*rank_);
         if (request.version == 1) {
             answer_1(request);
         } else {

@@ -104,6 +104,20 @@ void meet(const bootstrap::Options& backend, const ContactInfo& own, const os::E
 
 }  // namespace
 
+std::function<bool()> rendezvous_interruption(const HubOptions& job, const Role& role, const char* advice) {
+    // Under srun all launchers share one console, so only launcher 0 prints the notice.
+    const bool speaks = !job.verbosity.quiet && (role.has_own_console || role.launcher == 0);
+    auto notice = std::make_shared<std::string>(
+        !speaks
+            ? ""
+            : fmt::format("launcher {} of {} is waiting for the others, for up to {} (--startup-timeout){}",
+                          role.launcher, role.launchers, duration_text(job.timeouts.startup), advice));
+    return [notice, due = Clock::now() + std::chrono::seconds(5)] {
+        if (Clock::now() >= due) say(std::exchange(*notice, ""));
+        return pending_stop_signal() != 0 || rendezvous_is_cancelled();
+    };
+}
+
 bootstrap::Options backend_options(const HubOptions& job, const RendezvousOptions& options, const Role& role,
                                    const os::Environment& environment, const std::string& fallback) {
     bootstrap::Options backend;
@@ -115,16 +129,7 @@ bootstrap::Options backend_options(const HubOptions& job, const RendezvousOption
     backend.keep_files = options.keep_files;
     backend.timeout = job.timeouts.startup;
     backend.member = "launcher";
-    // Under srun all launchers share one console, so only launcher 0 prints the notice.
-    const bool speaks = !job.verbosity.quiet && (role.has_own_console || role.launcher == 0);
-    auto notice = std::make_shared<std::string>(
-        !speaks ? ""
-                : fmt::format("launcher {} of {} is waiting for the others, for up to {} (--startup-timeout)",
-                              role.launcher, role.launchers, duration_text(job.timeouts.startup)));
-    backend.interrupted = [notice, due = Clock::now() + std::chrono::seconds(5)] {
-        if (Clock::now() >= due) say(std::exchange(*notice, ""));
-        return pending_stop_signal() != 0 || rendezvous_is_cancelled();
-    };
+    backend.interrupted = rendezvous_interruption(job, role, "");
     return backend;
 }
 

@@ -25,6 +25,8 @@ struct Rendezvous {
 /// backend to use if no option selects one.
 bootstrap::Options backend_options(const HubOptions& job, const RendezvousOptions& options, const Role& role,
                                    const os::Environment& environment, const std::string& fallback = "");
+/// Returns the backend's `interrupted` callback. After 5 s it also prints a notice, which ends with `advice`.
+std::function<bool()> rendezvous_interruption(const HubOptions& job, const Role& role, const char* advice);
 /// The rendezvous for launchers that know their numbers. `one_host` means that all are known to be on this
 /// host.
 Rendezvous meet_through_backend(const bootstrap::Options& backend, const RendezvousOptions& options,

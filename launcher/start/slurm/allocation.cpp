@@ -55,9 +55,15 @@ private:
         if (is_stop_signal(signal.number)) return stop(signal);
         // Slurm has sent this signal to srun too, and srun forwards SIGUSR1 and SIGUSR2 itself.
         if (signal.delivered) return;
+        const bool srun_forwards =
+            signal.number == SIGUSR1 || signal.number == SIGUSR2 || signal.number == SIGWINCH;
         if (signal.number == SIGTSTP) return suspend();
         if (signal.number == SIGCONT) return resume();
-        ::kill(srun_, signal.number);
+        if (srun_forwards) {
+            ::kill(srun_, signal.number);
+        } else {
+            signal_step(signal.number);
+        }
     }
 
     void on_child_exit(pid_t pid, int code) override {
@@ -338,7 +344,8 @@ std::unique_ptr<StartMethod> start_in_allocation(const JobSpec& spec, const Surr
     const std::vector<JobPart>& parts = request.allocation.parts;
     const bool is_on_only_node = parts.size() == 1 && parts[0].nodes.size() == 1 &&
                                  environment.has("SLURMD_NODENAME") && spec.start.srun_arguments.empty();
-    if (is_on_only_node && environment.has("SLURM_STEP_ID") && here.job_record && !has_srun(environment))
+    if (is_on_only_node && environment.has("SLURM_STEP_ID") && here.job_record &&
+        !is_on_path("srun", environment))
         return std::make_unique<LocalLauncher>(spec, environment, "local",
                                                "this job has one node, and there is no srun here");
     if (is_on_only_node && !environment.has("SLURM_STEP_ID")) {

@@ -17,14 +17,6 @@ std::optional<std::string> ask_slurm(const std::vector<std::string>& argv, os::E
     return std::nullopt;
 }
 
-bool has_srun(const os::Environment& environment) {
-    try {
-        return !Program({"srun"}, environment).path().empty();
-    } catch (const ExitError&) {
-        return false;
-    }
-}
-
 std::string job_record(const os::Environment& environment) {
     return ask_slurm({"scontrol", "--details", "show", "job", environment.text("SLURM_JOB_ID")}, environment)
         .value_or("");

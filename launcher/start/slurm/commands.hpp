@@ -18,7 +18,4 @@ std::string job_record(const os::Environment& environment);
 /// Returns one value, such as Gres, from the controller's record of a node; "" if it is unavailable.
 std::string node_fact(const std::string& node, const std::string& key, const os::Environment& environment);
 
-/// Containers often have Slurm's variables, but not its commands.
-bool has_srun(const os::Environment& environment);
-
 }  // namespace rankrun::launcher

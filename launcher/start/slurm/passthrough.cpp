@@ -38,7 +38,9 @@ ReservedPort reserve_master_port(std::uint16_t port, const JobSpec& spec, const 
 class Passthrough : public StartMethod {
 public:
     Passthrough(const JobSpec& spec, const Surroundings& here)
-        : StartMethod(spec, here.environment, "passthrough", "--passthrough was given") {
+        : StartMethod(
+              spec, here.environment, "passthrough",
+              spec.start.passthrough ? "--passthrough was given" : "this is the only task of srun --pty") {
         if (const std::string option = option_for_launchers(spec, spec.start, spec.rendezvous);
             !option.empty())
             throw Error(
@@ -115,7 +117,12 @@ int Passthrough::run() {
 }  // namespace
 
 std::unique_ptr<StartMethod> start_in_passthrough(const JobSpec& spec, const Surroundings& here) {
-    if (!spec.start.passthrough || !is_users_task(here, spec.rendezvous, spec.placement, spec.start))
+    // A lone program on a terminal, such as a shell, needs to own that terminal.
+    const bool is_interactive = here.has_terminal && here.environment.has("SLURM_PTY_PORT") &&
+                                here.environment.number("SLURM_STEP_NUM_TASKS") == 1 &&
+                                option_for_launchers(spec, spec.start, spec.rendezvous).empty();
+    if (!(spec.start.passthrough || is_interactive) ||
+        !is_users_task(here, spec.rendezvous, spec.placement, spec.start))
         return nullptr;
     return std::make_unique<Passthrough>(spec, here);
 }

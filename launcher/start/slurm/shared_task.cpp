@@ -195,7 +195,7 @@ private:
         setup.spec.failure.independent = independent_;
         setup.spec.program.stdin_rank.reset();  // each shim has its own stdin
         setup.tasks = std::move(gathered_.tasks);
-        setup.shares_dev_shm = gathered_.shares_dev_shm;
+        setup.may_share_memory = gathered_.may_share_memory;
     }
 
     Layout foresee_layout(const Offer& own) const override {

@@ -1,6 +1,7 @@
 #include "start/slurm/step.hpp"
 
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <algorithm>
 #include <charconv>
 #include <rankrun/placement/id_set.hpp>
@@ -115,6 +116,9 @@ void read_task(Role& role, const HubOptions& job, const os::Environment& environ
     role.launcher = static_cast<int>(*task);
     role.launchers = static_cast<int>(*tasks);
     role.is_remote = true;
+    struct stat input {};
+    role.lacks_input = !role.has_starter && ::fstat(STDIN_FILENO, &input) == 0 && S_ISCHR(input.st_mode) &&
+                       ::isatty(STDIN_FILENO) == 0;
     role.asked_cpus = requested_count(environment.text("SLURM_CPUS_PER_TASK"));
     role.scheduler.hidden_gpu_warnings = hidden_gpu_warning(environment);
 }
@@ -125,6 +129,25 @@ std::vector<std::string> master_warning(const std::string& master, const os::Env
     return {fmt::format("MASTER_ADDR is {}, but rank 0 is on {}; {}", master, host_name(),
                         user.has("MASTER_ADDR") ? "unset it, and rankrun sets it"
                                                 : "without --passthrough, rankrun can find that out")};
+}
+
+void take_gpus_of_task(PlacementOptions& placement, const HubOptions& job,
+                       const os::Environment& environment) {
+    if (placement.gpus || placement.gpus_per_rank || job.layout.counts_ranks()) return;
+    const auto tasks = std::ssize(os::split(environment.text("SLURM_GTIDS"), ','));
+    const bool has_count = environment.has("SLURM_GPUS_PER_TASK") ||
+                           environment.text("SLURMD_TRES_BIND").find("gpu:per_task") != std::string::npos ||
+                           environment.text("SLURM_TRES_PER_TASK").find("gpu") != std::string::npos;
+    const auto gpus = std::ssize(os::split(
+        environment.get("CUDA_VISIBLE_DEVICES").value_or(environment.text("ROCR_VISIBLE_DEVICES")), ','));
+    if (gpus < 2 || tasks == 0) return;
+    if (tasks == 1 || (has_count && gpus_are_per_task(environment))) {
+        placement.all_gpus_per_rank = true;
+    } else if (gpus >= 2 * tasks && !gpus_are_per_task(environment) &&
+               !placement.shows_all_gpus(job.apps[0])) {
+        // A PyTorch rank is left with one, since it takes device LOCAL_RANK to be its own.
+        placement.gpus_per_rank = static_cast<int>(gpus / tasks);
+    }
 }
 
 NodeOfStep node_of_step(const Role& task, const os::Environment& environment) {

@@ -11,6 +11,10 @@ namespace rankrun::launcher {
 /// Fills in `role` as if each task were a launcher. Throws Error if Slurm's variables describe no task.
 void read_task(Role& role, const HubOptions& job, const os::Environment& environment);
 
+/// Unless the user has chosen, gives a task's rank as many GPUs as Slurm gave the task.
+void take_gpus_of_task(PlacementOptions& placement, const HubOptions& job,
+                       const os::Environment& environment);
+
 struct NodeOfStep {
     int number = 0, count = 1;
     std::vector<int> tasks;  ///< the numbers of its tasks, ascending

@@ -46,10 +46,16 @@ Reach reach_of(const std::string& folder) {
         if (os::matches(type, {"nfs*", "lustre *", "gpfs *", "beegfs *", "ceph *", "wekafs *", "panfs *",
                                "dvs *", "9p *"}))
             return Reach::network;
-        if (os::matches(type, {"tmpfs *", "ramfs *"}) || os::split(line, ' ').at(4) == "/")
+        if (os::matches(type, {"tmpfs *", "ramfs *"}) ||
+            os::matches(os::split(line, ' ').at(4), {"/", "/tmp", "/var/tmp"}))
             return Reach::own_node;
     }
     return Reach::own_mount;
+}
+
+// Under srun --export=NONE, HOME is not set.
+std::string home_folder(const os::Environment& environment) {
+    return environment.has("HOME") ? environment.text("HOME") : bootstrap::Process::current(environment).home;
 }
 
 // Opening the parent makes NFS check whether it has changed, instead of remembering that the name is missing.
@@ -115,7 +121,11 @@ StepMeeting::StepMeeting(const HubOptions& job, const RendezvousOptions& options
     lacks_folder_ =
         backend_.backend == "slurm" ||
         (backend_.backend == "file" && backend_.directory.empty() && !environment.has("RANKRUN_COORD_DIR"));
-    if (lacks_folder_) backend_.backend = "file";
+    if (!lacks_folder_) return;
+    backend_.backend = "file";
+    backend_.interrupted = rendezvous_interruption(
+        job, role,
+        "; if the nodes share neither the home folder nor the working folder, give srun --mpi=pmix, or -d");
 }
 
 // Node 0 chooses, and the others look in both folders. They could choose differently, since a folder is local
@@ -123,7 +133,7 @@ StepMeeting::StepMeeting(const HubOptions& job, const RendezvousOptions& options
 const bootstrap::Options& StepMeeting::backend() {
     if (!std::exchange(lacks_folder_, false)) return backend_;
     std::error_code deleted;
-    const std::string home = environment_.text("HOME"), here = std::filesystem::current_path(deleted);
+    const std::string home = home_folder(environment_), here = std::filesystem::current_path(deleted);
     const std::string name = ".rankrun-" + step_name(environment_);
     const Reach at_home = reach_of(home), at_work = reach_of(here), best = std::max(at_home, at_work);
     if (best == Reach::unwritable) give_up("cannot write in the home folder or the working folder");

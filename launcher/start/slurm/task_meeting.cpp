@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <utility>
 
 #include "io/console.hpp"
 #include "io/descriptor_passing.hpp"
@@ -11,6 +12,8 @@
 #include "job/wording.hpp"
 #include "link/addresses.hpp"
 #include "link/messages.hpp"
+#include "ranks/container.hpp"
+#include "ranks/process_tree.hpp"
 #include "ranks/signals.hpp"
 #include "start/slurm/surroundings.hpp"
 #include "wait.hpp"
@@ -19,7 +22,9 @@
 namespace rankrun::launcher {
 namespace {
 
-constexpr const char* kWayOut = "if only some of a step's tasks run rankrun, give them --passthrough";
+constexpr auto kLookInterval = std::chrono::seconds(2);
+constexpr const char* kWayOut =
+    "if only some of a step's tasks run rankrun, or each has a network of its own, give them --passthrough";
 
 // This travels in a file in memory, so that it arrives whole with the other descriptors.
 struct Introduction {
@@ -49,6 +54,14 @@ Introduction read_introduction(const os::UniqueFd& file) {
     return wire::decode<Introduction>(bytes);
 }
 
+// Slurm forks all of a node's tasks before any of them runs, so if `stepd` has fewer children, one has
+// exited.
+bool has_lost_a_task(pid_t stepd, std::size_t tasks) {
+    if (!describe_process(stepd).name.starts_with("slurmstepd")) return false;
+    const auto is_task = [stepd](const Process& each) { return each.parent == stepd && each.state != 'Z'; };
+    return std::cmp_less(std::ranges::count_if(descendants_of(stepd), is_task), tasks);
+}
+
 bool becomes_readable(int fd, const bootstrap::Wait& wait) {
     pollfd state{fd, POLLIN, 0};
     return ::poll(&state, 1, static_cast<int>(wait.slice().count())) > 0;
@@ -59,15 +72,20 @@ std::pair<os::UniqueFd, os::UniqueFd> make_message_sockets() {
 }
 
 // Keeps the MPIs from trying shared memory that cannot work between these tasks' containers.
-void avoid_shared_memory(std::vector<Task>& tasks, bool shares_dev_shm) {
+void avoid_shared_memory(TaskMeeting::Gathered& gathered) {
+    std::vector<Task>& tasks = gathered.tasks;
+    const bool shares_dev_shm = gathered.may_share_memory;
     const bool shares_pids =
         std::ranges::none_of(tasks, [](const Task& task) { return task.hello.has_own_pids; });
     if (shares_pids && shares_dev_shm) return;
+    gathered.may_share_memory = false;
     for (Task& task : tasks) {
         os::Environment environment = environment_of(task.hello.environment);
-        environment.set_default("OMPI_MCA_btl", "^vader,sm");
+        environment.set_default("OMPI_MCA_btl", kBtlsWithoutSharedMemory);
         environment.set_default("PMIX_MCA_gds", "hash");
         if (!shares_dev_shm) environment.set_default("MPIR_CVAR_NOLOCAL", "1");
+        // UCX finds a neighbour's memory by its pid.
+        environment.set_default("UCX_TLS", "^sm");
         task.hello.environment = settings_of(environment);
     }
 }
@@ -81,7 +99,8 @@ TaskMeeting::TaskMeeting(int own, std::vector<int> tasks, std::string options, c
       options_(std::move(options)),
       address_('\0' + fmt::format("rankrun-tasks-{}-{}-{}", step_name(environment),
                                   environment.text("SLURM_SRUN_COMM_PORT"), tasks_.front())),
-      job_(job) {
+      job_(job),
+      task_pid_(static_cast<pid_t>(environment.number("SLURM_TASK_PID").value_or(0))) {
     if (!is_first() || tasks_.size() == 1) return;
     // The name is taken while another rankrun in this same task is still gathering.
     for (const bootstrap::Wait wait(job.timeouts.startup, interruption({})); !listener_; wait.pause()) {
@@ -97,7 +116,13 @@ TaskMeeting::TaskMeeting(int own, std::vector<int> tasks, std::string options, c
 // Returns the callback of a Wait. It also says once which tasks are `missing`.
 std::function<bool()> TaskMeeting::interruption(std::function<std::vector<int>()> missing) const {
     auto due = std::make_shared<std::optional<Time>>(Clock::now() + std::chrono::seconds(5));
-    return [this, due, missing = std::move(missing)] {
+    auto next_look = std::make_shared<Time>(Clock::now() + kLookInterval);
+    return [this, due, next_look, missing = std::move(missing)] {
+        if (missing && Clock::now() >= *next_look) {
+            *next_look = Clock::now() + kLookInterval;
+            if (has_lost_a_task(describe_process(task_pid_).parent, tasks_.size()))
+                throw Error(fmt::format("a task has exited without starting rankrun; {}", kWayOut));
+        }
         if (missing && *due && Clock::now() >= *due) {
             due->reset();
             say_notices(job_.verbosity,
@@ -192,13 +217,13 @@ TaskMeeting::Gathered TaskMeeting::gather(TaskHello hello) {
                     own_, id)};
         }
         task.hello.has_own_pids = other.pid_namespace != own.pid_namespace;
-        gathered.shares_dev_shm &= other.dev_shm == own.dev_shm;
+        gathered.may_share_memory &= other.dev_shm == own.dev_shm;
         ::send(task.sockets.descriptors.get(), "", 1, MSG_NOSIGNAL);
         tasks[id] = std::move(task);
     }
     listener_.reset();
     for (auto& [id, task] : tasks) gathered.tasks.push_back(std::move(task));
-    avoid_shared_memory(gathered.tasks, gathered.shares_dev_shm);
+    avoid_shared_memory(gathered);
     return gathered;
 }
 

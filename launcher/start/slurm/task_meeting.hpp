@@ -22,7 +22,7 @@ public:
     struct Gathered {
         std::vector<Task> tasks;
         TaskSockets own;  ///< the first task's end of its connection to the agent
-        bool shares_dev_shm = true;
+        bool may_share_memory = true;
     };
     /// For the first task. Waits for all the others.
     Gathered gather(TaskHello hello);
@@ -35,6 +35,7 @@ private:
     std::vector<int> tasks_;
     std::string options_, address_;
     const HubOptions& job_;
+    pid_t task_pid_;
     os::UniqueFd listener_;
 };
 

@@ -60,3 +60,19 @@ def test_mpirun_runs_on_its_own_node(login):
     line = ["rankrun-mpirun", "--oversubscribe", "-np", 3, "sh", "-c", "hostname; pmix-client"]
     job = login.run("salloc", "-w", "node[1-2]", "srun", "-N1", "-n1", *pyxis(), *line)
     assert sorted(job.out.splitlines()) == ["node1"] * 3 + ["size 3 sum 6"]
+
+
+OWN_PIDS = ["--unshare-pid", "--proc", "/proc", "--die-with-parent"]
+
+
+def test_the_agent_outlives_the_first_rank_in_its_pid_namespace(login):
+    job = login.run("srun", "-N1", "-n2", *pyxis(*OWN_PIDS), "rankrun", "sh", "-c", "sleep $RANK; echo done")
+    assert job.out == "done\n" * 2
+
+
+@pytest.mark.parametrize(
+    ("mpi", "step", "out"),
+    [("mpich", "-N1 -n2", "size 2 sum 3\n"), ("openmpi", "-N2 -n4", "size 4 sum 10\n")],
+)
+def test_mpi_in_a_pid_namespace_for_each_task(login, mpi, step, out):
+    assert login.run("srun", *step.split(), *pyxis(*OWN_PIDS), "rankrun", mpi_job(mpi)).out == out

@@ -1,12 +1,13 @@
 """Under `srun rankrun`, the tasks of a node share one agent, and still behave as srun's tasks."""
 
 import json
+import signal
 
 import pytest
 from fake_gpus import FakeGpus
 from harness import json_lines, wait_until
-from launching import IDLE, Report, await_output, mpi_job
-from slurm_jobs import run_job
+from launching import IDLE, Report, await_output, mpi_job, python
+from slurm_jobs import WHERE, ranks_in, run_job, with_gpus
 
 namespaces = pytest.mark.namespaces
 SRUN = ["srun", "-N2", "--ntasks-per-node=2"]
@@ -38,9 +39,19 @@ def test_output_is_whole_before_a_task_exits(login):
     assert [(login.folder / f"o.{n}").stat().st_size for n in range(4)] == [n * 10**6 for n in range(1, 5)]
 
 
-@pytest.mark.parametrize(("option", "readers"), [("--input=all", range(4)), ("--input=3", [3])])
-def test_stdin_goes_where_srun_sends_it(login, option, readers):
-    job = login.run("sh", "-c", 'echo hi | "$@"', "-", *SRUN, option, *script("sed s/^/$RANK/"))
+@pytest.mark.parametrize(
+    ("option", "own", "readers"),
+    [
+        ("--input=all", "", range(4)),
+        ("--input=3", "", [3]),
+        ("--input=all", "-n 1", [0]),
+        ("--input=3", "-n 1", [3]),
+        ("--input=1 --ntasks-per-node=1", "-n 1", [1]),
+    ],
+)
+def test_stdin_goes_where_srun_sends_it(login, option, own, readers):
+    command = ["rankrun", *own.split(), "sh", "-c", "sed s/^/$RANK/"]
+    job = login.run("sh", "-c", 'echo hi | "$@"', "-", *SRUN, *option.split(), *command)
     assert sorted(job.out.split()) == [f"{n}hi" for n in readers]
 
 
@@ -83,7 +94,7 @@ def test_tasks_with_other_options_are_refused(login):
 
 @pytest.mark.parametrize("present", [0, 1])
 def test_a_task_that_does_not_run_rankrun_is_named(login, present):
-    line = f"[ $SLURM_PROCID != {present} ] || rankrun --startup-timeout 1s $0 true"
+    line = f"[ $SLURM_PROCID != {present} ] && sleep 2 || rankrun --startup-timeout 1s $0 true"
     job = login.run("srun", "-N1", "-n2", "sh", "-c", line, "-q", code=125)
     assert f"task {1 - present} did not start rankrun" in job.err and "--passthrough" in job.err
     login.run("srun", "-N1", "-n2", "sh", "-c", line, "--passthrough")
@@ -243,3 +254,68 @@ def test_an_mpi_that_needs_slurms_own_plugin_keeps_it(login):
     show = "echo $PALS_APID $PMI_CONTROL_PORT $PMI_SHARED_SECRET $PMI_RANK ${PMI_FD-none}"
     job = login.run("srun", "-n2", "sh", "-c", f"{cray}; exec rankrun sh -c '{show}'")
     assert sorted(job.out.splitlines()) == ["7 9 s 0 none", "7 9 s 1 none"]
+
+
+@namespaces
+@pytest.mark.parametrize("code", [0, 3])
+def test_what_a_rank_leaves_running_is_left_to_slurm(login, code):
+    """This Slurm waits for whatever holds a task's output."""
+    job = login.run(
+        *SRUN, "rankrun", "bash", "-c", f"exec > >(sleep 1; cat); echo result; exit {code}", code=code
+    )
+    assert job.out == "result\n" * 4
+    login.assert_nothing_left()
+
+
+def test_ranks_that_an_abort_with_code_0_stops_have_not_succeeded(login):
+    rank = "[ $RANK = 0 ] && echo cmd=abort exitcode=0 >&$PMI_FD; exec sleep 600"
+    assert "aborted" in login.run(*SRUN, "rankrun", "bash", "-c", rank, code=143).err
+
+
+@namespaces
+def test_mpich_5_does_not_wait_in_shared_memory_for_a_rank_that_never_came(login):
+    job = login.run("srun", "-N1", "-n2", *script(f"[ $RANK = 1 ] || exec {mpi_job('mpich5')}"), code=125)
+    assert "rank 1 on" in job.err and "without joining" in job.err
+
+
+@pytest.mark.parametrize("name", ["ALRM", "XCPU", "ABRT", "40"])
+def test_any_signal_reaches_the_program_once(login, name):
+    number = int(name) if name.isdigit() else signal.Signals[f"SIG{name}"].value
+    rank = f"import os, signal, time\nsignal.signal({number}, lambda *_: os.write(1, b'got\\n'))\nos.write(1, b'up\\n')\n"
+    rank += "while not os.path.exists('go'): time.sleep(0.05)"
+    job = await_output(login.start(*SRUN, "rankrun", *python(rank)), "up", 4)
+    login.run("scancel", f"--signal={number}", step_of(login))
+    await_output(job, "got", 4)
+    (login.folder / "go").touch()
+    assert job.finish().out.count("got") == 4
+
+
+def test_srun_sees_a_crash_as_a_crash(login):
+    assert "task 0: Segmentation fault" in login.run("srun", "-n1", *script("kill -SEGV $$"), code=139).err
+
+
+@pytest.mark.parametrize(
+    ("step", "gpus"),
+    [("-n2 --gpus-per-task=2", [2, 2]), ("-n1 --gpus-per-node=4", [4]), ("-n2 --gpus-per-node=4", [2, 2])],
+)
+def test_a_task_keeps_the_gpus_that_slurm_gave_it(login, step, gpus):
+    job = with_gpus(login).run("srun", "-N1", *step.split(), "rankrun", WHERE)
+    ranks = ranks_in(job.out)
+    assert [len(rank.gpus) for rank in ranks] == gpus and len(
+        {gpu for rank in ranks for gpu in rank.gpus}
+    ) == 4
+
+
+@pytest.mark.parametrize("gone", [0, 1])
+def test_nobody_waits_for_a_task_that_has_exited(login, gone):
+    line = f"[ $SLURM_PROCID = {gone} ] && exit 3; exec rankrun true"
+    assert (
+        "a task has exited without starting rankrun"
+        in login.run("srun", "-N1", "-n2", "sh", "-c", line, code=125).err
+    )
+
+
+def test_a_program_in_the_working_folder_is_found_as_by_srun(login):
+    (login.folder / "app.sh").write_text("#!/bin/sh\necho ran\n")
+    (login.folder / "app.sh").chmod(0o755)
+    assert login.run("srun", "-n1", "rankrun", "app.sh").out == "ran\n"
