@@ -90,7 +90,7 @@ if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
   target_compile_options(write-option-pages PRIVATE -O0)
   target_link_libraries(write-option-pages PRIVATE rankrun_cli rankrun_lazy_pmix)
   set_target_properties(write-option-pages PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
-  add_custom_target(option-pages write-option-pages docs/options.md docs/man/rankrun.1
+  add_custom_target(option-pages write-option-pages docs/options.md docs/migrating.md docs/man/rankrun.1
                     docs/man/rankrun-mpirun.1 docs/man/rankrun-torchrun.1
                     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endif()

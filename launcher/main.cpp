@@ -10,6 +10,7 @@
 #include "io/console.hpp"
 #include "io/limits.hpp"
 #include "job/exit_codes.hpp"
+#include "serve/pmi/singleton.hpp"
 #include "start/job_transfer.hpp"
 #include "start/method.hpp"
 #include "start/slurm/visibility_watch.hpp"
@@ -32,6 +33,7 @@ int run(std::string_view name, const std::vector<std::string>& arguments) {
     if (arguments.size() == 1 && arguments[0] == ssh::kLauncherFlag) return ssh::run_remote_launcher();
     if (arguments.size() == 1 && arguments[0] == kUnwinderFlag) return run_unwinder();
     if (arguments.size() == 1 && arguments[0] == kVisibilityWatchFlag) return run_visibility_watch();
+    if (arguments.size() >= 2 && arguments[0] == kSingletonFlag) return bridge_singleton(arguments[1]);
 
     Surroundings here = current_surroundings(arguments);
     if (here.relayed || (arguments.size() == 1 && arguments[0] == kStoredJobFlag)) {

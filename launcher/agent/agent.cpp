@@ -303,8 +303,9 @@ void Agent::on_signal(const Signal& signal) {
     // for the job.
     if (parts_.front.front_is_gone()) ending_.abandon();
     // Slurm signals the tasks too, and they report a signal that ends the job.
-    const bool stops =
-        is_stop_signal(signal.number) && (parts_.tasks == nullptr || signal.source != Signal::Source::slurm);
+    const bool is_chosen = std::ranges::count(parts_.setup.spec.failure.stop_signals, signal.number) > 0;
+    const bool stops = (is_stop_signal(signal.number) || is_chosen) &&
+                       (parts_.tasks == nullptr || signal.source != Signal::Source::slurm);
     if (link_.leads() && (stops || signal.number == SIGTSTP || signal.number == SIGCONT))
         link_.tell_hub(Hub::Suspended{signal.number == SIGTSTP});
     if (signal.number == SIGWINCH) parts_.output.copy_window_size();
@@ -318,11 +319,12 @@ void Agent::on_stop_signal(const Signal& signal) {
     if (ending_.hurried()) return parts_.ranks.hurry();
     if (attempt_) attempt_->halt();
     if (has_children()) parts_.setup.folders.note_shared_memory();
-    parts_.ranks.forward(signal);
+    // Every launcher gets a signal from these sources. Any other is passed on by the hub.
+    const bool reaches_all = signal.source == Signal::Source::slurm || signal.source == Signal::Source::ssh;
+    if (reaches_all || is_stop_signal(signal.number)) parts_.ranks.forward(signal);
     if (!first) return;
-    parts_.to_hub(StopRequest{
-        exit_code_for_signal(signal.number), "got " + signal_name(signal.number),
-        signal.source == Signal::Source::slurm || signal.source == Signal::Source::ssh ? 0 : signal.number});
+    parts_.to_hub(StopRequest{exit_code_for_signal(signal.number), "got " + signal_name(signal.number),
+                              reaches_all ? 0 : signal.number});
 }
 
 void Agent::on_rank_end(RankEnded ended) {

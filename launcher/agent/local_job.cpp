@@ -56,6 +56,7 @@ std::uint16_t LocalJob::open_pmix(ProcId client, int version) {
 }
 
 LocalJob::~LocalJob() {
+    store_.reset();
     halt();
     servers_.reset();
     parts_.pmix.remove(launch_.job);
@@ -156,6 +157,15 @@ void LocalJob::on_port_open() {
 void LocalJob::halt() {
     *halted_ = true;
     port_watch_.reset();
+    close_store_if_unused();
+}
+
+// Ranks that are being stopped may still need the store to save.
+void LocalJob::close_store_if_unused() {
+    const auto runs = [this](int rank) {
+        return !ended_[index_of(rank)] && parts_.ranks.pid_of({0, rank}) != 0;
+    };
+    if (store_ && *halted_ && std::ranges::none_of(node_.all_ranks(), runs)) store_.reset();
 }
 
 // The first attempt replaces the output files of an earlier run. Later attempts and requeued jobs append to
@@ -168,6 +178,8 @@ RankFiles::Wanted LocalJob::wanted_files() const {
     for (const int rank : node_.all_ranks()) {
         for (Route& route : routes_of(setup_.spec.output, arguments_of(rank))) {
             if (!route.file.empty()) wanted.paths.push_back(std::move(route.file));
+            if (!route.filtered_file.empty() && std::ranges::count(wanted.paths, route.filtered_file) == 0)
+                wanted.paths.push_back(std::move(route.filtered_file));
         }
     }
     // Only node 0 removes the stale files of spawned jobs. By the time that another node did so, this run's
@@ -228,13 +240,16 @@ RankStarter::RankSetup LocalJob::setup_for(int rank) {
 
     os::Environment environment = combine(shared_[command], variables, arguments, app);
     if (by_tasks()) apply_settings(setup_.tasks[command].hello.overrides, environment);
+    if (rank == 0 && !store_ && has_store_apart(setup_.spec.variables, launch_))
+        store_.emplace(parts_.loop, setup_.spec.variables.store_python, environment);
     pass_into_container(environment, app.traits, users_[command], variables, setup_.role.scheduler,
                         parts_.setup.folders.private_folder(), setup_.folders.shared_memory_folder());
 
     return {.program = debugged ? parts_.debugger->program() : program,
             .environment = std::move(environment),
             .plan = arguments.plan,
-            .request = {.standard = {input, out.get(), debugged ? out.get() : err.get()},
+            .request = {.standard = {input, out.get(),
+                                     debugged || setup_.spec.output.merges_stderr ? out.get() : err.get()},
                         .extra = pmi.get(),
                         .kept = setup_.named_descriptors,
                         .group = reads_terminal ? parts_.front.front_group() : 0,
@@ -286,6 +301,7 @@ void LocalJob::retire(RankEnded& ended) {
     parts_.starter.confirm_dead(ended.id());
     servers_->retire(ended);
     ended_.at(index_of(ended.rank)) = true;
+    close_store_if_unused();
     ended.host = node_.host;
     ended.gpus = gpu_text(plan_.ranks.at(index_of(ended.rank)));
     if (ended.rank == 0 && ended.exit_code == 0 && port_watch_ && port_watch_->waits())

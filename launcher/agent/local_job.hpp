@@ -7,6 +7,7 @@
 #include "link/ports.hpp"
 #include "ranks/port_watch.hpp"
 #include "ranks/rank_arguments.hpp"
+#include "ranks/torch_store.hpp"
 #include "serve/servers.hpp"
 
 namespace rankrun::launcher {
@@ -56,6 +57,7 @@ private:
     bool by_tasks() const { return launch_.job == 0 && parts_.tasks != nullptr; }
     Networks usable_networks() const;
     os::Environment shared_environment(std::size_t command, const Networks& networks);
+    void close_store_if_unused();
     void show_plan() const;
     void queue_ranks(bool awaiting_port);
     void queue(const std::vector<int>& ranks);
@@ -90,6 +92,7 @@ private:
     std::map<std::size_t, Program> programs_;  // only for the apps that run here
     std::map<int, Program> own_programs_;      // by rank, under --wrap and --expand
     std::optional<PortWatch> port_watch_;
+    std::optional<TorchStore> store_;
     bool files_open_ = false, port_open_ = false;
     os::UniqueFd terminal_;
     // Shared with background work, which may outlive this object.

@@ -20,6 +20,10 @@ std::string bare(std::string name) {
 
 }  // namespace
 
+void cannot_honour(const std::string& setting, const std::string& advice) {
+    throw Error(fmt::format("{} cannot be honoured; {}", setting, advice));
+}
+
 FlagWord::FlagWord(const std::string& word) : typed(word.substr(0, word.find('='))), name(bare(typed)) {
     if (typed.size() < word.size()) value = word.substr(typed.size() + 1);
 }
@@ -38,7 +42,7 @@ std::string Arguments::value_for(FlagWord& flag) {
 void read_other_flag(FlagWord word, Arguments& argv, Options& options, std::span<const Refusal> refusals,
                      const std::vector<FlagText>& known) {
     for (const auto& [names, advice] : refusals) {
-        if (word.is_among(names)) throw Error(fmt::format("{} cannot be honoured; {}", word.typed, advice));
+        if (word.is_among(names)) cannot_honour(word.typed, advice);
     }
     // These options of rankrun are not accepted, because the dialects have their own flags for them.
     const bool free =

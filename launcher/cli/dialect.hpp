@@ -16,14 +16,33 @@ struct FlagText {
 
 template <class Line>
 struct Flag : FlagText {
+    /// Null for a flag that is accepted because it cannot change the job.
     void (*read)(Line&, const Given& first, const std::string& second);
 };
 
-/// A flag of the original launcher that rankrun cannot honour, with advice on what to do instead.
+/// Flags or variables of the original launcher that rankrun cannot honour, with advice on what to do instead.
 struct Refusal {
     const char* names;
     const char* advice;
 };
+
+/// What rankrun does with each setting of one kind, for the manual. The names are separated by commas.
+struct Coverage {
+    const char* title;
+    std::string honoured, accepted;
+    std::span<const Refusal> refused;
+};
+
+template <class Line>
+Coverage coverage_of(const char* title, const std::vector<Flag<Line>>& flags,
+                     std::span<const Refusal> refused) {
+    Coverage coverage{.title = title, .refused = refused};
+    for (const Flag<Line>& flag : flags)
+        (flag.read != nullptr ? coverage.honoured : coverage.accepted).append(flag.names).append(",");
+    return coverage;
+}
+
+[[noreturn]] void cannot_honour(const std::string& setting, const std::string& advice);
 
 /// An argument that starts with a dash, such as "--name=value" or "-name".
 struct FlagWord {
@@ -57,7 +76,7 @@ void apply_flag(const Flag<Line>& flag, FlagWord word, Arguments& argv, Line& li
     const std::string_view values = flag.values;
     const std::string first = values.empty() ? "" : argv.value_for(word);
     const std::string second = values.find(' ') == std::string_view::npos ? "" : argv.value_for(word);
-    flag.read(line, {word.typed, first, flag.values}, second);
+    if (flag.read != nullptr) flag.read(line, {word.typed, first, flag.values}, second);
 }
 
 /// Handles a flag that is not in the dialect's table. A refused flag throws Error, and one of rankrun's own

@@ -87,6 +87,7 @@ void add_line(HostFile& file, const std::vector<std::string>& words) {
     Host host = parse_entry(words[0], 0);
     file.has_hydras_syntax |= host.slots > 0;
     int most = 0;
+    bool has_no_slots = false;
     for (auto word = words.begin() + 1; word != words.end(); ++word) {
         const std::size_t equals = std::min(word->find('='), word->size());
         std::string key = word->substr(0, equals);
@@ -94,32 +95,37 @@ void add_line(HostFile& file, const std::vector<std::string>& words) {
         std::transform(key.begin(), key.end(), key.begin(),
                        [](unsigned char letter) { return letter == '-' ? '_' : std::tolower(letter); });
         if (os::matches(key, {"slots", "count", "cpu"})) {
-            host.slots = slots_in(value);
-        } else if (os::matches(key, {"max_slots", "slots_max"})) {
+            has_no_slots = value == "0";
+            if (!has_no_slots) host.slots = slots_in(value);
+        } else if (os::matches(key,
+                               {"max_slots", "slots_max", "max_cpu", "cpu_max", "max_count", "count_max"})) {
             most = slots_in(value);
+        } else if (key == "port") {
+            host.port = parse_count("a host's port", value, 1, 65535);
         } else if (os::matches(key, {"user", "username", "user_name"})) {
             check_name(host.user = value, "user", "._-@");
             continue;
         } else {
-            throw Error(fmt::format("'{}' is not understood; a line is one host, with slots=N or :N",
-                                    word->substr(0, 80)));
+            throw Error(fmt::format(
+                "'{}' is not understood; a line is one host, with :N, slots=, max_slots=, user= or port=",
+                word->substr(0, 80)));
         }
         file.has_open_mpis = true;
     }
     if (most > 0 && host.slots > most) throw Error("slots is more than max_slots");
     if (host.slots == 0) host.slots = most;
     host.most_slots = most;
-    file.hosts.push_back(std::move(host));
+    if (!has_no_slots) file.hosts.push_back(std::move(host));
 }
 
 }  // namespace
 
-HostFile parse_host_file(const std::string& text, const std::string& name) {
+HostFile parse_host_file(const std::string& text, const std::string& name, bool may_be_empty) {
     HostFile file;
     for_each_line(text, name, has_comment, [&file](const std::string& line) {
         if (const std::vector<std::string> words = words_in(line); !words.empty()) add_line(file, words);
     });
-    if (file.hosts.empty()) throw Error(name + " names no host");
+    if (file.hosts.empty() && !may_be_empty) throw Error(name + " names no host");
     return file;
 }
 

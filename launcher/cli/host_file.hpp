@@ -13,9 +13,9 @@ struct HostFile {
     bool has_hydras_syntax = false, has_open_mpis = false;
 };
 
-/// Each line is [USER@]HOST[:SLOTS], followed by any of slots=N, max_slots=N and user=NAME. `name` is the
-/// file's name in error messages.
-HostFile parse_host_file(const std::string& text, const std::string& name);
+/// Each line is [USER@]HOST[:SLOTS], followed by any of slots=N, max_slots=N, user=NAME and port=N. A host
+/// with slots=0 is left out. `name` is the file's name in error messages.
+HostFile parse_host_file(const std::string& text, const std::string& name, bool may_be_empty = false);
 HostFile read_host_file(const std::string& path);
 
 /// Parses a list such as "a,me@b:4,[::1]:2,node[3-5]". A host without a slot count gets `bare_slots`, and a

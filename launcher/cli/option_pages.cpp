@@ -64,6 +64,24 @@ std::string as_man_page(const std::vector<Flag<Line>>& flags, std::span<const Re
     return replaced(text, "-", "\\-");
 }
 
+std::string as_code(const std::string& names) {
+    return '`' + os::join(os::split(names, ','), "`, `") + '`';
+}
+
+std::string as_markdown(std::vector<Coverage> kinds, const std::vector<Coverage>& more) {
+    kinds.insert(kinds.end(), more.begin(), more.end());
+    std::string text;
+    for (const Coverage& kind : kinds) {
+        text +=
+            fmt::format("### {}\n\n| Treatment | Names |\n|---|---|\n| Honoured | {} |\n| Accepted | {} |\n",
+                        kind.title, as_code(kind.honoured), as_code(kind.accepted));
+        for (const auto& [names, advice] : kind.refused)
+            text += fmt::format("| Refused: {} | {} |\n", advice, as_code(names));
+        text += '\n';
+    }
+    return text;
+}
+
 // Replaces the text of a file from `first` up to, but not including, `next`.
 void rewrite(const std::string& path, std::string_view first, std::string_view next,
              const std::string& with) {
@@ -80,7 +98,10 @@ void rewrite(const std::string& path, std::string_view first, std::string_view n
 int main(int argc, char** argv) try {
     using namespace rankrun::launcher;
     for (const std::string& path : std::vector<std::string>(argv + 1, argv + argc)) {
-        if (path.ends_with(".md")) {
+        if (path.ends_with("migrating.md")) {
+            rewrite(path, "### Flags of mpirun", "## rrun",
+                    as_markdown(mpirun_coverage(), torchrun_coverage()));
+        } else if (path.ends_with(".md")) {
             rewrite(path, "| Option |", "## ", as_markdown());
         } else {
             rewrite(path, ".SS ", ".SH ",

@@ -163,6 +163,8 @@ void Exchange::spawn(const Asker& asker, SpawnJob request, Time now) {
     } catch (const Error& error) {
         return refuse(asker, error.what());
     }
+    launch.layout.slots = layouts_.at(0).universe();
+    launch.layout.pmi_slots = layouts_.at(0).pmi_slots;
     launch.job = ++last_job_;
     launch.spawned = std::move(request);
     launch.parent = asker.rank;

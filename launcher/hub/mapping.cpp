@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <utility>
 
 #include "hub/layout.hpp"
 #include "job/wording.hpp"
@@ -53,6 +54,24 @@ std::vector<Slots> merged(const std::vector<Slots>& entries) {
     return hosts;
 }
 
+// The ranks that each host has got so far.
+struct Shares {
+    std::vector<int> counts;
+    int left = 0;
+
+    // Goes round the hosts until no rank is left, or all are at their `limit`. Each turn gives up to `turn`
+    // ranks.
+    void deal(const auto& turn, const auto& limit) {
+        for (int before = -1; left > 0 && std::exchange(before, left) != left;) {
+            for (std::size_t i = 0; i < counts.size(); ++i) {
+                const int more = std::max(0, std::min({left, limit(i) - counts[i], turn(i)}));
+                counts[i] += more;
+                left -= more;
+            }
+        }
+    }
+};
+
 class Mapper {
 public:
     Mapper(const Mapping& rules, const std::vector<Offer>& offers)
@@ -62,7 +81,7 @@ public:
     Owners assign(const std::vector<Host>& listed, int size) {
         const std::vector<Slots> hosts = slots_of(listed);
         if (rules_.scheme == Scheme::by_list) return wrap_round(hosts, size > 0 ? size : free_in(hosts));
-        const int free = free_in(hosts);
+        const int free = rules_.per_part > 0 ? room_in_pattern(hosts) : free_in(hosts);
         if (size == 0 && free == 0) throw Error("no slot is left for the ranks; give -np");
         if (size > free && (rules_.refuses_oversubscription || rules_.per_part > 0)) {
             throw Error(fmt::format(
@@ -70,17 +89,21 @@ public:
                 rules_.per_part > 0 ? "the number for each node or part allows" : "the hosts' free slots are",
                 free));
         }
-        const std::vector<int> counts = count(hosts, size > 0 ? size : free);
+        const std::vector<int> counts =
+            rules_.per_part > 0 ? count_by_pattern(hosts, size > 0 ? size : size_of_pattern(hosts))
+                                : count(hosts, size > 0 ? size : free);
         for (std::size_t i = 0; i < hosts.size(); ++i) used_[hosts[i].offer] += counts[i];
         return number(hosts, counts);
     }
 
     int all_slots(const std::vector<Host>& listed) const {
-        const Mapper plain({.hwthreads = rules_.hwthreads}, offers_);
+        const Mapping rules{.hwthreads = rules_.hwthreads};
+        const Mapper plain(rules, offers_);
         return plain.free_in(plain.slots_of(listed));
     }
 
 private:
+    bool is_older() const { return rules_.original == Original::open_mpi_4; }
     int parts(std::size_t offer, Level level) const {
         return offers_[offer].parts.at(static_cast<std::size_t>(level));
     }
@@ -89,13 +112,11 @@ private:
         std::vector<Slots> hosts = slots_listed(listed, offers_);
         if (rules_.scheme != Scheme::by_list) hosts = merged(hosts);
         for (auto& [offer, slots] : hosts) {
-            if (rules_.per_part > 0) {
-                slots = rules_.per_part * parts(offer, rules_.across);
-            } else if (rules_.scheme == Scheme::by_list) {
+            if (rules_.scheme == Scheme::by_list) {
                 slots = rules_.each_entry > 0 ? rules_.each_entry : std::max(slots, 1);
             } else if (slots == 0) {
                 slots = std::max(1, parts(offer, rules_.hwthreads ? Level::hwthread : Level::core) /
-                                        std::max(1, rules_.cpus));
+                                        (is_older() && rules_.oversubscribes ? 1 : std::max(1, rules_.cpus)));
             }
         }
         return hosts;
@@ -121,28 +142,79 @@ private:
         return owners;
     }
 
-    // Returns how many ranks each host gets. Ranks beyond the free slots are spread evenly over the hosts.
-    std::vector<int> count(const std::vector<Slots>& hosts, int size) const {
-        std::vector<int> counts(hosts.size());
-        for (int left = std::min(size, free_in(hosts)); left > 0;) {
-            for (std::size_t i = 0; i < hosts.size(); ++i) {
-                const int more = std::min(
-                    {left, free_on(hosts[i]) - counts[i], rules_.scheme == Scheme::by_node ? 1 : left});
-                counts[i] += more;
-                left -= more;
-            }
+    int pattern_on(const Slots& host) const { return rules_.per_part * parts(host.offer, rules_.across); }
+    int room_in_pattern(const std::vector<Slots>& hosts) const {
+        long long room = 0;
+        for (const Slots& host : hosts) room += pattern_on(host);
+        return static_cast<int>(std::min<long long>(room, kMaxRanks + 1));
+    }
+
+    // Without -np, Open MPI 4 stops when it has as many ranks as slots, unless that overfills a host.
+    int size_of_pattern(const std::vector<Slots>& hosts) const {
+        const int room = room_in_pattern(hosts), free = free_in(hosts);
+        if (!is_older() || rules_.oversubscribes || free >= room) return room;
+        const std::vector<int> counts = count_by_pattern(hosts, free);
+        for (std::size_t i = 0; i < hosts.size(); ++i) {
+            if (counts[i] > free_on(hosts[i])) return room;
         }
-        for (int extra = size - free_in(hosts) - 1; extra >= 0; --extra)
-            ++counts[static_cast<std::size_t>(extra) % hosts.size()];
-        return counts;
+        return free;
+    }
+
+    // For ppr, which applies to each app afresh. Hosts whose slots earlier apps have filled come last. Open
+    // MPI 5 also stops at a host's slots, if the others have enough.
+    std::vector<int> count_by_pattern(const std::vector<Slots>& hosts, int size) const {
+        const auto all = [](std::size_t) { return kMaxRanks; };
+        Shares within_slots{std::vector<int>(hosts.size()), size}, shares = within_slots;
+        within_slots.deal(all, [&](std::size_t i) {
+            return std::min({pattern_on(hosts[i]), free_on(hosts[i]),
+                             rules_.bind ? seats_on(hosts[i].offer) : kMaxRanks});
+        });
+        if (!is_older() && !rules_.oversubscribes && within_slots.left == 0) return within_slots.counts;
+        if (is_older() || !rules_.oversubscribes)
+            shares.deal(all, [&](std::size_t i) { return free_on(hosts[i]) > 0 ? pattern_on(hosts[i]) : 0; });
+        shares.deal(all, [&](std::size_t i) { return pattern_on(hosts[i]); });
+        return shares.counts;
+    }
+
+    // Returns how many ranks each host gets.
+    std::vector<int> count(const std::vector<Slots>& hosts, int size) const {
+        const bool by_node = rules_.scheme == Scheme::by_node, spans = rules_.scheme == Scheme::by_span;
+        Shares shares{std::vector<int>(hosts.size()), size};
+        const auto free = [&](std::size_t i) { return free_on(hosts[i]); };
+        const auto any = [](std::size_t) { return kMaxRanks; };
+        const auto turn = [&](std::size_t i) {
+            return by_node ? 1 : spans ? parts(hosts[i].offer, rules_.across) : kMaxRanks;
+        };
+        if (is_older() && spans) shares.deal(turn, any);
+        if (by_node &&
+            (is_older() ? size > free_in(hosts) && std::ranges::max(used_) == 0 : rules_.oversubscribes))
+            shares.deal(turn, any);
+        // Open MPI 5 moves on to the next host when the CPUs to bind to run out.
+        if (!is_older() && rules_.bind && !rules_.overloads)
+            shares.deal(turn, [&](std::size_t i) { return std::min(free(i), seats_on(hosts[i].offer)); });
+        shares.deal(turn, free);
+        shares.deal([](std::size_t) { return 1; }, any);
+        return shares.counts;
+    }
+
+    int seats_on(std::size_t offer) const {
+        if (rules_.cpu_set_size > 0) return rules_.cpu_set_size - used_[offer];
+        const int places = rules_.across >= rules_.unit() ? 1 : parts(offer, rules_.across);
+        return places * (parts(offer, rules_.unit()) / places / std::max(1, rules_.cpus)) - used_[offer];
     }
 
     Owners number(const std::vector<Slots>& hosts, std::vector<int> counts) const {
-        const bool by_turns = rules_.numbers_by_node.value_or(rules_.scheme == Scheme::by_node);
         Owners owners;
-        for (const int size = std::accumulate(counts.begin(), counts.end(), 0); std::ssize(owners) < size;) {
+        const int size = std::accumulate(counts.begin(), counts.end(), 0);
+        for (int round = 0; std::ssize(owners) < size; ++round) {
             for (std::size_t i = 0; i < hosts.size(); ++i) {
-                const int now = by_turns ? std::min(counts[i], 1) : counts[i];
+                int now = rules_.numbering == Mapping::Numbering::by_node ? 1 : counts[i];
+                if (rules_.numbering == Mapping::Numbering::span) {
+                    const int left_in_part = std::max(1, rules_.per_part - round);
+                    now = std::min(parts(hosts[i].offer, rules_.numbered_over),
+                                   (counts[i] - 1) / left_in_part + 1);
+                }
+                now = std::min(now, counts[i]);
                 owners.insert(owners.end(), static_cast<std::size_t>(now), hosts[i].offer);
                 counts[i] -= now;
             }
@@ -150,7 +222,7 @@ private:
         return owners;
     }
 
-    Mapping rules_;
+    const Mapping& rules_;
     const std::vector<Offer>& offers_;
     std::vector<int> used_;  // the slots in use, indexed by offer
     std::size_t turn_ = 0;
@@ -167,7 +239,8 @@ Layout map_as_mpirun(const HubOptions& options, const std::vector<Offer>& offers
     std::vector<int> counts(offers.size());
     for (const std::size_t owner : owners) ++counts[owner];
     Layout layout = assign_ranks(offers, counts);
-    layout.slots = mapper.all_slots(options.layout.hosts);
+    layout.slots = std::max(layout.ranks, mapper.all_slots(options.layout.hosts));
+    layout.pmi_slots = options.layout.mapping.universe;
     layout.scattered = !std::is_sorted(owners.begin(), owners.end());
     for (std::size_t rank = 0; layout.scattered && rank < owners.size(); ++rank) {
         NodeAssignment& node = layout.nodes[owners[rank]];

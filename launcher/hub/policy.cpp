@@ -85,7 +85,9 @@ void Policy::on(const Launched& launched) {
 }
 
 void Policy::on(const RankEnded& ended) {
-    const bool clean = ended.reason == Reason::none;
+    const bool is_tolerated =
+        rules_.outlives_exit_codes && ended.reason == Reason::exit && !ended.unfinalized;
+    const bool clean = ended.reason == Reason::none || is_tolerated;
     // A final exit code still counts while the job is restarting. When all ranks get a warning signal at
     // once, one that has no handler, or saves sooner, may cause a restart before another exits with that
     // code.
@@ -93,6 +95,7 @@ void Policy::on(const RankEnded& ended) {
         return decide(failure_of(ended));
     if (!running()) return attempt_.others.note(ended);
     if (!attempt_.live_ranks.retire(ended.id(), !clean)) return;
+    if (is_tolerated && !attempt_.unrecovered) attempt_.unrecovered = failure_of(ended);
     if (!clean && rules_.independent && outlives(ended)) return;
     if (clean || rules_.action == OnFailure::go_on)
         attempt_.live_ranks.early_exits(ended.job)->note(ended, now_, std::string("; ") + kCannotContinue);
@@ -394,7 +397,7 @@ void Policy::review() {
     if (attempt_.live_ranks.live() == attempt_.epochs.stranded()) {
         const StopRanks how{attempt_.live_ranks.live() > 0 ? SIGTERM : 0};
         if (!attempt_.unrecovered) return end(0, "", "", how);
-        const char* const consequence = rules_.action == OnFailure::go_on
+        const char* const consequence = rules_.action == OnFailure::go_on || rules_.outlives_exit_codes
                                             ? ", and the other ranks went on to their end"
                                             : ", and the other ranks ended without recovering";
         return end(attempt_.unrecovered->code, attempt_.unrecovered->headline + consequence, "", how);

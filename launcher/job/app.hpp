@@ -13,8 +13,9 @@ struct Host {
     int slots = 0;  ///< 0 if the entry gives no count
     std::string user;
     int most_slots = 0;  ///< a limit that holds even when oversubscribing; 0 for no limit
+    int port = 0;        ///< of its sshd; 0 leaves that to ssh
     bool operator==(const Host&) const = default;
-    void fields(auto& io) { io(name, slots, user, most_slots); }
+    void fields(auto& io) { io(name, slots, user, most_slots, port); }
 };
 
 struct Setting {

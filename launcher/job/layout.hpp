@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -55,8 +56,11 @@ struct Layout {
     bool scattered = false;
     int slots = 0;  ///< the number of slots as mpirun counts them, which MPI calls the universe size
 
-    int universe() const { return std::max(slots, ranks); }
-    void fields(auto& io) { io(ranks, hosts, nodes, scattered, slots); }
+    std::optional<int> pmi_slots;  ///< if set, MPICH is told this instead
+
+    int universe() const { return slots > 0 ? slots : ranks; }
+    int pmi_universe() const { return pmi_slots.value_or(universe()); }
+    void fields(auto& io) { io(ranks, hosts, nodes, scattered, slots, pmi_slots); }
 };
 
 /// Returns the node assignment that holds `rank`, or null if there is none.

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "job/app.hpp"
+#include "job/mapping.hpp"
 #include "job/rank_list.hpp"
 #include "job/time.hpp"
 
@@ -17,36 +18,6 @@ namespace rankrun::launcher {
 constexpr int kMaxRanksPerLauncher = 16384;
 constexpr int kMaxRanks = 262144;
 constexpr int kMaxLaunchers = 16384;
-
-/// The parts of a node, largest first.
-enum class Level : std::uint8_t { node, package, numa, core, hwthread };
-
-/// mpirun's rules for mapping ranks to hosts, and to the parts of a host.
-struct Mapping {
-    enum class Scheme : std::uint8_t {
-        by_slot,  ///< fill each host's slots in turn
-        by_node,  ///< give one rank to each host in turn
-        by_list,  ///< as in Hydra: fill the slots of each list entry in turn, and wrap around at the end
-    };
-    Scheme scheme = Scheme::by_slot;
-    /// From --rank-by, if ranks are numbered differently from how they are mapped.
-    std::optional<bool> numbers_by_node;
-    bool refuses_oversubscription = false;
-    int each_entry = 0;  ///< Hydra's -ppn, which replaces the slot count of every list entry
-
-    Level across = Level::node;  ///< the kind of part that a node's ranks are spread over
-    int per_part = 0;            ///< from ppr:N, the number of ranks on each such part
-    bool fills = false;          ///< ranks are numbered one part after another, instead of round-robin
-    std::optional<Level> bind;   ///< what each rank is bound to; if empty, ranks are bound near their GPUs
-    int cpus = 0;                ///< from PE=N, the number of CPUs for each rank
-    bool hwthreads = false;      ///< CPUs are counted in hardware threads instead of cores
-    bool reports = false;
-
-    void fields(auto& io) {
-        io(scheme, numbers_by_node, refuses_oversubscription, each_entry, across, per_part, fills, bind, cpus,
-           hwthreads, reports);
-    }
-};
 
 /// Ranks that an option names. The hub checks that they exist once it knows the job's size.
 struct NamedRanks {
@@ -91,6 +62,9 @@ struct FailureRules {
     /// The ranks are a scheduler's tasks, and may have nothing to do with each other. So the others outlive a
     /// failed rank, unless they turn out to need it.
     bool independent = false;
+    bool outlives_exit_codes =
+        false;                      ///< the others go on if a rank exits with an error, but not if it crashes
+    std::vector<int> stop_signals;  ///< signals that stop the job, besides the usual ones
 
     bool recovers() const { return action != OnFailure::abort; }
     bool forms_epochs() const { return action == OnFailure::shrink || action == OnFailure::respawn; }
@@ -98,7 +72,7 @@ struct FailureRules {
     bool is_final(int code) const { return std::ranges::count(final_codes, code) > 0 || requeues(code); }
     void fields(auto& io) {
         io(action, max_failures, min_ranks, save_signal, window, restart_delay, final_codes, requeue_codes,
-           independent);
+           independent, outlives_exit_codes, stop_signals);
     }
 };
 
@@ -211,11 +185,14 @@ struct ProgramOptions {
     std::vector<std::string> wrap;
     RankList wrap_ranks;
     bool expands = false, pmi_port = false;
+    bool fills_local_rank = false;  ///< replace ${local_rank} in the arguments, as torchrun does
     std::optional<int> stdin_rank = 0, debug_rank;
 
     bool wraps(ProcId id) const { return !wrap.empty() && id.job == 0 && wrap_ranks.has(id); }
 
-    void fields(auto& io) { io(wrap, wrap_ranks, expands, pmi_port, stdin_rank, debug_rank); }
+    void fields(auto& io) {
+        io(wrap, wrap_ranks, expands, pmi_port, fills_local_rank, stdin_rank, debug_rank);
+    }
 };
 
 /// How the ranks' environment variables differ from rankrun's usual ones.
@@ -229,8 +206,13 @@ struct EnvironmentOptions {
     bool describes_apps = false;  ///< set OMPI_NUM_APP_CTX and the related variables
     /// Rewrite the scheduler's variables to describe the ranks. Otherwise they describe the launcher.
     bool describes_ranks = true;
+    bool virtual_local_rank = false;  ///< each rank has LOCAL_RANK 0, and sees only the GPU of its local rank
+    /// The Python that serves the store of torch.distributed. If this is empty, rank 0 serves it.
+    std::string store_python;
 
-    void fields(auto& io) { io(threads, fixed, master_host, describes_apps, describes_ranks); }
+    void fields(auto& io) {
+        io(threads, fixed, master_host, describes_apps, describes_ranks, virtual_local_rank, store_python);
+    }
 };
 /// Selects the streams of a rank that go to torchrun's log files: 1 for stdout, 2 for stderr, 3 for both.
 struct StreamChoice {
@@ -251,8 +233,10 @@ struct LogFiles {
     std::string run_id;  ///< if empty, the job's id is used
     StreamChoice redirects, tee;
     std::vector<int> shown;  ///< the local ranks whose output reaches the console; empty for all
+    /// For stdout and stderr: lines that contain any of these also go to one file for the node.
+    std::vector<std::string> stdout_filters, stderr_filters;
 
-    void fields(auto& io) { io(folder, role, run_id, redirects, tee, shown); }
+    void fields(auto& io) { io(folder, role, run_id, redirects, tee, shown, stdout_filters, stderr_filters); }
 };
 
 /// How a rank's stdout is buffered. The C library buffers stdout by line only if it is a terminal, so `lines`
@@ -266,12 +250,17 @@ struct OutputOptions {
     std::string folder;
     /// Whether the tags, and the files in `folder`, take Open MPI's form.
     bool open_mpi_tags = false, open_mpi_files = false;
+    /// If set, the tag of a line, with ${rank}, ${local_rank}, ${hostname} and ${role_name} to fill in.
+    std::string tag_template;
+    bool timestamps = false;
+    bool merges_stderr = false;  ///< the ranks' stderr is their stdout
     LogFiles logs;
     /// Frame the output for the rankrun that started srun; see ranks/output/framing.hpp.
     bool framed = false;
 
     void fields(auto& io) {
-        io(tagged, buffering, shown, folder, open_mpi_tags, open_mpi_files, logs, framed);
+        io(tagged, buffering, shown, folder, open_mpi_tags, open_mpi_files, tag_template, timestamps,
+           merges_stderr, logs, framed);
     }
 };
 
@@ -315,7 +304,9 @@ struct RendezvousOptions {
 struct StartOptions {
     std::vector<std::string> excluded, srun_arguments;
     std::vector<std::string> ssh;  ///< the command to use in place of ssh
-    bool expects_ssh = true;       ///< warn if `ssh` is set but is not used
+    /// What the login on another host sets keeps its value, unless -x names it.
+    bool keeps_login_variables = false;
+    bool expects_ssh = true;  ///< warn if `ssh` is set but is not used
     /// Start in the whole allocation, beside other steps, even when rankrun runs inside a step.
     bool overlaps_steps = false;
     /// The first option given that makes rankrun manage the job's input, output or failures; empty if none.
@@ -326,8 +317,8 @@ struct StartOptions {
     std::vector<std::string> shown_options;  ///< the options as typed, with secrets masked, for the report
 
     void fields(auto& io) {
-        io(excluded, srun_arguments, ssh, expects_ssh, overlaps_steps, managing_option, passthrough, dry_run,
-           json, notices, shown_options);
+        io(excluded, srun_arguments, ssh, keeps_login_variables, expects_ssh, overlaps_steps, managing_option,
+           passthrough, dry_run, json, notices, shown_options);
     }
 };
 struct PairRules {

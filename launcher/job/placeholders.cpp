@@ -42,6 +42,22 @@ void check_placeholders(std::string_view option, std::string_view text, bool who
     });
 }
 
+std::string fill_template(std::string_view text, const os::Environment& values) {
+    constexpr std::string_view kOfName = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+    std::string filled;
+    for (std::size_t dollar = 0; (dollar = text.find('$')) != std::string_view::npos;) {
+        filled += text.substr(0, dollar);
+        text.remove_prefix(dollar + 1);
+        const std::size_t first = text.starts_with('{') ? 1 : 0;
+        const std::size_t end = std::min(text.find_first_not_of(kOfName, first), text.size());
+        const bool is_closed = first == 0 || text.substr(end).starts_with('}');
+        const auto value = is_closed ? values.get(text.substr(first, end - first)) : std::nullopt;
+        filled += value.value_or("$");
+        text.remove_prefix(value ? end + first : text.starts_with('$') ? 1 : 0);
+    }
+    return filled += text;
+}
+
 bool has_placeholder(std::string_view text, os::Patterns names) {
     bool found = false;
     fill_placeholders(text, [&](std::string_view name) {

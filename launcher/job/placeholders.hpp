@@ -19,6 +19,10 @@ std::string fill_placeholders(std::string_view text,
 /// whole job shares, so placeholders that differ between ranks or attempts are refused too.
 void check_placeholders(std::string_view option, std::string_view text, bool whole_job = false);
 
+/// Fills in $NAME and ${NAME} as Python's string.Template does: "$$" stands for "$", and a name that `values`
+/// lacks stays as it is.
+std::string fill_template(std::string_view text, const os::Environment& values);
+
 bool has_placeholder(std::string_view text, os::Patterns names);
 
 }  // namespace rankrun::launcher

@@ -92,11 +92,25 @@ std::vector<Interface> interface_addresses() {
 bool is_this_host(const std::string& name) {
     if (name.find(':') == std::string::npos && name.find_first_not_of("0123456789.") != std::string::npos) {
         const std::string own = host_name();
-        return name == "localhost" || name == own || name == own.substr(0, own.find('.'));
+        const std::string stem = own.substr(0, own.find('.'));
+        return name == "localhost" || name == own || name == stem ||
+               (name.starts_with(stem + '.') && leads_here(name));
     }
     const std::vector<Interface> interfaces = interface_addresses();
     return os::is_loopback(name) ||
            std::ranges::any_of(interfaces, [&](const Interface& each) { return each.address == name; });
+}
+
+std::vector<std::string> addresses_of(const std::string& name) {
+    try {
+        return os::resolve(name);
+    } catch (const Error&) {
+        return {};
+    }
+}
+
+bool leads_here(const std::string& name) {
+    return std::ranges::any_of(addresses_of(name), is_this_host);
 }
 
 std::vector<std::string> own_addresses(const std::string& interface, const std::string& near) {

@@ -22,6 +22,10 @@ std::vector<Interface> interface_addresses();
 
 /// Whether `name` is this host's name or one of its addresses. No name lookup is done.
 bool is_this_host(const std::string& name);
+/// Returns the numeric addresses of a name, or none if it cannot be resolved at present.
+std::vector<std::string> addresses_of(const std::string& name);
+/// Returns whether a name resolves to an address of this host.
+bool leads_here(const std::string& name);
 
 /// Returns the source address that this host would use to reach the numeric address `peer`, or "" if there is
 /// no route. No packet is sent.

@@ -6,6 +6,7 @@
 
 #include "os/sockets.hpp"
 #include "os/text.hpp"
+#include "rankrun/error.hpp"
 #include "ranks/network_settings.hpp"
 #include "ranks/spawn.hpp"
 
@@ -66,8 +67,22 @@ void describe_apps(os::Environment& identity, const std::vector<App>& apps, cons
     if (!arguments.empty()) identity.set("OMPI_ARGV", arguments.substr(0, kLongestArguments));
 }
 
+void show_as_only_rank(os::Environment& identity, const os::Environment& user, int local_rank) {
+    constexpr const char* kVisible = "CUDA_VISIBLE_DEVICES";
+    std::string gpu = std::to_string(local_rank);
+    if (const auto list = identity.has(kVisible) ? identity.get(kVisible) : user.get(kVisible)) {
+        const std::vector<std::string> gpus = os::split(*list, ',');
+        if (local_rank >= std::ssize(gpus))
+            throw Error(fmt::format("--virtual-local-rank needs a GPU for local rank {}, but {} is '{}'",
+                                    local_rank, kVisible, *list));
+        gpu = gpus[static_cast<std::size_t>(local_rank)];
+    }
+    identity.set(kVisible, gpu);
+    set_all(identity, {"LOCAL_RANK", "RANKRUN_DEVICE"}, 0);
+}
+
 void add_requested(Variables& variables, const RankArguments& rank, const EnvironmentOptions& options,
-                   const std::vector<App>& apps) {
+                   const std::vector<App>& apps, const os::Environment& user) {
     auto& [identity, defaults] = variables;
     if (options.threads != EnvironmentOptions::Threads::per_core) defaults.erase("OMP_NUM_THREADS");
     if (rank.launch.job > 0) return;
@@ -77,10 +92,16 @@ void add_requested(Variables& variables, const RankArguments& rank, const Enviro
         describe_apps(identity, apps, rank.launch.layout, apps[app_of(apps, rank.rank)]);
     if (!options.master_host.empty() && rank.launch.layout.nodes.at(0).launcher == 0)
         identity.set("MASTER_ADDR", options.master_host);
+    if (has_store_apart(options, rank.launch)) identity.set("TORCHELASTIC_USE_AGENT_STORE", "True");
+    if (options.virtual_local_rank) show_as_only_rank(identity, user, rank.local_rank());
     for (const auto& [name, value] : options.fixed) identity.set(name, value.value_or(""));
 }
 
 }  // namespace
+
+bool has_store_apart(const EnvironmentOptions& options, const Launch& launch) {
+    return !options.store_python.empty() && launch.job == 0 && launch.layout.ranks > 1;
+}
 
 bool is_launcher_identity(std::string_view name) {
     if (os::matches(name, {"PMIX_MCA_*", "PMIX_INSTALL_PREFIX", "PMIX_PREFIX", "PMIX_DEBUG"})) return false;
@@ -169,7 +190,7 @@ Variables rank_variables(const RankArguments& arguments, const EnvironmentOption
     identity.set("RANKRUN_JOB_ID", launch.job_id);
     identity.set(kRunIdVariable, launch.job_id);
     identity.set("TORCHELASTIC_MAX_RESTARTS", launch.max_restarts);
-    // Rank 0 must serve torch's store, because rankrun does not.
+    // Rank 0 serves torch's store, unless has_store_apart().
     identity.set("TORCHELASTIC_USE_AGENT_STORE", "False");
     defaults.set("ROLE_NAME", "default");
     defaults.set("PYTHONUNBUFFERED", "1");  // otherwise a crash would lose the last output
@@ -186,7 +207,7 @@ Variables rank_variables(const RankArguments& arguments, const EnvironmentOption
         identity.get("ROCR_VISIBLE_DEVICES").value_or(identity.text("CUDA_VISIBLE_DEVICES"));
     if (!plan.gpus.empty() && os::split(seen, ',').size() == plan.gpus.size())
         point_at_own_gpus(defaults, plan, node);
-    add_requested(variables, arguments, options, apps);
+    add_requested(variables, arguments, options, apps, user);
     return variables;
 }
 

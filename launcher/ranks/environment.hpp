@@ -72,4 +72,7 @@ os::Environment combine(os::Environment user, const Variables& variables, const 
 std::vector<std::string> ineffective_settings(const App& app, const os::Environment& inherited,
                                               const Variables& variables);
 
+/// Returns whether a TorchStore serves the job, instead of its rank 0.
+bool has_store_apart(const EnvironmentOptions& options, const Launch& launch);
+
 }  // namespace rankrun::launcher

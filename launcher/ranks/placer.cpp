@@ -129,9 +129,12 @@ Placer::Placer(const std::vector<App>& apps, const LayoutOptions& layout, const 
     placement::Discovery discovery = placement::Discovery::needed_for(request_);
     discovery.links |= std::ranges::any_of(apps, [](const App& app) { return app.rank_gpus > 1; });
     discovery.nics |= options.finds_nics;
+    discovery.caches = layout.mapping.uses_caches();
     host_.emplace(discovery);
     machine_ = host_->machine();
-    narrow_to(role.scheduler.allowed_gpus(static_cast<int>(machine_.gpus.size())));
+    // Like the originals, the drop-ins pass on a list of GPUs that the line names.
+    if (!options.leaves_gpus_visible || apps.front().setting("CUDA_VISIBLE_DEVICES").empty())
+        narrow_to(role.scheduler.allowed_gpus(static_cast<int>(machine_.gpus.size())));
     if (holds_no_gpu_ && (options.gpus || request_.gpus_per_rank > 1))
         throw Error(
             "GPUs were asked for, but Slurm gave this job or step none here; give Slurm --gpus-per-node");
@@ -252,8 +255,11 @@ placement::Plan Placer::place(const NodeAssignment& node, const Layout& layout) 
     placed_gpu_list_ = request.gpu_list;
     for (int index = 0; index < node.ranks; ++index)
         adjust(plan.ranks[static_cast<std::size_t>(index)], *rank_apps_.at(index), wants_no_gpu(index));
-    if (layout_.mapping.bind) bind_as_asked(plan, machine_, layout_.mapping, node);
-    if (layout_.mapping.bind) plan.note.clear();
+    if (layout_.mapping.bind) {
+        bind_as_asked(plan, machine_, layout_.mapping, node, apps_);
+    } else if (may_use_any_gpu(node)) {
+        leave_unbound(plan, machine_);
+    }
     if (!role_.scheduler.node.empty() && !layout_.mapping.bind && options_.cpu_lists.empty())
         mention_remote_ranks(plan, node);
     mention_unused_wishes(plan, options_, node);
@@ -290,6 +296,13 @@ placement::Plan Placer::place_spawned(const NodeAssignment& node,
         *emptiest = {emptiest->first + (rank.gpus.empty() ? 0 : 1), emptiest->second + 1};
     }
     return plan;
+}
+
+// Under mpirun's and torchrun's rules, a node with fewer ranks than GPUs may have ranks that use several, or
+// that start a process for each. No share of the cores is then known to be right.
+bool Placer::may_use_any_gpu(const NodeAssignment& node) const {
+    return options_.leaves_gpus_visible && options_.bind_to.empty() && options_.cpu_lists.empty() &&
+           !options_.cpus_per_rank && node.local_ranks < placement::usable_gpu_count(machine_, request_);
 }
 
 bool Placer::wants_no_gpu(int index) const {

@@ -88,6 +88,7 @@ public:
 private:
     void adjust(placement::RankPlan& rank, const App& app, bool wants_no_gpu) const;
     void show_only_own_gpus(placement::RankPlan& rank) const;
+    bool may_use_any_gpu(const NodeAssignment& node) const;
     bool wants_no_gpu(int index) const;
     void count_all_gpus();
     void narrow_to(const std::optional<std::string>& granted);

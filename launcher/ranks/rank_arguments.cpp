@@ -30,7 +30,11 @@ std::vector<std::string> RankArguments::command(const App& app) const {
     if (options.wraps({launch.job, rank})) {
         for (const std::string& word : options.wrap) words.push_back(filled(word));
     }
-    for (const std::string& word : app.command) words.push_back(expands() ? filled(word) : word);
+    for (const std::string& word : app.command) {
+        words.push_back(expands() ? filled(word) : word);
+        if (fills_local_rank() && &word != &app.command.front())
+            words.back() = fill_template(words.back(), {{"local_rank", std::to_string(local_rank())}});
+    }
     return words;
 }
 

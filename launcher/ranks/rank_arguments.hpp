@@ -18,7 +18,9 @@ struct RankArguments {
     const placement::RankPlan& plan;
 
     /// Whether the rank's command may differ from its app's command.
-    bool has_own_command() const { return expands() || options.wraps({launch.job, rank}); }
+    bool has_own_command() const {
+        return expands() || fills_local_rank() || options.wraps({launch.job, rank});
+    }
     std::vector<std::string> command(const App& app) const;
     /// Returns the app with this rank's own command, to pass to Program::of_app(). `plain` is the program
     /// that the rank would run without --wrap and --expand.
@@ -28,6 +30,7 @@ struct RankArguments {
 
     int local_rank() const { return node.first_local + node.index_of(rank); }
     bool expands() const { return options.expands && launch.job == 0; }
+    bool fills_local_rank() const { return options.fills_local_rank && launch.job == 0; }
     std::string value_of(std::string_view name) const;
     std::string filled(std::string_view text) const;
 };

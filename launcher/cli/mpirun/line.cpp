@@ -15,12 +15,11 @@ namespace {
 
 void read_flag(MpirunLine& line, Arguments& argv, const std::vector<Flag<MpirunLine>>& flags) {
     FlagWord word(argv.take());
+    note_whose(line, word);
     // Hydra's -genv and -env also take VAR=VALUE as a single argument.
     if (word.is_among("genv,env") && !argv.done() && argv.peek().find('=') != std::string::npos) {
         const Setting setting = Given{word.typed, argv.take()}.setting();
-        (word.name == "genv" ? line.options.settings : line.app.settings).push_back(setting);
-        line.is_hydras = true;
-        return;
+        return (word.name == "genv" ? line.options.settings : line.app.settings).push_back(setting);
     }
     const auto flag =
         std::ranges::find_if(flags, [&](const FlagText& each) { return word.is_among(each.names); });
@@ -37,15 +36,44 @@ void read_apps(MpirunLine& line, Arguments argv) {
         if (!argv.done() && argv.peek() == "--") argv.take();
         while (!argv.done() && argv.peek() != ":") line.app.command.push_back(argv.take());
         if (!argv.done()) argv.take();
-        if (!line.app.command.empty()) line.options.listed.push_back(std::exchange(line.app, {}));
+        if (line.app.command.empty()) continue;
+        close_hosts_of_app(line);
+        line.options.listed.push_back(std::exchange(line.app, {}));
     }
 }
 
-void read_environment(MpirunLine& line, const os::Environment& environment) {
-    for (const auto& [name, value] : environment.entries()) {
-        if (os::matches(name, {"OMPI_MCA_*", "PRTE_MCA_*"}))
-            take_launcher_parameter(line, name.substr(name.find("MCA_") + 4), value);
-    }
+void read_apps_in(MpirunLine& line, const std::string& path) {
+    for_each_line(line.sources.text_of(path, "app file"), path, has_shell_comment,
+                  [&line](const std::string& text) { read_apps(line, Arguments(split_words(text))); });
+}
+
+void read_line(MpirunLine& line, const std::vector<std::string>& arguments) {
+    read_apps(line, Arguments(arguments));
+    if (!line.app_file.empty() && !line.options.help) read_apps_in(line, std::string(line.app_file));
+}
+
+// The flags in Hydra's default configuration file yield to those of the line, and so do its hosts.
+void read_hydra_config(MpirunLine& line, const std::string& path) {
+    read_apps_in(line, path);
+    if (!line.options.listed.empty()) cannot_honour(path, "it names a program, so give it with -configfile");
+    close_hosts_of_app(line);
+    if (!line.app.hosts.empty()) line.hydras_hosts = std::exchange(line.app.hosts, {});
+}
+
+// Applies the variables and files of each original that the `typed` line may be meant for.
+void apply_defaults(MpirunLine& line, const MpirunLine& typed) {
+    const auto may_be = [&typed](Original original) {
+        if (typed.is_hydras != typed.is_open_mpis && (typed.is_hydras || original == Original::hydra))
+            return typed.is_hydras == (original == Original::hydra);
+        const std::optional<Original> linked = typed.sources.linked(typed.command());
+        return !linked || linked == original || (typed.is_open_mpis && linked == Original::hydra);
+    };
+    apply_hydra_variables(line, may_be);
+    apply_parameters(line, typed.parameters, may_be);
+    const std::string config = typed.app_file.empty() ? hydra_config_file(line.sources) : "";
+    if (!config.empty() && may_be(Original::hydra)) read_hydra_config(line, config);
+
+    const os::Environment& environment = line.sources.environment;
     if (const auto limit = environment.get("MPIEXEC_TIMEOUT"))
         line.options.timeouts.job = parse_duration("MPIEXEC_TIMEOUT", *limit);
     // Scripts for mpirun set these variables themselves, so pass them on, unless an enclosing rankrun set
@@ -56,27 +84,51 @@ void read_environment(MpirunLine& line, const os::Environment& environment) {
     }
 }
 
-// A host list belongs to its own app. But if only the first app has one, as with Hydra's -hosts or a single
-// app, it applies to the whole job. If there is a host file too, the list then selects hosts from that file.
-void resolve_lists(MpirunLine& line) {
+void size_apps(MpirunLine& line) {
     Options& options = line.options;
-    std::vector<Host>& first = options.apps.front().hosts;
-    const bool others_list = std::any_of(options.apps.begin() + 1, options.apps.end(),
-                                         [](const App& app) { return !app.hosts.empty(); });
-    options.layout.hosts = line.file_hosts;
-    if (first.empty() || others_list) return;
-    const auto same = [](const Host& a) { return [&a](const Host& b) { return a.name == b.name; }; };
-    for (const Host& host : line.file_hosts.empty() ? std::vector<Host>() : first) {
-        if (std::ranges::none_of(line.file_hosts, same(host)))
-            throw Error(fmt::format("{} is in the host list, but not in the host file", host.name));
+    if (options.listed.empty()) close_hosts_of_app(line);
+    options.apps = options.listed.empty() ? std::vector{line.app} : std::exchange(options.listed, {});
+    long long total = 0;
+    for (App& app : options.apps) {
+        if (options.apps.size() > 1) app.size = std::max(app.size, 1);
+        if (app.folder.empty()) app.folder = line.folder.empty() ? "." : line.folder;
+        total += app.size;
     }
-    std::erase_if(options.layout.hosts,
-                  [&](const Host& host) { return std::ranges::none_of(first, same(host)); });
-    if (options.layout.hosts.empty()) options.layout.hosts = first;
-    first.clear();
+    if (total > kMaxRanks)
+        throw Error(fmt::format("the programs have {} ranks, and a job at most {}", total, kMaxRanks));
+}
+
+// ssh uses the first value that an option is given, so the user's arguments go before the defaults.
+void add_ssh_arguments(std::vector<std::string>& command, const std::vector<std::string>& arguments) {
+    if (arguments.empty()) return;
+    if (command.empty()) command = ssh::usual_ssh();
+    command.insert(command == ssh::usual_ssh() ? command.begin() + 1 : command.end(), arguments.begin(),
+                   arguments.end());
+}
+
+// Horovod and others look for the MPI's name in this text, to know which flags to give.
+std::string mpirun_version(const MpirunSources& sources) {
+    const bool is_hydra = sources.installed && sources.installed->original == Original::hydra;
+    return version_text() +
+           fmt::format("In place of: {}\n", is_hydra ? "MPICH's HYDRA" : "Open MPI's mpirun");
 }
 
 }  // namespace
+
+const std::string& MpirunSources::text_of(const std::string& path, const std::string& kind) {
+    if (!files_.contains(path)) files_.emplace(path, read_text_file(path, kind));
+    return files_[path];
+}
+
+std::optional<Original> MpirunSources::linked(const std::vector<std::string>& command) {
+    if (!linked_.contains(command)) linked_.emplace(command, linked_mpi(command, environment));
+    return linked_[command];
+}
+
+std::vector<Coverage> mpirun_coverage() {
+    return {coverage_of("Flags of mpirun and mpiexec", mpirun_flags(), mpirun_refusals()),
+            parameter_coverage(), hydra_variable_coverage()};
+}
 
 std::string mpirun_help() {
     const auto flags = mpirun_flags();
@@ -87,45 +139,26 @@ std::string mpirun_help() {
 }
 
 Options parse_mpirun(const std::vector<std::string>& arguments, const os::Environment& environment) {
-    MpirunLine line;
+    MpirunSources sources(environment);
+    MpirunLine typed{sources}, line{sources};
+    read_line(typed, arguments);
+    if (typed.options.help || typed.options.version) {
+        typed.options.answer = typed.options.help ? mpirun_help() : mpirun_version(sources);
+        return typed.options;
+    }
     Options& options = line.options;
     options.layout.by_slots = options.start.overlaps_steps = options.variables.describes_apps = true;
     options.variables.threads = EnvironmentOptions::Threads::unset;
     options.placement.visibility = GpuVisibility::all;
     options.placement.leaves_gpus_visible = true;
-    read_environment(line, environment);
-    read_apps(line, Arguments(arguments));
-    if (options.help || options.version) {
-        options.answer = options.help ? mpirun_help() : version_text();
-        return options;
-    }
-    if (const std::string path = line.app_file; !path.empty()) {
-        for_each_line(read_text_file(path, "app file"), path, has_shell_comment,
-                      [&line](const std::string& text) { read_apps(line, Arguments(split_words(text))); });
-    }
-    if (const auto path = environment.get("HYDRA_HOST_FILE");
-        path && line.file_hosts.empty() && !line.is_open_mpis &&
-        (options.listed.empty() || options.listed[0].hosts.empty()))
-        read_apps(line, Arguments({"-f", *path}));
+    apply_defaults(line, typed);
+    read_line(line, arguments);
 
-    options.apps = options.listed.empty() ? std::vector{line.app} : std::exchange(options.listed, {});
-    long long total = 0;
-    for (App& app : options.apps) {
-        if (options.apps.size() > 1) app.size = std::max(app.size, 1);
-        if (app.folder.empty()) app.folder = line.folder.empty() ? "." : line.folder;
-        total += app.size;
-    }
-    if (total > kMaxRanks)
-        throw Error(fmt::format("the programs have {} ranks, and a job at most {}", total, kMaxRanks));
-    if (!line.ssh_arguments.empty()) {
-        if (options.start.ssh.empty()) options.start.ssh = ssh::usual_ssh();
-        // ssh uses the first value that an option is given, so the user's arguments go before the defaults.
-        options.start.ssh.insert(
-            options.start.ssh == ssh::usual_ssh() ? options.start.ssh.begin() + 1 : options.start.ssh.end(),
-            line.ssh_arguments.begin(), line.ssh_arguments.end());
-    }
-    resolve_lists(line);
-    resolve_mapping(line, environment);
+    size_apps(line);
+    add_ssh_arguments(options.start.ssh, line.ssh_arguments);
+    read_host_qualifiers(line);
+    choose_hosts(line);
+    resolve_mapping(line);
     finish_dialect(options);
     return options;
 }

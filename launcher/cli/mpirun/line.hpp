@@ -1,35 +1,134 @@
 // Parses the command line of Open MPI's mpirun or Hydra's mpiexec into Options.
+//
+// The originals also read variables and configuration files, which the command line overrides. Whose of those
+// apply depends on the line. So the line is read once to find that out, and then again on top of them.
 #pragma once
 
+#include <functional>
+#include <map>
+
 #include "cli/dialect.hpp"
-#include "os/environment.hpp"
+#include "cli/mpirun/original.hpp"
 
 namespace rankrun::launcher {
 
+/// What both readings of a line share.
+class MpirunSources {
+public:
+    explicit MpirunSources(const os::Environment& variables)
+        : environment(variables), installed(installed_mpirun(variables)) {}
+
+    /// Reads a file only once, since it may be a pipe.
+    const std::string& text_of(const std::string& path, const std::string& kind);
+    std::optional<Original> linked(const std::vector<std::string>& command);
+
+    const os::Environment& environment;
+    const std::optional<InstalledMpirun> installed;
+
+private:
+    std::map<std::string, std::string> files_;
+    std::map<std::vector<std::string>, std::optional<Original>> linked_;
+};
+
 struct MpirunLine {
+    MpirunSources& sources;
     Options options;
-    App app;  ///< the app that is being read
-    std::vector<Host> file_hosts;
-    std::string app_file, folder;
+    App app;                       ///< the app that is being read
+    std::vector<Host> file_hosts;  ///< of that app
+    std::string app_file, folder, rank_file;
     std::vector<std::string> ssh_arguments;
+    std::vector<Setting> parameters;  ///< from --mca
+
+    /// The hosts for a line that names none. Open MPI's yield to a scheduler's, and Hydra's do not.
+    std::vector<Host> open_mpis_hosts, hydras_hosts;
+    bool ignores_scheduler = false, stays_local = false, skips_local_host = false;
 
     // Whether a flag was seen that only Hydra has, or only Open MPI. That decides whose rules apply where the
     // two differ.
     bool is_hydras = false, is_open_mpis = false;
-    bool oversubscribes = false;
-    int ranks_per_entry = 0;  ///< Hydra's -ppn
+    bool is_sequential = false, counts_slots_as_universe = false;
     std::string map_by, rank_by, bind_to;
+
+    /// Returns the first app's command.
+    const std::vector<std::string>& command() const {
+        return (options.listed.empty() ? app : options.listed.front()).command;
+    }
+    /// Returns the variables of all apps while the first app is being read, and later those of the app.
+    std::vector<Setting>& exports() { return options.listed.empty() ? options.settings : app.settings; }
 };
 
+/// A variable or MCA parameter that has the effect of a `flag`, or else is handled by `read`.
+struct MpirunVariable {
+    const char* names;
+    const char* flag = nullptr;
+    void (*read)(MpirunLine&, const Given&) = nullptr;
+};
+
+/// What rankrun does with each variable of one kind. Names may be patterns with one '*'.
+struct VariableTable {
+    const char* title;
+    std::vector<MpirunVariable> honoured;
+    const char* accepted;
+    std::span<const Refusal> refused;
+
+    /// Returns the row that honours a name, or null.
+    const MpirunVariable* find(const std::string& name) const;
+    /// Returns whether the variable would change the job.
+    bool steers(const std::string& name, const std::string& value) const;
+    /// Throws Error if the variable is refused. `origin` tells the user where it was set.
+    void apply(MpirunLine& line, const std::string& name, const std::string& value,
+               const std::string& origin) const;
+    Coverage coverage() const;
+};
+
+/// Tells whether the line may be meant for an original. The answer can take milliseconds.
+using MayBe = std::function<bool(Original)>;
+
+// flags.cpp
 std::vector<Flag<MpirunLine>> mpirun_flags();
 std::span<const Refusal> mpirun_refusals();
-/// Applies an MCA parameter if it configures the launcher, and ignores it otherwise.
-void take_launcher_parameter(MpirunLine& line, const std::string& name, const std::string& value);
+/// Notes if only one of the originals has the flag.
+void note_whose(MpirunLine& line, const FlagWord& flag);
+/// Applies a variable as one of mpirun_flags(), or as an option of rankrun. `given.option` is the name that
+/// error messages use.
+void apply_as(MpirunLine& line, const char* flag, const Given& given);
 
-/// Fills in the mapping from --map-by, --rank-by and --bind-to, and chooses between Hydra's rules and Open
-/// MPI's.
-void resolve_mapping(MpirunLine& line, const os::Environment& environment);
+// variables.cpp
+/// Returns whether the value of an MCA parameter or of Hydra's variables switches something on.
+bool is_on(const std::string& value);
+/// Applies a range of ports such as "5000-5100" or "5000:5100".
+void read_ports(MpirunLine& line, const Given& given);
+/// Adds the arguments that the original would give its srun.
+void read_srun_arguments(MpirunLine& line, const Given& given);
 
+// parameters.cpp
+/// Returns the settings in a file of MCA parameters. Its -x flags become mca_base_env_list_internal.
+std::vector<Setting> parameters_in(const std::string& text, const std::string& name);
+/// Applies the MCA parameters that configure the launcher: those of files, of variables, and `given`.
+void apply_parameters(MpirunLine& line, const std::vector<Setting>& given, const MayBe& may_be);
+Coverage parameter_coverage();
+
+// hydra_variables.cpp
+void apply_hydra_variables(MpirunLine& line, const MayBe& may_be);
+/// Returns the path of Hydra's default configuration file, or "" if there is none.
+std::string hydra_config_file(const MpirunSources& sources);
+Coverage hydra_variable_coverage();
+
+// hosts.cpp
+std::vector<Host> hosts_in_file(MpirunLine& line, const std::string& path, bool may_be_empty = false);
+/// Combines the host list and the host file of the app that has been read.
+void close_hosts_of_app(MpirunLine& line);
+/// Decides the job's hosts, once all apps are in `options.apps`.
+void choose_hosts(MpirunLine& line);
+
+// mapping.cpp
+/// Reads what --map-by says about hosts, which choose_hosts() needs.
+void read_host_qualifiers(MpirunLine& line);
+/// Chooses whose rules apply, and fills in the mapping from --map-by, --rank-by and --bind-to.
+void resolve_mapping(MpirunLine& line);
+
+// line.cpp
+std::vector<Coverage> mpirun_coverage();
 std::string mpirun_help();
 /// Throws Error on bad usage.
 Options parse_mpirun(const std::vector<std::string>& arguments, const os::Environment& environment);

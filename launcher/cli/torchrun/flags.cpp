@@ -1,6 +1,5 @@
 // The flags of torchrun: those that rankrun honours, and those that it refuses.
 #include <fmt/core.h>
-#include <unistd.h>
 #include <algorithm>
 #include <array>
 
@@ -14,15 +13,13 @@ namespace {
 using TorchLine = TorchrunLine;
 using Second = const std::string&;
 
-void without_effect(TorchLine& /*line*/, const Given& /*given*/, Second /*second*/) {}
-
 void read_nodes(TorchLine& to, const Given& given, Second /*second*/) {
     to.most_nodes = read_node_range(to.options, given);
 }
 
 void read_processes(TorchLine& to, const Given& given, Second /*second*/) {
     Options& options = to.options;
-    const int cpus = static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN));
+    const int cpus = to.cpus;
     options.layout.rank_per_gpu = given.text == "gpu" || given.text == "auto";
     options.layout.ranks_without_gpu = given.text == "auto" ? cpus : 0;
     options.layout.ranks.reset();
@@ -81,6 +78,45 @@ void read_filter(TorchLine& to, const Given& given, Second /*second*/) {
         to.options.output.logs.shown.push_back(parse_count(given.option, rank, 0, kMaxRanksPerLauncher));
 }
 
+// torchrun's "exclusive" is rankrun's usual share of the cores near the GPU.
+void read_numa_binding(TorchLine& to, const Given& given, Second /*second*/) {
+    constexpr std::array kKinds{"numa", "socket", "cpu", "cpu"};
+    to.options.placement.bind_to = {kKinds.at(static_cast<std::size_t>(given.choice()))};
+}
+
+void read_stop_signals(TorchLine& to, const Given& given, Second /*second*/) {
+    to.options.failure.stop_signals.clear();
+    for (std::string name : os::split(given.text, ',')) {
+        std::erase(name, ' ');
+        if (!os::matches(name, {"SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM",
+                                "SIGXCPU", "SIGABRT", "SIGPWR"}))
+            cannot_honour(
+                given.option + ' ' + name,
+                "besides the defaults, it takes SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGABRT and SIGPWR");
+        to.options.failure.stop_signals.push_back(parse_signal(given.option, name));
+    }
+}
+
+// Splits at commas, where two commas stand for one.
+std::vector<std::string> filters_in(const std::string& text) {
+    std::vector<std::string> filters(1);
+    for (std::size_t at = 0; at < text.size(); ++at) {
+        if (text[at] != ',' || text[at + 1] == ',') {
+            filters.back() += text[text[at] == ',' ? ++at : at];
+        } else {
+            filters.emplace_back();
+        }
+    }
+    std::erase(filters, "");
+    return filters;
+}
+
+void read_plugin(TorchLine& /*to*/, const Given& given, Second /*second*/) {
+    if (!os::matches(given.text, {"default", "null", "console"}))
+        cannot_honour(given.option + ' ' + given.text,
+                      "--output-dir and --report keep the output and the events");
+}
+
 }  // namespace
 
 std::vector<Flag<TorchrunLine>> torchrun_flags() {
@@ -99,7 +135,9 @@ std::vector<Flag<TorchrunLine>> torchrun_flags() {
         {{"--node-rank", "N", "This node's number, with the static backend"},
          [](TorchLine& to, const Given& given, Second) { to.node_rank = given.count(0, kMaxLaunchers - 1); }},
         {{"--master-addr", "HOST", "Node 0's address, with the static backend"},
-         [](TorchLine& to, const Given& given, Second) { to.master_host = given.filled(); }},
+         [](TorchLine& to, const Given& given, Second) {
+             to.master_host = without_brackets(given.filled());
+         }},
         {{"--master-port", "PORT", "And its port (default: 29500, or on one node a free one)"},
          [](TorchLine& to, const Given& given, Second) { to.master_port = given.count(0, 65535); }},
         {{"--local-addr", "HOST", nullptr},
@@ -121,10 +159,29 @@ std::vector<Flag<TorchrunLine>> torchrun_flags() {
         {{"--local-ranks-filter", "RANKS", "Only these local ranks reach the console"}, read_filter},
         {{"--role", "NAME", "For ROLE_NAME and those tags"},
          [](TorchLine& to, const Given& given, Second) { to.options.output.logs.role = given.filled(); }},
-        {{"--shutdown-timeout", "TIME", nullptr},
+        {{"--log-line-prefix-template", "TEXT",
+          "In place of those tags, with ${rank}, ${local_rank} and more"},
+         [](TorchLine& to, const Given& given, Second) { to.options.output.tag_template = given.text; }},
+        {{"--duplicate-stdout-filters", "WORDS",
+          "Copy lines of --tee with one of these to filtered_stdout.log"},
+         [](TorchLine& to, const Given& given, Second) {
+             to.options.output.logs.stdout_filters = filters_in(given.text);
+         }},
+        {{"--duplicate-stderr-filters", "WORDS", "The same for stderr"},
+         [](TorchLine& to, const Given& given, Second) {
+             to.options.output.logs.stderr_filters = filters_in(given.text);
+         }},
+        {{"--logs-specs,--event-log-handler", "NAME", nullptr}, read_plugin},
+        {{"--numa-binding", "node|socket|exclusive|core-complex", "Which cores near its GPU each rank gets"},
+         read_numa_binding},
+        {{"--virtual-local-rank", "", "Each rank has LOCAL_RANK 0, and sees only its own GPU"},
+         [](TorchLine& to, const Given&, Second) { to.options.variables.virtual_local_rank = true; }},
+        {{"--signals-to-handle", "SIGNALS", "More signals that stop the job, such as SIGUSR1"},
+         read_stop_signals},
+        {{"--shutdown-timeout", "TIME", "How long ranks get to end after such a signal (default: 30)"},
          [](TorchLine& to, const Given& given, Second) { to.options.timeouts.grace = given.duration(); }},
-        {{"--monitor-interval,--start-method", "VALUE", nullptr}, without_effect},
-        {{"--run-path", "", nullptr}, without_effect},
+        {{"--monitor-interval,--start-method", "VALUE", nullptr}, nullptr},
+        {{"--run-path", "", nullptr}, nullptr},
         {{"-h,--help", "", "Print this help"},
          [](TorchLine& to, const Given&, Second) { to.options.help = true; }},
     };
@@ -132,11 +189,7 @@ std::vector<Flag<TorchrunLine>> torchrun_flags() {
 
 std::span<const Refusal> torchrun_refusals() {
     static constexpr auto kRefusals = std::to_array<Refusal>({
-        {"numa-binding", "ranks are bound near their GPUs anyway, and --bind-to changes how"},
-        {"logs-specs,event-log-handler,duplicate-stdout-filters,duplicate-stderr-filters",
-         "--output-dir and --report keep the output and the events"},
-        {"signals-to-handle", "TERM, INT, HUP and QUIT stop the job, and USR1 and USR2 are passed on"},
-        {"virtual-local-rank", "--gpu-visibility own shows each rank only its GPU, but leaves LOCAL_RANK"},
+        {"--print-completion", "rankrun comes with completion for bash"},
     });
     return kRefusals;
 }

@@ -1,7 +1,9 @@
 #include "cli/torchrun/line.hpp"
 
 #include <fmt/core.h>
+#include <sched.h>
 #include <algorithm>
+#include <array>
 #include <cctype>
 
 #include "info/version.hpp"
@@ -16,6 +18,19 @@ namespace {
 
 using TorchFlags = std::vector<Flag<TorchrunLine>>;
 
+constexpr auto kRefusedOfTorch = std::to_array<Refusal>(
+    {{"TORCHELASTIC_ENABLE_FILE_TIMER", "--stall-timeout ends a rank that stops making progress"}});
+
+void read_own_variables(TorchrunLine& line, const os::Environment& environment) {
+    constexpr const char* kTimeout = "TORCH_ELASTIC_SHUTDOWN_TIMEOUT";
+    if (const auto timeout = environment.get(kTimeout))
+        line.options.timeouts.grace = parse_duration(kTimeout, *timeout);
+    line.options.output.tag_template = environment.text("TORCHELASTIC_LOG_LINE_PREFIX_TEMPLATE");
+    for (const auto& [name, advice] : kRefusedOfTorch) {
+        if (environment.text(name) == "1") cannot_honour(name, advice);
+    }
+}
+
 // Reads flags from the environment: PET_NPROC_PER_NODE stands for --nproc-per-node, and so on.
 void read_variables(TorchrunLine& line, const TorchFlags& flags, const os::Environment& environment) {
     for (const auto& [name, value] : environment.entries()) {
@@ -24,11 +39,17 @@ void read_variables(TorchrunLine& line, const TorchFlags& flags, const os::Envir
         std::transform(lower.begin(), lower.end(), lower.begin(),
                        [](unsigned char letter) { return std::tolower(letter); });
         for (const Flag<TorchrunLine>& flag : flags) {
-            if (lower.size() > 1 && FlagWord(lower).is_among(flag.names) &&
+            if (flag.read != nullptr && lower.size() > 1 && FlagWord(lower).is_among(flag.names) &&
                 (*flag.values != '\0' || value != "0"))
                 flag.read(line, {name, value, flag.values}, "");
         }
     }
+}
+
+int usable_cpu_count() {
+    std::array<cpu_set_t, 16> cpus{};
+    ::sched_getaffinity(0, sizeof cpus, cpus.data());
+    return std::max(1, CPU_COUNT_S(sizeof cpus, cpus.data()));
 }
 
 // As in Python's argparse, a prefix of a flag's name is accepted if it matches only one flag.
@@ -71,7 +92,7 @@ std::string python_in(const os::Environment& environment) {
 
 os::Endpoint endpoint_in(const std::string& text, int usual_port) {
     const bool has_port = text.rfind(':') != std::string::npos && !text.ends_with(']');
-    if (text.ends_with(":0")) return {text.substr(0, text.size() - 2), 0};
+    if (text.ends_with(":0")) return {without_brackets(text.substr(0, text.size() - 2)), 0};
     return os::Endpoint::parse(
         has_port ? text : fmt::format("{}:{}", text.empty() ? "localhost" : text, usual_port));
 }
@@ -128,6 +149,17 @@ void resolve_rendezvous(TorchrunLine& line) {
 
 }  // namespace
 
+std::vector<Coverage> torchrun_coverage() {
+    return {coverage_of("Flags of torchrun", torchrun_flags(), torchrun_refusals()),
+            {"Variables of torchrun",
+             "PET_*,PYTHON_EXEC,OMP_NUM_THREADS,CUDA_VISIBLE_DEVICES,TORCH_NCCL_ASYNC_ERROR_HANDLING,TORCH_"
+             "ELASTIC_SHUTDOWN_TIMEOUT,"
+             "TORCHELASTIC_LOG_LINE_PREFIX_TEMPLATE,TORCH_DISABLE_SHARE_RDZV_TCP_STORE",
+             "TORCHELASTIC_ERROR_FILE,TORCHELASTIC_RUN_ID,TORCHELASTIC_SIGNALS_TO_HANDLE,TORCHELASTIC_TIMER_"
+             "FILE,TORCHELASTIC_HEALTH_CHECK_PORT,LOGLEVEL",
+             kRefusedOfTorch}};
+}
+
 std::string torchrun_help() {
     const TorchFlags flags = torchrun_flags();
     return help_of(
@@ -155,6 +187,8 @@ Options parse_torchrun(const std::vector<std::string>& arguments, const os::Envi
 
     const TorchFlags flags = torchrun_flags();
     Arguments argv(arguments);
+    line.cpus = usable_cpu_count();
+    read_own_variables(line, environment);
     read_variables(line, flags, environment);
     read_flags(line, argv, flags);
     if (options.help || options.version) {
@@ -168,6 +202,13 @@ Options parse_torchrun(const std::vector<std::string>& arguments, const os::Envi
     if (!line.no_python && !argv.done()) command = {python_in(environment), "-u"};
     if (line.module && !argv.done()) command.emplace_back("-m");
     while (!argv.done()) command.push_back(argv.take());
+
+    const auto has_dollar = [](const std::string& word) { return word.find('$') != std::string::npos; };
+    options.program.fills_local_rank = std::ranges::any_of(command, has_dollar);
+    // Another Python may be a wrapper, such as a profiler, and another program may not be Python at all.
+    if (!line.no_python && !command.empty() && !environment.has("PYTHON_EXEC") &&
+        environment.text("TORCH_DISABLE_SHARE_RDZV_TCP_STORE") != "1")
+        options.variables.store_python = command[0];
 
     resolve_rendezvous(line);
     name_the_job(line);

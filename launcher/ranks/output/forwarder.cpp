@@ -24,7 +24,8 @@ bool are_one_file(int first, int second) {
 Forwarder::Forwarder(EventLoop& loop, const OutputOptions& options)
     : loop_(loop),
       buffering_(options.buffering),
-      tagged_(options.tagged || options.logs.tee.any()),
+      tagged_(options.tagged || options.timestamps || options.logs.tee.any()),
+      timestamps_(options.timestamps),
       framed_(options.framed),
       keeps_files_(!options.folder.empty() || options.logs.tee.any() || options.logs.redirects.any()),
       files_(loop, [this] { make_progress(); }),
@@ -62,6 +63,9 @@ std::array<os::UniqueFd, 2> Forwarder::open(ProcId id, const std::array<Route, 2
                             .unfinished = &unfinished_};
         if (setup.copy != nullptr && !routes[index].mark.empty())
             setup.copy->write((setup.copy->mid_line() ? "\n" : "") + as_message(routes[index].mark));
+        setup.timestamps = timestamps_;
+        if (Writer* const file = files_.writer(routes[index].filtered_file))
+            setup.filter.emplace(routes[index].filters, routes[index].tag.value_or(""), *file);
         setup.on_pause = [this](Stream& stream) { paused_.push_back(&stream); };
         Sink& sink = sink_for(number, console);
         setup.on_flood = [this, &sink](int pipe) { widen(pipe, sink.fd()); };

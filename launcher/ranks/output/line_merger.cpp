@@ -14,6 +14,7 @@ constexpr std::size_t kMaxWaiting = std::size_t{1} << 20;
     if (source.job > 0) tag.append(std::to_string(source.job)).append(":");
     tag.append(std::to_string(source.rank)).append("] ");
     if (source.tag) tag = *source.tag;
+    tag.insert(0, source.stamp);
     const bool redraws = text.find('\r') != std::string_view::npos;
     while (!text.empty()) {
         std::size_t last = std::min(redraws ? text.find_first_of("\r\n") : text.find('\n'), text.size() - 1);

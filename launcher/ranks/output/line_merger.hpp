@@ -21,8 +21,9 @@ public:
         int rank = -1;  ///< -1 is rankrun itself
         int stream = 0, job = 0;
         std::optional<std::string> tag;  ///< replaces the default tag
+        std::string stamp;               ///< goes before the tag
         ProcId id() const { return {job, rank}; }
-        bool operator==(const Source&) const = default;
+        bool operator==(const Source& other) const { return id() == other.id() && stream == other.stream; }
     };
 
     /// Without tags, the ranks' bytes pass through unchanged. With tags, an interrupted line is ended, and

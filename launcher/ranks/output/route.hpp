@@ -12,7 +12,9 @@ struct Route {
     std::string file;                ///< empty if the stream goes to no file
     /// A line to write to the file first, if an earlier process has already written there.
     std::string mark;
-    int terminal = -1;  ///< the master of an existing pseudo-terminal for the rank to write to
+    int terminal = -1;          ///< the master of an existing pseudo-terminal for the rank to write to
+    std::string filtered_file;  ///< if set, lines that contain one of `filters` go there too, with the tag
+    std::vector<std::string> filters;
 };
 
 /// Returns the --output-dir, with its placeholders filled in under --expand.

@@ -1,7 +1,10 @@
 #include "ranks/output/stream.hpp"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <sys/ioctl.h>
+#include <array>
+#include <ctime>
 
 #include "io/limits.hpp"
 #include "io/terminal.hpp"
@@ -13,6 +16,15 @@ constexpr std::size_t kUsualPipeSize = 65536;
 constexpr std::size_t kStdioBlock = 4096;
 constexpr auto kPromptDelay = std::chrono::milliseconds(50);
 constexpr auto kSlowLine = std::chrono::seconds(1);
+
+std::string time_stamp() {
+    timespec now{};
+    ::clock_gettime(CLOCK_REALTIME, &now);
+    std::tm local{};
+    std::array<char, 32> text{};
+    std::strftime(text.data(), text.size(), "%F %T", ::localtime_r(&now.tv_sec, &local));
+    return fmt::format("{}.{:03} ", text.data(), now.tv_nsec / 1000000);
+}
 
 }  // namespace
 
@@ -79,7 +91,8 @@ void Stream::expect_no_more() {
 }
 
 bool Stream::read_once(bool force) {
-    if (!force && (sink_.writer().full() || (setup_.copy != nullptr && setup_.copy->full()))) {
+    if (!force && (sink_.writer().full() || (setup_.copy != nullptr && setup_.copy->full()) ||
+                   (setup_.filter && setup_.filter->is_full()))) {
         if (readable_.active()) setup_.on_pause(*this);
         readable_.stop();
         return false;
@@ -102,10 +115,12 @@ void Stream::keep(std::string_view bytes) {
     if (setup_.source.stream == STDERR_FILENO) keep_tail(tail_, bytes);
     setup_.recent->note(rank(), setup_.source.stream, bytes);
     if (setup_.copy != nullptr) setup_.copy->write(bytes);
+    if (setup_.filter) setup_.filter->take(bytes);
 }
 
 void Stream::forward(std::string_view bytes) {
     if (!setup_.shown) return;
+    if (setup_.timestamps) setup_.source.stamp = time_stamp();
     burst_ += bytes.size();
     if (const auto last = bytes.rfind('\n'); last != std::string_view::npos) {
         std::string_view whole = bytes.substr(0, last + 1);
@@ -166,6 +181,7 @@ void Stream::drop_fragment() {
 }
 
 void Stream::end(bool is_still_open) {
+    if (setup_.filter) setup_.filter->end_line();
     if (!fragment_.empty()) show_fragment();
     if (sink_.merger().continues(setup_.source)) sink_.merger().release();
     fragment_timer_.stop();

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "job/options.hpp"
+#include "ranks/output/line_filter.hpp"
 #include "ranks/output/recent.hpp"
 #include "ranks/output/sink.hpp"
 
@@ -26,7 +27,9 @@ public:
         Buffering buffering = Buffering::as_sink;
         int terminal = -1;  ///< the master of an existing pseudo-terminal to use
         RecentOutput* recent = nullptr;
-        Writer* copy = nullptr;             ///< a file that also gets every byte
+        Writer* copy = nullptr;  ///< a file that also gets every byte
+        std::optional<LineFilter> filter;
+        bool timestamps = false;
         std::span<char> buffer;             ///< the read buffer, which all streams share
         std::size_t* unfinished = nullptr;  ///< the total size of all streams' unfinished lines
         /// Called when the sink or the file is full. Call resume() once there is room again.

@@ -45,8 +45,8 @@ struct PlacementIo {
     }
 
     void one(placement::Core& core) {
-        auto& [cpus, numa, package, kind] = core;
-        (*this)(cpus, numa, package, kind);
+        auto& [cpus, numa, package, kind, l1, l2, l3] = core;
+        (*this)(cpus, numa, package, kind, l1, l2, l3);
     }
     void one(placement::Locality& locality) {
         auto& [cpus, numa, package, bridges] = locality;

@@ -11,6 +11,8 @@ namespace {
 
 void apply_hint(App& app, const std::string& key, const std::string& value) {
     if (key == "wdir") app.folder = value;
+    if (key == "path" && app.command[0].find('/') == std::string::npos)
+        app.file = value + '/' + app.command[0];
     if (key == "host" || key == "hosts") app.hosts = spawn_hosts(value);
 }
 

@@ -32,7 +32,7 @@ void PmiSession::answer_1(const PmiMessage& request) {
         job_.on_name(job_.launch.pmi_name(job_.launch.job));
         reply(request, "my_kvsname", {{"kvsname", job_.launch.pmi_name(job_.launch.job)}});
     } else if (command == "get_universe_size") {
-        reply(request, "universe_size", {{"size", std::to_string(job_.launch.layout.universe())}});
+        reply(request, "universe_size", {{"size", std::to_string(job_.launch.layout.pmi_universe())}});
     } else if (command == "put") {
         const auto key = request.find("key"), value = request.find("value");
         if (key && value && job_.store.put(*key, *value)) {

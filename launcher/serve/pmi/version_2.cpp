@@ -35,7 +35,7 @@ void PmiSession::answer_2(const PmiMessage& request) {
     } else if (command == "kvs-fence") {
         peer_.enter_barrier(*rank_, {}, "", [this, request, response] { reply(request, response); });
     } else if (command == "info-getjobattr") {
-        const std::string universe = std::to_string(launch.layout.universe());
+        const std::string universe = std::to_string(launch.layout.pmi_universe());
         reply(request, response, found_pairs(key == "universeSize" ? &universe : job_.store.get(key)));
     } else if (command == "info-putnodeattr") {
         peer_.ask(*rank_, Publish{node, {{key, request.text("value")}}, Publish::Lifetime::job, true},

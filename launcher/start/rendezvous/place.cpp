@@ -15,12 +15,6 @@
 namespace rankrun::launcher {
 namespace {
 
-bool leads_here(const std::string& host) {
-    if (is_this_host(host)) return true;
-    const std::vector<std::string> addresses = os::resolve(host);
-    return std::ranges::any_of(addresses, is_this_host);
-}
-
 // Creates the key file. Nodes that share the folder may all try at once: link() publishes the complete file
 // atomically, and succeeds for only one of them.
 void make_key(const std::filesystem::path& file) {
@@ -104,7 +98,9 @@ std::string RendezvousPlace::advice_on_keys() const {
 }
 
 bool RendezvousPlace::on_loopback() const {
-    return !is_folder() && (endpoint_.host == "localhost" || os::is_loopback(endpoint_.host));
+    // Under torchrun, node 0 may call itself localhost while the other nodes use its name.
+    return !is_folder() && options_.endpoint.empty() &&
+           (endpoint_.host == "localhost" || os::is_loopback(endpoint_.host));
 }
 
 std::optional<JobFile> RendezvousPlace::read() const {
@@ -118,7 +114,7 @@ std::optional<JobFile> RendezvousPlace::read() const {
 
 RendezvousPlace::Ways RendezvousPlace::look_up(const std::optional<JobFile>& file) const {
     Ways ways{.key = is_folder() && file ? file->server.key : key_};
-    for (const std::string& address : is_folder() ? std::vector<std::string>() : os::resolve(endpoint_.host))
+    for (const std::string& address : is_folder() ? std::vector<std::string>() : addresses_of(endpoint_.host))
         ways.endpoints.push_back({address, endpoint_.port});
     for (const os::Endpoint& endpoint : file ? ways_to(file->server) : std::vector<os::Endpoint>())
         ways.endpoints.push_back(endpoint);
@@ -128,13 +124,17 @@ RendezvousPlace::Ways RendezvousPlace::look_up(const std::optional<JobFile>& fil
 bool RendezvousPlace::may_serve() const {
     return options_.node_rank ? options_.node_rank == 0
            : options_.serves  ? *options_.serves
-                              : leads_here(endpoint_.host);
+                              : is_this_host(endpoint_.host) || leads_here(endpoint_.host);
 }
 
 HubListener RendezvousPlace::claim() const {
     if (is_folder()) return listen_anywhere();
     try {
-        return {os::listen_tcp({on_loopback() ? "127.0.0.1" : "", endpoint_.port}), {Contact(), key_}};
+        return {os::listen_tcp({!on_loopback()            ? ""
+                                : endpoint_.host == "::1" ? "::1"
+                                                          : "127.0.0.1",
+                                endpoint_.port}),
+                {Contact(), key_}};
     } catch (const os::SystemError& error) {
         if (options_.node_rank || error.code() != EADDRINUSE) throw;
         return {};

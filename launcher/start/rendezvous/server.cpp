@@ -33,14 +33,17 @@ struct JoinRequest {
     std::optional<int> number;
     std::string program;      ///< for messages
     std::string fingerprint;  ///< equal for the launchers of one job
-    void fields(auto& io) { io(job, host, number, program, fingerprint); }
+    /// The job's name, if its server closes as soon as the job has all of its nodes.
+    std::string passing_name;
+    void fields(auto& io) { io(job, host, number, program, fingerprint, passing_name); }
 };
 
 struct Admission {
     std::string refusal;
     int launcher = 0, launchers = 0;
     ContactInfo contact_info;
-    void fields(auto& io) { io(refusal, launcher, launchers, contact_info); }
+    bool is_busy = false;  ///< the refusal holds only until another job has left the port
+    void fields(auto& io) { io(refusal, launcher, launchers, contact_info, is_busy); }
 };
 
 // Accepts join requests, and refuses those from the launchers of other jobs.
@@ -93,9 +96,13 @@ private:
     }
 
     void hear(Client& client, JoinRequest request) const {
-        if (request.job != own_.job)
-            return client.answer(
-                {fmt::format("the launcher on {} has {}, and this one differs", own_.host, own_.job)});
+        if (request.job != own_.job) {
+            const bool is_busy = !own_.passing_name.empty() && !request.passing_name.empty() &&
+                                 request.passing_name != own_.passing_name;
+            return client.answer({.refusal = fmt::format("the launcher on {} has {}, and this one differs",
+                                                         own_.host, own_.job),
+                                  .is_busy = is_busy});
+        }
         if (request.fingerprint == own_.fingerprint) return handlers_.on_request(client, std::move(request));
         client.answer({fmt::format(
             "another job meets there: its launcher on {} runs {}, and has other arguments, -x settings, "
@@ -159,7 +166,10 @@ public:
         });
     }
 
-    Admission call() {
+    /// Returns an Admission with zero launchers if this launcher has become the `server` in the meantime.
+    /// That happens once the endpoint's name leads here, or once another job has left the port.
+    Admission call(HubListener& server) {
+        claimed_ = &server;
         again_.start({});
         return wait([this] {
             return fmt::format("{} {}{}", admitted_ ? "too few nodes came to" : "no launcher answered at",
@@ -202,8 +212,12 @@ private:
     void dial() {
         const std::optional<JobFile> file = place_.read();
         if (may_serve_ && earlier_job_is_gone(file)) return loop_.stop();
+        if (claimed_ != nullptr && place_.file().empty() && place_.may_serve()) *claimed_ = place_.claim();
+        if (claimed_ != nullptr && claimed_->socket) return loop_.stop();
         const RendezvousPlace::Ways ways = place_.look_up(file);
-        if (ways.endpoints.empty()) return again_.start(std::chrono::milliseconds(20));
+        if (ways.endpoints.empty() && !place_.is_folder()) failures_ = ", whose name is unknown";
+        if (ways.endpoints.empty())
+            return again_.start(std::chrono::milliseconds(place_.is_folder() ? 20 : 500));
         has_called_ = true;
         const auto on_open = [this](KeyedChannel& channel) {
             admitted_ = true;
@@ -214,7 +228,11 @@ private:
         const auto on_message = [this](std::string_view bytes) {
             admission_ = wire::decode<Admission>(bytes);
             dialer_->close();
-            loop_.stop();
+            if (!admission_.is_busy) return loop_.stop();
+            admitted_ = false;
+            met_another_job_ = true;
+            failures_ = "; " + std::exchange(admission_, {}).refusal;
+            again_.start(std::chrono::milliseconds(200));
         };
         dialer_.emplace(
             loop_, ways.endpoints, ways.key,
@@ -244,7 +262,7 @@ private:
 
     // With a range of nodes, the request may have arrived just as the first round closed, so try once more.
     void on_close(const std::string& why) {
-        if (!job_.is_open() || std::exchange(called_again_, true))
+        if ((!job_.is_open() && !met_another_job_) || std::exchange(called_again_, true))
             throw Error(fmt::format("the launcher at {} gave up ({})", place_.name(), why));
         again_.start({});
     }
@@ -323,7 +341,8 @@ private:
     std::list<Dialer> probes_;
     std::vector<Contact> ended_;  // the earlier job's candidates that are known to have ended
     std::string failures_;
-    bool admitted_ = false, called_again_ = false;
+    bool admitted_ = false, called_again_ = false, met_another_job_ = false;
+    HubListener* claimed_ = nullptr;
 };
 
 // Gives the hub's contact info to launchers that join a running job.
@@ -374,14 +393,19 @@ Rendezvous meet_at_server(const HubOptions& job, const RendezvousOptions& option
                           const os::Environment& environment) {
     const auto place = std::make_shared<RendezvousPlace>(
         options, role, job.is_open() && job.node_rules.failover, environment);
-    const JoinRequest own{options.agreed_options, host_name(), options.node_rank,
+    const JoinRequest own{options.agreed_options,
+                          host_name(),
+                          options.node_rank,
                           printable(job.apps.front().command.at(0)),
-                          fingerprint_of(job, options, environment)};
+                          fingerprint_of(job, options, environment),
+                          job.is_open() || options.node_rank ? "" : options.job_name};
     Rendezvous meeting;
     Admission admission;
     if (place->may_serve() && !place->file().empty())
         admission = RendezvousRound(job, *place, own).call_earlier_job();
     HubListener server = admission.launchers == 0 && place->may_serve() ? place->claim() : HubListener();
+    if (admission.launchers == 0 && !server.socket)
+        admission = RendezvousRound(job, *place, own).call(server);
     if (server.socket) {
         meeting.hub = listen_for_launchers(options, role, place->on_loopback());
         place->writing({server.contact_info})();
@@ -396,7 +420,6 @@ Rendezvous meet_at_server(const HubOptions& job, const RendezvousOptions& option
         }
 
     } else {
-        if (admission.launchers == 0) admission = RendezvousRound(job, *place, own).call();
         if (!place->file().empty()) place->lock().hold();
         role.warnings.clear();  // node 0 prints them
     }

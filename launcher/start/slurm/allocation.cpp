@@ -219,6 +219,7 @@ void remark_on_allocation(Role& role, const JobSpec& spec, const StepRequest& re
     }
     for (const std::string variable : {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"}) {
         if (!narrows_gpus(environment, variable) || request.step.at(0).nodes.at(0).gpus == 0) continue;
+        if (spec.placement.leaves_gpus_visible && !spec.apps.front().setting(variable).empty()) continue;
         role.warnings.push_back(variable + " has no effect, since srun sets it anew; choose GPUs with -g");
         break;
     }

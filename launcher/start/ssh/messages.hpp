@@ -15,7 +15,8 @@
 //
 // Data is sent only while the receiver has granted credit, so a stalled reader never blocks the other
 // messages. Each end treats a long silence as the loss of the other. Only kMark and the frame with the
-// version have the same format in every version of rankrun.
+// version have the same format in every version of rankrun. After them, the relay wraps what it writes in
+// packets; see packets.hpp.
 #pragma once
 
 #include <variant>
@@ -47,10 +48,8 @@ struct Task {
     std::string listed_as, folder;
     std::uint32_t umask = 0;
     std::vector<Setting> environment;
-    bool as_another_user = false;
-    void fields(auto& io) {
-        io(spec, launcher, launchers, listed_as, folder, umask, environment, as_another_user);
-    }
+    std::uint32_t user = 0;
+    void fields(auto& io) { io(spec, launcher, launchers, listed_as, folder, umask, environment, user); }
 };
 
 struct Ready {
@@ -93,7 +92,7 @@ using Up = std::variant<Ready, JobStatus, Data, Credit, Beat, Ended>;
 
 /// Returns the default command for reaching a host, which --ssh replaces.
 inline std::vector<std::string> usual_ssh() {
-    return {"ssh", "-T", "-x", "-o", "BatchMode=yes", "-o", "ConnectTimeout=8"};
+    return {"ssh", "-x", "-o", "BatchMode=yes", "-o", "ConnectTimeout=8"};
 }
 
 /// Runs the relay, which talks to the starter on stdin and stdout.

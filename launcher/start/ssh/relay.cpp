@@ -18,31 +18,56 @@
 #include "ranks/process_tree.hpp"
 #include "ranks/signals.hpp"
 #include "ranks/spawn.hpp"
+#include "ranks/tasks/messages.hpp"
 #include "start/job_transfer.hpp"
 #include "start/ssh/messages.hpp"
+#include "start/ssh/packets.hpp"
 #include "wire/codec.hpp"
 
 namespace rankrun::launcher::ssh {
 namespace {
 
-// Returns this host's login environment, overridden by the starter's variables. Variables that describe the
+// Returns whether the starter's value of a variable replaces the one that this host's login has set. The
+// search paths always do, so that the program is the one that the user means.
+bool overrides_login(const Task& task, const std::string& name) {
+    const auto names_it = [&name](const App& app) {
+        return std::ranges::count(app.settings, name, &Setting::name) > 0;
+    };
+    return !task.spec.start.keeps_login_variables || std::ranges::any_of(task.spec.apps, names_it) ||
+           os::matches(name, {"PATH", "LD_LIBRARY_PATH", "PWD", "OMPI_*", "PMIX_*", "PRTE_*", "RANKRUN_*"});
+}
+
+// Returns this host's login environment, with the starter's variables added. Variables that describe the
 // login itself keep this host's values.
 os::Environment environment_for(const Task& task) {
-    os::Environment environment = os::Environment::current();
-    for (const auto& [name, value] : task.environment) {
+    const os::Environment login = os::Environment::current(), starter = environment_of(task.environment);
+    const bool is_same_user =
+        task.user == ::geteuid() && starter.get("USER").value_or(login.text("USER")) == login.text("USER");
+    os::Environment environment = login;
+    for (const auto& [name, value] : starter.entries()) {
         const bool of_login =
             os::matches(name, {"SSH_*", "HOSTNAME", "HOST", "USER", "LOGNAME", "DISPLAY", "KRB5CCNAME",
-                               "XDG_RUNTIME_DIR", "XDG_SESSION_*", "DBUS_SESSION_BUS_ADDRESS"});
-        if (!of_login && (name != "HOME" || !task.as_another_user)) environment.set(name, value.value_or(""));
+                               "XDG_RUNTIME_DIR", "XDG_SESSION_*", "DBUS_SESSION_BUS_ADDRESS"}) ||
+            (name == "HOME" && !is_same_user);
+        if (!of_login && (!login.has(name) || overrides_login(task, name))) environment.set(name, value);
     }
     environment.erase_matching({"SLURM_*", "SLURMD_*"});
     return environment;
 }
 
+// This host need not have the starter's folder if every app names its own.
+void enter_folder(const Task& task) {
+    if (::chdir(task.folder.c_str()) == 0) return;
+    const int code = errno;
+    const auto has_own = [](const App& app) { return app.folder.starts_with('/'); };
+    if (!std::ranges::all_of(task.spec.apps, has_own))
+        throw os::SystemError("cannot enter the working folder " + task.folder, code);
+}
+
 class Relay {
 public:
     [[noreturn]] void run() {
-        out_.write(std::string(kMark) + wire::frame(kLinkVersion));
+        write_fully(STDOUT_FILENO, std::string(kMark) + wire::frame(kLinkVersion));
         from_starter_.start();
         beat_timer_.start(beat_);
         loop_.run([this](const std::exception& error) {
@@ -76,8 +101,7 @@ private:
         beat_ = task.spec.silence_limit() / kBeatsPerTimeout;
         most_silent_beats_ = beats_of_silence(task.spec);
         beat_timer_.start(beat_);
-        if (::chdir(task.folder.c_str()) != 0)
-            throw os::SystemError("cannot enter the working folder " + task.folder);
+        enter_folder(task);
         ::umask(task.umask);
 
         auto [own_socket, its_socket] = make_socket_pair(SOCK_STREAM, /*watched=*/true);
@@ -164,13 +188,14 @@ private:
 
     void finish(int code) {
         if (abandoned_) ::_exit(code);
-        if (std::exchange(finished_, true)) return;
+        if (finished_) return;
         for (auto& [stream, output] : outputs_) {
             while (output.pipe && pass_on(stream)) {
             }
         }
         if (to_launcher_) to_launcher_->catch_up();
         send(Ended{code});
+        finished_ = true;
         leave_if_written();
     }
 
@@ -181,7 +206,7 @@ private:
     EventLoop loop_;
     SignalInbox signals_{loop_, [this](const Signal& signal) { on_signal(signal); }};
     Watch from_starter_{loop_, STDIN_FILENO, Watch::For::reading, [this] { read_starter(); }};
-    Writer out_{loop_, STDOUT_FILENO, [this] { leave_if_written(); }, [this](int) { abandon(); }};
+    PacketWriter out_{loop_, STDOUT_FILENO, [this] { leave_if_written(); }, [this] { abandon(); }};
     Timer beat_timer_{loop_, [this] { beat(); }};
     wire::FrameReader frames_{kFrameLimit};
     std::vector<char> buffer_ = std::vector<char>(std::size_t{128} * 1024);

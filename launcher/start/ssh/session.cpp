@@ -11,6 +11,7 @@
 #include "link/messages.hpp"
 #include "ranks/output/recent.hpp"
 #include "ranks/spawn.hpp"
+#include "start/ssh/packets.hpp"
 
 namespace rankrun::launcher::ssh {
 
@@ -81,7 +82,12 @@ void Session::on_exit(pid_t pid, int code) {
     pid_ = 0;
     socket_->catch_up();
     read_stderr();
-    if (state_ == State::connecting) return break_off(diagnose(said_, code, own_program()));
+    if (state_ == State::connecting) {
+        was_dropped_ = said_.find("exchange_identification") != std::string::npos &&
+                       said_.find("open failed") == std::string::npos &&
+                       said_.find("Permission denied") == std::string::npos;
+        return break_off(diagnose(said_, code, own_program()));
+    }
     const std::vector<std::string> lines = last_lines(said_);
     break_off(fmt::format("its ssh connection ended with code {}{}", code,
                           lines.empty() ? "" : ": " + lines.back()));
@@ -96,16 +102,19 @@ void Session::close() {
 
 void Session::receive(std::string_view bytes) {
     silent_beats_ = 0;
-    if (before_mark_) {
-        std::string& text = before_mark_->append(bytes);
-        const std::size_t mark = text.find(kMark);
+    received_ += bytes;
+    if (state_ == State::connecting) {
+        const std::size_t mark = received_.find(kMark);
         if (mark == std::string::npos)
-            return void(text.erase(0, text.size() - std::min(text.size(), kMark.size())));
-        frames_.feed(std::string_view(text).substr(mark + kMark.size()));
-        before_mark_.reset();
-    } else {
-        frames_.feed(bytes);
+            return void(received_.erase(0, received_.size() - std::min(received_.size(), kMark.size())));
+        // The version's frame comes in no packet, and its length may differ from this version's.
+        const std::string expected = wire::frame(kLinkVersion), rest = received_.substr(mark + kMark.size());
+        if (expected.starts_with(rest) && rest != expected) return;
+        const std::size_t size = rest.starts_with(expected) ? expected.size() : rest.size();
+        frames_.feed(std::string_view(rest).substr(0, size));
+        received_ = rest.substr(size);
     }
+    frames_.feed(unpack(received_));
     try {
         while (const auto frame = is_over() ? std::nullopt : frames_.next()) {
             if (is_open()) {
@@ -123,9 +132,7 @@ void Session::receive(std::string_view bytes) {
             }
         }
     } catch (const ProtocolError& error) {
-        break_off(fmt::format(
-            "something else writes to its ssh connection ({}); look for a background job of a login script",
-            error.what()));
+        break_off(fmt::format("its ssh connection carries something else ({})", error.what()));
     }
 }
 

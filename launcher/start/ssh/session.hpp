@@ -40,6 +40,8 @@ public:
 
     bool is_open() const { return state_ == State::open; }
     bool is_over() const { return state_ == State::over; }
+    /// Whether an sshd closed the connection before the login began.
+    bool was_dropped() const { return was_dropped_; }
 
 private:
     enum class State { connecting, open, over };
@@ -53,8 +55,8 @@ private:
     std::optional<Connection> socket_;
     os::UniqueFd stderr_;
     std::optional<Watch> stderr_watch_;
-    /// The last bytes received while waiting for kMark; unset once the mark has arrived.
-    std::optional<std::string> before_mark_ = "";
+    std::string received_;  // the start of kMark, or of a packet
+    bool was_dropped_ = false;
     std::string said_;  // the tail of ssh's stderr
     wire::FrameReader frames_{kFrameLimit};
     int silent_beats_ = 0;

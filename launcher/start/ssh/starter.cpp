@@ -34,20 +34,24 @@ namespace ssh {
 namespace {
 
 bool is_local(const Host& host) {
-    return host.user.empty() && is_this_host(host.name);
+    return host.user.empty() && host.port == 0 && is_this_host(host.name);
 }
 
 std::vector<std::string> command_for(const JobSpec& spec, const Host& host,
                                      const std::vector<std::string>& there) {
     if (is_local(host)) return there;
     std::vector<std::string> argv = spec.start.ssh.empty() ? usual_ssh() : spec.start.ssh;
+    // The user's configuration may be meant for logins, and ask for a terminal or a command of its own.
+    if (std::filesystem::path(argv[0]).filename() == "ssh")
+        argv.insert(argv.begin() + 1, {"-T", "-o", "RemoteCommand=none"});
+    if (host.port != 0) argv.insert(argv.end(), {"-p", std::to_string(host.port)});
     argv.push_back(host.user.empty() ? host.name : host.user + '@' + host.name);
     argv.push_back(quoted(there));
     return argv;
 }
 
 Task task_for(const JobSpec& spec, const os::Environment& environment) {
-    Task task{.spec = spec, .umask = ::umask(0)};
+    Task task{.spec = spec, .umask = ::umask(0), .user = ::geteuid()};
     ::umask(task.umask);
     // Prefer $PWD: the path that the user took is likelier to exist on other hosts than its symlinks' target.
     std::error_code unknown;
@@ -98,29 +102,49 @@ private:
 
     void connect_more() {
         constexpr std::size_t kMaxAtOnce = 128;
-        for (; phase_ == Phase::gathering && started_ < hosts_.size() && started_ < settled_ + kMaxAtOnce;
-             ++started_) {
-            const auto index = static_cast<int>(started_);
-            const std::vector<std::string> command =
-                command_for(spec_, hosts_[started_], launcher_command(kRelayFlag));
-            if (spec_.verbosity.verbose) output_.say("starting " + quoted(masked(command)));
-            members_[started_].session.emplace(
-                loop_, command, environment_, files_,
-                Session::Handlers{
-                    .on_open = [this, index] { on_open(index); },
-                    .on_message =
-                        [this, index](const Up& message) {
-                            std::visit([&](const auto& each) { this->take(index, each); }, message);
-                        },
-                    .on_broken = [this, index](const std::string& why) { on_broken(index, why); }});
+        while (phase_ == Phase::gathering && started_ < hosts_.size() && started_ < settled_ + kMaxAtOnce)
+            connect(static_cast<int>(started_));
+    }
+
+    void connect(int index) {
+        const std::vector<std::string> command =
+            command_for(spec_, host(index), launcher_command(kRelayFlag));
+        if (spec_.verbosity.verbose) output_.say("starting " + quoted(masked(command)));
+        member(index).session.emplace(
+            loop_, command, environment_, files_,
+            Session::Handlers{.on_open = [this, index] { on_open(index); },
+                              .on_message =
+                                  [this, index](const Up& message) {
+                                      std::visit([&](const auto& each) { this->take(index, each); }, message);
+                                  },
+                              .on_broken = [this, index](const std::string& why) { on_broken(index, why); }});
+        started_ = std::max(started_, static_cast<std::size_t>(index) + 1);
+    }
+
+    // By default, sshd drops connections at random while ten others have yet to log in. That happens on a
+    // jump host, so a dropped connection is tried again for as long as others get through.
+    bool tries_again(int index) {
+        constexpr auto kPatience = std::chrono::seconds(3);
+        if (!member(index).session->was_dropped() || Clock::now() > last_opened_ + kPatience) return false;
+        dropped_.push_back(index);
+        if (!again_.active()) again_.start(std::chrono::milliseconds(200));
+        return true;
+    }
+
+    void connect_dropped() {
+        constexpr int kAtOnce = 8;
+        for (int i = 0; i < kAtOnce && phase_ == Phase::gathering && !dropped_.empty(); ++i) {
+            connect(dropped_.back());
+            dropped_.pop_back();
         }
+        if (phase_ == Phase::gathering && !dropped_.empty()) again_.start(std::chrono::milliseconds(200));
     }
 
     void on_open(int index) {
         task_.launcher = index;
         task_.launchers = static_cast<int>(hosts_.size());
         task_.listed_as = host(index).name;
-        task_.as_another_user = !host(index).user.empty() && host(index).user != environment_.text("USER");
+        last_opened_ = Clock::now();
         send(index, task_);
     }
 
@@ -186,6 +210,7 @@ private:
     // Only the loss of node 0 can end the job here. The hub detects the loss of any other launcher by itself,
     // and decides what to do.
     void on_broken(int index, const std::string& why) {
+        if (phase_ == Phase::gathering && tries_again(index)) return;
         if (phase_ == Phase::gathering) return fail(index, why);
         const std::string text = fmt::format("lost {}: {}", host(index).name, why);
         if (index == 0 && !spec_.node_rules.failover) return close(kExitError, text);
@@ -301,6 +326,10 @@ private:
     Timer notice_{loop_, [this] {
                       output_.say(spec_.verbosity.quiet ? "" : "still waiting for " + some_of(awaited()));
                   }};
+
+    Timer again_{loop_, [this] { connect_dropped(); }};
+    std::vector<int> dropped_;
+    Time last_opened_ = Clock::now();
 
     Phase phase_ = Phase::gathering;
     std::vector<Member> members_;

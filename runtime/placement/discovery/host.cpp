@@ -47,7 +47,7 @@ Topology load_this_host(bool skip_plugins, bool with_caches) {
     // Disable the x86 backend. It migrates the caller to each CPU in turn to run CPUID, and finds nothing
     // that a plan needs.
     hwloc_topology_set_components(topology.get(), HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
-    // Caches account for most of the reads from sysfs, and plans do not use them.
+    // Caches account for most of the reads from sysfs, and few callers use them.
     if (!with_caches) {
         hwloc_topology_set_cache_types_filter(topology.get(), HWLOC_TYPE_FILTER_KEEP_NONE);
     }
@@ -100,7 +100,7 @@ Discovery Discovery::everything() {
 
 Host::State::State(const Discovery& discovery)
     : wanted(discovery),
-      topology(load_this_host(wanted.skip_plugins, false)),
+      topology(load_this_host(wanted.skip_plugins, wanted.caches)),
       map(topology.get()),
       machine(read_cpus(topology.get(), map)) {
     if (hwloc_topology_is_thissystem(topology.get())) keep_inherited(machine);

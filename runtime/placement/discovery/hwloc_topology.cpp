@@ -141,8 +141,16 @@ Machine read_cpus(hwloc_topology_t topology, const CpuMap& map) {
         // Some virtual machines have hardware threads without a parent core. Each then counts as a core.
         Locality near = map.locate(to_id_set((core ? core : pu)->cpuset));
         if (near.cpus.empty()) continue;
-        machine.cores.push_back(
-            {std::move(near.cpus), near.numa.empty() ? -1 : near.numa.ids()[0], near.package});
+        const auto cache = [topology, pu](hwloc_obj_type_t type) {
+            const hwloc_obj* const found = hwloc_get_ancestor_obj_by_type(topology, type, pu);
+            return found != nullptr ? static_cast<int>(found->logical_index) : -1;
+        };
+        machine.cores.push_back({.cpus = std::move(near.cpus),
+                                 .numa = near.numa.empty() ? -1 : near.numa.ids()[0],
+                                 .package = near.package,
+                                 .l1 = cache(HWLOC_OBJ_L1CACHE),
+                                 .l2 = cache(HWLOC_OBJ_L2CACHE),
+                                 .l3 = cache(HWLOC_OBJ_L3CACHE)});
     }
     read_kinds(topology, machine);
     read_numa_distances(topology, machine);

@@ -96,6 +96,7 @@ def test_the_help_fits_a_screen_and_its_topics_lead_to_every_option(sh):
 def test_the_pages_of_options_are_those_that_the_table_gives(sh):
     pages = [
         SOURCE / "docs/options.md",
+        SOURCE / "docs/migrating.md",
         *(SOURCE / f"docs/man/rankrun{name}.1" for name in ("", "-mpirun", "-torchrun")),
     ]
     copies = [Path(shutil.copy(page, sh.folder)) for page in pages]

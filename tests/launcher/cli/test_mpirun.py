@@ -304,9 +304,12 @@ def test_the_remaining_flags(sh):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("--rankfile f true", "--rankfile cannot be honoured"),
-        ("--map-by l3cache true", "--map-by l3cache cannot be honoured"),
-        ("--map-by socket:span true", "--map-by span cannot be honoured"),
+        ("--preload-binary true", "--preload-binary cannot be honoured"),
+        ("--map-by dist true", "--map-by dist cannot be honoured"),
+        ("--map-by socket:device=x true", "--map-by device=x cannot be honoured"),
+        ("--mca orte_xml_output 1 true", "orte_xml_output cannot be honoured"),
+        ("--cpu-set 4000 -np 1 true", "no CPU with the logical number 4000"),
+        ("--mca plm isolated -H elsewhere true", "the host elsewhere cannot be honoured"),
         ("--oversubscibe true", "did you mean --oversubscribe?"),
         ("-np", "-np needs a value"),
         ("-np 2", "no program"),

@@ -4,12 +4,14 @@ import contextlib
 import os
 import re
 import shlex
+import signal
+import socket
 import sys
 
 import pytest
 from fake_gpus import FakeGpus
-from harness import BUILD, free_port, json_lines
-from launching import TORCH_JOB
+from harness import BUILD, free_port, json_lines, require, wait_until
+from launching import TORCH_JOB, await_output
 from originals import write_show
 
 # Another Python with another torch may be named, to compare with that.
@@ -212,7 +214,8 @@ def test_a_range_of_nodes_starts_with_those_that_came(hosts):
     ("line", "message"),
     [
         ("--rdzv-backend etcd a.py", "etcd cannot be honoured"),
-        ("--numa_binding node a.py", "--numa_binding cannot be honoured"),
+        ("--logs_specs mine a.py", "--logs_specs mine cannot be honoured"),
+        ("--signals-to-handle SIGTSTP a.py", "SIGTSTP cannot be honoured"),
         ("--nnodes 2 --node-rank 2 a.py", "must be below --nnodes 2"),
         ("--nproc-per-nod3 2 a.py", "did you mean --nproc-per-node?"),
         ("--nproc-per-node many a.py", "if not gpu, cpu or auto"),
@@ -222,3 +225,133 @@ def test_a_range_of_nodes_starts_with_those_that_came(hosts):
 )
 def test_what_cannot_be_done_is_refused_by_name(sh, line, message):
     assert message in sh.run("rankrun-torchrun", *line.split(), code=125).err
+
+
+def test_auto_counts_the_cpus_that_it_may_use(sh):
+    line = ["rankrun-torchrun", "--nproc-per-node", "auto", "--no-python", "printenv", "WORLD_SIZE"]
+    assert (
+        sh.run("taskset", "-c", min(os.sched_getaffinity(0)), *line, env=FakeGpus(sh.folder, 0).env).out
+        == "1\n"
+    )
+
+
+def test_the_current_torchrun_starts_the_same_ranks(sh):
+    original = require(os.environ.get("RANKRUN_TEST_FRAMEWORKS"), "RANKRUN_TEST_FRAMEWORKS") + "/bin/torchrun"
+    (sh.folder / "rank").write_text(
+        'echo "$@" $LOCAL_RANK $CUDA_VISIBLE_DEVICES; echo "a,b $RANK"; sleep 0.3'
+    )
+    line = [
+        "--standalone",
+        "--nproc-per-node=2",
+        "--virtual-local-rank",
+        "--tee=1",
+        "--duplicate-stdout-filters=a,,b",
+    ]
+    line += [
+        "--log-line-prefix-template=${rank}/${other}:",
+        "--no-python",
+        "sh",
+        "rank",
+        "${local_rank}-$local_rank-$$-$x",
+    ]
+    seen = []
+    for number, launcher in enumerate((original, "rankrun-torchrun")):
+        job = sh.run(
+            launcher,
+            f"--log-dir=logs{number}",
+            *line,
+            env={"CUDA_VISIBLE_DEVICES": "3,1"} | FakeGpus(sh.folder).env,
+        )
+        (filtered,) = sh.folder.glob(f"logs{number}/**/filtered_stdout.log")
+        seen.append([sorted(job.out.splitlines()), sorted(filtered.read_text().splitlines())])
+    assert seen[0] == seen[1] and len(seen[0][1]) == 2
+
+
+def test_the_signals_and_the_time_to_save(sh):
+    rank = "trap 'echo saving' USR1; echo up; while :; do sleep 0.05; done"
+    (sh.folder / "rank").write_text(rank)
+    line = ["rankrun-torchrun", "--signals-to-handle", "SIGTERM,SIGUSR1", "--no-python", "sh", "rank"]
+    job = await_output(sh.start(*line, env={"TORCH_ELASTIC_SHUTDOWN_TIMEOUT": 1}), "up", 1)
+    job.send_signal(signal.SIGUSR1)
+    assert job.finish(128 + signal.SIGUSR1, limit=20).out == "up\nsaving\n"
+
+
+@pytest.mark.parametrize(
+    ("binding", "cpus"), [("node", "0-3"), ("socket", "0-7"), ("exclusive", "0-3"), ("", "0-15")]
+)
+def test_numa_binding(sh, binding, cpus):
+    sh.run("lstopo-no-graphics", "-i", "package:2 numa:2 core:4 pu:1", "machine.xml")
+    ranks = ["--numa-binding", binding, "--nproc-per-node=4"] if binding else []
+    (plan,) = json_lines(
+        sh.run("rankrun-torchrun", "--topology", "machine.xml", "--json", *ranks, "a.py").out
+    )
+    assert plan["ranks"][0]["cpus"] == cpus
+
+
+LATE_RANK = """
+import os, pathlib, time, torch.distributed as dist
+dist.init_process_group("gloo")
+dist.barrier()
+if dist.get_rank() == 0:
+    pathlib.Path("pid.new").write_text(str(os.getpid()))
+    os.rename("pid.new", "pid")
+else:
+    while not os.path.exists("pid") or os.path.exists("/proc/" + pathlib.Path("pid").read_text()):
+        time.sleep(0.05)
+    print(dist.distributed_c10d._get_default_store().add("late", 1))
+"""
+
+
+def test_the_store_outlives_rank_0(sh):
+    (sh.folder / "late.py").write_text(LATE_RANK)
+    python = require(os.environ.get("RANKRUN_TEST_FRAMEWORKS"), "RANKRUN_TEST_FRAMEWORKS") + "/bin"
+    variables = {"PATH": f"{BUILD}/bin:{python}:{sh.env['PATH']}", "GLOO_SOCKET_IFNAME": "lo"}
+    assert sh.run("rankrun-torchrun", "--nproc-per-node=2", "late.py", env=variables, limit=180).out == "1\n"
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        line = [
+            "rankrun-torchrun",
+            "--nproc-per-node=2",
+            f"--master-port={taken.getsockname()[1]}",
+            "late.py",
+        ]
+        assert "cannot use MASTER_PORT" in sh.run(*line, env=variables, code=125).err
+
+
+def static(number, master):
+    return [
+        "rankrun-torchrun",
+        "--nnodes=2",
+        f"--node-rank={number}",
+        f"--master-addr={master}",
+        "--master-port=29621",
+        "--no-python",
+        "printenv",
+        "MASTER_ADDR",
+    ]
+
+
+@pytest.mark.parametrize(("first", "second", "host"), [("localhost", "node1", 2), ("[::1]", "[::1]", 1)])
+def test_ways_to_name_node_0(hosts, first, second, host):
+    jobs = [hosts[1].start(*static(0, first)), hosts[host].start(*static(1, second))]
+    assert [job.finish().out for job in jobs] == [first.strip("[]") + "\n", second.strip("[]") + "\n"]
+
+
+def test_a_name_that_resolves_later(hosts):
+    login, first, second = hosts
+    names = login.folder / "names"
+    names.write_text("127.0.0.1 localhost\n")
+    apart = ["unshare", "--mount", "sh", "-c", 'mount --bind names /etc/hosts && exec "$@"', "sh"]
+    line = [*apart, *c10d("--nnodes=2", "--rdzv-endpoint=late:29622")]
+    jobs = [shell.start(*line) for shell in (first, second)]
+    wait_until(lambda: "whose name is unknown" in jobs[0].err, "the notice")
+    with names.open("a") as file:
+        file.write("10.77.0.11 late\n")
+    assert [job.finish().out for job in jobs] == ["2\n"] * 2
+
+
+def test_two_jobs_at_one_endpoint(hosts):
+    def start(shell, name):
+        return shell.start(*c10d("--nnodes=2", f"--rdzv-id={name}")[:-1], "TORCHELASTIC_RUN_ID")
+
+    jobs = [start(hosts[1], "x"), start(hosts[1], "y"), start(hosts[2], "y"), start(hosts[2], "x")]
+    assert [job.finish().out for job in jobs] == ["x\n", "y\n", "y\n", "x\n"]

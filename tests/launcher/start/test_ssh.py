@@ -273,3 +273,68 @@ def test_a_restart_goes_on_without_a_lost_host(user, ssh_cluster):
     with ssh_cluster.partition("node3"):
         assert job.finish().out.endswith("2\n2\n")
     assert report.failures() == [(2, "node")]
+
+
+@contextlib.contextmanager
+def in_home(ssh_cluster, name, text):
+    file = ssh_cluster.folder / "shared/user" / name
+    file.parent.mkdir(exist_ok=True)
+    file.write_text(text)
+    try:
+        yield
+    finally:
+        file.unlink()
+
+
+def test_a_login_script_that_goes_on_printing(user, ssh_cluster):
+    with in_home(ssh_cluster, ".bashrc", "(while kill -0 $$; do echo noise; done) 2>/dev/null &\n"):
+        job = user.run("rankrun", "-H", "node1", "head", "-c", 20_000_000, "/dev/zero")
+    assert job.out == "\0" * 20_000_000
+
+
+def test_open_mpis_rules_keep_what_a_login_sets(user, ssh_cluster):
+    show = ["-H", "node1", "sh", "-c", "echo $A $B $C"]
+    with in_home(ssh_cluster, ".bashrc", "export A=login B=login\n"):
+        job = user.run("rankrun-mpirun", "-x", "B", *show, env=dict.fromkeys("ABC", "typed"))
+    assert job.out == "login typed typed\n"
+
+
+def test_a_configuration_that_is_meant_for_logins(ssh_login, ssh_cluster, programs):
+    key = ssh_cluster.folder / "shared/user/key"
+    settings = (
+        f"Include /etc/ssh/ssh_config\nUser user\nIdentityFile {key}\nRequestTTY force\nRemoteCommand tmux\n"
+    )
+    (ssh_login.folder / "config").write_text(settings)
+    line = [
+        programs / "rankrun-mpirun",
+        "--ssh",
+        "ssh -F config",
+        "-hosts",
+        "node1",
+        "-wdir",
+        "/",
+        "printenv",
+        "HOME",
+    ]
+    ssh_login.folder.chmod(0o700)  # the other user cannot enter it, and with -wdir need not
+    assert ssh_login.run(*line, env={"TMPDIR": "/tmp"}).out == f"{key.parent}\n"
+
+
+def test_this_hosts_long_name_needs_no_ssh(ssh_login):
+    (ssh_login.folder / "names").write_text("127.0.0.1 localhost login.example.org\n")
+    line = "mount --bind names /etc/hosts && rankrun --ssh false -H login.example.org hostname"
+    assert ssh_login.run("unshare", "--mount", "sh", "-c", line).out == "login\n"
+
+
+def test_many_hosts_behind_one_jump_host(ssh_login, ssh_cluster):
+    settings = (ssh_cluster.folder / "etc/sshd_config").read_text().replace("MaxStartups 200", "Port 2222")
+    (ssh_login.folder / "sshd_config").write_text(settings)
+    jump = ssh_login.start("/usr/sbin/sshd", "-De", "-f", ssh_login.folder / "sshd_config")
+    wait_until(lambda: "listening" in jump.err, "the jump host's sshd")
+    (ssh_login.folder / "config").write_text(
+        "Include /etc/ssh/ssh_config\nHost h*\nHostName node1\nProxyJump jump\nHost jump\nHostName login\nPort 2222\nHostKeyAlias login\n"
+    )
+    job = ssh_login.run("rankrun", "--ssh", "ssh -F config", "-H", "h[1-32]", "-n", 1, "hostname", limit=180)
+    assert job.out == "node1\n" * 32 and "drop connection" in jump.err
+    jump.terminate()
+    jump.finish(None)

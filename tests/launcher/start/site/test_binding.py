@@ -35,7 +35,8 @@ def test_an_exclusive_job_needs_no_flag(login):
     ],
 )
 def test_each_task_gets_a_gpu_near_its_cores(login, step, forking):
-    job = with_gpus(login).run("srun", "-N1", "--gpus-per-node=4", *step.split(), "rankrun", *forking, WHERE)
+    one = ["rankrun", "--gpus-per-rank", 1, *forking]
+    job = with_gpus(login).run("srun", "-N1", "--gpus-per-node=4", *step.split(), *one, WHERE)
     ranks = ranks_in(job.out)
     assert all(map(is_near, ranks)) and len({rank.gpus[0] for rank in ranks}) == len(ranks)
     assert "not near" not in job.err

@@ -6,10 +6,10 @@ import subprocess
 
 import pytest
 from faults import PATIENT, await_starts, finish_all
-from harness import wait_until
+from harness import ON_SITE, wait_until
 from launching import python
 
-THREE_NODES = ["salloc", "--quiet", "-N3", "rankrun", "--total", 6]
+NODES = ["salloc", "--quiet", "-N2" if ON_SITE else "-N3", "rankrun", "--total", 6]
 
 
 def lines_of(length, count):
@@ -18,12 +18,12 @@ def lines_of(length, count):
 
 @pytest.mark.parametrize(("length", "count"), [(10, 20000), (1100, 2000), (300_000, 10)])
 def test_lines_of_different_nodes_stay_whole(login, length, count):
-    lines = login.run(*THREE_NODES, *lines_of(length, count)).out.splitlines()
+    lines = login.run(*NODES, *lines_of(length, count)).out.splitlines()
     assert collections.Counter(lines) == {str(rank) * length: count for rank in range(6)}
 
 
 def test_on_a_terminal_too(login):
-    line = " ".join(map(str, THREE_NODES)) + " python3 lines.py"
+    line = " ".join(map(str, NODES)) + " python3 lines.py"
     (login.folder / "lines.py").write_text(lines_of(1100, 200)[-1])
     lines = login.run("script", "--quiet", "--return", "--command", line, "/dev/null").out.split()
     assert collections.Counter(lines) == {str(rank) * 1100: 200 for rank in range(6)}
@@ -32,12 +32,12 @@ def test_on_a_terminal_too(login):
 def test_any_bytes_pass_and_each_stream_keeps_its_own(login):
     data = os.urandom(1 << 20) + b"0: no newline"
     (login.folder / "data").write_bytes(data)
-    job = login.run(*THREE_NODES, "sh", "-c", "[ $RANK != 3 ] || { cat data; printf x$SLURM_LABELIO >&2; }")
+    job = login.run(*NODES, "sh", "-c", "[ $RANK != 3 ] || { cat data; printf x$SLURM_LABELIO >&2; }")
     assert job.files["stdout"].read_bytes() == data and job.err == "x"
 
 
 def test_a_closed_pipe_ends_the_job(login):
-    job = login.start(*THREE_NODES, "yes", stdout=subprocess.PIPE)
+    job = login.start(*NODES, "yes", stdout=subprocess.PIPE)
     job.stdout.read(1)
     job.stdout.close()
     assert "cannot write to stdout" in job.finish(125).err
@@ -73,7 +73,7 @@ def test_a_failed_jobs_output_waits_for_its_reader(login):
 
 
 def test_a_stalled_reader_does_not_outlast_the_time_out(login):
-    job = login.start(*THREE_NODES, "--grace", "1s", "--timeout", "1s", "yes", stdout=subprocess.PIPE)
+    job = login.start(*NODES, "--grace", "1s", "--timeout", "1s", "yes", stdout=subprocess.PIPE)
     assert "dropped output" in job.finish(124).err
 
 

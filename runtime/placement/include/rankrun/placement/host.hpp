@@ -14,6 +14,7 @@ struct Discovery {
     bool models = false;  ///< model names, which tell whether CUDA's order can differ from nvidia-smi's
     bool links = false;   ///< NVLink and peer access between GPUs
     bool nics = false;
+    bool caches = false;
     /// Keeps hwloc from loading its plugins, which takes over 10 ms. This briefly sets an environment
     /// variable, so turn it off if other threads may be reading the environment.
     bool skip_plugins = true;

@@ -16,6 +16,8 @@ struct Core {
     int numa = -1;  ///< its NUMA node, or -1 if unknown; allowed only if it is in Machine::numa
     int package = -1;
     int kind = 0;  ///< its speed class, where cores differ in speed; 0 is the fastest
+    /// The numbers of its L1, L2 and L3 caches; -1 if it has none, or if Discovery::caches was off.
+    int l1 = -1, l2 = -1, l3 = -1;
 };
 
 /// A device's position in the machine's topology. An empty member means unknown.

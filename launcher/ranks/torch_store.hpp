@@ -1,0 +1,25 @@
+// Serves the store of torch.distributed from a process of its own, as torchrun's agent does. If rank 0 served
+// it, the other ranks would lose it when rank 0 ends. The process runs the ranks' own PyTorch, because the
+// store's protocol changes between versions.
+#pragma once
+
+#include "io/event_loop.hpp"
+#include "os/environment.hpp"
+#include "os/unique_fd.hpp"
+
+namespace rankrun::launcher {
+
+/// The process exits when this object is destroyed. A failure to serve is thrown from the loop.
+class TorchStore {
+public:
+    /// `environment` is that of rank 0. Throws Error if its MASTER_PORT is in use.
+    TorchStore(EventLoop& loop, const std::string& python, const os::Environment& environment);
+
+private:
+    void read_error();
+
+    os::UniqueFd lifeline_, errors_;
+    std::optional<Watch> readable_;
+};
+
+}  // namespace rankrun::launcher
