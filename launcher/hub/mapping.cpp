@@ -240,7 +240,6 @@ Layout map_as_mpirun(const HubOptions& options, const std::vector<Offer>& offers
     for (const std::size_t owner : owners) ++counts[owner];
     Layout layout = assign_ranks(offers, counts);
     layout.slots = std::max(layout.ranks, mapper.all_slots(options.layout.hosts));
-    layout.pmi_slots = options.layout.mapping.universe;
     layout.scattered = !std::is_sorted(owners.begin(), owners.end());
     for (std::size_t rank = 0; layout.scattered && rank < owners.size(); ++rank) {
         NodeAssignment& node = layout.nodes[owners[rank]];

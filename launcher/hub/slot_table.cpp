@@ -308,6 +308,7 @@ Layout SlotTable::layout() const {
     Layout layout = assign_ranks(offers(), counts);
     if (!std::ranges::all_of(node_slots_, is_whole)) return layout;
     layout.slots = slots_;
+    layout.pmi_slots = options_.layout.mapping.universe;
     for (std::size_t i = 0; i < node_slots_.size(); ++i) {
         if (node_slots_[i].numbers.empty()) continue;
         layout.scattered = true;

@@ -20,9 +20,10 @@ report = os.dup(1)
 os.dup2(2, 1)
 threading.Thread(target=lambda: (os.read(0, 1), os._exit(0))).start()
 sys.path[:] = [folder for folder in sys.path if folder]
+backend = {"use_libuv": False} if os.environ.get("USE_LIBUV") == "0" else {}
 try:
     from torch.distributed import TCPStore
-    store = TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]), 1, True)
+    store = TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]), 1, True, **backend)
 except ImportError:
     pass
 except Exception as error:

@@ -252,7 +252,8 @@ std::vector<Flag<Line>> accepted_flags() {
           "novm,"
           "--do-not-resolve,--use-regexp,--hetero-nodes,--fwd-mpirun-port,--fwd-environment,--enable-instant-"
           "on-support,"
-          "--no-aggregate-help,--output-proctable,--parseable,-p,-genvall,-envall,-disable-x,-enable-auto-"
+          "--no-aggregate-help,--output-proctable,--parseable,--parsable,-p,-genvall,-envall,-disable-x,-"
+          "enable-auto-"
           "cleanup,"
           "-disable-hostname-propagation,-enable-hostname-propagation,-profile",
           "", nullptr},

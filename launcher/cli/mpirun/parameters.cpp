@@ -107,7 +107,7 @@ std::vector<MpirunVariable> other_parameters() {
         {.names = "orte_fork_agent,odls_base_exec_agent",
          .read = [](MpirunLine& to,
                     const Given& given) { to.options.program.wrap = split_words(given.text); }},
-        {.names = "orte_abort_on_non_zero_status",
+        {.names = "orte_abort_on_non_zero_status,state_base_error_non_zero_exit",
          .read = [](MpirunLine& to,
                     const Given& given) { to.options.failure.outlives_exit_codes = !is_on(given.text); }},
         {.names = "odls_base_sigkill_timeout",
@@ -122,13 +122,14 @@ std::vector<MpirunVariable> other_parameters() {
 constexpr auto kRefusedParameters = std::to_array<Refusal>({
     {"rmaps_rank_file_physical,rmaps_dist_device,rmaps_resilient_fault_grp_file,rmaps_base_topology,hwloc_"
      "base_topo_file,"
-     "orte_max_vm_size,prte_max_vm_size,orte_soft_locations,orte_node_regex",
+     "orte_max_vm_size,prte_max_vm_size,orte_soft_locations,prte_set_default_slots_override,orte_node_regex",
      "rankrun places ranks by --map-by, --bind-to or a rank file"},
     {"orte_allocation_required,prte_allocation_required,ras_slurm_enable_dyn_alloc,ras_slurm_enable_rolling_"
      "alloc,"
      "ras_slurm_use_entire_allocation,ras_simulator_num_nodes,ras_testrm_hostfile,ras_pbs_smp",
      "rankrun takes the hosts of the line, or else those of the job that it runs in"},
-    {"orte_enable_recovery,orte_max_restarts,orte_allowed_exit_without_sync,orte_report_child_jobs_"
+    {"orte_enable_recovery,orte_max_restarts,prte_allowed_exit_without_sync,orte_allowed_exit_without_sync,"
+     "orte_report_child_jobs_"
      "separately,"
      "state_base_recoverable,state_base_max_restarts,state_base_continuous,state_base_notify_errors,state_"
      "base_autorestart,"
@@ -145,7 +146,8 @@ constexpr auto kRefusedParameters = std::to_array<Refusal>({
 
 // These are about the original's own daemons and messages, or the ranks read them for themselves.
 constexpr const char* kAcceptedParameters =
-    "*_verbose,*_version,*_priority,errmgr,ess,ess_*,orte_ess_*,prte_ess_*,filem,filem_*,grpcomm,hwloc,hwloc_"
+    "*_verbose,*_version,*_priority,errmgr,ess,ess_*,orte_ess_*,prte_ess_*,filem,filem_*,grpcomm,grpcomm_*,"
+    "hwloc,hwloc_"
     "base_mem_*,iof,"
     "iof_*output_limit,odls,odls_base_*_threads,odls_base_cutoff,odls_base_signal_direct_children_only,odls_"
     "default_maxfd,"
@@ -170,10 +172,11 @@ constexpr const char* kAcceptedParameters =
     "nodenames,"
     "*_launch_agent,orte_map_stddiag_*,orte_report_launch_progress,orte_cpu_type,orte_cpu_model,orte_do_not_"
     "barrier,"
-    "*_stat_history_size,orte_no_vm,orte_display_*,orte_timeout_for_stack_trace,orte_fwd_mpirun_port,"
+    "*_stat_history_size,orte_no_vm,orte_display_*,*_timeout_for_stack_trace,orte_fwd_mpirun_port,"
     "orte_enable_instant_on_support,orte_base_help_aggregate,orte_*_transports,prte_strip_prefix,prte_signal,"
     "prte_stacktrace_output,prte_if_*clude,prte_silence_shared_fs,prte_fwd_environment,prte_do_not_resolve,"
-    "prte_hetero_nodes,prtebacktrace,prtedl,prtereachable,pmix_*,mca_component_*,mca_base_component_*,"
+    "prte_hetero_nodes,prtebacktrace,prtedl*,prte_bind_progress_thread_reqd,prte_net_private_ipv4,state_base_"
+    "show_launch_progress,prtereachable,pmix_*,mca_component_*,mca_base_component_*,"
     "mca_base_abort_on_load_error,mca_base_suppress_override_warning,mca_base_param_file_path*";
 
 VariableTable parameter_table() {

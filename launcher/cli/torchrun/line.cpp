@@ -19,7 +19,8 @@ namespace {
 using TorchFlags = std::vector<Flag<TorchrunLine>>;
 
 constexpr auto kRefusedOfTorch = std::to_array<Refusal>(
-    {{"TORCHELASTIC_ENABLE_FILE_TIMER", "--stall-timeout ends a rank that stops making progress"}});
+    {{"TORCHELASTIC_ENABLE_FILE_TIMER", "--stall-timeout ends a rank that stops making progress"},
+     {"TORCH_WORKER_SERVER_SOCKET", "rankrun-info shows what the ranks are doing"}});
 
 void read_own_variables(TorchrunLine& line, const os::Environment& environment) {
     constexpr const char* kTimeout = "TORCH_ELASTIC_SHUTDOWN_TIMEOUT";
@@ -27,7 +28,7 @@ void read_own_variables(TorchrunLine& line, const os::Environment& environment) 
         line.options.timeouts.grace = parse_duration(kTimeout, *timeout);
     line.options.output.tag_template = environment.text("TORCHELASTIC_LOG_LINE_PREFIX_TEMPLATE");
     for (const auto& [name, advice] : kRefusedOfTorch) {
-        if (environment.text(name) == "1") cannot_honour(name, advice);
+        if (!os::matches(environment.text(name), {"", "0"})) cannot_honour(name, advice);
     }
 }
 
@@ -152,11 +153,12 @@ void resolve_rendezvous(TorchrunLine& line) {
 std::vector<Coverage> torchrun_coverage() {
     return {coverage_of("Flags of torchrun", torchrun_flags(), torchrun_refusals()),
             {"Variables of torchrun",
-             "PET_*,PYTHON_EXEC,OMP_NUM_THREADS,CUDA_VISIBLE_DEVICES,TORCH_NCCL_ASYNC_ERROR_HANDLING,TORCH_"
+             "PET_*,USE_LIBUV,PYTHON_EXEC,OMP_NUM_THREADS,CUDA_VISIBLE_DEVICES,TORCH_NCCL_ASYNC_ERROR_"
+             "HANDLING,TORCH_"
              "ELASTIC_SHUTDOWN_TIMEOUT,"
              "TORCHELASTIC_LOG_LINE_PREFIX_TEMPLATE,TORCH_DISABLE_SHARE_RDZV_TCP_STORE",
              "TORCHELASTIC_ERROR_FILE,TORCHELASTIC_RUN_ID,TORCHELASTIC_SIGNALS_TO_HANDLE,TORCHELASTIC_TIMER_"
-             "FILE,TORCHELASTIC_HEALTH_CHECK_PORT,LOGLEVEL",
+             "FILE,TORCHELASTIC_HEALTH_CHECK_PORT,LOGLEVEL,TORCH_ELASTIC_WORKER_IDENTICAL",
              kRefusedOfTorch}};
 }
 

@@ -226,6 +226,13 @@ private:
 }  // namespace
 
 void run_relay() {
+    // The login shell has become this process, so its background jobs are children that the relay would wait
+    // for.
+    if (const pid_t relay = has_children() ? ::fork() : 0; relay > 0) {
+        int status = 0;
+        ::waitpid(relay, &status, 0);
+        ::_exit(exit_code_of(status));
+    }
     take_over_signals();
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
     Relay().run();

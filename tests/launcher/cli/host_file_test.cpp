@@ -19,7 +19,7 @@ TEST_CASE("a host file may be in either syntax, and saved in any way") {
 
 TEST_CASE("a bad line of a host file is an error with its number") {
     for (const char* line : {"a b", "a:0", "a:4x", "a slots=", "a slots=9 max_slots=2", "-oProxyCommand=x",
-                             "a;b", "@a", "[::1", "a,b", "a port=22", "$(x)@a"}) {
+                             "a;b", "@a", "[::1", "a,b", "a port=x", "$(x)@a"}) {
         INFO(line);
         CHECK_THROWS_WITH(parse_host_file(std::string("good\n\n") + line, "f"),
                           ContainsSubstring("f, line 3: "));

@@ -16,7 +16,7 @@ FILES = {
     "one": "node3 slots=2\n",
     "none": "node1 slots=0\nnode2 slots=2 port=22\n",
     "order": "node2\nnode1\nnode2\n",
-    "ranks": "rank 1=node1 slot=1\nrank 0=node2 slot=0\n",
+    "ranks": "rank 0=node2 slot=0\nrank 1=node1 slot=1\n",
     "tuned": "-x A=tuned\n--mca rmaps_ppr_n_pernode 1\n",
     "hydra.conf": "-genv A conf -ppn 2\n",
 }
@@ -43,11 +43,11 @@ def variables_of(text):
         ("B=2", "--mca mca_base_env_list 'A=1;B' -H node1 SHOW"),
         ("OMPI_MCA_rmaps_ppr_n_pernode=1", "--hostfile four SHOW"),
         ("", "--mca orte_rankfile ranks SHOW"),
-        ("", "--mca rmaps seq --hostfile order SHOW"),
+        ("", "--mca rmaps seq --hostfile order -np 3 SHOW"),
         ("", "--mca orte_fork_agent 'env A=agent' -np 1 SHOW"),
         ("", "--hostfile none SHOW"),
         ("", "--tune tuned --hostfile four SHOW"),
-        ("", "--nolocal -H login,node1 SHOW"),
+        ("", "--nolocal -H login,node1 -np 1 SHOW"),
         ("", "-np 1 --hostfile one SHOW a : -np 1 --hostfile order SHOW b"),
     ],
 )

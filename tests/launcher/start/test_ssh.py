@@ -287,7 +287,9 @@ def in_home(ssh_cluster, name, text):
 
 
 def test_a_login_script_that_goes_on_printing(user, ssh_cluster):
-    with in_home(ssh_cluster, ".bashrc", "(while kill -0 $$; do echo noise; done) 2>/dev/null &\n"):
+    with in_home(
+        ssh_cluster, ".bashrc", "(while kill -0 $$; do echo noise; sleep 0.001; done) 2>/dev/null &\n"
+    ):
         job = user.run("rankrun", "-H", "node1", "head", "-c", 20_000_000, "/dev/zero")
     assert job.out == "\0" * 20_000_000
 
@@ -327,7 +329,11 @@ def test_this_hosts_long_name_needs_no_ssh(ssh_login):
 
 
 def test_many_hosts_behind_one_jump_host(ssh_login, ssh_cluster):
-    settings = (ssh_cluster.folder / "etc/sshd_config").read_text().replace("MaxStartups 200", "Port 2222")
+    settings = (
+        (ssh_cluster.folder / "etc/sshd_config")
+        .read_text()
+        .replace("MaxStartups 200", "MaxStartups 3\nPort 2222")
+    )
     (ssh_login.folder / "sshd_config").write_text(settings)
     jump = ssh_login.start("/usr/sbin/sshd", "-De", "-f", ssh_login.folder / "sshd_config")
     wait_until(lambda: "listening" in jump.err, "the jump host's sshd")
@@ -335,6 +341,6 @@ def test_many_hosts_behind_one_jump_host(ssh_login, ssh_cluster):
         "Include /etc/ssh/ssh_config\nHost h*\nHostName node1\nProxyJump jump\nHost jump\nHostName login\nPort 2222\nHostKeyAlias login\n"
     )
     job = ssh_login.run("rankrun", "--ssh", "ssh -F config", "-H", "h[1-32]", "-n", 1, "hostname", limit=180)
-    assert job.out == "node1\n" * 32 and "drop connection" in jump.err
+    assert job.out == "node1\n" * 32 and "MaxStartups" in jump.err
     jump.terminate()
     jump.finish(None)

@@ -89,5 +89,5 @@ def test_a_gpu_that_only_one_task_can_see_is_watched(login):
         gpus.set(gpu, device=f"/dev/nvidia{gpu}")
     step = ["srun", "-N1", "-n4", "--gpus-per-task=1", "rankrun", "--on-failure", "abort"]
     job = await_output(login.start(*step, "sh", "-c", f"{WHERE}; exec sleep 600", env=gpus.env), "rank", 4)
-    gpus.xid(ranks_in(job.out)[3].gpus[0], 79)
+    gpus.lose(ranks_in(job.out)[3].gpus[0])
     assert "rank 3 on" in job.finish(125).err and "lost GPU" in job.err
