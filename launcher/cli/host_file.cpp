@@ -67,6 +67,8 @@ bool has_comment(std::string_view line) {
 
 // Splits a line into fields. Open MPI allows spaces around '=', and Hydra allows them after ':'.
 std::vector<std::string> words_in(std::string line) {
+    if (const std::size_t start = line.find("/*"), end = line.find("*/", start); end != std::string::npos)
+        line.replace(start, end + 2 - start, " ");
     line.resize(start_of_comment(line));
     std::ranges::replace(line, '\t', ' ');
     std::vector<std::string> words;

@@ -161,7 +161,8 @@ private:
     }
 
     // For ppr, which applies to each app afresh. Hosts whose slots earlier apps have filled come last. Open
-    // MPI 5 also stops at a host's slots, if the others have enough.
+    // MPI 5 also stops at a host's slots, if the others have enough. With --oversubscribe, it goes on where
+    // the last app stopped.
     std::vector<int> count_by_pattern(const std::vector<Slots>& hosts, int size) const {
         const auto all = [](std::size_t) { return kMaxRanks; };
         Shares within_slots{std::vector<int>(hosts.size()), size}, shares = within_slots;
@@ -170,8 +171,12 @@ private:
                              rules_.bind ? seats_on(hosts[i].offer) : kMaxRanks});
         });
         if (!is_older() && !rules_.oversubscribes && within_slots.left == 0) return within_slots.counts;
-        if (is_older() || !rules_.oversubscribes)
-            shares.deal(all, [&](std::size_t i) { return free_on(hosts[i]) > 0 ? pattern_on(hosts[i]) : 0; });
+        std::size_t last_used = 0;
+        for (std::size_t i = 0; i < hosts.size(); ++i) last_used = used_[hosts[i].offer] > 0 ? i : last_used;
+        const auto comes_first = [&](std::size_t i) {
+            return is_older() || !rules_.oversubscribes ? free_on(hosts[i]) > 0 : i >= last_used;
+        };
+        shares.deal(all, [&](std::size_t i) { return comes_first(i) ? pattern_on(hosts[i]) : 0; });
         shares.deal(all, [&](std::size_t i) { return pattern_on(hosts[i]); });
         return shares.counts;
     }

@@ -30,7 +30,13 @@ void read_per_part(Line& to, int count, const char* part) {
 
 // Slurm gives each step its own list of GPUs, so the value of such a list is taken here.
 void read_export(Line& to, const Given& given, Text /*second*/) {
-    if (given.text.find('=') != std::string::npos) return to.exports().push_back(given.setting());
+    if (given.text.find('=') != std::string::npos) {
+        const Setting setting = given.setting();
+        const auto earlier = std::ranges::find(to.exports(), setting.name, &Setting::name);
+        if (earlier != to.exports().end() && earlier->value != setting.value)
+            to.contradiction = "-x " + setting.name;
+        return to.exports().push_back(setting);
+    }
     if (!given.text.ends_with('*')) to.exports().push_back(given.setting());
     for (const auto& [name, value] : to.sources.environment.entries()) {
         if (!os::matches(name, {given.text})) continue;
@@ -42,7 +48,8 @@ void read_export(Line& to, const Given& given, Text /*second*/) {
     }
 }
 
-void read_parameter(Line& to, const Given& given, Text value) {
+void read_parameter(Line& to, const Given& given, Text typed) {
+    const std::string value = without_quotes(typed);
     const FlagWord flag(given.option);
     const char* const prefix = flag.is_among("pmixmca,gpmixmca") ? "PMIX_MCA_"
                                : flag.is_among("prtemca")        ? "PRTE_MCA_"
@@ -50,7 +57,8 @@ void read_parameter(Line& to, const Given& given, Text value) {
     to.parameters.push_back({given.text, value});
     // In a rank's environment, these parameters would make Open MPI look for its own launcher.
     if (!os::matches(given.text, {"orte_*", "ess", "pmix"}))
-        to.exports().push_back({prefix + given.text, value});
+        (to.options.listed.empty() ? to.options.settings : to.app.settings)
+            .push_back({prefix + given.text, value});
 }
 
 // The parameters in these files yield to the environment's.
@@ -156,7 +164,11 @@ void report_bindings(Line& to, const Given& /*given*/, Text /*second*/) {
 std::vector<Flag<Line>> count_and_host_flags() {
     return {
         {{"-n,-np,-c", "N", "Ranks of this program (default: one for each slot)"},
-         [](Line& to, const Given& given, Text) { to.app.size = given.count(1, kMaxRanks); }},
+         [](Line& to, const Given& given, Text) {
+             const int size = given.count(0, kMaxRanks);
+             if (to.app.size > 0 && to.app.size != size) to.contradiction = given.option;
+             to.app.size = size;
+         }},
         {{"-N,-npernode", "N", "Ranks on each node"},
          [](Line& to, const Given& given, Text) {
              read_per_part(to, given.count(1, kMaxRanksPerLauncher), "node");

@@ -6,6 +6,7 @@
 
 #include "cli/text_file.hpp"
 #include "info/version.hpp"
+#include "os/text.hpp"
 #include "rankrun/error.hpp"
 #include "ranks/environment.hpp"
 #include "start/ssh/messages.hpp"
@@ -42,9 +43,13 @@ void read_apps(MpirunLine& line, Arguments argv) {
     }
 }
 
+// The originals split these files at white space, and give quotes and backslashes no meaning.
 void read_apps_in(MpirunLine& line, const std::string& path) {
-    for_each_line(line.sources.text_of(path, "app file"), path, has_shell_comment,
-                  [&line](const std::string& text) { read_apps(line, Arguments(split_words(text))); });
+    const auto is_whole = [](std::string_view) { return true; };
+    for_each_line(line.sources.text_of(path, "app file"), path, is_whole, [&line](std::string text) {
+        std::ranges::replace(text, '\t', ' ');
+        read_apps(line, Arguments(os::split(text.substr(0, text.find('#')), ' ')));
+    });
 }
 
 void read_line(MpirunLine& line, const std::vector<std::string>& arguments) {
@@ -70,6 +75,7 @@ void apply_defaults(MpirunLine& line, const MpirunLine& typed) {
     };
     apply_hydra_variables(line, may_be);
     apply_parameters(line, typed.parameters, may_be);
+    std::ranges::move(std::exchange(line.first_exports, {}), std::back_inserter(line.options.settings));
     const std::string config = typed.app_file.empty() ? hydra_config_file(line.sources) : "";
     if (!config.empty() && may_be(Original::hydra)) read_hydra_config(line, config);
 
@@ -84,18 +90,51 @@ void apply_defaults(MpirunLine& line, const MpirunLine& typed) {
     }
 }
 
-void size_apps(MpirunLine& line) {
+void list_apps(MpirunLine& line) {
     Options& options = line.options;
     if (options.listed.empty()) close_hosts_of_app(line);
     options.apps = options.listed.empty() ? std::vector{line.app} : std::exchange(options.listed, {});
+    for (App& app : options.apps) {
+        if (app.folder.empty()) app.folder = line.folder.empty() ? "." : line.folder;
+    }
+}
+
+// Returns the size of one of several apps that has no -n: a rank for each slot of its hosts. Open MPI refuses
+// such an app if it has no hosts of its own, and here it gets one rank.
+int default_size(const MpirunLine& line, const App& app) {
+    const LayoutOptions& layout = line.options.layout;
+    const bool is_hydra = layout.mapping.original == Original::hydra;
+    const std::vector<Host>& hosts = is_hydra && app.hosts.empty() ? layout.hosts : app.hosts;
+    const auto lacks_slots = [](const Host& host) { return host.slots == 0; };
+    if (is_hydra ? hosts.empty() && line.sources.environment.has("SLURM_JOB_ID")
+                 : layout.mapping.per_part > 0 || std::ranges::any_of(hosts, lacks_slots))
+        throw Error(fmt::format("give -n for {}, since it is one of several programs", app.command.at(0)));
+    const int each = is_hydra ? layout.mapping.each_entry : 0;
+    long long size = hosts.empty() ? std::max(each, 1) : 0;
+    for (const Host& host : hosts) size += each > 0 ? each : std::max(host.slots, 1);
+    return static_cast<int>(std::min<long long>(size, kMaxRanks + 1));
+}
+
+// Applies what depends on the original, other than the mapping.
+void complete_apps(MpirunLine& line) {
+    Options& options = line.options;
+    const Original original = options.layout.mapping.original;
     long long total = 0;
     for (App& app : options.apps) {
-        if (options.apps.size() > 1) app.size = std::max(app.size, 1);
-        if (app.folder.empty()) app.folder = line.folder.empty() ? "." : line.folder;
+        if (app.size == 0 && options.apps.size() > 1) app.size = default_size(line, app);
         total += app.size;
     }
     if (total > kMaxRanks)
         throw Error(fmt::format("the programs have {} ranks, and a job at most {}", total, kMaxRanks));
+    if (original == Original::open_mpi_5 && !line.contradiction.empty())
+        throw Error(line.contradiction +
+                    " is given twice, and Open MPI 5 would take the first; give it once");
+    std::vector<Setting>& exports =
+        original == Original::open_mpi_4 ? options.apps[0].settings : options.settings;
+    exports.insert(exports.end(), line.first_exports.begin(), line.first_exports.end());
+    constexpr const char* kUnbuffered = "GFORTRAN_UNBUFFERED_PRECONNECTED";
+    if (!line.is_open_mpis && !line.sources.environment.has(kUnbuffered))
+        options.settings.insert(options.settings.begin(), {kUnbuffered, "y"});
 }
 
 // ssh uses the first value that an option is given, so the user's arguments go before the defaults.
@@ -154,11 +193,12 @@ Options parse_mpirun(const std::vector<std::string>& arguments, const os::Enviro
     apply_defaults(line, typed);
     read_line(line, arguments);
 
-    size_apps(line);
+    list_apps(line);
     add_ssh_arguments(options.start.ssh, line.ssh_arguments);
     read_host_qualifiers(line);
     choose_hosts(line);
     resolve_mapping(line);
+    complete_apps(line);
     finish_dialect(options);
     return options;
 }

@@ -37,7 +37,9 @@ struct MpirunLine {
     std::vector<Host> file_hosts;  ///< of that app
     std::string app_file, folder, rank_file;
     std::vector<std::string> ssh_arguments;
-    std::vector<Setting> parameters;  ///< from --mca
+    std::vector<Setting> parameters;     ///< from --mca
+    std::vector<Setting> first_exports;  ///< the -x flags before the first program
+    std::string contradiction;           ///< a flag that one app was given twice, with different values
 
     /// The hosts for a line that names none. Open MPI's yield to a scheduler's, and Hydra's do not.
     std::vector<Host> open_mpis_hosts, hydras_hosts;
@@ -53,8 +55,8 @@ struct MpirunLine {
     const std::vector<std::string>& command() const {
         return (options.listed.empty() ? app : options.listed.front()).command;
     }
-    /// Returns the variables of all apps while the first app is being read, and later those of the app.
-    std::vector<Setting>& exports() { return options.listed.empty() ? options.settings : app.settings; }
+    /// Returns where the -x flags of the app that is being read go.
+    std::vector<Setting>& exports() { return options.listed.empty() ? first_exports : app.settings; }
 };
 
 /// A variable or MCA parameter that has the effect of a `flag`, or else is handled by `read`.
@@ -96,6 +98,8 @@ void apply_as(MpirunLine& line, const char* flag, const Given& given);
 // variables.cpp
 /// Returns whether the value of an MCA parameter or of Hydra's variables switches something on.
 bool is_on(const std::string& value);
+/// Returns the text without the double quotes that may enclose it.
+std::string without_quotes(const std::string& text);
 /// Applies a range of ports such as "5000-5100" or "5000:5100".
 void read_ports(MpirunLine& line, const Given& given);
 /// Adds the arguments that the original would give its srun.

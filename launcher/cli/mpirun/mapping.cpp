@@ -155,7 +155,9 @@ Original choose_original(MpirunLine& line) {
     // Inspecting the program takes a few milliseconds, so do it only if the launchers' rules may differ.
     const bool matters = !distinct_hosts(options.apps, options.layout.hosts).empty() ||
                          line.sources.environment.has("SLURM_JOB_ID") || total_of(options.apps) == 0 ||
-                         rules.bind || rules.hwthreads || !line.map_by.empty() || !rules.cpu_set.empty();
+                         rules.bind || rules.hwthreads || !line.map_by.empty() || !rules.cpu_set.empty() ||
+                         !line.contradiction.empty() ||
+                         (options.apps.size() > 1 && !line.first_exports.empty());
     if (!matters) return Original::open_mpi_5;
     // Open MPI would refuse a job with more ranks than slots.
     if (!line.is_open_mpis && total_of(options.apps) > slots_of(options) && !rules.oversubscribes)
@@ -213,6 +215,7 @@ void complete_for_open_mpi(MpirunLine& line) {
                        : rules.cpus > 0 ? Level::node
                        : is_small       ? rules.unit()
                                         : Level::numa;
+    if (is_older) rules.cpu_set = placement::IdSet::parse(rules.cpu_set).text();  // it ignores their order
     rules.cpu_set_size = placement::IdSet::parse(rules.cpu_set).size();
     if (line.is_sequential || !rules.rank_slots.empty()) {
         rules.scheme = Mapping::Scheme::by_list;

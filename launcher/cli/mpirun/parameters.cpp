@@ -260,10 +260,8 @@ std::vector<Setting> parameters_in(const std::string& text, const std::string& n
         if (line.starts_with('-')) return add_flags(parameters, Arguments(split_words(whole)));
         const std::size_t equals = line.find('=');
         if (equals == std::string::npos) return;
-        std::string value = trimmed(line.substr(equals + 1));
-        if (value.size() > 1 && value.starts_with('"') && value.ends_with('"'))
-            value = value.substr(1, value.size() - 2);
-        parameters.push_back({trimmed(line.substr(0, equals)), value});
+        parameters.push_back(
+            {trimmed(line.substr(0, equals)), without_quotes(trimmed(line.substr(equals + 1)))});
     });
     return parameters;
 }

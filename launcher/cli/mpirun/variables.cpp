@@ -47,6 +47,11 @@ bool is_on(const std::string& value) {
         value, {"", "0", "-1", "f", "false", "False", "FALSE", "n", "no", "NO", "off", "OFF", "disabled"});
 }
 
+std::string without_quotes(const std::string& text) {
+    return text.size() > 1 && text.starts_with('"') && text.ends_with('"') ? text.substr(1, text.size() - 2)
+                                                                           : text;
+}
+
 void read_ports(MpirunLine& line, const Given& given) {
     std::string range = given.text;
     if (range.empty() || range == "0:0") return;

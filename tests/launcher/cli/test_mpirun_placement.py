@@ -43,7 +43,11 @@ def by_open_mpi_4(sh, line):
         *line.words(*lines.OPEN_MPI_4_RANK),
     ]
     job = sh.run(*APART, *command, env=MADE_UP | variables | {"HWLOC_PLUGINS_PATH": "/none"}, code=None)
-    return lines.placement_by_open_mpi_4(job.out) if job.returncode == 0 else []
+    return (
+        lines.placement_by_open_mpi_4((sh.folder / "bindings/ranks").read_text())
+        if job.returncode == 0
+        else []
+    )
 
 
 def by_open_mpi_5(sh, line):

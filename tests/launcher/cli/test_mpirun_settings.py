@@ -13,7 +13,8 @@ from slurm_jobs import with_gpus
 MPIRUN = "rankrun-mpirun"
 FILES = {
     "four": "node1 slots=4\nnode2 slots=4\nnode3 slots=4\n",
-    "one": "node3 slots=2\n",
+    "one": "/* node2 */\nnode3 slots=2\n",
+    "quotes": "-np 1 ./show it's\n",
     "none": "node1 slots=0\nnode2 slots=2 port=22\n",
     "order": "node2\nnode1\nnode2\n",
     "ranks": "rank 0=node2 slot=0\nrank 1=node1 slot=1\n",
@@ -46,6 +47,10 @@ def variables_of(text):
         ("", "--mca rmaps seq --hostfile order -np 3 SHOW"),
         ("", "--mca orte_fork_agent 'env A=agent' -np 1 SHOW"),
         ("", "--hostfile none SHOW"),
+        ("", "-H node1:2 SHOW a : -H node2:2 SHOW b"),
+        ("", "-np 1 -x A=first SHOW a : -np 1 SHOW b"),
+        ("", "--app quotes"),
+        ("", "-np 0 --hostfile one SHOW"),
         ("", "--tune tuned --hostfile four SHOW"),
         ("", "--nolocal -H login,node1 -np 1 SHOW"),
         ("", "-np 1 --hostfile one SHOW a : -np 1 --hostfile order SHOW b"),
@@ -59,6 +64,7 @@ def test_as_under_open_mpi(shell, variables, line):
     ("variables", "line"),
     [
         ("HYDRA_CONFIG_FILE=hydra.conf", "-hosts node1,node2 -n 3 SHOW"),
+        ("", "-hosts node1,node2 -ppn 2 SHOW a : -n 1 SHOW b"),
         ("HYDRA_HOST_FILE=order OMPI_MCA_orte_default_hostfile=one", "-genv B 1 SHOW"),
         ("HYDRA_LAUNCHER_EXTRA_ARGS=-oSetEnv=LC_A=1 HYDRA_IFACE=eth0", "-hosts node1 SHOW"),
         ("PBS_NODEFILE=order HYDRA_LAUNCHER=ssh", "-genv B 1 -n 4 SHOW"),

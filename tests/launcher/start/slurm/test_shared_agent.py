@@ -5,7 +5,7 @@ import signal
 
 import pytest
 from fake_gpus import FakeGpus
-from harness import json_lines, wait_until
+from harness import ON_SITE, json_lines, wait_until
 from launching import IDLE, Report, await_output, mpi_job, python
 from slurm_jobs import WHERE, ranks_in, run_job, with_gpus
 
@@ -22,7 +22,8 @@ def wait_for(name):
 
 
 def step_of(login):
-    return login.run("squeue", "--noheader", "--steps", "--format=%i").out.split()[-1]
+    steps = login.run("squeue", "--noheader", "--steps", "--format=%i").out.split()
+    return [step for step in steps if step[-1].isdigit()][-1]
 
 
 @pytest.mark.parametrize("options", [[], ["--timeout", "9m"]], ids=["independent", "managed"])
@@ -185,7 +186,7 @@ def test_failure_policies(login, policy):
 @pytest.mark.parametrize("policy", ["shrink", "respawn"])
 def test_the_librarys_failure_policies(login, policy):
     report = Report(login)
-    bench = ["rankrun-bench", "recovery", "--seconds", 5, "--json"]
+    bench = ["rankrun-bench", "recovery", "--seconds", 40 if ON_SITE else 5, "--json"]
     job = await_output(
         login.start("srun", "-w", "node1", "-n3", "rankrun", "--on-failure", policy, *report.option, *bench),
         "\n",
