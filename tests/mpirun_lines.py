@@ -1,6 +1,6 @@
 """Makes up mpirun lines from a seed, and reads where each launcher would put their ranks.
 
-A placement is a list with the host and the CPUs of each rank. The CPUs are None where the line asks for no binding.
+A placement is a list with the host and the CPUs of each rank.
 """
 
 import json
@@ -131,7 +131,11 @@ def marked(marks, mark):
 
 
 # Open MPI 4's dry run leaves bindings out, so it really starts these ranks, with note_binding.c preloaded.
-OPEN_MPI_4_RANK = ["sh", "-c", 'echo rank $PMIX_RANK $(hostname) $(cat "$BINDINGS/$$" 2>/dev/null || echo 0)']
+OPEN_MPI_4_RANK = [
+    "sh",
+    "-c",
+    'echo rank $PMIX_RANK $(hostname) $(cat "$BINDINGS/$$" 2>/dev/null || echo 0) >>"$BINDINGS/ranks"',
+]
 OPEN_MPI_4_SSH = '#!/bin/sh\nhost=$1; shift\nexec unshare --uts sh -c "hostname $host; $*"\n'
 
 

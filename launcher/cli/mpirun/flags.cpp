@@ -258,16 +258,13 @@ std::vector<Flag<Line>> placement_flags() {
 std::vector<Flag<Line>> accepted_flags() {
     return {
         {{"--allow-run-as-root", "", "Accepted, and not needed"}, nullptr},
-        {{"--noprefix,--no-app-prefix,--disable-recovery,--display-allocation,--display-devel-allocation,--"
-          "display-topo,"
-          "--show-progress,--debug-daemons,--debug-daemons-file,-d,--debug-devel,--leave-session-attached,--"
-          "novm,"
-          "--do-not-resolve,--use-regexp,--hetero-nodes,--fwd-mpirun-port,--fwd-environment,--enable-instant-"
-          "on-support,"
-          "--no-aggregate-help,--output-proctable,--parseable,--parsable,-p,-genvall,-envall,-disable-x,-"
-          "enable-auto-"
-          "cleanup,"
-          "-disable-hostname-propagation,-enable-hostname-propagation,-profile",
+        {{"--noprefix,--no-app-prefix,--disable-recovery,--display-allocation,"
+          "--display-devel-allocation,--display-topo,--show-progress,--debug-daemons,"
+          "--debug-daemons-file,-d,--debug-devel,--leave-session-attached,--novm,--do-not-resolve,"
+          "--use-regexp,--hetero-nodes,--fwd-mpirun-port,--fwd-environment,--enable-instant-on-support,"
+          "--no-aggregate-help,--output-proctable,--parseable,--parsable,-p,-genvall,-envall,"
+          "-disable-x,-enable-auto-cleanup,-disable-hostname-propagation,-enable-hostname-propagation,"
+          "-profile",
           "", nullptr},
          nullptr},
         {{"--launch-agent,--tmpdir,--personality,-demux,-topolib,-localhost", "VALUE", nullptr}, nullptr},
@@ -341,8 +338,8 @@ std::span<const Refusal> mpirun_refusals() {
          "rankrun places ranks by --map-by, --bind-to or a rank file"},
         {"-genvlist,-envlist,-genvnone,-envnone,--unset-env",
          "all variables are passed on; start rankrun with env -i to have fewer"},
-        {"--set-env,--prepend-env,--append-env,--memory-alloc-kinds,--gpu-support,--initial-errhandler,"
-         "--display-comm,--display-comm-finalize,--stream-buffering",
+        {"--set-env,--prepend-env,--append-env,--memory-alloc-kinds,--gpu-support,"
+         "--initial-errhandler,--display-comm,--display-comm-finalize,--stream-buffering",
          "give the variable with -x, or the parameter with --mca"},
         {"-s,--preload-binary,--preload-files,--set-cwd-to-session-dir,-hybrid-hosts,--app-pmix-prefix",
          "the program must be at the same path on every host"},
@@ -351,8 +348,8 @@ std::span<const Refusal> mpirun_refusals() {
          "--output-dir keeps each rank's output, and --output-ranks chooses the ranks to show"},
         {"--xterm,--debugger,--tv,--stop-on-exec,--stop-in-init,--stop-in-app,-enable-x",
          "--debug RANK puts one rank under gdb"},
-        {"--enable-recovery,--max-restarts,--continuous,-disable-auto-cleanup,--report-child-jobs-separately,"
-         "--rtos,--runtime-options,--forward-signals,--spawn-timeout",
+        {"--enable-recovery,--max-restarts,--continuous,-disable-auto-cleanup,"
+         "--report-child-jobs-separately,--rtos,--runtime-options,--forward-signals,--spawn-timeout",
          "see rankrun's --on-failure and --timeout"},
         {"--ompi-server,-nameserver,--dvm,--hnp,--report-uri,--report-pid,--report-events,--pset",
          "names are shared only among one rankrun's jobs"},
@@ -365,16 +362,14 @@ std::span<const Refusal> mpirun_refusals() {
 
 void note_whose(MpirunLine& line, const FlagWord& flag) {
     line.is_hydras |= flag.is_among(
-        "ppn,perhost,hosts,hostlist,machine,machines,machinelist,f,configfile,launcher,bootstrap,launcher-"
-        "exec,"
-        "bootstrap-exec,rmk,genv,env,genvall,envall,l,prepend-rank,prepend-pattern,usize,binding,skip-launch-"
-        "node,pmi_args");
+        "ppn,perhost,hosts,hostlist,machine,machines,machinelist,f,configfile,launcher,"
+        "bootstrap,launcher-exec,bootstrap-exec,rmk,genv,env,genvall,envall,l,prepend-rank,"
+        "prepend-pattern,usize,binding,skip-launch-node,pmi_args");
     line.is_open_mpis |= flag.is_among(
-        "H,N,npernode,npersocket,pernode,ppr,oversubscribe,nooversubscribe,nolocal,app,rank-by,rankby,use-"
-        "hwthread-cpus,"
-        "bynode,byslot,bycore,bysocket,cpu-set,cpu-list,cpus-per-proc,cpus-per-rank,x,mca,gmca,omca,gomca,"
-        "pmixmca,gpmixmca,"
-        "prtemca,tune,am,amca,tag-output,allow-run-as-root,default-hostfile");
+        "H,N,npernode,npersocket,pernode,ppr,oversubscribe,nooversubscribe,nolocal,app,rank-by,"
+        "rankby,use-hwthread-cpus,bynode,byslot,bycore,bysocket,cpu-set,cpu-list,cpus-per-proc,"
+        "cpus-per-rank,x,mca,gmca,omca,gomca,pmixmca,gpmixmca,prtemca,tune,am,amca,"
+        "tag-output,allow-run-as-root,default-hostfile");
 }
 
 void apply_as(MpirunLine& line, const char* flag, const Given& given) {

@@ -74,8 +74,8 @@ std::vector<MpirunVariable> placement_parameters() {
         {"rmaps_base_oversubscribe", "--oversubscribe"},
         {"rmaps_base_no_oversubscribe", "--nooversubscribe"},
         {"rmaps_base_no_schedule_local", "--nolocal"},
-        {"hwloc_base_report_bindings,rmaps_base_display_map,rmaps_base_display_devel_map,rmaps_base_display_"
-         "diffable_map",
+        {"hwloc_base_report_bindings,rmaps_base_display_map,rmaps_base_display_devel_map,"
+         "rmaps_base_display_diffable_map",
          "--report-bindings"},
         {"display", "--display"},
         {"orte_do_not_launch", "--do-not-launch"},
@@ -120,20 +120,18 @@ std::vector<MpirunVariable> other_parameters() {
 }
 
 constexpr auto kRefusedParameters = std::to_array<Refusal>({
-    {"rmaps_rank_file_physical,rmaps_dist_device,rmaps_resilient_fault_grp_file,rmaps_base_topology,hwloc_"
-     "base_topo_file,"
-     "orte_max_vm_size,prte_max_vm_size,orte_soft_locations,prte_set_default_slots_override,orte_node_regex",
+    {"rmaps_rank_file_physical,rmaps_dist_device,rmaps_resilient_fault_grp_file,"
+     "rmaps_base_topology,hwloc_base_topo_file,orte_max_vm_size,prte_max_vm_size,"
+     "orte_soft_locations,prte_set_default_slots_override,orte_node_regex",
      "rankrun places ranks by --map-by, --bind-to or a rank file"},
-    {"orte_allocation_required,prte_allocation_required,ras_slurm_enable_dyn_alloc,ras_slurm_enable_rolling_"
-     "alloc,"
-     "ras_slurm_use_entire_allocation,ras_simulator_num_nodes,ras_testrm_hostfile,ras_pbs_smp",
+    {"orte_allocation_required,prte_allocation_required,ras_slurm_enable_dyn_alloc,"
+     "ras_slurm_enable_rolling_alloc,ras_slurm_use_entire_allocation,ras_simulator_num_nodes,"
+     "ras_testrm_hostfile,ras_pbs_smp",
      "rankrun takes the hosts of the line, or else those of the job that it runs in"},
-    {"orte_enable_recovery,orte_max_restarts,prte_allowed_exit_without_sync,orte_allowed_exit_without_sync,"
-     "orte_report_child_jobs_"
-     "separately,"
-     "state_base_recoverable,state_base_max_restarts,state_base_continuous,state_base_notify_errors,state_"
-     "base_autorestart,"
-     "rtos,runtime_options",
+    {"orte_enable_recovery,orte_max_restarts,prte_allowed_exit_without_sync,"
+     "orte_allowed_exit_without_sync,orte_report_child_jobs_separately,"
+     "prte_report_child_jobs_separately,state_base_recoverable,state_base_max_restarts,"
+     "state_base_continuous,state_base_notify_errors,state_base_autorestart,rtos,runtime_options",
      "see rankrun's --on-failure"},
     {"orte_xml_output,orte_xml_file,iof_xml_output,orte_xterm", "--output-dir keeps each rank's output"},
     {"orte_server,orte_report_events", "names are shared only among one rankrun's jobs"},
@@ -146,37 +144,30 @@ constexpr auto kRefusedParameters = std::to_array<Refusal>({
 
 // These are about the original's own daemons and messages, or the ranks read them for themselves.
 constexpr const char* kAcceptedParameters =
-    "*_verbose,*_version,*_priority,errmgr,ess,ess_*,orte_ess_*,prte_ess_*,filem,filem_*,grpcomm,grpcomm_*,"
-    "hwloc,hwloc_"
-    "base_mem_*,iof,"
-    "iof_*output_limit,odls,odls_base_*_threads,odls_base_cutoff,odls_base_signal_direct_children_only,odls_"
-    "default_maxfd,"
-    "oob,oob_tcp_*clude,oob_tcp_*buf,oob_tcp_peer_*,oob_tcp_keepalive_*,oob_tcp_disable_*,oob_tcp_retry_"
-    "delay,"
-    "oob_tcp_max_recon_attempts,plm_*_num_concurrent,plm_*_no_tree_spawn,plm_*_delay,plm_*_qrsh,plm_*_"
-    "llspawn,"
-    "plm_rsh_force_rsh,plm_ssh_force_ssh,*_assume_same_shell,plm_*_pass_environ_mca_params,plm_slurm_warning,"
-    "plm_base_node_regex_threshold,ras_base_display_*,ras_base_multiplier,ras_base_launch_orted_on_hn,ras_"
-    "simulator_*,"
-    "ras_slurm_config_file,ras_slurm_dyn_allocate_timeout,ras_gridengine_show_jobid,regx,regx_*,rmaps_base_"
-    "inherit,"
-    "rmaps_default_inherit,rmaps_base_display_topo_with_map,rml,rml_*,routed,routed_*,rtc,rtc_*,schizo,"
-    "schizo_*,snapc,snapc_*,"
-    "sstore,sstore_*,state,state_novm_select,state_base_check_fds,*_tmpdir_base,orte_*_session_dir,*_session_"
-    "dirs,"
-    "orte_debug*,orte_daemon_*,prte_daemon_*,*_progress_thread_debug,prte_progress_thread_cpus,*_report_"
-    "silent_errors,"
-    "orte_leave_session_attached,orte_in_parallel_debugger,orte_output_debugger_proctable,orte_base_user_"
-    "debugger,"
-    "orte_startup_timeout,*_keep_fqdn_hostnames,orte_retain_aliases,orte_hostname_*,*_show_resolved_"
-    "nodenames,"
-    "*_launch_agent,orte_map_stddiag_*,orte_report_launch_progress,orte_cpu_type,orte_cpu_model,orte_do_not_"
-    "barrier,"
-    "*_stat_history_size,orte_no_vm,orte_display_*,*_timeout_for_stack_trace,orte_fwd_mpirun_port,"
-    "orte_enable_instant_on_support,orte_base_help_aggregate,orte_*_transports,prte_strip_prefix,prte_signal,"
-    "prte_stacktrace_output,prte_if_*clude,prte_silence_shared_fs,prte_fwd_environment,prte_do_not_resolve,"
-    "prte_hetero_nodes,prtebacktrace,prtedl*,prte_bind_progress_thread_reqd,prte_net_private_ipv4,state_base_"
-    "show_launch_progress,prtereachable,pmix_*,mca_component_*,mca_base_component_*,"
+    "*_verbose,*_version,*_priority,errmgr,ess,ess_*,orte_ess_*,prte_ess_*,filem,filem_*,"
+    "grpcomm,grpcomm_*,hwloc,hwloc_base_mem_*,iof,iof_*output_limit,odls,odls_base_*_threads,"
+    "odls_base_cutoff,odls_base_signal_direct_children_only,odls_default_maxfd,oob,"
+    "oob_tcp_*clude,oob_tcp_*buf,oob_tcp_peer_*,oob_tcp_keepalive_*,oob_tcp_disable_*,"
+    "oob_tcp_retry_delay,oob_tcp_max_recon_attempts,plm_*_num_concurrent,plm_*_no_tree_spawn,"
+    "plm_*_delay,plm_*_qrsh,plm_*_llspawn,plm_rsh_force_rsh,plm_ssh_force_ssh,"
+    "*_assume_same_shell,plm_*_pass_environ_mca_params,plm_slurm_warning,"
+    "plm_base_node_regex_threshold,ras_base_display_*,ras_base_multiplier,"
+    "ras_base_launch_orted_on_hn,ras_simulator_*,ras_slurm_config_file,"
+    "ras_slurm_dyn_allocate_timeout,ras_gridengine_show_jobid,regx,regx_*,rmaps_base_inherit,"
+    "rmaps_default_inherit,rmaps_base_display_topo_with_map,rml,rml_*,routed,routed_*,rtc,"
+    "rtc_*,schizo,schizo_*,snapc,snapc_*,sstore,sstore_*,state,state_novm_select,"
+    "state_base_check_fds,*_tmpdir_base,orte_*_session_dir,*_session_dirs,orte_debug*,"
+    "orte_daemon_*,prte_daemon_*,*_progress_thread_debug,prte_progress_thread_cpus,"
+    "*_report_silent_errors,orte_leave_session_attached,orte_in_parallel_debugger,"
+    "orte_output_debugger_proctable,orte_base_user_debugger,orte_startup_timeout,"
+    "*_keep_fqdn_hostnames,orte_retain_aliases,orte_hostname_*,*_show_resolved_nodenames,"
+    "*_launch_agent,orte_map_stddiag_*,orte_report_launch_progress,orte_cpu_type,orte_cpu_model,"
+    "orte_do_not_barrier,*_stat_history_size,orte_no_vm,orte_display_*,*_timeout_for_stack_trace,"
+    "orte_fwd_mpirun_port,orte_enable_instant_on_support,orte_base_help_aggregate,"
+    "orte_*_transports,prte_strip_prefix,prte_signal,prte_stacktrace_output,prte_if_*clude,"
+    "prte_silence_shared_fs,prte_fwd_environment,prte_do_not_resolve,prte_hetero_nodes,"
+    "prtebacktrace,prtedl*,prte_bind_progress_thread_reqd,prte_net_private_ipv4,"
+    "state_base_show_launch_progress,prtereachable,pmix_*,mca_component_*,mca_base_component_*,"
     "mca_base_abort_on_load_error,mca_base_suppress_override_warning,mca_base_param_file_path*";
 
 VariableTable parameter_table() {

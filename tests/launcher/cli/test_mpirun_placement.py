@@ -1,7 +1,7 @@
 """Made-up lines of counts, hosts, mapping and binding, under each original and under rankrun-mpirun.
 
-RANKRUN_TEST_LINES=500 compares that many for each original. The differences that this allows for are those that
-docs/migrating.md states.
+RANKRUN_TEST_LINES=500 compares that many for each original. The differences that this allows for are
+those that docs/migrating.md states.
 """
 
 import itertools
@@ -27,8 +27,9 @@ def by_open_mpi_4(sh, line):
         (sh.folder / "agent").chmod(0o755)
     shutil.rmtree(sh.folder / "bindings", ignore_errors=True)
     (sh.folder / "bindings").mkdir()
-    settings = f"""-mca plm_rsh_agent {sh.folder}/agent -mca plm_rsh_no_tree_spawn 1 -mca oob_tcp_if_include lo
-        -mca rtc_hwloc_vmhole none -mca odls_base_sigkill_timeout 0 --do-not-resolve"""
+    settings = f"""-mca plm_rsh_agent {sh.folder}/agent -mca plm_rsh_no_tree_spawn 1
+        -mca oob_tcp_if_include lo -mca rtc_hwloc_vmhole none
+        -mca odls_base_sigkill_timeout 0 --do-not-resolve"""
     variables = {
         "HWLOC_THISSYSTEM": 1,
         "LD_PRELOAD": sh.folder / "note.so",
@@ -52,7 +53,7 @@ def by_open_mpi_4(sh, line):
 
 def by_open_mpi_5(sh, line):
     mpirun = [os.environ["RANKRUN_TEST_OMPI5"] + "/bin/mpirun", "--do-not-launch", "--display", "map"]
-    # With --oversubscribe it fills the first host beyond its slots. rankrun does so only once all slots are taken.
+    # With --oversubscribe it fills the first host beyond its slots, while rankrun fills all slots first.
     keeps = re.search("--map-by (node|ppr)|-npernode", " ".join(line.flags))
     words = [word for word in line.words("true") if word != "--oversubscribe" or keeps]
     shown = sh.run(*APART, "timeout", "-sKILL", 10, *mpirun, *words, env=MADE_UP, code=None).out

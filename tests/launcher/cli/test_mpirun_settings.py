@@ -109,7 +109,10 @@ def test_open_mpi_4_deals_the_numa_nodes_by_turns(sh):
 
 
 def test_an_error_code_need_not_end_the_others(sh):
-    rank = "[ $RANK = 0 ] && echo $$ > pid && exit 3; until [ -s pid ] && ! kill -0 $(cat pid); do sleep 0.05; done"
+    rank = (
+        "[ $RANK = 0 ] && echo $$ > pid && exit 3; until [ -s pid ] && ! kill -0 $(cat pid); "
+        "do sleep 0.05; done"
+    )
     line = [
         "--mca",
         "orte_abort_on_non_zero_status",

@@ -15,17 +15,29 @@ pytestmark = pytest.mark.slow
 # An @ marks the place of rankrun. PYXIS is a stand-in for srun's --container-image.
 EACH_NODE = "srun --ntasks-per-node=1 -n2"
 ACTIVATED = "bash -c '. ./activate; python TRAIN'"
-INNER = "bash -c 'PYTHON -m torch.distributed.run --nnodes 2 --nproc-per-node 2 --node-rank $SLURM_PROCID --master-addr node1 TRAIN'"
+INNER = (
+    "bash -c 'PYTHON -m torch.distributed.run --nnodes 2 --nproc-per-node 2 "
+    "--node-rank $SLURM_PROCID --master-addr node1 TRAIN'"
+)
 SHAPES = {
     "1-pmix": "SRUN_PMIX @ OPEN_MPI",
     "1-pmi2": "srun --mpi=pmi2 @ MPICH",
     "2": "srun @ PYTHON LIGHTNING 2",
     "3": f"srun @ {ACTIVATED}",
     "4": "SRUN_PMIX @ ./wrapper.sh OPEN_MPI",
-    "5": "srun -l --kill-on-bad-exit=1 -o log.%t @ UV run --offline --no-project --python PYTHON python TRAIN; cat log.?",
-    "6": f"{EACH_NODE} @ TORCHRUN --nnodes 2 --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint node1 TRAIN",
+    "5": (
+        "srun -l --kill-on-bad-exit=1 -o log.%t @ UV run --offline --no-project "
+        "--python PYTHON python TRAIN; cat log.?"
+    ),
+    "6": (
+        f"{EACH_NODE} @ TORCHRUN --nnodes 2 --nproc-per-node 2 --rdzv-backend c10d "
+        "--rdzv-endpoint node1 TRAIN"
+    ),
     "7": f"{EACH_NODE} @ {INNER}",
-    "8": f"{EACH_NODE} @ bash -c 'ACCELERATE launch --multi_gpu --num_machines 2 --num_processes 4 --machine_rank $SLURM_PROCID --main_process_ip node1 --main_process_port 29500 TRAIN'",
+    "8": (
+        f"{EACH_NODE} @ bash -c 'ACCELERATE launch --multi_gpu --num_machines 2 --num_processes 4 "
+        "--machine_rank $SLURM_PROCID --main_process_ip node1 --main_process_port 29500 TRAIN'"
+    ),
     "9-1": "SRUN_PMIX @ APPTAINER OPEN_MPI",
     "9-3": f"srun @ CONTAINED {ACTIVATED}",
     "9-7": f"{EACH_NODE} @ CONTAINED {INNER}",
@@ -35,7 +47,7 @@ SHAPES = {
     "11": "@ TORCHRUN --standalone --nproc-per-node 2 TRAIN",
     "12": "srun --overlap -N1 -n1 -w node1 @ PYTHON server.py & srun --overlap @ PYTHON client.py; wait $!",
 }
-# Under plain srun, these run jobs of one rank or none at all. With rankrun they give the result of their twin.
+# Under plain srun, these run jobs of one rank or none at all. With rankrun they give their twin's result.
 BETTER = {
     "1-none": ("srun --mpi=none @ OPEN_MPI", "1-pmix"),
     "9-1-cleanenv": ("srun @ CLEAN OPEN_MPI", "1-pmix"),
@@ -44,7 +56,9 @@ BETTER = {
 }
 WITHOUT = {}
 FILES = {
-    "wrapper.sh": '#!/bin/sh\nexport CUDA_VISIBLE_DEVICES=$SLURM_LOCALID\necho GPU $CUDA_VISIBLE_DEVICES\nexec "$@"',
+    "wrapper.sh": (
+        '#!/bin/sh\nexport CUDA_VISIBLE_DEVICES=$SLURM_LOCALID\necho GPU $CUDA_VISIBLE_DEVICES\nexec "$@"'
+    ),
     "activate": "export PATH=BIN:$PATH",
     "train.py": """
 import os, runpy

@@ -338,7 +338,8 @@ def test_many_hosts_behind_one_jump_host(ssh_login, ssh_cluster):
     jump = ssh_login.start("/usr/sbin/sshd", "-De", "-f", ssh_login.folder / "sshd_config")
     wait_until(lambda: "listening" in jump.err, "the jump host's sshd")
     (ssh_login.folder / "config").write_text(
-        "Include /etc/ssh/ssh_config\nHost h*\nHostName node1\nProxyJump jump\nHost jump\nHostName login\nPort 2222\nHostKeyAlias login\n"
+        "Include /etc/ssh/ssh_config\nHost h*\nHostName node1\nProxyJump jump\nHost jump\n"
+        "HostName login\nPort 2222\nHostKeyAlias login\n"
     )
     job = ssh_login.run("rankrun", "--ssh", "ssh -F config", "-H", "h[1-32]", "-n", 1, "hostname", limit=180)
     assert job.out == "node1\n" * 32 and "MaxStartups" in jump.err

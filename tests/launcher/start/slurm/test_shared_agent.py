@@ -66,7 +66,10 @@ def test_ranks_are_numbered_as_slurms_tasks(login, layout, mpi):
         login,
         "salloc",
         "-w node[1-2] -n8 -m cyclic",
-        f"unset ${{!SLURM_NTASKS*}} SLURM_NPROCS; {step} sh -c '{show}' >plain; {step} rankrun sh -c '{ours}'",
+        (
+            f"unset ${{!SLURM_NTASKS*}} SLURM_NPROCS; {step} sh -c '{show}' >plain; "
+            f"{step} rankrun sh -c '{ours}'"
+        ),
     )
     assert sorted(job.out.splitlines()) == sorted((login.folder / "plain").read_text().splitlines())
     assert f"size {len(job.out.splitlines())} " in job.err
@@ -167,7 +170,10 @@ def test_a_rank_that_fails_after_finalizing_leaves_the_others_alone(login):
 
 
 def test_a_program_has_as_long_as_it_likes_after_a_warning_signal(login):
-    rank = f"trap 'echo saving; {wait_for('go')}; echo saved; exit 75' TERM; echo up; while :; do sleep 0.1 & wait; done"
+    rank = (
+        f"trap 'echo saving; {wait_for('go')}; echo saved; exit 75' TERM; echo up; while :; "
+        "do sleep 0.1 & wait; done"
+    )
     job = await_output(login.start(*SRUN, *script(rank)), "up", 4)
     login.run("scancel", "--signal=TERM", step_of(login))
     await_output(job, "saving", 4)
@@ -178,7 +184,10 @@ def test_a_program_has_as_long_as_it_likes_after_a_warning_signal(login):
 
 @pytest.mark.parametrize("policy", ["restart", "continue"])
 def test_failure_policies(login, policy):
-    rank = "[ $RANKRUN_ATTEMPT$RANK = 01 ] && kill -KILL $$; echo $RANKRUN_ATTEMPT; [ $0$RANKRUN_ATTEMPT != restart0 ] || sleep 600"
+    rank = (
+        "[ $RANKRUN_ATTEMPT$RANK = 01 ] && kill -KILL $$; echo $RANKRUN_ATTEMPT; "
+        "[ $0$RANKRUN_ATTEMPT != restart0 ] || sleep 600"
+    )
     job = login.run(*SRUN, "rankrun", "--on-failure", policy, "sh", "-c", rank, policy)
     assert job.out.count("1") == 4 if policy == "restart" else job.out == "0\n" * 3
 
@@ -229,7 +238,10 @@ def test_a_bad_gpu_fails_its_rank(login, request_):
 @namespaces
 @pytest.mark.parametrize("victim", ["$SLURM_TASK_PID", "$PPID"], ids=["front", "shim"])
 def test_a_killed_task_takes_only_its_own_rank_along(login, victim):
-    rank = f"[ $RANK = 0 ] && {{ setsid sleep 600 & kill -KILL {victim}; sleep 600; }}; {wait_for('go')}; echo done"
+    rank = (
+        f"[ $RANK = 0 ] && {{ setsid sleep 600 & kill -KILL {victim}; sleep 600; }}; "
+        f"{wait_for('go')}; echo done"
+    )
     job = login.start(*SRUN, *script(rank))
     wait_until(lambda: "rank 0 on node1" in job.err, "the message")
     (login.folder / "go").touch()
@@ -282,7 +294,10 @@ def test_mpich_5_does_not_wait_in_shared_memory_for_a_rank_that_never_came(login
 @pytest.mark.parametrize("name", ["ALRM", "XCPU", "ABRT", "40"])
 def test_any_signal_reaches_the_program_once(login, name):
     number = int(name) if name.isdigit() else signal.Signals[f"SIG{name}"].value
-    rank = f"import os, signal, time\nsignal.signal({number}, lambda *_: os.write(1, b'got\\n'))\nos.write(1, b'up\\n')\n"
+    rank = (
+        f"import os, signal, time\nsignal.signal({number}, lambda *_: os.write(1, b'got\\n'))\n"
+        "os.write(1, b'up\\n')\n"
+    )
     rank += "while not os.path.exists('go'): time.sleep(0.05)"
     job = await_output(login.start(*SRUN, "rankrun", *python(rank)), "up", 4)
     login.run("scancel", f"--signal={number}", step_of(login))
