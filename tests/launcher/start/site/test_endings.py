@@ -38,7 +38,9 @@ def test_nothing_is_left(login, cluster, ending):
     wait_until(lambda: not login.run("squeue", "--noheader").out, "the job to end")
     said = (login.folder / "job.out").read_text()
     assert ("TIME LIMIT" in said) == (ending == "time-limit")
-    assert ("ran out of memory" if ending == "memory" else "got SIGTERM") in said.splitlines()[-1], said
+    # The verdict comes last, with any warnings of the MPI quoted after it.
+    verdict = said.split("rankrun: its last lines on stderr")[0].splitlines()[-1]
+    assert ("ran out of memory" if ending == "memory" else "got SIGTERM") in verdict, said
     assert not set(leftovers(cluster)) - before and not list(login.folder.glob(".rankrun*"))
 
 
