@@ -298,11 +298,12 @@ placement::Plan Placer::place_spawned(const NodeAssignment& node,
     return plan;
 }
 
-// Under mpirun's and torchrun's rules, a node with fewer ranks than GPUs may have ranks that use several, or
-// that start a process for each. No share of the cores is then known to be right.
+// Under mpirun's and torchrun's rules, a host's only rank sees all GPUs, and may use them all or start a
+// process for each. One GPU's share of the cores would then be too few.
 bool Placer::may_use_any_gpu(const NodeAssignment& node) const {
     return options_.leaves_gpus_visible && options_.bind_to.empty() && options_.cpu_lists.empty() &&
-           !options_.cpus_per_rank && node.local_ranks < placement::usable_gpu_count(machine_, request_);
+           !options_.cpus_per_rank && node.local_ranks == 1 &&
+           placement::usable_gpu_count(machine_, request_) > 1;
 }
 
 bool Placer::wants_no_gpu(int index) const {

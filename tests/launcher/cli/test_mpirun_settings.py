@@ -152,7 +152,7 @@ def test_the_version_names_the_mpi_that_it_stands_in_for(sh):
         assert shown.startswith("rankrun") and name in shown and other not in shown
 
 
-def test_fewer_ranks_than_gpus_are_not_confined_to_one_gpus_share(sh):
+def test_a_hosts_only_rank_is_not_confined_to_one_gpus_share(sh):
     cpus = ["-np", 1, "nproc"]
     assert int(sh.run(MPIRUN, *cpus, env=FakeGpus(sh.folder, 8).env).out) == len(os.sched_getaffinity(0))
 

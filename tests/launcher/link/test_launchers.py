@@ -167,10 +167,12 @@ def test_strangers_at_the_hub_are_shrugged_off(sh):
 def test_another_version_is_a_clear_error(sh):
     other = sh.folder / "rankrun"
     shutil.copy(BUILD / "bin/rankrun", other)
-    other.write_bytes(re.sub(rb" \(link \d\)", b" (link 0)", other.read_bytes()))
+    other.write_bytes(
+        re.sub(rb"(?<= \(link )\d+(?=\))", lambda number: b"0" * len(number[0]), other.read_bytes())
+    )
     jobs = [launcher(sh, 0, 2, *IDLE), launcher(sh, 1, 2, *IDLE, executable=other)]
     finish(jobs, 125)
-    assert all("(link 0)" in job.err and "use one version everywhere" in job.err for job in jobs)
+    assert all("(link 0" in job.err and "use one version everywhere" in job.err for job in jobs)
 
 
 def test_a_thawed_launchers_ranks_do_not_get_to_save(sh):
