@@ -157,6 +157,7 @@ void LocalJob::on_port_open() {
 void LocalJob::halt() {
     *halted_ = true;
     port_watch_.reset();
+    if (store_) store_->expect_end();
     close_store_if_unused();
 }
 

@@ -57,8 +57,9 @@ TorchStore::TorchStore(EventLoop& loop, const std::string& python, const os::Env
 void TorchStore::read_error() {
     std::array<char, 1024> text{};
     readable_->stop();
-    if (::read(errors_.get(), text.data(), text.size() - 1) > 0)
-        throw Error(std::string("cannot serve the store of torch.distributed: ") + text.data());
+    const bool has_reason = ::read(errors_.get(), text.data(), text.size() - 1) > 0;
+    throw Error(std::string("cannot serve the store of torch.distributed: ") +
+                (has_reason ? text.data() : "its Python has ended"));
 }
 
 }  // namespace rankrun::launcher

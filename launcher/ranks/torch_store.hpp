@@ -15,6 +15,9 @@ public:
     /// `environment` is that of rank 0. Throws Error if its MASTER_PORT is in use.
     TorchStore(EventLoop& loop, const std::string& python, const os::Environment& environment);
 
+    /// From now on, the process may be killed with the ranks.
+    void expect_end() { readable_->stop(); }
+
 private:
     void read_error();
 

@@ -33,7 +33,10 @@ def options_in(text):
 def test_commands(request, block):
     login = request.getfixturevalue("ssh_login" if " -H " in block else "login")
     wire_up, mpi = shlex.join(bench("wireup")), mpi_job("openmpi")
-    programs = dict.fromkeys(["app", "bench_comm"], wire_up) | {"python3": shlex.join(map(str, TORCH_JOB))}
+    programs = dict.fromkeys(["app", "bench_comm"], wire_up)
+    # The examples' scripts do not exist, so this Python runs another one, unless it is given code.
+    choice = f'[ "$1" = -c ] || set -- {TORCH_JOB[1]}; exec {TORCH_JOB[0]} "$@"'
+    programs["python3"] = f'sh -c {shlex.quote(choice)} sh "$@"'
     programs |= dict.fromkeys(["mpi_app", "all_reduce_perf", "osu_bw", "osu_latency"], mpi)
     for name, command in programs.items():
         (login.folder / name).write_text(f"#!/bin/sh\nexec {command}\n")
