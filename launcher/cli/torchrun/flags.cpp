@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 #include <algorithm>
 #include <array>
+#include <rankrun/placement/binding.hpp>
 
 #include "cli/torchrun/line.hpp"
 #include "os/text.hpp"
@@ -19,7 +20,7 @@ void read_nodes(TorchLine& to, const Given& given, Second /*second*/) {
 
 void read_processes(TorchLine& to, const Given& given, Second /*second*/) {
     Options& options = to.options;
-    const int cpus = to.cpus;
+    const int cpus = std::max(1, placement::current_binding().cpus.size());
     options.layout.rank_per_gpu = given.text == "gpu" || given.text == "auto";
     options.layout.ranks_without_gpu = given.text == "auto" ? cpus : 0;
     options.layout.ranks.reset();

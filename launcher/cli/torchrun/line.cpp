@@ -1,7 +1,6 @@
 #include "cli/torchrun/line.hpp"
 
 #include <fmt/core.h>
-#include <sched.h>
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -45,12 +44,6 @@ void read_variables(TorchrunLine& line, const TorchFlags& flags, const os::Envir
                 flag.read(line, {name, value, flag.values}, "");
         }
     }
-}
-
-int usable_cpu_count() {
-    std::array<cpu_set_t, 16> cpus{};
-    ::sched_getaffinity(0, sizeof cpus, cpus.data());
-    return std::max(1, CPU_COUNT_S(sizeof cpus, cpus.data()));
 }
 
 // As in Python's argparse, a prefix of a flag's name is accepted if it matches only one flag.
@@ -189,7 +182,6 @@ Options parse_torchrun(const std::vector<std::string>& arguments, const os::Envi
 
     const TorchFlags flags = torchrun_flags();
     Arguments argv(arguments);
-    line.cpus = usable_cpu_count();
     read_own_variables(line, environment);
     read_variables(line, flags, environment);
     read_flags(line, argv, flags);

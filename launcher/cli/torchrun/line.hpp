@@ -8,7 +8,6 @@ namespace rankrun::launcher {
 
 struct TorchrunLine {
     Options options;
-    int cpus = 1;  ///< that this process may use
     int most_nodes = 1, node_rank = 0, max_restarts = 0;
     std::string backend = "static", endpoint, master_host = "127.0.0.1", local_address;
     std::optional<int> master_port;

@@ -172,7 +172,7 @@ def test_another_version_is_a_clear_error(sh):
     )
     jobs = [launcher(sh, 0, 2, *IDLE), launcher(sh, 1, 2, *IDLE, executable=other)]
     finish(jobs, 125)
-    assert all("(link 0" in job.err and "use one version everywhere" in job.err for job in jobs)
+    assert all("(link 00)" in job.err and "use one version everywhere" in job.err for job in jobs)
 
 
 def test_a_thawed_launchers_ranks_do_not_get_to_save(sh):

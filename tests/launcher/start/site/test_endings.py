@@ -39,7 +39,8 @@ def test_nothing_is_left(login, cluster, ending):
     said = (login.folder / "job.out").read_text()
     assert ("TIME LIMIT" in said) == (ending == "time-limit")
     # The verdict comes last, with any warnings of the MPI quoted after it.
-    verdict = said.split("rankrun: its last lines on stderr")[0].splitlines()[-1]
+    quoting = ("rankrun: its last lines on stderr", "    ")
+    verdict = [line for line in said.splitlines() if not line.startswith(quoting)][-1]
     assert ("ran out of memory" if ending == "memory" else "got SIGTERM") in verdict, said
     assert not set(leftovers(cluster)) - before and not list(login.folder.glob(".rankrun*"))
 

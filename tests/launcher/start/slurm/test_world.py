@@ -269,6 +269,8 @@ def test_visible_devices_that_srun_replaces_get_a_line(login):
 def test_gpus_that_a_task_leaves_unused_are_mentioned(login):
     job = with_gpus(login).run("srun", "-N2", "--ntasks-per-node=3", "--gpus-per-node=4", "rankrun", "true")
     assert job.err.count("leaves 1 of 4 unused") == 1
+    job = login.run("srun", "-N2", "--gpus-per-node=4", "rankrun", "--passthrough", "true")
+    assert job.err.count("leaves 3 of 4 unused") == 1
 
 
 def test_another_order_of_tasks_is_mentioned(login):
