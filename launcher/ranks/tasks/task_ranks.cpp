@@ -108,8 +108,10 @@ std::vector<int> TaskRanks::unreleased_ranks() const {
     return ranks;
 }
 
+// The first task is told last, since the agent may die with that task's container.
 void TaskRanks::let_exit(const std::function<int(std::optional<int>)>& code_for) {
-    for (Link& link : links_) link.send(ExitTask{code_for(link.own_code)});
+    for (auto link = links_.rbegin(); link != links_.rend(); ++link)
+        link->send(ExitTask{code_for(link->own_code)});
 }
 
 // The methods of RankSet.

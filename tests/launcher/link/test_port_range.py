@@ -16,7 +16,8 @@ RANGE = ["--port-range", f"{LOW}:{HIGH}"]
 TOKEN = {"RANKRUN_TOKEN": "a-long-enough-secret"}
 NODES = ["node1", "node2", "node3"]
 SHOW_PORT = ["sh", "-c", "echo $MASTER_PORT; exec sleep 600"]
-# Rank 0 serves on MASTER_PORT, as torch does, and on the port in its argument, without SO_REUSEADDR.
+# Rank 0 serves on MASTER_PORT, as torch does, and on the port in its argument, without SO_REUSEADDR. There the
+# other ranks hang up first, or else the port would be blocked for the next minute's tests.
 RANKS_MEET = python("""
 import os, socket, sys, time
 rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
@@ -27,11 +28,14 @@ for index, port in enumerate(map(int, [os.environ["MASTER_PORT"], *sys.argv[1:]]
             own.bind(("", port))
             own.listen()
             for _ in range(size - 1):
-                own.accept()[0].close()
+                with own.accept()[0] as peer:
+                    if index > 0:
+                        peer.recv(1)
         else:
             while own.connect_ex((os.environ["MASTER_ADDR"], port)):
                 time.sleep(0.01)
-            own.recv(1)
+            if index == 0:
+                own.recv(1)
 print("met", flush=True)
 """)
 
