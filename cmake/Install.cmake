@@ -11,6 +11,8 @@ endforeach()
 # rankrun's other names, and theirs for users to put on PATH. All are relative links.
 if(TARGET rankrun)
   install(FILES ${PROJECT_BINARY_DIR}/bin/rankrun-mpirun ${PROJECT_BINARY_DIR}/bin/rankrun-torchrun TYPE BIN)
+  # rankrun finds it by this path from its own.
+  install(TARGETS rankrun_crash_handler DESTINATION ${CMAKE_INSTALL_BINDIR}/../libexec/rankrun)
   file(RELATIVE_PATH to_programs ${CMAKE_INSTALL_FULL_LIBEXECDIR}/rankrun ${CMAKE_INSTALL_FULL_BINDIR})
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/links)
   foreach(name mpirun mpiexec torchrun)

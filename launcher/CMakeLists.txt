@@ -7,7 +7,7 @@ check_cxx_compiler_flag(-mstringop-strategy=libcall RANKRUN_HAS_STRING_CALLS)
 set(small -Os $<$<BOOL:${RANKRUN_HAS_STRING_CALLS}>:-mstringop-strategy=libcall>)
 
 # launcher_folder(NAME [USES folders...] [LIBRARIES ...]) takes every source in the folder but those in `apart`.
-set(apart "/(main|option_pages|lazy_library)\\.cpp$")
+set(apart "/(main|option_pages|lazy_library|crash_handler)\\.cpp$")
 function(launcher_folder name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LIBRARIES")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
@@ -22,7 +22,8 @@ endfunction()
 
 launcher_folder(job)
 launcher_folder(io USES job LIBRARIES PkgConfig::libevent Threads::Threads)
-launcher_folder(hub USES job)
+launcher_folder(diagnosis USES job)
+launcher_folder(hub USES diagnosis)
 launcher_folder(membership USES hub)
 launcher_folder(link USES io membership LIBRARIES PkgConfig::nettle)
 launcher_folder(ranks USES link LIBRARIES nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
@@ -71,6 +72,17 @@ foreach(name mpirun mpiexec torchrun)
   string(REPLACE mpiexec mpirun dialect ${name})
   file(CREATE_LINK ../../bin/rankrun-${dialect} ${PROJECT_BINARY_DIR}/libexec/rankrun/${name} SYMBOLIC)
 endforeach()
+
+# It is loaded into other people's programs, and so gets no sanitizer and no C++ runtime.
+add_library(rankrun_crash_handler MODULE inspect/crash_handler.cpp)
+rankrun_source_target(rankrun_crash_handler)
+target_include_directories(rankrun_crash_handler PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/bootstrap)
+target_compile_options(rankrun_crash_handler PRIVATE -fno-sanitize=all -fno-exceptions -fvisibility=hidden)
+target_link_options(rankrun_crash_handler PRIVATE -fno-sanitize=all LINKER:--as-needed)
+set_target_properties(rankrun_crash_handler PROPERTIES PREFIX "" OUTPUT_NAME crash-handler
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/rankrun)
+add_dependencies(rankrun rankrun_crash_handler)
+target_compile_definitions(rankrun_inspect PRIVATE RANKRUN_CRASH_HANDLER="../libexec/rankrun/crash-handler.so")
 
 include(CheckLinkerFlag)
 check_linker_flag(CXX "-static-libstdc++;-static-libgcc" RANKRUN_HAS_STATIC_RUNTIME)

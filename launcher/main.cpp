@@ -6,6 +6,7 @@
 #include "cli/mpirun/line.hpp"
 #include "cli/shown_options.hpp"
 #include "cli/torchrun/line.hpp"
+#include "inspect/backtrace.hpp"
 #include "inspect/unwinder.hpp"
 #include "io/console.hpp"
 #include "io/limits.hpp"
@@ -32,6 +33,7 @@ int run(std::string_view name, const std::vector<std::string>& arguments) {
     if (arguments.size() == 1 && arguments[0] == ssh::kRelayFlag) ssh::run_relay();
     if (arguments.size() == 1 && arguments[0] == ssh::kLauncherFlag) return ssh::run_remote_launcher();
     if (arguments.size() == 1 && arguments[0] == kUnwinderFlag) return run_unwinder();
+    if (arguments.size() == 2 && arguments[0] == kBacktraceFlag) return print_backtrace(arguments[1]);
     if (arguments.size() == 1 && arguments[0] == kVisibilityWatchFlag) return run_visibility_watch();
     if (arguments.size() >= 2 && arguments[0] == kSingletonFlag) return bridge_singleton(arguments[1]);
 

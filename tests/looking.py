@@ -1,11 +1,15 @@
 """Jobs for rankrun-info to look at."""
 
+import collections
 import json
 import sys
 
 from launching import PROGRAMS, Report, await_output, mpi_job
 
 TORCH_HANG = [sys.executable, PROGRAMS / "torch_hang.py"]
+TORCH_FAULTS = [sys.executable, PROGRAMS / "torch_faults.py"]
+Verdict = collections.namedtuple("Verdict", "kind ranks evidence")
+SOON = ["--hang-after", "2s"]
 
 
 def hanging(kind):
@@ -30,8 +34,8 @@ class Watched:
     def info(self, *words, **options):
         return self.sh.run("rankrun-info", *words, self.id, **options)
 
-    def json(self, command, **options):
-        answer = json.loads(self.info(command, "--json", **options).out)
+    def json(self, *words, **options):
+        answer = json.loads(self.info(*words, "--json", **options).out)
         assert answer["version"] == 1
         return answer
 
@@ -40,6 +44,23 @@ class Watched:
 
     def groups(self):
         return self.json("stacks")["groups"]
+
+    def why(self, *options):
+        return why(self.sh, self.id, *options)
+
+
+def why(sh, *arguments, **options):
+    """The answer of `rankrun-info why`."""
+    asked = sh.run("rankrun-info", "why", "--json", *arguments, code=None, **options)
+    assert asked.out, asked.err
+    answer = json.loads(asked.out)
+    assert answer["version"] == 1 and asked.returncode == (answer["verdict"] in ("hang", "slow"))
+    return Verdict(answer["verdict"], answer["ranks"], "\n".join(answer["evidence"]))
+
+
+def faulty(kind, *arguments):
+    """programs/torch_faults.py, or mpi_faults.c built with that MPI."""
+    return [*(TORCH_FAULTS if kind == "torch" else [mpi_job(kind, "mpi_faults")]), *arguments]
 
 
 def functions(group):

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <rankrun/placement/error.hpp>
 
+#include "inspect/backtrace.hpp"
 #include "io/limits.hpp"
 #include "ranks/container.hpp"
 #include "ranks/error_file.hpp"
@@ -362,6 +363,7 @@ os::Environment LocalJob::shared_environment(std::size_t command, const Networks
     Variables shared = server_variables(addresses);
     add_network_variables(shared, networks, nccl_port_->number(), users_[command]);
     os::Environment environment = combine(users_[command], shared);
+    if (setup_.spec.variables.backtraces) preload_crash_handler(environment);
     if (const auto& describe = setup_.role.scheduler.describe_node)
         describe(environment, launch_.layout, node_, app, parts_.placer->asked_cpus(node_));
     return environment;

@@ -2,36 +2,20 @@
 
 #include <fmt/core.h>
 
-#include "inspect/rank_processes.hpp"
-#include "inspect/stacks.hpp"
+#include "diagnosis/stderr_tail.hpp"
+#include "inspect/look.hpp"
+#include "inspect/rank_search.hpp"
 #include "job/secrets.hpp"
-#include "link/addresses.hpp"
 #include "os/files.hpp"
 
 namespace rankrun::launcher {
-namespace {
-
-void add_gpu_use(RankView& view, const std::set<int>& gpus, const ProcessTree& tree,
-                 const std::map<int, placement::GpuUse>& use) {
-    for (const int gpu : gpus) {
-        const auto found = use.find(gpu);
-        if (found == use.end()) continue;
-        if (const auto percent = found->second.utilization)
-            view.gpu_percent = std::max(view.gpu_percent.value_or(0), static_cast<int>(*percent));
-        for (const Process& process : tree) {
-            if (const auto memory = found->second.memory.find(process.pid);
-                memory != found->second.memory.end())
-                view.gpu_bytes = view.gpu_bytes.value_or(0) + static_cast<std::int64_t>(memory->second);
-        }
-    }
-}
-
-}  // namespace
 
 Queries::Queries(AgentParts& parts, const std::vector<std::unique_ptr<Detector>>& detectors)
     : parts_(parts), detectors_(detectors), followers_(parts.loop, parts.output.recent(), parts.to_hub) {}
 
 void Queries::begin(const Launch& launch) {
+    job_id_ = launch.job_id;
+    size_ = launch.layout.ranks;
     if (!std::exchange(has_marker_, true)) os::make_marker(parts_.setup.folders.heartbeat_file());
     if (!admin_) open_admin_socket(launch);
     if (!admin_) return;
@@ -66,63 +50,55 @@ void Queries::execute(const QueryOrder& order) {
 }
 
 void Queries::answer(const QueryOrder& order, QueryResult result) {
+    if (order.asker == kHubAsks) excuse_timed_out(result.looks);
     for (const auto& each : detectors_) each->add_to(result);
     parts_.to_hub(QueryReply{order.asker, order.id, std::move(result)});
 }
 
-std::function<QueryResult()> Queries::work_for_ranks() const {
-    std::vector<LocalRank> ranks = parts_.local_ranks();
+std::vector<RankProcesses> Queries::known_ranks() const {
+    std::vector<RankProcesses> ranks;
     const auto& recent = parts_.output.recent().entries();
-    for (LocalRank& rank : ranks) {
-        const auto entry = recent.find(rank.view.id);
-        if (entry == recent.end()) continue;
-        rank.view.silent = std::chrono::duration_cast<Duration>(Clock::now() - entry->second.written);
-        if (const auto lines = last_lines(entry->second.text); !lines.empty())
-            rank.view.last_line = lines.back();
-    }
-    return [ranks = std::move(ranks), &placer = parts_.placer] {
-        QueryResult result;
-        std::set<int> gpus;
-        for (const LocalRank& rank : ranks) {
-            result.ranks.push_back(rank.view);
-            gpus.insert(rank.gpus.begin(), rank.gpus.end());
+    for (LocalRank& local : parts_.local_ranks()) {
+        RankView& view = local.view;
+        view.silent = Duration(0);
+        if (const auto entry = recent.find(view.id); entry != recent.end()) {
+            view.silent = std::chrono::duration_cast<Duration>(Clock::now() - entry->second.written);
+            if (const auto lines = last_lines(entry->second.text); !lines.empty())
+                view.last_line = lines.back();
         }
-        const std::vector<ProcessTree> trees = measure(result.ranks);
-        const auto use = gpus.empty() ? std::map<int, placement::GpuUse>() : placer->gpu_use(gpus);
-        for (std::size_t i = 0; i < ranks.size(); ++i)
-            add_gpu_use(result.ranks[i], ranks[i].gpus, trees[i], use);
-        return result;
-    };
+        ranks.push_back(
+            {.view = view, .owner = view.id, .size = size_, .gpus = local.gpus, .fence = local.fence});
+    }
+    return ranks;
 }
 
-std::function<QueryResult()> Queries::work_for_stacks() const {
-    std::vector<RunningRank> running;
-    std::string host;
-    for (const LocalRank& rank : parts_.local_ranks()) {
-        if (rank.view.pid > 0) running.push_back({rank.view.id, rank.view.pid, rank.fence});
-        host = rank.view.host;
+// A rank that has given up on a collective may take seconds to exit. It must not look like the cause.
+void Queries::excuse_timed_out(std::vector<RankLook>& looks) const {
+    const auto& recent = parts_.output.recent().entries();
+    for (RankLook& look : looks) {
+        if (look.id == look.owner && recent.contains(look.id) && shows_missing_rank(recent.at(look.id).text))
+            look.waiting = look.samples;
     }
-    return [running, host, &environment = parts_.setup.inherited] {
-        return sample_stacks(running, host, environment);
-    };
 }
 
 void Queries::answer_later(const QueryOrder& order) {
-    const Query::Kind kind = order.query.kind;
-    waiting_[kind].push_back(order);
-    if (waiting_[kind].size() > 1) return;
+    const WorkKey key{order.query.kind, order.query.all_threads};
+    waiting_[key].push_back(order);
+    if (waiting_[key].size() > 1) return;
     const auto result = std::make_shared<QueryResult>();
     parts_.loop.in_background(
-        [result, work = kind == Query::Kind::stacks ? work_for_stacks() : work_for_ranks()] {
-            try {
-                *result = work();
-            } catch (const std::exception& error) {
-                result->notes = {
-                    fmt::format("cannot look at the ranks on {}: {}", host_name(), error.what())};
+        [result, query = order.query, ranks = known_ranks(), job = job_id_, &placer = parts_.placer,
+         &environment = parts_.setup.inherited]() mutable {
+            std::set<int> gpus;
+            for (RankProcesses& rank : ranks) {
+                if (rank.view.pid > 0) rank.tree = process_tree_of(rank.view.pid);
+                gpus.insert(rank.gpus.begin(), rank.gpus.end());
             }
+            const auto ask_gpus = [&] { return gpus.empty() ? GpuReports() : placer->gpu_reports(gpus); };
+            *result = inspect_ranks(with_inner_ranks(std::move(ranks), job), query, ask_gpus, environment);
         },
-        [this, result, kind](bool /*succeeded*/) {
-            for (const QueryOrder& each : std::exchange(waiting_[kind], {})) answer(each, *result);
+        [this, result, key](bool /*succeeded*/) {
+            for (const QueryOrder& each : std::exchange(waiting_[key], {})) answer(each, *result);
         });
 }
 

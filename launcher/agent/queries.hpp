@@ -6,6 +6,7 @@
 #include "agent/detectors/detectors.hpp"
 #include "inspect/admin_socket.hpp"
 #include "inspect/followers.hpp"
+#include "inspect/rank_processes.hpp"
 
 namespace rankrun::launcher {
 
@@ -25,8 +26,8 @@ public:
 
 private:
     void open_admin_socket(const Launch& launch);
-    std::function<QueryResult()> work_for_ranks() const;
-    std::function<QueryResult()> work_for_stacks() const;
+    std::vector<RankProcesses> known_ranks() const;
+    void excuse_timed_out(std::vector<RankLook>& looks) const;
     void answer_later(const QueryOrder& order);
     void answer(const QueryOrder& order, QueryResult result);
 
@@ -34,11 +35,14 @@ private:
     const std::vector<std::unique_ptr<Detector>>& detectors_;
     std::optional<AdminSocket> admin_;
     bool has_marker_ = false;
+    std::string job_id_;
+    int size_ = 0;
     Followers followers_;
 
     /// The queries that wait for background work. One run of the work answers all waiting queries of its
     /// kind.
-    std::map<Query::Kind, std::vector<QueryOrder>> waiting_;
+    using WorkKey = std::pair<Query::Kind, bool>;  // with Query::all_threads
+    std::map<WorkKey, std::vector<QueryOrder>> waiting_;
 };
 
 }  // namespace rankrun::launcher

@@ -270,6 +270,10 @@ OptionGroup input_and_output_group() {
              {"--timestamp-output", "", "Put the date and time before each line of output",
               "It is the local time at which the rank's launcher read the line",
               [](Options& to, const Given&) { to.output.timestamps = true; }},
+             {"--fold-output", "",
+              "Print a line that many ranks write at about the same time once, with their ranks",
+              "See [Folding](supervision.md#folding-repeated-lines)",
+              [](Options& to, const Given&) { to.output.tagged = to.output.folds = true; }},
              {"--line-buffered", "", "Make C's stdout flush at each line, so that a crash loses no lines",
               "rankrun does this by giving each rank a pseudo-terminal as its stdout",
               [](Options& to, const Given&) { to.output.buffering = Buffering::lines; }},
@@ -279,6 +283,9 @@ OptionGroup input_and_output_group() {
               [](Options& to, const Given& given) {
                   to.output.shown = RankList::parse(given.option, given.text);
               }},
+             {"--backtrace", "", "Print the native stack of a rank that crashes",
+              "See [Crashes](supervision.md#crashes)",
+              [](Options& to, const Given&) { to.variables.backtraces = true; }},
              {"--debug", "RANK", "Run one rank under gdb, which gets the terminal and Ctrl-C",
               "The rank may be [on any node](hangs.md#a-debugger-on-one-rank)",
               [](Options& to, const Given& given) { to.program.debug_rank = given.count(0, kMaxRanks - 1); }},

@@ -7,7 +7,7 @@
 namespace rankrun::launcher {
 
 void Collector::query_stacks(Time now, OnResult then) {
-    begin({-1, ++own_queries_, {Query::Kind::stacks}}, now, std::move(then));
+    begin({kHubAsks, ++own_queries_, {Query::Kind::stacks}}, now, std::move(then));
 }
 
 void Collector::take(int launcher, const QueryRequest& asked, Time now) {

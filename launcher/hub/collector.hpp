@@ -32,7 +32,7 @@ private:
         std::set<int> awaited;
         Time deadline;
         OnResult then;
-        QueryResult result{.quiet = true};
+        QueryResult result;
     };
 
     void begin(const QueryOrder& order, Time now, OnResult then);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "diagnosis/stderr_tail.hpp"
 #include "job/exit_codes.hpp"
 #include "job/wording.hpp"
 
@@ -34,6 +35,11 @@ std::string telling_line(const RankEnded& ended) {
     return error != lines.rend() ? *error : lines.empty() ? "" : lines.back();
 }
 
+std::string without_digits(std::string line) {
+    std::erase_if(line, [](unsigned char letter) { return std::isdigit(letter) != 0; });
+    return line;
+}
+
 bool crashed(const RankEnded& ended) {
     const int signal = ended.exit_code - exit_code_for_signal(0);
     return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL;
@@ -53,6 +59,7 @@ Failure failure_of(const RankEnded& ended) {
                                    duration_text(Duration(ended.milliseconds)));
     failure.error_time = ended.error_time;
     failure.lacks_gpu = ended.lacks_gpu;
+    failure.error_line = telling_line(ended);
     const std::string said = indented(last_lines(ended.stderr_tail)),
                       error = indented(last_lines(ended.error));
     if (!said.empty()) failure.details = "\nits last lines on stderr:" + said;
@@ -89,6 +96,8 @@ bool is_secondary(const RankEnded& ended) {
     if (ended.out_of_memory || ended.reason == Reason::hang || ended.reason == Reason::gpu ||
         (ended.reason == Reason::signal && ended.exit_code != exit_code_for_signal(SIGABRT)))
         return false;
+    // NCCL's watchdog prints long backtraces after its message, so this looks beyond the last lines.
+    if (shows_timeout(ended.error.empty() ? ended.stderr_tail : ended.error)) return true;
     std::string said = ended.error;
     for (const std::string& line : said.empty() ? last_lines(ended.stderr_tail) : std::vector<std::string>())
         said += line;
@@ -97,22 +106,25 @@ bool is_secondary(const RankEnded& ended) {
 }
 
 void OtherFailures::note(const RankEnded& ended) {
-    const bool told = ended.stopped || is_stop_signal(ended.exit_code - exit_code_for_signal(0));
-    if (ended.error.empty() && (ended.reason == Reason::none || (told && !crashed(ended)))) return;
-    const std::string line = telling_line(ended),
-                      what = told && !crashed(ended) ? "recorded an error" : ended.what;
+    const bool by_stop_signal = is_stop_signal(ended.exit_code - exit_code_for_signal(0));
+    const bool told = (ended.stopped || by_stop_signal) && !crashed(ended);
+    const std::string line = telling_line(ended);
+    // A rank may have been about to report the real cause when it was told to stop.
+    const bool has_own_error = ended.reason == Reason::exit && !by_stop_signal && !line.empty() &&
+                               line != "Terminated" && !is_secondary(ended);
+    if (ended.error.empty() && (ended.reason == Reason::none || (told && !has_own_error))) return;
     // torch records this error when it is told to stop.
-    if (told && line.starts_with("SignalException")) return;
+    if (told && line.find("SignalException") != std::string::npos) return;
+    std::string what = ended.what;
+    if (told) what = ended.error.empty() ? what + " after the order to stop" : "recorded an error";
 
-    std::string key = line;
-    std::erase_if(key, [](unsigned char letter) { return std::isdigit(letter) != 0; });
-    Ending& ending = endings_[fmt::format("{} {} {}", ended.job, what, key)];
+    Ending& ending = endings_[fmt::format("{} {} {}", ended.job, what, without_digits(line))];
     if (ending.ranks.empty() || (ended.error_time != 0 && ended.error_time < ending.error_time))
         ending = {std::move(ending.ranks), what, line, ended.error_time, is_secondary(ended)};
     ending.ranks.push_back(ended.id());
 }
 
-std::string OtherFailures::text(std::int64_t blamed_at) const {
+std::string OtherFailures::text(const Failure& blamed) const {
     constexpr std::size_t kMaxEndings = 8;
     std::vector<const Ending*> endings;
     for (const auto& [key, ending] : endings_) endings.push_back(&ending);
@@ -126,11 +138,13 @@ std::string OtherFailures::text(std::int64_t blamed_at) const {
     std::string text = endings.empty() ? "" : "\nother ranks that failed:";
     for (std::size_t i = 0; i < std::min(endings.size(), kMaxEndings); ++i) {
         const Ending& each = *endings[i];
-        const bool earlier = each.error_time != 0 && each.error_time < blamed_at && !each.secondary;
+        const bool earlier = each.error_time != 0 && each.error_time < blamed.error_time && !each.secondary;
         std::string what = each.what;
         if (each.ranks.size() > 1 && what.starts_with("was ")) what.replace(0, 3, "were");
-        text += fmt::format("\n    {}{} {}{}{}", earlier ? "before that, " : "", ranks_text(each.ranks), what,
-                            each.line.empty() ? "" : ": ", each.line);
+        if (!each.line.empty())
+            what += without_digits(each.line) == without_digits(blamed.error_line) ? ", with the same error"
+                                                                                   : ": " + each.line;
+        text += fmt::format("\n    {}{} {}", earlier ? "before that, " : "", ranks_text(each.ranks), what);
     }
     if (endings.size() > kMaxEndings) text += fmt::format("\n    and {} more", endings.size() - kMaxEndings);
     return text;

@@ -19,6 +19,7 @@ struct Failure {
     std::int64_t error_time = 0;  ///< copied from RankEnded
     bool lacks_gpu = false;       ///< copied from RankEnded
     bool counts = true;           ///< whether it counts towards --max-failures
+    std::string error_line;       ///< the line of the rank's that best explains it
 };
 
 Failure failure_of(const RankEnded& ended);
@@ -33,8 +34,8 @@ const char* reason_name(Reason reason);
 // cause: a rank that raises an error closes its connections while it shuts down, and its peers then die
 // before it does.
 
-/// Returns whether the rank failed only because it lost a peer, judging by its recorded error or its stderr
-/// tail.
+/// Returns whether the rank failed only because it lost a peer or waited for one, judging by its recorded
+/// error or its stderr tail.
 bool is_secondary(const RankEnded& ended);
 
 /// Collects the ranks, other than the blamed one, that failed on their own. Ranks that ended in the same way
@@ -43,9 +44,8 @@ class OtherFailures {
 public:
     /// Adds a rank, unless it ended cleanly or only because it was told to stop.
     void note(const RankEnded& ended);
-    /// Returns one line for each group, each preceded by a newline. `blamed_at` is the blamed rank's
-    /// RankEnded::error_time.
-    std::string text(std::int64_t blamed_at) const;
+    /// Returns one line for each group, each preceded by a newline.
+    std::string text(const Failure& blamed) const;
 
 private:
     struct Ending {

@@ -446,7 +446,7 @@ void Hub::on(int /*launcher*/, const RanksHung& hung) {
     if (!policy_.running()) return;
     show_stacks("the job has stalled; where its ranks are:", hung.stacks);
     const Failure failure{Reason::hang, kExitTimeout, hung.ranks, hung.host, hung.headline};
-    decide(Stalled{failure, hung.stacks.groups.size() > 1, hung.what});
+    decide(Stalled{failure, hung.are_the_cause, hung.what});
 }
 
 void Hub::decide(const Policy::Input& input) {
@@ -488,6 +488,12 @@ void Hub::act(const WantStacks& /*want*/) {
     collector_.query_stacks(now_, [this](const QueryResult& result) {
         show_stacks("where the ranks are at the --timeout:", result);
         decide(StacksShown{});
+    });
+}
+
+void Hub::act(const WantCulprit& /*want*/) {
+    collector_.query_stacks(now_, [this, attempt = attempts_.launch().attempt](const QueryResult& result) {
+        if (attempt == attempts_.launch().attempt) decide(Looked{result});
     });
 }
 

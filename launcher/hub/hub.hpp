@@ -142,6 +142,7 @@ private:
     void act(const Relaunch& relaunch);
     void act(const Finish& finish);
     void act(const WantStacks& want);
+    void act(const WantCulprit& want);
     void act(const UseSpare& use);
     void act(const ReleaseTask& release) { exchange_.send_to_owner({0, release.rank}, release); }
 

@@ -17,6 +17,8 @@ constexpr auto kLibraryWait = std::chrono::seconds(2);
 // After a secondary failure, how long to wait for the rank that caused it to exit. Python with torch exits
 // slowly.
 constexpr auto kCauseWait = std::chrono::seconds(5);
+// After a rank has timed out, how long to wait for the look at the others.
+constexpr auto kLookWait = std::chrono::seconds(20);
 // The message about why the job ended is printed after the stopped ranks' last output, unless they take
 // longer than this to stop.
 constexpr auto kVerdictWait = std::chrono::seconds(1);
@@ -96,19 +98,37 @@ void Policy::on(const RankEnded& ended) {
     if (!running()) return attempt_.others.note(ended);
     if (!attempt_.live_ranks.retire(ended.id(), !clean)) return;
     if (is_tolerated && !attempt_.unrecovered) attempt_.unrecovered = failure_of(ended);
+    if (attempt_.absentees.note(ended) && stops_at_failure() && attempt_.live_ranks.live() > 0) {
+        attempt_.awaits_look = true;
+        actions_.emplace_back(WantCulprit{});
+    }
     if (!clean && rules_.independent && outlives(ended)) return;
     if (clean || rules_.action == OnFailure::go_on)
         attempt_.live_ranks.early_exits(ended.job)->note(ended, now_, std::string("; ") + kCannotContinue);
     if (!clean && stops_at_failure() && is_secondary(ended) && !rules_.is_final(ended.code)) {
         attempt_.had_failure = true;
         attempt_.secondaries.push_back(ended);
-        if (!attempt_.cause_deadline) attempt_.cause_deadline = now_ + kCauseWait;
+        if (!attempt_.cause_deadline)
+            attempt_.cause_deadline = now_ + (attempt_.awaits_look ? kLookWait : kCauseWait);
     } else if (!clean) {
         fail(failure_of(ended));
     } else if (ended.job == 0) {
         attempt_.epochs.leave(ended.rank);
         if (attempt_.live_ranks.live() > 0) actions_.emplace_back(TellRanks{control::Finished{{ended.rank}}});
     }
+}
+
+void Policy::on(const Looked& looked) {
+    if (!running() || !std::exchange(attempt_.awaits_look, false)) return;
+    const std::optional<Failure> hung = attempt_.absentees.find_hung(looked.result);
+    if (!attempt_.cause_deadline) {
+        if (hung && rules_.independent) attempt_.outlived.add(*hung);
+        return;
+    }
+    attempt_.cause_deadline = now_;
+    if (!hung) return;
+    for (const ProcId id : hung->ranks) attempt_.live_ranks.retire(id, true);
+    fail(*hung);
 }
 
 // Handles the failure of an independent rank. Returns false if it is a failure of the whole job.
@@ -202,7 +222,7 @@ void Policy::on(const Stalled& stalled) {
     for (const ProcId id : failure.ranks) attempt_.live_ranks.retire(id, true);
     if (stops_at_failure()) return fail(failure);
     actions_.emplace_back(failure);
-    give_up(failure, "all ranks are at the same place, so there is none to go on without");
+    give_up(failure, "nothing shows which rank is at fault, so there is none to go on without");
 }
 
 void Policy::on(const AllIdle& /*idle*/) {
@@ -324,7 +344,7 @@ void Policy::absorb(const Failure& failure) {
                             rules_.window.count() > 0 ? " in " + duration_text(rules_.window) : "");
     }
     actions_.emplace_back(Say{fmt::format("{}; {}{}{}", failure.headline, plan, failure.details,
-                                          std::exchange(attempt_.others, {}).text(failure.error_time))});
+                                          std::exchange(attempt_.others, {}).text(failure))});
     if (!restart) return recover(failure, replace);
     if (running()) actions_.emplace_back(StopRanks{.signal = SIGTERM, .restarts = true});
     phase_ = Phase::restarting;
@@ -374,6 +394,7 @@ void Policy::review() {
                    {SIGTERM});
     if (attempt_.cause_deadline) {
         if (live > 0 && now_ < *attempt_.cause_deadline) return;
+        if (const std::optional<Failure> left = attempt_.absentees.find_early_exit(live)) return fail(*left);
         const Failure first = failure_of(attempt_.secondaries.front());
         attempt_.secondaries.erase(attempt_.secondaries.begin());
         return fail(first);
@@ -417,7 +438,7 @@ void Policy::give_up(const Failure& failure, const std::string& reason) {
     }
     end(failure.code, failure.headline + stopped_text("the other "), details,
         {SIGTERM, rules_.save_signal, rules_.is_final(failure.code)});
-    blamed_at_ = failure.error_time;
+    blamed_ = failure;
     if (!reason.empty()) finish_.summary.append("; ").append(reason);
 }
 
@@ -432,9 +453,9 @@ void Policy::end(int code, const std::string& headline, const std::string& detai
 void Policy::say_verdict() {
     verdict_deadline_.reset();
     if (verdict_.empty()) return;
-    if (blamed_at_ || !attempt_.secondaries.empty()) {
+    if (blamed_ || !attempt_.secondaries.empty()) {
         for (const RankEnded& secondary : attempt_.secondaries) attempt_.others.note(secondary);
-        verdict_ += attempt_.others.text(blamed_at_.value_or(0));
+        verdict_ += attempt_.others.text(blamed_.value_or(Failure()));
     }
     actions_.emplace_back(Say{std::exchange(verdict_, {}), true});
 }

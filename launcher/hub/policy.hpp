@@ -8,8 +8,8 @@
 //
 // Under shrink, respawn and continue, a tolerated failure leaves the job in `running`. Under abort and
 // restart, a secondary failure (a rank that only lost a peer) is held briefly, so that the failure which
-// caused it can arrive. Ranks that end after the job has left `running` do not count as failures, unless they
-// exit with a final code during a restart.
+// caused it can arrive; hub/absentees.hpp finds a cause that does not fail. Ranks that end after the job has
+// left `running` do not count as failures, unless they exit with a final code during a restart.
 //
 // If the ranks are independent tasks, the job also stays in `running` after a failure, unless the other ranks
 // need the failed one: it had joined their MPI or PMIx job and not finalized, or they wait for it in a fence.
@@ -17,6 +17,7 @@
 
 #include <functional>
 
+#include "hub/absentees.hpp"
 #include "hub/epochs.hpp"
 #include "hub/failure.hpp"
 #include "hub/live_ranks.hpp"
@@ -46,13 +47,17 @@ struct PlannedRestart {
 };
 struct Stalled {
     Failure failure;
-    bool singled_out = false;  ///< the failure's ranks are stalled at a different place from the other ranks
+    bool singled_out = false;  ///< there is evidence against the failure's ranks
     std::string what;          ///< passed on as KillRank::what
 };
 /// The hub's launcher has to exit, although independent ranks may still run elsewhere.
 struct Disband {};
 /// The answer to WantStacks.
 struct StacksShown {};
+/// The answer to WantCulprit.
+struct Looked {
+    QueryResult result;
+};
 /// Every launcher has answered StopRanks.
 struct AllIdle {};
 /// Tells the policy that deadline() may have passed.
@@ -80,14 +85,16 @@ struct Outlook {
 std::string too_few_ranks_text(const Outlook& outlook, const FailureRules& rules);
 /// Asks the hub to show the ranks' stacks because the job has timed out. The job ends after StacksShown.
 struct WantStacks {};
+/// Asks the hub to look at the ranks, because one has timed out waiting for the others.
+struct WantCulprit {};
 
 class Policy {
 public:
     using Input = std::variant<Launched, Spawned, RankEnded, FromRank, FenceReached, NodeLost, StopRequest,
-                               Stalled, StacksShown, AllIdle, Tick, PlannedRestart, Disband>;
+                               Stalled, StacksShown, AllIdle, Tick, PlannedRestart, Disband, Looked>;
     /// A Failure action only reports the failure, so that the hub can record it.
     using Action = std::variant<Failure, Say, TellRanks, Respawn, KillRank, StopRanks, Relaunch, Finish,
-                                JobOver, RanksDied, WantStacks, UseSpare, ReleaseTask>;
+                                JobOver, RanksDied, WantStacks, UseSpare, ReleaseTask, WantCulprit>;
 
     /// Without `foresee`, the policy assumes that a restart has as many ranks as the current attempt.
     Policy(FailureRules rules, Duration timeout, Duration recovery_limit, bool shows_stacks = false,
@@ -125,6 +132,8 @@ private:
         std::optional<Failure> unrecovered;
         /// Secondary failures that are held until the failure which caused them arrives.
         std::vector<RankEnded> secondaries;
+        Absentees absentees;
+        bool awaits_look = false;
         OtherFailures others;
         OutlivedFailures outlived;
         std::optional<Time> library_deadline, recovery_deadline, cause_deadline;
@@ -145,6 +154,7 @@ private:
     void on(const Tick& tick);
     void on(const PlannedRestart& restart);
     void on(const Disband& disband);
+    void on(const Looked& looked);
 
     bool outlives(const RankEnded& ended);
     void name_outlived(int live);
@@ -182,8 +192,8 @@ private:
     Finish finish_;
     /// The message about why the job ends, until it is printed.
     std::string verdict_;
-    /// The Failure::error_time of the failure that `verdict_` blames, if it blames one.
-    std::optional<std::int64_t> blamed_at_;
+    /// The failure that `verdict_` blames, if it blames one.
+    std::optional<Failure> blamed_;
 
     Time now_;
     std::vector<Action> actions_;

@@ -2,9 +2,11 @@
 
 #include "info/doctor.hpp"
 #include "info/query/commands.hpp"
-#include "info/query/search.hpp"
+#include "info/query/relay.hpp"
 #include "info/reports.hpp"
 #include "info/stored/stored_report.hpp"
+#include "inspect/admin_messages.hpp"
+#include "inspect/unwinder.hpp"
 #include "io/console.hpp"
 
 #include <CLI/CLI.hpp>
@@ -29,33 +31,49 @@ CLI::App* add_report(CLI::App& app, const char* name, const char* description, G
     return command;
 }
 
-void add_queries(CLI::App& app, QueryOptions& options) {
+void add_queries(CLI::App& app, QueryOptions& options, bool& healthy) {
     const auto add = [&](const char* name, const char* description, void (*action)(const QueryOptions&)) {
         return app.add_subcommand(name, description)->callback([&options, action] { action(options); });
     };
-    CLI::App* const jobs = add("jobs", "Your running jobs", show_jobs);
+    CLI::App* const jobs = add("jobs", "Your running jobs, whoever started them", show_jobs);
     CLI::App* const ps =
         add("ps", "Each rank's state, use of CPU, memory and GPU, and last line", show_ranks);
     CLI::App* const stacks =
         add("stacks", "Where the ranks are, with the likeliest cause of a hang first", show_stacks);
+    CLI::App* const why =
+        app.add_subcommand("why", "Which rank holds a job up, and why; exits 1 for a hang or a slow rank")
+            ->callback([&] { healthy = explain_job(options); });
     CLI::App* const tail = add("tail", "What the ranks wrote last", show_tail);
     CLI::App* const signal = add("signal", "Send ranks a signal", send_signal);
     signal->add_option("SIGNAL", options.signal, "Such as USR1")->required();
-    for (CLI::App* const command : {ps, stacks, tail, signal})
+    for (CLI::App* const command : {ps, stacks, why, tail, signal})
         command->add_option("JOB", options.job, "rankrun's or Slurm's id (default: your only running job)");
-    for (CLI::App* const command : {jobs, ps, stacks})
+    for (CLI::App* const command : {jobs, ps, stacks, why}) {
+        command->add_option("--pid", options.pid, "Take the ranks below this process, on this host")
+            ->type_name("PID")
+            ->check(CLI::Range(1, 1 << 22).description(""));
         command->add_flag("--json", options.json, "Print one line of JSON");
+    }
     for (CLI::App* const command : {tail, signal}) {
         command->add_option("--ranks", options.ranks, "Only these, such as 0,4-7")
             ->type_name("RANKS")
             ->check([](const std::string& text) { return text.empty() ? "it names no rank" : ""; });
     }
     ps->add_flag("--watch", options.goes_on, "Keep it fresh until the job ends");
+    stacks->add_flag("--all", options.all_threads, "Show the other threads and the child processes too");
+    stacks->add_option("--for", options.length, "How long to sample (default: 1.5s)")->type_name("TIME");
+    why->add_option("--for", options.length, "Look for at most this long (default: 24s)")->type_name("TIME");
+    why->add_option("--hang-after", options.hang_after,
+                    "How long a job must stand still to count as hung (default: 6s; 30s with --watch)")
+        ->type_name("TIME");
+    why->add_flag("--watch", options.goes_on, "Stay silent until the job hangs or ends");
     tail->add_flag("-f,--follow", options.goes_on, "Go on until the job ends");
 }
 
 int run(int argc, char** argv) {
-    if (argc == 2 && std::string_view(argv[1]) == launcher::admin::kRelayFlag) return run_relay();
+    const std::string_view role = argc > 1 ? argv[1] : "";
+    if (role == launcher::admin::kRelayFlag) run_relay({argv + 2, argv + argc});
+    if (role == launcher::kUnwinderFlag) return launcher::run_unwinder();
     CLI::App app("Shows a machine as rankrun sees it, and looks at running jobs.", "rankrun-info");
     app.set_version_flag("--version", "rankrun-info " RANKRUN_VERSION);
     app.require_subcommand(1);
@@ -78,7 +96,7 @@ int run(int argc, char** argv) {
                    return report;
                });
     QueryOptions look;
-    add_queries(app, look);
+    add_queries(app, look, healthy);
     std::string stored, picture;
     CLI::App* const report = app.add_subcommand("report", "A stored report, as a summary and a picture");
     report->add_option("FILE", stored, "Written by rankrun --report")->required();

@@ -33,7 +33,7 @@ void AdminSocket::admit(os::UniqueFd socket) {
         .emplace(
             loop_, std::move(socket), [this, id](std::string_view bytes) { hear(id, bytes); },
             [](const std::string&) {})
-        .send(admin::line_of(greeting_));
+        .send(admin::lines_of(greeting_));
 }
 
 void AdminSocket::hear(std::uint64_t id, std::string_view bytes) {
@@ -42,7 +42,8 @@ void AdminSocket::hear(std::uint64_t id, std::string_view bytes) {
     while (const auto message = client.lines.next()) {
         const Query query = wire::decode<admin::Request>(*message).query;
         const bool follows = query.kind == Query::Kind::follow;
-        if (client.waits || query.kind > Query::Kind::signal || (!follows && client.connection->unsent() > 0))
+        if (client.waits || query.kind > Query::Kind::signal || query.length > kLongestLook ||
+            (!follows && client.connection->unsent() > 0))
             throw ProtocolError("a request is out of turn");
         client.waits = !follows;
         on_request_({id, query});
@@ -60,8 +61,8 @@ void AdminSocket::answer(const QueryReply& reply) {
     }
     if (std::exchange(client.missed_output, false))
         client.connection->send(
-            admin::line_of(QueryResult{.notes = {"left out output that came faster than it was read"}}));
-    client.connection->send(admin::line_of(reply.result));
+            admin::lines_of(QueryResult{.notes = {"left out output that came faster than it was read"}}));
+    client.connection->send(admin::lines_of(reply.result));
 }
 
 }  // namespace rankrun::launcher

@@ -6,9 +6,12 @@
 #include <elfutils/libdwfl.h>
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <algorithm>
 #include <cstring>
 #include <map>
 #include <memory>
+#include <optional>
+#include <tuple>
 #include <utility>
 
 #include "inspect/folding.hpp"
@@ -21,13 +24,67 @@ void* libdw() {
     return handle;
 }
 
-#define DW(name) reinterpret_cast<decltype(&::name)>(::dlsym(libdw(), #name))
+#define DW(name)                                                                                   \
+    [] {                                                                                           \
+        static const auto function = reinterpret_cast<decltype(&::name)>(::dlsym(libdw(), #name)); \
+        return function;                                                                           \
+    }()
+
+// Returns a register's value in a frame, or 0. elfutils has had this call since 0.188.
+Dwarf_Word register_in(Dwfl_Frame* frame, unsigned number) {
+    static const auto read =
+        reinterpret_cast<int (*)(Dwfl_Frame*, unsigned, Dwarf_Word*)>(::dlsym(libdw(), "dwfl_frame_reg"));
+    Dwarf_Word value = 0;
+    return read != nullptr && read(frame, number, &value) == 0 ? value : 0;
+}
 
 template <class T>
 using Malloced = std::unique_ptr<T, decltype([](T* memory) { std::free(memory); })>;
 
-// Caches frames by module and offset. Most ranks are at the same addresses, and a symbol search is slow.
-using KnownPlaces = std::map<std::pair<std::string, Dwarf_Addr>, Stack>;
+// Finds the function at an address. libdw would search all of a library's symbols for each address, and those
+// of PyTorch number a hundred thousand.
+class Symbols {
+public:
+    Symbols(Dwfl_Module* module, Dwarf_Addr start) {
+        const auto symbol_at = DW(dwfl_module_getsym_info);
+        for (int index = DW(dwfl_module_getsymtab)(module) - 1; index > 0; --index) {
+            GElf_Sym symbol{};
+            GElf_Addr address = 0;
+            if (symbol_at(module, index, &symbol, &address, nullptr, nullptr, nullptr) != nullptr &&
+                symbol.st_size > 0 && symbol.st_shndx != SHN_UNDEF && GELF_ST_TYPE(symbol.st_info) != STT_TLS)
+                entries_.push_back(
+                    {address - start, symbol.st_size, GELF_ST_BIND(symbol.st_info) != STB_LOCAL, index});
+        }
+        // Of several names for one function, an exported one comes last, and is found.
+        std::stable_sort(entries_.begin(), entries_.end(), [](const Entry& a, const Entry& b) {
+            return a.offset != b.offset ? a.offset < b.offset : a.is_exported < b.is_exported;
+        });
+    }
+
+    std::string name_at(Dwfl_Module* module, Dwarf_Addr offset) const {
+        const auto next = std::ranges::upper_bound(entries_, offset, {}, &Entry::offset);
+        if (next == entries_.begin() || offset - next[-1].offset >= next[-1].size) return "";
+        GElf_Sym symbol{};
+        GElf_Addr address = 0;
+        const char* const name =
+            DW(dwfl_module_getsym_info)(module, next[-1].index, &symbol, &address, nullptr, nullptr, nullptr);
+        return name != nullptr ? plain_name(name) : "";
+    }
+
+private:
+    struct Entry {
+        Dwarf_Addr offset = 0, size = 0;
+        bool is_exported = false;
+        int index = 0;
+    };
+    std::vector<Entry> entries_;
+};
+
+// Most ranks run the same files, and are at the same addresses in them.
+struct KnownPlaces {
+    std::map<std::string, Symbols> symbols;
+    std::map<std::tuple<std::string, Dwarf_Addr, bool>, Stack> frames;  // by file, offset and wants_lines
+};
 
 // Opens a module through /proc, because the process may be in a container, and its program may have been
 // rebuilt since it started.
@@ -146,9 +203,23 @@ private:
         Dwarf_Addr pc = 0;
         bool exact = false;  // if false, pc is a return address, which points just after the call
         if (!DW(dwfl_frame_pc)(state, &pc, &exact)) return DWARF_CB_ABORT;
-        const Stack frames = self.frames_at(exact ? pc : pc - 1);
+        const Dwarf_Word sp = register_in(state, kStackPointerRegister);
+        self.add_locals(std::exchange(self.inner_sp_, sp), sp);
+        Stack frames = self.frames_at(exact ? pc : pc - 1);
+        frames[0].is_interrupted = exact;
         self.stack_.insert(self.stack_.end(), frames.begin(), frames.end());
+        for (const unsigned number : kCalleeSavedRegisters)
+            self.stack_.back().content = mixed(self.stack_.back().content, register_in(state, number));
         return self.stack_.size() < kDeepest ? DWARF_CB_OK : DWARF_CB_ABORT;
+    }
+
+    // Adds the bytes of the latest frame to its hash.
+    void add_locals(Dwarf_Word from, Dwarf_Word to) {
+        const std::string_view copy = snapshot_->stack;
+        if (stack_.empty() || from < snapshot_->sp || to < from || to - snapshot_->sp > copy.size()) return;
+        stack_.back().content =
+            mixed(stack_.back().content,
+                  std::hash<std::string_view>()(copy.substr(from - snapshot_->sp, to - from)));
     }
 
     Stack frames_at(Dwarf_Addr address) {
@@ -157,18 +228,16 @@ private:
         Dwarf_Addr start = 0;
         const std::string path = text_or_none(
             DW(dwfl_module_info)(module, nullptr, &start, nullptr, nullptr, nullptr, nullptr, nullptr));
-        Stack& frames = known_[{path, address - start}];
+        Stack& frames = known_.frames[{path, address - start, snapshot_->wants_lines}];
         if (!frames.empty()) return frames;
 
         const std::size_t name = path.rfind('/') + 1;
         Frame frame{
             .module = path.starts_with("[vdso") ? "vdso" : path.substr(name, path.find(" (deleted)") - name),
             .offset = address - start};
-        GElf_Off into = 0;
-        GElf_Sym symbol{};
-        const char* const function =
-            DW(dwfl_module_addrinfo)(module, address, &into, &symbol, nullptr, nullptr, nullptr);
-        if (function != nullptr && into < symbol.st_size) frame.function = plain_name(function);
+        frame.function =
+            known_.symbols.try_emplace(path, module, start).first->second.name_at(module, frame.offset);
+        if (!snapshot_->wants_lines) return frames = {std::move(frame)};
         if (Dwfl_Line* const line = DW(dwfl_module_getsrc)(module, address))
             frame.file =
                 text_or_none(DW(dwfl_lineinfo)(line, nullptr, &frame.line, nullptr, nullptr, nullptr));
@@ -179,6 +248,7 @@ private:
     KnownPlaces& known_;
     std::unique_ptr<Dwfl, void (*)(Dwfl*)> session_{nullptr, DW(dwfl_end)};
     const Snapshot* snapshot_ = nullptr;
+    Dwarf_Word inner_sp_ = 0;
     Stack stack_;
 };
 
@@ -191,10 +261,11 @@ std::string why_no_unwinder() {
 std::vector<std::vector<Stack>> unwind_with_libdw(const std::vector<Sampled>& processes) {
     KnownPlaces known;
     std::vector<std::vector<Stack>> all;
-    for (const Sampled& process : processes) {
-        ProcessUnwinder unwinder(process.pid, known);
+    std::optional<ProcessUnwinder> unwinder;
+    for (std::size_t i = 0; i < processes.size(); ++i) {
+        if (i == 0 || processes[i].pid != processes[i - 1].pid) unwinder.emplace(processes[i].pid, known);
         std::vector<Stack>& stacks = all.emplace_back();
-        for (const Snapshot& snapshot : process.snapshots) stacks.push_back(unwinder.unwind(snapshot));
+        for (const Snapshot& snapshot : processes[i].snapshots) stacks.push_back(unwinder->unwind(snapshot));
     }
     return all;
 }

@@ -3,12 +3,11 @@
 #include <fmt/core.h>
 #include <unistd.h>
 #include <algorithm>
-#include <ctime>
-#include <filesystem>
-#include <fstream>
 #include <map>
 #include <thread>
 
+#include "inspect/nccl_ras.hpp"
+#include "inspect/proc_files.hpp"
 #include "os/environment.hpp"
 #include "os/text.hpp"
 
@@ -17,25 +16,37 @@ namespace {
 
 constexpr std::size_t kMaxTreeSize = 4096;
 
-bool maps_one_of(pid_t pid, os::Patterns files) {
-    std::ifstream maps(fmt::format("/proc/{}/maps", pid));
-    for (std::string line; std::getline(maps, line);) {
-        if (os::matches(line.substr(line.rfind('/') + 1), files)) return true;
-    }
-    return false;
-}
-
 bool only_waits_for_a_child(const Process& process) {
-    return os::matches(process.name,
-                       {"sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "time", "timeout"}) ||
+    return os::matches(process.name, {"sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "time", "timeout",
+                                      "uv", "pixi", "starter*", "appinit", "sinit", "bwrap", "tini"}) ||
            sleeps_in(process.pid) == "do_wait";
 }
 
-std::chrono::nanoseconds cpu_time(pid_t pid) {
-    clockid_t clock = 0;
-    timespec time{};
-    if (::clock_getcpuclockid(pid, &clock) != 0 || ::clock_gettime(clock, &time) != 0) return {};
-    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+// A container's runtime starts these beside the program.
+bool serves_a_file_system(const Process& process) {
+    return os::matches(process.name, {"squashfuse*", "fuse*"});
+}
+
+std::optional<std::int64_t> memory_on(const GpuReport& gpu, const ProcessTree& tree) {
+    std::optional<std::int64_t> bytes;
+    for (const Process& process : tree) {
+        if (const auto memory = gpu.use.memory.find(process.pid); memory != gpu.use.memory.end())
+            bytes = bytes.value_or(0) + static_cast<std::int64_t>(memory->second);
+    }
+    return bytes;
+}
+
+void add_gpu_use(RankView& view, const RankProcesses& rank, const GpuReports& gpus) {
+    std::vector<std::string> numbers;
+    for (const auto& [number, gpu] : gpus) {
+        const std::optional<std::int64_t> bytes = memory_on(gpu, rank.tree);
+        if (rank.gpus.empty() ? !bytes : !rank.gpus.contains(number)) continue;
+        numbers.push_back(std::to_string(number));
+        if (bytes) view.gpu_bytes = view.gpu_bytes.value_or(0) + *bytes;
+        if (gpu.use.utilization)
+            view.gpu_percent = std::max(view.gpu_percent.value_or(0), static_cast<int>(*gpu.use.utilization));
+    }
+    if (view.gpus.empty()) view.gpus = os::join(numbers, ",");
 }
 
 }  // namespace
@@ -49,11 +60,10 @@ ProcessTree process_tree_of(pid_t root) {
         return tree;
     }
     for (std::size_t i = 0; i < tree.size() && tree.size() < kMaxTreeSize; ++i) {
-        const std::string threads = fmt::format("/proc/{}/task/", tree[i].pid);
-        std::error_code gone;
-        for (std::filesystem::directory_iterator thread(threads, gone), end; !gone && thread != end;
-             thread.increment(gone)) {
-            for (const std::string& pid : os::split(os::read_text(thread->path() / "children"), ' ')) {
+        for (const pid_t thread : threads_of(tree[i].pid)) {
+            const std::string children =
+                os::read_text(fmt::format("/proc/{}/task/{}/children", tree[i].pid, thread));
+            for (const std::string& pid : os::split(children, ' ')) {
                 Process child = describe_process(static_cast<pid_t>(os::parse_integer(pid).value_or(0)));
                 if (child.pid != 0 && child.state != 'Z') tree.push_back(std::move(child));
             }
@@ -84,13 +94,27 @@ const Process& worker_of(const ProcessTree& tree) {
     for (worker = tree.data(); only_waits_for_a_child(*worker);) {
         const Process* heaviest = nullptr;
         for (const Process& child : tree) {
-            if (child.parent == worker->pid && (heaviest == nullptr || child.rss_bytes > heaviest->rss_bytes))
+            if (child.parent == worker->pid && !serves_a_file_system(child) &&
+                (heaviest == nullptr || child.rss_bytes > heaviest->rss_bytes))
                 heaviest = &child;
         }
         if (heaviest == nullptr) break;
         worker = heaviest;
     }
     return *worker;
+}
+
+// A rank may have a stray context on another GPU, so its own is the one on which it holds the most memory.
+const GpuReport* gpu_of(const RankProcesses& rank, const GpuReports& gpus) {
+    const GpuReport* own = nullptr;
+    std::int64_t most = 0;
+    for (const auto& [number, gpu] : gpus) {
+        const std::int64_t bytes =
+            memory_on(gpu, rank.tree).value_or(0) + (rank.gpus.contains(number) ? 1 : 0);
+        if (bytes > most) own = &gpu;
+        most = std::max(most, bytes);
+    }
+    return own;
 }
 
 bool runs_python(pid_t pid) {
@@ -109,30 +133,28 @@ std::string state_name(const Process& process) {
     }
 }
 
-std::string sleeps_in(pid_t pid) {
-    const std::string function = os::read_text(fmt::format("/proc/{}/wchan", pid));
-    return function == "0" ? "" : function;
-}
-
-std::vector<ProcessTree> measure(std::vector<RankView>& ranks) {
-    std::vector<ProcessTree> trees;
+std::vector<RankView> measure(const std::vector<RankProcesses>& ranks, const GpuReports& gpus) {
+    std::vector<RankView> views;
     std::map<pid_t, std::pair<Time, std::chrono::nanoseconds>> before;
-    for (RankView& rank : ranks) {
-        const ProcessTree& tree =
-            trees.emplace_back(rank.pid > 0 ? process_tree_of(rank.pid) : ProcessTree());
-        for (const Process& process : tree) before[process.pid] = {Clock::now(), cpu_time(process.pid)};
-        if (rank.pid > 0) rank.state = tree.empty() ? "ended" : state_name(worker_of(tree));
-        rank.rss_bytes = memory_of(tree);
+    for (const RankProcesses& rank : ranks) {
+        RankView& view = views.emplace_back(rank.view);
+        for (const Process& process : rank.tree)
+            before[process.pid] = {Clock::now(), cpu_time_of(process.pid)};
+        if (view.pid > 0) view.state = rank.tree.empty() ? "ended" : state_name(worker_of(rank.tree));
+        if (rank.tree.empty()) continue;
+        view.rss_bytes = memory_of(rank.tree);
+        view.ras_address = environment_of_process(worker_of(rank.tree).pid).text(kRasVariable);
+        add_gpu_use(view, rank, gpus);
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(200));
     for (std::size_t i = 0; i < ranks.size(); ++i) {
-        for (const Process& process : trees[i]) {
+        for (const Process& process : ranks[i].tree) {
             const auto [then, used] = before[process.pid];
-            const auto more = std::max(cpu_time(process.pid) - used, std::chrono::nanoseconds(0));
-            ranks[i].cpu_percent += static_cast<int>(more * 100 / (Clock::now() - then));
+            const auto more = std::max(cpu_time_of(process.pid) - used, std::chrono::nanoseconds(0));
+            views[i].cpu_percent += static_cast<int>(more * 100 / (Clock::now() - then));
         }
     }
-    return trees;
+    return views;
 }
 
 }  // namespace rankrun::launcher

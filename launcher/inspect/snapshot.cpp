@@ -6,19 +6,21 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/user.h>
+#include <algorithm>
 #include <csignal>
 #include <future>
 #include <list>
 #include <thread>
 
 #include "job/time.hpp"
+#include "os/environment.hpp"
 #include "os/text.hpp"
 #include "ranks/process_tree.hpp"
 
 namespace rankrun::launcher {
 namespace {
 
-constexpr std::size_t kStackCopy = std::size_t{256} * 1024;
+constexpr std::size_t kStackCopy = std::size_t{64} * 1024;
 
 long trace(__ptrace_request request, pid_t pid, long address = 0, const void* data = nullptr) {
     return ::ptrace(request, pid, address, data);
@@ -54,9 +56,23 @@ void read_registers(pid_t pid, bool /*interrupted*/, Snapshot& snapshot) {
 void read_registers(pid_t /*pid*/, bool /*interrupted*/, Snapshot& /*snapshot*/) {}
 #endif
 
-// For a thread that sleeps in the kernel, /proc/PID/syscall ends with its stack pointer and program counter.
+// For a thread that sleeps in the kernel, this starts with the number of the system call, and ends with the
+// stack pointer and the program counter.
+std::vector<std::string> system_call_of(pid_t pid) {
+    return os::split(os::read_text(fmt::format("/proc/{}/syscall", pid)), ' ');
+}
+
+// A stop would make these calls return after a part of their data, which programs without signal handlers do
+// not expect.
+bool is_in_a_transfer(pid_t pid) {
+    const std::vector<std::string> words = system_call_of(pid);
+    constexpr std::array<long long, 6> kCalls{SYS_write,   SYS_writev,   SYS_sendto,
+                                              SYS_sendmsg, SYS_recvfrom, SYS_recvmsg};
+    return !words.empty() && std::ranges::count(kCalls, os::parse_integer(words[0]).value_or(-1)) > 0;
+}
+
 void copy_without_stopping(pid_t pid, Snapshot& snapshot) {
-    const auto words = os::split(os::read_text(fmt::format("/proc/{}/syscall", pid)), ' ');
+    const std::vector<std::string> words = system_call_of(pid);
     if (words.size() < 3) return;
     snapshot.sp = std::strtoull(words[words.size() - 2].c_str(), nullptr, 16);
     snapshot.pc = std::strtoull(words.back().c_str(), nullptr, 16);
@@ -67,7 +83,7 @@ void copy_without_stopping(pid_t pid, Snapshot& snapshot) {
 // not call wait(), because the agent's loop collects all wait statuses.
 bool copy_and_release(pid_t pid, Snapshot& snapshot) {
     siginfo_t cause{};
-    if (trace(PTRACE_GETSIGINFO, pid, 0, &cause) != 0) return describe_process(pid).pid == 0;
+    if (trace(PTRACE_GETSIGINFO, pid, 0, &cause) != 0) return ::getpgid(pid) < 0;
     const bool by_signal = cause.si_code >> 8 != PTRACE_EVENT_STOP;
     read_registers(pid, !by_signal && cause.si_signo == SIGTRAP, snapshot);
     snapshot.stack = read_memory(pid, snapshot.sp, kStackCopy);
@@ -82,17 +98,20 @@ std::vector<Snapshot> trace_all(const std::vector<pid_t>& pids) {
         awaited.remove_if([&](std::size_t i) { return copy_and_release(pids[i], snapshots[i]); });
     };
     for (std::size_t i = 0; i < pids.size(); ++i) {
-        if (describe_process(pids[i]).state == 'D') copy_without_stopping(pids[i], snapshots[i]);
+        const char state = describe_process(pids[i]).state;
+        if (state == 'D' || (state == 'S' && is_in_a_transfer(pids[i])))
+            copy_without_stopping(pids[i], snapshots[i]);
         if (snapshots[i].pc != 0) continue;
         if (trace(PTRACE_SEIZE, pids[i]) == 0 && trace(PTRACE_INTERRUPT, pids[i]) == 0) {
             awaited.push_back(i);
         } else {
             snapshots[i].error = errno;
         }
+        collect();
     }
     for (const Time deadline = Clock::now() + std::chrono::seconds(1);
          !awaited.empty() && Clock::now() < deadline;) {
-        std::this_thread::sleep_for(std::chrono::microseconds(200));
+        std::this_thread::sleep_for(std::chrono::microseconds(20));
         collect();
     }
     for (const std::size_t i : awaited) copy_without_stopping(pids[i], snapshots[i]);

@@ -1,25 +1,51 @@
-// Finds out where a launcher's ranks are, by sampling the stack of each rank's working process a few times.
+// Finds out where ranks are. It adds Python's frames to the native samples of their main threads, and follows
+// a wait into the thread or child process that is awaited.
 #pragma once
 
-#include <sys/types.h>
+#include <map>
 
-#include "job/queries.hpp"
-#include "os/environment.hpp"
+#include "inspect/helpers.hpp"
+#include "inspect/py_spy.hpp"
+#include "inspect/rank_processes.hpp"
+#include "inspect/sampling.hpp"
 
 namespace rankrun::launcher {
 
-struct RunningRank {
-    ProcId id;
-    pid_t pid = 0;
-    std::string fence;  ///< the fence that the rank is waiting in, if the launcher knows of one
+/// A rank that runs, as a look goes through it.
+struct Subject {
+    const RankProcesses* rank = nullptr;
+    Process worker;
+    RankLook look;
+    SampledThread main;
 };
 
-/// Returns one group for each rank, and notes on what could not be inspected. It blocks, usually for under a
-/// second.
-QueryResult sample_stacks(const std::vector<RunningRank>& ranks, const std::string& host,
-                          const os::Environment& environment);
+class StackFinder {
+public:
+    /// Construct it before the main threads are sampled. It adds its groups and notes to `result`.
+    StackFinder(std::vector<Subject>& subjects, const os::Environment& environment, QueryResult& result);
+    /// Call this after the sampling. It completes the subjects' looks.
+    void finish(bool shows_helpers);
 
-/// Returns why this host's settings forbid tracing, or "" if they allow it.
-std::string why_no_tracing();
+private:
+    struct Source {  // where the frames of a helper come from
+        std::size_t subject = 0;
+        Helper helper;
+        pid_t pid = 0, tid = 0;  // `tid` is 0 if only Python's frames are known
+        std::vector<Stack> python;
+    };
+
+    void dump(const std::vector<pid_t>& pids);
+    std::vector<Stack> python_frames(pid_t pid, std::optional<std::uint64_t> thread = {}) const;
+    void list_helpers(std::size_t subject, bool all, std::vector<Source>& sources) const;
+    std::vector<std::vector<Helper>> inspect_helpers(std::vector<Source> sources);
+    void describe(Subject& subject, Whereabouts where, const std::vector<Helper>& helpers);
+
+    std::vector<Subject>& subjects_;
+    const os::Environment& environment_;
+    QueryResult& result_;
+    std::string py_spy_;
+    std::map<pid_t, std::vector<PythonDump>> dumps_;
+    std::map<pid_t, std::int64_t> sleep_counts_;  // of the helpers, at the start of the look
+};
 
 }  // namespace rankrun::launcher

@@ -197,14 +197,15 @@ struct QueryReply {
     void fields(auto& io) { io(asker, id, result, followed); }
 };
 
-/// A failure detector has found that the whole job hangs, and that these ranks are the likeliest cause.
+/// A failure detector has found that the whole job hangs.
 struct RanksHung {
     std::vector<ProcId> ranks;
+    bool are_the_cause = false;  ///< otherwise they are all ranks, since there is no evidence against any
     std::string host, headline;
     std::string what;  ///< becomes RankEnded::what, if only these ranks are killed
     QueryResult stacks;
 
-    void fields(auto& io) { io(ranks, host, headline, what, stacks); }
+    void fields(auto& io) { io(ranks, are_the_cause, host, headline, what, stacks); }
 };
 
 /// Says that something listens on {port}. Rank 0's launcher sends it, and the hub passes it to all launchers.

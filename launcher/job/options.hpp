@@ -209,9 +209,11 @@ struct EnvironmentOptions {
     bool virtual_local_rank = false;  ///< each rank has LOCAL_RANK 0, and sees only the GPU of its local rank
     /// The Python that serves the store of torch.distributed. If this is empty, rank 0 serves it.
     std::string store_python;
+    bool backtraces = false;
 
     void fields(auto& io) {
-        io(threads, fixed, master_host, describes_apps, describes_ranks, virtual_local_rank, store_python);
+        io(threads, fixed, master_host, describes_apps, describes_ranks, virtual_local_rank, store_python,
+           backtraces);
     }
 };
 /// Selects the streams of a rank that go to torchrun's log files: 1 for stdout, 2 for stderr, 3 for both.
@@ -252,14 +254,14 @@ struct OutputOptions {
     bool open_mpi_tags = false, open_mpi_files = false;
     /// If set, the tag of a line, with ${rank}, ${local_rank}, ${hostname} and ${role_name} to fill in.
     std::string tag_template;
-    bool timestamps = false;
+    bool timestamps = false, folds = false;
     bool merges_stderr = false;  ///< the ranks' stderr is their stdout
     LogFiles logs;
     /// Frame the output for the rankrun that started srun; see ranks/output/framing.hpp.
     bool framed = false;
 
     void fields(auto& io) {
-        io(tagged, buffering, shown, folder, open_mpi_tags, open_mpi_files, tag_template, timestamps,
+        io(tagged, buffering, shown, folder, open_mpi_tags, open_mpi_files, tag_template, timestamps, folds,
            merges_stderr, logs, framed);
     }
 };

@@ -17,11 +17,11 @@ void move_to_end(std::vector<T>& all, std::vector<T>& more) {
 }
 
 std::vector<StackGroup> merged(std::vector<StackGroup> groups) {
-    std::map<std::tuple<int, std::vector<std::string>, bool>, StackGroup> by_place;
+    std::map<std::tuple<int, std::string, std::vector<std::string>, bool>, StackGroup> by_place;
     for (StackGroup& group : groups) {
         if (group.ranks.empty()) continue;
         const auto [entry, fresh] =
-            by_place.try_emplace({group.ranks[0].job, group.frames, group.moving}, group);
+            by_place.try_emplace({group.ranks[0].job, group.thread, group.frames, group.moving}, group);
         if (fresh) continue;
         if (entry->second.host != group.host) entry->second.host.clear();
         move_to_end(entry->second.ranks, group.ranks);
@@ -29,6 +29,7 @@ std::vector<StackGroup> merged(std::vector<StackGroup> groups) {
     groups.clear();
     for (auto& [place, group] : by_place) {
         std::sort(group.ranks.begin(), group.ranks.end());
+        group.ranks.erase(std::unique(group.ranks.begin(), group.ranks.end()), group.ranks.end());
         groups.push_back(std::move(group));
     }
     return groups;
@@ -42,19 +43,23 @@ void QueryResult::add(QueryResult part) {
     move_to_end(output, part.output);
     move_to_end(signalled, part.signalled);
     move_to_end(notes, part.notes);
-    quiet &= part.quiet;
+    move_to_end(looks, part.looks);
+    if (part.nccl) nccl = std::move(part.nccl);
+    activity = std::max(activity, part.activity);
 }
 
 void QueryResult::arrange() {
     const auto by_rank = [](const auto& a, const auto& b) { return a.id < b.id; };
     std::sort(ranks.begin(), ranks.end(), by_rank);
     std::sort(output.begin(), output.end(), by_rank);
+    std::sort(looks.begin(), looks.end(), by_rank);
     std::sort(notes.begin(), notes.end());
     notes.erase(std::unique(notes.begin(), notes.end()), notes.end());
 
     groups = merged(std::move(groups));
     const auto place = [](const StackGroup& group) {
-        return std::tuple(group.ranks.size(), group.waits, group.moving, group.ranks[0]);
+        return std::tuple(!group.thread.empty(), group.waits, group.ranks.size(), group.moving,
+                          group.ranks[0]);
     };
     std::sort(groups.begin(), groups.end(),
               [&](const auto& a, const auto& b) { return place(a) < place(b); });
@@ -65,7 +70,8 @@ std::string stacks_text(const std::vector<StackGroup>& groups, std::string_view 
     std::vector<std::string> names;
     std::size_t width = 0;
     for (const StackGroup& group : groups) {
-        names.push_back(ranks_text(group.ranks) + (group.host.empty() ? "" : " (" + group.host + ')'));
+        names.push_back(ranks_text(group.ranks) + (group.host.empty() ? "" : " (" + group.host + ')') +
+                        (group.thread.empty() ? "" : ", " + group.thread));
         width = std::max(width, names.back().size());
     }
     std::string text;

@@ -38,22 +38,28 @@ std::string rank_name(ProcId id) {
     return fmt::format("rank {}{}", id.rank, id.job == 0 ? "" : fmt::format(" of spawned job {}", id.job));
 }
 
-std::string ranks_text(std::vector<ProcId> ranks) {
-    constexpr std::size_t kLongest = 60;
-    if (ranks.size() == 1) return rank_name(ranks[0]);
-    std::sort(ranks.begin(), ranks.end());
+std::string ranges_text(const std::vector<int>& numbers, std::size_t longest) {
     std::string text;
     std::size_t next = 0;
-    while (next < ranks.size() && text.size() < kLongest) {
-        const int first = ranks[next].rank;
-        while (++next < ranks.size() && ranks[next].rank == ranks[next - 1].rank + 1) {
+    while (next < numbers.size() && text.size() < longest) {
+        const int first = numbers[next];
+        while (++next < numbers.size() && numbers[next] == numbers[next - 1] + 1) {
         }
-        const int last = ranks[next - 1].rank;
+        const int last = numbers[next - 1];
         text += fmt::format("{}{}{}", text.empty() ? "" : ",", first,
                             last == first ? "" : fmt::format("-{}", last));
     }
-    if (next < ranks.size()) text += fmt::format(" and {} more", ranks.size() - next);
-    return fmt::format("ranks {}{}", text,
+    if (next < numbers.size()) text += fmt::format(" and {} more", numbers.size() - next);
+    return text;
+}
+
+std::string ranks_text(const std::vector<ProcId>& ranks) {
+    constexpr std::size_t kLongest = 60;
+    if (ranks.size() == 1) return rank_name(ranks[0]);
+    std::vector<int> numbers;
+    for (const ProcId id : ranks) numbers.push_back(id.rank);
+    std::ranges::sort(numbers);
+    return fmt::format("ranks {}{}", ranges_text(numbers, kLongest),
                        ranks[0].job == 0 ? "" : fmt::format(" of spawned job {}", ranks[0].job));
 }
 

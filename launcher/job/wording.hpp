@@ -15,7 +15,9 @@ std::string signal_name(int signal);
 /// Returns a name such as "rank 2" or "rank 2 of spawned job 1".
 std::string rank_name(ProcId id);
 /// Returns a list such as "ranks 0,2-5", shortened to fit on a line. The ranks must belong to one job.
-std::string ranks_text(std::vector<ProcId> ranks);
+std::string ranks_text(const std::vector<ProcId>& ranks);
+/// Returns ascending numbers as a list such as "0,2-5". Those beyond about `longest` bytes are only counted.
+std::string ranges_text(const std::vector<int>& numbers, std::size_t longest = std::string::npos);
 /// Returns a phrase such as "1 rank" or "2 ranks".
 std::string counted(long long count, std::string_view noun);
 /// Returns a size such as "812 KiB" or "1.5 GiB".

@@ -193,7 +193,8 @@ Variables rank_variables(const RankArguments& arguments, const EnvironmentOption
     // Rank 0 serves torch's store, unless has_store_apart().
     identity.set("TORCHELASTIC_USE_AGENT_STORE", "False");
     defaults.set("ROLE_NAME", "default");
-    defaults.set("PYTHONUNBUFFERED", "1");  // otherwise a crash would lose the last output
+    defaults.set("PYTHONUNBUFFERED", "1");    // otherwise a crash would lose the last output
+    defaults.set("PYTHONFAULTHANDLER", "1");  // otherwise a crash would show no stack
     // As under torchrun, a collective that times out ends its rank. PyTorch 2.2 renamed the variable.
     if (!user.has("NCCL_ASYNC_ERROR_HANDLING") && !user.has("TORCH_NCCL_ASYNC_ERROR_HANDLING"))
         set_all(defaults, {"NCCL_ASYNC_ERROR_HANDLING", "TORCH_NCCL_ASYNC_ERROR_HANDLING"}, 1);

@@ -399,12 +399,23 @@ std::optional<Placer::Health> Placer::poll() {
     return Health{std::move(changes), std::move(notes), host_->machine(), health_->faults()};
 }
 
+std::unique_lock<std::timed_mutex> Placer::try_driver() const {
+    // Use the system clock, because ThreadSanitizer does not know the call that waits on the steady clock.
+    return {driver_, std::chrono::system_clock::now() + std::chrono::milliseconds(300)};
+}
+
 std::map<int, placement::GpuUse> Placer::gpu_use(const std::set<int>& gpus) const {
     std::map<int, placement::GpuUse> use;
-    // Use the system clock, because ThreadSanitizer does not know the call that waits on the steady clock.
-    const std::unique_lock lock(driver_, std::chrono::system_clock::now() + std::chrono::milliseconds(300));
+    const std::unique_lock lock = try_driver();
     for (const int gpu : lock ? gpus : std::set<int>()) use[gpu] = placement::gpu_use(*host_, gpu);
     return use;
+}
+
+GpuReports Placer::gpu_reports(const std::set<int>& gpus) const {
+    GpuReports reports;
+    const std::unique_lock lock = try_driver();
+    for (const int gpu : lock ? gpus : std::set<int>()) reports[gpu] = GpuReport::of(*host_, gpu);
+    return reports;
 }
 
 void Placer::accept(const Health& health) {

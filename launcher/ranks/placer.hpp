@@ -12,6 +12,7 @@
 #include "job/role.hpp"
 #include "os/environment.hpp"
 #include "ranks/claims.hpp"
+#include "ranks/gpu_report.hpp"
 
 namespace rankrun::launcher {
 
@@ -82,6 +83,8 @@ public:
     /// Returns the usage of each GPU, or an empty map while poll() is stuck in the driver. This may block,
     /// and may run on any thread.
     std::map<int, placement::GpuUse> gpu_use(const std::set<int>& gpus) const;
+    /// Like gpu_use(), with more about each GPU.
+    GpuReports gpu_reports(const std::set<int>& gpus) const;
     /// Stores the result of a poll, so that later plans take it into account.
     virtual void accept(const Health& health);
 
@@ -91,6 +94,7 @@ private:
     bool may_use_any_gpu(const NodeAssignment& node) const;
     bool wants_no_gpu(int index) const;
     void count_all_gpus();
+    std::unique_lock<std::timed_mutex> try_driver() const;
     void narrow_to(const std::optional<std::string>& granted);
 
     const std::vector<App>& apps_;

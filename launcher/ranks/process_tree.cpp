@@ -64,12 +64,15 @@ Process describe_process(pid_t pid) {
 
     Process process{.pid = pid, .name = std::string(text.substr(open + 1, close - open - 1))};
     std::string_view fields = text.substr(close + 1);
-    for (int field = 3; field <= 34 && fields.size() > 1; ++field) {  // numbered as in proc(5)
+    for (int field = 3; field <= 39 && fields.size() > 1; ++field) {  // numbered as in proc(5)
         fields.remove_prefix(1);
         const std::string_view value = fields.substr(0, fields.find(' '));
         fields.remove_prefix(value.size());
         const long long number = os::parse_integer(value).value_or(0);
         if (field == 3) process.state = value[0];
+        if (field == 12) process.major_faults = number;
+        if (field == 22) process.start_ticks = number;
+        if (field == 39) process.last_cpu = static_cast<int>(number);
         if (field == 24) process.rss_bytes = number * ::getpagesize();
         if (field == 4) process.parent = static_cast<pid_t>(number);
         if (field == 5) process.group = static_cast<pid_t>(number);

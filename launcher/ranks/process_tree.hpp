@@ -21,6 +21,9 @@ struct Process {
     std::uint64_t handled_signals = 0;  ///< those that it catches, or blocks in order to read them
     char state = '?';                   ///< as in proc(5)
     std::int64_t rss_bytes = 0;
+    std::int64_t major_faults = 0;
+    std::int64_t start_ticks = 0;  ///< when it started, in clock ticks since boot
+    int last_cpu = 0;
 
     bool ignores(int signal) const { return (ignored_signals >> (signal - 1) & 1) != 0; }
     bool handles(int signal) const { return (handled_signals >> (signal - 1) & 1) != 0; }

@@ -90,7 +90,8 @@ void RankSet::end(ProcId id, int wait_status, std::optional<Usage> usage) {
     RankEnded ended{
         .job = id.job, .rank = id.rank, .pid = process.pid, .exit_code = exit_code_of(wait_status)};
     ended.milliseconds = std::chrono::round<Duration>(Clock::now() - process.started).count();
-    ended.stopped = phase_ != Phase::running || stop_signal_ != 0;
+    const bool is_own_exit = process.ignores_stop && WIFEXITED(wait_status);
+    ended.stopped = (phase_ != Phase::running || stop_signal_ != 0) && !is_own_exit;
     ended.usage = usage;
     ended.max_gpu_bytes = process.max_gpu_bytes;
     by_pid_.erase(process.pid);
@@ -171,8 +172,9 @@ void RankSet::forward(const Signal& signal) {
 void RankSet::send_to_all(const Signal& signal) {
     const bool stopping = is_stop_signal(signal.number);
     if (stopping) stop_signal_ = signal.number;
-    for (const auto& [id, process] : ranks_) {
+    for (auto& [id, process] : ranks_) {
         if (stopping) told_.insert(::getpgid(process.pid));
+        if (stopping) process.ignores_stop = describe_process(process.pid).ignores(signal.number);
         const bool has_it =
             signal.delivered || (process.in_foreground && signal.source == Signal::Source::terminal);
         if (!has_it) send(process, signal.number, is_for_descendants(signal.number));

@@ -91,6 +91,7 @@ private:
         pid_t pid = 0;
         bool in_foreground = false, recovers = false;
         Clock::time_point started;
+        bool ignores_stop = false;  ///< it has got a stop signal, and ignores it
         std::optional<RankEnded> verdict;
         std::optional<Timer> deadline;
         std::optional<std::int64_t> max_gpu_bytes;

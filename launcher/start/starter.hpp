@@ -13,7 +13,8 @@ namespace rankrun::launcher {
 class Starter {
 public:
     /// `tool` is the tool's name, for messages.
-    Starter(const HubOptions& job, const char* tool) : job_(job), tool_(tool) {}
+    Starter(const HubOptions& job, const OutputOptions& output, const char* tool)
+        : job_(job), output_(loop_, {.folds = output.folds}), tool_(tool) {}
     Starter(const Starter&) = delete;
     Starter& operator=(const Starter&) = delete;
     virtual ~Starter() = default;
@@ -47,7 +48,7 @@ protected:
 
     const HubOptions& job_;
     EventLoop loop_;
-    Forwarder output_{loop_, {}};
+    Forwarder output_;
     int stop_signal_ = 0;  ///< the first stop signal received, or 0
     std::optional<int> code_;
 

@@ -49,3 +49,8 @@ rankrun_fuzzer(fuzz-host-file
   SOURCES host_file_fuzzer.cpp ${host_file} ${text}
   INCLUDES ${launcher}
   ARGUMENTS -dict=${CMAKE_CURRENT_SOURCE_DIR}/host_file.dict)
+rankrun_fuzzer(fuzz-nccl-report
+  SOURCES nccl_report_fuzzer.cpp ${launcher}/inspect/nccl_report.cpp ${launcher}/job/wording.cpp ${text}
+  INCLUDES ${launcher}
+  LIBRARIES nlohmann_json::nlohmann_json
+  ARGUMENTS -dict=${CMAKE_CURRENT_SOURCE_DIR}/nccl_report.dict)

@@ -1,5 +1,5 @@
 # The folders mirror the launcher's. Those under start/site run only on the emulated site.
-set(folders agent cli hub info inspect io job link ranks serve start)
+set(folders agent cli diagnosis hub info inspect io job link ranks serve start)
 
 list(TRANSFORM folders APPEND /*_test.cpp OUTPUT_VARIABLE patterns)
 file(GLOB unit_tests CONFIGURE_DEPENDS ${patterns})

@@ -101,6 +101,10 @@ void check_values() {
     CHECK_VALUE(ecc_uncorrected, NVML_MEMORY_ERROR_TYPE_UNCORRECTED);
     CHECK_VALUE(ecc_volatile, NVML_VOLATILE_ECC);
     CHECK_VALUE(die_temperature, NVML_TEMPERATURE_GPU);
+    CHECK_VALUE(slowed_by_hardware, nvmlClocksThrottleReasonHwSlowdown);
+    CHECK_VALUE(slowed_by_driver_for_heat, nvmlClocksThrottleReasonSwThermalSlowdown);
+    CHECK_VALUE(slowed_by_hardware_for_heat, nvmlClocksThrottleReasonHwThermalSlowdown);
+    CHECK_VALUE(slowed_by_power_brake, nvmlClocksThrottleReasonHwPowerBrakeSlowdown);
     CHECK_VALUE(value_unsigned, NVML_VALUE_TYPE_UNSIGNED_INT);
     CHECK_VALUE(event_xid, nvmlEventTypeXidCriticalError);
 #ifdef NVML_FI_DEV_GET_GPU_RECOVERY_ACTION  // older headers lack these

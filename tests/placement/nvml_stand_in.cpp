@@ -6,10 +6,10 @@
 //   init ERROR         nvmlInit fails
 //
 // Keys: uuid, pci, name ('_' for a space); cpus, mig and nvlink (lists; a link leads to a GPU's index, or to
-// "switch"); users (a list of pids, which hold 1 GiB each); ecc, recovery, remap_failed; error (what every
-// call on it returns); no_p2p; bare (it supports nothing optional); and device (a file: as under Slurm's
-// device cgroup, the GPU is hidden from a process that may not open that, and the others are numbered from
-// 0).
+// "switch"); users (a list of pids, which hold 1 GiB each); busy (percent); throttle (NVML's bits); ecc,
+// recovery, remap_failed; error (what every call on it returns); no_p2p; bare (it supports nothing optional);
+// and device (a file: as under Slurm's device cgroup, the GPU is hidden from a process that may not open
+// that, and the others are numbered from 0).
 
 #include "nvml/api.hpp"
 
@@ -232,7 +232,11 @@ Result nvmlDeviceGetMemoryInfo(Device device, Memory* memory) {
 }
 
 Result nvmlDeviceGetUtilizationRates(Device device, Utilization* use) {
-    ANSWER(optional, { return give(use, Utilization{12, 3}); });
+    ANSWER(optional, { return give(use, Utilization{gpu.contains("busy") ? gpu.number("busy") : 12U, 3}); });
+}
+
+Result nvmlDeviceGetCurrentClocksThrottleReasons(Device device, unsigned long long* reasons) {
+    ANSWER(optional, { return give(reasons, gpu.number("throttle")); });
 }
 
 Result nvmlDeviceGetComputeRunningProcesses_v3(Device device, unsigned* count, ProcessInfo* users) {

@@ -64,6 +64,15 @@ public:
         look_at_memory();
     }
 
+    // An Xid shows in no later check of the GPU, so a look cannot find it by itself.
+    void add_to(QueryResult& result) override {
+        for (RankLook& look : result.looks) {
+            if (faults_.contains(look.id) && look.id == look.owner) look.gpu_fault = faults_[look.id];
+        }
+    }
+
+    void on_attempt() override { faults_.clear(); }
+
     void on_stop() override {
         next_look_.stop();
         memory_deadline_.stop();
@@ -108,9 +117,10 @@ private:
                                                             : "is left out";
             parts_.to_hub(
                 GpuChanged{change.gpu, change.healthy, change.reason, consequence, placer_.gpu_slots()});
-            if (change.healthy || change.drains || !enforces_) continue;
             for (const LocalRank& rank : parts_.local_ranks()) {
-                if (uses(rank, change.gpu))
+                if (!uses(rank, change.gpu)) continue;
+                faults_[rank.view.id] = change.reason;
+                if (!change.healthy && !change.drains && enforces_)
                     blame(rank.view.id, fmt::format("lost GPU {} ({})", change.gpu, change.reason));
             }
         }
@@ -166,6 +176,7 @@ private:
     Placer& placer_ = *parts_.placer;
     bool enforces_;
     const std::set<int> sampled_;
+    std::map<ProcId, std::string> faults_;  // of the ranks' GPUs; empty for one that has healed
     Callback on_free_;
     int waits_ = 0;  // counts the finished waits for memory, so that a late result can be ignored
     Timer hold_{parts_.loop, [this] { release(); }};

@@ -1,18 +1,20 @@
 // The detector for --stall-timeout. The job has stalled if no rank on any launcher has been active that long.
 //
-// A rank is active when it writes output, touches the heartbeat file, starts, ends, or is held up by rankrun
-// itself. Until --startup-timeout has passed, growth of the ranks' memory counts too, because importing a
-// framework can take minutes without any output. Time is measured in timer ticks, so the time for which the
-// launcher itself was suspended does not count.
+// A rank is active when it touches the heartbeat file, starts, ends, or is held up by rankrun itself. Until
+// --startup-timeout has passed, growth of the ranks' memory counts too, because importing a framework can
+// take minutes without any output. Output counts only until some rank has touched the file, because a logging
+// thread goes on in a job that hangs. Time is measured in timer ticks, so the time for which the launcher
+// itself was suspended does not count.
 //
-// Each launcher marks its query results as quiet while its own ranks are inactive. When the leader's own
-// ranks are inactive, the leader queries all launchers. If all are quiet, it queries their stacks, and if
-// they are still quiet then, it reports a hang.
+// Each launcher adds its ranks' activity to its query results. Unless the leader's own ranks show that the
+// job is active, the leader queries all launchers. If the job has stalled, it queries their stacks, and if
+// that is still so then, it reports a hang.
 #include "agent/detectors/detectors.hpp"
 
 #include <fmt/core.h>
 #include <sys/stat.h>
 
+#include "diagnosis/hang.hpp"
 #include "inspect/rank_processes.hpp"
 #include "job/wording.hpp"
 
@@ -25,8 +27,9 @@ public:
 
     void on_attempt() override {
         starting_until_ = Clock::now() + timeouts_.startup;
-        signs_ = {};
-        silent_ticks_ = 0;
+        signs_ = {.heartbeat = heartbeat_time()};
+        has_heartbeat_ = false;
+        silent_ticks_ = ticks_without_output_ = 0;
         timer_.start(Clock::duration(timeouts_.stall) / kTicksPerLimit);
     }
 
@@ -37,7 +40,7 @@ public:
 
     void add_to(QueryResult& result) override {
         if (timer_.active()) look_for_activity();
-        result.quiet = timer_.active() && silent_ticks_ >= kTicksPerLimit;
+        result.activity = timer_.active() ? activity() : Activity::heartbeat;
     }
 
     void on_order(const Order& order) override {
@@ -45,9 +48,10 @@ public:
         if (reply == nullptr || reply->id != kQueryId) return;
         const QueryResult& result = reply->result;
         const std::optional<Query::Kind> kind = std::exchange(awaited_, std::nullopt);
+        if (!has_stalled(result.activity)) return;
         // On an activity query, a note means that some launcher did not answer.
-        if (kind == Query::Kind::activity && result.quiet && result.notes.empty()) ask(Query::Kind::stacks);
-        if (kind == Query::Kind::stacks && result.quiet) report(result);
+        if (kind == Query::Kind::activity && result.notes.empty()) ask(Query::Kind::stacks);
+        if (kind == Query::Kind::stacks) report(result);
     }
 
 private:
@@ -55,26 +59,42 @@ private:
     static constexpr std::uint64_t kQueryId = 0;  // the admin socket's query ids start at 1
 
     struct Signs {
-        Time output;
         std::int64_t heartbeat = 0, most_memory = 0;
         std::size_t ranks = 0;
 
         bool operator==(const Signs&) const = default;
     };
 
+    static bool has_stalled(Activity activity) {
+        return activity == Activity::quiet || activity == Activity::stale_heartbeat;
+    }
+
+    Activity activity() const {
+        if (silent_ticks_ < kTicksPerLimit) return Activity::heartbeat;
+        if (has_heartbeat_) return Activity::stale_heartbeat;
+        return ticks_without_output_ < kTicksPerLimit ? Activity::output : Activity::quiet;
+    }
+
+    std::int64_t heartbeat_time() const {
+        struct stat file {};
+        ::stat(parts_.setup.folders.heartbeat_file().c_str(), &file);
+        return file.st_ctim.tv_sec * 1'000'000'000 + file.st_ctim.tv_nsec;
+    }
+
     void tick() {
         timer_.start(Clock::duration(timeouts_.stall) / kTicksPerLimit);
         silent_ticks_ = std::min(silent_ticks_ + 1, kTicksPerLimit);
+        ticks_without_output_ = std::min(ticks_without_output_ + 1, kTicksPerLimit);
         look_for_activity();
-        if (silent_ticks_ == kTicksPerLimit && !awaited_ && parts_.leads()) ask(Query::Kind::activity);
+        if (activity() != Activity::heartbeat && !awaited_ && parts_.leads()) ask(Query::Kind::activity);
     }
 
     void look_for_activity() {
         constexpr std::int64_t kGrowth = 1 << 20;
-        struct stat file {};
-        ::stat(parts_.setup.folders.heartbeat_file().c_str(), &file);
-        Signs signs{parts_.output.recent().latest(),
-                    file.st_ctim.tv_sec * 1'000'000'000 + file.st_ctim.tv_nsec, signs_.most_memory};
+        const Time output = parts_.output.recent().latest();
+        if (std::exchange(latest_output_, output) != output) ticks_without_output_ = 0;
+        Signs signs{heartbeat_time(), signs_.most_memory};
+        has_heartbeat_ |= signs.heartbeat != signs_.heartbeat;
         std::int64_t memory = 0;
         for (const LocalRank& rank : parts_.local_ranks()) {
             if (rank.view.pid == 0) continue;
@@ -91,28 +111,39 @@ private:
         parts_.to_hub(QueryRequest{kQueryId, {kind}});
     }
 
-    // Reports the hang. The likeliest cause is the first group of ranks that is not waiting for other ranks.
     void report(const QueryResult& stacks) {
         silent_ticks_ = 0;
-        const std::vector<StackGroup>& groups = stacks.groups;
-        if (groups.empty()) return;
-        const auto idle = std::ranges::find_if(groups, [](const auto& each) { return !each.waits; });
-        const StackGroup& cause = idle != groups.end() ? *idle : groups.front();
-        std::string headline =
-            fmt::format("no rank wrote output or touched $RANKRUN_HEARTBEAT for {} (--stall-timeout)",
-                        duration_text(timeouts_.stall));
-        if (groups.size() > 1)
-            headline += "; the likely cause is " + ranks_text(cause.ranks) +
-                        (cause.host.empty() ? "" : " on " + cause.host);
-        parts_.to_hub(RanksHung{cause.ranks, cause.host, headline,
-                                "held up the job (--stall-timeout), and was killed", stacks});
+        // A rank that has ended has nothing left to kill.
+        QueryResult live = stacks;
+        std::erase_if(live.looks, [](const RankLook& rank) { return rank.state == RankLook::State::ended; });
+        const std::optional<Verdict> verdict = find_hang(live, {.is_certain = true});
+        if (!verdict) return;
+        RanksHung hung{
+            .ranks = verdict->owners,
+            .are_the_cause = !verdict->owners.empty(),
+            .host = verdict->host,
+            .headline = fmt::format("no rank {}touched $RANKRUN_HEARTBEAT for {} (--stall-timeout)",
+                                    stacks.activity == Activity::quiet ? "wrote output or " : "",
+                                    duration_text(timeouts_.stall)),
+            .what = "held up the job (--stall-timeout), and was killed",
+            .stacks = {.groups = stacks.groups, .notes = stacks.notes}};
+        if (hung.are_the_cause) {
+            hung.headline += "; " + verdict->headline();
+        } else {
+            std::set<ProcId> all;
+            for (const RankLook& rank : live.looks) all.insert(rank.owner);
+            hung.ranks.assign(all.begin(), all.end());
+        }
+        parts_.to_hub(std::move(hung));
     }
 
     AgentParts& parts_;
     const Timeouts& timeouts_;
     Time starting_until_;
     Signs signs_;
-    int silent_ticks_ = 0;
+    Time latest_output_;
+    bool has_heartbeat_ = false;
+    int silent_ticks_ = 0, ticks_without_output_ = 0;  // the first counts every sign but output
     std::optional<Query::Kind> awaited_;
     Timer timer_{parts_.loop, [this] { tick(); }};
 };

@@ -46,7 +46,7 @@ Line::~Line() {
 }
 
 void Line::send(const launcher::admin::Request& request) {
-    const std::string line = launcher::admin::line_of(request);
+    const std::string line = launcher::admin::lines_of(request);
     ::send(fd(), line.data(), line.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
@@ -74,7 +74,7 @@ void Line::hang_up() {
 
 std::string Line::trouble() const {
     const std::vector<std::string> said = launcher::last_lines(lines_.noise());
-    return !said.empty() ? said[0] : closed_ ? "it hung up" : "it does not answer";
+    return !said.empty() ? said[0] : closed_ ? "it hung up" : kNoAnswer;
 }
 
 }  // namespace rankrun::info

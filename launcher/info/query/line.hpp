@@ -1,5 +1,5 @@
-// rankrun-info's connection to an admin socket. It is either direct, or goes through a relay process that
-// srun or ssh starts on the job's host.
+// rankrun-info's connection to an admin socket. It is either direct, or goes through a relay process, which
+// srun or ssh may have started on another host.
 #pragma once
 
 #include <sys/types.h>
@@ -9,6 +9,8 @@
 #include "os/unique_fd.hpp"
 
 namespace rankrun::info {
+
+constexpr const char* kNoAnswer = "it does not answer";
 
 class Line {
 public:

@@ -1,16 +1,15 @@
-// Finds the user's running jobs. The search covers the admin sockets on this host, the other hosts that their
-// greetings point to, and Slurm.
+// Finds the user's running jobs. The search covers the admin sockets and the processes on this host, the
+// other hosts that the sockets' greetings point to, and Slurm.
 #pragma once
 
-#include <memory>
-
-#include "info/query/line.hpp"
+#include "info/query/found_job.hpp"
 
 namespace rankrun::info {
 
-struct FoundJob {
-    launcher::admin::JobInfo info;
-    std::shared_ptr<Line> line;  ///< all jobs on one host share a relay's connection
+/// The job that the user has asked for. If both fields are empty, any job will do.
+struct Wanted {
+    std::string id;  ///< rankrun's or Slurm's
+    pid_t pid = 0;   ///< for the ranks below this process
 };
 
 struct Search {
@@ -18,13 +17,17 @@ struct Search {
     std::vector<std::string> notes;
 };
 
-/// Returns the jobs that `wanted` names, by rankrun's id or Slurm's. If `wanted` is empty, returns all jobs.
-Search find_jobs(const std::string& wanted);
-/// Like find_jobs(), but throws Error unless exactly one job matches.
-FoundJob find_job(const std::string& wanted);
+/// Returns the jobs whose launchers run on this host.
+Search find_local_launchers();
+/// Returns the jobs that `wanted` names. They may be connected to only some of their hosts.
+Search find_jobs(const Wanted& wanted);
 
-/// Runs the relay. It sends a greeting that lists this host's jobs, and then connects its stdin and stdout to
-/// the admin socket of the job that the client asks for.
-int run_relay();
+class NoSuchJob : public Error {
+    using Error::Error;
+};
+
+/// Returns the one job that `wanted` names, connected to all of its hosts. Throws NoSuchJob if there is none,
+/// and Error if there are several.
+FoundJob find_job(const Wanted& wanted);
 
 }  // namespace rankrun::info

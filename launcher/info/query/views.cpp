@@ -66,8 +66,10 @@ std::string jobs_json(const std::vector<launcher::admin::JobInfo>& jobs) {
 
 std::string ranks_table(const launcher::QueryResult& result, std::size_t width) {
     const bool gpus = std::ranges::any_of(result.ranks, [](const auto& rank) { return !rank.gpus.empty(); });
+    const bool sees_output =
+        std::ranges::any_of(result.ranks, [](const auto& rank) { return rank.silent.has_value(); });
     std::vector<Row> rows{{"RANK", "HOST", "PID", "STATE", "CPU", "MEMORY", "GPUS", "GPU USE", "GPU MEMORY",
-                           "SILENT", "LAST LINE"}};
+                           "NCCL RAS", "SILENT", "LAST LINE"}};
     for (const launcher::RankView& rank : result.ranks) {
         const auto if_running = [&rank](const std::string& text) { return rank.pid > 0 ? text : ""; };
         rows.push_back({short_name(rank.id), printable(rank.host), if_running(std::to_string(rank.pid)),
@@ -75,10 +77,12 @@ std::string ranks_table(const launcher::QueryResult& result, std::size_t width) 
                         if_running(launcher::bytes_text(rank.rss_bytes)), rank.gpus,
                         rank.gpu_percent ? fmt::format("{}%", *rank.gpu_percent) : "",
                         rank.gpu_bytes ? launcher::bytes_text(*rank.gpu_bytes) : "",
-                        if_running(age_text(rank.silent)), rank.last_line});
+                        printable(rank.ras_address), rank.silent ? if_running(age_text(*rank.silent)) : "",
+                        rank.last_line});
     }
     for (Row& row : rows) {
-        if (!gpus) row.erase(row.end() - 5, row.end() - 2);
+        if (!gpus) row.erase(row.end() - 6, row.end() - 2);
+        if (!sees_output) row.resize(row.size() - 2);
     }
     if (width <= 3) return aligned(rows);
     std::string text;
@@ -99,8 +103,9 @@ std::string ranks_json(const launcher::QueryResult& result) {
                          {"gpus", rank.gpus},
                          {"gpu_percent", or_null(rank.gpu_percent)},
                          {"gpu_bytes", or_null(rank.gpu_bytes)},
-                         {"silent_seconds", in_seconds(rank.silent)},
-                         {"last_line", rank.last_line}});
+                         {"silent_seconds", rank.silent ? Json(in_seconds(*rank.silent)) : Json()},
+                         {"last_line", rank.last_line},
+                         {"nccl_ras", or_null(rank.ras_address)}});
         if (rank.id.job > 0) items.back()["job"] = rank.id.job;
     }
     return one_object("ranks", items, result.notes);
@@ -108,6 +113,34 @@ std::string ranks_json(const launcher::QueryResult& result) {
 
 std::string stacks_json(const launcher::QueryResult& result) {
     return one_object("groups", result.groups, result.notes);
+}
+
+std::string diagnosis_text(const Diagnosis& diagnosis) {
+    constexpr std::size_t kMaxGroups = 8;
+    std::string text = diagnosis.verdict.headline() + '\n';
+    std::vector<launcher::StackGroup> groups = diagnosis.stacks;
+    groups.resize(std::min(groups.size(), kMaxGroups));
+    text += launcher::stacks_text(groups, "    ");
+    if (diagnosis.stacks.size() > kMaxGroups)
+        text +=
+            fmt::format("    `rankrun-info stacks` shows {} more.\n", diagnosis.stacks.size() - kMaxGroups);
+    for (const std::string& sentence : diagnosis.verdict.evidence) text += "    " + sentence + '\n';
+    return text;
+}
+
+std::string diagnosis_json(const Diagnosis& diagnosis) {
+    constexpr std::array kNames{"healthy", "slow", "hang", "unknown"};
+    const launcher::Verdict& verdict = diagnosis.verdict;
+    std::vector<int> ranks;
+    for (const launcher::ProcId id : verdict.ranks) ranks.push_back(id.rank);
+    std::vector<std::string> evidence{verdict.headline()};
+    evidence.insert(evidence.end(), verdict.evidence.begin(), verdict.evidence.end());
+    evidence.insert(evidence.end(), diagnosis.notes.begin(), diagnosis.notes.end());
+    return json_line({{"version", 1},
+                      {"verdict", kNames.at(static_cast<std::size_t>(verdict.kind))},
+                      {"ranks", ranks},
+                      {"evidence", evidence},
+                      {"groups", diagnosis.stacks}});
 }
 
 std::string Tail::take(const launcher::RankText& text) {

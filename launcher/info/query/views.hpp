@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "info/query/why.hpp"
 #include "inspect/admin_messages.hpp"
 
 namespace rankrun::info {
@@ -14,6 +15,8 @@ std::string jobs_json(const std::vector<launcher::admin::JobInfo>& jobs);
 std::string ranks_table(const launcher::QueryResult& result, std::size_t width);
 std::string ranks_json(const launcher::QueryResult& result);
 std::string stacks_json(const launcher::QueryResult& result);
+std::string diagnosis_text(const Diagnosis& diagnosis);
+std::string diagnosis_json(const Diagnosis& diagnosis);
 
 /// Turns the ranks' output into lines that are tagged with the rank and free of control characters.
 class Tail {

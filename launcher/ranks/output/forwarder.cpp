@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <algorithm>
 
+#include "diagnosis/stderr_tail.hpp"
 #include "io/console.hpp"
 
 namespace rankrun::launcher {
@@ -27,14 +28,20 @@ Forwarder::Forwarder(EventLoop& loop, const OutputOptions& options)
       tagged_(options.tagged || options.timestamps || options.logs.tee.any()),
       timestamps_(options.timestamps),
       framed_(options.framed),
+      folds_(options.folds),
       keeps_files_(!options.folder.empty() || options.logs.tee.any() || options.logs.redirects.any()),
       files_(loop, [this] { make_progress(); }),
       buffer_(new ReadBuffer),
       reader_check_(loop, [this] { check_reader(); }) {
     add_console(STDOUT_FILENO, STDERR_FILENO);
+    for (Sink& sink : sinks_) {
+        if (folds_) sink.fold();
+    }
 }
 
 void Forwarder::add_console(int out, int err) {
+    // Lines can be folded only if they go to the same place.
+    if (folds_ && !consoles_.empty()) return consoles_.push_back(consoles_[0]);
     const auto resume = [this] { make_progress(); };
     Sink* const first = &sinks_.emplace_back(loop_, out, STDOUT_FILENO, tagged_, framed_, resume);
     if (!are_one_file(out, err)) sinks_.emplace_back(loop_, err, STDERR_FILENO, tagged_, framed_, resume);
@@ -54,7 +61,7 @@ std::array<os::UniqueFd, 2> Forwarder::open(ProcId id, const std::array<Route, 2
         const auto index = static_cast<std::size_t>(number - STDOUT_FILENO);
         Stream::Setup setup{.source = {id.rank, number, id.job, routes[index].tag},
                             .shown = routes[index].shown,
-                            .alone = alone || routes[index].terminal >= 0,
+                            .alone = (alone && !folds_) || routes[index].terminal >= 0,
                             .buffering = number == STDOUT_FILENO ? buffering_ : Buffering::as_sink,
                             .terminal = routes[index].terminal,
                             .recent = &recent_,
@@ -88,6 +95,9 @@ void Forwarder::when_written(ProcId id, std::size_t console, Callback done) {
     for (Stream* const stream : latest_.contains(id) ? latest_[id] : std::array<Stream*, 2>()) {
         if (stream != nullptr) stream->catch_up(/*force=*/true);
     }
+    for (Sink* const sink : consoles_[console]) {
+        if (folds_) sink->release();
+    }
     awaited_consoles_.emplace_back(console, std::move(done));
     make_progress();
 }
@@ -117,7 +127,7 @@ std::string Forwarder::stderr_tail(ProcId id, bool failed) {
     const auto& [out, err] = latest_.at(id);
     if (failed) out->catch_up(false);
     err->catch_up(failed);
-    return err->tail();
+    return condensed_tail(err->tail());
 }
 
 void Forwarder::forget(int job) {
@@ -197,6 +207,7 @@ void Forwarder::make_progress() {
 
 void Forwarder::flush_briefly() {
     const Time deadline = Clock::now() + std::chrono::milliseconds(200);
+    for (Sink& sink : sinks_) sink.release();
     for (Writer* const writer : writers()) writer->wait_until(deadline);
 }
 
@@ -216,7 +227,7 @@ std::uint64_t Forwarder::progress() {
 
 bool Forwarder::all_written() {
     if (open_streams_ > 0) return false;
-    for (Sink& sink : sinks_) sink.merger().release();
+    for (Sink& sink : sinks_) sink.release();
     const std::vector<Writer*> all = writers();
     return std::ranges::all_of(all, [](Writer* writer) { return writer->finished(); });
 }

@@ -88,7 +88,7 @@ private:
 
     EventLoop& loop_;
     Buffering buffering_;
-    bool tagged_, timestamps_, framed_, keeps_files_;
+    bool tagged_, timestamps_, framed_, folds_, keeps_files_;
     std::set<int> over_;  // the spawned jobs that have ended; tracked only if output goes to files
     RankFiles files_;
     RecentOutput recent_;

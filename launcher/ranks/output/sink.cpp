@@ -14,8 +14,25 @@ Sink::Sink(EventLoop& loop, int fd, int stream, bool tagged, bool framed, Callba
                   throw os::SystemError(
                       stream == STDOUT_FILENO ? "cannot write to stdout" : "cannot write to stderr", code);
               }),
-      merger_(tagged, [this](std::string_view bytes) { write(bytes); }),
-      release_(loop, [this] { merger_.release(); }) {}
+      merger_(tagged, [this](std::string_view bytes) { take_merged(bytes); }),
+      release_(loop, [this] { merger_.release(); }),
+      fold_timer_(loop, [this] { folder_->flush(); }) {}
+
+void Sink::fold() {
+    folder_.emplace([this](std::string_view bytes) { write(bytes); });
+}
+
+void Sink::release() {
+    merger_.release();
+    if (folder_) folder_->flush();
+}
+
+void Sink::take_merged(std::string_view bytes) {
+    if (!folder_) return write(bytes);
+    const bool held_lines = folder_->holds_lines();
+    folder_->take(bytes);
+    if (!held_lines && folder_->holds_lines()) fold_timer_.start(std::chrono::milliseconds(500));
+}
 
 void Sink::write(std::string_view bytes) {
     if (!frame_) return writer_.write(bytes);

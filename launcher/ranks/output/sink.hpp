@@ -4,6 +4,7 @@
 #include <string>
 
 #include "io/writer.hpp"
+#include "ranks/output/line_folder.hpp"
 #include "ranks/output/line_merger.hpp"
 
 namespace rankrun::launcher {
@@ -18,6 +19,10 @@ public:
     /// Returns whether the sink can take `size` bytes from a sender that cannot be made to wait. A full sink
     /// accepts 1 MiB more of such text, and then refuses it.
     bool admit(std::size_t size);
+    /// Turns --fold-output on.
+    void fold();
+    /// Passes all lines that are being held back on to the writer.
+    void release();
     LineMerger& merger() { return merger_; }
     Writer& writer() { return writer_; }
 
@@ -27,6 +32,7 @@ public:
     Clock::duration patience() const;
 
 private:
+    void take_merged(std::string_view bytes);
     void write(std::string_view bytes);
 
     int fd_;
@@ -35,6 +41,8 @@ private:
     Writer writer_;
     LineMerger merger_;
     Timer release_;
+    std::optional<LineFolder> folder_;
+    Timer fold_timer_;
     std::size_t overdraft_ = 0;  // the bytes offered to admit() since it last found room in the writer
 };
 

@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::size_t kUsualPipeSize = 65536;
 constexpr std::size_t kStdioBlock = 4096;
+constexpr std::size_t kStderrTail = 16384;  // enough for the stacks that Python prints at a crash
 constexpr auto kPromptDelay = std::chrono::milliseconds(50);
 constexpr auto kSlowLine = std::chrono::seconds(1);
 
@@ -112,7 +113,10 @@ bool Stream::read_once(bool force) {
 }
 
 void Stream::keep(std::string_view bytes) {
-    if (setup_.source.stream == STDERR_FILENO) keep_tail(tail_, bytes);
+    if (setup_.source.stream == STDERR_FILENO) {
+        tail_ += bytes.substr(bytes.size() - std::min(bytes.size(), kStderrTail));
+        if (tail_.size() > 2 * kStderrTail) tail_.erase(0, tail_.size() - kStderrTail);
+    }
     setup_.recent->note(rank(), setup_.source.stream, bytes);
     if (setup_.copy != nullptr) setup_.copy->write(bytes);
     if (setup_.filter) setup_.filter->take(bytes);

@@ -31,9 +31,9 @@ constexpr auto kSlurmPatience = std::chrono::seconds(10);
 
 class SrunStarter : public Starter {
 public:
-    SrunStarter(const HubOptions& job, const SlurmJob& allocation, SrunCommand command,
-                std::string status_file, Callback remove_files)
-        : Starter(job, "srun"),
+    SrunStarter(const JobSpec& job, const SlurmJob& allocation, SrunCommand command, std::string status_file,
+                Callback remove_files)
+        : Starter(job, job.output, "srun"),
           allocation_(allocation),
           command_(std::move(command)),
           status_file_(std::move(status_file)),

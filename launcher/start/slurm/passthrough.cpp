@@ -2,6 +2,7 @@
 // program. The tasks never meet, so each derives what they must agree on from Slurm's variables.
 #include <fmt/core.h>
 
+#include "inspect/backtrace.hpp"
 #include "io/console.hpp"
 #include "link/addresses.hpp"
 #include "link/ports.hpp"
@@ -110,6 +111,7 @@ int Passthrough::run() {
     }
     if (role.scheduler.describe_rank) variables.identity.erase(kRunIdVariable);
     os::Environment environment = combine(user, variables);
+    if (spec_.variables.backtraces) preload_crash_handler(environment);
     pass_into_container(environment, app.traits, user, variables, role.scheduler, "", "");
     program.exec(environment);
 }

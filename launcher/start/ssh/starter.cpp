@@ -74,7 +74,7 @@ std::string some_of(std::vector<std::string> names) {
 class SshStarter : public Starter {
 public:
     SshStarter(const JobSpec& spec, const std::vector<Host>& hosts, const os::Environment& environment)
-        : Starter(spec, "ssh"),
+        : Starter(spec, spec.output, "ssh"),
           spec_(spec),
           hosts_(hosts),
           environment_(environment),

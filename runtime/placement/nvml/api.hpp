@@ -25,6 +25,8 @@ inline constexpr unsigned recovery_none = 0, recovery_reboot = 2, recovery_drain
 // These values are newer than the nvml.h that the test checks against.
 inline constexpr unsigned recovery_imex = 5, recovery_system_reboot = 7;
 inline constexpr unsigned long long event_xid = 0x8;
+inline constexpr unsigned long long slowed_by_hardware = 0x8, slowed_by_driver_for_heat = 0x20,
+                                    slowed_by_hardware_for_heat = 0x40, slowed_by_power_brake = 0x80;
 
 struct PciInfo {
     char legacy_bus_id[16];
@@ -86,6 +88,7 @@ struct Event {
     X(nvmlDeviceGetUtilizationRates, Device, Utilization*)                           \
     X(nvmlDeviceGetComputeRunningProcesses_v3, Device, unsigned*, ProcessInfo*)      \
     X(nvmlDeviceGetTemperature, Device, unsigned, unsigned*)                         \
+    X(nvmlDeviceGetCurrentClocksThrottleReasons, Device, unsigned long long*)        \
     X(nvmlDeviceGetFieldValues, Device, int, FieldValue*)                            \
     X(nvmlDeviceGetTotalEccErrors, Device, unsigned, unsigned, unsigned long long*)  \
     X(nvmlDeviceGetRemappedRows, Device, unsigned*, unsigned*, unsigned*, unsigned*) \

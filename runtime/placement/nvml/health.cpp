@@ -25,6 +25,12 @@ constexpr int passes_to_heal = 2;
 constexpr int most_events_per_poll = 1024;  // a flood of Xids must not block the caller's loop
 constexpr auto longest_between_polls = std::chrono::seconds(30);
 
+const char* throttle_text(unsigned long long reasons) {
+    if (reasons & (nvml::slowed_by_driver_for_heat | nvml::slowed_by_hardware_for_heat)) return "heat";
+    if (reasons & nvml::slowed_by_power_brake) return "the power supply";
+    return reasons & nvml::slowed_by_hardware ? "heat or the power supply" : "";
+}
+
 }  // namespace
 
 struct HealthMonitor::State {
@@ -238,6 +244,10 @@ GpuStatus gpu_status(const Host& host, int gpu) {
     if (unsigned degrees = 0;
         api.nvmlDeviceGetTemperature(device, nvml::die_temperature, &degrees) == nvml::success) {
         status.temperature = degrees;
+    }
+    if (unsigned long long reasons = 0;
+        api.nvmlDeviceGetCurrentClocksThrottleReasons(device, &reasons) == nvml::success) {
+        status.throttled_by = throttle_text(reasons);
     }
     const Checkup checkup = check_gpu(api, device);
     status.reason = checkup.sign.text;

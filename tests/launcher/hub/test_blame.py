@@ -1,8 +1,12 @@
 """The verdict names the cause, also where that is not the first rank to exit."""
 
+import fcntl
+import re
+import shutil
 import sys
 
 import pytest
+from harness import require, wait_until
 from launching import PROGRAMS, Report
 
 ECHO = 'echo "RuntimeError: Connection closed by peer [127.0.0.1]:$$" >&2; exit 1'
@@ -58,3 +62,88 @@ def test_torch(sh, how):
     job = sh.run("rankrun", "-n", 3, sys.executable, PROGRAMS / "torch_blame.py", *how, code=1, limit=180)
     verdict = job.err[job.err.index("rankrun: ") :]
     assert verdict.startswith("rankrun: rank 1 ") and "ValueError: bad batch" in verdict
+
+
+def test_a_rank_that_ignores_term_and_then_fails_is_listed(sh):
+    rank_1 = f"trap '' TERM; touch up; {AFTER_TWO}; echo the cause; exit 3"
+    job, _ = run(
+        sh, rank_1, "[ $RANK = 2 ] && exec sleep 600; until [ -e up ]; do sleep 0.01; done; exit 1", code=1
+    )
+    assert job.err.endswith("other ranks that failed:\n    rank 1 exited with code 3\n")
+
+
+def test_an_error_that_a_rank_prints_as_it_is_stopped_is_listed(sh):
+    rank_1 = "trap 'echo OSError: disk full >&2; exit 3' TERM; touch up; sleep 600 & wait"
+    job, _ = run(
+        sh, rank_1, "[ $RANK = 2 ] && exec sleep 600; until [ -e up ]; do sleep 0.01; done; exit 1", code=1
+    )
+    assert job.err.endswith("rank 1 exited with code 3 after the order to stop: OSError: disk full\n")
+
+
+@pytest.mark.slow
+def test_1024_ranks_with_one_traceback_fit_on_a_screen(sh):
+    trace = (
+        "printf 'Traceback (most recent call last):\\n  File x.py, line 3\\nKeyError: shard %s\\n' $RANK >&2"
+    )
+    rank = f"trap '' TERM; echo >>up; flock -s gate true; {trace}; exit 1"
+    with open(sh.folder / "gate", "w") as gate:
+        fcntl.flock(gate, fcntl.LOCK_EX)
+        job = sh.start("rankrun", "-n", 1024, "--grace", "1m", "sh", "-c", rank)
+        wait_until(
+            lambda: (sh.folder / "up").exists() and (sh.folder / "up").stat().st_size == 1024, "the ranks"
+        )
+    said = job.finish(1).err
+    verdict = said[said.index("rankrun: rank") :].partition(", with the same error\n")
+    assert verdict[1] and verdict[0].rpartition("rankrun: its last")[2].count("KeyError") == 1
+    assert said.count("rankrun: ") <= 3 and len(verdict[0].splitlines()) < 24
+
+
+def absent(sh, how, *options, **more):
+    report = Report(sh)
+    job = sh.run(
+        "rankrun",
+        "-n",
+        3,
+        *options,
+        *report.option,
+        sys.executable,
+        PROGRAMS / "torch_absent.py",
+        how,
+        code=1,
+        limit=180,
+        **more,
+    )
+    return job.err[job.err.index("rankrun: ") :], report
+
+
+@pytest.mark.slow
+def test_a_time_out_is_charged_to_the_rank_that_hangs(sh):
+    require(shutil.which("py-spy"), "py-spy")
+    verdict, report = absent(sh, "hang")
+    assert re.match(
+        r"rankrun: rank 1 \(.*\) hangs in load_shard \(torch_absent.py:\d+\), and .* timed out", verdict
+    )
+    assert report.failures() == [(1, "hang")]
+
+
+@pytest.mark.slow
+def test_a_lost_connection_is_charged_to_the_rank_that_left(sh):
+    verdict, report = absent(sh, "leave")
+    assert re.match(r"rankrun: rank 1 .* exited with code 0 after .* still waited for it", verdict)
+    assert report.failures() == [(1, "exit")]
+
+
+@pytest.mark.slow
+def test_the_node_that_is_dropped_is_that_of_the_hang(login):
+    options = ["-n", 1, "--on-failure", "restart", "--spare-nodes", 1, "--drop-node-after", 1]
+    report = Report(login)
+    program = [sys.executable, PROGRAMS / "torch_absent.py", "hang"]
+    login.run("salloc", "--quiet", "-N3", "rankrun", *options, *report.option, *program, limit=180)
+    assert [event["host"] for event in report.events("node_dropped")] == ["node2"]
+
+
+@pytest.mark.slow
+def test_under_srun_the_rank_that_hangs_is_named(login):
+    program = [sys.executable, PROGRAMS / "torch_absent.py", "hang"]
+    job = login.run("srun", "-N2", "-n2", "--kill-on-bad-exit", "rankrun", *program, code=None, limit=180)
+    assert "rankrun: rank 1 (node2) hangs in " in job.err

@@ -71,3 +71,9 @@ def test_stacks_at_the_timeout(sh):
 
 def test_hang_timeout_says_when_it_can_see_nothing(sh):
     assert "--stall-timeout works with any" in sh.run("rankrun", "-n", 2, "--hang-timeout", "9s", "true").err
+
+
+def test_once_a_rank_touches_the_heartbeat_output_no_longer_counts(sh):
+    rank = '[ $RANK = 1 ] && sleep 0.1 && touch "$RANKRUN_HEARTBEAT"; while sleep 0.1; do echo alive; done'
+    jobs = start_launchers([sh] * 2, "-n", 1, "--stall-timeout", "1s", "sh", "-c", rank)
+    assert "no rank touched $RANKRUN_HEARTBEAT for 1 s" in jobs[0].finish(124).err

@@ -77,6 +77,9 @@ struct GpuStatus {
     std::optional<unsigned> temperature;                     ///< degrees Celsius
     std::optional<bool> healthy;
     std::string reason;
+    /// What lowers its clocks, such as "heat", or "". The power cap does not count, since any busy GPU meets
+    /// it.
+    std::string throttled_by;
 };
 GpuStatus gpu_status(const Host& host, int gpu);
 

@@ -1,0 +1,83 @@
+"""From the login node, rankrun-info why finds the rank that hangs in jobs without rankrun."""
+
+import json
+import shlex
+
+import pytest
+from fake_gpus import FakeGpus
+from harness import wait_until
+from launching import IDLE, PROGRAMS, await_output
+from looking import SOON, faulty, why
+from shapes import SHAPES, allocation_for, script_of
+
+# The last rank hangs. The server of shape 12 is a step of one task, and so no parallel job.
+LINES = SHAPES | {"12": "srun --overlap -N1 -n1 -w node1 sleep 600 & srun --overlap PYTHON TRAIN"}
+LINES["2"] = "srun PYTHON TRAIN"
+
+
+def submitted(login, options, script, ranks):
+    (login.folder / "job.sh").write_text(f"#!/bin/bash\n{script}\n")
+    number = login.run("sbatch", "--parsable", "-o", "log.all", *shlex.split(options), "job.sh").out.strip()
+    said = ""
+
+    def has_begun():
+        nonlocal said
+        said = "".join(log.read_text() for log in login.folder.glob("log.*"))
+        return said.count("at step 3") >= ranks
+
+    wait_until(has_begun, "the hang", 180)
+    return number
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", LINES)
+def test_shape(login, asker, name):
+    last = 1 if name == "11" else 3
+    programs = {
+        "OPEN_MPI": shlex.join(map(str, faulty("openmpi", "read", last))),
+        "MPICH": shlex.join(map(str, faulty("mpich5", "read", last))),
+        "TRAIN": f"train.py read {last}",
+        "TORCH_JOB": PROGRAMS / "torch_faults.py",
+    }
+    submitted(login, allocation_for(name), script_of(login, LINES[name], "", **programs), last + 1)
+    verdict = why(asker, *SOON)
+    assert (
+        verdict[:2] == ("hang", [last]) and f"(node{last // 2 + 1}) hangs in read_shard" in verdict.evidence
+    )
+
+
+def test_mpirun_in_a_batch_job(login, asker):
+    line = shlex.join(map(str, ["mpirun.openmpi", *faulty("openmpi", "read", 3)]))
+    number = submitted(login, "-N2 --ntasks-per-node=2", line, 4)
+    (job,) = json.loads(asker.run("rankrun-info", "jobs", "--json").out)["jobs"]
+    assert (job["slurm_job_id"], job["ranks"], job["nodes"]) == (number, 4, 2)
+    assert why(asker, number, *SOON)[:2] == ("hang", [3])
+
+
+def test_steps_are_told_apart_and_gpus_are_seen(login, asker):
+    gpus = FakeGpus(login.folder)
+    login.env |= gpus.env
+    script = "for n in 2 3; do srun --overlap -N$n -n$n sh -c 'echo at step 3; exec sleep 600' & done; wait"
+    number = submitted(login, "-N3 --gres=gpu:1", script, 5)
+    assert f"Slurm job {number} holds 2 jobs" in asker.run("rankrun-info", "ps", number, code=125).err
+    jobs = json.loads(asker.run("rankrun-info", "jobs", "--json").out)["jobs"]
+    step = next(job["job_id"] for job in jobs if job["ranks"] == 3)
+    ranks = json.loads(asker.run("rankrun-info", "ps", "--json", step).out)["ranks"]
+    assert step.startswith(f"{number}.") and [rank["host"] for rank in ranks] == ["node1", "node2", "node3"]
+    gpus.set(2, users=ranks[2]["pid"])
+    assert json.loads(asker.run("rankrun-info", "ps", "--json", step).out)["ranks"][2]["gpus"] == "2"
+
+
+def test_passthrough(login, asker):
+    await_output(login.start("srun", "-N2", "-n2", "rankrun", "--passthrough", *IDLE), "up", 2)
+    assert asker.run("rankrun-info", "stacks").out.startswith("ranks 0-1 ")
+
+
+@pytest.mark.slow
+def test_a_batch_script_watches_its_own_step(login):
+    program = shlex.join(map(str, faulty("mpich5", "read", 2)))
+    script = f"(sleep 2; srun --mpi=pmi2 {program}) &\nrankrun-info why --watch --hang-after 2s || echo ended by $?"
+    submitted(login, "-N2 -n3", script, 3)
+    log = login.folder / "log.all"
+    wait_until(lambda: "ended by 1" in log.read_text(), "the verdict")
+    assert "rank 2 (node2) hangs in read_shard" in log.read_text()
