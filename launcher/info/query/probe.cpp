@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 #include <ctime>
+#include <filesystem>
 #include <thread>
 
 #include "inspect/look.hpp"
@@ -24,6 +25,12 @@ launcher::Duration start_of(const launcher::Process& process) {
     return std::chrono::duration_cast<launcher::Duration>(
                std::chrono::system_clock::now().time_since_epoch()) -
            age;
+}
+
+// Returns "" for another user's process.
+std::string host_name_space_of(pid_t pid) {
+    std::error_code hidden;
+    return std::filesystem::read_symlink(fmt::format("/proc/{}/ns/uts", pid), hidden);
 }
 
 // Every host of a job must arrive at the same id, without talking to the others.
@@ -58,11 +65,16 @@ std::optional<JobInfo> job_of(const launcher::FoundRank& rank) {
 launcher::ProcessTree Probe::own_processes() const {
     launcher::ProcessTree processes =
         root_ == 0 ? launcher::descendants_of(0) : launcher::process_tree_of(root_);
-    // The rankrun-info that has started this probe is no part of a job, even if a batch script runs it.
-    std::set<pid_t> lookers;
-    std::erase_if(processes, [&lookers](const launcher::Process& process) {
+    const std::string own_name = host_name_space_of(::getpid());
+    std::set<pid_t> lookers, on_this_host;
+    std::erase_if(processes, [&](const launcher::Process& process) {
+        // The rankrun-info that has started this probe is no part of a job, even if a batch script runs it.
         if (process.name == "rankrun-info" || lookers.contains(process.parent)) lookers.insert(process.pid);
-        return process.state == 'Z' || lookers.contains(process.pid) ||
+        // A container may see the processes of the host around it, which goes by another name.
+        const std::string name =
+            root_ != 0 || on_this_host.contains(process.parent) ? "" : host_name_space_of(process.pid);
+        if (name.empty() || name == own_name) on_this_host.insert(process.pid);
+        return process.state == 'Z' || lookers.contains(process.pid) || !on_this_host.contains(process.pid) ||
                !launcher::is_own_process(process.pid);
     });
     return processes;

@@ -77,7 +77,8 @@ def test_the_man_page_lists_the_options_of_the_help(sh, program):
     text = sh.run(program, "--help", *["all"] * (program == "rankrun")).out
     if program == "rankrun-info":
         text += "".join(
-            sh.run(program, command, "--help").out for command in ("topology", "ps", "tail", "report")
+            sh.run(program, command, "--help").out
+            for command in ("topology", "ps", "stacks", "why", "tail", "report")
         )
     listed = options_in("\n".join(re.findall(r"^ +-.*", text, re.M)))
     page = sh.run(

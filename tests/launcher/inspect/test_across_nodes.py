@@ -40,14 +40,14 @@ def test_a_healthy_job_ends_right_after_many_looks(login):
     login.assert_nothing_left()
 
 
-def test_a_batch_job_is_found_without_its_id(login, asker):
+def test_a_batch_job_is_found_without_its_id(login):
     script = "rankrun -n 2 sh -c 'echo up $RANK; exec sleep 600'"
     number = login.run("sbatch", "--parsable", "-N3", "-o", "log", "--wrap", script).out.strip()
     log = login.folder / "log"
     wait_until(lambda: log.exists() and log.read_text().count("up") == 6, "the job to start")
-    jobs = json.loads(asker.run("rankrun-info", "jobs", "--json").out)["jobs"]
+    jobs = json.loads(login.run("rankrun-info", "jobs", "--json").out)["jobs"]
     assert [(job["slurm_job_id"], job["ranks"], job["nodes"]) for job in jobs] == [(number, 6, 3)]
-    ranks = json.loads(asker.run("rankrun-info", "ps", "--json").out)["ranks"]
+    ranks = json.loads(login.run("rankrun-info", "ps", "--json").out)["ranks"]
     assert [rank["host"] for rank in ranks] == [f"node{1 + rank // 2}" for rank in range(6)]
     assert login.run("rankrun-info", "tail", number, "--ranks", 5).out == "[5] up 5\n"
     login.run("rankrun-info", "signal", "KILL", jobs[0]["job_id"], "--ranks", 4)

@@ -31,7 +31,7 @@ def submitted(login, options, script, ranks):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", LINES)
-def test_shape(login, asker, name):
+def test_shape(login, name):
     last = 1 if name == "11" else 3
     programs = {
         "OPEN_MPI": shlex.join(map(str, faulty("openmpi", "read", last))),
@@ -40,37 +40,37 @@ def test_shape(login, asker, name):
         "TORCH_JOB": PROGRAMS / "torch_faults.py",
     }
     submitted(login, allocation_for(name), script_of(login, LINES[name], "", **programs), last + 1)
-    verdict = why(asker, *SOON)
+    verdict = why(login, *SOON)
     assert (
         verdict[:2] == ("hang", [last]) and f"(node{last // 2 + 1}) hangs in read_shard" in verdict.evidence
     )
 
 
-def test_mpirun_in_a_batch_job(login, asker):
+def test_mpirun_in_a_batch_job(login):
     line = shlex.join(map(str, ["mpirun.openmpi", *faulty("openmpi", "read", 3)]))
     number = submitted(login, "-N2 --ntasks-per-node=2", line, 4)
-    (job,) = json.loads(asker.run("rankrun-info", "jobs", "--json").out)["jobs"]
+    (job,) = json.loads(login.run("rankrun-info", "jobs", "--json").out)["jobs"]
     assert (job["slurm_job_id"], job["ranks"], job["nodes"]) == (number, 4, 2)
-    assert why(asker, number, *SOON)[:2] == ("hang", [3])
+    assert why(login, number, *SOON)[:2] == ("hang", [3])
 
 
-def test_steps_are_told_apart_and_gpus_are_seen(login, asker):
+def test_steps_are_told_apart_and_gpus_are_seen(login):
     gpus = FakeGpus(login.folder)
     login.env |= gpus.env
     script = "for n in 2 3; do srun --overlap -N$n -n$n sh -c 'echo at step 3; exec sleep 600' & done; wait"
     number = submitted(login, "-N3 --gres=gpu:1", script, 5)
-    assert f"Slurm job {number} holds 2 jobs" in asker.run("rankrun-info", "ps", number, code=125).err
-    jobs = json.loads(asker.run("rankrun-info", "jobs", "--json").out)["jobs"]
+    assert f"Slurm job {number} holds 2 jobs" in login.run("rankrun-info", "ps", number, code=125).err
+    jobs = json.loads(login.run("rankrun-info", "jobs", "--json").out)["jobs"]
     step = next(job["job_id"] for job in jobs if job["ranks"] == 3)
-    ranks = json.loads(asker.run("rankrun-info", "ps", "--json", step).out)["ranks"]
+    ranks = json.loads(login.run("rankrun-info", "ps", "--json", step).out)["ranks"]
     assert step.startswith(f"{number}.") and [rank["host"] for rank in ranks] == ["node1", "node2", "node3"]
     gpus.set(2, users=ranks[2]["pid"])
-    assert json.loads(asker.run("rankrun-info", "ps", "--json", step).out)["ranks"][2]["gpus"] == "2"
+    assert json.loads(login.run("rankrun-info", "ps", "--json", step).out)["ranks"][2]["gpus"] == "2"
 
 
-def test_passthrough(login, asker):
+def test_passthrough(login):
     await_output(login.start("srun", "-N2", "-n2", "rankrun", "--passthrough", *IDLE), "up", 2)
-    assert asker.run("rankrun-info", "stacks").out.startswith("ranks 0-1 ")
+    assert login.run("rankrun-info", "stacks").out.startswith("ranks 0-1 ")
 
 
 @pytest.mark.slow
