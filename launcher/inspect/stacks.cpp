@@ -43,6 +43,17 @@ std::string call_in(const Stack& frames) {
                : frame_text(frames[0], /*innermost=*/true);
 }
 
+// The libraries' frames on both sides of the hand-over are many, and say nothing new.
+std::vector<std::string> joined_frames(Stack of_helper, const std::string& helper, Stack of_main) {
+    const auto outermost_own = std::find_if_not(of_helper.rbegin(), of_helper.rend(), is_library_code);
+    if (outermost_own != of_helper.rend()) of_helper.erase(outermost_own.base(), of_helper.end());
+    const auto own = std::ranges::find_if_not(of_main, is_library_code);
+    if (own != of_main.end() && own != of_main.begin()) of_main.erase(of_main.begin(), own - 1);
+    of_helper.push_back({.function = '[' + helper + ']'});
+    of_helper.insert(of_helper.end(), of_main.begin(), of_main.end());
+    return frame_texts(of_helper);
+}
+
 // For a rank without frames.
 StackGroup group_from_proc(const Subject& subject) {
     if (!subject.rank->fence.empty()) return {.frames = {"waiting in " + subject.rank->fence}, .waits = true};
@@ -202,9 +213,7 @@ void StackFinder::describe(Subject& subject, Whereabouts where, const std::vecto
     const Awaited awaited = awaited_by(where, subject.main.is_busy());
     if (const Helper* const helper = find_awaited(awaited, helpers)) {
         look.helper = helper_text(awaited, *helper);
-        group.frames = frame_texts(helper->where.frames);
-        group.frames.push_back('[' + look.helper + ']');
-        std::ranges::move(frame_texts(where.frames), std::back_inserter(group.frames));
+        group.frames = joined_frames(helper->where.frames, look.helper, where.frames);
         where = helper->where;
         // The training loop itself may run in a thread.
         if (where.waits && !look.uses_cpu && !helper->has_woken) look.waiting = look.samples;
