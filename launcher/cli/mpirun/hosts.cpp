@@ -162,10 +162,12 @@ void choose_hosts(MpirunLine& line) {
     const auto has_hosts = [](const App& app) { return !app.hosts.empty(); };
     if (std::none_of(options.apps.begin() + 1, options.apps.end(), has_hosts)) {
         hosts = std::exchange(options.apps[0].hosts, {});
+        line.first_app_has_hosts = !hosts.empty();
         if (hosts.empty() && !line.stays_local) hosts = default_hosts(line);
     } else if (!std::ranges::all_of(options.apps, has_hosts) &&
                !line.sources.environment.has("SLURM_JOB_ID")) {
-        hosts = distinct_hosts(options.apps, {});
+        if (!line.stays_local && !line.ignores_scheduler) hosts = scheduled_hosts(line);
+        if (hosts.empty()) hosts = distinct_hosts(options.apps, {});
     }
     if (!line.rank_file.empty()) hosts = read_rank_file(line, distinct_hosts({App()}, hosts));
     if (!line.rank_file.empty() || line.is_sequential) check_one_entry_per_rank(line);

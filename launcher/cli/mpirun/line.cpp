@@ -104,7 +104,8 @@ void list_apps(MpirunLine& line) {
 int default_size(const MpirunLine& line, const App& app) {
     const LayoutOptions& layout = line.options.layout;
     const bool is_hydra = layout.mapping.original == Original::hydra;
-    const std::vector<Host>& hosts = is_hydra && app.hosts.empty() ? layout.hosts : app.hosts;
+    const bool fills_jobs_hosts = is_hydra || (line.first_app_has_hosts && &app == line.options.apps.data());
+    const std::vector<Host>& hosts = fills_jobs_hosts && app.hosts.empty() ? layout.hosts : app.hosts;
     const auto lacks_slots = [](const Host& host) { return host.slots == 0; };
     if (is_hydra ? hosts.empty() && line.sources.environment.has("SLURM_JOB_ID")
                  : layout.mapping.per_part > 0 || std::ranges::any_of(hosts, lacks_slots))

@@ -49,6 +49,7 @@ struct MpirunLine {
     // two differ.
     bool is_hydras = false, is_open_mpis = false;
     bool is_sequential = false, counts_slots_as_universe = false;
+    bool first_app_has_hosts = false;  ///< and they have become the hosts of the whole job
     std::string map_by, rank_by, bind_to;
 
     /// Returns the first app's command.

@@ -65,15 +65,16 @@ std::optional<JobInfo> job_of(const launcher::FoundRank& rank) {
 launcher::ProcessTree Probe::own_processes() const {
     launcher::ProcessTree processes =
         root_ == 0 ? launcher::descendants_of(0) : launcher::process_tree_of(root_);
+    constexpr std::string_view kOutermost = "uts:[4026531838]";  // a constant of the kernel's
     const std::string own_name = host_name_space_of(::getpid());
+    const bool takes_all = root_ != 0 || own_name == kOutermost;
     std::set<pid_t> lookers, on_this_host;
     std::erase_if(processes, [&](const launcher::Process& process) {
         // The rankrun-info that has started this probe is no part of a job, even if a batch script runs it.
         if (process.name == "rankrun-info" || lookers.contains(process.parent)) lookers.insert(process.pid);
         // A container may see the processes of the host around it, which goes by another name.
-        const std::string name =
-            root_ != 0 || on_this_host.contains(process.parent) ? "" : host_name_space_of(process.pid);
-        if (name.empty() || name == own_name) on_this_host.insert(process.pid);
+        if (takes_all || on_this_host.contains(process.parent) || host_name_space_of(process.pid) == own_name)
+            on_this_host.insert(process.pid);
         return process.state == 'Z' || lookers.contains(process.pid) || !on_this_host.contains(process.pid) ||
                !launcher::is_own_process(process.pid);
     });

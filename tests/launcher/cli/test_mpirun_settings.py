@@ -101,6 +101,17 @@ def test_the_hosts_of_other_schedulers(sh):
     assert planned_hosts(sh, "-np", 1, "--mca", "ras", "^tm", PBS_NODEFILE="pbs") != "a"
 
 
+def test_a_first_program_without_a_count_fills_its_hosts(sh):
+    line = ["-H", "a:2", "true", ":", "-np", 1]
+    assert planned_hosts(sh, "--oversubscribe", *line) == "aaa"
+    assert "--oversubscribe" in sh.run(MPIRUN, "--dry-run", *line, "true", code=125).err
+
+
+def test_a_program_without_hosts_runs_on_the_schedulers(sh):
+    (sh.folder / "pbs").write_text("a\nb\n")
+    assert planned_hosts(sh, "-np", 1, "true", ":", "-H", "b", "-np", 1, PBS_NODEFILE="pbs") == "ab"
+
+
 def test_open_mpi_4_deals_the_numa_nodes_by_turns(sh):
     sh.run("lstopo-no-graphics", "-i", "package:2 numa:2 core:2 pu:1", "machine.xml")
     line = ["--topology", "machine.xml", "--json", "-np", 4, "--map-by", "ppr:4:node", "--bind-to", "numa"]
