@@ -14,6 +14,7 @@ import uuid
 from harness import BUILD
 
 GPU_IS_LOST = 15
+NODE_REBOOT = 2
 
 
 class FakeGpus:
@@ -48,6 +49,13 @@ class FakeGpus:
 
     def lose(self, gpu):
         self.set(gpu, error=GPU_IS_LOST)
+
+    def fall_off_the_bus(self, gpu):
+        """As that happens to a GPU in use: the driver then asks for a reboot on every GPU of the node."""
+        for each in self.gpus:
+            each["recovery"] = NODE_REBOOT
+        self.lines.append(f"xid {gpu} 79")
+        self.lose(gpu)
 
     def xid(self, gpu, number, needs_reset=False):
         """Sends an event. With `needs_reset`, the GPU also asks for a reset until it is healed, as with newer

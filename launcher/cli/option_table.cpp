@@ -112,7 +112,8 @@ OptionGroup ranks_group() {
         "Ranks",
         false,
         {{"-n", "N|gpu", "Ranks per launcher, so usually per node (default: one per usable GPU, else 1)",
-          "`gpu` asks for one rank per GPU. [In a Slurm allocation](slurm.md#in-an-allocation) without GPUs, "
+          "`gpu` asks for one rank per GPU, and is refused where there is none. [In a Slurm "
+          "allocation](slurm.md#in-an-allocation) without GPUs, "
           "the default is one rank per task",
           read_ranks},
          {"--total", "N", "Ranks in the whole job; -np N means the same",

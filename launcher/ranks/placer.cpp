@@ -207,11 +207,25 @@ Offer Placer::offer() const {
             throw Error("--nproc-per-node gpu was given, but no GPU can be used here");
         offer.wanted = *layout_.ranks_without_gpu;
     }
+    if (placement::distinct_gpu_count(machine_, request_) == 0) refuse_without_gpus(offer.host);
     if (role_.has_links() && role_.forks) offer.interfaces = own_interfaces();
     if (offer.gpu_slots == 0) return offer;
     for (const placement::IdSet& cpus : placement::near_cpus(machine_, request_))
         offer.near.push_back(cpus.text());
     return offer;
+}
+
+// Throws if the job, which has no GPU here, cannot be meant to run without one.
+void Placer::refuse_without_gpus(const std::string& host) const {
+    if (!request_.visible_devices && std::ranges::any_of(machine_.gpus, &placement::Gpu::mig_enabled)) {
+        throw Error(
+            fmt::format("the GPUs on {} are in MIG mode and have no instances; create some, or set "
+                        "CUDA_VISIBLE_DEVICES= to run without a GPU",
+                        host));
+    }
+    if (layout_.rank_per_gpu && !layout_.ranks_without_gpu)
+        throw Error(fmt::format(
+            "-n gpu was given, but no GPU can be used on {}; see rankrun-info gpus, or give a number", host));
 }
 
 placement::Plan Placer::place(const NodeAssignment& node, const Layout& layout) {

@@ -94,6 +94,7 @@ private:
     bool may_use_any_gpu(const NodeAssignment& node) const;
     bool wants_no_gpu(int index) const;
     void count_all_gpus();
+    void refuse_without_gpus(const std::string& host) const;
     std::unique_lock<std::timed_mutex> try_driver() const;
     void narrow_to(const std::optional<std::string>& granted);
 

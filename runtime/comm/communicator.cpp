@@ -1,6 +1,9 @@
 // The Communicator's methods for connecting and closing, its accessors, and its methods for links.
 
+#include <fmt/core.h>
 #include <pthread.h>
+#include <future>
+#include <thread>
 
 #include "communicator_state.hpp"
 #include "os/environment.hpp"
@@ -97,14 +100,30 @@ std::optional<Device> Communicator::device() const {
     return state().gpu ? state().gpu->device() : std::nullopt;
 }
 
-void Communicator::synchronize_device() {
+void Communicator::synchronize_device(ConstBuffer memory, TimeLimit limit) {
     if (!device()) {
         const std::string& problem = comm::cuda::problem();
         throw CudaError("cannot use CUDA memory: " +
                         (problem.empty() ? "the communicator was given no device" : problem));
     }
     state().gpu->enter();
-    comm::cuda::synchronize();
+    const comm::cuda::ContextHandle own = comm::cuda::context_of(memory.data());
+    // CUDA's wait has no time limit, so it runs in a thread that can be left behind.
+    std::packaged_task<void()> wait([context = own != nullptr ? own : comm::cuda::current_context()] {
+        comm::cuda::set_current_context(context);
+        comm::cuda::synchronize();
+    });
+    std::future<void> done = wait.get_future();
+    std::thread(std::move(wait)).detach();
+    comm::Deadline deadline = state().deadline(limit, "synchronize_device");
+    while (done.wait_until(std::chrono::system_clock::now() + std::chrono::milliseconds(20)) !=
+           std::future_status::ready) {
+        if (state().session->interrupted()) throw Interrupted("the wait for the GPU was interrupted");
+        if (deadline.passed(comm::Clock::now()))
+            throw Timeout(
+                fmt::format("rank {} waited {} s for the work on its GPU", rank(), deadline.seconds()));
+    }
+    done.get();
 }
 
 std::chrono::milliseconds Communicator::timeout() const {

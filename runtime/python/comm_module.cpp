@@ -73,15 +73,21 @@ public:
     };
     const Place& place() const { return place_; }
 
-    /// Runs `call` without the GIL. `arrays` are the arrays that it uses; if any is on the device, the device
-    /// is synchronized first.
-    void run(const auto& call, const auto&... arrays) {
+    /// Runs `call` without the GIL.
+    void run(const auto& call) {
         if (std::exchange(busy_, true))
             throw Error("the communicator is in another call; one thread at a time may use it");
         const std::unique_ptr<bool, decltype([](bool* busy) { *busy = false; })> turn(&busy_);
-        without_gil([&] {
-            if ((arrays.on_device() || ...)) comm_->synchronize_device();
-            call(*comm_);
+        without_gil([&] { call(*comm_); });
+    }
+
+    /// The same for a call that uses `arrays`. It first waits for the GPU of each that is on one.
+    void run_on(const auto& call, Seconds seconds, const auto&... arrays) {
+        run([&](Communicator& comm) {
+            for (const Array* const array : {&arrays...}) {
+                if (array->on_device()) comm.synchronize_device(array->bytes(), limit_of(seconds));
+            }
+            call(comm);
         });
     }
 
@@ -119,8 +125,8 @@ void define_transfers(py::class_<Guarded>& type) {
         "send",
         [](Guarded& self, py::handle object, int dest, int tag, Seconds seconds) {
             const Array array(object, read);
-            self.run([&](Communicator& comm) { comm.send(dest, tag, array.bytes(), limit_of(seconds)); },
-                     array);
+            self.run_on([&](Communicator& comm) { comm.send(dest, tag, array.bytes(), limit_of(seconds)); },
+                        seconds, array);
         },
         "array"_a, "dest"_a, "tag"_a = 0, timeout);
     type.def(
@@ -128,11 +134,11 @@ void define_transfers(py::class_<Guarded>& type) {
         [](Guarded& self, py::handle object, int source, int tag, Seconds seconds) {
             const Array array(object, write);
             Status status;
-            self.run(
+            self.run_on(
                 [&](Communicator& comm) {
                     status = comm.recv(source, tag, array.bytes(), limit_of(seconds));
                 },
-                array);
+                seconds, array);
             return status;
         },
         "array"_a, "source"_a = kAnySource, "tag"_a = kAnyTag, timeout);
@@ -146,8 +152,8 @@ void define_transfers(py::class_<Guarded>& type) {
         "broadcast",
         [](Guarded& self, py::handle object, int root, Seconds seconds) {
             const Array array(object, self.place().rank == root ? read : write);
-            self.run([&](Communicator& comm) { comm.broadcast(root, array.bytes(), limit_of(seconds)); },
-                     array);
+            self.run_on([&](Communicator& comm) { comm.broadcast(root, array.bytes(), limit_of(seconds)); },
+                        seconds, array);
         },
         "array"_a, "root"_a = 0, timeout);
     type.def(
@@ -156,11 +162,11 @@ void define_transfers(py::class_<Guarded>& type) {
             const Array array(object, write);
             const Reduce op = reduce_named(name);
             const NumberType numbers = array.numbers_for(op);
-            self.run(
+            self.run_on(
                 [&](Communicator& comm) {
                     comm.allreduce(array.bytes(), array.bytes(), numbers, op, limit_of(seconds));
                 },
-                array);
+                seconds, array);
         },
         "array"_a, "op"_a = "sum", timeout);
     for (const auto& [name, member] :
@@ -169,9 +175,9 @@ void define_transfers(py::class_<Guarded>& type) {
             name,
             [member = member](Guarded& self, py::handle array, py::handle result, Seconds seconds) {
                 const Array from(array, read), to(result, write);
-                self.run(
+                self.run_on(
                     [&](Communicator& comm) { (comm.*member)(from.bytes(), to.bytes(), limit_of(seconds)); },
-                    from, to);
+                    seconds, from, to);
             },
             "array"_a, "result"_a, timeout);
     }

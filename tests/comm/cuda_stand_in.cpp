@@ -1,10 +1,12 @@
 // A libcuda.so.1 for machines without a GPU. Its device memory faults when the host touches it, as the real
 // thing does, and it insists on a current context where the driver does. STAND_IN_DEVICES counts its devices.
+// A device has work running for as long as a file such as busy-0 exists.
 // At exit it complains on stderr of memory that was never freed.
 
 #include <cuda.h>
 #include <sys/mman.h>
 
+#include <unistd.h>
 #include <array>
 #include <cstdio>
 #include <cstdlib>
@@ -24,6 +26,7 @@ namespace {
 struct Allocation {
     std::size_t size;
     char* contents;
+    CUcontext context;
 };
 
 struct Memory {
@@ -126,7 +129,12 @@ CUresult cuCtxGetDevice(CUdevice* device) {
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** values,
                                 CUdeviceptr address) {
     for (unsigned i = 0; i < count; ++i) {
-        const bool device = attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE && allocation_at(address);
+        const auto* const found = allocation_at(address);
+        if (attributes[i] == CU_POINTER_ATTRIBUTE_CONTEXT) {
+            *static_cast<CUcontext*>(values[i]) = found != nullptr ? found->second.context : nullptr;
+            continue;
+        }
+        const bool device = attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE && found != nullptr;
         *static_cast<unsigned*>(values[i]) = device ? CU_MEMORYTYPE_DEVICE : 0;
     }
     return CUDA_SUCCESS;
@@ -137,7 +145,7 @@ CUresult cuMemAlloc(CUdeviceptr* address, std::size_t bytes) {
     if (bytes == 0) return CUDA_ERROR_INVALID_VALUE;
     *address =
         reinterpret_cast<CUdeviceptr>(mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-    memory.device[*address] = {bytes, new char[bytes]()};
+    memory.device[*address] = {bytes, new char[bytes](), current};
     return CUDA_SUCCESS;
 }
 
@@ -169,6 +177,8 @@ CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, std::size_t bytes) {
 }
 
 CUresult cuCtxSynchronize() {
+    while (current != nullptr && access(("busy-" + std::to_string(current->device)).c_str(), F_OK) == 0)
+        usleep(1000);
     return cuStreamSynchronize(nullptr);
 }
 

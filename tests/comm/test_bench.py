@@ -103,3 +103,9 @@ def test_unusable_ucx_settings_and_unwritable_output_are_errors(sh):
     assert "UCX_TLS" in sh.run("rankrun-bench", "wireup", env={"UCX_TLS": "nonsense"}, code=1).err
     with open("/dev/full", "w") as full:
         assert "cannot write" in sh.run("rankrun-bench", "wireup", stdout=full, code=1).err
+
+
+def test_the_transports_of_ucx_conf_are_kept(sh):
+    (sh.folder / "ucx.conf").write_text("# mine\n\n  UCX_TLS = posix,self\n")
+    found = json.loads(sh.run("rankrun-bench", "transports", "--json").out)["transports"]
+    assert {name.partition("/")[0] for name in found} == {"posix", "self"}

@@ -51,7 +51,7 @@ TEST_CASE_METHOD(Watch, "a standing fault is reported once, and heals after two 
 }
 
 TEST_CASE_METHOD(Watch, "a hardware Xid lasts for the quarantine, which another one restarts") {
-    const std::string xid = std::to_string(GENERATE(48, 62, 64, 74, 79, 95, 119, 120, 140));
+    const std::string xid = std::to_string(GENERATE(62, 64, 74, 79, 95, 119, 120, 140));
     start();
     gpus.add_line("xid 2 " + xid);
     CHECK(poll(5) == Texts{"2 it reported Xid " + xid});
@@ -70,7 +70,8 @@ TEST_CASE_METHOD(Watch, "a reset ends the quarantine early") {
     CHECK(monitor->faults().empty());
     gpus.add_line("xid 0 79");
     gpus.set(1, "ecc=5");
-    CHECK(poll(4) == Texts{"0 it reported Xid 79", "1 it has new uncorrected ECC errors"});
+    CHECK(poll(4) == Texts{"0 it reported Xid 79", "1 it has new uncorrected ECC errors",
+                           "1 it has new uncorrected ECC errors"});
     gpus.set(0, "recovery=1");
     CHECK(poll().empty());
     gpus.set(0, "");
@@ -100,8 +101,39 @@ TEST_CASE_METHOD(Watch, "a GPU that was lost before the launch can be used, and 
     gpus.set(0, "");
     CHECK(poll(2) == Texts{"0 healed"});
     CHECK(planned() == Texts{"0", "1"});
-    gpus.add_line("xid 0 48");
-    CHECK(poll() == Texts{"0 it reported Xid 48"});
+    gpus.add_line("xid 0 62");
+    CHECK(poll() == Texts{"0 it reported Xid 62"});
+}
+
+TEST_CASE_METHOD(Watch, "an ECC error is fatal only if the next poll does not show it to be contained") {
+    const bool by_xid = GENERATE(false, true), is_contained = GENERATE(false, true);
+    start();
+    if (by_xid) gpus.add_line("xid 1 48");
+    gpus.set(1, "ecc=1");
+    CHECK(monitor->poll(now += 1s).at(0).drains);
+    if (is_contained) gpus.add_line("xid 1 94");
+    const std::vector<HealthChange> changes = monitor->poll(now += 1s);
+    CHECK(changes.size() == (is_contained ? 0 : 1));
+    CHECK((is_contained || !changes.at(0).drains));
+    CHECK(poll(3).empty());
+}
+
+TEST_CASE_METHOD(Watch, "an error in one MIG instance is only noted") {
+    gpus.set(0, "mig=MIG-a,MIG-b");
+    start();
+    gpus.add_line("xid 0 48 2");
+    gpus.set(0, "mig=MIG-a,MIG-b ecc=1");
+    CHECK(poll(3).empty());
+    CHECK(monitor->take_notes().at(0).text == "it reported Xid 48 in one MIG instance");
+}
+
+TEST_CASE_METHOD(Watch,
+                 "a request to drain peer traffic clears by itself, unless a reset is asked for next") {
+    start();
+    gpus.set(1, "recovery=3");
+    CHECK(monitor->poll(now += 1s).at(0).clears);
+    gpus.set(1, "recovery=1");
+    CHECK(!monitor->poll(now += 1s).at(0).clears);
 }
 
 TEST_CASE_METHOD(Watch, "with no driver there is nothing to poll") {

@@ -2,7 +2,7 @@
 // the GPUs under a running job, and adds its own name to the file that FAKE_NVML_LOG names. Lines:
 //
 //   gpu KEY=VALUE...   the next GPU
-//   xid GPU NUMBER     an event, delivered to those who registered before the line was added
+//   xid GPU NUMBER [I] an event, in the MIG instance I if given, for those who registered before it was added
 //   init ERROR         nvmlInit fails
 //
 // Keys: uuid, pci, name ('_' for a space); cpus, mig and nvlink (lists; a link leads to a GPU's index, or to
@@ -24,6 +24,7 @@
 #include <map>
 #include <sstream>
 #include <string>
+#include <tuple>
 #include <vector>
 
 using namespace rankrun::placement::nvml;
@@ -60,7 +61,7 @@ bool is_forbidden(const std::string& device) {
 struct World {
     Result init = driver_not_loaded;
     std::vector<FakeGpu> gpus;
-    std::vector<std::pair<size_t, unsigned>> xids;
+    std::vector<std::tuple<size_t, unsigned, unsigned>> xids;
 
     explicit World(const char* call) {
         if (const char* log = std::getenv("FAKE_NVML_LOG")) std::ofstream(log, std::ios::app) << call << '\n';
@@ -72,8 +73,8 @@ struct World {
             if (!(words >> word)) continue;
             if (word == "init") words >> init;
             if (word == "xid") {
-                auto& [gpu, number] = xids.emplace_back();
-                words >> gpu >> number;
+                auto& [gpu, number, instance] = xids.emplace_back();
+                if (!(words >> gpu >> number >> instance)) instance = no_instance;
             }
             if (word != "gpu") continue;
             FakeGpu& gpu = gpus.emplace_back();
@@ -296,9 +297,9 @@ Result nvmlEventSetWait_v2(EventSet set, Event* event, unsigned milliseconds) {
     const World world(__func__);
     if (milliseconds != 0) std::abort();  // the launcher's loop must never wait here
     while (set->next < world.xids.size()) {
-        const auto [gpu, number] = world.xids[set->next++];
+        const auto [gpu, number, instance] = world.xids[set->next++];
         if (set->since.contains(gpu) && set->next > set->since[gpu]) {
-            return give(event, Event{handle(gpu), event_xid, number, ~0U, ~0U});
+            return give(event, Event{handle(gpu), event_xid, number, instance, no_instance});
         }
     }
     return timeout;

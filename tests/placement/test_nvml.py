@@ -122,3 +122,18 @@ def test_topology_shows_the_links_and_the_ring(sh, gpus):
     lines = sh.run("rankrun-info", "topology", env=gpus.env).out.splitlines()
     assert ["0", "-", "system", "NV50", "NV50"] in [line.split() for line in lines]
     assert lines[-1] == "Best ring: 0 2 1 3"
+
+
+def test_a_job_that_must_expect_a_gpu_does_not_run_without_one(sh, gpus):
+    hidden = gpus.env | {"CUDA_VISIBLE_DEVICES": ""}
+    assert "-n gpu was given, but no GPU" in sh.run("rankrun", "-n", "gpu", *SHOW, env=hidden, code=125).err
+    for gpu in range(4):
+        gpus.mig(gpu, 0)
+    assert "in MIG mode and have no instances" in sh.run("rankrun", *SHOW, env=gpus.env, code=125).err
+    assert sh.run("rankrun", "echo", "ran", env=hidden).out == "ran\n"
+
+
+def test_torchrun_starts_no_rank_for_a_gpu_that_is_left_out(sh, gpus):
+    gpus.set(1, recovery=1)
+    done = sh.run("rankrun-torchrun", "--nproc-per-node", 4, "--no-python", *SHOW, env=gpus.env, code=125)
+    assert done.out == "" and "unhealthy GPU 1" in done.err

@@ -105,11 +105,38 @@ def test_cuda_memory_without_a_gpu_is_refused(ranks):
     ranks(1, ON_DEVICE + "        with raises(rankrun.CudaError): comm.allreduce(OnDevice(4096))\n")
 
 
-def test_cuda_memory_is_reduced_in_place(sh, ranks):
+@pytest.fixture
+def with_cuda(sh):
     stand_in = BUILD / "tests/lib/cuda-stand-in"
     require(stand_in.is_dir(), "a build with the CUDA Toolkit")
     del sh.env["CUDA_VISIBLE_DEVICES"]
     sh.env |= {"LD_LIBRARY_PATH": str(stand_in), "UCX_MODULES": "^cuda"}
+
+
+def test_a_call_waits_for_the_gpu_of_its_array_but_not_for_ever(sh, with_cuda, ranks):
+    sh.env |= {"STAND_IN_DEVICES": "2", "CUDA_VISIBLE_DEVICES": "0,1"}
+    code = """
+        import signal
+        from ctypes import CDLL, byref, c_size_t, c_void_p
+        cuda, own, other, memory = CDLL("libcuda.so.1"), c_void_p(), c_void_p(), c_void_p()
+        cuda.cuCtxGetCurrent(byref(own))
+        cuda.cuDevicePrimaryCtxRetain(byref(other), 1)
+        cuda.cuCtxSetCurrent(other)
+        cuda.cuMemAlloc_v2(byref(memory), c_size_t(24))
+        cuda.cuCtxSetCurrent(own)
+        open("busy-1", "w").close()
+        with raises(rankrun.Timeout, "work on its GPU"): comm.allreduce(OnDevice(memory.value), timeout=0.1)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        with raises(KeyboardInterrupt): comm.allreduce(OnDevice(memory.value))
+        os.remove("busy-1")
+        comm.allreduce(OnDevice(memory.value))
+        cuda.cuMemFree_v2(memory)
+    """
+    ranks(1, ON_DEVICE + code)
+
+
+def test_cuda_memory_is_reduced_in_place(with_cuda, ranks):
     code = """
         from ctypes import CDLL, byref, c_size_t, c_void_p
         cuda, device, host = CDLL("libcuda.so.1"), c_void_p(), np.full(6, comm.rank + 1, "f4")

@@ -4,7 +4,8 @@
 //
 // A rank notices a dying GPU before the next poll would, and must not be restarted on that GPU. So a rank's
 // failure is held back from the hub until a fresh poll has finished, for at most 2 s. A restart also waits,
-// for up to 30 s, until the driver has freed the memory of the ranks that ended.
+// for up to 30 s, until the driver has freed the memory of the ranks that ended, and until the faults that
+// clear by themselves have gone. Only after that time does the hub hear that such a GPU is missing.
 #include "agent/detectors/detectors.hpp"
 
 #include <fmt/core.h>
@@ -115,8 +116,13 @@ private:
             const char* const consequence = !enforces_      ? "stays in use, by --gpu-health warn"
                                             : change.drains ? "will be left out at the next restart"
                                                             : "is left out";
-            parts_.to_hub(
-                GpuChanged{change.gpu, change.healthy, change.reason, consequence, placer_.gpu_slots()});
+            std::erase_if(clearing_, [&change](const GpuChanged& each) { return each.gpu == change.gpu; });
+            if (change.clears && enforces_)
+                clearing_.push_back({change.gpu, false, change.reason, consequence});
+            if (clearing_.empty()) told_slots_ = placer_.gpu_slots();
+            parts_.to_hub(GpuChanged{change.gpu, change.healthy, change.reason,
+                                     change.clears && enforces_ ? "must rest before a restart" : consequence,
+                                     told_slots_});
             for (const LocalRank& rank : parts_.local_ranks()) {
                 if (!uses(rank, change.gpu)) continue;
                 faults_[rank.view.id] = change.reason;
@@ -157,17 +163,24 @@ private:
         };
         parts_.loop.in_background(look, [this, in_use, wait = waits_](bool /*succeeded*/) {
             if (wait != waits_) return;
-            if (*in_use) return next_look_.start(std::chrono::milliseconds(100));
+            if (*in_use || !clearing_.empty()) return next_look_.start(std::chrono::milliseconds(100));
             on_stop();
             on_free_();
         });
     }
 
-    void give_up_on_memory() {
-        parts_.to_hub(
-            Notice{fmt::format("on {}, GPU memory of ranks that have ended is still not free after {}; "
-                               "restarting all the same",
-                               host_name(), duration_text(kMemoryLimit))});
+    void give_up_waiting() {
+        if (clearing_.empty()) {
+            parts_.to_hub(
+                Notice{fmt::format("on {}, GPU memory of ranks that have ended is still not free after {}; "
+                                   "restarting all the same",
+                                   host_name(), duration_text(kMemoryLimit))});
+        }
+        told_slots_ = placer_.gpu_slots();
+        for (GpuChanged& change : std::exchange(clearing_, {})) {
+            change.gpu_slots = told_slots_;
+            parts_.to_hub(std::move(change));
+        }
         on_stop();
         on_free_();
     }
@@ -176,12 +189,15 @@ private:
     Placer& placer_ = *parts_.placer;
     bool enforces_;
     const std::set<int> sampled_;
+    std::vector<GpuChanged>
+        clearing_;  // what to tell the hub about each GPU whose fault does not clear in time
+    int told_slots_ = placer_.gpu_slots();
     std::map<ProcId, std::string> faults_;  // of the ranks' GPUs; empty for one that has healed
     Callback on_free_;
     int waits_ = 0;  // counts the finished waits for memory, so that a late result can be ignored
     Timer hold_{parts_.loop, [this] { release(); }};
     Timer next_look_{parts_.loop, [this] { look_at_memory(); }};
-    Timer memory_deadline_{parts_.loop, [this] { give_up_on_memory(); }};
+    Timer memory_deadline_{parts_.loop, [this] { give_up_waiting(); }};
     std::mutex mutex_;
     std::condition_variable wake_;
     bool poll_awaited_ = false;

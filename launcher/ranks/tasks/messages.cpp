@@ -73,8 +73,8 @@ struct PlacementIo {
         (*this)(gpu, reason, lost);
     }
     void one(placement::HealthChange& change) {
-        auto& [gpu, healthy, reason, drains] = change;
-        (*this)(gpu, healthy, reason, drains);
+        auto& [gpu, healthy, reason, drains, clears] = change;
+        (*this)(gpu, healthy, reason, drains, clears);
     }
     void one(placement::HealthNote& note) {
         auto& [gpu, text] = note;

@@ -168,6 +168,21 @@ bool is_device_memory(const void* address) {
     return type == CU_MEMORYTYPE_DEVICE && managed == 0;
 }
 
+ContextHandle context_of(const void* address) {
+    std::array attributes = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_CONTEXT,
+                             CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+    unsigned type = 0;
+    CUcontext context = nullptr;
+    int ordinal = 0;
+    std::array<void*, 3> values = {&type, &context, &ordinal};
+    check_cuda(driver().cuPointerGetAttributes(attributes.size(), attributes.data(), values.data(),
+                                               as_device_address(address)),
+               "tell which device a buffer is on");
+    if (type != CU_MEMORYTYPE_DEVICE) return nullptr;
+    // Memory from a pool, as PyTorch may use, belongs to a device but to no context.
+    return context != nullptr ? context : primary_context(ordinal);
+}
+
 std::byte* allocate_device(std::size_t bytes) {
     CUdeviceptr memory = 0;
     check_cuda(driver().cuMemAlloc(&memory, bytes), "allocate device memory");

@@ -30,6 +30,8 @@ int current_device();
 
 /// Returns false for managed and pinned memory, which the host can access directly.
 bool is_device_memory(const void* address);
+/// Returns the context whose work may use that memory, or null if it is not on a device.
+ContextHandle context_of(const void* address);
 std::byte* allocate_device(std::size_t bytes);
 void free_device(std::byte* memory) noexcept;
 std::byte* allocate_pinned(std::size_t bytes);

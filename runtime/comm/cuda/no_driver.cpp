@@ -26,6 +26,7 @@ ContextHandle current_context() { refuse(); }
 void set_current_context(ContextHandle /*context*/) { refuse(); }
 int current_device() { refuse(); }
 bool is_device_memory(const void* /*address*/) { return false; }
+ContextHandle context_of(const void* /*address*/) { return nullptr; }
 std::byte* allocate_device(std::size_t /*bytes*/) { refuse(); }
 void free_device(std::byte* /*memory*/) noexcept {}
 std::byte* allocate_pinned(std::size_t /*bytes*/) { refuse(); }

@@ -1,9 +1,13 @@
 #include "ucx/context.hpp"
 
+#include <dlfcn.h>
 #include <fmt/core.h>
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 #include <memory>
+#include <set>
 #include <string_view>
 
 #include "os/system_error.hpp"
@@ -16,9 +20,31 @@ using UcxConfig = std::unique_ptr<ucp_config_t, decltype(&ucp_config_release)>;
 
 using Scopes = std::initializer_list<std::string>;
 
+// Returns the names that are set in the files which UCX reads. It has no call that tells a value's source.
+std::set<std::string> names_in_ucx_files() {
+    std::vector<std::filesystem::path> folders{"/etc/ucx", "."};
+    if (Dl_info library{}; ::dladdr(reinterpret_cast<void*>(&ucp_config_read), &library) != 0) {
+        const std::filesystem::path settings =
+            std::filesystem::path(library.dli_fname).parent_path() / "../etc";
+        folders.insert(folders.end(), {settings, settings / "ucx"});
+    }
+    for (const char* const variable : {"HOME", "UCX_CONFIG_DIR"}) {
+        if (const char* const folder = std::getenv(variable)) folders.emplace_back(folder);
+    }
+    std::set<std::string> names;
+    for (const std::filesystem::path& folder : folders) {
+        std::ifstream file(folder / "ucx.conf");
+        for (std::string line; std::getline(file >> std::ws, line);)
+            names.insert(line.substr(0, line.find_first_of("=: \t")));
+    }
+    return names;
+}
+
 bool user_has_set(Scopes scopes, const std::string& field) {
+    static const std::set<std::string> in_files = names_in_ucx_files();
     const auto is_set = [&](const std::string& scope) {
-        return std::getenv(("UCX_" + scope + field).c_str()) != nullptr;
+        const std::string name = "UCX_" + scope + field;
+        return std::getenv(name.c_str()) != nullptr || in_files.contains(name);
     };
     return is_set("") || std::any_of(scopes.begin(), scopes.end(), is_set);
 }

@@ -25,6 +25,7 @@ inline constexpr unsigned recovery_none = 0, recovery_reboot = 2, recovery_drain
 // These values are newer than the nvml.h that the test checks against.
 inline constexpr unsigned recovery_imex = 5, recovery_system_reboot = 7;
 inline constexpr unsigned long long event_xid = 0x8;
+inline constexpr unsigned no_instance = 0xffffffff;  // in an event that concerns the whole GPU
 inline constexpr unsigned long long slowed_by_hardware = 0x8, slowed_by_driver_for_heat = 0x20,
                                     slowed_by_hardware_for_heat = 0x40, slowed_by_power_brake = 0x80;
 

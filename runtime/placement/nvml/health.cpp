@@ -44,6 +44,8 @@ struct HealthMonitor::State {
         /// When the GPU was closed to allow a reset, if it is closed, and when it was last checked.
         std::optional<Clock::time_point> released_at, looked_at;
         bool has_contained_error = false;
+        /// The signs of an ECC error in this poll, and in the one before.
+        std::string new_ecc_error, earlier_ecc_error;
 
         bool healthy() const { return fault.severity == Severity::none; }
     };
@@ -72,11 +74,16 @@ struct HealthMonitor::State {
             nvml::Event event{};
             if (host.driver->api.nvmlEventSetWait_v2(events, &event, 0) != nvml::success) break;
             if (event.type != nvml::event_xid) continue;
-            const Sign sign = nvml::sign_of_xid(event.data);
+            Sign sign = nvml::sign_of_xid(event.data);
+            // MIG confines such an error to its instance, and the driver ends the processes there itself.
+            if (event.gpu_instance != nvml::no_instance && sign.severity > Severity::note)
+                sign = {Severity::note, sign.text + " in one MIG instance"};
             for (size_t i = 0; i < watched.size(); ++i) {
                 if (host.driver->device(watched[i].gpu) != event.device) continue;
                 watched[i].has_contained_error |= event.data == nvml::contained_error_xid;
                 note(watched[i].gpu, sign);
+                if (event.data == nvml::double_bit_error_xid && sign.severity > Severity::note)
+                    watched[i].new_ecc_error = sign.text;
                 if (sign.severity > worst[i].severity) worst[i] = sign;
             }
         }
@@ -101,15 +108,30 @@ struct HealthMonitor::State {
         return check_gpu(host.driver->api, host.driver->device(one.gpu));
     }
 
+    void add_counted_error(WatchedGpu& one) {
+        // The count covers all instances, also those of other jobs.
+        if (host.machine.gpus[one.gpu].mig_enabled)
+            return note(one.gpu, {Severity::note, "a MIG instance has new uncorrected ECC errors"});
+        if (one.new_ecc_error.empty()) one.new_ecc_error = "it has new uncorrected ECC errors";
+    }
+
+    /// An error is contained if the driver has stopped only the process that it affected. The driver says so
+    /// a moment after it has counted the error, so the error becomes fatal only at the next poll.
+    static Sign judge_ecc_error(WatchedGpu& one, const Checkup& checkup) {
+        const std::string earlier =
+            std::exchange(one.earlier_ecc_error, std::exchange(one.new_ecc_error, {}));
+        const bool contained = one.has_contained_error || checkup.sign.severity == Severity::drain;
+        if (!earlier.empty() && !contained) return {Severity::fatal, earlier};
+        return one.earlier_ecc_error.empty() ? Sign() : Sign{Severity::drain, one.earlier_ecc_error};
+    }
+
     void update(WatchedGpu& one, Sign passing, Clock::time_point now) {
         const Checkup checkup = check(one);
         note(one.gpu, checkup.sign);
         const bool counted = one.ecc_errors && checkup.ecc_errors;
-        if (passing.severity < Severity::fatal && counted && *checkup.ecc_errors > *one.ecc_errors) {
-            // An error is contained if the driver has stopped only the process that it affected.
-            const bool contained = one.has_contained_error || checkup.sign.severity == Severity::drain;
-            passing = {contained ? Severity::drain : Severity::fatal, "it has new uncorrected ECC errors"};
-        }
+        if (counted && *checkup.ecc_errors > *one.ecc_errors) add_counted_error(one);
+        if (Sign sign = judge_ecc_error(one, checkup); sign.severity > passing.severity)
+            passing = std::move(sign);
         const bool is_passing = passing.severity >= Severity::drain;
         // A reset ends the quarantine. Only a reset lowers the volatile ECC count, and a persistent fault
         // will need a reset before it goes away.
@@ -124,8 +146,12 @@ struct HealthMonitor::State {
 
         if (is_passing || checkup.is_fault()) {
             const Sign& sign = passing.severity >= checkup.sign.severity ? passing : checkup.sign;
-            if (sign.severity > one.fault.severity) one.fault = sign;
-            if (!one.released_at && (checkup.is_fault() || !checkup.names_action)) one.released_at = now;
+            if (sign.severity > one.fault.severity || (one.fault.clears && sign.severity == Severity::fatal))
+                one.fault = sign;
+            // Closing a GPU loses its events, among which may be the one that says that an error was
+            // contained.
+            const bool needs_reset = checkup.is_fault() ? !checkup.sign.clears : !checkup.names_action;
+            if (!one.released_at && needs_reset && one.earlier_ecc_error.empty()) one.released_at = now;
             one.passes = 0;
             return;
         }
@@ -138,7 +164,8 @@ struct HealthMonitor::State {
     }
 
     static bool is_due(const WatchedGpu& one, Clock::time_point now) {
-        if (!one.released_at || !one.looked_at || one.passes == 1) return true;
+        if (!one.released_at || !one.looked_at || one.passes == 1 || !one.earlier_ecc_error.empty())
+            return true;
         return now - *one.looked_at >=
                std::min<Clock::duration>((*one.looked_at - *one.released_at) / 10, longest_between_polls);
     }
@@ -204,11 +231,11 @@ std::vector<HealthChange> HealthMonitor::poll(Clock::time_point now) {
     const std::vector<Sign> xids = state_->take_xids();
     for (size_t i = 0; i < xids.size(); ++i) {
         State::WatchedGpu& one = state_->watched[i];
-        const Severity before = one.fault.severity;
+        const Sign before = one.fault;
         if (State::is_due(one, now)) state_->update(one, xids[i], now);
-        if (one.fault.severity != before)
-            changes.push_back(
-                {one.gpu, one.healthy(), one.fault.text, one.fault.severity == Severity::drain});
+        if (one.fault.severity != before.severity || one.fault.clears != before.clears)
+            changes.push_back({one.gpu, one.healthy(), one.fault.text, one.fault.severity == Severity::drain,
+                               one.fault.clears});
     }
     state_->let_go();
     return changes;
@@ -219,7 +246,7 @@ std::vector<HealthNote> HealthMonitor::take_notes() {
 }
 
 bool is_hardware_xid(std::uint64_t xid) {
-    return nvml::sign_of_xid(xid).severity == Severity::fatal;
+    return nvml::sign_of_xid(xid).severity == Severity::fatal || xid == nvml::double_bit_error_xid;
 }
 
 GpuStatus gpu_status(const Host& host, int gpu) {

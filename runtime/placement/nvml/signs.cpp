@@ -13,7 +13,8 @@ Sign sign_of_action(unsigned long long action) {
         case recovery_none: return {};
         case recovery_drain: return {Severity::drain, "it needs a reset once its work is done"};
         case recovery_imex: return {Severity::note, "its IMEX domain needs to be recovered"};
-        case recovery_drain_p2p: return {Severity::fatal, "its peer-to-peer traffic must stop"};
+        case recovery_drain_p2p:
+            return {Severity::fatal, "its peer-to-peer traffic must stop", /*clears=*/true};
         case recovery_reboot:
         case recovery_system_reboot: return {Severity::fatal, "it needs a reboot of the node"};
         default: break;
@@ -25,10 +26,10 @@ Sign sign_of_action(unsigned long long action) {
 }  // namespace
 
 Sign sign_of_xid(unsigned long long xid) {
-    // The Xids that call for a reset or a reboot, plus double-bit ECC errors and NVLink errors.
-    constexpr std::array fatal{46, 48, 62, 64, 74, 79, 95, 109, 110, 119, 120, 136, 140, 143, 155, 158};
-    // A resource was retired, and the next reset removes it.
-    constexpr std::array drain{156};
+    // The Xids that call for a reset or a reboot, plus NVLink errors.
+    constexpr std::array fatal{46, 62, 64, 74, 79, 95, 109, 110, 119, 120, 136, 140, 143, 155, 158};
+    // A double-bit ECC error, which may turn out to be contained, and a retired resource.
+    constexpr std::array drain{48, 156};
     // Power, remapped rows, contained errors, retirements and NVLink 5 errors. For NVLink 5, the driver asks
     // for a reset separately if one is needed.
     constexpr std::array note{54, 63, 92, 94, 144, 145, 146, 147, 148, 149, 150, 157, 160, 161};

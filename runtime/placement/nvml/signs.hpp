@@ -12,12 +12,13 @@ enum class Severity { none, note, drain, fatal };
 
 struct Sign {
     Severity severity = Severity::none;
-    std::string text;  ///< a clause such as "it reported Xid 79"
+    std::string text;     ///< a clause such as "it reported Xid 79"
+    bool clears = false;  ///< by itself, soon after the GPU's processes have ended
 };
 
 /// Classifies an Xid by the immediate action that NVIDIA's Xid catalog recommends.
 Sign sign_of_xid(unsigned long long xid);
-inline constexpr unsigned long long contained_error_xid = 94;
+inline constexpr unsigned long long double_bit_error_xid = 48, contained_error_xid = 94;
 
 struct Checkup {
     Sign sign;  ///< the persistent condition that the check found, if any

@@ -6,7 +6,7 @@ import signal
 import pytest
 from fake_gpus import FakeGpus
 from harness import free_port, json_lines, wait_until
-from launching import Report, await_output, bench, start_launchers
+from launching import Report, await_output, bench, parent_of, start_launchers
 
 RESTART = ["--on-failure", "restart"]
 RESPAWN = ["--on-failure", "respawn"]
@@ -233,3 +233,31 @@ def test_two_ranks_that_lose_their_gpus_do_not_both_get_the_spare(sh):
 def test_a_job_that_begins_below_its_min_ranks_does_not_run(sh):
     job = sh.run("rankrun", "-n", 2, "--on-failure", "restart", "--min-ranks", 5, "echo", "ran", code=125)
     assert job.out == "" and "fewer than --min-ranks 5" in job.err
+
+
+def test_a_restart_waits_for_a_gpu_whose_peer_traffic_must_drain(sh):
+    gpus, report = FakeGpus(sh.folder, 2), Report(sh)
+    sh.start("rankrun", *RESTART, *report.option, *IDLE, env=gpus.env)
+    report.pids(2)
+    gpus.set(1, recovery=3)
+    report.wait("rank_exited", 2)
+    gpus.heal(1)
+    assert gpus_of_attempt(report, 1, 2) == ["0", "1"] and report.failures() == [(1, "gpu")]
+
+
+@pytest.mark.slow
+def test_but_not_for_ever(sh):
+    gpus, report = FakeGpus(sh.folder, 2), Report(sh)
+    job = sh.start("rankrun", *RESTART, *report.option, *IDLE, env=gpus.env)
+    report.pids(2)
+    gpus.set(1, recovery=3)
+    assert "1 rank would remain with a healthy GPU each" in job.finish(125).err
+
+
+def test_a_gpu_that_falls_off_the_bus_moves_the_job_to_a_spare_node(sh):
+    report = Report(sh)
+    jobs, gpus = start_nodes(sh, [3, 2], "-n", 2, *RESTART, "--spare-nodes", 1, *report.option, *IDLE)
+    report.pids(2)
+    gpus[0].fall_off_the_bus(1)
+    gpus_of_attempt(report, 1, 2)
+    assert [parent_of(parent_of(pid)) for pid in report.pids(4).values()] == [jobs[1].pid] * 2

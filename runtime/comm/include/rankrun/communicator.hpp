@@ -83,8 +83,9 @@ public:
     std::span<const int> ring() const;
     bool spins() const;
     std::optional<Device> device() const;
-    /// Waits for the work on all streams of device(). Throws CudaError if there is no device.
-    void synchronize_device();
+    /// Waits for the work on all streams of the device that `memory` is on, or else of device(). Throws
+    /// CudaError if there is no device, and Timeout if the work takes too long.
+    void synchronize_device(ConstBuffer memory = {}, TimeLimit limit = {});
     std::chrono::milliseconds timeout() const;
     void set_timeout(std::chrono::milliseconds timeout);
 

@@ -230,7 +230,7 @@ def test_a_total_is_spread_as_the_tasks_are(login):
     ("options", "launch", "gpus"),
     [
         ("-N1 -n2", "srun rankrun", [0, 0]),
-        ("-N1 -n2", "srun -n1 rankrun -n gpu", [0]),
+        ("-N1 -n2", "srun -n1 rankrun -n 1", [0]),
         ("-N1 -n2 --gpus=2", "srun --gres=none rankrun", [0, 0]),
         ("-N1 --gpus=2", "srun --gpu-bind=none rankrun -n gpu", [1, 1]),
         ("-N1 --gpus=2", "env -u CUDA_VISIBLE_DEVICES rankrun", [1, 1]),

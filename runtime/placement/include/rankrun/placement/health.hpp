@@ -19,6 +19,7 @@ struct HealthChange {
     bool healthy = false;
     std::string reason;   ///< a clause such as "it reported Xid 79"; empty when healthy
     bool drains = false;  ///< running work may finish, but no new work should start on the GPU
+    bool clears = false;  ///< the fault ends by itself, a few seconds after the GPU's processes have ended
 };
 
 /// An event that is worth reporting, but does not make the GPU unhealthy.
