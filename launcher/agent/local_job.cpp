@@ -314,6 +314,19 @@ void LocalJob::retire(RankEnded& ended) {
     if (ended.exit_code == 0) return;
     const auto named = users_[command_of(ended.rank)].get(kErrorFileVariable);
     if (!named) take_error_file(error_file(ended.rank), ended);
+    ended.ordinal_hint = ordinal_hint(ended.rank);
+}
+
+std::string LocalJob::ordinal_hint(int rank) const {
+    if (!setup_.role.scheduler.hidden_gpu_warnings.empty())
+        return "--gpus-per-task and --gpu-bind hide the other tasks' GPUs, which NCCL and programs that "
+               "select device "
+               "LOCAL_RANK need; ask Slurm for --gpus-per-node instead";
+    if (setup_.spec.placement.shows_all_gpus(commands_[command_of(rank)]))
+        return "the rank sees all GPUs that the job has on its node, so the program asks for a device beyond "
+               "those";
+    return "the rank sees only its own GPU, as device 0; a program that selects device LOCAL_RANK needs "
+           "--gpu-visibility all";
 }
 
 std::map<int, const placement::RankPlan*> LocalJob::plans(bool only_running) const {

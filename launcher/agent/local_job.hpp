@@ -67,6 +67,7 @@ private:
     const Program& program_of(int rank) const;
     RankFiles::Wanted wanted_files() const;
     std::array<Route, 2> routes_for(int rank) const;
+    std::string ordinal_hint(int rank) const;
     std::string error_file(int rank) const;
     std::uint16_t open_pmix(ProcId client, int version);
     void require_descriptors(int sockets_per_rank) const;

@@ -48,6 +48,7 @@ void Pace::add(const QueryResult& look) {
         tally.waiting += rank.waiting;
         tally.looks_behind += usual - share_in(rank) >= kLeastGap / 2 ? 1 : 0;
         tally.waits_for_gpu |= rank.wait == Wait::gpu;
+        tally.has_moved |= rank.moved || rank.uses_cpu;
         for (const Handicap& handicap : rank.handicaps) {
             Tally::Seen& seen = tally.handicaps[handicap.kind];
             seen = {seen.looks + 1, handicap.text};
@@ -64,13 +65,13 @@ std::optional<Verdict> Pace::settled_verdict() const {
     const auto keeps_up = [&](const auto& each) {
         return usual - each.second.share() + 3 * noise(each.second, usual) < kObviousGap;
     };
-    return std::ranges::all_of(ranks_, keeps_up) ? std::optional(healthy()) : std::nullopt;
+    return std::ranges::all_of(ranks_, keeps_up) ? std::optional(without_slow_ranks()) : std::nullopt;
 }
 
 Verdict Pace::final_verdict() const {
     if (ranks_.empty()) return {.cause = "the ranks run, but nothing shows whether they wait for each other"};
     if (auto slow = find_slow(0.5)) return *slow;
-    return find_throttled().value_or(healthy());
+    return find_throttled().value_or(without_slow_ranks());
 }
 
 double Pace::usual_share() const {
@@ -148,18 +149,26 @@ bool Pace::is_rare(Handicap::Kind kind) const {
            std::ssize(ranks_);
 }
 
-Verdict Pace::healthy() const {
+Verdict Pace::without_slow_ranks() const {
+    // Ranks that poll between long sleeps are never caught waiting, so such a job may hang all the same.
+    Looks idle;
+    for (const auto& [id, rank] : ranks_) {
+        if (!rank.has_moved) idle.push_back(&rank.latest);
+    }
+    if (!idle.empty())
+        return {.cause = names_of(idle) + " did not move during the look",
+                .effect = "no rank is seen to be held up by that"};
+
     const auto by_share = [](const auto& a, const auto& b) { return a.second.share() < b.second.share(); };
     const auto [least, most] = std::minmax_element(ranks_.begin(), ranks_.end(), by_share);
-    Verdict verdict{
-        .kind = Verdict::Kind::healthy,
-        .cause = "the job looks healthy: it makes progress, and no rank keeps holding the others up"};
+    if (most->second.waiting == 0)
+        return {.kind = Verdict::Kind::healthy,
+                .cause = "the job looks healthy: every rank moves, and none was seen to wait for another"};
     const long low = percent(least->second.share()), high = percent(most->second.share());
-    verdict.evidence = {most->second.waiting == 0
-                            ? "No rank was seen to wait for another."
-                            : fmt::format("The ranks wait {}{}% of the time.",
-                                          low == high ? "" : fmt::format("{}% to ", low), high)};
-    return verdict;
+    return {.kind = Verdict::Kind::healthy,
+            .cause = "the job looks healthy: it makes progress, and no rank keeps holding the others up",
+            .evidence = {fmt::format("The ranks wait {}{}% of the time.",
+                                     low == high ? "" : fmt::format("{}% to ", low), high)}};
 }
 
 }  // namespace rankrun::launcher

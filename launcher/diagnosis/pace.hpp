@@ -12,7 +12,7 @@ namespace rankrun::launcher {
 class Pace {
 public:
     void add(const QueryResult& look);
-    /// Returns `slow` or `healthy` once further looks would hardly change that, and until then nothing.
+    /// Returns the verdict once further looks would hardly change that, and until then nothing.
     std::optional<Verdict> settled_verdict() const;
     /// Returns the verdict on the looks so far. It is `unknown` if no rank could be sampled.
     Verdict final_verdict() const;
@@ -22,7 +22,7 @@ private:
         RankLook latest;
         int samples = 0, waiting = 0;
         int looks_behind = 0;  ///< in how many looks it waited clearly less than the median
-        bool waits_for_gpu = false;
+        bool waits_for_gpu = false, has_moved = false;
         struct Seen {
             int looks = 0;
             std::string text;
@@ -38,7 +38,7 @@ private:
     std::optional<Verdict> find_throttled() const;
     bool has(const Tally& rank, Handicap::Kind kind) const;
     bool is_rare(Handicap::Kind kind) const;
-    Verdict healthy() const;
+    Verdict without_slow_ranks() const;
 
     std::map<ProcId, Tally> ranks_;
     int looks_ = 0;

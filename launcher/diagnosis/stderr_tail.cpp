@@ -65,6 +65,12 @@ bool shows_missing_rank(std::string_view text) {
             has_one_of(text, {"Connection reset by peer", "remote process exited"}));
 }
 
+// gloo notices a closed connection at once, and so would not have waited until its time limit.
+bool may_follow_an_exit(std::string_view text) {
+    return !has_one_of(text,
+                       {"ms for recv operation", "ms for send operation", "timeout caused pair closure"});
+}
+
 std::string condensed_tail(std::string_view text) {
     constexpr std::size_t kLongest = 4096;
     const std::size_t dump = text.rfind("Fatal Python error: ");

@@ -10,6 +10,8 @@ namespace rankrun::launcher {
 bool shows_timeout(std::string_view text);
 /// Whether such a library says that, or that another rank has closed its connection.
 bool shows_missing_rank(std::string_view text);
+/// Whether that error is one that another rank's exit can cause.
+bool may_follow_an_exit(std::string_view text);
 
 /// Returns the last few kilobytes of `text`. What Python's faulthandler prints at a crash can be much longer,
 /// and so becomes one line with the frames of the thread that crashed.

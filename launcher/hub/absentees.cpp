@@ -18,23 +18,33 @@ bool Absentees::note(const RankEnded& ended) {
     }
     const std::string said = ended.error + ended.stderr_tail;
     if (!is_secondary(ended) || !shows_missing_rank(said)) return false;
-    if (waiters_.empty()) code_ = ended.code;
+    if (waiters_.empty()) {
+        code_ = ended.code;
+        may_follow_an_exit_ = may_follow_an_exit(said);
+    }
     waiters_.insert(ended.id());
     return shows_timeout(said) && !std::exchange(has_timeout_, true);
 }
 
-std::optional<Failure> Absentees::find_hung(QueryResult look) const {
+std::optional<Failure> Absentees::find_hung(QueryResult look) {
     std::erase_if(look.looks, [this](const RankLook& rank) {
         return rank.state == RankLook::State::ended || waiters_.contains(rank.owner);
     });
     const auto verdict =
         find_hang(look, {.is_certain = true, .timed_out = static_cast<int>(waiters_.size())});
     if (!verdict || verdict->owners.empty()) return std::nullopt;
-    std::erase_if(look.groups, [&verdict](const StackGroup& group) {
-        return !std::binary_search(verdict->ranks.begin(), verdict->ranks.end(), group.ranks[0]);
-    });
+    const auto is_named = [&verdict](ProcId id) {
+        return std::binary_search(verdict->ranks.begin(), verdict->ranks.end(), id);
+    };
+    std::erase_if(look.groups, [&](const StackGroup& group) { return !is_named(group.ranks[0]); });
     std::string stacks = stacks_text(look.groups, "    ");
     if (!stacks.empty()) stacks.pop_back();
+    // A rank that works does not hang. The others may not even have waited for it, if they form a group.
+    if (std::ranges::any_of(look.looks,
+                            [&](const RankLook& rank) { return rank.works && is_named(rank.id); })) {
+        remark_ = "\nranks that were still working, and not waiting:\n" + stacks;
+        return std::nullopt;
+    }
     return Failure{Reason::hang,
                    code_,
                    verdict->owners,
@@ -46,7 +56,7 @@ std::optional<Failure> Absentees::find_hung(QueryResult look) const {
 
 // If most ranks have finished, it is the others that have made one call too many.
 std::optional<Failure> Absentees::find_early_exit(int live) const {
-    if (waiters_.empty() || finished_.empty() || std::ssize(finished_) > std::ssize(waiters_) + live)
+    if (!may_follow_an_exit_ || finished_.empty() || std::ssize(finished_) > std::ssize(waiters_) + live)
         return std::nullopt;
     const bool is_one = finished_.size() == 1;
     return Failure{Reason::exit, code_, finished_, is_one ? first_finished_.host : "",

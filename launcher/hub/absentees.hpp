@@ -15,14 +15,17 @@ public:
     bool note(const RankEnded& ended);
 
     // The exit code of these failures is that of the first rank which waited in vain.
-    std::optional<Failure> find_hung(QueryResult look) const;
+    std::optional<Failure> find_hung(QueryResult look);
     /// `live` is the number of ranks that still run.
     std::optional<Failure> find_early_exit(int live) const;
+    /// Returns what a look has found without blaming anyone, as lines for Failure::details.
+    const std::string& remark() const { return remark_; }
 
 private:
     std::set<ProcId> waiters_;
     int code_ = 0;
-    bool has_timeout_ = false;
+    bool has_timeout_ = false, may_follow_an_exit_ = false;
+    std::string remark_;
     std::vector<ProcId> finished_;
     RankEnded first_finished_;
 };

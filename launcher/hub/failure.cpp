@@ -64,11 +64,8 @@ Failure failure_of(const RankEnded& ended) {
                       error = indented(last_lines(ended.error));
     if (!said.empty()) failure.details = "\nits last lines on stderr:" + said;
     if (said.find(error) == std::string::npos) failure.details += "\nthe error that it recorded:" + error;
-    if ((ended.stderr_tail + ended.error).find("invalid device ordinal") != std::string::npos) {
-        failure.details +=
-            "\nthe rank may see only its own GPU, as device 0; a program that selects device LOCAL_RANK "
-            "needs --gpu-visibility all";
-    }
+    if ((ended.stderr_tail + ended.error).find("invalid device ordinal") != std::string::npos)
+        failure.details += '\n' + ended.ordinal_hint;
     return failure;
 }
 

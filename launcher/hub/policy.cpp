@@ -395,7 +395,8 @@ void Policy::review() {
     if (attempt_.cause_deadline) {
         if (live > 0 && now_ < *attempt_.cause_deadline) return;
         if (const std::optional<Failure> left = attempt_.absentees.find_early_exit(live)) return fail(*left);
-        const Failure first = failure_of(attempt_.secondaries.front());
+        Failure first = failure_of(attempt_.secondaries.front());
+        first.details += attempt_.absentees.remark();
         attempt_.secondaries.erase(attempt_.secondaries.begin());
         return fail(first);
     }

@@ -32,6 +32,7 @@ void preload_crash_handler(os::Environment& environment) {
 
 int print_backtrace(const std::string& thread) {
     constexpr std::size_t kMaxFrames = 64;
+    constexpr const char* kRecursion = ", repeatedly";
     const std::vector<Snapshot> snapshots =
         take_snapshots({static_cast<pid_t>(os::parse_integer(thread).value_or(0))});
     Unwound unwound{.error = "ptrace: " + std::generic_category().message(snapshots[0].error)};
@@ -46,8 +47,13 @@ int print_backtrace(const std::string& thread) {
         std::find_if(frames.rbegin(), frames.rend(), [](const Frame& frame) { return frame.is_interrupted; });
     if (crashed != frames.rend()) frames.erase(frames.begin(), crashed.base() - 1);
     drop_start_up(frames);
-    frames.resize(std::min(frames.size(), kMaxFrames));
-    say("crashed in " + os::join(frame_texts(frames), " <- "));
+    std::vector<std::string> texts;
+    for (std::string& text : frame_texts(frames)) {
+        const bool recurs = !texts.empty() && (texts.back() == text || texts.back() == text + kRecursion);
+        if (recurs) texts.back() = text + kRecursion;
+        if (!recurs && texts.size() < kMaxFrames) texts.push_back(std::move(text));
+    }
+    say("crashed in " + os::join(texts, " <- "));
     return 0;
 }
 

@@ -9,6 +9,7 @@
 #include <charconv>
 #include <climits>
 #include <csignal>
+#include <cstdint>
 #include <cstdlib>
 #include <cstring>
 
@@ -36,10 +37,26 @@ void run_helper() {
     }
 }
 
-void on_crash(int signal) {
+// After a call through a bad pointer there is no code to unwind from. This makes the call itself the place.
+void undo_bad_call([[maybe_unused]] const void* fault, [[maybe_unused]] mcontext_t& registers) {
+    const auto address = reinterpret_cast<std::uintptr_t>(fault);
+#if defined(__x86_64__)
+    if (static_cast<std::uintptr_t>(registers.gregs[REG_RIP]) != address) return;
+    registers.gregs[REG_RIP] = *reinterpret_cast<const greg_t*>(registers.gregs[REG_RSP]) - 1;
+    registers.gregs[REG_RSP] += sizeof(greg_t);
+#elif defined(__aarch64__)
+    if (registers.pc == address) registers.pc = registers.regs[30] - 4;
+#endif
+}
+
+void on_crash(int signal, siginfo_t* cause, void* context) {
     // The first thread that crashes ends the process.
     while (__atomic_fetch_add(&crashes, 1, __ATOMIC_SEQ_CST) > 0) ::pause();
+    mcontext_t& registers = static_cast<ucontext_t*>(context)->uc_mcontext;
+    const mcontext_t original = registers;
+    if (signal == SIGSEGV && cause->si_code > 0) undo_bad_call(cause->si_addr, registers);
     run_helper();
+    registers = original;
     std::signal(signal, SIG_DFL);
     std::raise(signal);
 }
@@ -52,8 +69,8 @@ void on_crash(int signal) {
     const stack_t stack{.ss_sp = spare_stack.data(), .ss_flags = 0, .ss_size = spare_stack.size()};
     ::sigaltstack(&stack, nullptr);
     struct sigaction action {};
-    action.sa_handler = on_crash;
-    action.sa_flags = SA_ONSTACK;
+    action.sa_sigaction = on_crash;
+    action.sa_flags = SA_ONSTACK | SA_SIGINFO;
     for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT}) ::sigaction(signal, &action, nullptr);
 }
 

@@ -188,6 +188,11 @@ void drop_start_up(Stack& frames) {
     while (frames.size() > 1 && is_the_systems(frames.back())) frames.pop_back();
 }
 
+bool is_condition_wait(const Folded& sample) {
+    return os::matches(sample.system_call,
+                       {"pthread_cond_*", "std::condition_variable::*", "std::__condvar::*"});
+}
+
 Folded fold_native(Stack frames) {
     drop_start_up(frames);
     Folded folded;
@@ -198,7 +203,11 @@ Folded fold_native(Stack frames) {
         own != frames.end() && is_pythons(*own) && folded.system_call.starts_with("pthread_cond_");
     // A library may call back into Python, and that code does not wait.
     const auto innermost_python = std::make_reverse_iterator(std::ranges::find_if(frames, is_pythons));
-    const auto library = std::find_if(innermost_python, frames.rend(), is_for_waiting);
+    auto library = std::find_if(innermost_python, frames.rend(), is_for_waiting);
+    // PyTorch's wait for the future of a collective has no name that shows from outside.
+    if (library == frames.rend() && own != frames.end() && own->module.starts_with("libtorch_") &&
+        is_condition_wait(folded))
+        library = std::make_reverse_iterator(own + 1);
     if (library != frames.rend()) {
         const bool for_gpu = !is_of_mpi(*library) && std::any_of(library, frames.rend(), waits_for_gpu);
         folded.wait = for_gpu ? Wait::gpu : Wait::ranks;

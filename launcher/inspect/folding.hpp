@@ -38,6 +38,7 @@ struct Whereabouts {
 void drop_start_up(Stack& frames);
 /// `frames` must not be empty.
 Folded fold_native(Stack frames);
+bool is_condition_wait(const Folded& sample);
 Whereabouts whereabouts_of(const std::vector<Folded>& samples);
 /// Combines samples of both kinds. Either list may be empty, and so may any stack in them.
 Whereabouts fold(const std::vector<Stack>& native, const std::vector<Stack>& python);

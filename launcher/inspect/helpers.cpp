@@ -27,6 +27,8 @@ int suspicion(Awaited awaited, const Helper& helper) {
     if (helper.is_stopped) return 10;
     // An idle worker waits for its next index, and is not in `fetch`.
     if (awaited == Awaited::loader) return has_function(frames, {"fetch"}) ? 1 + int{!helper.has_woken} : 0;
+    // A thread of Python's may have been handed a collective to run.
+    if (helper.where.waits && frames.back().module.empty()) return 7;
     const bool runs_own_code = !std::ranges::all_of(frames, is_library_code);
     if (!runs_own_code)
         return awaited == Awaited::child && helper.is_process &&

@@ -11,11 +11,6 @@ namespace {
 // A log or a heartbeat stays below these amounts, and a checkpoint or a data set does not.
 constexpr std::int64_t kLeastIoBytes = std::int64_t{256} << 10, kLeastGrowth = std::int64_t{4} << 20;
 
-bool is_condition_wait(const Folded& sample) {
-    return os::matches(sample.system_call,
-                       {"pthread_cond_*", "std::condition_variable::*", "std::__condvar::*"});
-}
-
 bool do_wakes_mean_progress(const Folded& sample) {
     if (sample.wait == Wait::nothing) return !sample.awaits_gil;
     return sample.wait == Wait::ranks && is_condition_wait(sample);
@@ -58,8 +53,9 @@ void judge_motion(RankLook& look, const SampledThread& main, const ResourceUse& 
         look.works = look.moved;
         return;
     }
-    look.moved |= look.waiting > 0;
-    look.works |= look.waiting > 0 || where.paths > kMostPathsOfASpin || 2 * numeric > look.samples;
+    look.moved |= look.waiting > 0 || used.has_printed();
+    look.works |= look.waiting > 0 || used.has_printed() || where.paths > kMostPathsOfASpin ||
+                  2 * numeric > look.samples;
     look.rests =
         os::matches(samples[0].system_call, {"*sleep", "pause", "sig*", "accept*", "*select", "epoll_*"});
 }

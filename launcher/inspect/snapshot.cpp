@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <fmt/core.h>
 #include <sys/ptrace.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/user.h>
@@ -34,8 +35,8 @@ void read_registers(pid_t pid, bool interrupted, Snapshot& snapshot) {
                 r.rsp,
                 {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12,
                  r.r13, r.r14, r.r15, r.rip}};
-    // A few system calls, such as epoll_wait and sigwaitinfo, fail with EINTR after any stop, even in
-    // programs that do not expect it. Make the kernel restart the call instead.
+    // The thread may have just entered a call, such as epoll_wait, that fails with EINTR after any stop, even
+    // in programs that do not expect it. Make the kernel restart the call instead.
     constexpr long long kRestartUnlessHandled = -514;  // the kernel's ERESTARTNOHAND
     const auto call = static_cast<long long>(r.orig_rax);
     if (interrupted && call >= 0 && call != SYS_close && call != SYS_connect &&
@@ -62,13 +63,25 @@ std::vector<std::string> system_call_of(pid_t pid) {
     return os::split(os::read_text(fmt::format("/proc/{}/syscall", pid)), ' ');
 }
 
-// A stop would make these calls return after a part of their data, which programs without signal handlers do
-// not expect.
-bool is_in_a_transfer(pid_t pid) {
+// Whether a sleeping thread can be stopped without its noticing. Other calls would return after a part of
+// their data, like write(), or start their time limit afresh, like epoll_wait() and read() on a socket.
+bool resumes_exactly(pid_t pid) {
     const std::vector<std::string> words = system_call_of(pid);
-    constexpr std::array<long long, 6> kCalls{SYS_write,   SYS_writev,   SYS_sendto,
-                                              SYS_sendmsg, SYS_recvfrom, SYS_recvmsg};
-    return !words.empty() && std::ranges::count(kCalls, os::parse_integer(words[0]).value_or(-1)) > 0;
+    if (words.size() < 2) return true;  // it runs, or may not be traced
+    const long long call = os::parse_integer(words[0]).value_or(-1);
+    if (call == SYS_read) {
+        struct stat file {};
+        const std::string path =
+            fmt::format("/proc/{}/fd/{}", pid, std::strtol(words[1].c_str(), nullptr, 16));
+        return ::stat(path.c_str(), &file) == 0 && S_ISFIFO(file.st_mode);
+    }
+#if defined(__x86_64__)
+    if (call == SYS_poll || call == SYS_select || call == SYS_pause) return true;
+#endif
+    constexpr std::array<long long, 11> kCalls{
+        SYS_futex, SYS_nanosleep, SYS_clock_nanosleep, SYS_restart_syscall, SYS_ppoll, SYS_pselect6,
+        SYS_wait4, SYS_waitid,    SYS_rt_sigsuspend,   SYS_openat,          SYS_flock};
+    return std::ranges::count(kCalls, call) > 0;
 }
 
 void copy_without_stopping(pid_t pid, Snapshot& snapshot) {
@@ -99,7 +112,7 @@ std::vector<Snapshot> trace_all(const std::vector<pid_t>& pids) {
     };
     for (std::size_t i = 0; i < pids.size(); ++i) {
         const char state = describe_process(pids[i]).state;
-        if (state == 'D' || (state == 'S' && is_in_a_transfer(pids[i])))
+        if (state == 'D' || (state == 'S' && !resumes_exactly(pids[i])))
             copy_without_stopping(pids[i], snapshots[i]);
         if (snapshots[i].pc != 0) continue;
         if (trace(PTRACE_SEIZE, pids[i]) == 0 && trace(PTRACE_INTERRUPT, pids[i]) == 0) {

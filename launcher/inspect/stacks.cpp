@@ -214,18 +214,23 @@ void StackFinder::describe(Subject& subject, Whereabouts where, const std::vecto
     if (const Helper* const helper = find_awaited(awaited, helpers)) {
         look.helper = helper_text(awaited, *helper);
         group.frames = joined_frames(helper->where.frames, look.helper, where.frames);
+        // A place without a name says less than the one where the main thread waits.
+        const auto own = std::ranges::find_if_not(helper->where.frames, is_library_code);
+        if (own == helper->where.frames.end() || own->function.empty()) look.place = own_place_in(where);
         where = helper->where;
         // The training loop itself may run in a thread.
         if (where.waits && !look.uses_cpu && !helper->has_woken) look.waiting = look.samples;
     } else if (!where.frames.empty()) {
         group.frames = frame_texts(where.frames);
+        const auto own = std::ranges::find_if_not(where.frames, is_library_code);
+        if (own != where.frames.end()) group.first_own = static_cast<int>(own - where.frames.begin());
     }
     if (where.frames.empty()) {
         group = group_from_proc(subject);
     } else {
         group.waits = where.waits;
         group.moving = where.moving || (look.helper.empty() && look.moved);
-        look.place = own_place_in(where);
+        if (look.place.empty()) look.place = own_place_in(where);
         if (where.waits) look.call = call_in(where.frames);
     }
     if (look.state == RankLook::State::stopped) {

@@ -82,7 +82,8 @@ struct RankEnded {
     std::int64_t error_time = 0;  ///< when `error` was written, in microseconds of Unix time
     std::optional<Usage> usage;   ///< empty if the launcher gave up waiting for the process
     std::optional<std::int64_t> max_gpu_bytes;
-    bool lacks_gpu = false;  ///< under respawn: the rank's GPU is unhealthy, and there is no spare GPU
+    bool lacks_gpu = false;    ///< under respawn: the rank's GPU is unhealthy, and there is no spare GPU
+    std::string ordinal_hint;  ///< the advice to give if it has failed on a wrong device number
 
     ProcId id() const { return {job, rank}; }
     /// Returns the fence counts, indexed by Protocol.
@@ -90,7 +91,7 @@ struct RankEnded {
     void fields(auto& io) {
         io(job, rank, pid, host, gpus, exit_code, reason, code, what, stderr_tail, milliseconds, pmix_fences,
            pmi_fences, rrun_fences, unfinalized, out_of_memory, stopped, error, error_time, usage,
-           max_gpu_bytes, lacks_gpu);
+           max_gpu_bytes, lacks_gpu, ordinal_hint);
     }
 };
 

@@ -67,6 +67,7 @@ void QueryResult::arrange() {
 
 std::string stacks_text(const std::vector<StackGroup>& groups, std::string_view indent) {
     constexpr std::size_t kMaxFrames = 12;
+    constexpr int kLibraryFrames = 4;
     std::vector<std::string> names;
     std::size_t width = 0;
     for (const StackGroup& group : groups) {
@@ -77,6 +78,9 @@ std::string stacks_text(const std::vector<StackGroup>& groups, std::string_view 
     std::string text;
     for (std::size_t i = 0; i < groups.size(); ++i) {
         std::vector<std::string> frames = groups[i].frames;
+        // A framework's frames must not crowd out the program's own.
+        if (const int own = groups[i].first_own; own > kLibraryFrames + 2 && own < std::ssize(frames))
+            frames.insert(frames.erase(frames.begin() + kLibraryFrames, frames.begin() + own - 1), "...");
         if (frames.size() > kMaxFrames) {
             frames.resize(kMaxFrames);
             frames.emplace_back("...");

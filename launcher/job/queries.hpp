@@ -62,7 +62,8 @@ struct StackGroup {
     /// The ranks are inside a library through which ranks wait for each other, such as MPI.
     bool waits = false;
     std::string thread;  ///< empty for the main thread; otherwise such as "thread loader" or "child python"
-    void fields(auto& io) { io(ranks, host, frames, moving, waits, thread); }
+    int first_own = 0;   ///< the index of the innermost frame that is not a library's
+    void fields(auto& io) { io(ranks, host, frames, moving, waits, thread, first_own); }
 };
 
 struct RankText {

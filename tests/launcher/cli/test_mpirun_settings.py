@@ -104,7 +104,7 @@ def test_the_hosts_of_other_schedulers(sh):
 def test_a_first_program_without_a_count_fills_its_hosts(sh):
     line = ["-H", "a:2", "true", ":", "-np", 1]
     assert planned_hosts(sh, "--oversubscribe", *line) == "aaa"
-    assert "--oversubscribe" in sh.run(MPIRUN, "--dry-run", *line, "true", code=125).err
+    sh.run(MPIRUN, "--dry-run", "--nooversubscribe", *line, "true", code=125)
 
 
 def test_a_program_without_hosts_runs_on_the_schedulers(sh):

@@ -147,3 +147,9 @@ def test_under_srun_the_rank_that_hangs_is_named(login):
     program = [sys.executable, PROGRAMS / "torch_absent.py", "hang"]
     job = login.run("srun", "-N2", "-n2", "--kill-on-bad-exit", "rankrun", *program, code=None, limit=180)
     assert "rankrun: rank 1 (node2) hangs in " in job.err
+
+
+@pytest.mark.slow
+def test_a_rank_that_still_works_is_mentioned_but_not_charged(sh):
+    verdict, report = absent(sh, "work")
+    assert "still working, and not waiting:\n    rank 1 " in verdict and report.failures()[0][1] == "exit"

@@ -28,9 +28,10 @@ load() if os.environ["RANK"] == "1" else time.sleep(600)
 @pytest.mark.parametrize(
     ("how", "code", "frames"),
     [
-        ("segv", 139, "crashed in store (crash.c:10) <- main (crash.c:24)"),
+        ("segv", 139, "crashed in store (crash.c:10) <- main (crash.c:25)"),
         ("thread", 139, "crashed in store (crash.c:10)\n"),
-        ("overflow", 139, "<- recurse (crash.c:15) <- recurse (crash.c:15)"),
+        ("overflow", 139, "recurse (crash.c:15), repeatedly"),
+        ("call", 139, "crashed in main (crash.c:24)"),
         ("abort", 134, "<- main (crash.c:21)"),
     ],
 )

@@ -134,6 +134,52 @@ def test_a_look_does_not_cut_a_write_short(sh):
     assert await_output(job.process, "\n", 2).out.split() == ["up", str(1 << 20)]
 
 
+@pytest.mark.parametrize("call", ["select.epoll().poll(4)", "signal.sigtimedwait([10], 4)"])
+def test_looks_do_not_put_a_time_limit_off(sh, call):
+    job = Watched(sh, "-n", 1, *python(f"import select, signal; print('up', flush=True); {call}")).until("up")
+    wait_until(
+        lambda: sh.run("rankrun-info", "stacks", "--for", "1s", job.id, code=None).returncode,
+        "the call to end",
+    )
+    job.process.finish()
+
+
+def gloo_job(sh, code):
+    require(shutil.which("py-spy"), "py-spy")
+    start = (
+        "import os, time, torch, torch.distributed as dist; dist.init_process_group('gloo'); print('up')\n"
+    )
+    return Watched(
+        sh, "-n", 3, faulty("torch")[0], "-c", start + "rank, x = dist.get_rank(), torch.ones(1)\n" + code
+    ).until("up")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "wait",
+    [
+        "dist.all_reduce(x, async_op=True).get_future().wait()",
+        "ThreadPoolExecutor().submit(dist.all_reduce, x).result()",
+    ],
+    ids=["future", "thread"],
+)
+def test_a_rank_that_waits_indirectly_is_innocent(sh, wait):
+    code = f"from concurrent.futures import *\nif rank == 2: time.sleep(600)\n{wait} if rank == 0 else dist.all_reduce(x)"
+    assert gloo_job(sh, code).why(*SOON)[:2] == ("hang", [2])
+
+
+@pytest.mark.slow
+def test_a_rank_that_reports_its_progress_does_not_hang(sh):
+    job = gloo_job(sh, "while rank == 0: time.sleep(0.2); print('another item is done')\ndist.barrier()")
+    assert job.why("--for", "5s", *SOON)[:2] == ("slow", [0])
+
+
+def test_a_job_with_a_rank_that_never_moves_is_not_called_healthy(sh):
+    program = "import os, time; print('up', flush=True)\nwhile True: time.sleep(600 if os.environ['RANK'] == '1' else 0.1)"
+    verdict = Watched(sh, "-n", 3, *python(program)).until("up").why("--for", "3s")
+    assert verdict[:2] == ("unknown", []) and verdict.evidence.startswith("rank 1 (")
+
+
 @pytest.mark.parametrize(
     ("words", "text"),
     [

@@ -76,8 +76,9 @@ def test_passthrough(login):
 @pytest.mark.slow
 def test_a_batch_script_watches_its_own_step(login):
     program = shlex.join(map(str, faulty("mpich5", "read", 2)))
-    script = f"(sleep 2; srun --mpi=pmi2 {program}) &\nrankrun-info why --watch --hang-after 2s || echo ended by $?"
+    watch = "{ rankrun-info why --watch --hang-after 2s; [ $? != 1 ] || scancel $SLURM_JOB_ID; } &"
+    script = f"{watch}\nsleep 2\nsrun --mpi=pmi2 {program}"
     submitted(login, "-N2 -n3", script, 3)
     log = login.folder / "log.all"
-    wait_until(lambda: "ended by 1" in log.read_text(), "the verdict")
+    wait_until(lambda: "CANCELLED" in log.read_text(), "the verdict")
     assert "rank 2 (node2) hangs in read_shard" in log.read_text()

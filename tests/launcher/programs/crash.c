@@ -1,4 +1,4 @@
-/* Rank 1 crashes as its argument says: segv, abort, thread or overflow. */
+/* Rank 1 crashes as its argument says: segv, abort, thread, overflow or call. */
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,5 +21,6 @@ int main(int argc, char** argv) {
     if (strcmp(argv[1], "abort") == 0) abort();
     if (strcmp(argv[1], "overflow") == 0) recurse(0);
     if (strcmp(argv[1], "thread") == 0 && pthread_create(&thread, NULL, store, NULL) == 0) pause();
+    if (strcmp(argv[1], "call") == 0) ((void (*)(void))nowhere)();
     store(NULL);
 }

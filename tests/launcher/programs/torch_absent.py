@@ -1,4 +1,4 @@
-"""In the first attempt, rank 1 misses an allreduce: the argument is hang or leave. The others give up after 3 s."""
+"""In the first attempt, rank 1 misses an allreduce: the argument is hang, leave or work. The others give up after 3 s."""
 
 import datetime
 import os
@@ -17,5 +17,7 @@ dist.barrier()
 group = dist.new_group(timeout=datetime.timedelta(seconds=3))
 dist.barrier()
 if dist.get_rank() == 1 and os.environ["RANKRUN_ATTEMPT"] == "0":
+    while sys.argv[1] == "work":
+        torch.ones(500, 500) @ torch.ones(500, 500)
     sys.exit(load_shard() if sys.argv[1] == "hang" else 0)
 dist.all_reduce(torch.ones(1), group=group)

@@ -191,3 +191,11 @@ def test_too_few_processes_names_the_limit(sh):
     become = ["setpriv", "--reuid=54321", "--inh-caps=+dac_override", "--ambient-caps=+dac_override"]
     job = sh.run(*become, "prlimit", "--nproc=20", "rankrun", "-n", 64, "/bin/sleep", 600, code=125)
     assert "ulimit -u) is 20" in job.err
+
+
+def test_the_hint_at_a_bad_device_number_does_not_advise_what_was_given(sh):
+    rank = ["sh", "-c", "echo invalid device ordinal >&2; exit 1"]
+    said = sh.run(
+        "rankrun", "--gpu-visibility", "all", *rank, code=1, env={"CUDA_VISIBLE_DEVICES": "0,1"}
+    ).err
+    assert "asks for a device beyond those" in said and "--gpu-visibility" not in said
