@@ -99,6 +99,12 @@ def test_a_process_without_ranks_counts_as_one(sh):
     assert why(sh, "--pid", process.pid, *SOON)[:2] == ("hang", [0])
 
 
+def test_where_tracing_is_forbidden_proc_tells(sh):
+    process = await_output(sh.start("mpirun.mpich", "-n", 2, *faulty("mpich", "read", 1)), "at step 3", 2)
+    shown = sh.run("refuse-syscall", "ptrace", "rankrun-info", "stacks", "--pid", process.pid)
+    assert "tracing is forbidden" in shown.err and "sleeping in the kernel's " in shown.out
+
+
 def test_secrets_in_a_command_are_masked(sh):
     process = await_output(sh.start("mpirun.mpich", "-n", 2, *python(NAP), "--api-key", "hunter2"), "up", 2)
     assert ask(sh, "jobs", process)["jobs"][0]["command"][-2:] == ["--api-key", "***"]

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 from fake_gpus import FakeGpus
-from harness import wait_until
+from harness import DEADLINE, wait_until
 from launching import IDLE, PROGRAMS, await_output
 from looking import SOON, faulty, why
 from shapes import SHAPES, allocation_for, script_of
@@ -25,7 +25,7 @@ def submitted(login, options, script, ranks):
         said = "".join(log.read_text() for log in login.folder.glob("log.*"))
         return said.count("at step 3") >= ranks
 
-    wait_until(has_begun, "the hang", 180)
+    wait_until(has_begun, "the hang", 3 * DEADLINE)
     return number
 
 
@@ -40,7 +40,7 @@ def test_shape(login, name):
         "TORCH_JOB": PROGRAMS / "torch_faults.py",
     }
     submitted(login, allocation_for(name), script_of(login, LINES[name], "", **programs), last + 1)
-    verdict = why(login, *SOON)
+    verdict = why(login, *SOON, "--for", DEADLINE // 2)
     assert (
         verdict[:2] == ("hang", [last]) and f"(node{last // 2 + 1}) hangs in read_shard" in verdict.evidence
     )
