@@ -1,4 +1,4 @@
-"""Trains with DDP on one thread for ever. Rank 0 prints the time of day after each step."""
+"""Trains with DDP on one thread for ever. Rank 0 prints the time of day and its CPU time after each step."""
 
 import time
 
@@ -12,4 +12,4 @@ batch = torch.ones(512, 256)
 while True:
     model(batch).sum().backward()
     if dist.get_rank() == 0:
-        print(time.time(), flush=True)
+        print(time.time(), time.thread_time(), flush=True)
