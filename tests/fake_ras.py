@@ -2,7 +2,7 @@
 
 with FakeRas(speaks_json=True) as ras:
     job = sh.start("rankrun", ..., env=ras.env)
-    ras.counts = {pid: {"AllReduce": 7}, ...}    # in the order of the ranks; None for one that does not answer
+    ras.counts = {pid: {"AllReduce": 7}, ...}    # by rank; None for one that does not answer
 """
 
 import collections

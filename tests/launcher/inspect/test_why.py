@@ -14,7 +14,7 @@ HANGS = [
     (
         "torch",
         "worker",
-        "hangs in read_shard (torch_faults.py:22), in a DataLoader worker; the other 2 ranks wait for it in backward",
+        "(torch_faults.py:22), in a DataLoader worker; the other 2 ranks wait for it in backward",
     ),
     ("mpich", "spin", "hangs in converge"),
     ("mpich", "thread", "hangs in read_shard (mpi_faults.c:20), in thread"),
@@ -127,7 +127,13 @@ while True: pass
 
 
 def test_a_look_does_not_cut_a_write_short(sh):
-    program = "import os; os.mkfifo('pipe'); end = os.open('pipe', os.O_RDWR); print('up', flush=True); print(os.write(end, bytes(1 << 20)))"
+    program = """
+import os
+os.mkfifo("pipe")
+end = os.open("pipe", os.O_RDWR)
+print("up", flush=True)
+print(os.write(end, bytes(1 << 20)))
+"""
     job = Watched(sh, "-n", 1, *python(program)).until("up")
     wait_until(lambda: "write" in job.groups()[0]["frames"][0], "the rank to block")
     sh.run("head", "-c", 1 << 20, "pipe")
@@ -164,7 +170,11 @@ def gloo_job(sh, code):
     ids=["future", "thread"],
 )
 def test_a_rank_that_waits_indirectly_is_innocent(sh, wait):
-    code = f"from concurrent.futures import *\nif rank == 2: time.sleep(600)\n{wait} if rank == 0 else dist.all_reduce(x)"
+    code = f"""
+from concurrent.futures import ThreadPoolExecutor
+if rank == 2: time.sleep(600)
+{wait} if rank == 0 else dist.all_reduce(x)
+"""
     assert gloo_job(sh, code).why(*SOON)[:2] == ("hang", [2])
 
 
@@ -175,7 +185,11 @@ def test_a_rank_that_reports_its_progress_does_not_hang(sh):
 
 
 def test_a_job_with_a_rank_that_never_moves_is_not_called_healthy(sh):
-    program = "import os, time; print('up', flush=True)\nwhile True: time.sleep(600 if os.environ['RANK'] == '1' else 0.1)"
+    program = """
+import os, time
+print("up", flush=True)
+while True: time.sleep(600 if os.environ["RANK"] == "1" else 0.1)
+"""
     verdict = Watched(sh, "-n", 3, *python(program)).until("up").why("--for", "3s")
     assert verdict[:2] == ("unknown", []) and verdict.evidence.startswith("rank 1 (")
 

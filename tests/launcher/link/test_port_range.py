@@ -16,8 +16,8 @@ RANGE = ["--port-range", f"{LOW}:{HIGH}"]
 TOKEN = {"RANKRUN_TOKEN": "a-long-enough-secret"}
 NODES = ["node1", "node2", "node3"]
 SHOW_PORT = ["sh", "-c", "echo $MASTER_PORT; exec sleep 600"]
-# Rank 0 serves on MASTER_PORT, as torch does, and on the port in its argument, without SO_REUSEADDR. There the
-# other ranks hang up first, or else the port would be blocked for the next minute's tests.
+# Rank 0 serves on MASTER_PORT, as torch does, and on the port in its argument, without SO_REUSEADDR. There
+# the other ranks hang up first, or else the port would be blocked for the next minute's tests.
 RANKS_MEET = python("""
 import os, socket, sys, time
 rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])

@@ -1,4 +1,7 @@
-"""In the first attempt, rank 1 misses an allreduce: the argument is hang, leave or work. The others give up after 3 s."""
+"""In the first attempt, rank 1 misses an allreduce: the argument is hang, leave or work.
+
+The others give up after 3 s.
+"""
 
 import datetime
 import os

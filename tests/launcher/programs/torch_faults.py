@@ -1,8 +1,8 @@
 """Trains a small model with DDP until the file "stop" exists. With the arguments FAULT RANK, that rank goes
 wrong at step 3. Sleeping stands in for a GPU's work, so that a few cores suffice.
 
-Faults: read, spin, gil, worker, thread, stop, mismatch, exit and slow. These are no faults: none; uneven, where
-the rank evaluates for 3 s now and then; and saving, where it writes checkpoints for 8 s at a time.
+Faults: read, spin, gil, worker, thread, stop, mismatch, exit and slow. These are no faults: none; uneven,
+where the rank evaluates for 3 s now and then; and saving, where it writes checkpoints for 8 s at a time.
 """
 
 import ctypes
