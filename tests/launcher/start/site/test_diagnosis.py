@@ -14,7 +14,7 @@ LINES = {
     "shell": "SRUN bash -c '. /dev/null; PROGRAM; exit'",
     "labels": "SRUN -l --kill-on-bad-exit=1 -o log.%t timeout 1h PROGRAM",
     "user-namespace": "SRUN unshare --map-current-user --mount PROGRAM",
-    "mpirun": "mpirun PROGRAM",
+    "mpirun": "mpirun --bind-to none PROGRAM",
     "two-steps": "srun --overlap -N1 -n1 sleep 1h & SRUN --overlap PROGRAM",
     "rankrun": "srun rankrun PROGRAM",
 }
