@@ -120,8 +120,8 @@ struct HealthMonitor::State {
     static Sign judge_ecc_error(WatchedGpu& one, const Checkup& checkup) {
         const std::string earlier =
             std::exchange(one.earlier_ecc_error, std::exchange(one.new_ecc_error, {}));
-        const bool contained = one.has_contained_error || checkup.sign.severity == Severity::drain;
-        if (!earlier.empty() && !contained) return {Severity::fatal, earlier};
+        one.has_contained_error |= checkup.sign.severity == Severity::drain;
+        if (!earlier.empty() && !one.has_contained_error) return {Severity::fatal, earlier};
         return one.earlier_ecc_error.empty() ? Sign() : Sign{Severity::drain, one.earlier_ecc_error};
     }
 

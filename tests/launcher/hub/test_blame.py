@@ -92,10 +92,14 @@ def test_1024_ranks_with_one_traceback_fit_on_a_screen(sh):
         wait_until(
             lambda: (sh.folder / "up").exists() and (sh.folder / "up").stat().st_size == 1024, "the ranks"
         )
-    said = job.finish(1).err
-    verdict = said[said.index("rankrun: rank") :].partition(", with the same error\n")
-    assert verdict[1] and verdict[0].rpartition("rankrun: its last")[2].count("KeyError") == 1
-    assert said.count("rankrun: ") <= 3 and len(verdict[0].splitlines()) < 24
+    verdict = re.findall(r"(?m)^(?:rankrun: |    ).*", job.finish(1).err)
+    assert "".join(verdict).count("KeyError") == 1 and len(verdict) < 24
+
+
+def test_an_error_that_other_ranks_share_is_not_repeated(sh):
+    rank = "trap '' TERM; touch up$RANK; until [ -e up0 -a -e up1 -a -e up2 ]; do sleep 0.01; done; "
+    rank += "echo KeyError: $RANK >&2; exit 1"
+    assert run(sh, rank, rank, code=1)[0].err.endswith(" exited with code 1, with the same error\n")
 
 
 def absent(sh, how, *options, **more):
