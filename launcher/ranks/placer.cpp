@@ -428,7 +428,10 @@ std::map<int, placement::GpuUse> Placer::gpu_use(const std::set<int>& gpus) cons
 GpuReports Placer::gpu_reports(const std::set<int>& gpus) const {
     GpuReports reports;
     const std::unique_lock lock = try_driver();
-    for (const int gpu : lock ? gpus : std::set<int>()) reports[gpu] = GpuReport::of(*host_, gpu);
+    for (const int gpu : lock&& host_ ? gpus : std::set<int>()) {
+        // Without a driver, a rank's GPUs are only numbers.
+        if (gpu < std::ssize(host_->machine().gpus)) reports[gpu] = GpuReport::of(*host_, gpu);
+    }
     return reports;
 }
 

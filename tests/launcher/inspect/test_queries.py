@@ -77,6 +77,12 @@ def test_ps_tells_the_use_of_gpus(sh):
     assert "GPU MEMORY" in job.info("ps").out
 
 
+def test_gpus_without_a_driver_do_not_hinder_a_look(sh):
+    job = Watched(sh, *IDLE, env={"CUDA_VISIBLE_DEVICES": "4,5"}).until("up")
+    assert [rank["gpus"] for rank in job.ranks()] == ["4", "5"]
+    assert sorted(rank for group in job.groups() for rank in group["ranks"]) == [0, 1]
+
+
 def test_no_escape_sequence_gets_through(sh):
     nasty = r"\033]0;title\007\033[2J\302\233"  # the last is C1's CSI
     job = Watched(sh, "-n", 1, "sh", "-c", f"printf '{nasty}1mup\\n'; exec sleep 600", "\033[2J").until("up")
