@@ -1,5 +1,6 @@
 """Trains with Lightning's default Trainer, and prints each rank's world size and weight.
 
+The argument is the number of steps. In the third, the ranks wait for a signal.
 There is no GPU, so the accelerator is the CPU's, but counts its devices as the CUDA one does.
 """
 
@@ -25,8 +26,11 @@ class Model(lightning.LightningModule):
         self.weight = torch.nn.Parameter(torch.zeros(1))
 
     def training_step(self, batch):
-        print("step", file=sys.stderr, flush=True)
-        time.sleep(0.05)
+        # Lightning's handler of USR1 runs a barrier, which deadlocks if another rank is in an allreduce.
+        if self.global_step == 2:
+            print("waiting", file=sys.stderr, flush=True)
+            while True:
+                time.sleep(0.05)
         return self.weight.sum() * (int(os.environ["SLURM_PROCID"]) + 1)
 
     def configure_optimizers(self):

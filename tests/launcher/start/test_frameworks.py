@@ -39,10 +39,10 @@ def test_lightnings_default_trainer_trains_one_model(login, python, nodes, launc
 
 @pytest.mark.parametrize(("launcher", "whom"), [("exec rankrun", ["--batch"]), ("srun rankrun", [])], ids=str)
 def test_lightning_saves_and_requeues_on_usr1(login, python, launcher, whom):
-    line = f"{launcher} {python} {LIGHTNING} 100000"
+    line = f"{launcher} {python} {LIGHTNING} 3"
     job = submit(login, "-N1 --ntasks-per-node=2 --gres=gpu:2", line, "--requeue")
     err = login.folder / "err"
-    wait_until(lambda: err.exists() and err.read_text().count("step\n") > 4, "the training", 120)
+    wait_until(lambda: err.exists() and err.read_text().count("waiting") == 2, "the training", 120)
     login.run("scancel", *whom, "--signal=USR1", job)
     wait_until(lambda: "Restarts=1" in login.run("scontrol", "show", "job", job).out, "the requeue")
     assert (login.folder / "hpc_ckpt_1.ckpt").exists()
