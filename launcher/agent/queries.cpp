@@ -76,13 +76,14 @@ std::vector<RankProcesses> Queries::known_ranks() const {
 void Queries::excuse_timed_out(std::vector<RankLook>& looks) const {
     const auto& recent = parts_.output.recent().entries();
     for (RankLook& look : looks) {
-        if (look.id == look.owner && recent.contains(look.id) && shows_missing_rank(recent.at(look.id).text))
+        if (look.id == look.owner && recent.contains(look.id) &&
+            shows_missing_rank(recent.at(look.id).latest_text()))
             look.waiting = look.samples;
     }
 }
 
 void Queries::answer_later(const QueryOrder& order) {
-    const WorkKey key{order.query.kind, order.query.all_threads};
+    const WorkKey key{order.query.kind, order.query.all_threads, order.query.length};
     waiting_[key].push_back(order);
     if (waiting_[key].size() > 1) return;
     const auto result = std::make_shared<QueryResult>();

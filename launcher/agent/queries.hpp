@@ -41,7 +41,7 @@ private:
 
     /// The queries that wait for background work. One run of the work answers all waiting queries of its
     /// kind.
-    using WorkKey = std::pair<Query::Kind, bool>;  // with Query::all_threads
+    using WorkKey = std::tuple<Query::Kind, bool, Duration>;  // with Query::all_threads and Query::length
     std::map<WorkKey, std::vector<QueryOrder>> waiting_;
 };
 

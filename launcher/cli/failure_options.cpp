@@ -45,8 +45,9 @@ OptionGroup failure_group() {
           [](Options& to, const Given& given) { to.timeouts.job = given.duration(); }},
          {"--stall-timeout", "TIME",
           "Show the stacks and fail if no rank is active for this long (default: off)",
-          "A rank [counts as active](hangs.md#ending-a-hang-unattended) when it writes output or touches the "
-          "file `$RANKRUN_HEARTBEAT`",
+          "A rank [counts as active](hangs.md#ending-a-hang-unattended) when it writes output. Once ranks "
+          "touch the "
+          "file `$RANKRUN_HEARTBEAT`, only that counts",
           [](Options& to, const Given& given) { to.timeouts.stall = given.duration(); }},
          {"--stacks", "", "Show the ranks' stacks before --timeout ends the job", "",
           [](Options& to, const Given&) { to.timeouts.shows_stacks = true; }},

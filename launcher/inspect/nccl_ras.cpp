@@ -11,6 +11,7 @@
 #include "link/addresses.hpp"
 #include "os/sockets.hpp"
 #include "rankrun/error.hpp"
+#include "ranks/process_tree.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -69,7 +70,7 @@ NcclReport report_from(const os::Endpoint& address) {
 
 std::optional<NcclStatus> ask_nccl(pid_t pid, Duration pause) {
     const std::optional<std::string> named = environment_of_process(pid).get(kRasVariable);
-    if (!named && !maps_one_of(pid, {"libnccl*", "libtorch_cuda*"})) return std::nullopt;
+    if (!named && mapped_file_of(pid, {"libnccl*", "libtorch_cuda*"}).empty()) return std::nullopt;
     try {
         const Time again = Clock::now() + pause;
         const os::Endpoint address = os::Endpoint::parse(named.value_or("localhost:28028"));

@@ -43,14 +43,6 @@ std::vector<pid_t> threads_of(pid_t pid) {
     return threads;
 }
 
-bool maps_one_of(pid_t pid, os::Patterns files) {
-    std::ifstream maps(fmt::format("/proc/{}/maps", pid));
-    for (std::string line; std::getline(maps, line);) {
-        if (os::matches(line.substr(line.rfind('/') + 1), files)) return true;
-    }
-    return false;
-}
-
 bool is_own_process(pid_t pid) {
     return ProcFields(pid, "status").text("Uid").starts_with(fmt::format("{}\t", ::getuid()));
 }

@@ -84,8 +84,9 @@ const Process& worker_of(const ProcessTree& tree) {
     if (tree.size() == 1) return tree[0];
     const Process* worker = nullptr;
     for (const Process& process : tree) {
-        if (!maps_one_of(process.pid,
-                         {"libmpi*", "libtorch*", "libucp.*", "libnccl*", "libpmix*", "libcuda.*"}))
+        if (mapped_file_of(process.pid,
+                           {"libmpi*", "libtorch*", "libucp.*", "libnccl*", "libpmix*", "libcuda.*"})
+                .empty())
             continue;
         worker = &process;
         if (!only_waits_for_a_child(process)) break;
@@ -118,7 +119,7 @@ const GpuReport* gpu_of(const RankProcesses& rank, const GpuReports& gpus) {
 }
 
 bool runs_python(pid_t pid) {
-    return maps_one_of(pid, {"python*", "libpython*"});
+    return !mapped_file_of(pid, {"python*", "libpython*"}).empty();
 }
 
 std::string state_name(const Process& process) {

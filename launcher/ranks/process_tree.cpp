@@ -11,6 +11,7 @@
 #include <bitset>
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
 #include <map>
 #include <set>
 #include <thread>
@@ -85,6 +86,16 @@ Process describe_process(pid_t pid) {
 std::string program_name_of(pid_t pid) {
     std::error_code ignored;
     return std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), ignored).filename();
+}
+
+std::string mapped_file_of(pid_t pid, os::Patterns names) {
+    std::ifstream maps(fmt::format("/proc/{}/maps", pid));
+    for (std::string line; std::getline(maps, line);) {
+        const std::size_t path = line.find('/');
+        if (path != std::string::npos && os::matches(line.substr(line.rfind('/') + 1), names))
+            return line.substr(path);
+    }
+    return "";
 }
 
 std::vector<Process> descendants_of(pid_t root) {

@@ -10,6 +10,8 @@
 #include <string>
 #include <vector>
 
+#include "os/environment.hpp"
+
 namespace rankrun::launcher {
 
 struct Process {
@@ -34,6 +36,9 @@ Process describe_process(pid_t pid);
 
 /// Returns the file name of the binary that a process runs, or "". For a script, that is its interpreter.
 std::string program_name_of(pid_t pid);
+
+/// Returns the path of the first file that a process has mapped and whose name matches `names`, or "".
+std::string mapped_file_of(pid_t pid, os::Patterns names);
 
 /// Returns all descendants of `root`, with parents before their children. Every process descends from 0.
 std::vector<Process> descendants_of(pid_t root);

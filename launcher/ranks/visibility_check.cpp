@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 #include <algorithm>
-#include <fstream>
 
 #include "link/addresses.hpp"
 #include "ranks/process_tree.hpp"
@@ -12,12 +11,8 @@ namespace {
 
 // Reading a process's maps can slow it down, so other programs than Python are left alone.
 bool has_loaded_pytorch(pid_t pid) {
-    if (!program_name_of(pid).starts_with("python")) return false;
-    std::ifstream maps(fmt::format("/proc/{}/maps", pid));
-    for (std::string line; std::getline(maps, line);) {
-        if (line.find("/libtorch_python.so") != std::string::npos) return true;
-    }
-    return false;
+    return program_name_of(pid).starts_with("python") &&
+           !mapped_file_of(pid, {"libtorch_python.so*"}).empty();
 }
 
 // Returns a busy GPU of another rank on which these processes hold memory, if they hold none on `own`.

@@ -14,6 +14,7 @@ std::optional<launcher::QueryResult> FoundJob::ask(const launcher::Query& query)
     send(query);
     const launcher::Time deadline = launcher::Clock::now() + query.limit() + std::chrono::seconds(5);
     launcher::QueryResult result;
+    bool is_silent = false;
     // A late answer would be taken for the next one, so a part that fails is not asked again.
     const auto fails = [&](const Part& part) {
         for (std::size_t i = 0; i < part.hosts.size(); ++i) {
@@ -28,11 +29,15 @@ std::optional<launcher::QueryResult> FoundJob::ask(const launcher::Query& query)
             notes.push_back(
                 fmt::format("lost touch with {}: {}", part.line->far_end(), part.line->trouble()));
             has_every_node = false;
+            is_silent |= !part.line->closed();
             return true;
         }
         return false;
     };
     std::erase_if(parts, fails);
+    // Slurm ends the probes with the job, but one that says nothing does not show that the job has ended.
+    if (parts.empty() && is_silent)
+        throw Error(fmt::format("cannot look at job {} any longer; {}", info.job_id, notes.back()));
     if (parts.empty()) return std::nullopt;
     if (has_launchers()) return result;
     if (result.ranks.empty() && result.looks.empty() && result.notes.empty()) return std::nullopt;

@@ -13,10 +13,17 @@ void keep_tail(std::string& tail, std::string_view bytes) {
     tail += bytes;
 }
 
+void RecentOutput::begin(ProcId id) {
+    Entry& entry = entries_[id];
+    entry.written = latest_ = Clock::now();
+    entry.written_bytes = 0;
+}
+
 void RecentOutput::note(ProcId id, int stream, std::string_view bytes) {
     latest_ = Clock::now();
     if (const auto entry = entries_.find(id); entry != entries_.end()) {
         entry->second.written = latest_;
+        entry->second.written_bytes += bytes.size();
         keep_tail(entry->second.text, bytes);
     }
     if (follower_) follower_(id, stream, bytes);

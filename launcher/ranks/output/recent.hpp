@@ -14,11 +14,17 @@ public:
     struct Entry {
         Time written;  ///< the time of the last write, or of the rank's start if it has not written since
         std::string text;
+        std::size_t written_bytes = 0;  ///< by the rank's latest process
+
+        /// Returns the text without that of earlier attempts.
+        std::string_view latest_text() const {
+            return std::string_view(text).substr(text.size() - std::min(text.size(), written_bytes));
+        }
     };
     using Follower = std::function<void(ProcId, int stream, std::string_view bytes)>;
 
     /// Call this when a new process starts for the rank.
-    void begin(ProcId id) { entries_[id].written = latest_ = Clock::now(); }
+    void begin(ProcId id);
     void note(ProcId id, int stream, std::string_view bytes);
     void forget(int job);
     /// Sets the callback that gets all output. An empty function removes it.

@@ -4,7 +4,6 @@
 #include <malloc.h>
 #include <pmix.h>
 #include <unistd.h>
-#include <fstream>
 
 #include "os/files.hpp"
 #include "os/sockets.hpp"
@@ -37,11 +36,7 @@ std::uint16_t listening_port(const pmix_proc_t& client) {
 }
 
 std::string mapped_pmix_library(pid_t pid) {
-    std::ifstream maps(fmt::format("/proc/{}/maps", pid));
-    for (std::string line; std::getline(maps, line);) {
-        if (line.find("/libpmix.so.2") != std::string::npos) return line.substr(line.find('/'));
-    }
-    return "";
+    return mapped_file_of(pid, {"libpmix.so.2*"});
 }
 
 // An older server cannot construct groups for a newer client, so prefer the client's own library as the

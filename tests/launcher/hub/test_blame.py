@@ -131,6 +131,14 @@ def test_a_time_out_is_charged_to_the_rank_that_hangs(sh):
 
 
 @pytest.mark.slow
+def test_a_time_out_in_an_earlier_attempt_excuses_nobody(sh):
+    report = Report(sh)
+    program = [sys.executable, PROGRAMS / "torch_absent.py", "hang", "twice"]
+    sh.run("rankrun", "-n", 3, "--on-failure", "restart", *report.option, *program, limit=240)
+    assert report.failures() == [(1, "hang"), (0, "hang")]
+
+
+@pytest.mark.slow
 def test_a_lost_connection_is_charged_to_the_rank_that_left(sh):
     verdict, report = absent(sh, "leave")
     assert re.match(r"rankrun: rank 1 .* exited with code 0 after .* still waited for it", verdict)

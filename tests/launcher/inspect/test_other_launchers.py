@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import sys
 
 import pytest
@@ -119,3 +120,15 @@ def test_another_users_job_cannot_be_seen(sh, other_user):
         assert (
             "no process of yours" in shell.run("rankrun-info", "stacks", "--pid", process.pid, code=125).err
         )
+
+
+@pytest.mark.slow
+def test_a_probe_that_stops_answering_is_not_taken_for_the_end_of_the_job(sh):
+    job = await_output(sh.start(*IDLE), "up", 1)
+    watch = await_output(sh.start("rankrun-info", "ps", "--watch", "--json", "--pid", job.pid), "ranks", 1)
+    probe = int(sh.run("pgrep", "-P", watch.pid).out)
+    os.kill(probe, signal.SIGSTOP)
+    try:
+        assert "cannot look at job" in watch.finish(125).err
+    finally:
+        os.kill(probe, signal.SIGKILL)
