@@ -11,6 +11,7 @@
 #include "io/console.hpp"
 #include "io/limits.hpp"
 #include "job/exit_codes.hpp"
+#include "ranks/nvml_helper.hpp"
 #include "serve/pmi/singleton.hpp"
 #include "start/job_transfer.hpp"
 #include "start/method.hpp"
@@ -33,6 +34,7 @@ int run(std::string_view name, const std::vector<std::string>& arguments) {
     if (arguments.size() == 1 && arguments[0] == ssh::kRelayFlag) ssh::run_relay();
     if (arguments.size() == 1 && arguments[0] == ssh::kLauncherFlag) return ssh::run_remote_launcher();
     if (arguments.size() == 1 && arguments[0] == kUnwinderFlag) return run_unwinder();
+    if (arguments.size() == 1 && arguments[0] == kNvmlHelperFlag) return run_nvml_helper();
     if (arguments.size() == 2 && arguments[0] == kBacktraceFlag) return print_backtrace(arguments[1]);
     if (arguments.size() == 1 && arguments[0] == kVisibilityWatchFlag) return run_visibility_watch();
     if (arguments.size() >= 2 && arguments[0] == kSingletonFlag) return bridge_singleton(arguments[1]);

@@ -82,8 +82,15 @@ class FakeGpus:
             self.set(one, nvlink=",".join([*known, *[str(other)] * links]))
 
     def fail_init(self, error):
-        self.lines.append(f"init {error}")
+        self.add_line(f"init {error}")
+
+    def add_line(self, line):
+        self.lines.append(line)
         self._write()
+
+    def opened(self):
+        """The GPUs that were opened under `logging_env`."""
+        return sorted(int(call[5:]) for call in self.calls() if call.startswith("open:"))
 
     def calls(self):
         """How often each function was called under `logging_env`."""

@@ -115,7 +115,7 @@ OptionGroup bad_nodes_group() {
           "The shorter default applies under every `--on-failure` policy except `abort`. [Node 0's "
           "setting](recovery.md#silent-nodes) applies to the whole job",
           [](Options& to, const Given& given) {
-              to.timeouts.link = parse_link_timeout(given.option, given.text);
+              to.timeouts.link = parse_deadline(given.option, given.text);
           }},
          {"--gpu-health", "enforce|warn|off", "What to do about an unhealthy GPU (default: enforce)",
           "`enforce` gives it no new ranks, and kills its ranks if [the fault is "

@@ -127,7 +127,7 @@ JobSpec resolve(const JobSpec& given, const os::Environment& environment) {
     JobSpec spec = given;
     constexpr const char* kLinkTimeout = "RANKRUN_LINK_TIMEOUT";
     if (!spec.timeouts.link && !environment.text(kLinkTimeout).empty())
-        spec.timeouts.link = parse_link_timeout(kLinkTimeout, environment.text(kLinkTimeout));
+        spec.timeouts.link = parse_deadline(kLinkTimeout, environment.text(kLinkTimeout));
     // Like Open MPI's mpirun, the drop-in ignores Slurm in a container that lacks srun.
     if (spec.start.overlaps_steps && spec.rendezvous.backend == "auto" &&
         environment.has("SLURMD_NODENAME") && !is_on_path("srun", environment))
@@ -146,6 +146,7 @@ JobSpec resolve(const JobSpec& given, const os::Environment& environment) {
         named.push_back({program.debug_rank ? "--debug" : "--stdin", {{{*rank, *rank}}}});
     named.insert(named.end(), {{"--output-ranks", spec.output.shown}, {"--wrap-ranks", program.wrap_ranks}});
     spec.report.expands = program.expands;
+    spec.placement.time_limit = spec.timeouts.job;
     spec.placement.finds_nics = spec.start.dry_run || spec.verbosity.verbose || spec.report.is_wanted() ||
                                 program.expands || !program.wrap.empty();
     if (spec.rendezvous.agreed_options.empty() && spec.is_open())

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "hub/cliques.hpp"
 #include "hub/layout.hpp"
 #include "job/wording.hpp"
 
@@ -278,6 +279,7 @@ Layout lay_out_job(const HubOptions& options, std::vector<Offer> offers) {
 }
 
 Layout lay_out_without_spares(const HubOptions& options, std::vector<Offer> offers) {
+    group_by_clique(offers, options);
     if (options.node_rules.spares == 0) return lay_out_job(options, std::move(offers));
     const auto spares = offers.end() - std::min<long>(options.node_rules.spares, std::ssize(offers) - 1);
     HubOptions without = options;

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <set>
 
+#include "hub/cliques.hpp"
 #include "hub/layout.hpp"
 #include "hub/mapping.hpp"
 #include "job/wording.hpp"
@@ -82,8 +83,10 @@ std::string SlotTable::begin(int launchers) {
     const Layout layout = lay_out_without_spares(options_, offers);
     node_slots_ = slots_of(layout);
     slots_ = layout.slots;
-    return !options_.layout.total && !options_.layout.by_slots ? task_count_notice(this->offers(), layout)
-                                                               : "";
+    const std::string on_tasks =
+        !options_.layout.total && !options_.layout.by_slots ? task_count_notice(this->offers(), layout) : "";
+    const std::string on_imex = imex_notice(offers);
+    return on_tasks + (on_tasks.empty() || on_imex.empty() ? "" : "\n") + on_imex;
 }
 
 void SlotTable::resume(const JobState& state) {
@@ -108,6 +111,7 @@ std::vector<NodeSlot> SlotTable::slots_of(const Layout& layout, std::optional<bo
             gpus += gpus_of_rank(node.rank_at(index));
         needed[node.gpu_group] += gpus;
         node_slots.push_back({node.launcher, node.ranks, gpus, follows, node.numbers});
+        node_slots.back().clique = offer.clique;
     }
     for (std::size_t i = 0; i < node_slots.size(); ++i) {
         NodeSlot& slot = node_slots[i];
@@ -136,8 +140,15 @@ std::vector<int> SlotTable::spares(const std::vector<NodeSlot>& node_slots, int 
     return found;
 }
 
+void SlotTable::prefer_clique_of(const NodeSlot& slot, std::vector<int>& spares) const {
+    if (slot.clique.empty()) return;
+    std::stable_partition(spares.begin(), spares.end(),
+                          [&](int spare) { return table_[spare].offer->clique == slot.clique; });
+}
+
 // Moves node slots to spares: first the vacant slots, and then those that are short of GPUs. Each gets the
-// first spare that has enough GPUs. A slot that is still vacant after that gets the spare with the most.
+// first spare that has enough GPUs, from its own clique if possible. A slot that is still vacant after that
+// gets the spare with the most.
 void SlotTable::call_in_spares(std::vector<NodeSlot>& node_slots, std::vector<int>& spares) const {
     if (spares.empty()) return;
     GpuClaims claims(table_, node_slots);
@@ -149,6 +160,7 @@ void SlotTable::call_in_spares(std::vector<NodeSlot>& node_slots, std::vector<in
     };
     const auto move_if_one_fits = [&](NodeSlot& slot) {
         claims.remove(slot);
+        prefer_clique_of(slot, spares);
         const auto spare = std::ranges::find_if(
             spares, [&](int each) { return slot.gpus == 0 || claims.room(each) >= slot.gpus; });
         if (spare != spares.end()) move_to(slot, spare);
@@ -285,7 +297,9 @@ int SlotTable::spare_for(int launcher) const {
     if (table_[launcher].is_usable()) return launcher;
     const GpuClaims claims(table_, node_slots_);
     int found = kNoLauncher;
-    for (const int spare : spares(node_slots_, kNoLauncher)) {
+    std::vector<int> free = spares(node_slots_, kNoLauncher);
+    prefer_clique_of(*slot, free);
+    for (const int spare : free) {
         if (slot->gpus == 0 || claims.room(spare) >= slot->gpus) return spare;
         if (found == kNoLauncher && slot->shares_gpus && claims.room(spare) > 0) found = spare;
     }

@@ -59,6 +59,7 @@ public:
 private:
     std::vector<NodeSlot> filled(int without, bool first) const;
     std::vector<int> spares(const std::vector<NodeSlot>& node_slots, int without) const;
+    void prefer_clique_of(const NodeSlot& slot, std::vector<int>& spares) const;
     void call_in_spares(std::vector<NodeSlot>& node_slots, std::vector<int>& spares) const;
     void follow_gpus(std::vector<NodeSlot>& node_slots) const;
     void omit_ranks_without_gpus(std::vector<NodeSlot>& node_slots) const;

@@ -17,6 +17,8 @@
 #include "link/networks.hpp"
 #include "os/text.hpp"
 #include "ranks/cgroup.hpp"
+#include "ranks/nvml_helper.hpp"
+#include "ranks/placer.hpp"
 #include "ranks/spawn.hpp"
 #include "start/method.hpp"
 #include "start/slurm/surroundings.hpp"
@@ -166,8 +168,47 @@ Finding network(const Examination& exam) {
         .fix = "leave it out of any UCX_NET_DEVICES, NCCL_SOCKET_IFNAME or btl_tcp_if_include that you set"};
 }
 
+// Returns a finding if the GPUs' NVLink fabric is not in order.
+std::optional<Finding> fabric_of(const placement::Host& host, const std::vector<int>& gpus) {
+    using State = placement::Fabric::State;
+    placement::IdSet waiting, failed;
+    std::string clique;
+    for (const int gpu : gpus) {
+        const placement::Fabric& fabric = host.machine().gpus.at(gpu).fabric;
+        if (fabric.state == State::waiting) waiting.insert(gpu);
+        if (fabric.state == State::failed) failed.insert(gpu);
+        if (clique.empty()) clique = fabric.clique;
+    }
+    const char* const fix = "see that nvidia-fabricmanager runs, and what nvidia-smi -q says under Fabric";
+    if (!waiting.empty()) {
+        return Finding{
+            .status = Status::problem,
+            .found = fmt::format("CUDA cannot start on GPU {}, since the NVLink fabric is not ready",
+                                 waiting.text()),
+            .fix = fix};
+    }
+    if (!failed.empty()) {
+        return Finding{.status = Status::note,
+                       .found = fmt::format("GPU {} failed to join the NVLink fabric", failed.text()),
+                       .fix = fix};
+    }
+    if (clique.empty() || host.has_imex_channel()) return std::nullopt;
+    return Finding{
+        .status = Status::note,
+        .found = fmt::format("the GPUs are in NVLink clique {}, but there is no IMEX channel, without which "
+                             "NCCL cannot use NVLink between nodes",
+                             clique),
+        .fix = "ask the site for a channel in /dev/nvidia-caps-imex-channels, or set NCCL_MNNVL_ENABLE=0"};
+}
+
 Finding gpus(const Examination& exam) {
-    placement::Host host(placement::Discovery::everything());
+    placement::Request request =
+        placement::Request::inheriting([&exam](const char* name) { return exam.here.environment.get(name); });
+    const auto allowed_gpus =
+        launcher::describe_slurm(exam.here.environment, /*describes_ranks=*/false).allowed_gpus;
+    placement::Discovery wanted{.models = true, .fabric = true};
+    wanted.request = [&](int count) { return launcher::narrowed(request, allowed_gpus(count)); };
+    placement::Host host = launcher::discover_host(wanted);
     const placement::Machine& machine = host.machine();
     if (!machine.driver_problem.empty()) {
         return {.status = Status::problem,
@@ -176,19 +217,19 @@ Finding gpus(const Examination& exam) {
     }
     if (!machine.gpus_known) return {.found = "no NVIDIA driver and no AMD GPU; ranks run without GPUs"};
 
-    placement::Request request =
-        placement::Request::inheriting([&exam](const char* name) { return exam.here.environment.get(name); });
-    if (const auto allowed = launcher::describe_slurm(exam.here.environment, /*describes_ranks=*/false)
-                                 .allowed_gpus(static_cast<int>(machine.gpus.size()))) {
+    if (const auto allowed = allowed_gpus(static_cast<int>(machine.gpus.size()))) {
         if (allowed->empty()) {
             return {.status = Status::note,
                     .found = fmt::format("the driver sees {}, but Slurm gave this job or step none",
                                          counted(std::ssize(machine.gpus), "GPU")),
                     .fix = "ask Slurm for GPUs"};
         }
-        request.visible_devices = allowed;
+        request = launcher::narrowed(request, allowed);
     }
-    request.excluded = placement::HealthMonitor(host, placement::candidate_gpus(machine, request)).faults();
+    const std::vector<int> candidates = placement::candidate_gpus(machine, request);
+    const std::optional<Finding> fabric = fabric_of(host, candidates);
+    if (fabric && fabric->status == Status::problem) return *fabric;
+    request.excluded = placement::HealthMonitor(host, candidates).faults();
     const int usable = placement::usable_gpu_count(machine, request);
     std::string text = fmt::format("the driver sees {}, and {} can be used",
                                    counted(std::ssize(machine.gpus), "GPU"), usable);
@@ -199,6 +240,7 @@ Finding gpus(const Examination& exam) {
                 .found = text,
                 .fix = "reset it with nvidia-smi -r, or tell the site"};
     }
+    if (fabric) return {.status = fabric->status, .found = text + "; " + fabric->found, .fix = fabric->fix};
     const char* const variable = placement::visibility_variable(machine.vendor);
     const auto list = exam.here.environment.get(variable);
     if (usable == 0 && !list && machine.vendor == placement::Vendor::amd) {

@@ -97,6 +97,9 @@ std::string as_json(const GpusReport& report) {
         entry["temperature"] = or_null(status.temperature);
         entry["healthy"] = or_null(status.healthy);
         entry["reason"] = or_null(status.reason);
+        constexpr std::array kFabricStates{"", "waiting", "failed", "joined"};
+        entry["fabric"] = or_null(std::string(kFabricStates.at(static_cast<std::size_t>(gpu.fabric.state))));
+        entry["clique"] = or_null(gpu.fabric.clique);
         gpus.push_back(std::move(entry));
     }
     return json_line({{"version", 1},

@@ -8,6 +8,7 @@
 #include "inspect/admin_messages.hpp"
 #include "inspect/unwinder.hpp"
 #include "io/console.hpp"
+#include "ranks/nvml_helper.hpp"
 
 #include <CLI/CLI.hpp>
 
@@ -74,6 +75,7 @@ int run(int argc, char** argv) {
     const std::string_view role = argc > 1 ? argv[1] : "";
     if (role == launcher::admin::kRelayFlag) run_relay({argv + 2, argv + argc});
     if (role == launcher::kUnwinderFlag) return launcher::run_unwinder();
+    if (role == launcher::kNvmlHelperFlag) return launcher::run_nvml_helper();
     CLI::App app("Shows a machine as rankrun sees it, and looks at running jobs.", "rankrun-info");
     app.set_version_flag("--version", "rankrun-info " RANKRUN_VERSION);
     app.require_subcommand(1);

@@ -7,6 +7,8 @@
 #include <climits>
 #include <cstdlib>
 
+#include "ranks/nvml_helper.hpp"
+
 namespace rankrun::info {
 namespace {
 
@@ -36,7 +38,7 @@ std::vector<placement::PlannedGpu> visible_gpus(const placement::Machine& machin
 
 TopologyReport TopologyReport::gather(const std::optional<std::string>& xml_file) {
     TopologyReport report{xml_file ? placement::load_machine(*xml_file)
-                                   : placement::Host(placement::Discovery::everything()).machine()};
+                                   : launcher::discover_host(placement::Discovery::everything()).machine()};
     std::vector<int> gpus;
     for (const placement::Gpu& gpu : report.machine.gpus) {
         if (gpu.fault.empty()) gpus.push_back(gpu.index);
@@ -53,7 +55,8 @@ BindingReport BindingReport::gather() {
     report.net_devices = text_variable("UCX_NET_DEVICES");
 
     const placement::Request request = placement::Request::inheriting(text_variable);
-    const placement::Machine machine = placement::Host(placement::Discovery::needed_for(request)).machine();
+    const placement::Machine machine =
+        launcher::discover_host(placement::Discovery::needed_for(request)).machine();
     report.cores = static_cast<int>(machine.cores.size());
     for (const placement::Core& core : machine.cores) {
         if (core.numa >= 0) report.cpu_numa.insert(core.numa);
@@ -73,7 +76,7 @@ BindingReport BindingReport::gather() {
 }
 
 GpusReport GpusReport::gather() {
-    const placement::Host host({.models = true});
+    const placement::Host host = launcher::discover_host({.models = true, .fabric = true});
     GpusReport report{host.machine().gpus_known, host.machine().driver_problem};
     for (const placement::Gpu& gpu : host.machine().gpus) {
         report.gpus.emplace_back(gpu, placement::gpu_status(host, gpu.index));

@@ -40,6 +40,9 @@ struct Offer {
     std::string gpu_faults;     ///< which GPUs are unhealthy and why, for a message
     bool lacks_input = false;   ///< srun gives its first task /dev/null as stdin
     std::vector<int> task_ids;  ///< the numbers of the tasks that share this launcher, ascending
+    std::string clique;  ///< its GPUs have NVLink to those of the nodes with the same one; may be empty
+    bool lacks_imex_channel = false;
+    bool has_free_place = false;  ///< its number comes from an srun of rankrun's, and not from the user
 
     bool is_called(const std::string& name) const {
         const auto stem = [](const std::string& text) { return text.substr(0, text.find('.')); };
@@ -47,7 +50,8 @@ struct Offer {
     }
     void fields(auto& io) {
         io(launcher, host, host_id, wanted, gpu_slots, gpu_set, core_set, near, tasks, slurm_node, cpus,
-           interfaces, listed_as, parts, gpu_capacity, gpu_faults, lacks_input, task_ids);
+           interfaces, listed_as, parts, gpu_capacity, gpu_faults, lacks_input, task_ids, clique,
+           lacks_imex_channel, has_free_place);
     }
 };
 

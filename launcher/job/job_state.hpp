@@ -23,7 +23,8 @@ struct NodeSlot {
     std::vector<int> numbers;   ///< see NodeAssignment::numbers
     bool shares_gpus = false;   ///< the job asked for more ranks here than there are GPUs
     int omitted = 0;            ///< how many of the slot's ranks do not run, for lack of healthy GPUs
-    void fields(auto& io) { io(launcher, ranks, gpus, follows_gpus, numbers, shares_gpus, omitted); }
+    std::string clique;         ///< that of the slot's first launcher
+    void fields(auto& io) { io(launcher, ranks, gpus, follows_gpus, numbers, shares_gpus, omitted, clique); }
 };
 
 /// What the hub remembers about a launcher.

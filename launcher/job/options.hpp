@@ -162,6 +162,7 @@ struct PlacementOptions {
     /// Discover NICs even if ranks are not bound to them, because something shows or uses them.
     bool finds_nics = false;
     std::string topology;
+    Duration time_limit{0};  ///< --timeout, which also limits the wait for the GPUs' driver
 
     /// Whether the app's ranks see all of the job's GPUs on their host, and not only their own.
     bool shows_all_gpus(const App& app) const {
@@ -176,7 +177,7 @@ struct PlacementOptions {
 
     void fields(auto& io) {
         io(gpus, gpus_per_rank, cpus_per_rank, all_gpus_per_rank, visibility, leaves_gpus_visible, gpu_health,
-           bind_to, cpu_lists, bind_strict, packed, finds_nics, topology);
+           bind_to, cpu_lists, bind_strict, packed, finds_nics, topology, time_limit);
     }
 };
 

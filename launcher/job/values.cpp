@@ -72,7 +72,7 @@ Duration parse_duration(std::string_view option, std::string_view text) {
     return Duration(total > 0 ? std::max(std::llround(total), 1LL) : 0);
 }
 
-Duration parse_link_timeout(std::string_view option, std::string_view text) {
+Duration parse_deadline(std::string_view option, std::string_view text) {
     const Duration timeout = parse_duration(option, text);
     if (timeout < Duration(100) || timeout > std::chrono::hours(24))
         throw Error(fmt::format("{} must be from 100ms to 1d, not '{}'", option, text));

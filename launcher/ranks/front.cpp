@@ -122,6 +122,7 @@ int run_front(const FrontPlan& plan) {
     }
     char signal = 0;
     if (::recv(own_end.get(), &signal, 1, MSG_DONTWAIT) == 1 && WIFEXITED(status)) {
+        reap_within(-child, std::chrono::seconds(2));  // NVML's helper, which is in the child's group
         if (signal != 0) die_of(signal);
         return WEXITSTATUS(status);
     }

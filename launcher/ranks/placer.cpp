@@ -3,11 +3,14 @@
 #include <fmt/core.h>
 #include <algorithm>
 
+#include "io/console.hpp"
+#include "job/wording.hpp"
 #include "link/networks.hpp"
 #include "os/text.hpp"
 #include "rankrun/error.hpp"
 #include "ranks/asked_binding.hpp"
 #include "ranks/cgroup.hpp"
+#include "ranks/signals.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -50,6 +53,25 @@ placement::Request request_for(const PlacementOptions& options, const std::vecto
     request.visibility = any_sees_all ? placement::Visibility::all : placement::Visibility::own;
     take_binding(request, options);
     return request;
+}
+
+// Discovery comes before the event loop, so it must look at signals and at --timeout by itself.
+std::function<void(Duration)> watch_the_start(Duration time_limit, Duration patience) {
+    return [time_limit, patience, began = Clock::now(), has_spoken = false](Duration waited) mutable {
+        if (const int signal = pending_stop_signal())
+            throw ExitError(exit_code_for_signal(signal),
+                            fmt::format("got {} while waiting for NVIDIA's driver", signal_name(signal)));
+        if (time_limit.count() > 0 && Clock::now() - began > time_limit)
+            throw ExitError(
+                kExitTimeout,
+                fmt::format(
+                    "--timeout of {} passed while waiting for NVIDIA's driver; see what nvidia-smi says",
+                    duration_text(time_limit)));
+        if (has_spoken || waited < patience / 4) return;
+        has_spoken = true;
+        say(fmt::format("NVIDIA's driver on {} is slow to answer; waiting up to {} for each GPU", host_name(),
+                        duration_text(patience)));
+    };
 }
 
 // For a job whose apps ask for different numbers of GPUs or cores (`need`), returns the number for each rank
@@ -121,27 +143,46 @@ Placer::Placer(const std::vector<App>& apps, const LayoutOptions& layout, const 
       options_(options),
       role_(role),
       request_(request_for(options, apps, environment)) {
-    if (!options.topology.empty()) {
+    if (options.topology.empty()) {
+        nvml_ = std::make_shared<NvmlProcess>();
+        nvml_->while_waiting = watch_the_start(options.time_limit, nvml_->limit());
+        discover();
+        nvml_->while_waiting = {};
+    } else {
         machine_ = placement::load_machine(options.topology);
-        count_all_gpus();
-        return;
     }
+    count_all_gpus();
+}
+
+void Placer::discover() {
     placement::Discovery discovery = placement::Discovery::needed_for(request_);
-    discovery.links |= std::ranges::any_of(apps, [](const App& app) { return app.rank_gpus > 1; });
-    discovery.nics |= options.finds_nics;
-    discovery.caches = layout.mapping.uses_caches();
+    discovery.links |= std::ranges::any_of(apps_, [](const App& app) { return app.rank_gpus > 1; });
+    discovery.fabric = role_.has_links();
+    discovery.nics |= options_.finds_nics;
+    discovery.caches = layout_.mapping.uses_caches();
+    discovery.nvml = nvml_;
+    std::map<int, std::optional<std::string>> grants;  // asking Slurm takes time
+    const auto granted = [&](int gpus) {
+        if (!grants.contains(gpus)) grants[gpus] = granted_gpus(gpus);
+        return grants[gpus];
+    };
+    discovery.request = [&](int gpus) { return narrowed(request_, granted(gpus)); };
     host_.emplace(discovery);
     machine_ = host_->machine();
-    // Like the originals, the drop-ins pass on a list of GPUs that the line names.
-    if (!options.leaves_gpus_visible || apps.front().setting("CUDA_VISIBLE_DEVICES").empty())
-        narrow_to(role.scheduler.allowed_gpus(static_cast<int>(machine_.gpus.size())));
-    if (holds_no_gpu_ && (options.gpus || request_.gpus_per_rank > 1))
+    narrow_to(granted(static_cast<int>(machine_.gpus.size())));
+    if (holds_no_gpu_ && (options_.gpus || request_.gpus_per_rank > 1))
         throw Error(
             "GPUs were asked for, but Slurm gave this job or step none here; give Slurm --gpus-per-node");
-    if (options.gpu_health != GpuHealth::off)
+    if (options_.gpu_health != GpuHealth::off)
         health_.emplace(*host_, placement::candidate_gpus(machine_, request_));
-    if (options.gpu_health == GpuHealth::enforce) request_.excluded = health_->faults();
-    count_all_gpus();
+    if (options_.gpu_health == GpuHealth::enforce) request_.excluded = health_->faults();
+}
+
+std::optional<std::string> Placer::granted_gpus(int gpus) const {
+    // Like the originals, the drop-ins pass on a list of GPUs that the line names.
+    if (options_.leaves_gpus_visible && !apps_.front().setting("CUDA_VISIBLE_DEVICES").empty())
+        return std::nullopt;
+    return role_.scheduler.allowed_gpus(gpus);
 }
 
 Placer::Placer(const std::vector<App>& apps, const LayoutOptions& layout, const PlacementOptions& options,
@@ -163,8 +204,7 @@ Placer::Findings Placer::findings() const {
 
 void Placer::narrow_to(const std::optional<std::string>& granted) {
     if (!granted) return;
-    request_.visible_devices = granted;
-    request_.device_order = "PCI_BUS_ID";
+    request_ = narrowed(request_, granted);
     narrowed_ = true;
     holds_no_gpu_ = granted->empty();
 }
@@ -197,6 +237,7 @@ Offer Placer::offer() const {
                 .listed_as = role_.listed_as,
                 .gpu_capacity = options_.slots_in(placement::distinct_gpu_count(machine_, request_))};
     offer.lacks_input = role_.lacks_input;
+    offer.has_free_place = role_.has_starter && !role_.has_relay;
     std::vector<std::string> faults;
     for (const placement::GpuFault& fault : request_.excluded)
         faults.push_back(fmt::format("{} has an unhealthy GPU {}: {}", offer.host, fault.gpu, fault.reason));
@@ -207,7 +248,11 @@ Offer Placer::offer() const {
             throw Error("--nproc-per-node gpu was given, but no GPU can be used here");
         offer.wanted = *layout_.ranks_without_gpu;
     }
-    if (placement::distinct_gpu_count(machine_, request_) == 0) refuse_without_gpus(offer.host);
+    if (placement::distinct_gpu_count(machine_, request_) == 0) refuse_without_gpus(offer);
+    for (const int gpu : gpus()) {
+        if (offer.clique.empty()) offer.clique = machine_.gpus.at(gpu).fabric.clique;
+    }
+    offer.lacks_imex_channel = !offer.clique.empty() && host_ && !host_->has_imex_channel();
     if (role_.has_links() && role_.forks) offer.interfaces = own_interfaces();
     if (offer.gpu_slots == 0) return offer;
     for (const placement::IdSet& cpus : placement::near_cpus(machine_, request_))
@@ -216,7 +261,11 @@ Offer Placer::offer() const {
 }
 
 // Throws if the job, which has no GPU here, cannot be meant to run without one.
-void Placer::refuse_without_gpus(const std::string& host) const {
+void Placer::refuse_without_gpus(const Offer& offer) const {
+    const std::string& host = offer.host;
+    // The number of ranks would have followed the GPUs.
+    if (!machine_.driver_problem.empty() && offer.wanted == 0 && !layout_.total && !layout_.by_slots)
+        throw Error(machine_.driver_problem + ", or give -n to run all the same");
     if (!request_.visible_devices && std::ranges::any_of(machine_.gpus, &placement::Gpu::mig_enabled)) {
         throw Error(
             fmt::format("the GPUs on {} are in MIG mode and have no instances; create some, or set "
@@ -404,10 +453,10 @@ placement::Plan Placer::place_again(placement::Plan plan, int index) {
     return plan;
 }
 
-std::optional<Placer::Health> Placer::poll() {
+std::optional<Placer::Health> Placer::poll(placement::HealthMonitor::Depth depth) {
     if (!health_) return std::nullopt;
     const std::lock_guard lock(driver_);
-    auto changes = health_->poll();
+    auto changes = health_->poll(placement::HealthMonitor::Clock::now(), depth);
     auto notes = health_->take_notes();
     if (changes.empty() && notes.empty()) return std::nullopt;
     return Health{std::move(changes), std::move(notes), host_->machine(), health_->faults()};
@@ -440,6 +489,13 @@ void Placer::accept(const Health& health) {
     if (options_.gpu_health != GpuHealth::enforce) return;
     request_.excluded = health.faults;
     for (const placement::GpuFault& fault : health.faults) failed_since_placing_[fault.gpu] = fault;
+}
+
+placement::Request narrowed(placement::Request request, const std::optional<std::string>& granted) {
+    if (!granted) return request;
+    request.visible_devices = granted;
+    request.device_order = "PCI_BUS_ID";
+    return request;
 }
 
 std::set<int> gpu_numbers(const placement::RankPlan& plan) {

@@ -13,6 +13,7 @@
 #include "os/environment.hpp"
 #include "ranks/claims.hpp"
 #include "ranks/gpu_report.hpp"
+#include "ranks/nvml_helper.hpp"
 
 namespace rankrun::launcher {
 
@@ -68,6 +69,10 @@ public:
     const placement::Machine& machine() const { return machine_; }
     std::string driver_version() const { return host_->driver_version(); }
     void* topology() const { return host_->hwloc_topology(); }
+    /// Ends NVML's helper process.
+    void close_driver() {
+        if (nvml_) nvml_->close();
+    }
 
     /// What a poll of the GPUs found.
     struct Health {
@@ -79,7 +84,7 @@ public:
     bool can_poll() const { return health_ && health_->active(); }
     /// Polls the GPUs' health, and returns nothing if it has not changed. This may block, and may run on a
     /// different thread from the other methods.
-    std::optional<Health> poll();
+    std::optional<Health> poll(placement::HealthMonitor::Depth depth);
     /// Returns the usage of each GPU, or an empty map while poll() is stuck in the driver. This may block,
     /// and may run on any thread.
     std::map<int, placement::GpuUse> gpu_use(const std::set<int>& gpus) const;
@@ -93,8 +98,10 @@ private:
     void show_only_own_gpus(placement::RankPlan& rank) const;
     bool may_use_any_gpu(const NodeAssignment& node) const;
     bool wants_no_gpu(int index) const;
+    void discover();
+    std::optional<std::string> granted_gpus(int gpus) const;
     void count_all_gpus();
-    void refuse_without_gpus(const std::string& host) const;
+    void refuse_without_gpus(const Offer& offer) const;
     std::unique_lock<std::timed_mutex> try_driver() const;
     void narrow_to(const std::optional<std::string>& granted);
 
@@ -116,9 +123,13 @@ private:
     placement::Machine machine_;
     // Once polling has begun, this mutex guards `host_` and `health_`, except for the host's topology.
     mutable std::timed_mutex driver_;
+    std::shared_ptr<NvmlProcess> nvml_;
     std::optional<placement::Host> host_;
     std::optional<placement::HealthMonitor> health_;
 };
+
+/// Returns `request`, limited to the GPUs that Scheduler::allowed_gpus has returned.
+placement::Request narrowed(placement::Request request, const std::optional<std::string>& granted);
 
 std::set<int> gpu_numbers(const placement::RankPlan& plan);
 /// Returns a rank's GPUs as messages name them, such as "3" or "2,3". Returns "" if it has none.

@@ -143,6 +143,14 @@ pid_t reap_child(pid_t wanted, int* status, int flags, rusage* usage) {
     return pid;
 }
 
+void reap_within(pid_t wanted, std::chrono::milliseconds limit) {
+    const auto deadline = std::chrono::steady_clock::now() + limit;
+    for (pid_t pid = 0; pid >= 0 && std::chrono::steady_clock::now() < deadline;) {
+        pid = ::waitpid(wanted, nullptr, WNOHANG);
+        if (pid == 0) std::this_thread::sleep_for(std::chrono::microseconds(200));
+    }
+}
+
 bool was_reaped(pid_t pid) {
     return reaped_pids().test(static_cast<std::size_t>(pid));
 }

@@ -53,6 +53,8 @@ bool has_children();
 
 /// Calls wait4(), and records a child that has ended for was_reaped().
 pid_t reap_child(pid_t wanted, int* status, int flags, rusage* usage = nullptr);
+/// Reaps the children that `wanted` selects, as waitpid() reads it, until none is left or `limit` has passed.
+void reap_within(pid_t wanted, std::chrono::milliseconds limit);
 /// Whether this process has reaped a process with this pid, which must then have been its descendant.
 bool was_reaped(pid_t pid);
 

@@ -38,6 +38,22 @@ sigset_t handled_signals() {
     return set;
 }
 
+// A relayed signal can be read only by taking it, so this puts all of them back.
+int relayed_stop_signal() {
+    sigset_t carrier;
+    sigemptyset(&carrier);
+    sigaddset(&carrier, relay_carrier());
+    std::vector<sigval> taken;
+    const timespec at_once{};
+    for (siginfo_t info{}; ::sigtimedwait(&carrier, &info, &at_once) > 0;) taken.push_back(info.si_value);
+    int found = 0;
+    for (const sigval& value : taken) {
+        ::sigqueue(::getpid(), relay_carrier(), value);
+        if (is_stop_signal(value.sival_int & 0xff)) found = value.sival_int & 0xff;
+    }
+    return found;
+}
+
 }  // namespace
 
 void take_over_signals() {
@@ -61,7 +77,7 @@ int pending_stop_signal() {
     for (const int signal : kStopSignals) {
         if (sigismember(&pending, signal) == 1) return signal;
     }
-    return 0;
+    return sigismember(&pending, relay_carrier()) == 1 ? relayed_stop_signal() : 0;
 }
 
 os::UniqueFd open_signal_descriptor() {

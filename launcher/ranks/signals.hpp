@@ -22,7 +22,8 @@ void take_over_signals();
 constexpr int kCancelRendezvous = SIGURG;
 bool rendezvous_is_cancelled();
 
-/// Returns a pending stop signal (one of kStopSignals), or 0 if there is none.
+/// Returns a pending stop signal (one of kStopSignals), also one that the front has relayed, or 0 if there is
+/// none.
 int pending_stop_signal();
 
 struct Signal {

@@ -95,18 +95,23 @@ Spawn::Spawn(const Program& program, const os::Environment& environment, SpawnRe
       image_(program, environment),
       request_(std::move(request)),
       stack_(std::malloc(kStackSize), std::free),
-      parent_(::getpid()) {
+      parent_(request_.is_sibling ? ::getppid() : ::getpid()) {
     ignored_signals();  // build the list here, because the child must not allocate
     start();
     if (pid_ < 0) throw resource_error("cannot start a process");
 }
 
 [[gnu::noinline]] void Spawn::start() {
+    const auto child = [](void* self) {
+        static_cast<Spawn*>(self)->become_program();
+        return kExitError;
+    };
+    // A sibling gets memory of its own, since this process cannot see whether it has died.
+    if (request_.is_sibling && stack_) {
+        pid_ = ::clone(child, static_cast<char*>(stack_.get()) + kStackSize, CLONE_PARENT | SIGCHLD, this);
+        return;
+    }
     if (kMayShareMemory && stack_) {
-        const auto child = [](void* self) {
-            static_cast<Spawn*>(self)->become_program();
-            return kExitError;
-        };
         sharing_ = 1;
         pid_ = ::clone(child, static_cast<char*>(stack_.get()) + kStackSize,
                        CLONE_VM | CLONE_CHILD_CLEARTID | SIGCHLD, this, nullptr, nullptr, &sharing_);

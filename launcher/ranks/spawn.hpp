@@ -35,6 +35,8 @@ struct SpawnRequest {
     int leave_terminal = -1;      ///< the controlling terminal, if the child is to give it up
     bool takes_terminal = false;  ///< the child leads a new session, with its stdin as the terminal
     int parent_death_signal = SIGKILL;
+    /// The new process is a child of this one's parent. A failed exec then shows only in its exit.
+    bool is_sibling = false;
     std::optional<rlimit> open_files;
     bool keeps_sigpipe_ignored = false;  ///< SIGPIPE stays ignored, as it is in the launcher
     /// Runs in the child, which shares this process's memory, and must be async-signal-safe. Returning false

@@ -4,6 +4,7 @@ rankrun_library(placement
   discovery/host.cpp
   discovery/hwloc_topology.cpp
   discovery/kfd.cpp
+  discovery/nvidia.cpp
   discovery/sysfs.cpp
   discovery/xml_file.cpp
   machine/id_set.cpp
@@ -11,7 +12,9 @@ rankrun_library(placement
   machine/ring.cpp
   nvml/driver.cpp
   nvml/health.cpp
+  nvml/session.cpp
   nvml/signs.cpp
+  nvml/status.cpp
   plan/core_assignment.cpp
   plan/core_pools.cpp
   plan/core_split.cpp

@@ -68,8 +68,8 @@ def test_gpu_check_gives_a_verdict_for_each_check(stand_in, sh):
     uuids = [f"GPU-{b * 4}-{b * 2}-{b * 2}-{b * 2}-{b * 6}" for b in ("a0", "a1")]
     cpus = ",".join(map(str, os.sched_getaffinity(0)))
     (sh.folder / "nvml").write_text(
-        f"gpu uuid={uuids[0]} pci=0000:1a:00.0 name=A cpus={cpus}\n"
-        f"gpu uuid={uuids[1]} pci=0000:1b:00.0 name=A cpus={cpus}\n"
+        f"gpu uuid={uuids[0]} pci=0000:1a:00.0 name=A fabric=3 cpus={cpus}\n"
+        f"gpu uuid={uuids[1]} pci=0000:1b:00.0 name=A fabric=3 cpus={cpus}\n"
     )
     programs = sh.folder / "bin"  # apart from the examples, since NCCL needs the real driver
     programs.mkdir()
@@ -90,6 +90,10 @@ def test_gpu_check_gives_a_verdict_for_each_check(stand_in, sh):
     passed = {name for name, verdict in verdicts.items() if verdict == "PASS"}
     assert {
         "health",
+        "NVLink fabric",
+        "NVML's helper",
+        "start",
+        "cost of health checks",
         "near cores",
         "device, as mpirun",
         "device, as torchrun",

@@ -2,6 +2,7 @@ set(placement_sources ${PROJECT_SOURCE_DIR}/runtime/placement)
 
 add_library(nvml_stand_in SHARED nvml_stand_in.cpp)
 target_include_directories(nvml_stand_in PRIVATE ${placement_sources})
+target_link_libraries(nvml_stand_in PRIVATE Threads::Threads)
 set_target_properties(nvml_stand_in PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1)
 
 add_executable(refuse-syscall refuse_syscall.cpp)

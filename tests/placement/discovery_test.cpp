@@ -119,3 +119,36 @@ TEST_CASE("AMD's GPUs are counted in the driver's order, without those that cann
     CHECK(machine.links[0][1].nvlink == 200);
     CHECK_FALSE(gpu_status(host, 0).healthy.has_value());
 }
+
+TEST_CASE("every GPU is opened where an index may mean another GPU than NVML's number") {
+    StandIn gpus(3);
+    Discovery wanted = Discovery::needed_for({.visible_devices = "1"});
+    wanted.sysfs = gpus.folder / "sys";
+    wanted.devices = gpus.folder / "dev";
+    const auto model = [&](int gpu, const char* id) {
+        put(gpus.folder / "sys/bus/pci/drivers/nvidia" / StandIn::pci(gpu) / "device", id);
+    };
+    for (int gpu = 0; gpu < 3; ++gpu) {
+        model(gpu, "0x2330");
+        put(gpus.folder / "dev" / ("nvidia" + std::to_string(gpu)), "");
+    }
+    CHECK(Host(wanted).machine().gpus.at(0).unopened);
+
+    SECTION("unlike models") {
+        model(2, "0x20b0");
+        CHECK_FALSE(Host(wanted).machine().gpus.at(0).unopened);
+    }
+    SECTION("a forbidden GPU") {
+        fs::remove(gpus.folder / "dev/nvidia0");
+        gpus.set(0, "error=4");
+        CHECK(Host(wanted).machine().gpus.at(1).uuid == uuid_of(2));
+    }
+}
+
+TEST_CASE("an IMEX channel is found by its device") {
+    const StandIn gpus(0);
+    const Host host({.gpus = false, .devices = gpus.folder});
+    CHECK_FALSE(host.has_imex_channel());
+    put(gpus.folder / "nvidia-caps-imex-channels/channel0", "");
+    CHECK(host.has_imex_channel());
+}

@@ -171,3 +171,41 @@ TEST_CASE_METHOD(Watch, "a GPU that needs a reset is let go of, and the others a
     CHECK(poll(32) == Texts{"1 healed"});
     CHECK(open_gpus() == 0b111);
 }
+
+TEST_CASE_METHOD(Watch, "a GPU that sends events is checked only every 10 s, or when a rank has failed") {
+    for (int gpu : {0, 1}) gpus.set(gpu, "quiet=1");
+    start();
+    gpus.set(0, "quiet=1 remap_failed=1");
+    CHECK(poll(8).empty());
+    CHECK(poll(3).size() == 1);
+    poll();  // closing GPU 0 has the others checked once more
+    gpus.set(1, "quiet=1 recovery=1");
+    CHECK(monitor->poll(now, HealthMonitor::Depth::thorough).at(0).gpu == 1);
+}
+
+TEST_CASE_METHOD(Watch, "a GPU without events is checked in every poll") {
+    gpus.set(0, "bare=1");
+    start();
+    gpus.set(0, "bare=1 error=15");
+    CHECK(poll() == Texts{"0 it is lost (fallen off the bus)"});
+}
+
+TEST_CASE_METHOD(Watch, "Xid 48 ends in quarantine, although an earlier error was contained") {
+    start();
+    gpus.add_line("xid 1 94");
+    CHECK(poll(60).empty());
+    gpus.add_line("xid 1 48");
+    CHECK(poll() == Texts{"1 it reported Xid 48"});
+    CHECK(!monitor->poll(now += 1s).at(0).drains);
+    now += 9min;
+    CHECK(poll(3).empty());
+    now += 1min;
+    CHECK(poll() == Texts{"1 healed"});
+}
+
+TEST_CASE_METHOD(Watch, "an error that MIG has not confined is fatal") {
+    gpus.set(0, "mig=MIG-a,MIG-b");
+    start();
+    gpus.add_line("xid 0 95 2");
+    CHECK(poll() == Texts{"0 it reported Xid 95"});
+}

@@ -46,6 +46,7 @@ TRANSLATE(nvmlUtilization_t, ours::Utilization);
 TRANSLATE(nvmlProcessInfo_t, ours::ProcessInfo);
 TRANSLATE(nvmlFieldValue_t, ours::FieldValue);
 TRANSLATE(nvmlEventData_t, ours::Event);
+TRANSLATE(nvmlGpuFabricInfo_t, ours::FabricInfo);
 
 #define CHECK_CALL(name, ...) \
     check(std::is_same_v<Translated<decltype(::name)>::type*, decltype(ours::Api::name.function)>, #name);
@@ -74,6 +75,11 @@ void check_structures() {
     CHECK_MEMBER(nvmlEventData_t, device, device);
     CHECK_MEMBER(nvmlEventData_t, eventType, type);
     CHECK_MEMBER(nvmlEventData_t, eventData, data);
+    CHECK_MEMBER(nvmlEventData_t, gpuInstanceId, gpu_instance);
+    CHECK_MEMBER(nvmlGpuFabricInfo_t, clusterUuid, cluster);
+    CHECK_MEMBER(nvmlGpuFabricInfo_t, status, status);
+    CHECK_MEMBER(nvmlGpuFabricInfo_t, cliqueId, clique);
+    CHECK_MEMBER(nvmlGpuFabricInfo_t, state, state);
 }
 
 void check_values() {
@@ -107,8 +113,14 @@ void check_values() {
     CHECK_VALUE(slowed_by_power_brake, nvmlClocksThrottleReasonHwPowerBrakeSlowdown);
     CHECK_VALUE(value_unsigned, NVML_VALUE_TYPE_UNSIGNED_INT);
     CHECK_VALUE(event_xid, nvmlEventTypeXidCriticalError);
+    CHECK_VALUE(event_double_bit_error, nvmlEventTypeDoubleBitEccError);
+    CHECK_VALUE(fabric_not_started, NVML_GPU_FABRIC_STATE_NOT_STARTED);
+    CHECK_VALUE(fabric_in_progress, NVML_GPU_FABRIC_STATE_IN_PROGRESS);
+    CHECK_VALUE(fabric_completed, NVML_GPU_FABRIC_STATE_COMPLETED);
 #ifdef NVML_FI_DEV_GET_GPU_RECOVERY_ACTION  // older headers lack these
     CHECK_VALUE(field_recovery_action, NVML_FI_DEV_GET_GPU_RECOVERY_ACTION);
+    CHECK_VALUE(event_unavailable, nvmlEventTypeGpuUnavailableError);
+    CHECK_VALUE(event_recovery_action, nvmlEventTypeGpuRecoveryAction);
     CHECK_VALUE(recovery_none, NVML_GPU_RECOVERY_ACTION_NONE);
     CHECK_VALUE(recovery_drain_p2p, NVML_GPU_RECOVERY_ACTION_DRAIN_P2P);
     CHECK_VALUE(recovery_drain, NVML_GPU_RECOVERY_ACTION_DRAIN_AND_RESET);

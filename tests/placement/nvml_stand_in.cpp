@@ -4,12 +4,19 @@
 //   gpu KEY=VALUE...   the next GPU
 //   xid GPU NUMBER [I] an event, in the MIG instance I if given, for those who registered before it was added
 //   init ERROR         nvmlInit fails
+//   stuck              every call blocks for ever
+//   thread             nvmlInit starts a thread that blocks no signal
 //
 // Keys: uuid, pci, name ('_' for a space); cpus, mig and nvlink (lists; a link leads to a GPU's index, or to
 // "switch"); users (a list of pids, which hold 1 GiB each); busy (percent); throttle (NVML's bits); ecc,
 // recovery, remap_failed; error (what every call on it returns); no_p2p; bare (it supports nothing optional);
 // and device (a file: as under Slurm's device cgroup, the GPU is hidden from a process that may not open
-// that, and the others are numbered from 0).
+// that, and the others are numbered from 0). Further keys: hang and crash (the call that does so, or "all");
+// fabric (NVML's state), fabric_error and clique (a list gives one for each of Slurm's nodes); and quiet (its
+// events go missing).
+//
+// As with the real driver, a GPU sends an event when its ECC count, its recovery action, its row remapping or
+// its availability changes. FAKE_NVML_LOG also gets "open:N" when GPU N is opened.
 
 #include "nvml/api.hpp"
 
@@ -18,13 +25,16 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
 #include <map>
 #include <sstream>
 #include <string>
+#include <thread>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 using namespace rankrun::placement::nvml;
@@ -32,6 +42,7 @@ using namespace rankrun::placement::nvml;
 /// For each registered GPU, how many events had been sent by then.
 struct rankrun::placement::nvml::EventSetHandle {
     std::map<size_t, size_t> since;
+    std::map<size_t, std::map<std::string, std::string>> reported;  ///< each GPU as of its last event
     size_t next = 0;
 };
 
@@ -39,6 +50,7 @@ namespace {
 
 constexpr Result uninitialized = 1;
 constexpr size_t instances_per_gpu = 7;
+constexpr auto known_events = event_xid | event_double_bit_error | event_unavailable | event_recovery_action;
 int sessions = 0;
 unsigned long open_gpus = 0;
 
@@ -58,13 +70,23 @@ bool is_forbidden(const std::string& device) {
     return fd < 0 && errno != ENXIO;  // ENXIO: it may be opened, but has no driver
 }
 
+void log_call(const std::string& call) {
+    if (const char* log = std::getenv("FAKE_NVML_LOG")) std::ofstream(log, std::ios::app) << call << '\n';
+}
+
+[[noreturn]] void block() {
+    log_call("blocked");
+    for (;;) pause();
+}
+
 struct World {
     Result init = driver_not_loaded;
+    bool starts_thread = false;
     std::vector<FakeGpu> gpus;
     std::vector<std::tuple<size_t, unsigned, unsigned>> xids;
 
     explicit World(const char* call) {
-        if (const char* log = std::getenv("FAKE_NVML_LOG")) std::ofstream(log, std::ios::app) << call << '\n';
+        log_call(call);
         const char* path = std::getenv("FAKE_NVML");
         std::ifstream file(path ? path : "");
         if (file) init = success;
@@ -72,6 +94,8 @@ struct World {
             std::istringstream words(line);
             if (!(words >> word)) continue;
             if (word == "init") words >> init;
+            if (word == "stuck") block();
+            starts_thread |= word == "thread";
             if (word == "xid") {
                 auto& [gpu, number, instance] = xids.emplace_back();
                 if (!(words >> gpu >> number >> instance)) instance = no_instance;
@@ -103,6 +127,11 @@ Result ask(const char* call, Device device, Support support, Answer answer) {
     if (sessions == 0) return uninitialized;
     if (gpu_of(device) >= world.gpus.size()) return invalid_argument;
     const FakeGpu& gpu = world.gpus[gpu_of(device)];
+    const auto names_call = [&](const char* key) {
+        return gpu.contains(key) && (gpu.at(key) == "all" || gpu.at(key) == call);
+    };
+    if (names_call("hang")) block();
+    if (names_call("crash")) std::abort();
     if (gpu.contains("error")) return gpu.number("error");
     if (support == optional && gpu.contains("bare")) return not_supported;
     return answer(gpu, world);
@@ -137,9 +166,17 @@ extern "C" {
 RANKRUN_NVML_CALLS(DECLARE)
 
 Result nvmlInit_v2() {
-    const Result result = World(__func__).init;
-    sessions += result == success;
-    return result;
+    const World world(__func__);
+    sessions += world.init == success;
+    if (world.starts_thread) {
+        std::thread([] {
+            sigset_t none;
+            sigemptyset(&none);
+            pthread_sigmask(SIG_SETMASK, &none, nullptr);
+            for (;;) pause();
+        }).detach();
+    }
+    return world.init;
 }
 
 Result nvmlSystemGetDriverVersion(char* text, unsigned size) {
@@ -160,7 +197,41 @@ Result nvmlDeviceGetCount_v2(unsigned* count) {
 Result nvmlDeviceGetHandleByIndex_v2(unsigned index, Device* out) {
     const Device device = handle(index);
     open_gpus |= 1UL << index % 64;
+    log_call("open:" + std::to_string(index));
     ANSWER(always, { return give(out, device); });
+}
+
+Result nvmlDeviceGetHandleByUUID(const char* uuid, Device* out) {
+    const World world(__func__);
+    for (size_t gpu = 0; gpu < world.gpus.size(); ++gpu) {
+        std::vector<std::string> uuids = world.gpus[gpu].list("mig");
+        uuids.insert(uuids.begin(), world.gpus[gpu].at("uuid"));
+        const auto found = std::find(uuids.begin(), uuids.end(), uuid);
+        if (found == uuids.end()) continue;
+        const Result opened = nvmlDeviceGetHandleByIndex_v2(gpu, out);
+        return opened == success ? give(out, handle(gpu, found - uuids.begin())) : opened;
+    }
+    return not_found;
+}
+
+Result nvmlDeviceGetDeviceHandleFromMigDeviceHandle(Device device, Device* out) {
+    ANSWER(optional, { return instance_of(device) ? give(out, handle(gpu_of(device))) : invalid_argument; });
+}
+
+Result nvmlDeviceGetIndex(Device device, unsigned* index) {
+    ANSWER(always, { return give(index, instance_of(device) ? instance_of(device) - 1 : gpu_of(device)); });
+}
+
+Result nvmlDeviceGetGpuFabricInfo(Device device, FabricInfo* info) {
+    ANSWER(optional, {
+        info->cluster[15] = gpu.contains("clique");
+        info->status = gpu.number("fabric_error");
+        const std::vector<std::string> cliques = gpu.list("clique");
+        const char* const node = std::getenv("SLURM_NODEID");
+        if (!cliques.empty())
+            info->clique = std::stoul(cliques[node ? std::stoul(node) % cliques.size() : 0]);
+        return give(&info->state, gpu.number("fabric"));
+    });
 }
 
 /// No part of NVML: a bit for each GPU that this process has open, and so keeps from being reset.
@@ -277,12 +348,13 @@ Result nvmlDeviceGetRemappedRows(Device device, unsigned*, unsigned*, unsigned*,
 }
 
 Result nvmlDeviceGetSupportedEventTypes(Device device, unsigned long long* types) {
-    ANSWER(always, { return give(types, gpu.contains("bare") ? 0 : event_xid); });
+    ANSWER(always, { return give(types, gpu.contains("bare") ? 0 : known_events); });
 }
 
 Result nvmlDeviceRegisterEvents(Device device, unsigned long long types, EventSet set) {
     ANSWER(optional, {
-        if (types != event_xid) return not_supported;
+        if (types != known_events) return not_supported;
+        set->reported.try_emplace(gpu_of(device), gpu);
         set->since.try_emplace(gpu_of(device), world.xids.size());
         return success;
     });
@@ -300,6 +372,17 @@ Result nvmlEventSetWait_v2(EventSet set, Event* event, unsigned milliseconds) {
         const auto [gpu, number, instance] = world.xids[set->next++];
         if (set->since.contains(gpu) && set->next > set->since[gpu]) {
             return give(event, Event{handle(gpu), event_xid, number, instance, no_instance});
+        }
+    }
+    const std::map<std::string, Event> announced{{"ecc", {.type = event_double_bit_error}},
+                                                 {"recovery", {.type = event_recovery_action}},
+                                                 {"error", {.type = event_unavailable}},
+                                                 {"remap_failed", {.type = event_xid, .data = 154}}};
+    for (auto& [number, reported] : set->reported) {
+        FakeGpu gpu = world.gpus.at(number);
+        for (const auto& [key, kind] : announced) {
+            if (!gpu.contains("quiet") && std::exchange(reported[key], gpu[key]) != gpu[key])
+                return give(event, Event{handle(number), kind.type, kind.data, no_instance, no_instance});
         }
     }
     return timeout;

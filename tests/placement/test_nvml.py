@@ -3,13 +3,14 @@
 import json
 
 import pytest
-from harness import BUILD, require
+from harness import BUILD, require, wait_until
 
 SHOW = ["sh", "-c", 'echo "$RANKRUN_RANK $CUDA_VISIBLE_DEVICES"']
 HEALTH_CALLS = {
     "nvmlDeviceGetFieldValues",
     "nvmlDeviceGetTotalEccErrors",
     "nvmlDeviceGetRemappedRows",
+    "nvmlDeviceGetGpuFabricInfo",
     "nvmlDeviceGetSupportedEventTypes",
     "nvmlDeviceRegisterEvents",
 }
@@ -75,7 +76,7 @@ def test_sets_follow_nvlink(gpus, dry_run):
 @pytest.mark.parametrize(("error", "says"), [(9, None), (18, "differ in version")])
 def test_only_a_broken_driver_is_worth_a_word(sh, gpus, error, says):
     gpus.fail_init(error)
-    done = sh.run("rankrun", "echo", "ran", env=gpus.env)
+    done = sh.run("rankrun", "-n", 1, "echo", "ran", env=gpus.env)
     assert done.out == "ran\n"
     assert says in done.err if says else done.err == ""
 
@@ -86,6 +87,7 @@ def test_a_launch_asks_only_what_it_needs(sh, gpus):
     # The stand-in's GPUs are not in sysfs, so NVML is asked for their CPUs as well.
     each = ["HandleByIndex_v2", "PciInfo_v3", "UUID", "MigMode", "CpuAffinity"]
     expected = {"nvmlInit_v2": 1, "nvmlDeviceGetCount_v2": 1} | {f"nvmlDeviceGet{name}": 4 for name in each}
+    expected |= {f"open:{gpu}": 1 for gpu in range(4)}
     watching = HEALTH_CALLS | {
         "nvmlEventSetCreate",
         "nvmlEventSetWait_v2",
@@ -137,3 +139,38 @@ def test_torchrun_starts_no_rank_for_a_gpu_that_is_left_out(sh, gpus):
     gpus.set(1, recovery=1)
     done = sh.run("rankrun-torchrun", "--nproc-per-node", 4, "--no-python", *SHOW, env=gpus.env, code=125)
     assert done.out == "" and "unhealthy GPU 1" in done.err
+
+
+def test_a_broken_driver_does_not_turn_a_rank_for_each_gpu_into_one_rank(sh, gpus):
+    gpus.fail_init(18)
+    done = sh.run("rankrun", "echo", "ran", env=gpus.env, code=125)
+    assert done.out == "" and "differ in version" in done.err and "give -n" in done.err
+
+
+@pytest.mark.parametrize("kind", ["index", "uuid", "mig"])
+def test_only_the_jobs_gpus_are_opened(sh, gpus, kind):
+    name = {"index": "2", "uuid": gpus.uuid(2)}.get(kind) or gpus.mig(2, 3)[1]
+    for other in 0, 1, 3:
+        gpus.set(other, hang="all")
+    done = sh.run("rankrun", *SHOW, env=gpus.logging_env | {"CUDA_VISIBLE_DEVICES": name})
+    assert (seen(done), done.err, gpus.opened()) == ([name], "", [2])
+
+
+def test_indices_keep_cudas_order_where_the_other_models_are_unknown(gpus, dry_run):
+    gpus.set(0, name="Another_Model")
+    [rank] = dry_run(env=gpus.env | {"CUDA_VISIBLE_DEVICES": "2"})
+    assert rank["env"]["CUDA_VISIBLE_DEVICES"] == "2" and "CUDA_DEVICE_ORDER" not in rank["env"]
+
+
+def test_the_start_waits_for_the_nvlink_fabric(sh, gpus):
+    gpus.set(0, fabric=2)
+    job = sh.start("rankrun", "-g", 0, *SHOW, env=gpus.logging_env | {"RANKRUN_NVML_TIMEOUT": "1h"})
+    wait_until(lambda: gpus.calls()["nvmlDeviceGetGpuFabricInfo"] > 1, "the wait")
+    gpus.set(0, fabric=3)
+    assert seen(job.finish()) == ["0"]
+
+
+def test_no_rank_starts_where_the_fabric_stays_down(sh, gpus):
+    gpus.set(0, fabric=2)
+    done = sh.run("rankrun", "-g", 0, *SHOW, env=gpus.env | {"RANKRUN_NVML_TIMEOUT": "2s"}, code=125)
+    assert done.out == "" and "waits for the NVLink fabric manager" in done.err

@@ -1,11 +1,12 @@
 // Polls the GPUs' health once a second, and fails the ranks on a GPU that goes bad. The polls run on a thread
-// of their own, because a call to a failing driver can block. They also sample each rank's GPU memory for the
-// report.
+// of their own, because a failing driver can take long to give up on. They also sample each rank's GPU memory
+// for the report.
 //
 // A rank notices a dying GPU before the next poll would, and must not be restarted on that GPU. So a rank's
 // failure is held back from the hub until a fresh poll has finished, for at most 2 s. A restart also waits,
-// for up to 30 s, until the driver has freed the memory of the ranks that ended, and until the faults that
-// clear by themselves have gone. Only after that time does the hub hear that such a GPU is missing.
+// for up to 30 s, until that poll has finished, until the driver has freed the memory of the ranks that
+// ended, and until the faults that clear by themselves have gone. Only after that time does the hub hear that
+// such a GPU is missing.
 #include "agent/detectors/detectors.hpp"
 
 #include <fmt/core.h>
@@ -54,6 +55,7 @@ public:
         if (!poller_.joinable() || hold_.active()) return;
         if (!parts_.held) parts_.held.emplace();
         hold_.start(std::chrono::seconds(2));
+        is_checking_ = true;
         const std::lock_guard lock(mutex_);
         poll_awaited_ = true;
         wake_.notify_one();
@@ -87,9 +89,15 @@ private:
             wake_.wait_for(lock, std::chrono::seconds(1), [this] { return poll_awaited_; });
             const bool awaited = std::exchange(poll_awaited_, false);
             lock.unlock();
-            if (auto health = placer_.poll())
+            using Depth = placement::HealthMonitor::Depth;
+            if (auto health = placer_.poll(awaited ? Depth::thorough : Depth::routine))
                 parts_.loop.post([this, found = std::move(*health)] { take(found); });
-            if (awaited) parts_.loop.post([this] { release(); });
+            if (awaited) {
+                parts_.loop.post([this] {
+                    is_checking_ = false;
+                    release();
+                });
+            }
             if (sampled_.empty()) continue;
             parts_.loop.post([this, held = gpu_memory_by_process(placer_, sampled_)] {
                 for (const auto& [pid, bytes] : held) parts_.ranks.note_gpu_memory(pid, bytes);
@@ -163,14 +171,19 @@ private:
         };
         parts_.loop.in_background(look, [this, in_use, wait = waits_](bool /*succeeded*/) {
             if (wait != waits_) return;
-            if (*in_use || !clearing_.empty()) return next_look_.start(std::chrono::milliseconds(100));
+            if (*in_use || is_checking_ || !clearing_.empty())
+                return next_look_.start(std::chrono::milliseconds(100));
             on_stop();
             on_free_();
         });
     }
 
     void give_up_waiting() {
-        if (clearing_.empty()) {
+        if (is_checking_) {
+            parts_.to_hub(Notice{fmt::format(
+                "on {}, NVML has not finished checking the GPUs after {}; restarting all the same",
+                host_name(), duration_text(kMemoryLimit))});
+        } else if (clearing_.empty()) {
             parts_.to_hub(
                 Notice{fmt::format("on {}, GPU memory of ranks that have ended is still not free after {}; "
                                    "restarting all the same",
@@ -193,6 +206,7 @@ private:
         clearing_;  // what to tell the hub about each GPU whose fault does not clear in time
     int told_slots_ = placer_.gpu_slots();
     std::map<ProcId, std::string> faults_;  // of the ranks' GPUs; empty for one that has healed
+    bool is_checking_ = false;              // the poll after a failure has not ended
     Callback on_free_;
     int waits_ = 0;  // counts the finished waits for memory, so that a late result can be ignored
     Timer hold_{parts_.loop, [this] { release(); }};

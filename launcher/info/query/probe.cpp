@@ -10,6 +10,7 @@
 #include "inspect/proc_files.hpp"
 #include "job/secrets.hpp"
 #include "link/addresses.hpp"
+#include "ranks/nvml_helper.hpp"
 #include "start/slurm/other_tasks.hpp"
 
 namespace rankrun::info {
@@ -126,11 +127,12 @@ launcher::QueryResult Probe::answer(const launcher::admin::Request& request) {
     return result;
 }
 
-// A call to the driver can block for ever on a sick GPU, so it is made in a thread that may be left behind.
+// A sick GPU takes longer to give up on than a look may take, so the driver is asked in a thread that may be
+// left behind.
 launcher::GpuReports Probe::ask_gpus(std::vector<std::string>& notes) {
     if (!gpus_.valid()) {
         std::packaged_task<launcher::GpuReports()> task([host = host_] {
-            if (!*host) host->emplace();
+            if (!*host) *host = launcher::discover_host();
             launcher::GpuReports reports;
             for (const placement::Gpu& gpu : (*host)->machine().gpus)
                 reports[gpu.index] = launcher::GpuReport::of(**host, gpu.index);

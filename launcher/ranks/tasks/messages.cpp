@@ -53,8 +53,9 @@ struct PlacementIo {
         (*this)(cpus, numa, package, bridges);
     }
     void one(placement::Gpu& gpu) {
-        auto& [index, pci, uuid, model, near, mig_enabled, mig, fault] = gpu;
-        (*this)(index, pci, uuid, model, near, mig_enabled, mig, fault);
+        auto& [index, pci, uuid, model, near, mig_enabled, mig, fault, fabric, unopened] = gpu;
+        auto& [state, clique] = fabric;
+        (*this)(index, pci, uuid, model, near, mig_enabled, mig, fault, state, clique, unopened);
     }
     void one(placement::Nic& nic) {
         auto& [name, pci, near, active, ethernet, gbit] = nic;

@@ -225,12 +225,16 @@ void Shim::execute(const WatchGpus& /*watch*/) {
 void Shim::poll_gpus() {
     poll_timer_.stop();
     const auto health = std::make_shared<std::optional<Placer::Health>>();
-    loop_.in_background([this, health] { *health = gpus_->poll(); },
-                        [this, health, is_awaited = unreported_.has_value()](bool /*succeeded*/) {
-                            if (*health) send(GpuNews{encode_health(**health)});
-                            if (is_awaited) report_end();
-                            poll_timer_.start(std::chrono::seconds(unreported_ ? 0 : 1));
-                        });
+    using Depth = placement::HealthMonitor::Depth;
+    loop_.in_background(
+        [this, health, depth = unreported_ ? Depth::thorough : Depth::routine] {
+            *health = gpus_->poll(depth);
+        },
+        [this, health, is_awaited = unreported_.has_value()](bool /*succeeded*/) {
+            if (*health) send(GpuNews{encode_health(**health)});
+            if (is_awaited) report_end();
+            poll_timer_.start(std::chrono::seconds(unreported_ ? 0 : 1));
+        });
 }
 
 void Shim::execute(const StopRanks& how) {

@@ -105,6 +105,7 @@ int Passthrough::run() {
         say(fmt::format("passthrough: rank {} on {} has GPU [{}] and CPUs {}", node.first_rank, node.host,
                         gpu_text(mine), mine.cpus.text()));
     }
+    placer.close_driver();  // the program must not inherit a child
     if (const auto guess = placer.guess_for(0)) {
         start_visibility_watch({node.first_rank, ::getpid(), *guess, gpu_numbers(mine)}, placer.gpus(),
                                environment_);

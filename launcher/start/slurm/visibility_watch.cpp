@@ -11,6 +11,7 @@
 #include "job/exit_codes.hpp"
 #include "os/system_error.hpp"
 #include "os/unique_fd.hpp"
+#include "ranks/nvml_helper.hpp"
 #include "ranks/process_tree.hpp"
 #include "ranks/spawn.hpp"
 #include "start/job_transfer.hpp"
@@ -67,6 +68,8 @@ int run_visibility_watch() {
         task.rank, task.pid, task.guess, {task.own_gpus.begin(), task.own_gpus.end()}};
     // Before Linux 5.3 this fails, and poll() then only sleeps.
     const os::UniqueFd process(static_cast<int>(::syscall(SYS_pidfd_open, task.pid, 0)));
+    const placement::Discovery opening_no_gpu{
+        .request = [](int /*gpus*/) { return placement::Request{.visible_devices = ""}; }};
     std::optional<placement::Host> host;
     VisibilityCheck check;
     std::string verdict;
@@ -77,7 +80,7 @@ int run_visibility_watch() {
             return 0;
         std::map<int, placement::GpuUse> use;
         for (const int gpu : task.guess == GpuVisibility::all ? task.all_gpus : std::vector<int>()) {
-            if (!host) host.emplace();
+            if (!host) host = discover_host(opening_no_gpu);
             use[gpu] = placement::gpu_use(*host, gpu);
         }
         verdict = check.look({rank}, use);

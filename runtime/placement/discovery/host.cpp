@@ -3,6 +3,7 @@
 
 #include "discovery/host_state.hpp"
 #include "discovery/kfd.hpp"
+#include "discovery/nvidia.hpp"
 #include "discovery/sysfs.hpp"
 #include "plan/gpu_lists.hpp"
 
@@ -91,11 +92,12 @@ Discovery Discovery::needed_for(const Request& request) {
     }
     needed.links = request.gpus_per_rank > 1 && !request.gpu_list;
     needed.nics = request.bind.network;
+    needed.request = [request](int /*gpus*/) { return request; };
     return needed;
 }
 
 Discovery Discovery::everything() {
-    return {.gpus = true, .models = true, .links = true, .nics = true};
+    return {.gpus = true, .models = true, .links = true, .fabric = true, .nics = true};
 }
 
 Host::State::State(const Discovery& discovery)
@@ -105,25 +107,10 @@ Host::State::State(const Discovery& discovery)
       machine(read_cpus(topology.get(), map)) {
     if (hwloc_topology_is_thissystem(topology.get())) keep_inherited(machine);
     if (wanted.nics) machine.nics = find_nics(wanted.sysfs, map);
-    if (wanted.gpus) driver = nvml::Driver::open(machine.driver_problem);
+    if (wanted.gpus) driver = nvml::Driver::open(wanted.nvml, machine.driver_problem);
     if (wanted.gpus && !driver && machine.driver_problem.empty()) find_amd_gpus(wanted, map, machine);
-    if (!driver) return;
-    machine.gpus_known = true;
-    machine.gpus.resize(driver->count());
-    for (int index = 0; index < driver->count(); ++index) read_gpu(index);
-    if (wanted.links) machine.links = driver->links(machine.gpus);
-}
-
-void Host::State::read_gpu(int index) {
-    Gpu gpu = driver->describe(index, wanted.models);
-    if (!gpu.pci.empty()) gpu.near = locate_pci(wanted.sysfs, map, gpu.pci);
-    if (gpu.near.cpus.empty() && gpu.fault.empty()) {
-        // Sandboxes such as gVisor and WSL show no PCI devices in sysfs, so ask the driver instead.
-        std::vector<std::string> bridges = std::move(gpu.near.bridges);
-        gpu.near = map.locate(driver->near_cpus(index));
-        gpu.near.bridges = std::move(bridges);
-    }
-    machine.gpus[index] = std::move(gpu);
+    if (driver) find_nvidia_gpus(*this);
+    wanted.request = nullptr;  // it may refer to the caller's variables
 }
 
 Host::Host(const Discovery& wanted) : state_(std::make_unique<State>(wanted)) {}
@@ -140,6 +127,10 @@ std::string Host::driver_version() const {
     if (state_->machine.vendor != Vendor::amd) return "";
     const std::string text = sysfs_text(state_->wanted.sysfs + "/module/amdgpu/version");
     return text.substr(0, text.find('\n'));
+}
+
+bool Host::has_imex_channel() const {
+    return count_allowed_devices(state_->wanted.devices + "/nvidia-caps-imex-channels", "channel") > 0;
 }
 
 void* Host::hwloc_topology() const {

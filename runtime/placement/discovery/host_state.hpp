@@ -11,15 +11,13 @@ namespace rankrun::placement {
 struct Host::State {
     explicit State(const Discovery& discovery);
 
-    /// Queries the driver about one GPU, and fills in its entry in `machine`.
-    void read_gpu(int index);
-
     Discovery wanted;
     Topology topology;
     Topology with_caches;  ///< loaded by the first Host::hwloc_topology()
     CpuMap map;
     Machine machine;
     std::unique_ptr<nvml::Driver> driver;  ///< null if there is no NVIDIA driver
+    IdSet awaiting_reset;                  ///< the GPUs that a HealthMonitor keeps closed
 };
 
 }  // namespace rankrun::placement

@@ -24,7 +24,9 @@ inline constexpr unsigned field_recovery_action = 230, value_unsigned = 1;
 inline constexpr unsigned recovery_none = 0, recovery_reboot = 2, recovery_drain_p2p = 3, recovery_drain = 4;
 // These values are newer than the nvml.h that the test checks against.
 inline constexpr unsigned recovery_imex = 5, recovery_system_reboot = 7;
-inline constexpr unsigned long long event_xid = 0x8;
+inline constexpr unsigned long long event_double_bit_error = 0x2, event_xid = 0x8, event_unavailable = 0x4000,
+                                    event_recovery_action = 0x8000;
+inline constexpr unsigned char fabric_not_started = 1, fabric_in_progress = 2, fabric_completed = 3;
 inline constexpr unsigned no_instance = 0xffffffff;  // in an event that concerns the whole GPU
 inline constexpr unsigned long long slowed_by_hardware = 0x8, slowed_by_driver_for_heat = 0x20,
                                     slowed_by_hardware_for_heat = 0x40, slowed_by_power_brake = 0x80;
@@ -60,6 +62,13 @@ struct FieldValue {
     } value;
 };
 
+struct FabricInfo {
+    unsigned char cluster[16];
+    Result status;  // valid once the state is fabric_completed
+    unsigned clique;
+    unsigned char state;
+};
+
 struct Event {
     Device device;
     unsigned long long type, data;
@@ -73,6 +82,9 @@ struct Event {
     X(nvmlSystemGetDriverVersion, char*, unsigned)                                   \
     X(nvmlDeviceGetCount_v2, unsigned*)                                              \
     X(nvmlDeviceGetHandleByIndex_v2, unsigned, Device*)                              \
+    X(nvmlDeviceGetHandleByUUID, const char*, Device*)                               \
+    X(nvmlDeviceGetDeviceHandleFromMigDeviceHandle, Device, Device*)                 \
+    X(nvmlDeviceGetIndex, Device, unsigned*)                                         \
     X(nvmlDeviceGetPciInfo_v3, Device, PciInfo*)                                     \
     X(nvmlDeviceGetUUID, Device, char*, unsigned)                                    \
     X(nvmlDeviceGetName, Device, char*, unsigned)                                    \
@@ -85,6 +97,7 @@ struct Event {
     X(nvmlDeviceGetNvLinkRemoteDeviceType, Device, unsigned, unsigned*)              \
     X(nvmlDeviceGetNvLinkRemotePciInfo_v2, Device, unsigned, PciInfo*)               \
     X(nvmlDeviceGetP2PStatus, Device, Device, unsigned, unsigned*)                   \
+    X(nvmlDeviceGetGpuFabricInfo, Device, FabricInfo*)                               \
     X(nvmlDeviceGetMemoryInfo, Device, Memory*)                                      \
     X(nvmlDeviceGetUtilizationRates, Device, Utilization*)                           \
     X(nvmlDeviceGetComputeRunningProcesses_v3, Device, unsigned*, ProcessInfo*)      \

@@ -8,45 +8,38 @@
 namespace rankrun::placement::nvml {
 namespace {
 
-/// Formats a PCI address as sysfs does. NVML's own format has a longer domain and uses capitals.
-std::string address_of(const PciInfo& pci) {
-    char text[32];
-    std::snprintf(text, sizeof text, "%04x:%02x:%02x.0", pci.domain, pci.bus, pci.device);
-    return text;
-}
+class InThisProcess : public NvmlHelper {
+public:
+    Reply ask(std::string_view question) override { return {session_->answer(question)}; }
+    void close() override { session_.emplace(); }
+    std::chrono::milliseconds limit() const override { return std::chrono::seconds(20); }
 
-std::string text_of(const Call<Device, char*, unsigned>& call, Device device) {
-    char text[text_size + 1] = {};
-    return call(device, text, text_size) == success ? text : "";
+private:
+    std::optional<NvmlSession> session_{std::in_place};
+};
+
+/// Searches for the library without loading it. With RTLD_NOLOAD, only a search that fails sets an error.
+bool has_library() {
+    dlerror();
+    return dlopen(library_name, RTLD_LAZY | RTLD_NOLOAD) != nullptr || dlerror() == nullptr;
 }
 
 int gb_per_link(unsigned version) {
     return version == nvlink_1_0 ? 20 : version >= nvlink_5_0 ? 50 : 25;
 }
 
-/// Adds a GPU's direct links to its row of the matrix, and returns its bandwidth to NVSwitches.
-int follow_links(const Api& api, Device device, const std::vector<Gpu>& gpus, std::vector<GpuLink>& row) {
-    int to_switches = 0, speed = 0;
-    for (unsigned link = 0; link < max_links; ++link) {
-        unsigned state = 0, version = 0, kind = 0;
-        const Result result = api.nvmlDeviceGetNvLinkState(device, link, &state);
-        if (result == invalid_argument || result == function_not_found) break;
-        if (result != success || state != enabled) continue;
-        if (speed == 0) {
-            api.nvmlDeviceGetNvLinkVersion(device, link, &version);
-            speed = gb_per_link(version);
-        }
-        PciInfo remote{};
-        if (api.nvmlDeviceGetNvLinkRemoteDeviceType(device, link, &kind) == success &&
-            kind == link_to_switch) {
-            to_switches += speed;
-        } else if (api.nvmlDeviceGetNvLinkRemotePciInfo_v2(device, link, &remote) == success) {
-            for (const Gpu& peer : gpus) {
-                if (peer.pci == address_of(remote)) row[peer.index].nvlink += speed;
-            }
-        }
+/// Formats a clique as Kubernetes' label and NCCL's log do: the cluster's UUID, a dot, and the clique's
+/// number. A fabric within one node has a UUID of zeros.
+std::string clique_of(const FabricInfo& info) {
+    if (std::all_of(std::begin(info.cluster), std::end(info.cluster), [](auto byte) { return byte == 0; }))
+        return "";
+    std::string text;
+    for (size_t i = 0; i < sizeof info.cluster; ++i) {
+        char digits[3];
+        std::snprintf(digits, sizeof digits, "%02x", info.cluster[i]);
+        text.append(i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "").append(digits);
     }
-    return to_switches;
+    return text + '.' + std::to_string(info.clique);
 }
 
 }  // namespace
@@ -57,115 +50,121 @@ std::string fault_text(Result result) {
     return "it does not answer (NVML error " + std::to_string(result) + ")";
 }
 
-std::unique_ptr<Driver> Driver::open(std::string& problem) {
-    // The library is never unloaded, because NVML starts threads that may outlive nvmlShutdown.
-    void* library = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
-    if (!library) return nullptr;
-    Api api;
-#define RANKRUN_NVML_RESOLVE(name, ...) \
-    api.name.function = reinterpret_cast<decltype(api.name.function)>(dlsym(library, #name));
-    RANKRUN_NVML_CALLS(RANKRUN_NVML_RESOLVE)
-#undef RANKRUN_NVML_RESOLVE
-
-    Result result = api.nvmlInit_v2();
-    // This is not an error: login nodes often have the library, or the CUDA Toolkit's stub of it, but no GPU.
-    if (result == driver_not_loaded || result == library_not_found || result == gpu_not_found) return nullptr;
-    std::unique_ptr<Driver> driver;
-    unsigned count = 0;
-    if (result == success) {
-        driver = std::make_unique<Driver>(api);
-        result = api.nvmlDeviceGetCount_v2(&count);
+std::unique_ptr<Driver> Driver::open(std::shared_ptr<NvmlHelper> helper, std::string& problem) {
+    if (!has_library()) return nullptr;
+    auto driver = std::make_unique<Driver>(helper ? std::move(helper) : std::make_shared<InThisProcess>());
+    std::string cause;
+    if (const auto start = driver->ask(ask::Start(), cause)) {
+        if (start->result == success) {
+            for (unsigned number = 0; number < start->gpus; ++number) driver->slots_.push_back({number});
+            driver->version_ = start->version.data();
+            return driver;
+        }
+        driver->close();
+        // This is not an error: login nodes often have the library, or the CUDA Toolkit's stub of it, but no
+        // GPU.
+        if (start->result == driver_not_loaded || start->result == library_not_found ||
+            start->result == gpu_not_found)
+            return nullptr;
+        cause = start->result == version_mismatch ? "its library and kernel module differ in version"
+                                                  : "NVML error " + std::to_string(start->result);
     }
-    if (result != success) {
-        problem = "the NVIDIA driver does not work (" +
-                  (result == version_mismatch ? "its library and kernel module differ in version"
-                                              : "NVML error " + std::to_string(result)) +
-                  "), so GPUs are neither found nor checked; see what nvidia-smi says";
-        return nullptr;
-    }
-    for (unsigned number = 0; number < count; ++number) {
-        driver->slots_.push_back({number});
-        // Skip a GPU that the process may not open, as CUDA does when it numbers them.
-        const Result opened = driver->reopen(driver->count() - 1);
-        if (opened == no_permission || opened == blocked_by_os) driver->slots_.pop_back();
-    }
-    return driver;
+    problem = "the NVIDIA driver does not work (" + cause +
+              "), so GPUs are neither found nor checked; see what nvidia-smi says";
+    return nullptr;
 }
 
-Result Driver::reopen(int gpu) {
-    Slot& slot = slots_.at(gpu);
-    Device device = nullptr;
-    slot.opened = api.nvmlDeviceGetHandleByIndex_v2(slot.number, &device);
-    if (slot.opened == success) slot.device = device;
-    return slot.opened;
+std::string Driver::exchange(const Question& question, std::string& problem) {
+    // Start NVML by a question of its own, so that a driver which is stuck as a whole costs only one wait.
+    if (!is_running_ && stuck_.empty() && !std::holds_alternative<ask::Start>(question))
+        stuck_ = helper_->ask(to_bytes(Question(ask::Start()))).problem;
+    NvmlHelper::Reply reply =
+        stuck_.empty() ? helper_->ask(to_bytes(question)) : NvmlHelper::Reply{"", stuck_};
+    is_running_ = reply.problem.empty();
+    problem = std::move(reply.problem);
+    return std::move(reply.answer);
 }
 
-void Driver::let_go_of(const IdSet& gpus) {
-    api.nvmlShutdown();
-    api.nvmlInit_v2();
-    for (int gpu = 0; gpu < count(); ++gpu) {
-        slots_[gpu].device = nullptr;
-        if (!gpus.contains(gpu)) reopen(gpu);
-    }
+void Driver::close() {
+    helper_->close();
+    is_running_ = false;
+    for (Slot& slot : slots_) slot.is_open = false;
 }
 
-std::string Driver::version() const {
-    char text[text_size + 1] = {};
-    return api.nvmlSystemGetDriverVersion(text, text_size) == success ? text : "";
+std::optional<int> Driver::find(const std::string& uuid) {
+    ask::Number question{};
+    uuid.copy(question.uuid.data(), text_size);
+    std::string problem;
+    const std::optional<unsigned> number = ask(question, problem).value_or(std::nullopt);
+    const auto slot =
+        std::find_if(slots_.begin(), slots_.end(), [&](const Slot& each) { return each.number == number; });
+    if (slot == slots_.end()) return std::nullopt;
+    return static_cast<int>(slot - slots_.begin());
 }
 
-Gpu Driver::describe(int index, bool with_model) const {
-    const Slot& slot = slots_.at(index);
-    Gpu gpu{index};
-    PciInfo pci{};
-    const Result result =
-        slot.opened == success ? api.nvmlDeviceGetPciInfo_v3(slot.device, &pci) : slot.opened;
-    if (result == success) {
-        gpu.pci = address_of(pci);
-    } else if (result != not_supported && result != function_not_found) {
-        gpu.fault = fault_text(result);
-        return gpu;
-    }
-    gpu.uuid = text_of(api.nvmlDeviceGetUUID, slot.device);
-    if (with_model) gpu.model = text_of(api.nvmlDeviceGetName, slot.device);
-
-    unsigned mode = 0, pending = 0, most = 0;
-    gpu.mig_enabled = api.nvmlDeviceGetMigMode(slot.device, &mode, &pending) == success && mode == enabled;
-    if (gpu.mig_enabled) api.nvmlDeviceGetMaxMigDeviceCount(slot.device, &most);
-    for (unsigned number = 0; number < most; ++number) {
-        Device instance = nullptr;
-        if (api.nvmlDeviceGetMigDeviceHandleByIndex(slot.device, number, &instance) != success) continue;
-        std::string uuid = text_of(api.nvmlDeviceGetUUID, instance);
-        if (!uuid.empty()) gpu.mig.push_back(std::move(uuid));
-    }
+std::optional<Gpu> Driver::describe(int index, bool with_model) {
+    const auto identity = about(index, ask::Identity{.with_model = with_model});
+    if (!identity) return Gpu{.index = index, .fault = silence(index)};
+    if (identity->result == no_permission || identity->result == blocked_by_os) return std::nullopt;
+    if (identity->result != success) return Gpu{.index = index, .fault = fault_text(identity->result)};
+    Gpu gpu{index, identity->pci.data(), identity->uuid.data(), identity->model.data()};
+    gpu.mig_enabled = identity->mig_enabled;
+    for (const Text& uuid : identity->mig) gpu.mig.emplace_back(uuid.data());
     return gpu;
 }
 
-IdSet Driver::near_cpus(int gpu) const {
-    std::vector<unsigned long> mask(8192 / (8 * sizeof(unsigned long)));  // the kernel's largest NR_CPUS
-    if (api.nvmlDeviceGetCpuAffinity(device(gpu), mask.size(), mask.data()) != success) return {};
-    return IdSet::from_mask(std::move(mask));
+IdSet Driver::near_cpus(int gpu) {
+    const auto mask = about<ask::NearCpus>(gpu);
+    return mask ? IdSet::from_mask({mask->begin(), mask->end()}) : IdSet();
 }
 
-std::vector<std::vector<GpuLink>> Driver::links(const std::vector<Gpu>& gpus) const {
+Fabric Driver::fabric(int gpu) {
+    const std::optional<FabricInfo> info =
+        about(gpu, ask::Fabric{.patience = helper_->limit() / 2}).value_or(std::nullopt);
+    if (!info) return {};
+    if (info->state == fabric_not_started || info->state == fabric_in_progress)
+        return {Fabric::State::waiting};
+    if (info->state != fabric_completed || info->status == not_supported) return {};
+    if (info->status != success) return {Fabric::State::failed};
+    return {Fabric::State::joined, clique_of(*info)};
+}
+
+std::vector<std::vector<GpuLink>> Driver::links(const std::vector<Gpu>& gpus) {
     std::vector<std::vector<GpuLink>> matrix(gpus.size(), std::vector<GpuLink>(gpus.size()));
     std::vector<int> to_switches(gpus.size());
-    for (const Gpu& gpu : gpus) {
-        if (!gpu.fault.empty()) continue;
-        const int a = gpu.index;
-        to_switches[a] = follow_links(api, device(a), gpus, matrix[a]);
+    const auto is_known = [&](int gpu) {
+        return !gpus[gpu].unopened && gpus[gpu].fault.empty() && silence(gpu).empty();
+    };
+    for (int a = 0; a < std::ssize(gpus); ++a) {
+        const auto links = is_known(a) ? about<ask::Links>(a) : std::nullopt;
+        if (!links) continue;
+        const int speed = gb_per_link(links->version);
+        to_switches[a] = speed * static_cast<int>(links->to_switches);
         for (int b = 0; b < a; ++b) {
-            if (!gpus[b].fault.empty()) continue;
+            if (!is_known(b)) continue;
             GpuLink& link = matrix[a][b];
-            link.nvlink += std::min(to_switches[a], to_switches[b]);
-            unsigned status = 0;
-            if (api.nvmlDeviceGetP2PStatus(device(a), device(b), p2p_read, &status) == success) {
-                link.peer_access = status == p2p_ok;
-            }
+            link.nvlink = std::min(to_switches[a], to_switches[b]);
+            for (const Text& pci : links->peers) link.nvlink += gpus[b].pci == pci.data() ? speed : 0;
+            link.peer_access = about(a, ask::PeerAccess{.peer = slots_[b].number}).value_or(std::nullopt);
             matrix[b][a] = link;
         }
     }
     return matrix;
+}
+
+Driver::News Driver::take_events() {
+    std::string problem;
+    const auto answer = is_running_ ? ask(ask::Events(), problem) : std::nullopt;
+    News news;
+    for (int gpu = 0; answer && gpu < count(); ++gpu) {
+        if (answer->reporting[slots_[gpu].number]) news.reporting.insert(gpu);
+        for (ask::Events::Happening event : answer->events) {
+            if (event.gpu != slots_[gpu].number) continue;
+            event.gpu = gpu;
+            news.events.push_back(event);
+        }
+    }
+    return news;
 }
 
 }  // namespace rankrun::placement::nvml

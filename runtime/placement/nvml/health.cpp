@@ -1,13 +1,16 @@
-// Implements HealthMonitor and the GPU status queries. There are two kinds of fault:
+// Implements HealthMonitor. There are two kinds of fault:
 //
 //   - A persistent fault shows in every check until it is fixed: the GPU is lost, the driver asks for a
 //     recovery action, or memory rows cannot be remapped.
 //   - A transient fault (`passing` in the code) is seen only once: a hardware Xid, or new ECC errors. It is
 //     remembered until there is evidence of a reset, or the quarantine ends.
+//
+// A check takes the driver's locks, which can delay the ranks' own calls. So a healthy GPU that sends events
+// is checked only after an event, and otherwise rarely, in case an event has gone missing.
 
 #include <rankrun/placement/health.hpp>
 
-#include "discovery/host_state.hpp"
+#include "discovery/nvidia.hpp"
 #include "nvml/signs.hpp"
 
 #include <algorithm>
@@ -22,14 +25,10 @@ using nvml::Severity;
 using nvml::Sign;
 
 constexpr int passes_to_heal = 2;
-constexpr int most_events_per_poll = 1024;  // a flood of Xids must not block the caller's loop
+constexpr auto between_routine_checks = std::chrono::seconds(10);
 constexpr auto longest_between_polls = std::chrono::seconds(30);
-
-const char* throttle_text(unsigned long long reasons) {
-    if (reasons & (nvml::slowed_by_driver_for_heat | nvml::slowed_by_hardware_for_heat)) return "heat";
-    if (reasons & nvml::slowed_by_power_brake) return "the power supply";
-    return reasons & nvml::slowed_by_hardware ? "heat or the power supply" : "";
-}
+// How far apart an ECC error and the driver's word that it is contained can be.
+constexpr auto containment_window = std::chrono::seconds(5);
 
 }  // namespace
 
@@ -43,7 +42,8 @@ struct HealthMonitor::State {
         int passes = 0;
         /// When the GPU was closed to allow a reset, if it is closed, and when it was last checked.
         std::optional<Clock::time_point> released_at, looked_at;
-        bool has_contained_error = false;
+        std::optional<Clock::time_point> silent_since;  ///< set while NVML does not answer for it
+        Clock::time_point contained_until;
         /// The signs of an ECC error in this poll, and in the one before.
         std::string new_ecc_error, earlier_ecc_error;
 
@@ -51,43 +51,28 @@ struct HealthMonitor::State {
     };
 
     State(Host::State& discovered, Clock::duration period) : host(discovered), quarantine(period) {}
-    State(const State&) = delete;
-    State& operator=(const State&) = delete;
-    ~State() {
-        if (events) host.driver->api.nvmlEventSetFree(events);
-    }
 
-    void subscribe(int gpu) const {
-        const nvml::Api& api = host.driver->api;
-        const nvml::Device device = host.driver->device(gpu);
-        unsigned long long supported = 0;
-        if (events && device && api.nvmlDeviceGetSupportedEventTypes(device, &supported) == nvml::success &&
-            (supported & nvml::event_xid)) {
-            api.nvmlDeviceRegisterEvents(device, nvml::event_xid, events);
-        }
-    }
+    struct Heard {
+        Sign worst_xid;
+        bool needs_check = false;
+    };
 
-    /// Drains the event queue, and returns the worst Xid of each watched GPU since the last call.
-    std::vector<Sign> take_xids() {
-        std::vector<Sign> worst(watched.size());
-        for (int taken = 0; events && taken < most_events_per_poll; ++taken) {
-            nvml::Event event{};
-            if (host.driver->api.nvmlEventSetWait_v2(events, &event, 0) != nvml::success) break;
-            if (event.type != nvml::event_xid) continue;
-            Sign sign = nvml::sign_of_xid(event.data);
-            // MIG confines such an error to its instance, and the driver ends the processes there itself.
-            if (event.gpu_instance != nvml::no_instance && sign.severity > Severity::note)
-                sign = {Severity::note, sign.text + " in one MIG instance"};
-            for (size_t i = 0; i < watched.size(); ++i) {
-                if (host.driver->device(watched[i].gpu) != event.device) continue;
-                watched[i].has_contained_error |= event.data == nvml::contained_error_xid;
-                note(watched[i].gpu, sign);
-                if (event.data == nvml::double_bit_error_xid && sign.severity > Severity::note)
-                    watched[i].new_ecc_error = sign.text;
-                if (sign.severity > worst[i].severity) worst[i] = sign;
-            }
+    /// Returns what the events since the last call say about one GPU.
+    Heard take_events(WatchedGpu& one, const nvml::Driver::News& news, Clock::time_point now) {
+        Heard heard{.needs_check = !news.reporting.contains(one.gpu)};
+        for (const auto& event : news.events) {
+            if (static_cast<int>(event.gpu) != one.gpu) continue;
+            heard.needs_check = true;
+            if (!event.xid) continue;
+            const Sign sign = nvml::sign_of_xid(
+                *event.xid, event.in_one_instance && host.machine.gpus[one.gpu].mig_enabled);
+            if (event.xid == nvml::contained_error_xid) one.contained_until = now + containment_window;
+            note(one.gpu, sign);
+            if (event.xid == nvml::double_bit_error_xid && sign.severity > Severity::note)
+                one.new_ecc_error = sign.text;
+            if (sign.severity > heard.worst_xid.severity) heard.worst_xid = sign;
         }
-        return worst;
+        return heard;
     }
 
     void note(int gpu, const Sign& sign) {
@@ -95,17 +80,22 @@ struct HealthMonitor::State {
             notes.push_back({gpu, sign.text});
     }
 
-    Checkup check(const WatchedGpu& one) const {
-        const bool unknown = !host.machine.gpus[one.gpu].fault.empty();
-        if (one.lost || unknown || one.released_at) {
-            const nvml::Result opened = host.driver->reopen(one.gpu);
-            if (opened != nvml::success) return {{Severity::fatal, nvml::fault_text(opened)}, true};
+    Checkup check(WatchedGpu& one, Clock::time_point now) const {
+        nvml::Driver& driver = *host.driver;
+        const Gpu& gpu = host.machine.gpus[one.gpu];
+        if (one.silent_since) driver.ask_again(one.gpu);
+        if (!one.released_at) driver.about<nvml::ask::Subscribe>(one.gpu);
+        Checkup checkup = check_gpu(driver, gpu);
+        if (!gpu.fault.empty() && !checkup.is_fault()) {
+            std::string fault = driver.describe(one.gpu, /*with_model=*/false).value_or(gpu).fault;
+            if (!fault.empty()) checkup = {{Severity::fatal, std::move(fault)}, true};
         }
-        if (unknown) {
-            std::string fault = host.driver->describe(one.gpu, false).fault;
-            if (!fault.empty()) return {{Severity::fatal, std::move(fault)}, true};
+        if (driver.silence(one.gpu).empty()) {
+            one.silent_since.reset();
+        } else if (!one.silent_since) {
+            one.silent_since = now;
         }
-        return check_gpu(host.driver->api, host.driver->device(one.gpu));
+        return checkup;
     }
 
     void add_counted_error(WatchedGpu& one) {
@@ -117,29 +107,31 @@ struct HealthMonitor::State {
 
     /// An error is contained if the driver has stopped only the process that it affected. The driver says so
     /// a moment after it has counted the error, so the error becomes fatal only at the next poll.
-    static Sign judge_ecc_error(WatchedGpu& one, const Checkup& checkup) {
+    static Sign judge_ecc_error(WatchedGpu& one, const Checkup& checkup, Clock::time_point now) {
         const std::string earlier =
             std::exchange(one.earlier_ecc_error, std::exchange(one.new_ecc_error, {}));
-        one.has_contained_error |= checkup.sign.severity == Severity::drain;
-        if (!earlier.empty() && !one.has_contained_error) return {Severity::fatal, earlier};
+        if (checkup.sign.severity == Severity::drain && checkup.sign.needs_reset)
+            one.contained_until = now + containment_window;
+        if (!earlier.empty() && now > one.contained_until) return {Severity::fatal, earlier};
         return one.earlier_ecc_error.empty() ? Sign() : Sign{Severity::drain, one.earlier_ecc_error};
     }
 
     void update(WatchedGpu& one, Sign passing, Clock::time_point now) {
-        const Checkup checkup = check(one);
+        const Checkup checkup = check(one, now);
         note(one.gpu, checkup.sign);
         const bool counted = one.ecc_errors && checkup.ecc_errors;
         if (counted && *checkup.ecc_errors > *one.ecc_errors) add_counted_error(one);
-        if (Sign sign = judge_ecc_error(one, checkup); sign.severity > passing.severity)
+        if (Sign sign = judge_ecc_error(one, checkup, now); sign.severity > passing.severity)
             passing = std::move(sign);
         const bool is_passing = passing.severity >= Severity::drain;
         // A reset ends the quarantine. Only a reset lowers the volatile ECC count, and a persistent fault
         // will need a reset before it goes away.
-        if (checkup.is_fault() || (counted && *checkup.ecc_errors < *one.ecc_errors)) {
+        const bool awaits_reset = checkup.is_fault() && (checkup.sign.needs_reset || checkup.sign.clears);
+        if (awaits_reset || (counted && *checkup.ecc_errors < *one.ecc_errors)) {
             one.quarantined_until.reset();
             one.passes = 0;
         }
-        if (is_passing && !checkup.is_fault()) one.quarantined_until = now + quarantine;
+        if (is_passing && !awaits_reset) one.quarantined_until = now + quarantine;
         if (checkup.ecc_errors) one.ecc_errors = checkup.ecc_errors;
         one.lost |= checkup.lost;
         one.looked_at = now;
@@ -150,7 +142,7 @@ struct HealthMonitor::State {
                 one.fault = sign;
             // Closing a GPU loses its events, among which may be the one that says that an error was
             // contained.
-            const bool needs_reset = checkup.is_fault() ? !checkup.sign.clears : !checkup.names_action;
+            const bool needs_reset = checkup.is_fault() ? checkup.sign.needs_reset : !checkup.names_action;
             if (!one.released_at && needs_reset && one.earlier_ecc_error.empty()) one.released_at = now;
             one.passes = 0;
             return;
@@ -158,37 +150,46 @@ struct HealthMonitor::State {
         if (one.healthy()) return;
         one.passes = std::min(one.passes + 1, passes_to_heal);
         if (one.passes < passes_to_heal || now < one.quarantined_until.value_or(now)) return;
-        if (!host.machine.gpus[one.gpu].fault.empty()) host.read_gpu(one.gpu);
-        one = {.gpu = one.gpu, .ecc_errors = one.ecc_errors};
-        subscribe(one.gpu);
+        if (!host.machine.gpus[one.gpu].fault.empty()) read_nvidia_gpu(host, one.gpu);
+        one = {.gpu = one.gpu, .ecc_errors = one.ecc_errors, .looked_at = now};
+        host.driver->about<nvml::ask::Subscribe>(one.gpu);
     }
 
-    static bool is_due(const WatchedGpu& one, Clock::time_point now) {
-        if (!one.released_at || !one.looked_at || one.passes == 1 || !one.earlier_ecc_error.empty())
-            return true;
-        return now - *one.looked_at >=
+    bool is_due(const WatchedGpu& one, bool needs_check, Clock::time_point now) const {
+        if (!one.looked_at) return true;
+        const Clock::duration waited = now - *one.looked_at;
+        // Each try holds up the checks of the other GPUs, and may leave a process stuck in the driver.
+        if (one.silent_since)
+            return waited >=
+                   std::min<Clock::duration>(
+                       std::max<Clock::duration>(*one.looked_at - *one.silent_since, longest_between_polls),
+                       quarantine);
+        if (one.healthy()) return needs_check || waited >= between_routine_checks;
+        if (!one.released_at || one.passes == 1 || !one.earlier_ecc_error.empty()) return true;
+        return waited >=
                std::min<Clock::duration>((*one.looked_at - *one.released_at) / 10, longest_between_polls);
     }
 
     /// Closes the GPUs that are waiting for a reset, if any of them is open.
     void let_go() {
-        IdSet released;
+        host.awaiting_reset = {};
         bool holds_one = false;
         for (const WatchedGpu& one : watched) {
-            if (one.released_at) released.insert(one.gpu);
-            holds_one |= one.released_at && host.driver->device(one.gpu);
+            if (one.released_at) host.awaiting_reset.insert(one.gpu);
+            holds_one |= one.released_at && host.driver->is_open(one.gpu);
         }
         if (!holds_one) return;
-        const nvml::Api& api = host.driver->api;
-        if (events) api.nvmlEventSetFree(events);
-        host.driver->let_go_of(released);
-        if (api.nvmlEventSetCreate(&events) != nvml::success) events = nullptr;
-        for (const WatchedGpu& one : watched) subscribe(one.gpu);
+        host.driver->close();
+        for (WatchedGpu& one : watched) {
+            if (one.released_at) continue;
+            host.driver->about<nvml::ask::Subscribe>(one.gpu);
+            if (one.healthy()) one.looked_at.reset();  // it may have sent an event in between
+        }
     }
 
     Host::State& host;
     Clock::duration quarantine;
-    nvml::EventSet events = nullptr;
+
     std::vector<WatchedGpu> watched;
     std::set<std::pair<int, std::string>> noted;
     std::vector<HealthNote> notes;
@@ -198,13 +199,13 @@ HealthMonitor::HealthMonitor(Host& host, const std::vector<int>& gpus, Clock::du
     : state_(std::make_unique<State>(host.state(), quarantine)) {
     const nvml::Driver* driver = host.state().driver.get();
     if (!driver || gpus.empty()) return;
-    if (driver->api.nvmlEventSetCreate(&state_->events) != nvml::success) state_->events = nullptr;
     for (int gpu : gpus) {
         const std::string& fault = host.machine().gpus.at(gpu).fault;
         State::WatchedGpu one{gpu, {fault.empty() ? Severity::none : Severity::fatal, fault}, !fault.empty()};
         if (fault.empty()) {
-            state_->subscribe(gpu);
             state_->update(one, {}, Clock::now());
+        } else if (!driver->silence(gpu).empty()) {
+            one.silent_since = one.looked_at = Clock::now();
         }
         state_->watched.push_back(std::move(one));
     }
@@ -226,13 +227,17 @@ std::vector<GpuFault> HealthMonitor::faults() const {
     return faults;
 }
 
-std::vector<HealthChange> HealthMonitor::poll(Clock::time_point now) {
+std::vector<HealthChange> HealthMonitor::poll(Clock::time_point now, Depth depth) {
+    if (!active()) return {};
+    nvml::Driver& driver = *state_->host.driver;
+    driver.start_again();
+    const nvml::Driver::News news = driver.take_events();
     std::vector<HealthChange> changes;
-    const std::vector<Sign> xids = state_->take_xids();
-    for (size_t i = 0; i < xids.size(); ++i) {
-        State::WatchedGpu& one = state_->watched[i];
+    for (State::WatchedGpu& one : state_->watched) {
         const Sign before = one.fault;
-        if (State::is_due(one, now)) state_->update(one, xids[i], now);
+        const State::Heard heard = state_->take_events(one, news, now);
+        if (state_->is_due(one, heard.needs_check || depth == Depth::thorough, now))
+            state_->update(one, heard.worst_xid, now);
         if (one.fault.severity != before.severity || one.fault.clears != before.clears)
             changes.push_back({one.gpu, one.healthy(), one.fault.text, one.fault.severity == Severity::drain,
                                one.fault.clears});
@@ -247,59 +252,6 @@ std::vector<HealthNote> HealthMonitor::take_notes() {
 
 bool is_hardware_xid(std::uint64_t xid) {
     return nvml::sign_of_xid(xid).severity == Severity::fatal || xid == nvml::double_bit_error_xid;
-}
-
-GpuStatus gpu_status(const Host& host, int gpu) {
-    GpuStatus status;
-    status.reason = host.machine().gpus.at(gpu).fault;
-    if (!status.reason.empty()) {
-        status.healthy = false;
-        return status;
-    }
-    if (!host.state().driver) return status;
-    const nvml::Api& api = host.state().driver->api;
-    // If the monitor has closed the GPU, reopen it. The next poll closes it again.
-    if (!host.state().driver->device(gpu)) host.state().driver->reopen(gpu);
-    const nvml::Device device = host.state().driver->device(gpu);
-    if (nvml::Memory memory{}; api.nvmlDeviceGetMemoryInfo(device, &memory) == nvml::success) {
-        status.memory_total = memory.total;
-        status.memory_used = memory.used;
-    }
-    if (nvml::Utilization use{}; api.nvmlDeviceGetUtilizationRates(device, &use) == nvml::success) {
-        status.utilization = use.gpu;
-    }
-    if (unsigned degrees = 0;
-        api.nvmlDeviceGetTemperature(device, nvml::die_temperature, &degrees) == nvml::success) {
-        status.temperature = degrees;
-    }
-    if (unsigned long long reasons = 0;
-        api.nvmlDeviceGetCurrentClocksThrottleReasons(device, &reasons) == nvml::success) {
-        status.throttled_by = throttle_text(reasons);
-    }
-    const Checkup checkup = check_gpu(api, device);
-    status.reason = checkup.sign.text;
-    if (checkup.answered || checkup.is_fault()) status.healthy = !checkup.is_fault();
-    return status;
-}
-
-GpuUse gpu_use(const Host& host, int gpu) {
-    GpuUse use;
-    const nvml::Driver* driver = host.state().driver.get();
-    if (!driver || !host.machine().gpus.at(gpu).fault.empty() || !driver->device(gpu)) return use;
-    const nvml::Device device = driver->device(gpu);
-    if (nvml::Utilization rates{};
-        driver->api.nvmlDeviceGetUtilizationRates(device, &rates) == nvml::success) {
-        use.utilization = rates.gpu;
-    }
-    unsigned count = 1024;
-    std::vector<nvml::ProcessInfo> users(count);
-    if (driver->api.nvmlDeviceGetComputeRunningProcesses_v3(device, &count, users.data()) != nvml::success)
-        count = 0;
-    users.resize(count);
-    for (const nvml::ProcessInfo& user : users) {
-        if (user.memory != ~0ULL) use.memory[static_cast<int>(user.pid)] += user.memory;
-    }
-    return use;
 }
 
 }  // namespace rankrun::placement

@@ -86,6 +86,7 @@ bool indices_are_unclear(const Machine& machine, const AllowedList& allowed) {
 struct Inherited {
     GpuEntries list;
     bool by_uuid = false, unclear = false;
+    bool keeps_order = false;  ///< the indices count in CUDA's order, which may not be the machine's
     std::string doubt;
     std::string variable;  ///< AllowedList::text; empty if no variable restricts the GPUs
 };
@@ -104,6 +105,9 @@ Inherited inherit_gpus(const Machine& machine, const Request& request) {
     inherited.variable = allowed->text;
     inherited.doubt = visible.doubt;
     inherited.unclear = indices_are_unclear(machine, *allowed);
+    inherited.keeps_order =
+        !allowed->in_machine_order &&
+        std::any_of(machine.gpus.begin(), machine.gpus.end(), [](const Gpu& gpu) { return gpu.unopened; });
     const Gpu* const silent = [&]() -> const Gpu* {
         for (const Gpu& gpu : machine.gpus) {
             if (gpu.uuid.empty() && !gpu.fault.empty()) return &gpu;
@@ -247,7 +251,7 @@ UsableGpus usable_gpus(const Machine& machine, const Request& request) {
                                                              [](auto& gpu) { return gpu.mig_enabled; });
     for (UsableGpu& entry : usable.list) {
         if (by_uuid && entry.gpu >= 0 && !entry.shown.uuid.empty()) entry.shown.name = entry.shown.uuid;
-        const bool from_nvidia_smi = entry.gpu >= 0 || variable.empty();
+        const bool from_nvidia_smi = (entry.gpu >= 0 && !inherited.keeps_order) || variable.empty();
         usable.pci_order |= from_nvidia_smi && entry.fault.empty() && entry.shown.index &&
                             entry.shown.name == std::to_string(*entry.shown.index);
     }

@@ -25,7 +25,7 @@ def gpus_of_attempt(report, attempt, ranks):
     return [event["gpus"] for event in sorted(started(), key=lambda event: event["rank"])]
 
 
-def start_nodes(sh, gpu_counts, *words, nodes=None):
+def start_nodes(sh, gpu_counts, *words, nodes=None, cliques=None):
     """Launchers that each have so many GPUs of their own."""
     jobs, machines = [], []
     for index, count in enumerate(gpu_counts):
@@ -33,6 +33,7 @@ def start_nodes(sh, gpu_counts, *words, nodes=None):
         gpus = FakeGpus(sh.folder / f"node{index}", count)
         for gpu in range(count):
             gpus.set(gpu, uuid=gpus.uuid(10 * index + gpu))
+            gpus.set(gpu, **({"fabric": 3, "clique": cliques[index]} if cliques else {}))
         meet = ["-N", nodes or len(gpu_counts), "--node-rank", index, "-d", "meet", "--interface", "lo"]
         jobs.append(sh.start("rankrun", *meet, *words, env=gpus.env))
         machines.append(gpus)
@@ -261,3 +262,13 @@ def test_a_gpu_that_falls_off_the_bus_moves_the_job_to_a_spare_node(sh):
     gpus[0].fall_off_the_bus(1)
     gpus_of_attempt(report, 1, 2)
     assert [parent_of(parent_of(pid)) for pid in report.pids(4).values()] == [jobs[1].pid] * 2
+
+
+def test_a_spare_from_the_same_clique_is_preferred(sh):
+    report = Report(sh)
+    options = ["-n", 1, *RESTART, "--spare-nodes", 2, *report.option, *IDLE]
+    jobs, gpus = start_nodes(sh, [1] * 4, *options, cliques=[1, 2, 1, 2])
+    report.pids(2)
+    gpus[1].fall_off_the_bus(0)
+    gpus_of_attempt(report, 1, 2)
+    assert parent_of(parent_of(report.pids(4)[1])) == jobs[3].pid

@@ -53,6 +53,22 @@ def test_low_limits_and_a_lost_gpu(sh):
     assert "GPU 1 is unhealthy" in checks["gpus"]["found"] and "ulimit -Hn" in checks["limits"]["fix"]
 
 
+@pytest.mark.parametrize(
+    ("fabric", "status", "says"),
+    [
+        ({"fabric": 2}, "problem", "CUDA cannot start on GPU 1"),
+        ({"fabric": 3, "fabric_error": 999}, "note", "GPU 1 failed to join"),
+        ({"fabric": 3, "clique": 7}, "note", "-000000000001.7, but there is no IMEX channel"),
+        ({"fabric": 3}, "ok", "2 can be used"),
+    ],
+)
+def test_the_nvlink_fabric(sh, fabric, status, says):
+    gpus = FakeGpus(sh.folder, 2)
+    gpus.set(1, **fabric)
+    check = doctor(sh, env=gpus.env | {"RANKRUN_NVML_TIMEOUT": "3s"}, code=int(status == "problem"))["gpus"]
+    assert check["status"] == status and says in check["found"]
+
+
 def test_in_an_allocation(login):
     checks = doctor(login, "salloc", "-N2")
     assert "srun starts 2 launchers" in checks["mode"]["found"] and "pmix" in checks["slurm"]["found"]

@@ -38,6 +38,9 @@ struct HealthNote {
 ///
 /// A GPU cannot be reset while any process has it open. The monitor therefore closes a GPU that needs a
 /// reset, and reopens it only briefly to check it, at intervals that grow to 30 seconds.
+///
+/// If NVML does not answer for a GPU, that GPU drains. It is asked again at intervals that grow to
+/// `quarantine`.
 class HealthMonitor {
 public:
     using Clock = std::chrono::steady_clock;
@@ -56,9 +59,10 @@ public:
     /// the result of the constructor's check.
     std::vector<GpuFault> faults() const;
 
-    /// Checks the GPUs, and returns those whose health has changed. Never waits for an event. Call it about
-    /// once a second.
-    std::vector<HealthChange> poll(Clock::time_point now = Clock::now());
+    /// A routine poll trusts a GPU's events, and checks a quiet GPU only every 10 seconds.
+    enum class Depth { routine, thorough };
+    /// Returns the GPUs whose health has changed. Never waits for an event. Call it about once a second.
+    std::vector<HealthChange> poll(Clock::time_point now = Clock::now(), Depth depth = Depth::routine);
     /// Returns the notes since the last call. The same note is never repeated for a GPU.
     std::vector<HealthNote> take_notes();
 

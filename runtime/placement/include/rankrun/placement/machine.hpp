@@ -32,6 +32,16 @@ struct Locality {
 enum class Distance { pci_switch, host_bridge, numa, package, system };
 Distance distance(const Locality& from, const Locality& to);
 
+/// A GPU's place in the NVLink fabric of a machine with NVSwitches.
+struct Fabric {
+    /// CUDA cannot start on a GPU that is `waiting`. One that has `failed` to join runs without NVLink.
+    enum class State { none, waiting, failed, joined };
+    State state = State::none;
+    /// GPUs of different nodes have NVLink to each other if this is the same. Empty if the fabric ends at the
+    /// node.
+    std::string clique;
+};
+
 struct Gpu {
     int index = 0;                 ///< its index in nvidia-smi or ROCm, and in Machine::gpus
     std::string pci, uuid, model;  ///< empty if unknown
@@ -39,6 +49,9 @@ struct Gpu {
     bool mig_enabled = false;
     std::vector<std::string> mig;  ///< the UUIDs of its MIG instances
     std::string fault;             ///< if not empty, why it did not answer at discovery; plans never use it
+    Fabric fabric;                 ///< unknown unless Discovery::fabric was set
+    /// True if discovery left the GPU alone, since the request may not use it. Only its index is known then.
+    bool unopened = false;
 };
 
 /// One port of a fabric adapter.
