@@ -40,7 +40,7 @@ if(RANKRUN_SANITIZE)
 endif()
 
 # `scripts/test --quick` runs the unit tests, and the tests in these files that need no cluster.
-set(quick_tests "^(placement|python)\\.|^bootstrap\\.(env|file|pmix)$|^comm\\.(bench|examples|messages|recovery)$|^compatibility")
+set(quick_tests "^(placement|python)\\.|^bootstrap\\.(env|file|pmix)$|^comm\\.(bench|efa|examples|messages|recovery)$|^compatibility")
 string(APPEND quick_tests "|^launcher\\.(apps|blame|broadcasts|joining|launch|launchers|layers|other_users|output|preemption)$")
 string(APPEND quick_tests "|^launcher\\.(processes|queries|records|stacks|wrappers)$")
 

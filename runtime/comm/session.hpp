@@ -73,6 +73,7 @@ public:
     const Roster& roster() const { return roster_; }
     Links& links() { return links_; }
     ucp_worker_h worker() const { return worker_.get(); }
+    bool has_events() const { return worker_.has_events(); }
     int event_fd() const { return worker_.event_fd(); }
     ucp_context_h context() const { return surroundings_.workers.context().get(); }
     LauncherChannel* launcher() const { return surroundings_.launcher; }

@@ -66,13 +66,14 @@ void Waiter::rest(Clock::duration idle, Clock::duration longest) {
     LauncherChannel* const launcher = session_.launcher();
     std::array<pollfd, 2> watched = {
         {{session_.event_fd(), POLLIN, 0}, {launcher != nullptr ? launcher->news_fd() : -1, POLLIN, 0}}};
-    if (ucp_worker_arm(session_.worker()) == UCS_OK) {
+    if (session_.has_events() && ucp_worker_arm(session_.worker()) == UCS_OK) {
         longest = std::min(longest, std::clamp<Clock::duration>(idle, kCheckPeersEvery, kLongestSleep));
     } else if (idle < 1ms) {
         ::sched_yield();
         return;
     } else {
-        // Arming failed, as it does while a peer's queue is full. No event signals free space there, so poll.
+        // No event will end this wait, so poll. Either the worker has no events, or arming failed, as it does
+        // while a peer's queue is full.
         watched[0].fd = -1;
         longest = std::min<Clock::duration>({longest, idle / 16, 2ms});
         if (ucp_worker_progress(session_.worker()) != 0) {
@@ -82,6 +83,9 @@ void Waiter::rest(Clock::duration idle, Clock::duration longest) {
     }
     sleep_on(watched, longest);
     if (watched[1].revents != 0) launcher->clear_news();
+    // Without events, a long wait wakes hundreds of times a second. A round of spinning after each sleep
+    // would keep the core busy.
+    if (!session_.has_events()) turns_left_ = 1;
 }
 
 void Waiter::look_at_peers(Clock::time_point now) {

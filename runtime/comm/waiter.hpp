@@ -2,6 +2,8 @@
 //
 // A Waiter progresses the UCX worker in three stages. First it spins, if the rank has a core to itself. Then
 // it yields the core between polls. Finally it sleeps on the descriptors of the worker and the launcher.
+// If the worker has no descriptor, as on EFA, a timer ends each sleep instead.
+//
 // Between polls it checks for timeouts, interruptions and failed peers, and throws if it finds one.
 #pragma once
 

@@ -14,6 +14,9 @@ set_target_properties(comm-case PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE
 # The serial reference goes through hundreds of megabytes.
 target_compile_options(comm-case PRIVATE -O1)
 
+add_library(efa_stand_in MODULE efa_stand_in.cpp)
+target_link_libraries(efa_stand_in PRIVATE PkgConfig::ucx ${CMAKE_DL_LIBS})
+
 if(CUDAToolkit_FOUND)
   add_library(cuda_stand_in SHARED cuda_stand_in.cpp)
   target_include_directories(cuda_stand_in SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})

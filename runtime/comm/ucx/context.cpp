@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "os/system_error.hpp"
+#include "os/text.hpp"
 #include "ucx/log.hpp"
 
 namespace rankrun::comm {
@@ -81,6 +82,30 @@ UcxConfig read_ucx_config() {
     return config;
 }
 
+constexpr const char* kRdmaAdapters = "/sys/class/infiniband";
+
+bool is_efa_adapter(const std::string& name) {
+    constexpr std::string_view kAmazon = "0x1d0f";
+    return os::read_text(fmt::format("{}/{}/device/vendor", kRdmaAdapters, name)).starts_with(kAmazon);
+}
+
+bool host_has_efa() {
+    std::error_code error;  // a folder that cannot be listed counts as empty
+    for (std::filesystem::directory_iterator adapter(kRdmaAdapters, error), end; !error && adapter != end;
+         adapter.increment(error)) {
+        if (is_efa_adapter(adapter->path().filename())) return true;
+    }
+    return false;
+}
+
+// Tells whether a transport such as "srd/rdmap0:1" runs on EFA. Only EFA has srd, but ud_verbs runs on other
+// adapters too.
+bool is_efa_transport(const std::string& name) {
+    if (name.starts_with("srd/")) return true;
+    const auto adapter = name.find('/') + 1;
+    return name.starts_with("ud_verbs/") && is_efa_adapter(name.substr(adapter, name.rfind(':') - adapter));
+}
+
 }  // namespace
 
 void check_ucx(ucs_status_t status, const char* what) {
@@ -111,11 +136,29 @@ std::vector<std::string> printed_transports(const std::function<void(std::FILE*)
     return names;
 }
 
+// UCX's transports for EFA have no events, and a context that asks for events sends no messages over them. So
+// a context asks for events exactly if it has no such transport. Ranks need not agree on this: one that asks
+// for events offers its peers no EFA address, and they reach it another way.
+//
+// Only a context can tell which transports UCX's modules and settings leave. Opening many adapters is slow,
+// so the first try goes by the host's adapters, and a second is needed only if that guess was wrong.
 Context::Context() {
     filter_ucx_log();
+    has_events_ = !host_has_efa();
+    start();
+    const std::vector<std::string> names = transports();
+    const bool can_have_events = std::none_of(names.begin(), names.end(), is_efa_transport);
+    if (can_have_events == has_events_) return;
+    ucp_cleanup(handle_);
+    has_events_ = can_have_events;
+    start();
+}
+
+void Context::start() {
     ucp_params_t params{};
     params.field_mask = UCP_PARAM_FIELD_FEATURES;
-    params.features = UCP_FEATURE_TAG | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP;
+    params.features = UCP_FEATURE_TAG | UCP_FEATURE_RMA;
+    if (has_events_) params.features |= UCP_FEATURE_WAKEUP;
     check_ucx(ucp_init(&params, read_ucx_config().get(), &handle_),
               "cannot start UCX; check UCX_TLS and UCX_NET_DEVICES");
 }

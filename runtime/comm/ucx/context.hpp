@@ -25,6 +25,8 @@ public:
     ~Context();
 
     ucp_context_h get() const { return handle_; }
+    /// Returns false if workers cannot signal their events through a descriptor, as on EFA.
+    bool has_events() const { return has_events_; }
     bool moves_cuda_memory() const;
     std::vector<std::string> transports() const;
     /// Returns true if no transport uses RDMA hardware or a GPU, so that data moves only while a worker is
@@ -33,7 +35,10 @@ public:
     void keep_for_good() { kept_ = true; }
 
 private:
+    void start();
+
     ucp_context_h handle_ = nullptr;
+    bool has_events_ = true;
     bool kept_ = false;
 };
 

@@ -14,7 +14,7 @@ Worker::Worker(const Context& context) {
     ucp_worker_h worker = nullptr;
     check_ucx(ucp_worker_create(context.get(), &params, &worker), "cannot create a UCX worker");
     handle_.reset(worker);
-    check_ucx(ucp_worker_get_efd(worker, &event_fd_), "cannot watch a UCX worker");
+    if (context.has_events()) check_ucx(ucp_worker_get_efd(worker, &event_fd_), "cannot watch a UCX worker");
 }
 
 void Worker::Destroy::operator()(ucp_worker_h worker) const {
@@ -37,7 +37,7 @@ bool Worker::is_safe_to_close() const {
     if (!std::string_view(ucp_get_version_string()).starts_with("1.13.")) return true;
     // Messages that have arrived also prevent arming, so allow some rounds to process them.
     constexpr int kMostRounds = 64;
-    for (int round = 0; ucp_worker_arm(get()) != UCS_OK; ++round) {
+    for (int round = 0; has_events() && ucp_worker_arm(get()) != UCS_OK; ++round) {
         if (round == kMostRounds) return false;
         ucp_worker_progress(get());
     }

@@ -21,6 +21,8 @@ public:
 
     ucp_worker_h get() const { return handle_.get(); }
     std::string address() const;
+    /// Returns false if the worker has no descriptor and must not be armed. See Context::has_events().
+    bool has_events() const { return event_fd_ >= 0; }
     /// Returns a descriptor that becomes readable when the worker has events, after ucp_worker_arm() has
     /// succeeded.
     int event_fd() const { return event_fd_; }

@@ -82,6 +82,16 @@ RANK_CASE(connect_twice) {
 }
 
 // The test decides for how long rank 0 stays away from the library.
+// The last rank waits in the library until the test lets rank 0 go on.
+RANK_CASE(long_wait) {
+    auto comm =
+        Communicator::connect({.waiting = arguments.at(0) == "spin" ? Waiting::spin : Waiting::yield});
+    comm.barrier();
+    if (comm.rank() == comm.size() - 1) say("waiting " + std::to_string(getpid()));
+    if (comm.rank() == 0) await_file("go-on");
+    EXPECT(comm.allreduce(1, Reduce::sum) == comm.size());
+}
+
 RANK_CASE(long_computation) {
     auto comm = Communicator::connect();
     comm.barrier();
