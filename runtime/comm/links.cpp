@@ -5,6 +5,7 @@
 #include <array>
 #include <utility>
 
+#include "tags.hpp"
 #include "ucx/context.hpp"
 #include "ucx/log.hpp"
 
@@ -114,6 +115,28 @@ void Links::consult_beacon(int peer) {
         fail(peer, "it gave up a send that was under way");
     } else if (BeaconView::is_out(roster_.members[peer].address.beacon)) {
         fail(peer, "it died or closed its communicator");
+    }
+}
+
+void Links::probe(int peer) {
+    ucp_ep_h const to = endpoint(peer);
+    if (to == nullptr) return;
+    const ucp_request_param_t plain{};
+    const ucs_status_ptr_t request = ucp_tag_send_nbx(to, nullptr, 0, kProbeTag, &plain);
+    if (UCS_PTR_IS_PTR(request)) ucp_request_free(request);
+    if (UCS_PTR_IS_ERR(request))
+        fail(peer, ucs_status_string(UCS_PTR_STATUS(request)) + take_ucx_complaint());
+}
+
+void Links::discard_probes() {
+    constexpr int kRemove = 1;
+    const ucp_request_param_t plain{};
+    while (true) {
+        ucp_tag_recv_info_t info;
+        ucp_tag_message_h const message = ucp_tag_probe_nb(worker_, kProbeTag, ~ucp_tag_t{0}, kRemove, &info);
+        if (message == nullptr) return;
+        const ucs_status_ptr_t request = ucp_tag_msg_recv_nbx(worker_, nullptr, 0, message, &plain);
+        if (UCS_PTR_IS_PTR(request)) ucp_request_free(request);
     }
 }
 

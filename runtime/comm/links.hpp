@@ -53,6 +53,11 @@ public:
     /// Marks the link as failed if the peer's beacon shows that the peer is gone or has abandoned a send.
     void consult_beacon(int peer);
 
+    /// Sends the peer an empty message, which makes the link fail if the peer is gone.
+    void probe(int peer);
+    /// Frees the messages that other ranks' probe() has sent.
+    void discard_probes();
+
     LinkInfo info(int peer) const;
     std::string describe() const;
 

@@ -33,6 +33,9 @@ constexpr std::uint64_t make_tag(Traffic traffic, std::uint32_t epoch, int sourc
            (static_cast<std::uint64_t>(source) << 32 & kSourceBits) | static_cast<std::uint32_t>(tag);
 }
 
+/// The tag of the empty messages that Links::probe() sends. No collective's sequence number has bit 31 set.
+constexpr std::uint64_t kProbeTag = make_tag(Traffic::collective, 0, 0, 0) | std::uint64_t{1} << 31;
+
 constexpr Match make_match(Traffic traffic, std::uint32_t epoch, int source, int tag) {
     return {make_tag(traffic, epoch, source, tag),
             ~((source == kAnySource ? kSourceBits : 0) | (tag == kAnyTag ? kTagBits : 0))};

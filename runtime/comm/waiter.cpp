@@ -27,6 +27,9 @@ constexpr auto kLauncherWordTime = 3s;
 // Without a launcher, a wait this long connects to the peer. Only an endpoint detects the death of a peer on
 // another host, and a receive does not create one.
 constexpr auto kConnectToWatchAfter = 1s;
+// On EFA, even an endpoint notices a death only when it sends, so such a wait probes the peer this often.
+// UCX's keepalive would need the handshake that the library turns off.
+constexpr auto kProbeEvery = 2s;
 
 }  // namespace
 
@@ -90,8 +93,9 @@ void Waiter::rest(Clock::duration idle, Clock::duration longest) {
 
 void Waiter::look_at_peers(Clock::time_point now) {
     const Roster& roster = session_.roster();
-    if (peer_ == kNoPeer || (peer_ == kAnySource && roster.size() == 1)) return;
     Links& links = session_.links();
+    if (session_.launcher() == nullptr) links.discard_probes();
+    if (peer_ == kNoPeer || (peer_ == kAnySource && roster.size() == 1)) return;
     const bool any = peer_ == kAnySource;
     int failed = kNoPeer;
     for (int peer = any ? 0 : peer_; peer < (any ? roster.size() : peer_ + 1); ++peer) {
@@ -100,6 +104,10 @@ void Waiter::look_at_peers(Clock::time_point now) {
         if (session_.launcher() == nullptr && !links[peer].sees_beacon &&
             now - began_ > kConnectToWatchAfter) {
             links.endpoint(peer);
+            if (!session_.has_events() && now >= next_probe_) {
+                next_probe_ = now + kProbeEvery;
+                links.probe(peer);
+            }
         }
         if (links[peer].state != LinkState::failed) return;
         failed = peer;

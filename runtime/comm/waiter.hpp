@@ -54,6 +54,7 @@ private:
     Clock::time_point began_;
     Clock::time_point idle_since_;
     Clock::time_point next_check_;
+    Clock::time_point next_probe_;
     std::optional<Clock::time_point> hopeless_since_;
 };
 

@@ -16,6 +16,9 @@ target_compile_options(comm-case PRIVATE -O1)
 
 add_library(efa_stand_in MODULE efa_stand_in.cpp)
 target_link_libraries(efa_stand_in PRIVATE PkgConfig::ucx ${CMAKE_DL_LIBS})
+# It is preloaded into the launcher and into shells too, and must not bring UCX or a sanitizer with it.
+target_compile_options(efa_stand_in PRIVATE -fno-sanitize=all)
+target_link_options(efa_stand_in PRIVATE -fno-sanitize=all LINKER:--as-needed)
 
 if(CUDAToolkit_FOUND)
   add_library(cuda_stand_in SHARED cuda_stand_in.cpp)

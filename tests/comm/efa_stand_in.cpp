@@ -3,9 +3,13 @@
 //
 // A context lists the transport srd. That has no events, so a context that asks for events cannot connect to
 // anyone. With STAND_IN_NO_EFA set, the host has no EFA, and it is a mistake not to ask for events.
+//
+// STAND_IN_HOST gives the process another host name. As between EFA nodes, UCX then reports no peer's death
+// of its own accord, and only a send fails.
 
 #include <dlfcn.h>
 #include <ucp/api/ucp.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -49,7 +53,17 @@ void ucp_context_print_info(ucp_context_h context, FILE* stream) {
 ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t* params, ucp_ep_h* ep_p) {
     if (has_efa() && wants_events) return UCS_ERR_UNREACHABLE;
     require(has_efa() || wants_events, "a host without EFA goes without events");
-    return original(ucp_ep_create, __func__)(worker, params, ep_p);
+    ucp_ep_params_t changed = *params;
+    if (std::getenv("STAND_IN_HOST") != nullptr)
+        changed.err_handler.cb = [](void*, ucp_ep_h, ucs_status_t) {};
+    return original(ucp_ep_create, __func__)(worker, &changed, ep_p);
+}
+
+int gethostname(char* name, size_t len) noexcept {
+    const char* const host = std::getenv("STAND_IN_HOST");
+    if (host == nullptr) return original(gethostname, __func__)(name, len);
+    std::snprintf(name, len, "%s", host);
+    return 0;
 }
 
 // A UCX that was built without parameter checks does not notice the next two mistakes itself.
