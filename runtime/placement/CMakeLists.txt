@@ -23,6 +23,7 @@ rankrun_library(placement
   plan/gpu_assignment.cpp
   plan/gpu_lists.cpp
   plan/gpu_match.cpp
+  plan/nic_variables.cpp
   plan/plan.cpp
   plan/usable_gpus.cpp
   plan/vendor.cpp)

@@ -20,7 +20,7 @@ PYBIND11_MODULE(_placement, module) {
     // These calls keep the GIL, because discovery reads the environment, which other Python threads may
     // change.
     module.def("bind", [](const std::string& gpu, bool cpu, bool memory, bool network) {
-        return placement::bind_near_gpu(gpu, {.cpu = cpu, .memory = memory, .network = network}).nics;
+        return placement::bind_near_gpu(gpu, {.cpu = cpu, .memory = memory, .network = network}).defaults;
     });
     module.def("identify", [](const std::string& gpu) {
         const placement::PlannedGpu found = placement::plan_for_gpu(gpu).gpus.front();

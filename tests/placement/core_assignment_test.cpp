@@ -92,6 +92,26 @@ TEST_CASE("a NIC that is down, or slow Ethernet, loses to a farther one") {
     CHECK(chosen() == Texts(2, "near:1"));
 }
 
+TEST_CASE("each library is given only the NICs that it has names for") {
+    Machine machine = make_machine({{0, 1}});
+    const Request network{.ranks = 1, .bind = {true, false, false, true}};
+    for (const char* name : {"cxi0", "cxi12", "cxi100", "hsn3", "cxi1:1"})
+        machine.nics.push_back({name, "", machine.gpus[0].near});
+    const auto settings = [&] {
+        Texts values;
+        for (const char* name : {"UCX_NET_DEVICES", "FI_CXI_DEVICE_NAME", "MPICH_OFI_NIC_POLICY"})
+            values.push_back(values_of(plan(machine, network), name).at(0));
+        return values;
+    };
+    CHECK(settings() == Texts{"cxi1:1", "unset", "GPU"});
+    machine.gpus.clear();
+    CHECK(settings() == Texts{"cxi1:1", "cxi0,cxi12", "unset"});
+    machine.nics = {{"hsn3", "", {}}};
+    CHECK(settings() == Texts(3, "unset"));
+    CHECK_THAT(only_warning(plan(machine, network)),
+               ContainsSubstring("does not know a NIC by the name hsn3"));
+}
+
 TEST_CASE("thousands of CPUs and of ranks can be planned") {
     const Machine machine = make_machine({.gpu_sockets = {0, 1, 2, 3}, .sockets = 4, .cores = 512});
     CHECK(plan(machine, {}).ranks[3].cpus.text() == "1536-2047,3584-4095");

@@ -30,6 +30,22 @@ void add_port(const fs::path& sysfs, const std::string& name, const fs::path& de
     fs::create_directory_symlink(device, adapter / "device");
 }
 
+/// Adds a Slingshot NIC as its driver does. Returns the folder of its network interface.
+fs::path add_cxi(const fs::path& sysfs, const std::string& name, const std::string& interface,
+                 const fs::path& device) {
+    for (const auto& [kind, entry] : {std::pair{"cxi", name}, {"net", interface}}) {
+        fs::create_directories(device / kind / entry);
+        fs::create_directory_symlink(device, device / kind / entry / "device");
+        fs::create_directories(sysfs / "class" / kind);
+        fs::create_directory_symlink(device / kind / entry, sysfs / "class" / kind / entry);
+    }
+    fs::path folder = device / "net" / interface;
+    put(folder / "operstate", "up");
+    put(folder / "speed", "200000");
+    put(folder / "address", "02:00:00:00:08:b3");
+    return folder;
+}
+
 }  // namespace
 
 TEST_CASE("discovery gives the caller's CPUs and a topology, and leaves the environment alone") {
@@ -71,6 +87,55 @@ TEST_CASE("sysfs gives the places of GPUs and the state of ports") {
     CHECK(nearest_nics(machine, machine.gpus[0].near) == Texts{"mlx5_0:1"});
     CHECK(nearest_nics(machine, machine.gpus[1].near) == Texts{"mlx5_3:1"});
     CHECK(Host({.sysfs = sysfs}).machine().nics.empty());
+}
+
+TEST_CASE("Slingshot's NICs are found by their class, and are active if libfabric would use them") {
+    StandIn gpus(2);
+    const fs::path sysfs = gpus.folder / "sys";
+    const std::string left = "pci0fa0:00/0fa0:00:01.0/", right = "pci0fa0:80/0fa0:80:01.0/";
+    add_pci_device(sysfs, left + StandIn::pci(0), "2000-2003");
+    add_pci_device(sysfs, right + StandIn::pci(1), "3000");
+    const fs::path near =
+        add_cxi(sysfs, "cxi1", "hsn0", add_pci_device(sysfs, left + "0fa0:20:00.0", "2000-2003"));
+    add_cxi(sysfs, "cxi0", "eth7", add_pci_device(sysfs, right + "0fa0:90:00.0", "3000"));
+    add_port(sysfs, "mlx5_0", add_pci_device(sysfs, left + "0fa0:21:00.0", "2000-2003"),
+             {"4: ACTIVE", "Ethernet", "25 Gb/sec (1X EDR)"});
+    const auto discover = [&] { return Host({.nics = true, .sysfs = sysfs}).machine(); };
+    const auto nearest = [&](int gpu) {
+        const Machine machine = discover();
+        return nearest_nics(machine, machine.gpus.at(gpu).near);
+    };
+
+    const Nic nic = discover().nics.at(0);
+    CHECK(Texts{nic.name, nic.pci, nic.near.cpus.text()} == Texts{"cxi1", "0fa0:20:00.0", "2000-2003"});
+    CHECK((nic.gbit == 200 && !nic.ethernet));
+    CHECK(nearest(0) == Texts{"cxi1"});
+    CHECK(nearest(1) == Texts{"cxi0"});
+
+    SECTION("the link is down") {
+        put(near / "operstate", "down");
+        put(near / "speed", "-1");
+        CHECK(nearest(0) == Texts{"cxi0"});
+        CHECK(discover().nics.at(0).gbit == 0);
+    }
+    SECTION("only the carrier tells the state") {
+        put(near / "operstate", "unknown");
+        put(near / "carrier", "0");
+        CHECK(nearest(0) == Texts{"cxi0"});
+        put(near / "carrier", "1");
+        CHECK(nearest(0) == Texts{"cxi1"});
+    }
+    SECTION("the NIC still has its factory's address") {
+        put(near / "address", "00:40:a6:00:00:01");
+        CHECK(nearest(0) == Texts{"cxi0"});
+        setenv("CXIP_SKIP_AMA_CHECK", "1", 1);
+        CHECK(nearest(0) == Texts{"cxi1"});
+        unsetenv("CXIP_SKIP_AMA_CHECK");
+    }
+    SECTION("the NIC has no interface") {
+        fs::remove_all(near.parent_path());
+        CHECK(nearest(0) == Texts{"cxi0"});
+    }
 }
 
 TEST_CASE("NVLink is followed directly and through switches") {

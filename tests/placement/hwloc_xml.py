@@ -43,6 +43,11 @@ def nic(bus, name, states=(4,), ethernet=False, speed=32):
     return _pci(bus, f"{'0200' if ethernet else '0207'} [15b3:1021]", device, speed=speed)
 
 
+def slingshot(bus, *names, model="17db:0501"):
+    devices = [_object("OSDev", f'name="{name}" osdev_type="2"') for name in names]
+    return _pci(bus, f"0200 [{model}]", *devices)
+
+
 def with_kinds(xml, *kinds):
     """Each kind is (CPUs, highest MHz)."""
     text = "".join(

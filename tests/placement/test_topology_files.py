@@ -1,7 +1,7 @@
 """--topology, on generated machines that are awkward in one way each, and on broken files."""
 
 import pytest
-from placement.hwloc_xml import gpu, machine, nic, nvswitch, with_kinds
+from placement.hwloc_xml import gpu, machine, nic, nvswitch, slingshot, with_kinds
 
 TWO_GPUS = machine([[gpu(1)], [gpu(2)]])
 
@@ -48,6 +48,33 @@ def test_ports_that_are_down_or_slow_ethernet_are_passed_over(planned):
     assert (rank["nics"], rank["env"]["UCX_NET_DEVICES"]) == (["far:2"], "far:2")
     [overruled] = planned(xml, "--bind-to", "network", env={"UCX_NET_DEVICES": "lo"})
     assert overruled["env"]["UCX_NET_DEVICES"] == "lo"
+
+
+NIC_VARIABLES = dict.fromkeys(["UCX_NET_DEVICES", "FI_CXI_DEVICE_NAME", "MPICH_OFI_NIC_POLICY"])
+
+
+def nic_settings(ranks):
+    return [(rank["nics"], {k: v for k, v in rank["env"].items() if k in NIC_VARIABLES}) for rank in ranks]
+
+
+def test_slingshot_ranks_without_gpus_get_their_cxi_devices(planned):
+    xml = machine([[slingshot(1, "hsn0", "cxi1")], [slingshot(2, "cxi0", "hsn1", model="1590:0371")]])
+    assert nic_settings(planned(xml, "-n", 2, "--bind-to", "all", env=NIC_VARIABLES)) == [
+        (["cxi1"], {"FI_CXI_DEVICE_NAME": "cxi1"}),
+        (["cxi0"], {"FI_CXI_DEVICE_NAME": "cxi0"}),
+    ]
+    assert nic_settings(planned(xml, "-n", 2, env=NIC_VARIABLES)) == [(["cxi1"], {}), (["cxi0"], {})]
+    ranks = planned(xml, "-n", 2, "--bind-to", "all", env={"FI_CXI_DEVICE_NAME": "cxi7"})
+    assert [rank["env"]["FI_CXI_DEVICE_NAME"] for rank in ranks] == ["cxi7"] * 2
+
+
+def test_slingshot_ranks_with_gpus_see_every_nic(planned):
+    ethernet = slingshot(5, "hsn9", model="8086:1521")
+    xml = machine([[gpu(1), slingshot(2, "hsn0", "cxi0"), ethernet], [gpu(3), slingshot(4, "hsn1")]])
+    assert nic_settings(planned(xml, "--bind-to", "all", env=NIC_VARIABLES)) == [
+        (["cxi0"], {"MPICH_OFI_NIC_POLICY": "GPU"}),
+        (["hsn1"], {"MPICH_OFI_NIC_POLICY": "GPU"}),
+    ]
 
 
 def test_the_inherited_list_applies_and_the_cpuset_does_not(planned):

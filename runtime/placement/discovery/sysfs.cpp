@@ -53,6 +53,33 @@ Nic nic_at(const CpuMap& map, const std::string& device) {
     return {"", chain.empty() ? "" : chain.back(), locate_folder(map, device, chain)};
 }
 
+bool is_link_up(const std::string& interface) {
+    const std::string state = sysfs_value(interface + "/operstate");
+    return state == "up" || (state == "unknown" && sysfs_value(interface + "/carrier") == "1");
+}
+
+/// A Slingshot NIC that is set up for the fabric has a locally administered unicast MAC address in place of
+/// its factory's. libfabric ignores any other NIC, unless it is told to skip this check.
+bool has_fabric_address(const std::string& interface) {
+    const unsigned long first_byte = std::strtoul(sysfs_value(interface + "/address").c_str(), nullptr, 16);
+    return (first_byte & 3) == 2 || std::getenv("CXIP_SKIP_AMA_CHECK") != nullptr;
+}
+
+/// Reads the state and the rate from the NIC's network interface, as libfabric does, so that no rank is bound
+/// to a NIC which libfabric takes for down. The interface can have any name, and its number can differ.
+Nic slingshot_nic(const CpuMap& map, const std::string& sysfs, const std::string& name) {
+    const std::string device = sysfs + "/class/cxi/" + name + "/device";
+    Nic nic = nic_at(map, device);
+    nic.name = name;
+    nic.active = false;
+    const std::vector<std::string> interfaces = sysfs_entries(device + "/net");
+    if (interfaces.empty()) return nic;
+    const std::string interface = device + "/net/" + interfaces.front();
+    nic.active = is_link_up(interface) && has_fabric_address(interface);
+    nic.gbit = std::max(0.0, std::strtod(sysfs_value(interface + "/speed").c_str(), nullptr) / 1000);
+    return nic;
+}
+
 }  // namespace
 
 std::string sysfs_text(const std::string& path) {
@@ -93,20 +120,8 @@ std::vector<Nic> find_nics(const std::string& sysfs, const CpuMap& map) {
             nics.push_back(nic);
         }
     }
-    for (const std::string& name : sysfs_entries(sysfs + "/class/net")) {
-        // Slingshot adapters have no OpenFabrics device, so find them by interface name. Some sites give
-        // InfiniBand interfaces the same names; those were found above, and are skipped by PCI address.
-        if (!name.starts_with("hsi") && !name.starts_with("hsn")) continue;
-        const std::string interface = sysfs + "/class/net/" + name;
-        Nic nic = nic_at(map, interface + "/device");
-        if (std::any_of(nics.begin(), nics.end(), [&](const Nic& other) { return other.pci == nic.pci; }))
-            continue;
-        nic.name = name;
-        nic.active = sysfs_value(interface + "/operstate") == "up";
-        nic.ethernet = true;
-        nic.gbit = std::max(0.0, std::strtod(sysfs_value(interface + "/speed").c_str(), nullptr) / 1000);
-        nics.push_back(std::move(nic));
-    }
+    for (const std::string& name : sysfs_entries(sysfs + "/class/cxi"))
+        nics.push_back(slingshot_nic(map, sysfs, name));
     std::sort(nics.begin(), nics.end(),
               [](const Nic& a, const Nic& b) { return std::tie(a.pci, a.name) < std::tie(b.pci, b.name); });
     return nics;

@@ -172,15 +172,27 @@ void read_gpus(const CpuMap& map, const std::vector<hwloc_obj_t>& devices, Machi
     }
 }
 
+/// Returns the name of a Slingshot NIC, or an empty string for any other device. An older hwloc records only
+/// the NIC's network interface, from which the cxi device's number cannot be told.
+std::string slingshot_name(hwloc_obj_t device) {
+    constexpr std::pair<unsigned, unsigned> models[] = {{0x17db, 0x0501}, {0x1590, 0x0371}, {0x1590, 0x0372}};
+    const std::pair<unsigned, unsigned> model{device->attr->pcidev.vendor_id, device->attr->pcidev.device_id};
+    if (std::find(std::begin(models), std::end(models), model) == std::end(models)) return "";
+    std::string name;
+    for (hwloc_obj_t child = device->io_first_child; child; child = child->next_sibling) {
+        if (child->type != HWLOC_OBJ_OS_DEVICE || !child->name) continue;
+        if (name.empty() || std::string_view(child->name).starts_with("cxi")) name = child->name;
+    }
+    return name;
+}
+
 void read_ports(const CpuMap& map, hwloc_obj_t device, std::vector<Nic>& nics) {
     Nic nic{"", pci_address(device), locate_device(map, device)};
     nic.ethernet = device->attr->pcidev.class_id == ethernet_class;
     nic.gbit = device->attr->pcidev.linkspeed * 8.0;
     const size_t before = nics.size();
-    std::string slingshot;  // Slingshot has no OpenFabrics device, only a network interface
     for (hwloc_obj_t child = device->io_first_child; child; child = child->next_sibling) {
         if (child->type != HWLOC_OBJ_OS_DEVICE || !child->name) continue;
-        if (std::string_view(child->name).starts_with("hsi")) slingshot = child->name;
         if (child->attr->osdev.type != HWLOC_OBJ_OSDEV_OPENFABRICS) continue;
         for (int port = 1;; ++port) {
             const std::string state = info_of(child, "Port" + std::to_string(port) + "State");
@@ -190,10 +202,10 @@ void read_ports(const CpuMap& map, hwloc_obj_t device, std::vector<Nic>& nics) {
             nics.push_back(nic);
         }
     }
-    if (nics.size() == before && !slingshot.empty()) {
-        nic.name = slingshot;
-        nics.push_back(nic);
-    }
+    if (nics.size() > before) return;
+    nic.name = slingshot_name(device);
+    nic.ethernet = false;
+    if (!nic.name.empty()) nics.push_back(nic);
 }
 
 void read_links(hwloc_topology_t topology, const std::vector<hwloc_obj_t>& gpus, Machine& machine) {

@@ -5,6 +5,7 @@
 
 #include "plan/core_steering.hpp"
 #include "plan/gpu_assignment.hpp"
+#include "plan/nic_variables.hpp"
 #include "plan/vendor.hpp"
 
 #include <algorithm>
@@ -155,8 +156,8 @@ private:
             if (sees_own && own.size() == 1) rank.defaults.emplace_back("NCCL_TESTS_DEVICE", "0");
         }
         if (rank.cores > 0) rank.defaults.emplace_back("OMP_NUM_THREADS", std::to_string(rank.cores));
-        if (request_.bind.network && !rank.nics.empty()) {
-            rank.defaults.emplace_back("UCX_NET_DEVICES", comma_list(rank.nics));
+        if (request_.bind.network) {
+            for (auto& variable : nic_variables(rank)) rank.defaults.push_back(std::move(variable));
         }
     }
 
@@ -282,10 +283,9 @@ Plan plan(const Machine& machine, const Request& request) {
             result.warnings.push_back(std::move(text));
         result.note = on_idle_cores(machine, request, sharers);
     }
-    if (cores.first == 0 && request.bind.network && result.ranks.front().nics.empty()) {
-        result.warnings.emplace_back(
-            "there is no active fabric port to bind to, so UCX chooses the network; see rankrun-info "
-            "topology");
+    if (cores.first == 0 && request.bind.network) {
+        if (std::string text = on_unbound_network(result.ranks.front()); !text.empty())
+            result.warnings.push_back(std::move(text));
     }
     result.gpu_deal = std::move(gpus.assignment);
     return result;

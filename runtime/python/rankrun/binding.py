@@ -81,9 +81,9 @@ def bind(
     else the first visible one. `network` sets UCX_NET_DEVICES to the nearest ports, unless it is already set.
     `verify` is ignored, because the binding is always read back and checked.
     """
-    nics = _placement.bind(_name_gpu(gpu_id if gpu is None else gpu), cpu, memory, network)
-    if network and nics:
-        os.environ.setdefault("UCX_NET_DEVICES", ",".join(nics))
+    planned = dict(_placement.bind(_name_gpu(gpu_id if gpu is None else gpu), cpu, memory, network))
+    if "UCX_NET_DEVICES" in planned:
+        os.environ.setdefault("UCX_NET_DEVICES", planned["UCX_NET_DEVICES"])
 
 
 def check_binding(gpu: int | str | None = None, *, gpu_id_hint: int | None = None) -> ResourceBinding:

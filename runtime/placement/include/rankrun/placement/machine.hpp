@@ -56,7 +56,9 @@ struct Gpu {
 
 /// One port of a fabric adapter.
 struct Nic {
-    std::string name;  ///< in UCX's format, such as "mlx5_0:1"
+    /// An RDMA port is named as in UCX, such as "mlx5_0:1". A Slingshot NIC has no colon: it is named as in
+    /// libfabric, such as "cxi0", or by its network interface if a topology file has no other name.
+    std::string name;
     std::string pci;
     Locality near;
     bool active = true;

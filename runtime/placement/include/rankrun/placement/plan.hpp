@@ -120,7 +120,8 @@ struct RankPlan {
     /// Variables that override the user's environment: those of show_gpus(), RANKRUN_DEVICE and, where
     /// needed, CUDA_DEVICE_ORDER.
     Variables identity;
-    /// Variables to set only if the user has not: OMP_NUM_THREADS, NCCL_TESTS_DEVICE and UCX_NET_DEVICES.
+    /// Variables to set only if the user has not: OMP_NUM_THREADS, NCCL_TESTS_DEVICE, and those that
+    /// choose NICs, which are UCX_NET_DEVICES, FI_CXI_DEVICE_NAME and MPICH_OFI_NIC_POLICY.
     Variables defaults;
 };
 
