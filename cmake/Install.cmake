@@ -14,6 +14,8 @@ if(TARGET rankrun)
   # rankrun finds it by this path from its own.
   cmake_path(SET handler_folder NORMALIZE ${CMAKE_INSTALL_BINDIR}/../libexec/rankrun)
   install(TARGETS rankrun_crash_handler DESTINATION ${handler_folder})
+  install(TARGETS rankrun_getenv_watch DESTINATION ${handler_folder}/warm)
+  install(DIRECTORY launcher/ranks/warm DESTINATION ${handler_folder} FILES_MATCHING PATTERN "*.py")
   file(RELATIVE_PATH to_programs ${CMAKE_INSTALL_FULL_LIBEXECDIR}/rankrun ${CMAKE_INSTALL_FULL_BINDIR})
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/links)
   foreach(name mpirun mpiexec torchrun)

@@ -7,7 +7,7 @@ check_cxx_compiler_flag(-mstringop-strategy=libcall RANKRUN_HAS_STRING_CALLS)
 set(small -Os $<$<BOOL:${RANKRUN_HAS_STRING_CALLS}>:-mstringop-strategy=libcall>)
 
 # launcher_folder(NAME [USES folders...] [LIBRARIES ...]) takes every source in the folder but those in `apart`.
-set(apart "/(main|option_pages|lazy_library|crash_handler)\\.cpp$")
+set(apart "/(main|option_pages|lazy_library|crash_handler|getenv_watch)\\.cpp$")
 function(launcher_folder name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LIBRARIES")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
@@ -73,16 +73,24 @@ foreach(name mpirun mpiexec torchrun)
   file(CREATE_LINK ../../bin/rankrun-${dialect} ${PROJECT_BINARY_DIR}/libexec/rankrun/${name} SYMBOLIC)
 endforeach()
 
-# It is loaded into other people's programs, and so gets no sanitizer and no C++ runtime.
-add_library(rankrun_crash_handler MODULE inspect/crash_handler.cpp)
-rankrun_source_target(rankrun_crash_handler)
-target_include_directories(rankrun_crash_handler PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/bootstrap)
-target_compile_options(rankrun_crash_handler PRIVATE -fno-sanitize=all -fno-exceptions -fvisibility=hidden)
-target_link_options(rankrun_crash_handler PRIVATE -fno-sanitize=all LINKER:--as-needed)
-set_target_properties(rankrun_crash_handler PROPERTIES PREFIX "" OUTPUT_NAME crash-handler
-                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/rankrun)
-add_dependencies(rankrun rankrun_crash_handler)
-target_compile_definitions(rankrun_inspect PRIVATE RANKRUN_CRASH_HANDLER="../libexec/rankrun/crash-handler.so")
+# These are loaded into other people's programs, and so get no sanitizer and no C++ runtime.
+function(preloaded_library target source file)
+  add_library(${target} MODULE ${source})
+  rankrun_source_target(${target})
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/bootstrap)
+  target_compile_options(${target} PRIVATE -fno-sanitize=all -fno-exceptions -fvisibility=hidden)
+  target_link_options(${target} PRIVATE -fno-sanitize=all LINKER:--as-needed)
+  cmake_path(GET file FILENAME name)
+  cmake_path(GET file PARENT_PATH folder)
+  set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/rankrun/${folder})
+  add_dependencies(rankrun ${target})
+endfunction()
+preloaded_library(rankrun_crash_handler inspect/crash_handler.cpp crash-handler)
+preloaded_library(rankrun_getenv_watch ranks/warm/getenv_watch.cpp warm/getenv-watch)
+foreach(file sitecustomize.py rankrun_standby.py rankrun_reads.py)
+  configure_file(ranks/warm/${file} ${PROJECT_BINARY_DIR}/libexec/rankrun/warm/${file} COPYONLY)
+endforeach()
 
 include(CheckLinkerFlag)
 check_linker_flag(CXX "-static-libstdc++;-static-libgcc" RANKRUN_HAS_STATIC_RUNTIME)

@@ -30,6 +30,7 @@ public:
 
 private:
     std::unique_ptr<RankSet> make_rank_set(Setup& setup);
+    void keep_warm();
     void prepare();
     void prepare_tasks();
     void connect();
@@ -127,6 +128,7 @@ Agent::Agent(Setup& setup, Lifeline& front)
       ending_(parts_, link_),
       signals_(loop_, [this](const Signal& signal) { on_signal(signal); }),
       front_gone_(loop_, front.fd(), Watch::For::reading, [this] { ending_.abandon(); }) {
+    if (setup.spec.failure.restarts_warm) keep_warm();
     if (!setup.spec.failure.independent) return;
     parts_.output.keep_open_pipes();
     independent_.emplace(parts_, link_, queries_, [this](const StopRequest& request) {
@@ -149,6 +151,19 @@ std::unique_ptr<RankSet> Agent::make_rank_set(Setup& setup) {
             },
         .on_lost = [this](int id) { on_task_lost(id); }};
     return std::make_unique<TaskRanks>(loop_, setup.spec.timeouts.grace, handlers, for_tasks, setup.tasks);
+}
+
+void Agent::keep_warm() {
+    const JobSpec& spec = parts_.setup.spec;
+    WarmPool::Handlers handlers;
+    if (spec.verbosity.verbose) {
+        handlers.on_progress = [this](const std::string& text) {
+            parts_.output.say(fmt::format("on {}, {}", host_name(), text));
+        };
+    }
+    if (spec.node_rules.spares > 0 || spec.is_open())
+        handlers.on_log = [this](std::string log) { parts_.to_hub(Imports{std::move(log)}); };
+    parts_.starter.keep_warm(std::move(handlers));
 }
 
 void Agent::run() {
@@ -292,6 +307,7 @@ void Agent::release_held() {
 }
 
 void Agent::execute(const Finish& finish) {
+    parts_.starter.cool_down();
     if (!had_unfinalized_rank_) forget_mpich_4(parts_.setup.folders.shared_memory_folder());
     ending_.begin(finish);
     if (failure_ && finish.code == 0) ending_.report_late_error(*failure_);

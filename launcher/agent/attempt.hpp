@@ -30,6 +30,7 @@ public:
     void execute(const Respawn& respawn) { job(0).respawn(respawn.rank); }
     void execute(const TellRanks& tell) { job(0).tell(tell); }
     void execute(const PortOpen& /*open*/) { job(0).on_port_open(); }
+    void execute(const Imports& imports) { job(0).keep_warm(imports.log); }
     void execute(const ModexRequest& request) { parts_.pmix.execute(request); }
     void execute(const RanksDied& died) { parts_.pmix.execute(died); }
     void execute(const auto& reply) { parts_.hub_calls.execute(reply); }

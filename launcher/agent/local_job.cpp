@@ -155,6 +155,33 @@ void LocalJob::on_port_open() {
     if (files_open_ && !*halted_) queue_ranks(true);
 }
 
+void LocalJob::keep_warm(const std::string& log) {
+    WarmPool* const pool = parts_.starter.warm_pool();
+    if (node_.ranks > 0 || by_tasks() || pool == nullptr) return;
+    const NodeAssignment& node = launch_.layout.nodes.at(0);
+    placement::Plan plan;
+    try {
+        plan = parts_.placer->place(node, launch_.layout);
+    } catch (const placement::PlacementError&) {
+        return;
+    }
+    for (int index = 0; index < node.ranks && app_of(apps_, node.rank_at(index)) == 0; ++index) {
+        const RankArguments arguments{setup_.spec.program, launch_, node, node.rank_at(index),
+                                      plan.ranks.at(index)};
+        Variables variables = rank_variables(arguments, setup_.spec.variables, apps_, setup_.users[0]);
+        add_forked_variables(variables, arguments, setup_.role.scheduler, {}, parts_.programs[0].folder(),
+                             "");
+        os::Environment environment = combine(setup_.users[0], variables, arguments, apps_[0]);
+        if (setup_.spec.variables.backtraces) preload_crash_handler(environment);
+        pool->expect(arguments.local_rank(),
+                     {parts_.programs[0],
+                      environment,
+                      arguments.plan,
+                      {.kept = setup_.named_descriptors, .open_files = parts_.open_files}},
+                     log);
+    }
+}
+
 void LocalJob::halt() {
     *halted_ = true;
     port_watch_.reset();
@@ -243,7 +270,8 @@ RankStarter::RankSetup LocalJob::setup_for(int rank) {
     os::Environment environment = combine(shared_[command], variables, arguments, app);
     if (by_tasks()) apply_settings(setup_.tasks[command].hello.overrides, environment);
     if (rank == 0 && !store_ && has_store_apart(setup_.spec.variables, launch_))
-        store_.emplace(parts_.loop, setup_.spec.variables.store_python, environment);
+        store_.emplace(parts_.loop, setup_.spec.variables.store_python, environment,
+                       parts_.starter.warm_pool());
     pass_into_container(environment, app.traits, users_[command], variables, setup_.role.scheduler,
                         parts_.setup.folders.private_folder(), setup_.folders.shared_memory_folder());
 

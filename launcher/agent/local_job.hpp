@@ -34,6 +34,8 @@ public:
     /// Prevents any more ranks from starting.
     void halt();
     void on_port_open();
+    /// If this launcher is a spare, prepares it for ranks like those of the first node.
+    void keep_warm(const std::string& log);
     void tell(const TellRanks& tell) {
         if (servers_) servers_->tell(tell.message);
     }

@@ -67,6 +67,8 @@ void check_consistency(const Options& options) {
     const NodeRules& nodes = options.node_rules;
     const bool restarts = options.failure.action == OnFailure::restart;
     refuse(nodes.failover && !restarts, "--failover needs --on-failure restart");
+    refuse(options.failure.restarts_warm && !restarts && options.failure.action != OnFailure::respawn,
+           "--warm-restart needs --on-failure restart or respawn, or torchrun's --max-restarts");
     refuse(nodes.drop_after > 0 && !restarts, "--drop-node-after needs --on-failure restart");
     refuse(
         nodes.spares > 0 && !restarts && options.failure.action != OnFailure::respawn && nodes.check.empty(),

@@ -46,8 +46,7 @@ OptionGroup failure_group() {
          {"--stall-timeout", "TIME",
           "Show the stacks and fail if no rank is active for this long (default: off)",
           "A rank [counts as active](hangs.md#ending-a-hang-unattended) when it writes output. Once ranks "
-          "touch the "
-          "file `$RANKRUN_HEARTBEAT`, only that counts",
+          "touch the file `$RANKRUN_HEARTBEAT`, only that counts",
           [](Options& to, const Given& given) { to.timeouts.stall = given.duration(); }},
          {"--stacks", "", "Show the ranks' stacks before --timeout ends the job", "",
           [](Options& to, const Given&) { to.timeouts.shows_stacks = true; }},
@@ -73,6 +72,10 @@ OptionGroup failure_group() {
           [](Options& to, const Given& given) { read_codes(to.failure.requeue_codes, given); }},
          {"--restart-delay", "TIME", "Wait this long before each restart", "",
           [](Options& to, const Given& given) { to.failure.restart_delay = given.duration(); }},
+         {"--warm-restart", "", "Keep the next attempt's Python processes waiting, with their imports done",
+          "It needs `--on-failure restart` or `respawn`. Each waiting process [holds the memory of its "
+          "imports](recovery.md#warm-restarts)",
+          [](Options& to, const Given&) { to.failure.restarts_warm = true; }},
          {"--min-ranks", "N", "Let the job go on with as few as N ranks (default: keep its size)",
           "There are [two exceptions to that default](recovery.md#keeping-the-size). Under `shrink` and "
           "`continue`, the job may go down to one rank. With `-N MIN:MAX`, it may go down to the ranks of "

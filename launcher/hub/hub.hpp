@@ -128,6 +128,7 @@ private:
     void on(int /*launcher*/, const Notice& notice) { outputs_.notify(notice); }
     void on(int /*launcher*/, const FenceReached& fence) { decide(fence); }
     void on(int /*launcher*/, const PortOpen& open) { outputs_.broadcast(open); }
+    void on(int /*launcher*/, const Imports& imports) { outputs_.broadcast(imports); }
 
     void decide(const Policy::Input& input);
     void fail(const std::string& why) { decide(StopRequest{kExitError, why, SIGTERM}); }

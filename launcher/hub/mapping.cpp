@@ -21,24 +21,39 @@ struct Slots {
     int count = 0;
 };
 
-// Returns one entry for each listed host, in the list's order. If the list is empty, returns one entry for
-// each launcher.
-std::vector<Slots> slots_listed(const std::vector<Host>& hosts, const std::vector<Offer>& offers) {
-    std::vector<Slots> entries;
-    for (std::size_t offer = 0; hosts.empty() && offer < offers.size(); ++offer) entries.push_back({offer});
-    std::map<std::string, std::size_t> known;
-    for (std::size_t offer = 0; offer < offers.size(); ++offer) known.emplace(offers[offer].listed_as, offer);
-    for (const Host& host : hosts) {
-        if (!known.contains(host.name)) {
-            const auto found =
-                std::ranges::find_if(offers, [&](const Offer& offer) { return offer.is_called(host.name); });
-            if (found == offers.end())
-                throw Error(fmt::format("no launcher of this job is on '{}'", host.name));
-            known[host.name] = static_cast<std::size_t>(found - offers.begin());
-        }
-        entries.push_back({known[host.name], host.slots});
+// Finds the offers of hosts by name.
+class HostIndex {
+public:
+    explicit HostIndex(const std::vector<Offer>& offers) : offers_(offers) {
+        for (std::size_t offer = 0; offer < offers.size(); ++offer)
+            known_.emplace(offers[offer].listed_as, offer);
     }
-    return entries;
+
+    // Returns one entry for each listed host, in the list's order. If the list is empty, returns one entry
+    // for each launcher.
+    std::vector<Slots> slots_listed(const std::vector<Host>& hosts) {
+        std::vector<Slots> entries;
+        for (std::size_t offer = 0; hosts.empty() && offer < offers_.size(); ++offer)
+            entries.push_back({offer});
+        for (const Host& host : hosts) entries.push_back({offer_of(host.name), host.slots});
+        return entries;
+    }
+
+private:
+    std::size_t offer_of(const std::string& name) {
+        if (const auto entry = known_.find(name); entry != known_.end()) return entry->second;
+        const auto found =
+            std::ranges::find_if(offers_, [&](const Offer& offer) { return offer.is_called(name); });
+        if (found == offers_.end()) throw Error(fmt::format("no launcher of this job is on '{}'", name));
+        return known_[name] = static_cast<std::size_t>(found - offers_.begin());
+    }
+
+    const std::vector<Offer>& offers_;
+    std::map<std::string, std::size_t> known_;
+};
+
+std::vector<Slots> slots_listed(const std::vector<Host>& hosts, const std::vector<Offer>& offers) {
+    return HostIndex(offers).slots_listed(hosts);
 }
 
 // Merges the entries of a host that is listed more than once. Each mention adds its slots, or one slot if it
@@ -76,11 +91,10 @@ struct Shares {
 class Mapper {
 public:
     Mapper(const Mapping& rules, const std::vector<Offer>& offers)
-        : rules_(rules), offers_(offers), used_(offers.size()) {}
+        : rules_(rules), offers_(offers), index_(offers), used_(offers.size()) {}
 
     /// Maps one app's ranks to the listed hosts. A `size` of 0 means one rank for every free slot.
-    Owners assign(const std::vector<Host>& listed, int size) {
-        const std::vector<Slots> hosts = slots_of(listed);
+    Owners assign(const std::vector<Slots>& hosts, int size) {
         if (rules_.scheme == Scheme::by_list) return wrap_round(hosts, size > 0 ? size : free_in(hosts));
         const int free = rules_.per_part > 0 ? room_in_pattern(hosts) : free_in(hosts);
         if (size == 0 && free == 0) throw Error("no slot is left for the ranks; give -np");
@@ -97,20 +111,8 @@ public:
         return number(hosts, counts);
     }
 
-    int all_slots(const std::vector<Host>& listed) const {
-        const Mapping rules{.hwthreads = rules_.hwthreads};
-        const Mapper plain(rules, offers_);
-        return plain.free_in(plain.slots_of(listed));
-    }
-
-private:
-    bool is_older() const { return rules_.original == Original::open_mpi_4; }
-    int parts(std::size_t offer, Level level) const {
-        return offers_[offer].parts.at(static_cast<std::size_t>(level));
-    }
-
-    std::vector<Slots> slots_of(const std::vector<Host>& listed) const {
-        std::vector<Slots> hosts = slots_listed(listed, offers_);
+    std::vector<Slots> slots_of(const std::vector<Host>& listed) {
+        std::vector<Slots> hosts = index_.slots_listed(listed);
         if (rules_.scheme != Scheme::by_list) hosts = merged(hosts);
         for (auto& [offer, slots] : hosts) {
             if (rules_.scheme == Scheme::by_list) {
@@ -121,6 +123,18 @@ private:
             }
         }
         return hosts;
+    }
+
+    int all_slots(const std::vector<Host>& listed) const {
+        const Mapping rules{.hwthreads = rules_.hwthreads};
+        Mapper plain(rules, offers_);
+        return plain.free_in(plain.slots_of(listed));
+    }
+
+private:
+    bool is_older() const { return rules_.original == Original::open_mpi_4; }
+    int parts(std::size_t offer, Level level) const {
+        return offers_[offer].parts.at(static_cast<std::size_t>(level));
     }
 
     int free_on(const Slots& host) const { return std::max(0, host.count - used_[host.offer]); }
@@ -230,6 +244,7 @@ private:
 
     const Mapping& rules_;
     const std::vector<Offer>& offers_;
+    HostIndex index_;
     std::vector<int> used_;  // the slots in use, indexed by offer
     std::size_t turn_ = 0;
     int taken_ = 0;  // the ranks that the host entry at `turn_` has taken in this turn
@@ -237,9 +252,12 @@ private:
 
 Layout map_as_mpirun(const HubOptions& options, const std::vector<Offer>& offers) {
     Mapper mapper(options.layout.mapping, offers);
+    std::vector<Slots> shared;  // of the apps that name no hosts
     Owners owners;
     for (const App& app : options.apps) {
-        const Owners more = mapper.assign(app.hosts.empty() ? options.layout.hosts : app.hosts, app.size);
+        if (app.hosts.empty() && shared.empty()) shared = mapper.slots_of(options.layout.hosts);
+        const Owners more = app.hosts.empty() ? mapper.assign(shared, app.size)
+                                              : mapper.assign(mapper.slots_of(app.hosts), app.size);
         owners.insert(owners.end(), more.begin(), more.end());
     }
     std::vector<int> counts(offers.size());

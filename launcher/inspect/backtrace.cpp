@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <unistd.h>
 #include <algorithm>
-#include <filesystem>
 
 #include "inspect/folding.hpp"
 #include "inspect/unwinder.hpp"
@@ -15,19 +14,10 @@
 namespace rankrun::launcher {
 
 void preload_crash_handler(os::Environment& environment) {
-    const std::string rankrun = own_program();
-    const std::string handler =
-        (std::filesystem::path(rankrun).parent_path() / RANKRUN_CRASH_HANDLER).lexically_normal();
-    if (::access(handler.c_str(), R_OK) != 0)
-        throw Error(fmt::format("--backtrace needs {}, which is missing; install all of rankrun", handler));
-    if (handler.find_first_of(" :") != std::string::npos)
-        throw Error(
-            fmt::format("--backtrace cannot preload {}, since that path has a space or a colon; install "
-                        "rankrun elsewhere",
-                        handler));
+    const std::string handler = own_library_file("--backtrace", "crash-handler.so");
     const std::string others = environment.text("LD_PRELOAD");
     environment.set("LD_PRELOAD", others.empty() ? handler : others + ':' + handler);
-    environment.set(kBacktraceVariable, rankrun);
+    environment.set(kBacktraceVariable, own_program());
 }
 
 int print_backtrace(const std::string& thread) {

@@ -35,7 +35,10 @@ std::vector<Host> spawn_hosts(std::string_view list) {
 std::vector<Host> distinct_hosts(const std::vector<App>& apps, const std::vector<Host>& listed) {
     std::vector<Host> hosts;
     std::set<std::string> seen;
+    bool has_listed = false;
     for (const App& app : apps) {
+        if (app.hosts.empty() && has_listed) continue;
+        has_listed |= app.hosts.empty();
         for (const Host& host : app.hosts.empty() ? listed : app.hosts) {
             if (seen.insert(host.name).second) hosts.push_back(host);
         }

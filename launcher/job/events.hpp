@@ -216,12 +216,18 @@ struct RanksHung {
 /// Says that something listens on {port}. Rank 0's launcher sends it, and the hub passes it to all launchers.
 struct PortOpen {};
 
+/// Under --warm-restart: the log of what rank 0 has imported. The hub passes it on, for the spare nodes.
+struct Imports {
+    std::string log;
+    void fields(auto& io) { io(log); }
+};
+
 /// In a job of independent ranks: all of this launcher's ranks have ended, and its last task waits to exit.
 struct TasksEnded {};
 
 using Event = std::variant<Offer, RankStarted, RankEnded, FenceReached, Fence, ModexRequest, ModexReply,
                            FromRank, StopRequest, Notice, GpuChanged, Idle, Question, JobReady, QueryRequest,
-                           QueryReply, RanksHung, PortOpen, Checked, TasksEnded>;
+                           QueryReply, RanksHung, PortOpen, Checked, TasksEnded, Imports>;
 
 /// A message with a generation, by which the hub recognizes stale events. An order carries the launcher
 /// table's current generation. An event carries the generation of the last order that its sender received.

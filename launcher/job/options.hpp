@@ -58,6 +58,7 @@ struct FailureRules {
     int save_signal = 0;
     Duration window{0};  ///< how long a failure counts towards `max_failures`; 0 for ever
     Duration restart_delay{0};
+    bool restarts_warm = false;
     std::vector<int> final_codes, requeue_codes;
     /// The ranks are a scheduler's tasks, and may have nothing to do with each other. So the others outlive a
     /// failed rank, unless they turn out to need it.
@@ -72,7 +73,7 @@ struct FailureRules {
     bool is_final(int code) const { return std::ranges::count(final_codes, code) > 0 || requeues(code); }
     void fields(auto& io) {
         io(action, max_failures, min_ranks, save_signal, window, restart_delay, final_codes, requeue_codes,
-           independent, outlives_exit_codes, stop_signals);
+           independent, outlives_exit_codes, stop_signals, restarts_warm);
     }
 };
 

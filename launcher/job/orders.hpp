@@ -124,6 +124,6 @@ struct QueryOrder {
 
 using Order = std::variant<Launch, Respawn, KillRank, TellRanks, StopRanks, Finish, Fence, ModexRequest,
                            ModexReply, Answer, StartJob, JobOver, RanksDied, QueryOrder, QueryReply, PortOpen,
-                           CheckNode, ReleaseTask>;
+                           CheckNode, ReleaseTask, Imports>;
 
 }  // namespace rankrun::launcher

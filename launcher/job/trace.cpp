@@ -77,6 +77,7 @@ struct Describe {
     }
     Text operator()(const RanksHung& hung) const { return "RanksHung " + ranks_text(hung.ranks); }
     Text operator()(const PortOpen& /*open*/) const { return "PortOpen"; }
+    Text operator()(const Imports& /*imports*/) const { return "Imports"; }
     Text operator()(const TasksEnded& /*ended*/) const { return "TasksEnded"; }
     Text operator()(const Checked& checked) const {
         return fmt::format("Checked passed={}", checked.fault.empty());

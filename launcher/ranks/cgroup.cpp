@@ -55,6 +55,26 @@ std::optional<double> cpu_quota(const CgroupFiles& files) {
     return least;
 }
 
+long long memory_headroom(const CgroupFiles& files) {
+    const auto value_in = [](const std::string& file, std::string_view key) -> std::optional<long long> {
+        for (const std::string& line : os::split(os::read_text(file), '\n')) {
+            if (line.starts_with(key)) return std::atoll(line.c_str() + key.size());
+        }
+        return std::nullopt;
+    };
+    long long least = value_in("/proc/meminfo", "MemAvailable:").value_or(1LL << 40) << 10;
+    for (const std::string& folder : folders_of("memory", files)) {
+        std::vector<long long> limit = numbers_in(folder + "/memory.max");
+        const bool is_v1 = limit.empty();
+        if (is_v1) limit = numbers_in(folder + "/memory.limit_in_bytes");
+        if (limit.empty() || limit[0] < 0) continue;
+        const std::string stat = folder + "/memory.stat";
+        least = std::min(least, limit[0] - value_in(stat, is_v1 ? "total_rss " : "anon ").value_or(0) -
+                                    value_in(stat, is_v1 ? "total_shmem " : "shmem ").value_or(0));
+    }
+    return least;
+}
+
 MemoryKills::MemoryKills(const CgroupFiles& files)
     : folders_(folders_of("memory", files)), taken_(count().value_or(0)) {}
 

@@ -16,6 +16,10 @@ struct CgroupFiles {
 /// quota.
 std::optional<double> cpu_quota(const CgroupFiles& files = {});
 
+/// Returns how many more bytes this process and its children can use before the machine or a cgroup runs out.
+/// Cached files count as free.
+long long memory_headroom(const CgroupFiles& files = {});
+
 /// Detects out-of-memory kills. The kernel counts them for a whole cgroup and does not name the victim. So if
 /// the cgroup is shared with other programs, a kill of one of their processes may be blamed on the job.
 class MemoryKills {

@@ -15,6 +15,7 @@
 #include <map>
 #include <set>
 #include <thread>
+#include <utility>
 
 #include "os/environment.hpp"
 #include "os/text.hpp"
@@ -30,12 +31,27 @@ std::bitset<std::size_t{1} << 22>& reaped_pids() {
     return pids;
 }
 
+std::set<pid_t>& children_aside() {
+    static std::set<pid_t> children;
+    return children;
+}
+
 bool is_spared(const Process& process, const std::vector<Process>& spared) {
     // Being in this process's own group does not spare a process: a rank that reads the terminal is in it
     // too.
     return std::ranges::any_of(spared, [&process](const Process& other) {
         return other.pid == process.pid || (other.group == process.group && other.group != ::getpgrp());
     });
+}
+
+std::vector<Process> descendants_not_aside() {
+    std::vector<Process> processes = descendants_of(::getpid());
+    std::set<pid_t> hidden = children_aside();
+    std::erase_if(processes, [&hidden](const Process& process) {
+        if (hidden.contains(process.parent)) hidden.insert(process.pid);
+        return hidden.contains(process.pid);
+    });
+    return processes;
 }
 
 // A process that keeps forking and exiting has a new pid by the end of any full scan, but that pid is among
@@ -48,7 +64,8 @@ void kill_newest_descendants(const std::vector<Process>& spared) {
         Process above = describe_process(pid);
         while (above.parent > 1 && above.parent != ::getpid() && !is_spared(above, spared))
             above = describe_process(above.parent);
-        if (above.parent == ::getpid() && !is_spared(above, spared)) ::kill(pid, SIGKILL);
+        if (above.parent == ::getpid() && !is_spared(above, spared) && !is_set_aside(above.pid))
+            ::kill(pid, SIGKILL);
     }
 }
 
@@ -131,15 +148,44 @@ std::vector<pid_t> receivers_of(pid_t root, int signal, bool bash_has_no_trap) {
     return receivers.empty() ? std::vector{root} : receivers;
 }
 
+void set_aside(pid_t child) {
+    children_aside().insert(child);
+}
+
+void take_back(pid_t child) {
+    children_aside().erase(child);
+}
+
+bool is_set_aside(pid_t pid) {
+    return children_aside().contains(pid);
+}
+
+void kill_set_aside(pid_t child) {
+    if (is_set_aside(child)) ::kill(-child, SIGKILL);
+}
+
+void reap_set_aside(std::chrono::milliseconds limit) {
+    for (const pid_t child : std::exchange(children_aside(), {})) reap_within(child, limit);
+}
+
 bool has_children() {
     siginfo_t info{};
-    return ::waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+    if (children_aside().empty()) return ::waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+    // A child stays listed until this process reaps it, so neither list can miss one. Some kernels lack the
+    // first.
+    const auto children =
+        os::split(os::read_text(fmt::format("/proc/self/task/{}/children", ::getpid())), ' ');
+    if (children.empty()) return !descendants_not_aside().empty();
+    return !std::ranges::all_of(children,
+                                [](const std::string& pid) { return is_set_aside(std::stoi(pid)); });
 }
 
 pid_t reap_child(pid_t wanted, int* status, int flags, rusage* usage) {
     const pid_t pid = ::wait4(wanted, status, flags, usage);
-    if (pid > 0 && (WIFEXITED(*status) || WIFSIGNALED(*status)))
+    if (pid > 0 && (WIFEXITED(*status) || WIFSIGNALED(*status))) {
         reaped_pids().set(static_cast<std::size_t>(pid));
+        take_back(pid);
+    }
     return pid;
 }
 
@@ -156,7 +202,7 @@ bool was_reaped(pid_t pid) {
 }
 
 std::vector<Process> own_descendants() {
-    return has_children() ? descendants_of(::getpid()) : std::vector<Process>{};
+    return has_children() ? descendants_not_aside() : std::vector<Process>{};
 }
 
 std::vector<Process> kill_own_descendants() {
@@ -168,6 +214,7 @@ std::vector<Process> kill_own_descendants() {
 }
 
 std::vector<Process> kill_descendants(std::chrono::milliseconds limit, const std::vector<Process>& spared) {
+    children_aside().clear();
     const auto deadline = std::chrono::steady_clock::now() + limit;
     for (;;) {
         for (int status = 0; reap_child(-1, &status, WNOHANG | __WALL) > 0;) {

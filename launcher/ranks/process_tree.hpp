@@ -49,6 +49,15 @@ std::vector<Process> descendants_of(pid_t root);
 /// If `bash_has_no_trap` is set, bash counts as such a wrapper even if it catches the signal.
 std::vector<pid_t> receivers_of(pid_t root, int signal, bool bash_has_no_trap);
 
+/// Hides a child and its descendants from has_children() and own_descendants(), so that stopping the ranks
+/// spares it. That ends when it is reaped.
+void set_aside(pid_t child);
+void take_back(pid_t child);
+bool is_set_aside(pid_t pid);
+/// Kills a child with its process group, unless it is no longer set aside.
+void kill_set_aside(pid_t child);
+void reap_set_aside(std::chrono::milliseconds limit);
+
 bool has_children();
 
 /// Calls wait4(), and records a child that has ended for was_reaped().

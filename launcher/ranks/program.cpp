@@ -140,6 +140,18 @@ bool is_on_path(const std::string& name, const os::Environment& environment) {
     }
 }
 
+std::string own_library_file(const char* option, const char* name) {
+    std::string path =
+        (std::filesystem::path(own_program_beside("../libexec/rankrun")) / name).lexically_normal();
+    if (::access(path.c_str(), R_OK) != 0)
+        throw Error(fmt::format("{} needs {}, which is missing; install all of rankrun", option, path));
+    if (path.find_first_of(" :") != std::string::npos)
+        throw Error(fmt::format(
+            "{} cannot preload {}, since that path has a space or a colon; install rankrun elsewhere", option,
+            path));
+    return path;
+}
+
 std::string own_program() {
     std::array<char, PATH_MAX> path{};
     if (::readlink("/proc/self/exe", path.data(), path.size() - 1) < 0) {

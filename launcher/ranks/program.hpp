@@ -69,6 +69,9 @@ bool is_on_path(const std::string& name, const os::Environment& environment);
 
 /// Returns the path of this process's executable.
 std::string own_program();
+/// Returns the path of an entry of libexec/rankrun, for a list such as LD_PRELOAD. Throws Error, which names
+/// `option`, if it is missing or cannot stand in such a list.
+std::string own_library_file(const char* option, const char* name);
 /// Returns the path of another of rankrun's programs, which is in the same folder as this one.
 inline std::string own_program_beside(const std::string& name) {
     const std::string own = own_program();

@@ -77,6 +77,7 @@ public:
     virtual void hold(bool held);
     /// Whether the ranks are held, or suspended by the user. No process should be started then.
     bool paused() const { return held_ || suspended_; }
+    bool is_stopping() const { return phase_ != Phase::running; }
     /// Ends the ranks and then their descendants. `done` gets the processes that SIGKILL did not end.
     virtual void stop(const StopRanks& how, std::function<void(const std::vector<Process>&)> done);
     /// Skips the rest of a stop()'s grace period, and kills everything at once.

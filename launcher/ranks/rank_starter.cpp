@@ -12,6 +12,12 @@ RankStarter::RankStarter(EventLoop& loop, const PlacementOptions& options, RankS
           step();
       }) {}
 
+void RankStarter::keep_warm(WarmPool::Handlers handlers) {
+    handlers.on_notice = [this](const std::string& text) { handlers_.on_notice({text}); };
+    handlers.is_calm = [this] { return !ranks_.is_stopping() && !ranks_.paused(); };
+    warm_.emplace(loop_, std::move(handlers));
+}
+
 void RankStarter::queue(ProcId id) {
     queued_.push_back(id);
     timer_.start({});
@@ -51,6 +57,14 @@ void RankStarter::begin(ProcId id) {
     RankSetup setup = handlers_.setup_for(id);
     if (handlers_.start_elsewhere && handlers_.start_elsewhere(id, setup)) return;
     const bool in_foreground = setup.request.group != 0;
+    if (warm_ && id.job == 0 && !setup.request.takes_terminal) {
+        const auto place = static_cast<int>(setup.environment.number("RANKRUN_LOCAL_RANK").value_or(0));
+        if (const pid_t pid =
+                warm_->start(place, setup.program, setup.environment, setup.plan, setup.request)) {
+            ranks_.add(id, pid, in_foreground, setup.recovers);
+            return handlers_.on_running(id, pid);
+        }
+    }
     std::list<Start> one(1);
     Start& start = one.front();
     start.id = id;

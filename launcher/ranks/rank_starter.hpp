@@ -17,6 +17,7 @@
 #include "job/options.hpp"
 #include "ranks/rank_set.hpp"
 #include "ranks/spawn.hpp"
+#include "ranks/warm/pool.hpp"
 
 namespace rankrun::launcher {
 
@@ -42,6 +43,12 @@ public:
 
     RankStarter(EventLoop& loop, const PlacementOptions& options, RankSet& ranks, Handlers handlers);
 
+    /// Turns --warm-restart on. The first two of the handlers are filled in here.
+    void keep_warm(WarmPool::Handlers handlers);
+    /// Ends the waiting interpreters.
+    void cool_down() { warm_.reset(); }
+    WarmPool* warm_pool() { return warm_ ? &*warm_ : nullptr; }
+
     void queue(ProcId id);
     void clear_queue() { queued_.clear(); }
     /// Call this when a rank has died, which may have happened before its exec.
@@ -66,6 +73,7 @@ private:
     std::list<Start> on_their_way_;
     std::list<Start> stuck_;  // children that were given up for dead, but still share this process's memory
     Timer timer_;
+    std::optional<WarmPool> warm_;
     bool warned_of_binding_ = false;
 };
 

@@ -32,7 +32,8 @@ except Exception as error:
 
 }  // namespace
 
-TorchStore::TorchStore(EventLoop& loop, const std::string& python, const os::Environment& environment) {
+TorchStore::TorchStore(EventLoop& loop, const std::string& python, const os::Environment& environment,
+                       WarmPool* pool) {
     // Otherwise the ranks would join the store of whichever job has the port.
     const auto port = static_cast<std::uint16_t>(environment.number("MASTER_PORT").value_or(0));
     try {
@@ -48,8 +49,10 @@ TorchStore::TorchStore(EventLoop& loop, const std::string& python, const os::Env
     const os::UniqueFd nothing(::open("/dev/null", O_WRONLY | O_CLOEXEC));
     os::Environment own = environment;
     own.set("MASTER_ADDR", "localhost");
-    Spawn({{python, "-c", kStoreServer}, own}, own, {.standard = {input.get(), output.get(), nothing.get()}})
-        .finish();
+    const Program program({python, "-c", kStoreServer}, own);
+    const SpawnRequest request{.standard = {input.get(), output.get(), nothing.get()}};
+    if (pool == nullptr || pool->start(WarmPool::kStore, program, own, {}, request) == 0)
+        Spawn(program, own, request).finish();
     readable_.emplace(loop, errors_.get(), Watch::For::reading, [this] { read_error(); });
     readable_->start();
 }

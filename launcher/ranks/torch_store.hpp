@@ -6,14 +6,16 @@
 #include "io/event_loop.hpp"
 #include "os/environment.hpp"
 #include "os/unique_fd.hpp"
+#include "ranks/warm/pool.hpp"
 
 namespace rankrun::launcher {
 
 /// The process exits when this object is destroyed. A failure to serve is thrown from the loop.
 class TorchStore {
 public:
-    /// `environment` is that of rank 0. Throws Error if its MASTER_PORT is in use.
-    TorchStore(EventLoop& loop, const std::string& python, const os::Environment& environment);
+    /// `environment` is that of rank 0, and `pool` may be null. Throws Error if its MASTER_PORT is in use.
+    TorchStore(EventLoop& loop, const std::string& python, const os::Environment& environment,
+               WarmPool* pool);
 
     /// From now on, the process may be killed with the ranks.
     void expect_end() { readable_->stop(); }

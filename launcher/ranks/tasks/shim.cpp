@@ -114,6 +114,12 @@ Shim::Shim(ShimSetup& setup, Lifeline& front)
 void Shim::run() {
     if (setup_.job.apps[0].traits.traps_only_other_signals) ranks_.expect_no_trap_for_usr();
 
+    if (setup_.job.failure.restarts_warm) {
+        const auto tell = [this](const std::string& text) {
+            if (setup_.job.verbosity.verbose) send(Notice{text});
+        };
+        starter_.keep_warm({.on_progress = tell});
+    }
     front_gone_.start();
     loop_.run([this](const std::exception& error) {
         send(StopRequest{exit_code_for(error), error.what(), SIGTERM});

@@ -1,0 +1,165 @@
+"""Python runs this before the program of a rank under --warm-restart, since its folder leads PYTHONPATH.
+
+In a rank, it logs what the program imports. In a waiting interpreter, it calls rankrun_standby.py first, and
+so returns only once that interpreter has become a rank. Either way, Python itself then reads and runs the
+program, and this folder, its modules and its variables are gone by then.
+
+The log is a list of records, each of three fields that end in a zero byte:
+
+    import  NAME  FILE     a module is about to be imported; FILE is given for top-level ones
+    set     NAME  DIGEST   a variable has changed since the last import
+    file    PATH  DIGEST   one of the user's own files is about to run
+
+This file imports only modules that Python has loaded already, so that none of the user's is shadowed.
+"""
+
+from __future__ import annotations
+
+import _imp
+import os
+import sys
+from _frozen_importlib_external import PathFinder  # type: ignore[import]
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+FOLDER = os.path.dirname(__file__)
+
+
+def digest(data: bytes | None) -> str:
+    return "" if data is None else _imp.source_hash(0, data).hex()
+
+
+def digest_of_file(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            return digest(file.read())
+    except OSError:
+        return ""
+
+
+def is_installed(path: str) -> bool:
+    return path.startswith(os.path.dirname(os.__file__) + "/") or any(
+        folder in path for folder in ("/site-packages/", "/dist-packages/")
+    )
+
+
+def location_of(name: str, path: Sequence[str] | None = None) -> str:
+    """Returns "" for a module that is built in, missing, or found by other means than the search path."""
+    spec = PathFinder.find_spec(name, path)
+    if spec is None:
+        return ""
+    return str(spec.origin or next(iter(spec.submodule_search_locations), ""))
+
+
+def is_real_import() -> bool:
+    """For a finder: whether the module will be run, and is not just looked for."""
+    return sys._getframe(3).f_code.co_name == "_find_and_load_unlocked"
+
+
+def main_package() -> str:
+    """Returns the package of `python -m`, which is the user's program even if it is installed."""
+    if sys.argv[0] != "-m":
+        return ""
+    with open("/proc/self/cmdline", "rb") as file:
+        word = os.fsdecode(file.read().split(b"\0")[-len(sys.argv) - 1])
+    return (word.partition("m")[2] if word.startswith("-") else word).partition(".")[0]
+
+
+class Recorder:
+    """A finder that finds nothing, and writes the log."""
+
+    def __init__(self, log: str, inherited: Sequence[tuple[str, ...]]) -> None:
+        self.log, self.pid = log, os.getpid()
+        self.written: set[tuple[str, ...]] = set()
+        self.variables = dict(os.environb)
+        self.main = main_package()
+        self.own_packages = {self.main}
+        script = [] if sys.argv[0] in ("", "-", "-c", "-m") else [os.path.abspath(sys.argv[0])]
+        self.write([*inherited, *(("file", path, digest_of_file(path)) for path in script)])
+
+    def write(self, records: Sequence[tuple[str, ...]]) -> None:
+        text = "".join(f"{field}\0" for record in records if record not in self.written for field in record)
+        self.written.update(records)
+        try:
+            with open(self.log, "ab") as log:
+                log.write(os.fsencode(text))
+        except OSError:
+            self.pid = 0  # the launcher says so at the restart
+
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> None:
+        if os.getpid() != self.pid:
+            return
+        records = []
+        now = os.environb._data  # type: ignore[attr-defined]
+        if now != self.variables:
+            before, self.variables = self.variables, dict(now)
+            changed = {key for key, _ in before.items() ^ self.variables.items()}
+            records += [("set", os.fsdecode(key), digest(self.variables.get(key))) for key in changed]
+        package = name.partition(".")[0]
+        location = location_of(name, path) if name == package or package in self.own_packages else ""
+        if location and not is_installed(location):
+            self.own_packages.add(package)
+        if location and package in self.own_packages:
+            records.append(("file", os.path.abspath(location), digest_of_file(location)))
+        if is_real_import():
+            records.append(("import", name, location))
+        self.write(records)
+
+    def invalidate_caches(self) -> None:
+        pass
+
+
+def take_hook_variables() -> str:
+    """Gives PYTHONPATH the user's value again, and returns the path of the log."""
+    del os.environ["PYTHONPATH"]
+    if "RANKRUN_WARM_PYTHONPATH" in os.environ:
+        os.environ["PYTHONPATH"] = os.environ.pop("RANKRUN_WARM_PYTHONPATH")
+    return os.environ.pop("RANKRUN_WARM_LOG", "")
+
+
+def run_other_sitecustomize() -> None:
+    """Runs the module that this one has hidden. site.py expects to find some module of this name."""
+    this = sys.modules.pop(__name__)
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if error.name != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, this)
+
+
+def start() -> None:
+    standby = None
+    if "RANKRUN_WARM_ROOM" in os.environ:
+        # If anything went wrong here, Python would go on and run the user's program.
+        try:
+            from rankrun_standby import Standby
+
+            standby = Standby()
+        except BaseException as error:
+            try:
+                os.write(19, f"stop its waiting interpreter failed with {error!r}".encode())
+            finally:
+                os._exit(1)
+        del sys.modules["rankrun_standby"], sys.modules["rankrun_reads"]
+    sys.path.remove(FOLDER)
+    sys.path_importer_cache.pop(FOLDER, None)
+    log = take_hook_variables()
+    records: Sequence[tuple[str, ...]] = []
+    try:
+        run_other_sitecustomize()
+    finally:
+        if standby:
+            try:
+                records = standby.wait()
+                log = take_hook_variables()
+                standby.close_gate()
+            except BaseException as error:
+                standby.give_up(f"its waiting interpreter failed with {error!r}")
+        sys.meta_path.insert(0, Recorder(log, records))  # type: ignore[arg-type]
+
+
+start()
