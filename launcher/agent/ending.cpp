@@ -10,9 +10,11 @@ constexpr auto kSharedFileLimit = std::chrono::seconds(10);
 }  // namespace
 
 void Ending::on_stop_signal(int signal) {
+    // This signal may have ended the wait for the GPUs' driver, and so the job, while it was still pending.
+    const bool was_foreseen = stop_signal_ == 0 && code_ == exit_code_for_signal(signal) && !parts_.placer;
     if (stop_signal_ == 0) stop_signal_ = signal;
     if (signal == SIGINT) ++interrupts_;
-    if (!begun()) return;
+    if (!begun() || was_foreseen) return;
     if (*code_ == 0) code_ = exit_code_for_signal(signal);
     leave();
 }

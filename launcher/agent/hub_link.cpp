@@ -187,12 +187,16 @@ void HubLink::carry_out(const CandidatesChanged& changed) {
 
 void HubLink::carry_out(const AllLeft& /*left*/) {
     alone_ = true;
-    if (when_alone_) std::exchange(when_alone_, {})();
+    if (when_alone_) when_alone(std::exchange(when_alone_, {}));
 }
 
 void HubLink::when_alone(Callback done) {
-    if (alone_) return done();
+    // A job can fail before its report is open. An earlier job's report must not be left to stand for it.
+    constexpr int kLongestWait = 400;
+    const bool awaits_report = report_.opening() && ++report_waits_ < kLongestWait;
+    if (alone_ && !awaits_report) return done();
     when_alone_ = std::move(done);
+    if (alone_) report_timer_.start(std::chrono::milliseconds(5));
 }
 
 void HubLink::open_report(Record::Values job_details) {

@@ -87,6 +87,8 @@ private:
     std::unique_ptr<JoinPoint> join_point_;
     bool alone_ = false;
     Callback when_alone_;
+    int report_waits_ = 0;
+    Timer report_timer_{loop_, [this] { when_alone(std::exchange(when_alone_, {})); }};
 };
 
 }  // namespace rankrun::launcher

@@ -19,11 +19,6 @@ namespace {
 
 constexpr Duration kSlice{100};
 
-bool supervises_ranks() {
-    int is_subreaper = 0;
-    return ::prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper) == 0 && is_subreaper != 0;
-}
-
 // Returns "" if the other end is gone.
 std::string receive_message(int socket) {
     std::string message(placement::NvmlSession::longest_message, '\0');

@@ -10,6 +10,7 @@
 #include "rankrun/error.hpp"
 #include "ranks/asked_binding.hpp"
 #include "ranks/cgroup.hpp"
+#include "ranks/process_tree.hpp"
 #include "ranks/signals.hpp"
 
 namespace rankrun::launcher {
@@ -57,7 +58,9 @@ placement::Request request_for(const PlacementOptions& options, const std::vecto
 
 // Discovery comes before the event loop, so it must look at signals and at --timeout by itself.
 std::function<void(Duration)> watch_the_start(Duration time_limit, Duration patience) {
-    return [time_limit, patience, began = Clock::now(), has_spoken = false](Duration waited) mutable {
+    return [time_limit, patience, began = Clock::now(), parent = ::getppid(),
+            has_spoken = false](Duration waited) mutable {
+        if (supervises_ranks() && ::getppid() != parent) throw Error("rankrun's first process has died");
         if (const int signal = pending_stop_signal())
             throw ExitError(exit_code_for_signal(signal),
                             fmt::format("got {} while waiting for NVIDIA's driver", signal_name(signal)));
@@ -69,7 +72,7 @@ std::function<void(Duration)> watch_the_start(Duration time_limit, Duration pati
                     duration_text(time_limit)));
         if (has_spoken || waited < patience / 4) return;
         has_spoken = true;
-        say(fmt::format("NVIDIA's driver on {} is slow to answer; waiting up to {} for each GPU", host_name(),
+        say(fmt::format("waiting for NVIDIA's driver on {}, for at most {} for each GPU", host_name(),
                         duration_text(patience)));
     };
 }
@@ -174,7 +177,7 @@ void Placer::discover() {
         throw Error(
             "GPUs were asked for, but Slurm gave this job or step none here; give Slurm --gpus-per-node");
     if (options_.gpu_health != GpuHealth::off)
-        health_.emplace(*host_, placement::candidate_gpus(machine_, request_));
+        first_notes_ = health_.emplace(*host_, placement::candidate_gpus(machine_, request_)).take_notes();
     if (options_.gpu_health == GpuHealth::enforce) request_.excluded = health_->faults();
 }
 
@@ -211,10 +214,13 @@ void Placer::narrow_to(const std::optional<std::string>& granted) {
 
 std::vector<std::string> Placer::health_warnings() const {
     std::vector<std::string> warnings;
+    for (const placement::HealthNote& note : first_notes_) warnings.push_back(note_text(note));
     if (options_.gpu_health != GpuHealth::warn) return warnings;
-    for (const placement::GpuFault& fault : health_->faults())
+    for (const placement::GpuFault& fault : health_->faults()) {
+        if (!machine_.gpus.at(fault.gpu).fault.empty()) continue;  // no plan can use it
         warnings.push_back(fmt::format("GPU {} on {} is used although it is unhealthy: {}", fault.gpu,
                                        host_name(), fault.reason));
+    }
     return warnings;
 }
 
@@ -241,6 +247,11 @@ Offer Placer::offer() const {
     std::vector<std::string> faults;
     for (const placement::GpuFault& fault : request_.excluded)
         faults.push_back(fmt::format("{} has an unhealthy GPU {}: {}", offer.host, fault.gpu, fault.reason));
+    for (const int gpu : options_.gpu_health == GpuHealth::enforce ? std::set<int>() : gpus()) {
+        if (const std::string& fault = machine_.gpus.at(gpu).fault; !fault.empty())
+            faults.push_back(
+                fmt::format("{} cannot open GPU {}, whatever --gpu-health says: {}", offer.host, gpu, fault));
+    }
     offer.gpu_faults = os::join(faults, "\n");
     if (layout_.by_slots) offer.parts = count_parts(machine_);
     if (layout_.rank_per_gpu && layout_.ranks_without_gpu && offer.gpu_slots == 0) {
@@ -393,10 +404,23 @@ void Placer::adjust(placement::RankPlan& rank, const App& app, bool wants_no_gpu
             rank.identity.emplace_back("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
         }
     }
+    if (options_.leaves_gpus_visible && !request_.excluded.empty()) show_other_gpus(rank);
     if (holds_no_gpu_ || wants_no_gpu) rank.identity = placement::show_gpus(machine_.vendor, request_, {});
     for (auto& [name, value] : rank.defaults) {
         if (name == "OMP_NUM_THREADS" && most_threads_)
             value = std::to_string(std::min(rank.cores, *most_threads_));
+    }
+}
+
+// Adds the healthy GPUs that no rank has to those that the rank sees.
+void Placer::show_other_gpus(placement::RankPlan& rank) const {
+    for (auto& [name, value] : rank.identity) {
+        if (name != placement::visibility_variable(machine_.vendor)) continue;
+        std::vector<std::string> seen = os::split(value, ',');
+        for (std::string& gpu : placement::usable_gpu_names(machine_, request_)) {
+            if (std::ranges::count(seen, gpu) == 0) seen.push_back(std::move(gpu));
+        }
+        value = os::join(seen, ",");
     }
 }
 
@@ -496,6 +520,11 @@ placement::Request narrowed(placement::Request request, const std::optional<std:
     request.visible_devices = granted;
     request.device_order = "PCI_BUS_ID";
     return request;
+}
+
+std::string note_text(const placement::HealthNote& note) {
+    if (note.gpu < 0) return fmt::format("on {}, {}", host_name(), note.text);
+    return fmt::format("GPU {} on {} stays in use, but {}", note.gpu, host_name(), note.text);
 }
 
 std::set<int> gpu_numbers(const placement::RankPlan& plan) {

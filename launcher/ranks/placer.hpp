@@ -42,7 +42,7 @@ public:
     virtual int gpu_slots() const {
         return placement::usable_gpu_count(machine_, request_) / request_.gpus_per_rank;
     }
-    /// Returns a warning for each GPU that is used although it is unhealthy.
+    /// Returns a warning for each GPU that is used although the first check has found something.
     std::vector<std::string> health_warnings() const;
     /// Plans this launcher's ranks of job 0. `node` is one of `layout.nodes`.
     virtual placement::Plan place(const NodeAssignment& node, const Layout& layout);
@@ -96,6 +96,7 @@ public:
 private:
     void adjust(placement::RankPlan& rank, const App& app, bool wants_no_gpu) const;
     void show_only_own_gpus(placement::RankPlan& rank) const;
+    void show_other_gpus(placement::RankPlan& rank) const;
     bool may_use_any_gpu(const NodeAssignment& node) const;
     bool wants_no_gpu(int index) const;
     void discover();
@@ -120,6 +121,7 @@ private:
     /// On a node whose GPUs Slurm manages but does not hide: whether the request is limited to the GPUs that
     /// Slurm granted, and whether Slurm granted none.
     bool narrowed_ = false, holds_no_gpu_ = false;
+    std::vector<placement::HealthNote> first_notes_;
     placement::Machine machine_;
     // Once polling has begun, this mutex guards `host_` and `health_`, except for the host's topology.
     mutable std::timed_mutex driver_;
@@ -130,6 +132,8 @@ private:
 
 /// Returns `request`, limited to the GPUs that Scheduler::allowed_gpus has returned.
 placement::Request narrowed(placement::Request request, const std::optional<std::string>& granted);
+
+std::string note_text(const placement::HealthNote& note);
 
 std::set<int> gpu_numbers(const placement::RankPlan& plan);
 /// Returns a rank's GPUs as messages name them, such as "3" or "2,3". Returns "" if it has none.

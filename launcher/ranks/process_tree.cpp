@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <algorithm>
 #include <array>
@@ -146,6 +147,11 @@ std::vector<pid_t> receivers_of(pid_t root, int signal, bool bash_has_no_trap) {
         (handles(process) ? receivers : wrappers).push_back(process.pid);
     }
     return receivers.empty() ? std::vector{root} : receivers;
+}
+
+bool supervises_ranks() {
+    int is_subreaper = 0;
+    return ::prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper) == 0 && is_subreaper != 0;
 }
 
 void set_aside(pid_t child) {

@@ -49,6 +49,9 @@ std::vector<Process> descendants_of(pid_t root);
 /// If `bash_has_no_trap` is set, bash counts as such a wrapper even if it catches the signal.
 std::vector<pid_t> receivers_of(pid_t root, int signal, bool bash_has_no_trap);
 
+/// Whether this process is an agent or a shim, whose parent is a front.
+bool supervises_ranks();
+
 /// Hides a child and its descendants from has_children() and own_descendants(), so that stopping the ranks
 /// spares it. That ends when it is reaped.
 void set_aside(pid_t child);

@@ -174,3 +174,27 @@ def test_no_rank_starts_where_the_fabric_stays_down(sh, gpus):
     gpus.set(0, fabric=2)
     done = sh.run("rankrun", "-g", 0, *SHOW, env=gpus.env | {"RANKRUN_NVML_TIMEOUT": "2s"}, code=125)
     assert done.out == "" and "waits for the NVLink fabric manager" in done.err
+
+
+def test_the_drop_ins_hide_only_the_unhealthy_gpu(sh, gpus):
+    gpus.set(1, remap_failed=1)
+    assert seen(sh.run("rankrun-mpirun", "-np", 1, *SHOW, env=gpus.env)) == ["0,2,3"]
+
+
+@pytest.mark.parametrize("health", ["warn", "off"])
+def test_a_gpu_that_cannot_be_opened_is_named_under_every_setting(sh, gpus, health):
+    gpus.lose(1)
+    said = sh.run("rankrun", "--gpu-health", health, "-n", 4, *SHOW, env=gpus.env, code=125).err
+    assert "cannot open GPU 1" in said and "is used although" not in said
+
+
+def test_the_shortest_job_hears_what_the_first_check_has_found(sh, gpus):
+    gpus.set(0, fabric=3, fabric_error=999)
+    gpus.mig(3, 0)
+    said = sh.run("rankrun", "true", env=gpus.env).err
+    assert "failed to join its NVLink fabric" in said and "GPU 3 is left out: it is in MIG mode" in said
+
+
+def test_a_uuid_may_be_that_of_the_lost_gpu(sh, gpus):
+    gpus.lose(0)
+    assert "GPU 0 gave no UUID" in sh.run("rankrun", "-g", gpus.uuid(0), "true", env=gpus.env, code=125).err

@@ -37,25 +37,41 @@ def test_a_gpu_that_gives_no_answer_is_left_out(sh, gpus, key, call, says):
 def test_a_driver_that_is_stuck_as_a_whole_is_waited_for_once(sh, gpus):
     gpus.add_line("stuck")
     done = sh.run("rankrun", *SHOW, env=gpus.logging_env | SOON, code=125)
-    assert "is slow to answer" in done.err and "does not work (NVML did not answer within 2" in done.err
+    assert (
+        "waiting for NVIDIA's driver" in done.err
+        and "does not work (NVML did not answer within 2" in done.err
+    )
     assert gpus.calls()["blocked"] == 1
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_ends_the_wait(sh, gpus, number):
     gpus.set(0, hang="all")
-    job = sh.start("rankrun", *SHOW, env=gpus.logging_env | NEVER)
+    report = Report(sh)
+    job = sh.start("rankrun", *report.option, *SHOW, env=gpus.logging_env | NEVER)
     wait_until(lambda: gpus.calls()["blocked"], "the call")
     [helper] = wait_until(lambda: helpers_of(sh, job), "the helper")
     job.send_signal(number)
     assert f"got {number.name}" in job.finish(128 + number).err
     assert not Path(f"/proc/{helper}").exists()
+    assert report.events()[-1]["code"] == 128 + number
+
+
+def test_nothing_waits_on_after_a_kill(sh, gpus):
+    gpus.set(0, hang="all")
+    job = sh.start("rankrun", *SHOW, env=gpus.logging_env | NEVER)
+    wait_until(lambda: gpus.calls()["blocked"], "the call")
+    job.kill()
+    sh.assert_nothing_left()
 
 
 def test_the_jobs_time_limit_ends_the_wait(sh, gpus):
     gpus.set(0, hang="all")
-    done = sh.run("rankrun", "--timeout", "300ms", *SHOW, env=gpus.env | NEVER, code=124)
-    assert "while waiting for NVIDIA's driver" in done.err
+    report = Report(sh)
+    for _ in range(5):
+        sh.run("rankrun", *report.option, "true")
+        done = sh.run("rankrun", "--timeout", "100ms", *report.option, *SHOW, env=gpus.env | NEVER, code=124)
+        assert "while waiting for NVIDIA's driver" in done.err and report.events()[-1]["code"] == 124
 
 
 def test_a_malformed_limit_is_refused(sh, gpus):
@@ -71,12 +87,13 @@ def test_a_thread_of_nvml_takes_none_of_the_launchers_signals(sh, gpus):
 def test_the_other_gpus_are_still_watched_after_a_call_has_blocked(sh, gpus):
     job = await_output(sh.start("rankrun", *IDLE, env=gpus.env | SOON), "up", 4)
     gpus.set(1, hang="all", recovery=1)
-    wait_until(lambda: "NVML did not answer" in job.err, "the sign")
+    wait_until(lambda: "NVML did not answer within" in job.err and "gone unseen" in job.err, "the sign")
     assert job.poll() is None, "the GPU's rank may be unharmed"
     gpus.lose(3)
     assert "lost GPU 3" in job.finish(125).err
 
 
+@pytest.mark.slow
 def test_a_restart_waits_for_the_verdict_on_a_gpu_that_blocks(sh, gpus):
     report = Report(sh)
     rank = "[ $RANKRUN_ATTEMPT = 1 ] || { echo up; until [ -e fail ]; do sleep 0.01; done; exit 1; }"
@@ -85,7 +102,7 @@ def test_a_restart_waits_for_the_verdict_on_a_gpu_that_blocks(sh, gpus):
     [first] = report.wait("rank_started")[0]["gpu_uuids"]
     gpus.set(gpus.indices(first)[0], hang="nvmlDeviceGetFieldValues")
     (sh.folder / "fail").touch()
-    job.finish(0)
+    job.finish(0, limit=120)
     assert report.events("rank_started")[1]["gpu_uuids"] != [first]
 
 
@@ -122,3 +139,15 @@ def test_rankrun_info_shows_a_gpu_that_blocks(sh, gpus):
     gpus.set(2, hang="nvmlDeviceGetTemperature")
     shown = json.loads(sh.run("rankrun-info", "gpus", "--json", env=gpus.env | SOON).out)["gpus"]
     assert [gpu["healthy"] for gpu in shown] == [True, True, False, True]
+
+
+def test_a_short_stall_of_the_driver_does_not_end_a_job_that_restarts(sh, gpus):
+    rank = "[ $RANKRUN_ATTEMPT = 1 ] || { echo up; until [ -e fail ]; do sleep 0.01; done; exit 1; }"
+    job = await_output(
+        sh.start("rankrun", "--on-failure", "restart", "sh", "-c", rank, env=gpus.env | SOON), "up", 4
+    )
+    gpus.set(1, hang="all")
+    (sh.folder / "fail").touch()
+    wait_until(lambda: "NVML did not answer" in job.err, "the sign")
+    gpus.set(1, hang=None)
+    job.finish(0)

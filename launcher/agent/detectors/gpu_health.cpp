@@ -129,7 +129,9 @@ private:
                 clearing_.push_back({change.gpu, false, change.reason, consequence});
             if (clearing_.empty()) told_slots_ = placer_.gpu_slots();
             parts_.to_hub(GpuChanged{change.gpu, change.healthy, change.reason,
-                                     change.clears && enforces_ ? "must rest before a restart" : consequence,
+                                     !change.clears || !enforces_ ? consequence
+                                     : change.drains              ? "gets no new rank until it answers"
+                                                                  : "must rest before a restart",
                                      told_slots_});
             for (const LocalRank& rank : parts_.local_ranks()) {
                 if (!uses(rank, change.gpu)) continue;
@@ -138,9 +140,7 @@ private:
                     blame(rank.view.id, fmt::format("lost GPU {} ({})", change.gpu, change.reason));
             }
         }
-        for (const placement::HealthNote& note : health.notes)
-            parts_.to_hub(
-                Notice{fmt::format("GPU {} on {} stays in use, but {}", note.gpu, host_name(), note.text)});
+        for (const placement::HealthNote& note : health.notes) parts_.to_hub(Notice{note_text(note)});
     }
 
     // Attributes a rank's failure to its GPU. The rank may still be running, or its failure may already be

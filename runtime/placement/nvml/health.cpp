@@ -27,6 +27,7 @@ using nvml::Sign;
 constexpr int passes_to_heal = 2;
 constexpr auto between_routine_checks = std::chrono::seconds(10);
 constexpr auto longest_between_polls = std::chrono::seconds(30);
+constexpr auto first_retry = std::chrono::seconds(5);
 // How far apart an ECC error and the driver's word that it is contained can be.
 constexpr auto containment_window = std::chrono::seconds(5);
 
@@ -80,7 +81,7 @@ struct HealthMonitor::State {
             notes.push_back({gpu, sign.text});
     }
 
-    Checkup check(WatchedGpu& one, Clock::time_point now) const {
+    Checkup check(WatchedGpu& one, Clock::time_point now) {
         nvml::Driver& driver = *host.driver;
         const Gpu& gpu = host.machine.gpus[one.gpu];
         if (one.silent_since) driver.ask_again(one.gpu);
@@ -94,6 +95,10 @@ struct HealthMonitor::State {
             one.silent_since.reset();
         } else if (!one.silent_since) {
             one.silent_since = now;
+            // The events that were waiting have gone with the helper.
+            if (one.looked_at)
+                note(-1,
+                     {Severity::note, "an Xid of any GPU may have gone unseen while NVML did not answer"});
         }
         return checkup;
     }
@@ -126,7 +131,8 @@ struct HealthMonitor::State {
         const bool is_passing = passing.severity >= Severity::drain;
         // A reset ends the quarantine. Only a reset lowers the volatile ECC count, and a persistent fault
         // will need a reset before it goes away.
-        const bool awaits_reset = checkup.is_fault() && (checkup.sign.needs_reset || checkup.sign.clears);
+        const bool awaits_reset =
+            checkup.is_fault() && (checkup.sign.needs_reset || checkup.sign.severity == Severity::fatal);
         if (awaits_reset || (counted && *checkup.ecc_errors < *one.ecc_errors)) {
             one.quarantined_until.reset();
             one.passes = 0;
@@ -138,7 +144,8 @@ struct HealthMonitor::State {
 
         if (is_passing || checkup.is_fault()) {
             const Sign& sign = passing.severity >= checkup.sign.severity ? passing : checkup.sign;
-            if (sign.severity > one.fault.severity || (one.fault.clears && sign.severity == Severity::fatal))
+            if (sign.severity > one.fault.severity ||
+                (one.fault.clears && sign.severity == one.fault.severity))
                 one.fault = sign;
             // Closing a GPU loses its events, among which may be the one that says that an error was
             // contained.
@@ -160,10 +167,9 @@ struct HealthMonitor::State {
         const Clock::duration waited = now - *one.looked_at;
         // Each try holds up the checks of the other GPUs, and may leave a process stuck in the driver.
         if (one.silent_since)
-            return waited >=
-                   std::min<Clock::duration>(
-                       std::max<Clock::duration>(*one.looked_at - *one.silent_since, longest_between_polls),
-                       quarantine);
+            return waited >= std::min<Clock::duration>(
+                                 std::max<Clock::duration>(*one.looked_at - *one.silent_since, first_retry),
+                                 quarantine);
         if (one.healthy()) return needs_check || waited >= between_routine_checks;
         if (!one.released_at || one.passes == 1 || !one.earlier_ecc_error.empty()) return true;
         return waited >=

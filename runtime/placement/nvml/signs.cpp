@@ -33,7 +33,8 @@ Sign sign_of_fabric(const Fabric& fabric) {
 
 // The GPU's work may be going on unharmed, as when another job's GPU holds a lock of the driver.
 Checkup checkup_of_silent(const std::string& silence) {
-    return {.sign = {.severity = Severity::drain, .text = silence, .needs_reset = false}, .lost = true};
+    return {.sign = {.severity = Severity::drain, .text = silence, .clears = true, .needs_reset = false},
+            .lost = true};
 }
 
 }  // namespace

@@ -83,6 +83,13 @@ bool indices_are_unclear(const Machine& machine, const AllowedList& allowed) {
     return models.size() > 1 && any_index && !all_in_order;
 }
 
+const Gpu* gpu_without_uuid(const Machine& machine) {
+    for (const Gpu& gpu : machine.gpus) {
+        if (gpu.uuid.empty() && !gpu.fault.empty()) return &gpu;
+    }
+    return nullptr;
+}
+
 struct Inherited {
     GpuEntries list;
     bool by_uuid = false, unclear = false;
@@ -108,12 +115,7 @@ Inherited inherit_gpus(const Machine& machine, const Request& request) {
     inherited.keeps_order =
         !allowed->in_machine_order &&
         std::any_of(machine.gpus.begin(), machine.gpus.end(), [](const Gpu& gpu) { return gpu.unopened; });
-    const Gpu* const silent = [&]() -> const Gpu* {
-        for (const Gpu& gpu : machine.gpus) {
-            if (gpu.uuid.empty() && !gpu.fault.empty()) return &gpu;
-        }
-        return nullptr;
-    }();
+    const Gpu* const silent = gpu_without_uuid(machine);
     std::set<std::string> seen;
     for (const GpuName& name : visible.names) {
         GpuEntries found = look_up(machine, name);
@@ -150,6 +152,10 @@ std::string choices(const GpuEntries& entries) {
 PlacementError not_usable(const Machine& machine, const Inherited& inherited, const GpuName& name,
                           bool exists) {
     const std::string gpu = "GPU " + name.text;
+    if (const Gpu* const silent = gpu_without_uuid(machine); silent && !exists && !name.index) {
+        return PlacementError(gpu + " was not found, but GPU " + std::to_string(silent->index) +
+                              " gave no UUID: " + silent->fault + "; see rankrun-info gpus");
+    }
     if (!exists && !inherited.list.empty()) {
         return PlacementError(gpu + " is not on this machine; choose from " + choices(inherited.list));
     }
@@ -242,6 +248,11 @@ UsableGpus usable_gpus(const Machine& machine, const Request& request) {
         }
     } else {
         usable.list = inherited.list;
+        for (const Gpu& gpu : machine.gpus) {
+            if (variable.empty() && gpu.mig_enabled && gpu.mig.empty())
+                usable.warnings.push_back("GPU " + std::to_string(gpu.index) +
+                                          " is left out: it is in MIG mode and has no instances");
+        }
     }
     apply_exclusions(request, usable);
 
@@ -271,6 +282,14 @@ Locality near_places(const Machine& machine, const UsableGpus& usable, const std
 
 int usable_gpu_count(const Machine& machine, const Request& request) {
     return usable_gpus(machine, request).healthy();
+}
+
+std::vector<std::string> usable_gpu_names(const Machine& machine, const Request& request) {
+    std::vector<std::string> names;
+    for (const UsableGpu& entry : usable_gpus(machine, request).list) {
+        if (entry.fault.empty()) names.push_back(entry.shown.name);
+    }
+    return names;
 }
 
 int distinct_gpu_count(const Machine& machine, const Request& request) {

@@ -19,12 +19,12 @@ struct HealthChange {
     bool healthy = false;
     std::string reason;   ///< a clause such as "it reported Xid 79"; empty when healthy
     bool drains = false;  ///< running work may finish, but no new work should start on the GPU
-    bool clears = false;  ///< the fault ends by itself, a few seconds after the GPU's processes have ended
+    bool clears = false;  ///< the fault may end by itself, a few seconds after the GPU's processes have ended
 };
 
 /// An event that is worth reporting, but does not make the GPU unhealthy.
 struct HealthNote {
-    int gpu = 0;
+    int gpu = 0;       ///< -1 for all of them
     std::string text;  ///< a clause such as "it reported Xid 63"
 };
 

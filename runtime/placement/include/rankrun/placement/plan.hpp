@@ -151,6 +151,9 @@ Plan replace_rank(const Machine& machine, const Request& request, Plan current, 
 /// Divide by `gpus_per_rank` to get a number of ranks.
 int usable_gpu_count(const Machine& machine, const Request& request);
 
+/// Returns the PlannedGpu::name of each of those GPUs.
+std::vector<std::string> usable_gpu_names(const Machine& machine, const Request& request);
+
 /// Returns how many distinct GPUs and MIG instances the request may use, healthy or not.
 int distinct_gpu_count(const Machine& machine, const Request& request);
 
