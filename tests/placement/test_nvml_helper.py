@@ -1,4 +1,4 @@
-"""NVML runs in a helper process, so that a driver which blocks or crashes cannot take the launcher with it."""
+"""NVML runs in a helper process, so that a driver which blocks or crashes spares the launcher."""
 
 import json
 import os

@@ -45,6 +45,12 @@ pid_t WarmPool::start(int place, const Program& program, os::Environment& enviro
         return 0;
     }
     PythonStart next{program, environment, plan, request};
+    // A spare that shares its host with other launchers cannot have guessed its local ranks.
+    const auto guess = std::ranges::find_if(places_, [](const auto& each) { return each.second.is_guess; });
+    if (place != kStore && !places_.contains(place) && guess != places_.end()) {
+        places_[place] = std::move(guess->second);
+        places_.erase(guess);
+    }
     Place& held = places_[place];
     held.previous = std::move(held.standby);
     std::string why = held.previous ? held.previous->why_unfit(next) : "";
@@ -58,7 +64,8 @@ pid_t WarmPool::start(int place, const Program& program, os::Environment& enviro
     const std::string name = fmt::format("{} of attempt {}", place == kStore ? "torch's store" : "a rank",
                                          environment.text("RANKRUN_ATTEMPT"));
     if (held.previous && why.empty()) {
-        if (const pid_t pid = held.previous->hand_over(name, environment, request)) return pid;
+        if (const pid_t pid = held.previous->hand_over(name, {program, environment, plan, request}))
+            return pid;
         why = "its waiting interpreter has died";
     }
     held.previous.reset();

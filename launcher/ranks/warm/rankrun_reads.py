@@ -1,7 +1,7 @@
 """Sees which variables the Python code of an import reads.
 
-Many libraries go through all of os.environ, or copy it, and then use a few entries. So a variable that comes by
-in such a scan counts as read only if its value is used, or is still held when the import has ended.
+Many libraries go through all of os.environ, or copy it, and then use a few entries. So a variable that
+comes by in such a scan counts as read only if its value is used, or is still held when the import has ended.
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ report_use_by("radd", lambda text, other: other + text)
 class ScannedBytes(bytes):
     text: ScannedText
 
-    def decode(self, *_: object) -> str:  # type: ignore[override]
+    def decode(self, *_: object) -> str:
         return self.text
 
 

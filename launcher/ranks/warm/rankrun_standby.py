@@ -157,7 +157,7 @@ class Standby:
     def is_safe(self, name: str, location: str) -> bool:
         """A package that is installed for editing is found by a finder of its own."""
         for finder in sys.meta_path if not location else []:
-            spec = None if finder is self else finder.find_spec(name, None)  # type: ignore[comparison-overlap]
+            spec = None if finder is self else finder.find_spec(name, None)
             if spec and spec.has_location:
                 return is_installed(str(spec.origin))
         return not location or is_installed(location)
@@ -251,7 +251,7 @@ class Standby:
         apply([each for each in changes if not self.was_written(each.partition("=")[0])], os.environ)
         self.show_variables()
         if sys.stdin:
-            sys.stdin = sys.__stdin__ = open(  # type: ignore[misc]  # noqa: SIM115
+            sys.stdin = sys.__stdin__ = open(  # noqa: SIM115
                 0, encoding=sys.stdin.encoding, errors=sys.stdin.errors, closefd=False
             )
         sys.stdout.reconfigure(line_buffering=os.isatty(1))  # type: ignore[attr-defined]

@@ -159,7 +159,7 @@ def start() -> None:
                 standby.close_gate()
             except BaseException as error:
                 standby.give_up(f"its waiting interpreter failed with {error!r}")
-        sys.meta_path.insert(0, Recorder(log, records))  # type: ignore[arg-type]
+        sys.meta_path.insert(0, Recorder(log, records))
 
 
 start()

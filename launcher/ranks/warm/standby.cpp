@@ -1,6 +1,7 @@
 #include "ranks/warm/standby.hpp"
 
 #include <fmt/core.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -11,6 +12,7 @@
 #include "io/console.hpp"
 #include "io/descriptor_passing.hpp"
 #include "io/limits.hpp"
+#include "os/files.hpp"
 #include "os/text.hpp"
 #include "ranks/process_tree.hpp"
 
@@ -80,6 +82,13 @@ void add_changes(std::vector<std::string>& fields, const os::Environment& from, 
     }
     for (const auto& [name, value] : to.entries()) {
         if (from.get(name) != value) fields.push_back(fmt::format("{}={}", name, value));
+    }
+}
+
+void move_threads(pid_t pid, const placement::IdSet& cpus) {
+    for (const std::string& thread : os::list_folder(fmt::format("/proc/{}/task", pid))) {
+        ::sched_setaffinity(std::stoi(thread), cpus.mask().size() * sizeof(unsigned long),
+                            reinterpret_cast<const cpu_set_t*>(cpus.mask().data()));
     }
 }
 
@@ -232,9 +241,14 @@ std::string Standby::why_unfit(const PythonStart& next) const {
     if (next.program.command() != program.command() || next.program.path() != program.path() ||
         next.program.folder() != program.folder())
         return "its command differs now";
-    // Libraries size their thread pools as they are loaded, and the memory that is in use would not move.
+    // Libraries size and pin their threads as they are loaded, and the memory that is in use would not move.
     const placement::RankPlan& plan = like_.plan;
-    if (next.plan.cpus != plan.cpus || next.plan.numa != plan.numa) return "it moves to other cores";
+    const bool pins_threads = std::ranges::any_of(next.environment.entries(), [](const auto& variable) {
+        return os::matches(variable.first, {"OMP_PLACES", "OMP_PROC_BIND", "*_AFFINITY"});
+    });
+    if (next.plan.bind_cpus != plan.bind_cpus || next.plan.numa != plan.numa ||
+        next.plan.cpus.size() != plan.cpus.size() || (pins_threads && next.plan.cpus != plan.cpus))
+        return "it moves to other cores";
     std::vector<std::string> changes;
     add_changes(changes, like_.environment, next.environment);
     for (const std::string& change : changes) {
@@ -244,14 +258,17 @@ std::string Standby::why_unfit(const PythonStart& next) const {
     return "";
 }
 
-pid_t Standby::hand_over(std::string name, const os::Environment& hooked, const SpawnRequest& request) {
+pid_t Standby::hand_over(std::string name, const PythonStart& next) {
+    const SpawnRequest& request = next.request;
     successor_ = std::move(name);
     std::vector<std::string> order{"run", std::to_string(request.group)};
-    add_changes(order, blanked(like_.environment), hooked);
+    add_changes(order, blanked(like_.environment), next.environment);
     std::vector<int> descriptors(request.standard.begin(), request.standard.end());
     if (request.extra >= 0) descriptors.push_back(request.extra);
-    if (!is_set_aside(pid_) || !send(order, descriptors)) return 0;
+    if (!is_set_aside(pid_)) return 0;
     std::ofstream(fmt::format("/proc/{}/oom_score_adj", pid_)) << score_;
+    if (next.plan.bind_cpus && next.plan.cpus != like_.plan.cpus) move_threads(pid_, next.plan.cpus);
+    if (!send(order, descriptors)) return 0;
     take_back(pid_);
     dismissed_for_ = "";
     return std::exchange(pid_, 0);

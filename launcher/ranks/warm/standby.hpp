@@ -46,9 +46,9 @@ public:
 
     /// Returns why the interpreter cannot become this process, as a clause, or "".
     std::string why_unfit(const PythonStart& next) const;
-    /// Turns the interpreter into this process, and returns its pid, or 0 if it has just died. `hooked` is
-    /// the process's environment after add_hook(), and `name` is for messages.
-    pid_t hand_over(std::string name, const os::Environment& hooked, const SpawnRequest& request);
+    /// Turns the interpreter into this process, and returns its pid, or 0 if it has just died. `name` is for
+    /// messages.
+    pid_t hand_over(std::string name, const PythonStart& next);
 
 private:
     void spawn();

@@ -1,7 +1,6 @@
 """Trains a small model with DDP, and goes on from its checkpoint after a restart.
 
-It prints a line for each step, and the weights at the end. The argument is the number of steps. While a file
-named "hold" exists, it does not take the last one.
+It prints a line for each step, and the weights at the end. The argument is the number of steps.
 """
 
 import json
@@ -30,8 +29,6 @@ if Path("state").exists():
 dist.barrier()
 
 for step in range(first, steps):
-    while step == steps - 1 and Path("hold").exists():
-        time.sleep(0.01)
     torch.manual_seed(1000 * step + rank)
     batch = torch.randn(4, 8)
     optimizer.zero_grad()
