@@ -38,7 +38,11 @@ public:
     const BeaconAddress& address() const { return address_; }
     /// Tells peers that this rank has abandoned sends in `epoch`. Call it before the program gets their
     /// buffers back.
-    void retract_sends(std::uint32_t epoch) { page_->store(epoch + 1); }
+    void retract_sends(std::uint32_t epoch) {
+        page_->store(epoch + 1);
+        // On aarch64, the program's later writes to those buffers could otherwise become visible first.
+        std::atomic_thread_fence(std::memory_order_release);
+    }
 
 private:
     os::UniqueFd file_;
@@ -52,7 +56,11 @@ class BeaconView {
 public:
     explicit BeaconView(const BeaconAddress& address);
 
-    bool sends_retracted(std::uint32_t epoch) const { return page_ && page_->load() > epoch; }
+    bool sends_retracted(std::uint32_t epoch) const {
+        // On aarch64, the earlier reads of the sender's buffer could otherwise take effect after this check.
+        std::atomic_thread_fence(std::memory_order_acquire);
+        return page_ && page_->load() > epoch;
+    }
     static bool is_out(const BeaconAddress& address);
 
 private:
