@@ -14,6 +14,7 @@
 #include <tuple>
 #include <utility>
 
+#include "inspect/aarch64.hpp"
 #include "inspect/folding.hpp"
 
 namespace rankrun::launcher {
@@ -171,11 +172,20 @@ public:
     Stack unwind(const Snapshot& snapshot) {
         snapshot_ = &snapshot;
         stack_.clear();
-        if (snapshot.pc != 0) DW(dwfl_getthread_frames)(session_.get(), pid_, take_frame, this);
+        if (snapshot.pc == 0) return stack_;
+        resume_at_ = Snapshot{snapshot.pc, snapshot.sp, snapshot.registers};
+        frames_found_ = 0;
+        while (resume_at_ && stack_.size() < kDeepest) {
+            start_ = *std::exchange(resume_at_, std::nullopt);
+            DW(dwfl_getthread_frames)(session_.get(), pid_, take_frame, this);
+        }
+        if (snapshot.registers.empty() && frames_found_ == 1) add_callers_from_frame_records();
         return stack_;
     }
 
 private:
+    static constexpr std::size_t kDeepest = 512;
+
     // Addresses beyond the copied stack, as with Fortran's large stack arrays, are read from the live
     // process. They belong to outer frames, which seldom change.
     static bool read_word(Dwfl* /*session*/, Dwarf_Addr address, Dwarf_Word* word, void* context) {
@@ -185,11 +195,14 @@ private:
         const std::string bytes = copied ? copy.stack.substr(address - copy.sp, sizeof *word)
                                          : read_memory(self.pid_, address, sizeof *word);
         std::memcpy(word, bytes.data(), bytes.size());
+        // libdw reads only saved registers, and of those it follows only addresses.
+        *word = aarch64::without_signature(*word);
         return bytes.size() == sizeof *word;
     }
 
     static bool set_registers(Dwfl_Thread* thread, void* context) {
-        const Snapshot& copy = *static_cast<ProcessUnwinder*>(context)->snapshot_;
+        Snapshot& copy = static_cast<ProcessUnwinder*>(context)->start_;
+        for (std::uint64_t& value : copy.registers) value = aarch64::without_signature(value);
         DW(dwfl_thread_state_register_pc)(thread, copy.pc);
         if (copy.registers.empty())
             return DW(dwfl_thread_state_registers)(thread, kStackPointerRegister, 1, &copy.sp);
@@ -198,19 +211,39 @@ private:
     }
 
     static int take_frame(Dwfl_Frame* state, void* context) {
-        constexpr std::size_t kDeepest = 512;
         auto& self = *static_cast<ProcessUnwinder*>(context);
         Dwarf_Addr pc = 0;
         bool exact = false;  // if false, pc is a return address, which points just after the call
         if (!DW(dwfl_frame_pc)(state, &pc, &exact)) return DWARF_CB_ABORT;
         const Dwarf_Word sp = register_in(state, kStackPointerRegister);
         self.add_locals(std::exchange(self.inner_sp_, sp), sp);
+        ++self.frames_found_;
+        self.resume_at_ = aarch64::interrupted_by_signal(self.pid_, pc, sp);
+        if (self.resume_at_) return DWARF_CB_ABORT;
         Stack frames = self.frames_at(exact ? pc : pc - 1);
         frames[0].is_interrupted = exact;
         self.stack_.insert(self.stack_.end(), frames.begin(), frames.end());
         for (const unsigned number : kCalleeSavedRegisters)
             self.stack_.back().content = mixed(self.stack_.back().content, register_in(state, number));
         return self.stack_.size() < kDeepest ? DWARF_CB_OK : DWARF_CB_ABORT;
+    }
+
+    void add_callers_from_frame_records() {
+        const std::vector<aarch64::FrameRecord> records = aarch64::find_frame_records(pid_, *snapshot_);
+        if (records.empty()) return;
+        // No return address leads into the function that saved the first record, but the call to it names it.
+        if (records[0].callee != 0) {
+            const Frame caller = frames_at(records[0].callee).back();
+            if (!caller.function.empty())
+                stack_.push_back({.function = caller.function, .module = caller.module, .file = caller.file});
+        }
+        Dwarf_Word inner = snapshot_->sp;
+        for (const aarch64::FrameRecord& record : records) {
+            if (stack_.size() >= kDeepest) return;
+            add_locals(std::exchange(inner, record.address), record.address);
+            const Stack frames = frames_at(record.return_address - 1);
+            stack_.insert(stack_.end(), frames.begin(), frames.end());
+        }
     }
 
     // Adds the bytes of the latest frame to its hash.
@@ -248,6 +281,9 @@ private:
     KnownPlaces& known_;
     std::unique_ptr<Dwfl, void (*)(Dwfl*)> session_{nullptr, DW(dwfl_end)};
     const Snapshot* snapshot_ = nullptr;
+    Snapshot start_;                     // the registers that libdw starts from
+    std::optional<Snapshot> resume_at_;  // those that it must start from next, to get past a signal handler
+    int frames_found_ = 0;               // not counting inlined functions
     Dwarf_Word inner_sp_ = 0;
     Stack stack_;
 };
