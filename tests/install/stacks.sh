@@ -54,14 +54,16 @@ check_backtrace() {
     expect shown "crashed in $2$"
 }
 
-check_stacks read 'read <- load_shard'
+# From glibc 2.41 on, read() and recv() jump to a shared function. That has no name without debug symbols, and neither
+# have the functions that start a thread.
+check_stacks read '(read|libc.so.6) <- load_shard'
 check_stacks spin 'converge'
-check_stacks receive 'recv <- receive_batch'
+check_stacks receive '(recv|libc.so.6) <- receive_batch'
 check_stacks event 'syscall <- await_event'
-check_stacks handler 'read <- load_shard <- on_alarm <- .*converge'
+check_stacks handler '(read|libc.so.6) <- load_shard <- on_alarm <- converge'
 check_why
 check_backtrace segv 'store <- main'
-check_backtrace thread 'store'
+check_backtrace thread 'store( <- libc[^ ]*)*'
 check_backtrace call 'main'
 check_backtrace overflow '.*recurse, repeatedly'
 check_backtrace abort '.*abort <- main'
