@@ -1,10 +1,10 @@
-"""rankrun-info as a user without root, where cgroups confine the job. The site has no PyTorch."""
+"""rankrun-info as a user without root, where cgroups confine the job."""
 
 import json
 import shlex
 
 import pytest
-from harness import wait_until
+from harness import BUILD, OTHER_UID, wait_until
 from launching import SRUN_FOR_OPEN_MPI
 from looking import faulty, why
 from slurm_jobs import with_gpus
@@ -42,3 +42,24 @@ def test_a_probe_sees_the_gpus_of_the_job(login):
     gpus = login.folder / "fake-gpus"
     gpus.write_text(gpus.read_text().replace("device=/dev/nvidia1", f"device=/dev/nvidia1 users={pid}"))
     assert json.loads(login.run("rankrun-info", "ps", "--json").out)["ranks"][3]["gpus"] == "1"
+
+
+def test_another_users_job_cannot_be_seen(login, cluster):
+    def as_other(command):
+        return cluster.as_root("node1", f"cd /tmp && runuser -u other -- {command}")
+
+    for host in "node1", "node2":
+        cluster.as_root(host, f"id other || useradd --uid {OTHER_UID} other")
+    try:
+        number = as_other("sbatch --parsable -N2 -n2 -o /dev/null --wrap 'srun sleep 1h'").strip()
+        pid = wait_until(lambda: login.run("pgrep", "-u", "other", "-x", "sleep", code=None).out, "the job")
+        (job,) = json.loads(as_other(f"{BUILD}/bin/rankrun-info jobs --json"))["jobs"]
+        assert (job["slurm_job_id"], job["ranks"]) == (number, 2)
+
+        assert json.loads(login.run("rankrun-info", "jobs", "--json").out)["jobs"] == []
+        for words in ["why"], ["why", number], ["stacks", job["job_id"]]:
+            assert "found no running job" in login.run("rankrun-info", *words, code=125).err
+        assert "no process of yours" in login.run("rankrun-info", "why", "--pid", pid.strip(), code=125).err
+        assert login.run("squeue", "--noheader", "--format=%T", "--job", number).out == "RUNNING\n"
+    finally:
+        as_other("scancel --me")
