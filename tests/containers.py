@@ -16,25 +16,16 @@ def tool(name):
 def apptainer(shell, options):
     """The words before a program. The image is a folder that borrows this host's programs."""
     image = shell.folder / "image"
-    for folder in (
-        "usr",
-        "etc/alternatives",
-        "tmp",
-        "proc",
-        "sys",
-        "dev",
-        "var/tmp",
-        "root",
-        f".{SOURCE}",
-        f".{BUILD}",
-    ):
-        (image / folder).mkdir(parents=True, exist_ok=True)
+    borrowed = {"/usr", "/etc/alternatives", str(SOURCE), str(BUILD)}
+    borrowed |= set(filter(None, [os.environ.get("RANKRUN_TEST_FRAMEWORKS")]))
+    for folder in "/tmp", "/proc", "/sys", "/dev", "/var/tmp", "/root", *borrowed:
+        (image / f".{folder}").mkdir(parents=True, exist_ok=True)
     for link in "bin", "lib", "lib64", "sbin":
         with contextlib.suppress(FileExistsError):
             (image / link).symlink_to(f"usr/{link}")
     for file in "passwd", "group", "ld.so.cache":
         shutil.copy(f"/etc/{file}", image / "etc")
-    mounts = ",".join({"/usr", "/etc/alternatives", str(SOURCE), str(BUILD)})
+    mounts = ",".join(sorted(borrowed))
     # An image cannot know that the tests must stay on loopback.
     kept = [
         f"--env={name}={value}"

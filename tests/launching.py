@@ -8,7 +8,7 @@ import sys
 import uuid
 from pathlib import Path
 
-from harness import BUILD, SOURCE, json_lines, require, wait_until
+from harness import BUILD, ON_SITE, SOURCE, json_lines, require, wait_until
 
 PROGRAMS = SOURCE / "tests/launcher/programs"
 TORCH_JOB = [sys.executable, PROGRAMS / "torch_job.py"]
@@ -42,8 +42,11 @@ def pmi2_client():
 
 def compiled(compiler, source, flags, name):
     program = BUILD / "tests/bin" / name
+    file = PROGRAMS / f"{source}.c"
+    if ON_SITE and program.exists() and program.stat().st_mtime > file.stat().st_mtime:
+        return program  # an emulated compiler is slow
     draft = program.with_suffix(f".{os.getpid()}")  # another test file may be building it too
-    subprocess.run([compiler, "-g", PROGRAMS / f"{source}.c", "-o", draft, *flags], check=True, timeout=120)
+    subprocess.run([compiler, "-g", file, "-o", draft, *flags], check=True, timeout=120)
     return draft.replace(program)
 
 

@@ -5,7 +5,7 @@ import re
 import shlex
 
 from containers import apptainer, pyxis
-from harness import require
+from harness import ON_SITE, require
 from launching import PROGRAMS, SRUN_FOR_OPEN_MPI, mpi_job
 
 # An @ marks the place of rankrun. PYXIS is a stand-in for srun's --container-image.
@@ -72,7 +72,8 @@ peer.send(os.environ["SLURM_PROCID"].encode())
 
 
 def allocation_for(name):
-    return f"-w {'node1' if name == '11' else 'node[1-2]'} --ntasks-per-node=2 --gres=gpu:2"
+    memory = "--mem=0" if ON_SITE else ""  # PyTorch does not fit into the site's default
+    return f"-w {'node1' if name == '11' else 'node[1-2]'} --ntasks-per-node=2 --gres=gpu:2 {memory}"
 
 
 def script_of(login, line, word, **programs):

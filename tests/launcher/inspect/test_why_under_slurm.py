@@ -1,18 +1,21 @@
 """From the login node, rankrun-info why finds the rank that hangs in jobs without rankrun."""
 
 import json
+import os
 import shlex
+import time
 
 import pytest
 from fake_gpus import FakeGpus
-from harness import DEADLINE, wait_until
-from launching import IDLE, PROGRAMS, await_output
+from harness import DEADLINE, ON_SITE, wait_until
+from launching import IDLE, PROGRAMS, await_output, compiled
 from looking import SOON, faulty, why
 from shapes import SHAPES, allocation_for, script_of
 
 # The last rank hangs. The server of shape 12 is a step of one task, and so no parallel job.
 LINES = SHAPES | {"12": "srun --overlap -N1 -n1 -w node1 sleep 600 & srun --overlap PYTHON TRAIN"}
 LINES["2"] = "srun PYTHON TRAIN"
+LIGHT_TORCH = os.environ.get("RANKRUN_TEST_LIGHT_TORCH")
 
 
 def submitted(login, options, script, ranks):
@@ -22,6 +25,7 @@ def submitted(login, options, script, ranks):
 
     def has_begun():
         nonlocal said
+        time.sleep(3 if ON_SITE else 0)  # reading the logs takes emulated CPU time from the job
         said = "".join(log.read_text() for log in login.folder.glob("log.*"))
         return said.count("at step 3") >= ranks
 
@@ -29,18 +33,29 @@ def submitted(login, options, script, ranks):
     return number
 
 
+def training(rank):
+    if not LIGHT_TORCH:
+        return f"train.py read {rank}"
+    gloo = compiled("cc", "gloo_stand_in", ["-shared", "-fPIC"], "libgloo-stand-in.so")
+    return f"{PROGRAMS}/torch_stand_in.py {gloo} {rank}"
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", LINES)
 def test_shape(login, name):
     last = 1 if name == "11" else 3
+    if LIGHT_TORCH and "ACCELERATE" not in LINES[name]:  # accelerate needs the whole of PyTorch
+        login.env["PYTHONPATH"] = str(PROGRAMS / "light_torch")
     programs = {
         "OPEN_MPI": shlex.join(map(str, faulty("openmpi", "read", last))),
         "MPICH": shlex.join(map(str, faulty("mpich5", "read", last))),
-        "TRAIN": f"train.py read {last}",
+        "TRAIN": training(last),
         "TORCH_JOB": PROGRAMS / "torch_faults.py",
     }
     submitted(login, allocation_for(name), script_of(login, LINES[name], "", **programs), last + 1)
+    asked = time.monotonic()
     verdict = why(login, *SOON, "--for", DEADLINE // 2)
+    print(f"after {time.monotonic() - asked:.0f} s: {verdict.evidence}")
     assert (
         verdict[:2] == ("hang", [last]) and f"(node{last // 2 + 1}) hangs in read_shard" in verdict.evidence
     )
