@@ -61,7 +61,7 @@ class WatchedVariables(dict):  # type: ignore[type-arg]
         self.on_read, self.unset = on_read, unset
         self.ahead: list[bytes] = []  # the keys that the latest scan has yet to fetch, last first
         self.given: list[ref[ScannedText]] = []
-        self.is_for_command = self.was_scanned = False
+        self.is_for_command = self.was_scanned = self.ran_ldconfig = False
 
     def __enter__(self) -> WatchedVariables:  # noqa: PYI034
         os.environ._data = os.environb._data = self  # type: ignore[attr-defined]
@@ -86,6 +86,7 @@ class WatchedVariables(dict):  # type: ignore[type-arg]
             frame = frame.f_back
         self.is_for_command = frame.f_globals.get("__name__") == "ctypes.util"
         self.was_scanned |= not self.is_for_command
+        self.ran_ldconfig |= self.is_for_command
         keys = [*self.keys(), *(key for key in map(os.fsencode, self.unset) if key not in self)]
         self.ahead = keys[::-1]
         return iter(keys)

@@ -28,7 +28,15 @@ import os
 import sys
 
 from rankrun_reads import WatchedVariables
-from sitecustomize import digest, digest_of_file, is_installed, is_real_import, location_of, main_package
+from sitecustomize import (
+    digest,
+    digest_of_file,
+    is_installed,
+    is_real_import,
+    location_of,
+    main_package,
+    settings,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,6 +50,9 @@ TIOCNOTTY = 0x5422
 
 # A GPU runtime reads one of these as it starts. Python's own reads of them are harmless.
 READ_BY_GPU_RUNTIMES = "CUDA_VISIBLE_DEVICES HIP_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES"
+# If the program has changed one of these settings, an import is harmless unless it changes it too, or prints.
+# Whether an import depends on one of the other settings cannot be seen.
+SEEN_WHEN_USED = ("the warning filters", "the signal handlers", "logging")
 
 
 def fields_of(descriptor: int) -> list[str]:
@@ -63,6 +74,35 @@ def apply(changes: Sequence[str], environment: Any) -> None:
 
 def file_time(path: str) -> int:
     return os.stat(path).st_mtime_ns if os.path.exists(path) else 0
+
+
+def random_states() -> dict[str, bytes]:
+    """Those of the generators that a program may have seeded."""
+    readers: dict[str, Any] = {
+        "random": lambda module: module.getstate(),
+        "numpy.random": lambda module: (module.get_state()[1].tobytes(), module.get_state()[2]),
+        "torch": lambda module: module.get_rng_state().tolist(),
+    }
+    return {
+        name: repr(read(sys.modules[name])).encode() for name, read in readers.items() if name in sys.modules
+    }
+
+
+def process_field(number: int) -> int:
+    """Numbered as in proc(5)."""
+    with open("/proc/self/stat", "rb") as file:
+        return int(file.read().rpartition(b")")[2].split()[number - 3])
+
+
+def reopen(stream: Any, number: int) -> None:
+    """Makes a standard stream look at its descriptor again. Imports may hold the object, so it must stay."""
+    buffer = raw = open(number, "wb" if number else "rb", buffering=0, closefd=False)  # noqa: SIM115
+    raw.name = stream.name
+    if hasattr(stream.buffer, "raw"):
+        buffer = stream.buffer
+        type(buffer).__init__(buffer, raw)  # type: ignore[arg-type]
+    by_line = not stream.write_through and (number == 2 or raw.isatty())
+    stream.__init__(buffer, stream.encoding, stream.errors, "\n", by_line, stream.write_through)
 
 
 def holds_a_gpu() -> bool:
@@ -88,6 +128,16 @@ class Standby:
         self.reads: dict[str, str] = {}  # by variable, the last module whose import has read it
         self.module, self.was_scanned = "", False
         self.output = dict(enumerate(output, 1))
+        for stream, descriptor in self.output.items():
+            os.dup2(descriptor, stream)
+        is_script = sys.argv[0] not in ("", "-", "-c", "-m")
+        self.first = os.path.dirname(os.path.realpath(sys.argv[0])) if is_script else os.getcwd()
+        self.settings_of_rank: list[str] = []
+        self.writes: set[str] = set()
+        self.changed_in_log: set[str] = (
+            set()
+        )  # the settings that the program changes before a preloaded import
+        self.file_times: dict[str, int] = {}
         self.hidden: dict[str, ModuleType] = {}
 
     def receive(self) -> tuple[list[str], list[int]]:
@@ -107,6 +157,9 @@ class Standby:
 
     def give_up(self, why: str) -> NoReturn:
         try:
+            if self.channel.fileno() < 0:  # it is a rank already
+                os.write(2, f"rankrun: this rank starts cold, since {why}\n".encode())
+                self.start_cold()
             self.tell(f"stop {why}")
         finally:
             os._exit(1)
@@ -115,9 +168,7 @@ class Standby:
         """Returns the records of the log, once this process is a rank."""
         self.pristine, self.folder = dict(os.environ), os.getcwd()
         self.at_start = set(sys.modules) - {"_socket", "fcntl"}
-        self.folder_times = {path: file_time(path) for path in sys.path if is_installed(path + "/")}
-        for stream, file in self.output.items():
-            os.dup2(file, stream)
+        self.file_times = {path: file_time(path) for path in sys.path if is_installed(path + "/")}
         while True:
             self.preload()
             # Slurm sends the signals that are meant for the program to every process.
@@ -145,10 +196,10 @@ class Standby:
             return self.spec_of_hidden(name) if name in self.hidden and is_real_import() else None
         if name in self.own_packages:
             self.give_up(f"it looks for your own module {name}")
-        if "." not in name and is_real_import():
+        if "." not in name:
             found = location_of(name)
             if found != self.locations.get(name, found) or not self.is_safe(name, found):
-                self.give_up(f"it imports {name}, which is not an installed module")
+                self.give_up(f"it looks for {name}, which is not an installed module")
         return None
 
     def invalidate_caches(self) -> None:
@@ -174,14 +225,26 @@ class Standby:
     def preload(self) -> None:
         self.read_log()
         sys.meta_path.insert(0, self)
+        sys.path.insert(0, self.first)  # as Python will do
         while self.done < min(len(self.records), self.limit):
             kind, name, value = self.records[self.done]
             if kind == "set":
                 self.set_by_program[name] = value
+            elif kind == "state":
+                self.settings_of_rank = value.split()
             elif kind == "import" and name not in sys.modules and package_of(name) not in self.own_packages:
                 self.load(name)
             self.done += 1
+        sys.path.remove(self.first)
         sys.meta_path.remove(self)
+        for module in list(sys.modules.values()):
+            path = (
+                object.__getattribute__(module, "__dict__").get("__file__")
+                if isinstance(module, type(sys))
+                else None
+            )
+            if isinstance(path, str) and path not in self.file_times:
+                self.file_times[path] = file_time(path)
 
     def load(self, name: str) -> None:
         if name == package_of(name) and not self.locations[name] and not self.is_safe(name, ""):
@@ -195,6 +258,14 @@ class Standby:
         }
         self.module = name
         self.tell(f"at {self.done} {name}")
+        if package_of(name) not in sys.modules and package_of(name) not in self.locations:
+            self.give_up("the program loads that package by other means than an import")
+        before, variables_before, randoms = settings(), dict(os.environ), random_states()
+        changed = [key for key, value in zip(before, self.settings_of_rank) if before[key] != value]  # noqa: B905
+        for setting in set(changed) - set(SEEN_WHEN_USED):
+            self.give_up(f"the program has changed {setting} before it")
+        self.changed_in_log.update(changed)
+        printed, childrens_faults = self.printed(), process_field(11)
         os.putenv(
             "RANKRUN_WARM_WATCH", " ".join([str(self.native_reads), READ_BY_GPU_RUNTIMES, *self.forbidden])
         )
@@ -209,10 +280,26 @@ class Standby:
             self.note_read(variable)
         os.ftruncate(self.native_reads, 0)
         os.lseek(self.native_reads, 0, os.SEEK_SET)
+        after = settings()
+        for setting in changed:
+            if after[setting] != before[setting] or self.printed() != printed:
+                self.give_up(f"the program has changed {setting} before it")
+        for variable, _ in variables_before.items() ^ os.environ.items():
+            self.writes.add(variable)
+            if variable in self.set_by_program:
+                self.give_up(f"it sets {variable}, which the program has changed")
+        if not randoms.items() <= random_states().items():
+            self.give_up("it draws random numbers")
+        if process_field(11) != childrens_faults and not variables.ran_ldconfig:
+            self.give_up("it runs a command")
         if holds_a_gpu():
             self.give_up("it opens a GPU")
         if _thread._count():
             self.give_up("it starts a thread")
+
+    def printed(self) -> int:
+        sys.stdout.flush()
+        return sum(os.fstat(file).st_size for file in self.output.values())
 
     def why_out_of_date(self, changes: Sequence[str]) -> str:
         for change in changes:
@@ -222,14 +309,12 @@ class Standby:
         for kind, path, content in self.records:
             if kind == "file" and digest_of_file(path) != content:
                 return f"{path} has changed"
-        for path, time in self.folder_times.items():
+        for path, time in self.file_times.items():
             if file_time(path) != time:
-                return f"the packages in {path} have changed"
-        is_script = sys.argv[0] not in ("", "-", "-c", "-m")
-        first = os.path.dirname(os.path.realpath(sys.argv[0])) if is_script else os.getcwd()
+                return f"{path} has changed"
         for name in {package_of(name) for name in sys.modules.keys() - self.at_start}:
-            if location_of(name, [first]).endswith((".py", ".so")):
-                return f"{first} has a module named like the installed {name}"
+            if location_of(name, [self.first]).endswith((".py", ".so")):
+                return f"{self.first} has a module named like the installed {name}"
         return ""
 
     def become_rank(self, group: int, changes: Sequence[str], descriptors: Sequence[int]) -> None:
@@ -248,16 +333,19 @@ class Standby:
         apply(changes, self.cold_variables)
         if why:
             self.start_cold()
-        apply([each for each in changes if not self.was_written(each.partition("=")[0])], os.environ)
+        # What the imports have set takes effect at the gate.
+        self.set_by_imports = [
+            f"{name}={os.environ[name]}" if name in os.environ else name for name in self.writes
+        ]
+        apply(
+            [f"{name}={self.pristine[name]}" if name in self.pristine else name for name in self.writes],
+            os.environ,
+        )
+        apply(changes, os.environ)
         self.show_variables()
-        if sys.stdin:
-            sys.stdin = sys.__stdin__ = open(  # noqa: SIM115
-                0, encoding=sys.stdin.encoding, errors=sys.stdin.errors, closefd=False
-            )
-        sys.stdout.reconfigure(line_buffering=os.isatty(1))  # type: ignore[attr-defined]
-
-    def was_written(self, name: str) -> bool:
-        return name != "PYTHONPATH" and os.environ.get(name) != self.pristine.get(name)
+        for number, stream in enumerate((sys.__stdin__, sys.__stdout__, sys.__stderr__)):
+            reopen(stream, number)
+        self.input_position = os.lseek(0, 0, os.SEEK_CUR) if sys.stdin.seekable() else None
 
     def start_cold(self) -> NoReturn:
         os.execve(sys.executable, self.command, self.cold_variables)
@@ -278,15 +366,14 @@ class Standby:
         """Puts the rank's variables into /proc/PID/environ, by which rankrun-info and others know a rank."""
         with open("/proc/self/environ", "rb") as file:
             block = file.read()
-        with open("/proc/self/stat", "rb") as file:
-            address = int(file.read().rpartition(b")")[2].split()[47])
+
         present = {entry.partition(b"=")[0] for entry in block.split(b"\0")}
         entries = [name + b"=" + value + b"\0" for name, value in os.environb.items() if name not in present]
         text = b""
         for entry in sorted(entries, key=len):
             text += entry if len(text) + len(entry) <= self.room else b""
         with open("/proc/self/mem", "r+b", buffering=0) as memory:
-            memory.seek(address + block.index(b"RANKRUN_WARM_ROOM="))
+            memory.seek(process_field(50) + block.index(b"RANKRUN_WARM_ROOM="))
             memory.write(text.ljust(self.room + len("RANKRUN_WARM_ROOM="), b"\0"))
 
     def close_gate(self) -> None:
@@ -300,11 +387,11 @@ class Standby:
             name: sys.modules.pop(name) for name in list(sys.modules) if package_of(name) in packages
         }
         self.reads = {name: module for name, module in self.reads.items() if package_of(module) in packages}
-        self.at_gate = dict(os.environ)
+        self.at_gate, self.settings_at_gate = dict(os.environ), settings()
         if self.hidden:
             sys.meta_path.insert(0, self)
         else:
-            self.replay_output()
+            self.take_effect()
 
     def spec_of_hidden(self, name: str) -> ModuleSpec:
         real = self.hidden[name].__spec__
@@ -316,25 +403,40 @@ class Standby:
 
     def exec_module(self, placeholder: ModuleType) -> None:
         """Opens the gate. The import then returns what it finds in sys.modules."""
-        name = placeholder.__name__
-        expected = {variable for kind, variable, _ in self.records if kind == "set"}
-        changed = [
-            variable
-            for variable, _ in self.at_gate.items() ^ os.environ.items()
-            if variable in self.reads or (self.was_scanned and variable not in expected)
-        ]
-        if changed or location_of(name) != self.locations.get(name, location_of(name)):
-            sys.stdout.flush()
-            why = f"changed {changed[0] if changed else 'sys.path'} before it imported {name}"
-            os.write(2, f"rankrun: this rank starts over cold, since its program has {why}\n".encode())
+        del sys.modules[placeholder.__name__]
+        change = self.unforeseen_change(placeholder.__name__)
+        if change:
+            sys.__stdout__.flush()
+            why = f"its program has changed {change} before it imported {placeholder.__name__}"
+            os.write(2, f"rankrun: this rank starts over cold, since {why}\n".encode())
             os.chdir(self.folder)
+            if self.input_position is not None:
+                os.lseek(0, self.input_position, os.SEEK_SET)
             self.start_cold()
         sys.modules.update(self.hidden)
         sys.meta_path.remove(self)
-        self.replay_output()
+        self.take_effect()
 
-    def replay_output(self) -> None:
-        """Prints what the imports have printed."""
+    def unforeseen_change(self, name: str) -> str:
+        """Returns what the program has changed although it did not do so in the attempt that was logged."""
+        expected = {variable for kind, variable, _ in self.records if kind == "set"}
+        for variable, _ in self.at_gate.items() ^ os.environ.items():
+            if (
+                variable in self.reads
+                or variable in self.writes
+                or (self.was_scanned and variable not in expected)
+            ):
+                return variable
+        for setting, value in settings().items():
+            if value != self.settings_at_gate[setting] and setting not in self.changed_in_log:
+                return setting
+        if self.hidden.keys() & sys.modules.keys():
+            return "sys.modules"
+        return "sys.path" if location_of(name) != self.locations.get(name, location_of(name)) else ""
+
+    def take_effect(self) -> None:
+        """Sets the variables that the imports have set, and prints what they have printed."""
+        apply(self.set_by_imports, os.environ)
         sys.stdout.flush()
         for stream, file in self.output.items():
             os.write(stream, os.pread(file, os.fstat(file).st_size, 0))

@@ -9,6 +9,7 @@ The log is a list of records, each of three fields that end in a zero byte:
     import  NAME  FILE     a module is about to be imported; FILE is given for top-level ones
     set     NAME  DIGEST   a variable has changed since the last import
     file    PATH  DIGEST   one of the user's own files is about to run
+    state   NAME  DIGESTS  the interpreter's settings as the program itself imports that module
 
 This file imports only modules that Python has loaded already, so that none of the user's is shadowed.
 """
@@ -16,6 +17,7 @@ This file imports only modules that Python has loaded already, so that none of t
 from __future__ import annotations
 
 import _imp
+import _signal  # type: ignore[import]
 import os
 import sys
 from _frozen_importlib_external import PathFinder  # type: ignore[import]
@@ -23,6 +25,7 @@ from _frozen_importlib_external import PathFinder  # type: ignore[import]
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
+    from typing import Any
 
 FOLDER = os.path.dirname(__file__)
 
@@ -56,6 +59,44 @@ def location_of(name: str, path: Sequence[str] | None = None) -> str:
 def is_real_import() -> bool:
     """For a finder: whether the module will be run, and is not just looked for."""
     return sys._getframe(3).f_code.co_name == "_find_and_load_unlocked"
+
+
+def settings() -> dict[str, str]:
+    """Returns digests of what programs set up and imports depend on. Equal settings give equal digests in any
+    process."""
+    modules: dict[str, Any] = sys.modules.copy()
+    logging: Any = modules.get("logging")
+    loggers = {"": logging.root, **logging.root.manager.loggerDict} if hasattr(logging, "NullHandler") else {}
+    filters = getattr(modules.get("warnings"), "filters", [])
+    values = {
+        "the working folder": os.readlink("/proc/self/cwd"),
+        "sys.stdout or sys.stderr": (sys.stdout is sys.__stdout__, sys.stderr is sys.__stderr__),
+        "sys.modules": sorted(name for name, module in modules.items() if module is None),
+        "which warnings are errors": [each for each in filters if each[0] == "error"],
+        "the warning filters": filters,
+        "the signal handlers": [
+            getattr(h, "__qualname__", callable(h)) for h in map(_signal.getsignal, range(1, 32))
+        ],
+        "logging": (
+            len(getattr(logging, "_handlerList", "")),
+            sorted(
+                (name, each.level, each.propagate, each.disabled, len(each.handlers))
+                for name, each in loggers.items()
+                if hasattr(each, "level")
+            ),
+        ),
+    }
+    return {name: digest(os.fsencode(repr(value))) for name, value in values.items()}
+
+
+def is_inside_installed_import() -> bool:
+    frame = sys._getframe(1)
+    while frame.f_back:
+        code, frame = frame.f_code, frame.f_back
+        is_imported = code.co_name == "<module>" and frame.f_code.co_name == "_call_with_frames_removed"
+        if is_imported and (code.co_filename.startswith("<frozen") or is_installed(code.co_filename)):
+            return True
+    return False
 
 
 def main_package() -> str:
@@ -104,6 +145,8 @@ class Recorder:
         if location and package in self.own_packages:
             records.append(("file", os.path.abspath(location), digest_of_file(location)))
         if is_real_import():
+            if not is_inside_installed_import():
+                records.append(("state", name, " ".join(settings().values())))
             records.append(("import", name, location))
         self.write(records)
 
@@ -149,6 +192,8 @@ def start() -> None:
     sys.path_importer_cache.pop(FOLDER, None)
     log = take_hook_variables()
     records: Sequence[tuple[str, ...]] = []
+    if standby and not is_installed(location_of(__name__) or os.__file__):
+        standby.give_up("a sitecustomize.py of your own would run early")
     try:
         run_other_sitecustomize()
     finally:

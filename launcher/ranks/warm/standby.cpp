@@ -215,10 +215,12 @@ void Standby::on_exit() {
     if (pid_ == 0) return;  // it has become a rank
     const std::string why = std::exchange(stopped_for_, "");
     // The kernel may have killed it for lack of memory, and so only one that has given up is replaced.
-    if (!record_ || why.empty())
-        return dismiss(!why.empty() ? why
-                       : record_    ? "its waiting interpreter died while importing " + module_
-                                    : "its waiting interpreter has died");
+    if (!record_ || why.empty()) {
+        dismiss(why.empty()
+                    ? "its waiting interpreter has died" + (record_ ? " while importing " + module_ : "")
+                    : why);
+        return handlers_.on_notice("a rank will restart cold, since " + *dismissed_for_);
+    }
     handlers_.on_notice(fmt::format(
         "--warm-restart leaves {} and the later imports for the restart, since {}", module_, why));
     kill_set_aside(pid_);

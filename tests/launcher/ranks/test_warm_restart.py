@@ -23,6 +23,10 @@ while os.environ["RANKRUN_ATTEMPT"] == "0":
 GETENV = "import ctypes; getenv = ctypes.CDLL(None).getenv; getenv.restype = ctypes.c_char_p\n"
 
 
+LOGS = "import logging; value = int(logging.getLogger('lib').hasHandlers())"
+HANDLES = "import signal; value = int(signal.signal(1, lambda *_: 0) is print)"
+
+
 def prepare(sh, library, program):
     """`library` is the installed module lib, and `program` is main.py."""
     (sh.folder / "site-packages").mkdir()
@@ -61,7 +65,8 @@ def said(job):
 
 FACTS = """
 import json, os, signal, sys
-seen = "lib" in sys.modules
+seen = ["lib" in sys.modules, os.getenv("BY_LIB"), sys.stdout.seekable(), sys.stdout.line_buffering]
+sys.stdout.reconfigure(encoding="utf-8")
 import lib
 print(json.dumps({
     "argv": sys.argv, "path": sys.path, "name": __name__, "file": __file__, "seen": seen,
@@ -79,7 +84,7 @@ print(json.dumps({
 
 @pytest.mark.parametrize("command", [["main.py"], ["-u", "-m", "main"], None], ids=str)
 def test_a_warm_start_looks_like_one_without_the_option(sh, command):
-    prepare(sh, "print('loaded')", f"#!{sys.executable}\n{FACTS}")
+    prepare(sh, "import os; print('loaded'); os.environ['BY_LIB'] = '1'", f"#!{sys.executable}\n{FACTS}")
     (sh.folder / "site-packages/sitecustomize.py").write_text("import sys; sys.custom = 1")
     (sh.folder / "main.py").chmod(0o755)
     (sh.folder / "input").write_text("data")
@@ -138,6 +143,35 @@ def test_the_installed_modules_run_early_and_the_users_do_not(sh):
             "MODE, which",
             "77",
         ),
+        ("os.environ['MODE'] = value = '5'", "os.environ['MODE'] = '7'", "it sets MODE", "55"),
+        ("import importlib.util as u; value = int(bool(u.find_spec('mine')))", "", "looks for mine", "11"),
+        (
+            "import subprocess; value = subprocess.getoutput('echo $RANKRUN_ATTEMPT')",
+            "",
+            "it runs a command",
+            "01",
+        ),
+        (
+            "import random; value = random.randrange(9)",
+            "import random; random.seed(0)",
+            "random numbers",
+            "66",
+        ),
+        (
+            "value = os.getcwd().count('/')",
+            "here = os.getcwd(); os.chdir('/'); import lib; os.chdir(here)",
+            "working folder",
+            "11",
+        ),
+        (LOGS, "import logging; logging.basicConfig()", "changed logging", "11"),
+        (LOGS, "import logging.config; logging.config.dictConfig({'version': 1})", "changed logging", "00"),
+        (HANDLES, "import signal; signal.signal(1, print)", "the signal handlers", "11"),
+        (
+            "import sys; value = int('json' in sys.modules)",
+            "import sys; sys.modules['json'] = None",
+            "sys.modules",
+            "11",
+        ),
         ("import mine; value = mine.value", "", "your own module mine", "01"),
         (
             "import threading as t; t.Thread(target=t.Event().wait, daemon=True).start(); value = 5",
@@ -175,7 +209,8 @@ def test_a_variable_that_only_a_later_attempt_sets_makes_it_start_over(sh):
     [
         ("main.py", "print('new')", "main.py has changed"),
         ("lib.py", "value = 'new'", "has a module named like the installed lib"),
-        ("site-packages/lib/__init__.py", "value = 'new'", "site-packages have changed"),
+        ("site-packages/lib/__init__.py", "value = 'new'", "site-packages has changed"),
+        ("site-packages/lib.py", "value = 'new'", "lib.py has changed"),
     ],
 )
 def test_files_are_read_afresh(sh, file, text, why):
@@ -200,6 +235,34 @@ def test_other_commands_restart_cold(sh, command, why):
     (sh.folder / "fail").touch()
     job = sh.run("rankrun", "-n", 1, *WARM, *command)
     assert why in job.err and job.out.count("up") == 2 and job.out.count("once") in (0, 2)
+
+
+def test_the_users_own_sitecustomize_does_not_run_early(sh):
+    prepare(sh, "", "import lib")
+    (sh.folder / "sitecustomize.py").write_text("open('ran', 'a').write('x')")
+    job = sh.start(
+        "rankrun",
+        "-n",
+        1,
+        *WARM,
+        sys.executable,
+        "main.py",
+        env={"PYTHONPATH": f"{sh.folder}:{sh.env['PYTHONPATH']}"},
+    )
+    wait_until(lambda: "sitecustomize.py of your own" in job.err, "the notice")
+    (sh.folder / "fail").touch()
+    assert "starts cold" in job.finish().err and (sh.folder / "ran").read_text() == "xx"
+
+
+def test_a_package_that_is_loaded_lazily(sh):
+    program = """import sys, importlib.util as u
+spec = u.find_spec("lazy"); spec.loader = u.LazyLoader(spec.loader)
+sys.modules["lazy"] = lazy = u.module_from_spec(spec); spec.loader.exec_module(lazy); print(lazy.value)"""
+    prepare(sh, "", program)
+    (sh.folder / "site-packages/lazy").mkdir()
+    (sh.folder / "site-packages/lazy/__init__.py").write_text("from .part import value")
+    (sh.folder / "site-packages/lazy/part.py").write_text("value = 5")
+    assert said(restart(sh)[0]) == ["5", "5"]
 
 
 def test_the_option_needs_a_policy_that_restarts(sh):

@@ -25,11 +25,11 @@ def train(sh, line, program, kills=0, interpreters=0):
     command = [PROGRAMS / program, STEPS]
     job = sh.start(
         *line,
-        "-v",
+        "--verbose",
         *report.option,
         *([python] if line[0] == "rankrun" else []),
         *command,
-        env={"PYTHON_EXEC": python},
+        env={"PATH": f"{os.path.dirname(python)}:{sh.env['PATH']}"},
     )
     for attempt in range(kills):
         pids = report.pids(2 * attempt + 2)
