@@ -63,8 +63,8 @@ class Training:
         self.wait(is_quiet)
         return {step["rank"]: step["pid"] for step in self.steps()}
 
-    def time_after(self, victims: list[int], old: dict[int, int]) -> float:
-        began = time.time()
+    def time_after(self, victims: list[int], old: dict[int, int], limit: int) -> float:
+        began, self.deadline = time.time(), time.monotonic() + limit
         for pid in victims:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
@@ -80,7 +80,7 @@ def crash_to_step(line: list[str], folder: Path, interpreters: int = 0) -> float
     with contextlib.ExitStack() as stack:
         job = Training(stack, folder, [line])
         pids = job.settle(interpreters)
-        took = job.time_after([pids[1]], pids)
+        took = job.time_after([pids[1]], pids, limit=15)
     return took
 
 
@@ -110,7 +110,7 @@ def node_loss_to_step(folder: Path, command: list[str], torchrun: list[str] | No
             time.sleep(3 * SETTLE)  # its third agent shows no sign of having started
         victim = job.launchers[1].pid
         [rank] = [pid for pid in pids.values() if victim in ancestors_of(pid)]
-        took = job.time_after([victim, rank], pids)
+        took = job.time_after([victim, rank], pids, limit=90)
     return took
 
 

@@ -26,6 +26,7 @@ import _thread
 import fcntl
 import os
 import sys
+import time
 
 from rankrun_reads import WatchedVariables
 from sitecustomize import (
@@ -86,6 +87,22 @@ def random_states() -> dict[str, bytes]:
     return {
         name: repr(read(sys.modules[name])).encode() for name, read in readers.items() if name in sys.modules
     }
+
+
+def await_store() -> None:
+    """Gives rankrun's server for torch's store a moment. If torch comes early, it sleeps for a long time."""
+    for _ in range(40):
+        probe = _socket.socket()
+        probe.settimeout(0.2)
+        try:
+            probe.connect((os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])))
+            return
+        except ConnectionRefusedError:
+            time.sleep(0.005)
+        except OSError:
+            return
+        finally:
+            probe.close()
 
 
 def process_field(number: int) -> int:
@@ -309,8 +326,8 @@ class Standby:
         for kind, path, content in self.records:
             if kind == "file" and digest_of_file(path) != content:
                 return f"{path} has changed"
-        for path, time in self.file_times.items():
-            if file_time(path) != time:
+        for path, modified in self.file_times.items():
+            if file_time(path) != modified:
                 return f"{path} has changed"
         for name in {package_of(name) for name in sys.modules.keys() - self.at_start}:
             if location_of(name, [self.first]).endswith((".py", ".so")):
@@ -346,6 +363,10 @@ class Standby:
         for number, stream in enumerate((sys.__stdin__, sys.__stdout__, sys.__stderr__)):
             reopen(stream, number)
         self.input_position = os.lseek(0, 0, os.SEEK_CUR) if sys.stdin.seekable() else None
+        if (
+            os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True" and len(descriptors) > 3
+        ):  # not the server
+            await_store()
 
     def start_cold(self) -> NoReturn:
         os.execve(sys.executable, self.command, self.cold_variables)

@@ -39,10 +39,17 @@ const os::Patterns kOfAttempt{"PMIX_*",
                               "TORCHELASTIC_RESTART_COUNT",
                               "TORCHELASTIC_ERROR_FILE"};
 // These make a process a rank.
-const os::Patterns kOfRank{
-    "RANK",       "ROLE_RANK",         "GROUP_RANK",   "RANKRUN_RANK", "RANKRUN_NODE_RANK",
-    "RRUN_RANK",  "OMPI_COMM_WORLD_*", "SLURM_PROCID", "SLURM_NODEID", "SLURM_GTIDS",
-    "MASTER_ADDR"};
+const os::Patterns kOfRank{"RANK",
+                           "ROLE_RANK",
+                           "GROUP_RANK",
+                           "RANKRUN_RANK",
+                           "RANKRUN_NODE_RANK",
+                           "RRUN_RANK",
+                           "OMPI_COMM_WORLD_RANK",
+                           "SLURM_PROCID",
+                           "SLURM_NODEID",
+                           "SLURM_GTIDS",
+                           "MASTER_ADDR"};
 
 os::UniqueFd file_with(const std::string& bytes) {
     os::UniqueFd file(::memfd_create("rankrun-warm", MFD_CLOEXEC));
