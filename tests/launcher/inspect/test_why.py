@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from fake_gpus import FakeGpus
@@ -76,7 +77,10 @@ while True:
 
 
 def test_ranks_that_only_sleep_are_not_called_hung(sh):
-    verdict = Watched(sh, "-n", 2, *IDLE).until("up").why("--for", "2s")
+    job = Watched(sh, "-n", 2, *IDLE)
+    stats = [Path(f"/proc/{pid}/stat") for pid in job.pids.values()]
+    wait_until(lambda: all("(sleep) S" in stat.read_text() for stat in stats), "the ranks to fall asleep")
+    verdict = job.why("--for", "2s")
     assert verdict[:2] == ("unknown", []) and "all ranks are idle" in verdict.evidence
 
 

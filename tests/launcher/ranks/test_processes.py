@@ -199,3 +199,9 @@ def test_the_hint_at_a_bad_device_number_does_not_advise_what_was_given(sh):
         "rankrun", "--gpu-visibility", "all", *rank, code=1, env={"CUDA_VISIBLE_DEVICES": "0,1"}
     ).err
     assert "asks for a device beyond those" in said and "--gpu-visibility" not in said
+
+
+def test_under_gpus_per_task_that_hint_names_slurms_option(login):
+    rank = ["sh", "-c", "echo invalid device ordinal >&2; exit 1"]
+    said = login.run("srun", "-N1", "-n2", "--gpus-per-task=1", "rankrun", *rank, code=1).err
+    assert "ask Slurm for --gpus-per-node instead" in said and "--gpu-visibility" not in said
