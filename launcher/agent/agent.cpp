@@ -163,7 +163,7 @@ void Agent::keep_warm() {
     }
     if (spec.node_rules.spares > 0 || spec.is_open())
         handlers.on_log = [this](std::string log) { parts_.to_hub(Imports{std::move(log)}); };
-    parts_.starter.keep_warm(std::move(handlers));
+    parts_.starter.keep_warm(parts_.setup.role.scheduler, std::move(handlers));
 }
 
 void Agent::run() {

@@ -36,6 +36,8 @@ struct Scheduler {
         describe_node;
     std::function<void(os::Environment&, int rank, int local_rank, int ranks)> describe_rank;
 
+    std::vector<std::string> rank_variables;  ///< those of the scheduler's that tell one rank from another
+
     std::string step_name() const { return job_id + '.' + step; }
 };
 

@@ -12,10 +12,10 @@ RankStarter::RankStarter(EventLoop& loop, const PlacementOptions& options, RankS
           step();
       }) {}
 
-void RankStarter::keep_warm(WarmPool::Handlers handlers) {
+void RankStarter::keep_warm(const Scheduler& scheduler, WarmPool::Handlers handlers) {
     handlers.on_notice = [this](const std::string& text) { handlers_.on_notice({text}); };
     handlers.is_calm = [this] { return !ranks_.is_stopping() && !ranks_.paused(); };
-    warm_.emplace(loop_, std::move(handlers));
+    warm_.emplace(loop_, scheduler, std::move(handlers));
 }
 
 void RankStarter::queue(ProcId id) {

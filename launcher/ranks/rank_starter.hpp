@@ -44,7 +44,7 @@ public:
     RankStarter(EventLoop& loop, const PlacementOptions& options, RankSet& ranks, Handlers handlers);
 
     /// Turns --warm-restart on. The first two of the handlers are filled in here.
-    void keep_warm(WarmPool::Handlers handlers);
+    void keep_warm(const Scheduler& scheduler, WarmPool::Handlers handlers);
     /// Ends the waiting interpreters.
     void cool_down() { warm_.reset(); }
     WarmPool* warm_pool() { return warm_ ? &*warm_ : nullptr; }

@@ -118,7 +118,7 @@ void Shim::run() {
         const auto tell = [this](const std::string& text) {
             if (setup_.job.verbosity.verbose) send(Notice{text});
         };
-        starter_.keep_warm({.on_progress = tell});
+        starter_.keep_warm(setup_.role.scheduler, {.on_progress = tell});
     }
     front_gone_.start();
     loop_.run([this](const std::exception& error) {

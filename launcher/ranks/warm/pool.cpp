@@ -15,7 +15,8 @@ constexpr long long kSpareMemory = 256LL << 20, kMemoryOfOne = 256LL << 20;
 
 }  // namespace
 
-WarmPool::WarmPool(EventLoop& loop, Handlers handlers) : loop_(loop), handlers_(std::move(handlers)) {}
+WarmPool::WarmPool(EventLoop& loop, const Scheduler& scheduler, Handlers handlers)
+    : loop_(loop), scheduler_(scheduler), handlers_(std::move(handlers)) {}
 
 WarmPool::~WarmPool() {
     places_.clear();
@@ -31,7 +32,7 @@ std::unique_ptr<Standby> WarmPool::make_standby(int place, PythonStart like, boo
                         bytes_text(describe_process(pid).rss_bytes)));
     };
     if (!timer_.active()) timer_.start(kTick);
-    return std::make_unique<Standby>(loop_, std::move(like), knows_rank,
+    return std::make_unique<Standby>(loop_, std::move(like), knows_rank, scheduler_,
                                      Standby::Handlers{handlers_.on_notice, on_ready});
 }
 

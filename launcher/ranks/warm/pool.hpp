@@ -23,7 +23,7 @@ public:
     /// The place of the server of torch's store. A rank's place is its local rank.
     static constexpr int kStore = -1;
 
-    WarmPool(EventLoop& loop, Handlers handlers);
+    WarmPool(EventLoop& loop, const Scheduler& scheduler, Handlers handlers);
     ~WarmPool();
 
     /// Returns the pid of the interpreter that has become this process. Returns 0 if the caller must start
@@ -43,6 +43,7 @@ private:
         bool is_rank_0 = false, is_guess = false;
     };
     EventLoop& loop_;
+    const Scheduler& scheduler_;
     Handlers handlers_;
     std::map<int, Place> places_;
     Timer timer_{loop_, [this] { tick(); }};

@@ -38,7 +38,7 @@ const os::Patterns kOfAttempt{"PMIX_*",
                               "NCCL_RAS_ADDR",
                               "TORCHELASTIC_RESTART_COUNT",
                               "TORCHELASTIC_ERROR_FILE"};
-// These make a process a rank.
+// These make a process a rank, together with the scheduler's.
 const os::Patterns kOfRank{"RANK",
                            "ROLE_RANK",
                            "GROUP_RANK",
@@ -46,9 +46,7 @@ const os::Patterns kOfRank{"RANK",
                            "RANKRUN_NODE_RANK",
                            "RRUN_RANK",
                            "OMPI_COMM_WORLD_RANK",
-                           "SLURM_PROCID",
-                           "SLURM_NODEID",
-                           "SLURM_GTIDS",
+
                            "MASTER_ADDR"};
 
 os::UniqueFd file_with(const std::string& bytes) {
@@ -112,8 +110,10 @@ bool is_python(const Program& program) {
     return text.starts_with("#!") && words.size() <= 3 && std::ranges::any_of(words, names_python);
 }
 
-Standby::Standby(EventLoop& loop, PythonStart like, bool knows_rank, Handlers handlers)
+Standby::Standby(EventLoop& loop, PythonStart like, bool knows_rank, const Scheduler& scheduler,
+                 Handlers handlers)
     : loop_(loop),
+      scheduler_(scheduler),
       like_(std::move(like)),
       knows_rank_(knows_rank),
       handlers_(std::move(handlers)),
@@ -143,7 +143,9 @@ bool Standby::has_news() {
 
 std::vector<std::string> Standby::forbidden() const {
     std::vector<std::string> patterns(kOfAttempt.begin(), kOfAttempt.end());
-    if (!knows_rank_) patterns.insert(patterns.end(), kOfRank.begin(), kOfRank.end());
+    if (knows_rank_) return patterns;
+    patterns.insert(patterns.end(), kOfRank.begin(), kOfRank.end());
+    patterns.insert(patterns.end(), scheduler_.rank_variables.begin(), scheduler_.rank_variables.end());
     return patterns;
 }
 
@@ -160,6 +162,7 @@ void Standby::spawn() {
     os::Environment first = wanted;
     first.erase_matching(kOfAttempt);
     first.erase_matching(kOfRank);
+    for (const std::string& name : scheduler_.rank_variables) first.erase(name);
     first.set("LD_PRELOAD", hook_folder() + "/getenv-watch.so " + first.text("LD_PRELOAD"));
     std::vector<std::string> order{"begin", std::to_string(limit_), os::join(forbidden(), " ")};
     add_changes(order, first, wanted);

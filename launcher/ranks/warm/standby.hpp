@@ -6,6 +6,7 @@
 #include <rankrun/placement/plan.hpp>
 
 #include "io/event_loop.hpp"
+#include "job/role.hpp"
 #include "ranks/spawn.hpp"
 
 namespace rankrun::launcher {
@@ -27,7 +28,8 @@ public:
 
     /// `like` is the start of the running process. On a spare node it is only a guess, and `knows_rank` is
     /// false.
-    Standby(EventLoop& loop, PythonStart like, bool knows_rank, Handlers handlers);
+    Standby(EventLoop& loop, PythonStart like, bool knows_rank, const Scheduler& scheduler,
+            Handlers handlers);
     ~Standby() { dismiss(""); }
 
     /// Makes the Python that gets `environment` write this object's log.
@@ -58,6 +60,7 @@ private:
     std::vector<std::string> forbidden() const;
 
     EventLoop& loop_;
+    const Scheduler& scheduler_;
     PythonStart like_;
     const bool knows_rank_;
     Handlers handlers_;

@@ -156,6 +156,7 @@ Scheduler describe_slurm(const os::Environment& environment, bool describes_rank
                     static_cast<int>(requeues)};
     if (!environment.has("SLURM_JOB_ID")) return slurm;
     slurm.sets_variable = [](std::string_view name) { return name.starts_with("SLURM"); };
+    slurm.rank_variables = {"SLURM_PROCID", "SLURM_NODEID", "SLURM_GTIDS"};
     slurm.version = [&environment] { return slurm_version(environment); };
     slurm.allowed_gpus = [&environment](int seen) { return narrowed_gpus(environment, seen); };
     if (!describes_ranks) return slurm;
