@@ -92,8 +92,10 @@ def test_1024_ranks_with_one_traceback_fit_on_a_screen(sh):
         wait_until(
             lambda: (sh.folder / "up").exists() and (sh.folder / "up").stat().st_size == 1024, "the ranks"
         )
-    verdict = re.findall(r"(?m)^(?:rankrun: |    ).*", job.finish(1).err)
+    said = job.finish(1).err
+    verdict = re.findall(r"(?m)^(?:rankrun: |    ).*", said)
     assert "".join(verdict).count("KeyError") == 1 and len(verdict) < 24
+    assert said.count("rankrun: ") <= 3
 
 
 def test_an_error_that_other_ranks_share_is_not_repeated(sh):
