@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(rankrun VERSION 0.1.0 DESCRIPTION "A Slurm-aware launcher for multi-GPU jobs" LANGUAGES C CXX)
+project(rankrun VERSION 0.2.0 DESCRIPTION "A Slurm-aware launcher for multi-GPU jobs" LANGUAGES C CXX)
 
 list(PREPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(BuildOptions)

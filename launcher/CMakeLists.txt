@@ -4,7 +4,7 @@
 # string with `rep movsb`, which is slow for short ones.
 include(CheckCXXCompilerFlag)
 check_cxx_compiler_flag(-mstringop-strategy=libcall RANKRUN_HAS_STRING_CALLS)
-set(small -Os $<$<BOOL:${RANKRUN_HAS_STRING_CALLS}>:-mstringop-strategy=libcall>)
+set(small -Os -ffunction-sections -fdata-sections -fvisibility=hidden $<$<BOOL:${RANKRUN_HAS_STRING_CALLS}>:-mstringop-strategy=libcall>)
 
 # launcher_folder(NAME [USES folders...] [LIBRARIES ...]) takes every source in the folder but those in `apart`.
 set(apart "/(main|option_pages|lazy_library|crash_handler|getenv_watch)\\.cpp$")

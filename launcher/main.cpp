@@ -3,6 +3,7 @@
 // relay.
 #include <algorithm>
 
+#include "agent/notifier.hpp"
 #include "cli/mpirun/line.hpp"
 #include "cli/shown_options.hpp"
 #include "cli/torchrun/line.hpp"
@@ -26,7 +27,7 @@ Options parse_as(std::string_view name, const std::vector<std::string>& argument
     name.remove_prefix(name.rfind('/') + 1);
     if (os::matches(name, {"*mpirun", "*mpiexec"})) return parse_mpirun(arguments, environment);
     if (os::matches(name, {"*torchrun"})) return parse_torchrun(arguments, environment);
-    return parse_options(arguments);
+    return parse_options(arguments, environment);
 }
 
 int run(std::string_view name, const std::vector<std::string>& arguments) {
@@ -35,6 +36,7 @@ int run(std::string_view name, const std::vector<std::string>& arguments) {
     if (arguments.size() == 1 && arguments[0] == ssh::kLauncherFlag) return ssh::run_remote_launcher();
     if (arguments.size() == 1 && arguments[0] == kUnwinderFlag) return run_unwinder();
     if (arguments.size() == 1 && arguments[0] == kNvmlHelperFlag) return run_nvml_helper();
+    if (arguments.size() == 1 && arguments[0] == kNotifierFlag) return run_notifier();
     if (arguments.size() == 2 && arguments[0] == kBacktraceFlag) return print_backtrace(arguments[1]);
     if (arguments.size() == 1 && arguments[0] == kVisibilityWatchFlag) return run_visibility_watch();
     if (arguments.size() >= 2 && arguments[0] == kSingletonFlag) return bridge_singleton(arguments[1]);

@@ -211,8 +211,7 @@ void Agent::prepare() {
     parts_.pmix_store = choose_pmix_store(setup.spec, setup.role, setup.users.front());
 
     if (setup.role.launcher == 0 && !setup.spec.report.path.empty())
-        job_details_ = job_details(setup.spec.start.shown_options, setup.role.scheduler,
-                                   parts_.placer->driver_version());
+        job_details_ = job_details(setup.spec.start, setup.role.scheduler, parts_.placer->driver_version());
     parts_.placer->use_claims(setup.folders.private_folder());
     setup.folders.make_shared_memory_folder();
 }

@@ -74,6 +74,8 @@ void HubLink::open() {
                           AcceptedLinks::Settings{hub.key, role.launchers, spec.timeouts.connect_limit()},
                           on_input);
     }
+    if (leads() && !spec.report.notify.empty())
+        report_.start_notifying({spec.report.notify, setup_.inherited, setup_.id});
     if (leads() && setup_.hooks.admit_joiners) join_point_ = setup_.hooks.admit_joiners(loop_, hub);
     if (role.has_links()) loop_.post([this] { wake(); });
 }
@@ -177,6 +179,7 @@ void HubLink::carry_out(const Elected& elected) {
     if (!elected.rules.report.path.empty() && !report_.is_open())
         open_report_file(elected.rules.report, elected.job_id, elected.ranks,
                          /*continues=*/true);
+    report_.start_notifying({elected.rules.report.notify, setup_.inherited, elected.job_id});
     own_->launcher = elected.launcher;
     if (setup_.hooks.admit_joiners) join_point_ = setup_.hooks.admit_joiners(loop_, *own_);
 }
@@ -192,11 +195,14 @@ void HubLink::carry_out(const AllLeft& /*left*/) {
 
 void HubLink::when_alone(Callback done) {
     // A job can fail before its report is open. An earlier job's report must not be left to stand for it.
-    constexpr int kLongestWait = 400;
-    const bool awaits_report = report_.opening() && ++report_waits_ < kLongestWait;
-    if (alone_ && !awaits_report) return done();
     when_alone_ = std::move(done);
-    if (alone_) report_timer_.start(std::chrono::milliseconds(5));
+    if (!alone_) return;
+    if (report_.opening()) return report_timer_.start(std::chrono::seconds(2));
+    end_waiting();
+}
+
+void HubLink::end_waiting() {
+    if (alone_ && when_alone_) std::exchange(when_alone_, {})();
 }
 
 void HubLink::open_report(Record::Values job_details) {
@@ -209,14 +215,15 @@ void HubLink::open_report(Record::Values job_details) {
 
 void HubLink::open_report_file(const ReportOptions& options, const std::string& job_id, int ranks,
                                bool continues) {
-    report_.open(report_path(options, job_id, ranks), job_id, continues, [this] {
-        if (const auto prepare = std::exchange(behind_report_, {})) carry_out(*prepare);
+    report_.open(report_path(options, job_id, ranks), job_id, continues, [this](bool opened) {
+        report_timer_.start({});  // after the loop has seen any error
+        if (const auto prepare = std::exchange(behind_report_, {}); prepare && opened) carry_out(*prepare);
     });
 }
 
 void HubLink::record_end(int code) {
     report_.write(membership_->hub()->last_record(code));
-    report_.show_summary();
+    report_.finish();
 }
 
 void HubLink::carry_out(Record& record) {

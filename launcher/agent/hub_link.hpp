@@ -49,6 +49,7 @@ private:
     void run(Membership::Effects effects);
     void wake();
     void close();
+    void end_waiting();
 
     void carry_out(const net::Dial& dial) { dialed_->dial(dial); }
     void carry_out(const net::Send& send);
@@ -87,8 +88,7 @@ private:
     std::unique_ptr<JoinPoint> join_point_;
     bool alone_ = false;
     Callback when_alone_;
-    int report_waits_ = 0;
-    Timer report_timer_{loop_, [this] { when_alone(std::exchange(when_alone_, {})); }};
+    Timer report_timer_{loop_, [this] { end_waiting(); }};
 };
 
 }  // namespace rankrun::launcher

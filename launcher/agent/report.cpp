@@ -3,12 +3,14 @@
 #include "inspect/groups_json.hpp"
 #include "io/console.hpp"
 #include "io/file_claim.hpp"
+#include "job/exit_codes.hpp"
 #include "job/placeholders.hpp"
 #include "link/addresses.hpp"
 #include "os/system_error.hpp"
 #include "os/text.hpp"
 #include "rankrun/error.hpp"
 #include "ranks/json_values.hpp"
+#include "ranks/program.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -21,7 +23,8 @@
 
 namespace rankrun::launcher {
 
-void Report::open(const std::string& path, const std::string& job_id, bool continues, Callback then) {
+void Report::open(const std::string& path, const std::string& job_id, bool continues,
+                  std::function<void(bool opened)> then) {
     failure_ = ReportFile::failure(path);
     opening_ = true;
     const auto found = std::make_shared<ReportFile>();
@@ -29,18 +32,30 @@ void Report::open(const std::string& path, const std::string& job_id, bool conti
         [path, job_id, continues, found] { *found = ReportFile::open(path, job_id, continues); },
         [this, found, then = std::move(then)](bool succeeded) {
             opening_ = false;
-            if (!succeeded) return;
+            if (!succeeded) return then(/*opened=*/false);
             if (found->standard >= 0) sink_ = &output_.sink_for(found->standard);
             writer_ = sink_ != nullptr ? &sink_->writer() : &output_.adopt(std::move(found->file), failure_);
             if (!early_.empty()) emit(std::exchange(early_, {}));
-            then();
+            then(/*opened=*/true);
         });
 }
 
+void Report::start_notifying(Notifier::Settings settings) {
+    if (settings.command.empty() || notifier_) return;
+    try {
+        const Program found(settings.command, settings.inherited);
+    } catch (const ExitError& error) {
+        output_.say(std::string("the --notify command will fail: ") + error.what());
+    }
+    settings.is_for_agent = true;
+    notifier_.emplace(loop_, std::move(settings), [this](const std::string& text) { output_.say(text); });
+}
+
 void Report::write(const Record& record) {
-    if (!opening_ && writer_ == nullptr && !history_) return;
+    if (!opening_ && writer_ == nullptr && !history_ && !notifier_) return;
     const std::string text = report_line(record, std::exchange(first_, false));
     if (history_) history_->read_line(text);
+    if (notifier_) notifier_->notify(record, text);
     if (opening_) {
         early_ += text;
     } else if (writer_ != nullptr) {
@@ -48,8 +63,9 @@ void Report::write(const Record& record) {
     }
 }
 
-void Report::show_summary() {
+void Report::finish() {
     if (history_ && !history_->runs.empty()) output_.say("summary:\n" + ranks_table(*history_, "    "));
+    if (notifier_) notifier_->finish();
 }
 
 void Report::emit(const std::string& lines) {
@@ -92,9 +108,10 @@ bool holds_something_else(const std::string& path) {
     std::sscanf(os::read_text(path).c_str(), R"({"event":"%31[a-z_]","time":%*[0-9.e+],"version":%*[0-9],%n)",
                 event.data(), &length);
     return length == 0 ||
-           !os::matches(event.data(), {"job_started", "job_restarted", "job_ended", "job_spawned",
-                                       "pairs_started", "rank_started", "rank_exited", "rank_failed",
-                                       "node_dropped", "node_joined", "gpu_failed", "gpu_healed", "stacks"});
+           !os::matches(event.data(),
+                        {"job_started", "job_restarted", "job_ended", "job_spawned", "pairs_started",
+                         "nodes_started", "rank_started", "rank_exited", "rank_failed", "node_dropped",
+                         "node_joined", "gpu_failed", "gpu_healed", "stacks"});
 }
 
 // Whether the file's last line is incomplete, as happens when its writer is killed.
@@ -126,15 +143,15 @@ std::string report_line(const Record& record, bool first) {
     return info::json_line(line);
 }
 
-Record::Values job_details(const std::vector<std::string>& options, const Scheduler& scheduler,
-                           const std::string& driver) {
+Record::Values job_details(const StartOptions& start, const Scheduler& scheduler, const std::string& driver) {
     utsname system{};
     ::uname(&system);
     std::error_code ignored;  // the working folder may have been deleted
     return {{"slurm_job_id", scheduler.job_id.empty() ? Record::Value() : scheduler.job_id},
             {"requeues", scheduler.requeues},
             {"cwd", std::filesystem::current_path(ignored).string()},
-            {"options", options},
+            {"options", start.shown_options},
+            {"default_options", start.shown_defaults},
             {"versions", Record::Named{{"rankrun", RANKRUN_VERSION},
                                        {"kernel", system.release},
                                        {"driver", driver},

@@ -1,8 +1,9 @@
-// The --report file, which gets one JSON line for each event as it happens, and the --summary. The Report
-// class never blocks. The functions above it format the lines and open the file, and --each-pair uses them
-// too.
+// The --report file, which gets one JSON line for each event as it happens, the --summary, and the lines
+// for --notify. The Report class blocks only at the job's end. The functions above it format the lines and
+// open the file, and --each-pair and --each-node use them too.
 #pragma once
 
+#include "agent/notifier.hpp"
 #include "inspect/history.hpp"
 #include "job/options.hpp"
 #include "job/record.hpp"
@@ -17,8 +18,7 @@ namespace rankrun::launcher {
 std::string report_line(const Record& record, bool first);
 
 /// Returns the values in the report's first line that say where and how the job was started.
-Record::Values job_details(const std::vector<std::string>& options, const Scheduler& scheduler,
-                           const std::string& driver);
+Record::Values job_details(const StartOptions& start, const Scheduler& scheduler, const std::string& driver);
 
 struct ReportFile {
     int standard = -1;  ///< the descriptor of stdout or stderr, if the path is the same file
@@ -41,11 +41,15 @@ public:
 
     /// Opens the file in the background, and then calls `then`. Records from before this call do not reach
     /// the file. If the file is refused, the error is thrown from the loop, as it is for a failed write.
-    void open(const std::string& path, const std::string& job_id, bool continues, Callback then);
+    void open(const std::string& path, const std::string& job_id, bool continues,
+              std::function<void(bool opened)> then);
+    /// Runs the command for the later records. It has no effect without a command, or a second time.
+    void start_notifying(Notifier::Settings settings);
     bool is_open() const { return opening_ || writer_ != nullptr; }
     bool opening() const { return opening_; }
     void write(const Record& record);
-    void show_summary();
+    /// Shows the summary, and waits for the --notify commands.
+    void finish();
 
 private:
     void emit(const std::string& lines);
@@ -55,6 +59,7 @@ private:
     std::string failure_, early_;  // early_ buffers the lines that are written while the file is opening
     bool opening_ = false, first_ = true;
     std::optional<History> history_;
+    std::optional<Notifier> notifier_;
     Writer* writer_ = nullptr;
     Sink* sink_ = nullptr;  // set if the file is stdout or stderr
 };

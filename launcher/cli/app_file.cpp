@@ -46,8 +46,8 @@ App parse_app(const std::string& line) {
     while (next != words.end() && next->starts_with('-')) {
         const std::string& word = *next++;
         if (word == "--") break;
-        if (word == "--wait-for-port") {
-            app.awaits_port = true;
+        if (word == "--wait-for-port" || word == "--service") {
+            (word == "--service" ? app.is_service : app.awaits_port) = true;
             continue;
         }
         const bool is_long = word.starts_with("--") || word == "-np";
@@ -56,10 +56,11 @@ App parse_app(const std::string& line) {
         const std::string option = word.substr(0, end);
         if (!os::matches(option, {"-n", "-np", "--np", "--total", "-x", "--set-env", "--gpus-per-rank",
                                   "--cpus-per-rank"})) {
-            throw Error(fmt::format(
-                "an app takes -n, -x, --gpus-per-rank, --cpus-per-rank and --wait-for-port, not {}; "
-                "other options go on the command line",
-                word));
+            throw Error(
+                fmt::format("an app takes -n, -x, --gpus-per-rank, --cpus-per-rank, --wait-for-port and "
+                            "--service, not {}; "
+                            "other options go on the command line",
+                            word));
         }
         if (end == word.size() && next == words.end()) throw Error(option + " needs a value");
         apply_option(app, {option, end == word.size() ? *next++ : word.substr(end + (is_long ? 1 : 0))});
@@ -87,6 +88,10 @@ void combine_apps(Options& options) {
                                 options.command[0]));
     if (options.layout.counts_ranks())
         throw Error("each app's line counts its ranks with -n, so the command line cannot");
+    if (std::ranges::all_of(options.listed, &App::is_service))
+        throw Error(
+            "every app is a --service, so nothing would end the job; leave it off the app that does the "
+            "work");
     options.apps = std::move(options.listed);
     long long total = 0;
     for (App& app : options.apps) {

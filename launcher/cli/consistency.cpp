@@ -5,6 +5,7 @@
 #include <rankrun/placement/plan.hpp>
 
 #include "job/placeholders.hpp"
+#include "job/wording.hpp"
 #include "os/sockets.hpp"
 #include "rankrun/error.hpp"
 
@@ -17,7 +18,7 @@ void refuse(bool wrong, const std::string& message) {
 
 }  // namespace
 
-void check_consistency(const Options& options) {
+void check_consistency(const Options& options) try {
     if (options.placement.gpus) placement::check_gpu_list(*options.placement.gpus);
     if (!options.rendezvous.address.empty()) os::Endpoint::parse(options.rendezvous.address);
 
@@ -62,8 +63,9 @@ void check_consistency(const Options& options) {
            "--debug gives stdin to gdb, so --stdin cannot give it to another");
     refuse(options.program.wrap.empty() && !options.program.wrap_ranks.ranges.empty(),
            "--wrap-ranks needs --wrap, the command to put before the program");
-    refuse(!options.pairs.wanted && (!options.pairs.metric.empty() || options.pairs.lower_is_better),
-           "--metric and --lower-is-better need --each-pair");
+    refuse(
+        !options.compare.is_wanted() && (!options.compare.metric.empty() || options.compare.lower_is_better),
+        "--metric and --lower-is-better need --each-pair or --each-node");
     const NodeRules& nodes = options.node_rules;
     const bool restarts = options.failure.action == OnFailure::restart;
     refuse(nodes.failover && !restarts, "--failover needs --on-failure restart");
@@ -75,8 +77,12 @@ void check_consistency(const Options& options) {
         "--spare-nodes needs --on-failure restart or respawn, or a --node-check");
     refuse(options.is_open() && !options.layout.hosts.empty(),
            "a range in -N is for launchers that you start; with a list of hosts, use --spare-nodes");
-    refuse(options.pairs.wanted && options.program.debug_rank,
-           "--debug needs one job, and --each-pair runs many");
+    refuse(options.compare.is_wanted() && options.program.debug_rank,
+           fmt::format("--debug needs one job, and {} runs many", options.compare.option()));
+} catch (const Error& error) {
+    if (options.defaults.empty()) throw;
+    throw Error(
+        fmt::format("{} ({} adds {})", error.what(), kOptionsVariable, quoted(options.start.shown_defaults)));
 }
 
 void check_arguments(Options& options) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "cli/consistency.hpp"
+#include "cli/default_options.hpp"
 #include "cli/suggestions.hpp"
 #include "os/text.hpp"
 #include "rankrun/error.hpp"
@@ -39,6 +40,17 @@ std::string Arguments::value_for(FlagWord& flag) {
     return take();
 }
 
+void note_gpu_option(const FlagWord& word, Options& options) {
+    if (word.is_among("gpus,g,gpus-per-rank,gpu-visibility")) options.placement.leaves_gpus_visible = false;
+}
+
+void apply_defaults_to_dialect(Options& options, const std::set<std::string>& typed_names,
+                               const os::Environment& environment) {
+    options.typed_names = typed_names;
+    options.typed_names.insert({"n", "nodes"});
+    apply_default_options(options, environment);
+}
+
 void read_other_flag(FlagWord word, Arguments& argv, Options& options, std::span<const Refusal> refusals,
                      const std::vector<FlagText>& known) {
     for (const auto& [names, advice] : refusals) {
@@ -50,8 +62,7 @@ void read_other_flag(FlagWord word, Arguments& argv, Options& options, std::span
     for (const OptionGroup& group : free ? option_table() : std::vector<OptionGroup>()) {
         for (const OptionRow& row : group.rows) {
             if (!word.is_among(row.names)) continue;
-            if (word.is_among("gpus,gpus-per-rank,gpu-visibility"))
-                options.placement.leaves_gpus_visible = false;
+            note_gpu_option(word, options);
             return row.read(options, {word.typed, *row.value == '\0' ? "" : argv.value_for(word), row.value});
         }
     }
@@ -87,6 +98,7 @@ void finish_dialect(Options& options) {
         app.settings.insert(app.settings.begin(), options.settings.begin(), options.settings.end());
     options.start.expects_ssh = false;
     options.command = options.apps.front().command;
+    settle_default_options(options);
     check_consistency(options);
     check_arguments(options);
     apply_implied(options);

@@ -79,6 +79,13 @@ void apply_flag(const Flag<Line>& flag, FlagWord word, Arguments& argv, Line& li
     if (flag.read != nullptr) flag.read(line, {word.typed, first, flag.values}, second);
 }
 
+/// The originals let the program pick its GPU. That ends if one of rankrun's options for GPUs is given.
+void note_gpu_option(const FlagWord& word, Options& options);
+
+/// Applies RANKRUN_OPTIONS, except for the job's size, which the line of mpirun or torchrun always decides.
+void apply_defaults_to_dialect(Options& options, const std::set<std::string>& typed_names,
+                               const os::Environment& environment);
+
 /// Handles a flag that is not in the dialect's table. A refused flag throws Error, and one of rankrun's own
 /// long options is read as usual. Any other flag throws an Error with a suggestion from `known`.
 void read_other_flag(FlagWord word, Arguments& argv, Options& options, std::span<const Refusal> refusals,

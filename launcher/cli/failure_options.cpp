@@ -68,7 +68,7 @@ OptionGroup failure_group() {
           [](Options& to, const Given& given) { read_codes(to.failure.final_codes, given); }},
          {"--requeue-on", "CODES", "Exit codes that end the job and then requeue the Slurm batch job",
           "The job ends as with `--no-restart-on`. [The requeued job](slurm.md#in-an-allocation) appends to "
-          "the report and the output files",
+          "the report and the output files, and does not get the nodes that were dropped",
           [](Options& to, const Given& given) { read_codes(to.failure.requeue_codes, given); }},
          {"--restart-delay", "TIME", "Wait this long before each restart", "",
           [](Options& to, const Given& given) { to.failure.restart_delay = given.duration(); }},

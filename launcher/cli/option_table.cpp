@@ -263,58 +263,72 @@ OptionGroup across_nodes_group() {
 }
 
 OptionGroup input_and_output_group() {
-    return {"Input and output",
-            true,
-            {{"--stdin", "RANK|none", "The rank that reads stdin (default: 0)", "", read_stdin},
-             {"--tag-output", "", "Put [RANK] before each line of output", "",
-              [](Options& to, const Given&) { to.output.tagged = true; }},
-             {"--timestamp-output", "", "Put the date and time before each line of output",
-              "It is the local time at which the rank's launcher read the line",
-              [](Options& to, const Given&) { to.output.timestamps = true; }},
-             {"--fold-output", "",
-              "Print a line that many ranks write at about the same time once, with their ranks",
-              "See [Folding](supervision.md#folding-repeated-lines)",
-              [](Options& to, const Given&) { to.output.tagged = to.output.folds = true; }},
-             {"--line-buffered", "", "Make C's stdout flush at each line, so that a crash loses no lines",
-              "rankrun does this by giving each rank a pseudo-terminal as its stdout",
-              [](Options& to, const Given&) { to.output.buffering = Buffering::lines; }},
-             {"--output-ranks", "RANKS", "Show only these ranks' output, such as 0,4-7",
-              "`--output-dir` still gets every rank's output, and a failure message still quotes the stderr "
-              "of the rank that failed",
-              [](Options& to, const Given& given) {
-                  to.output.shown = RankList::parse(given.option, given.text);
-              }},
-             {"--backtrace", "", "Print the native stack of a rank that crashes",
-              "See [Crashes](supervision.md#crashes)",
-              [](Options& to, const Given&) { to.variables.backtraces = true; }},
-             {"--debug", "RANK", "Run one rank under gdb, which gets the terminal and Ctrl-C",
-              "The rank may be [on any node](hangs.md#a-debugger-on-one-rank)",
-              [](Options& to, const Given& given) { to.program.debug_rank = given.count(0, kMaxRanks - 1); }},
-             {"--output-dir", "DIR", "Also save each rank's output in files in this folder",
-              "The files are `rank-N.out` and `rank-N.err`. If an earlier job with more ranks used the "
-              "folder, the files of its extra ranks are removed",
-              [](Options& to, const Given& given) { to.output.folder = given.filled(); }},
-             {"--report", "FILE", "Write the job's events to a file, as JSON Lines",
-              "rankrun overwrites an existing file only if it is empty or holds an earlier "
-              "[report](formats.md#the-report)",
-              [](Options& to, const Given& given) { to.report.path = given.filled(); }},
-             {"--summary", "", "Show each rank's placement, time and memory when the job ends", "",
-              [](Options& to, const Given&) { to.report.summary = true; }}}};
+    return {
+        "Input and output",
+        true,
+        {{"--stdin", "RANK|none", "The rank that reads stdin (default: 0)", "", read_stdin},
+         {"--tag-output", "", "Put [RANK] before each line of output", "",
+          [](Options& to, const Given&) { to.output.tagged = true; }},
+         {"--timestamp-output", "", "Put the date and time before each line of output",
+          "It is the local time at which the rank's launcher read the line",
+          [](Options& to, const Given&) { to.output.timestamps = true; }},
+         {"--fold-output", "",
+          "Print a line that many ranks write at about the same time once, with their ranks",
+          "See [Folding](supervision.md#folding-repeated-lines)",
+          [](Options& to, const Given&) { to.output.tagged = to.output.folds = true; }},
+         {"--line-buffered", "", "Make C's stdout flush at each line, so that a crash loses no lines",
+          "rankrun does this by giving each rank a pseudo-terminal as its stdout",
+          [](Options& to, const Given&) { to.output.buffering = Buffering::lines; }},
+         {"--output-ranks", "RANKS", "Show only these ranks' output, such as 0,4-7",
+          "`--output-dir` still gets every rank's output, and a failure message still quotes the stderr "
+          "of the rank that failed",
+          [](Options& to, const Given& given) {
+              to.output.shown = RankList::parse(given.option, given.text);
+          }},
+         {"--backtrace", "", "Print the native stack of a rank that crashes",
+          "See [Crashes](supervision.md#crashes)",
+          [](Options& to, const Given&) { to.variables.backtraces = true; }},
+         {"--debug", "RANK", "Run one rank under gdb, which gets the terminal and Ctrl-C",
+          "The rank may be [on any node](hangs.md#a-debugger-on-one-rank)",
+          [](Options& to, const Given& given) { to.program.debug_rank = given.count(0, kMaxRanks - 1); }},
+         {"--output-dir", "DIR", "Also save each rank's output in files in this folder",
+          "The files are `rank-N.out` and `rank-N.err`. If an earlier job with more ranks used the "
+          "folder, the files of its extra ranks are removed",
+          [](Options& to, const Given& given) { to.output.folder = given.filled(); }},
+         {"--report", "FILE", "Write the job's events to a file, as JSON Lines",
+          "rankrun overwrites an existing file only if it is empty or holds an earlier "
+          "[report](formats.md#the-report)",
+          [](Options& to, const Given& given) { to.report.path = given.filled(); }},
+         {"--notify", "COMMAND", "Run a command for each failure, restart, dropped node and the job's end",
+          "It gets [the report's line on its stdin](recovery.md#telling-someone). rankrun splits COMMAND "
+          "into arguments as a shell would, but does not run a shell",
+          [](Options& to, const Given& given) { to.report.notify = given.command(); }},
+         {"--summary", "", "Show each rank's placement, time and memory when the job ends", "",
+          [](Options& to, const Given&) { to.report.summary = true; }}}};
 }
 
-OptionGroup pairs_group() {
-    return {
-        "Pairs of nodes",
-        true,
-        {{"--each-pair", "", "Run the program on every pair of nodes, and name the slow nodes",
-          "It needs an allocation or `-H`. rankrun exits with 1 if it [finds a slow node or "
-          "link](benchmarking.md#finding-a-slow-node)",
-          [](Options& to, const Given&) { to.pairs.wanted = true; }},
-         {"--metric", "REGEX", "With --each-pair, compare a number from the output (default: the run time)",
-          "The number is what the first group of REGEX captures in its last match",
-          [](Options& to, const Given& given) { to.pairs.metric = given.filled(); }},
-         {"--lower-is-better", "", "Treat a lower --metric as better, as for a latency", "",
-          [](Options& to, const Given&) { to.pairs.lower_is_better = true; }}}};
+void compare_each(Options& to, CompareRules::Each each) {
+    if (to.compare.is_wanted() && to.compare.each != each)
+        throw Error("--each-pair and --each-node cannot go together; run one after the other");
+    to.compare.each = each;
+}
+
+OptionGroup comparing_group() {
+    return {"Comparing nodes and pairs",
+            true,
+            {{"--each-pair", "", "Run the program on every pair of nodes, and name the slow nodes",
+              "It needs an allocation or `-H`. rankrun exits with 1 if it [finds a slow node or "
+              "link](benchmarking.md#finding-a-slow-node)",
+              [](Options& to, const Given&) { compare_each(to, CompareRules::Each::pair); }},
+             {"--each-node", "", "Run the program once on each node, and name the slow nodes",
+              "It needs an allocation or `-H`. rankrun exits with 1 if it [finds a node that is slow or "
+              "fails](benchmarking.md#testing-each-node)",
+              [](Options& to, const Given&) { compare_each(to, CompareRules::Each::node); }},
+             {"--metric", "REGEX", "Compare the runs by a number in their output (default: the run time)",
+              "The number is what the first group of REGEX captures in its last match",
+              [](Options& to, const Given& given) { to.compare.metric = given.filled(); }},
+             {"--lower-is-better", "", "Treat a lower --metric as better, as for a latency", "",
+              [](Options& to, const Given&) { to.compare.lower_is_better = true; }}}};
 }
 
 OptionGroup general_group() {
@@ -375,7 +389,7 @@ int read_node_range(Options& to, const Given& given) {
 
 std::vector<OptionGroup> option_table() {
     std::vector<OptionGroup> table{ranks_group(),        programs_group(),         placement_group(),
-                                   across_nodes_group(), input_and_output_group(), pairs_group()};
+                                   across_nodes_group(), input_and_output_group(), comparing_group()};
     for (OptionGroup& group : failure_groups()) table.push_back(std::move(group));
     table.push_back(general_group());
     return table;

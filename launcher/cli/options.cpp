@@ -9,6 +9,8 @@
 
 #include "cli/app_file.hpp"
 #include "cli/consistency.hpp"
+#include "cli/default_options.hpp"
+#include "cli/dialect.hpp"
 #include "cli/help.hpp"
 #include "cli/option_table.hpp"
 #include "cli/suggestions.hpp"
@@ -19,12 +21,14 @@
 namespace rankrun::launcher {
 namespace {
 
-void declare(CLI::App& app, const OptionGroup& group, const OptionRow& row, Options& options) {
-    const auto read = [&group, &row, &options](const std::string& text) {
-        const std::string names = row.names;
-        const std::string name = names.substr(0, names.find(','));
-        if (group.manages_job && options.start.managing_option.empty()) options.start.managing_option = name;
-        row.read(options, {name, text, row.value});
+const std::vector<OptionGroup>& own_table() {
+    static const std::vector<OptionGroup> table = option_table();
+    return table;
+}
+
+void declare(CLI::App& app, const OptionGroup& group, const OptionRow& row, std::vector<TypedOption>& found) {
+    const auto read = [&group, &row, &found](const std::string& text) {
+        found.push_back({&group, &row, text});
     };
     const CLI::callback_t read_each = [read](const std::vector<std::string>& texts) {
         std::for_each(texts.begin(), texts.end(), read);
@@ -55,7 +59,6 @@ public:
         }
         return nullptr;
     }
-    bool has(const std::string& name) const { return typed_.contains(name); }
 
     std::string advice_on(const std::string& word) const {
         std::vector<std::string> known;
@@ -67,17 +70,17 @@ public:
         return advice_on_option(word, known);
     }
 
-    void declare_to(CLI::App& app, Options& options) const {
+    void declare_to(CLI::App& app, std::vector<TypedOption>& found) const {
         for (const OptionGroup& group : table_) {
             for (const OptionRow& row : group.rows) {
                 if (std::ranges::any_of(typed_, [&](const auto& each) { return each.second == &row; }))
-                    declare(app, group, row, options);
+                    declare(app, group, row, found);
             }
         }
     }
 
 private:
-    const std::vector<OptionGroup> table_ = option_table();
+    const std::vector<OptionGroup>& table_ = own_table();
     std::map<std::string, const OptionRow*> typed_;
 };
 
@@ -107,10 +110,10 @@ bool awaits_value(TypedOptions& known, const std::string& word) {
     return false;
 }
 
-// Returns rankrun's own arguments, and puts the rest in `options.command`. An --app-file is read here, and
+// Returns rankrun's own arguments, and puts the others in `rest`. An --app-file is read here, and
 // replaced by one --app-line for each of its lines.
 std::vector<std::string> split_arguments(TypedOptions& known, const std::vector<std::string>& arguments,
-                                         Options& options) {
+                                         std::vector<std::string>& rest) {
     std::vector<std::string> words;
     auto next = arguments.begin();
     while (next != arguments.end() && next->size() > 1 && next->front() == '-') {
@@ -129,8 +132,16 @@ std::vector<std::string> split_arguments(TypedOptions& known, const std::vector<
             words.push_back(*next++);
         }
     }
-    options.command.assign(next, arguments.end());
+    rest.assign(next, arguments.end());
     return words;
+}
+
+void note_managing_option(StartOptions& start, const std::vector<TypedOption>& options,
+                          const std::string& origin) {
+    for (const TypedOption& option : options) {
+        if (option.group->manages_job && start.managing_option.empty())
+            start.managing_option = option.name() + origin;
+    }
 }
 
 void complete_spec(Options& options) {
@@ -142,30 +153,56 @@ void complete_spec(Options& options) {
 
 }  // namespace
 
-Options parse_options(const std::vector<std::string>& arguments) {
-    Options options;
+std::string TypedOption::name() const {
+    const std::string names = row->names;
+    return names.substr(0, names.find(','));
+}
+
+Given TypedOption::given() const {
+    return {name(), text, row->value};
+}
+
+std::vector<TypedOption> read_options(const std::vector<std::string>& arguments,
+                                      std::vector<std::string>& rest) {
     TypedOptions typed;
-    const std::vector<std::string> words = split_arguments(typed, arguments, options);
+    const std::vector<std::string> words = split_arguments(typed, arguments, rest);
+    std::vector<TypedOption> found;
     CLI::App app("", "rankrun");
     app.set_help_flag();
-    typed.declare_to(app, options);
+    typed.declare_to(app, found);
     try {
         app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
     } catch (const CLI::ParseError& error) {
         throw Error(fmt::format("{}; see rankrun --help all", error.what()));
     }
+    return found;
+}
+
+Options parse_options(const std::vector<std::string>& arguments, const os::Environment& environment) {
+    Options options;
+    const std::vector<TypedOption> typed = read_options(arguments, options.command);
+    for (const TypedOption& option : typed) {
+        for (const std::string& name : os::split(option.row->names, ','))
+            options.typed_names.insert(FlagWord(name).name);
+    }
+    if (!options.typed_names.contains("help") && !options.typed_names.contains("version"))
+        apply_default_options(options, environment);
+    for (const TypedOption& option : typed) option.row->read(options, option.given());
     if (options.help || options.version) {
         options.answer =
             options.help ? help_text(options.command.empty() ? "" : options.command[0]) : version_text();
         return options;
     }
+    settle_default_options(options);
+    note_managing_option(options.start, typed, "");
+    note_managing_option(options.start, options.defaults, fmt::format(" in {}", kOptionsVariable));
     options.start.dry_run |= !options.placement.topology.empty();
     check_consistency(options);
     apply_implied(options);
-    if (typed.has("--max-failures") && options.failure.action == OnFailure::abort)
+    if (options.typed_names.contains("max-failures") && options.failure.action == OnFailure::abort)
         options.start.notices.emplace_back(
             "--max-failures has no effect without --on-failure restart, shrink, respawn or continue");
-    if (options.failure.min_ranks && options.failure.action == OnFailure::abort &&
+    if (options.typed_names.contains("min-ranks") && options.failure.action == OnFailure::abort &&
         options.node_rules.check.empty())
         options.start.notices.emplace_back(
             "--min-ranks has no effect once the ranks have started, without --on-failure restart, shrink, "

@@ -52,8 +52,17 @@ std::vector<std::string> shown_options(std::vector<std::string> arguments, const
         std::mismatch(arguments.rbegin(), arguments.rend(), command.rbegin(), command.rend()).first.base(),
         arguments.end());
     if (!arguments.empty() && arguments.back() == "--") arguments.pop_back();
+    return without_secrets(arguments, spec);
+}
+
+std::vector<std::string> without_secrets(const std::vector<std::string>& options, const JobSpec& spec) {
     std::vector<std::string> shown;
-    for (const std::string& word : arguments) {
+    for (std::string word : options) {
+        // A --notify command's arguments often hold a webhook's URL, which is a secret as a whole.
+        const bool is_command = !shown.empty() && os::matches(shown.back(), {"--notify", "-notify"});
+        const std::size_t blank = word.find_first_of(" \t", word.find_first_not_of(" \t"));
+        if ((is_command || os::matches(word, {"--notify=*", "-notify=*"})) && blank != std::string::npos)
+            word.replace(blank + 1, std::string::npos, kMasked);
         const std::size_t count = shown.size();
         // In Hydra's "-genv NAME VALUE" and in "--mca NAME VALUE", the value is a separate argument.
         const bool names_value = count >= 2 && shown[count - 1].find('=') == std::string::npos &&

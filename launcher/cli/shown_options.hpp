@@ -9,4 +9,7 @@ namespace rankrun::launcher {
 /// variable tunes a known library.
 std::vector<std::string> shown_options(std::vector<std::string> arguments, const JobSpec& spec);
 
+/// Masks the secrets among options.
+std::vector<std::string> without_secrets(const std::vector<std::string>& options, const JobSpec& spec);
+
 }  // namespace rankrun::launcher

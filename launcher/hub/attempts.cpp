@@ -57,6 +57,7 @@ Outlook Attempts::foresee(const Failure& failure) {
     if (shared_outlook_) return *shared_outlook_;
     const int culprit = culprit_ ? *culprit_ : launcher_to_blame(failure);
     const bool drops = culprit != kNoLauncher && table_[culprit].blamed + 1 == options_.node_rules.drop_after;
+    if (drops) to_be_dropped_ = culprit;
     const SlotTable::JobSize next = slot_table_.foresee(drops ? culprit : kNoLauncher);
     const Outlook outlook{.ranks = next.ranks,
                           .min_ranks = next.min_ranks,
@@ -154,6 +155,8 @@ void Attempts::lay_out(const std::string& job_id) {
     // a failure. So the size is checked again here.
     if (ranks < slot_table_.full_size() && ranks < slot_table_.min_ranks())
         throw Error(too_small_text(options_, slot_table_.job_size(), first ? gpu_faults_in(table_) : ""));
+    if (ranks > 0 && std::ranges::count(service_ranks(options_.apps, ranks), true) == ranks)
+        throw Error(fmt::format("giving up: with {}, only services would run", counted(ranks, "rank")));
     if (first) {
         for (const auto& [option, named] : options_.layout.named_ranks) named.check(option, ranks);
         if (ranks < options_.failure.min_ranks)
@@ -220,6 +223,19 @@ int Attempts::use_spare(int rank) {
     mention_changes(std::exchange(launch_.layout, slot_table_.layout()));
     exchange_.reassign(launch_.layout, spare);
     return spare;
+}
+
+std::vector<std::string> Attempts::bad_nodes() const {
+    std::vector<std::string> names;
+    for (int launcher = 0; launcher < table_.size(); ++launcher) {
+        const LauncherTable::Entry& entry = table_[launcher];
+        const std::optional<Offer>& offer = entry.offer;
+        const bool is_gone =
+            (entry.dropped || entry.state == LauncherTable::State::lost) && !entry.leaves_with;
+        if (is_gone || launcher == to_be_dropped_ || (offer && offer->gpu_slots < offer->gpu_capacity))
+            names.push_back(offer && !offer->slurm_node.empty() ? offer->slurm_node : entry.host);
+    }
+    return names;
 }
 
 void Attempts::drop(int launcher, const std::string& why) {

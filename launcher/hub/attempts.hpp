@@ -40,6 +40,8 @@ public:
     int use_spare(int rank);
     /// Excludes the launcher from all later layouts.
     void drop(int launcher, const std::string& why);
+    /// Returns the names for JobStatus::bad_nodes.
+    std::vector<std::string> bad_nodes() const;
 
     bool has_begun() const { return !launch_.job_id.empty(); }
     const Launch& launch() const { return launch_; }
@@ -60,6 +62,7 @@ private:
     std::optional<Time> not_before_, nodes_by_;
     /// The launcher on which this attempt failed first, or kNoLauncher if no single launcher is to blame.
     std::optional<int> culprit_;
+    int to_be_dropped_ = kNoLauncher;  // by --drop-node-after, even if the job ends for lack of it instead
     bool shares_outlook_ = false;
     std::optional<Outlook> shared_outlook_;
 };

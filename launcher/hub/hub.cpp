@@ -60,6 +60,8 @@ JobStatus Hub::status(int code) const {
     JobStatus status = status_;
     status.code = code;
     status.lost_a_launcher = table_.count(State::lost) > 0;
+    status.is_leaders = true;
+    if (options_.failure.requeues(code)) status.bad_nodes = attempts_.bad_nodes();
     return status;
 }
 
@@ -120,7 +122,7 @@ void Hub::advance_staging() {
     prepare_by_ = now_ + options_.timeouts.startup;
     if (attempts_.launch().attempt == 0 && options_.timeouts.hang.count() > 0)
         library_by_ = now_ + std::clamp(options_.timeouts.hang, Duration(2000), Duration(30000));
-    decide(Launched{ranks()});
+    decide(Launched{ranks(), service_ranks(options_.apps, ranks())});
 }
 
 void Hub::take(const Prepared& prepared) {

@@ -1,12 +1,18 @@
 #include "hub/live_ranks.hpp"
 
+#include <algorithm>
 #include "hub/failure.hpp"
 
 namespace rankrun::launcher {
 
-void LiveRanks::add_job(int job, int ranks) {
-    jobs_[job] = {.is_live = std::vector(static_cast<std::size_t>(ranks), true), .live = ranks};
+void LiveRanks::add_job(int job, int ranks, std::vector<bool> services) {
+    const auto count = static_cast<int>(std::ranges::count(services, true));
+    jobs_[job] = {.is_live = std::vector(static_cast<std::size_t>(ranks), true),
+                  .services = std::move(services),
+                  .live = ranks,
+                  .sound_clients = ranks - count};
     live_ += ranks;
+    live_services_ += count;
 }
 
 bool LiveRanks::retire(ProcId id, bool failed) {
@@ -19,6 +25,11 @@ bool LiveRanks::retire(ProcId id, bool failed) {
     --job.live;
     --live_;
     if (failed) ++job.failed;
+    if (job.is_service(rank)) {
+        --live_services_;
+    } else if (failed) {
+        --job.sound_clients;
+    }
     return true;
 }
 
@@ -28,6 +39,15 @@ void LiveRanks::revive(ProcId id) {
     ++job.live;
     ++live_;
     --job.failed;
+    if (job.is_service(static_cast<std::size_t>(id.rank))) {
+        ++live_services_;
+    } else {
+        ++job.sound_clients;
+    }
+}
+
+bool LiveRanks::have_all_clients_failed() const {
+    return !jobs_.at(0).services.empty() && jobs_.at(0).sound_clients == 0;
 }
 
 std::vector<int> LiveRanks::take_ended_jobs() {

@@ -42,7 +42,7 @@ private:
 
 class LiveRanks {
 public:
-    void add_job(int job, int ranks);
+    void add_job(int job, int ranks, std::vector<bool> services = {});
     /// Marks the rank as ended. Returns false if it was not live.
     bool retire(ProcId id, bool failed);
     /// Marks a failed rank as live again.
@@ -54,6 +54,9 @@ public:
     int live() const { return live_; }
     /// Returns how many ranks of job 0 have not failed, that is, are live or have finished.
     int sound() const;
+    bool has_only_services() const { return live_services_ > 0 && live_ == live_services_; }
+    /// Whether job 0 has services, and all of its other ranks have failed.
+    bool have_all_clients_failed() const;
 
     /// Returns null if there is no such job.
     EarlyExits* early_exits(int job);
@@ -63,12 +66,14 @@ public:
 
 private:
     struct Job {
-        std::vector<bool> is_live;
-        int live = 0, failed = 0;
+        std::vector<bool> is_live, services;
+        int live = 0, failed = 0, sound_clients = 0;
         EarlyExits early_exits;
+
+        bool is_service(std::size_t rank) const { return rank < services.size() && services[rank]; }
     };
     std::map<int, Job> jobs_;
-    int live_ = 0;
+    int live_ = 0, live_services_ = 0;
 };
 
 }  // namespace rankrun::launcher

@@ -52,10 +52,6 @@ private:
     std::map<std::string, std::size_t> known_;
 };
 
-std::vector<Slots> slots_listed(const std::vector<Host>& hosts, const std::vector<Offer>& offers) {
-    return HostIndex(offers).slots_listed(hosts);
-}
-
 // Merges the entries of a host that is listed more than once. Each mention adds its slots, or one slot if it
 // gives no number.
 std::vector<Slots> merged(const std::vector<Slots>& entries) {
@@ -274,7 +270,7 @@ Layout map_as_mpirun(const HubOptions& options, const std::vector<Offer>& offers
 }
 
 Layout within_limits(Layout layout, const HubOptions& options, const std::vector<Offer>& offers) {
-    const std::vector<Slots> entries = slots_listed(options.layout.hosts, offers);
+    const std::vector<Slots> entries = HostIndex(offers).slots_listed(options.layout.hosts);
     for (std::size_t i = 0; i < options.layout.hosts.size(); ++i) {
         const int ranks = layout.nodes[entries[i].offer].ranks, most = options.layout.hosts[i].most_slots;
         if (most > 0 && ranks > most)
@@ -289,8 +285,8 @@ Layout within_limits(Layout layout, const HubOptions& options, const std::vector
 Layout lay_out_job(const HubOptions& options, std::vector<Offer> offers) {
     if (options.layout.by_slots) return within_limits(map_as_mpirun(options, offers), options, offers);
     if (options.layout.first_host_leads)
-        std::swap(offers[0], offers[slots_listed(options.layout.hosts, offers).at(0).offer]);
-    for (const auto& [offer, slots] : merged(slots_listed(options.layout.hosts, offers))) {
+        std::swap(offers[0], offers[HostIndex(offers).slots_listed(options.layout.hosts).at(0).offer]);
+    for (const auto& [offer, slots] : merged(HostIndex(offers).slots_listed(options.layout.hosts))) {
         if (slots > 0 && !options.layout.ranks && !options.layout.rank_per_gpu) offers[offer].wanted = slots;
     }
     return within_limits(lay_out(offers, options.layout.total, options.apps), options, offers);

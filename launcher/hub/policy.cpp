@@ -83,7 +83,7 @@ void Policy::on(const Launched& launched) {
     phase_ = Phase::running;
     idle_ = false;
     attempt_ = {.ranks = launched.ranks, .epochs = Epochs(launched.ranks)};
-    attempt_.live_ranks.add_job(0, launched.ranks);
+    attempt_.live_ranks.add_job(0, launched.ranks, launched.services);
 }
 
 void Policy::on(const RankEnded& ended) {
@@ -330,6 +330,8 @@ void Policy::absorb(const Failure& failure) {
         return give_up(failure, fmt::format("giving up: {} would remain, and --min-ranks is {}",
                                             counted(remaining, "rank"), rules_.min_ranks.value_or(1)));
     }
+    if (!restart && !replace && attempt_.live_ranks.have_all_clients_failed())
+        return give_up(failure, "giving up: only services would remain");
     if (remaining < outlook.min_ranks && (restart ? !outlook.may_grow : respawn && !replace)) {
         Failure last = failure;
         last.code = kExitError;
@@ -416,7 +418,7 @@ void Policy::review() {
     }
     tell(attempt_.epochs.settle());
 
-    if (attempt_.live_ranks.live() == attempt_.epochs.stranded()) {
+    if (attempt_.live_ranks.live() == attempt_.epochs.stranded() || attempt_.live_ranks.has_only_services()) {
         const StopRanks how{attempt_.live_ranks.live() > 0 ? SIGTERM : 0};
         if (!attempt_.unrecovered) return end(0, "", "", how);
         const char* const consequence = rules_.action == OnFailure::go_on || rules_.outlives_exit_codes

@@ -29,6 +29,7 @@ namespace rankrun::launcher {
 /// An attempt's ranks are being started.
 struct Launched {
     int ranks = 0;
+    std::vector<bool> services;  ///< for each rank, whether it runs a --service; empty if none does
 };
 struct Spawned {
     int job = 0, ranks = 0;

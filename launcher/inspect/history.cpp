@@ -58,6 +58,8 @@ void take_start(History& history, const Fields& line) {
     history.command = os::join(masked(line.texts("command")), " ");
     history.cwd = line.text("cwd");
     history.options = os::join(masked(line.texts("options")), " ");
+    history.default_options = os::join(masked(line.texts("default_options")), " ");
+    history.of_nodes = line.text("event") == "nodes_started";
     std::vector<std::string> versions;
     for (const auto& item : line.at("versions").items()) {
         if (item.value().is_string())
@@ -65,8 +67,8 @@ void take_start(History& history, const Fields& line) {
     }
     history.versions = os::join(versions, ", ");
     history.hosts = line.texts("hosts");
-    if (history.hosts.size() > kMaxPairedNodes)
-        throw Error(fmt::format("the report pairs more than {} nodes", kMaxPairedNodes));
+    if (history.hosts.size() > kMaxComparedNodes)
+        throw Error(fmt::format("the report compares more than {} nodes", kMaxComparedNodes));
     history.metric = line.text("metric");
     history.lower_is_better = line.at("lower_is_better") == true;
 }
@@ -103,7 +105,8 @@ void take_rank_event(History& history, const std::string& event, const Fields& l
 }
 
 void take_pair(History& history, const Fields& line) {
-    const std::vector<std::string> hosts = line.texts("hosts");
+    const std::vector<std::string> hosts =
+        history.of_nodes ? std::vector(2, line.text("host")) : line.texts("hosts");
     if (hosts.size() != 2) return;
     const History::PairResult result{line.number<int>("code").value_or(0), line.number<double>("value")};
     History::PairResult& best = history.pairs.try_emplace({hosts[0], hosts[1]}, result).first->second;
@@ -114,6 +117,7 @@ void take_pair(History& history, const Fields& line) {
 void take_verdict(History& history, const Fields& line) {
     history.suspects = line.texts("suspects");
     history.typical = line.number<double>("typical");
+    for (const std::string& host : history.suspects) history.poor.emplace(host, host);
     for (const auto& item : line.at("poor").items()) {
         const std::vector<std::string> hosts = Fields::texts_of(item.value());
         if (hosts.size() == 2) history.poor.emplace(hosts[0], hosts[1]);
@@ -165,12 +169,33 @@ void drop_empty_columns(std::vector<info::Row>& rows) {
 
 std::string pair_cell(const History& history, const std::string& first, const std::string& second,
                       bool brief) {
-    const auto* const found = first == second ? nullptr : history.result_of(first, second);
+    const auto* const found = history.result_of(first, second);
     if (found == nullptr) return brief ? " " : "";
     const std::optional<double> value = found->second.value;
     const bool poor = history.poor.contains(found->first);
     if (brief) return !value ? "X" : poor ? "*" : ".";
     return !value ? "failed" : figure_text(*value) + (poor ? "*" : "");
+}
+
+std::vector<info::Row> rows_of_pairs(const History& history, bool brief) {
+    std::vector<info::Row> rows{{"HOST"}};
+    if (brief) rows[0].emplace_back("WITH EACH, IN THE SAME ORDER");
+    for (const std::string& first : history.hosts) {
+        if (!brief) rows[0].push_back(first);
+        info::Row& row = rows.emplace_back(info::Row{first});
+        for (const std::string& second : history.hosts) {
+            if (!brief || row.size() == 1) row.emplace_back();
+            row.back() += pair_cell(history, first, second, brief);
+        }
+    }
+    return rows;
+}
+
+std::vector<info::Row> rows_of_nodes(const History& history) {
+    std::vector<info::Row> rows{{"HOST", "VALUE"}};
+    for (const std::string& host : history.hosts)
+        rows.push_back({host, pair_cell(history, host, host, /*brief=*/false)});
+    return rows;
 }
 
 }  // namespace
@@ -187,12 +212,12 @@ bool History::read_line(std::string_view text) {
     if (start == 0) start = *time;
     end = std::max({start, end, *time});
 
-    if (event == "job_started" || event == "pairs_started") take_start(*this, line);
+    if (os::matches(event, {"job_started", "pairs_started", "nodes_started"})) take_start(*this, line);
     if (event == "rank_started" || event == "rank_exited" || event == "rank_failed")
         take_rank_event(*this, event, line);
-    if (event == "pair") take_pair(*this, line);
-    if (event == "pairs_ended") take_verdict(*this, line);
-    if (event == "job_ended" || event == "pairs_ended") {
+    if (event == "pair" || event == "node") take_pair(*this, line);
+    if (event == "pairs_ended" || event == "nodes_ended") take_verdict(*this, line);
+    if (os::matches(event, {"job_ended", "pairs_ended", "nodes_ended"})) {
         code = line.number<int>("code");
         detail = line.text("detail");
     }
@@ -239,18 +264,10 @@ std::string ranks_table(const History& history, const std::string& indent) {
     return text;
 }
 
-std::string pairs_table(const History& history) {
-    const bool brief = history.hosts.size() > kMaxHostsWithFigures;
-    std::vector<info::Row> rows{{"HOST"}};
-    if (brief) rows[0].emplace_back("WITH EACH, IN THE SAME ORDER");
-    for (const std::string& first : history.hosts) {
-        if (!brief) rows[0].push_back(first);
-        info::Row& row = rows.emplace_back(info::Row{first});
-        for (const std::string& second : history.hosts) {
-            if (!brief || row.size() == 1) row.emplace_back();
-            row.back() += pair_cell(history, first, second, brief);
-        }
-    }
+std::string comparison_table(const History& history) {
+    const bool brief = !history.of_nodes && history.hosts.size() > kMaxHostsWithFigures;
+    const std::vector<info::Row> rows =
+        history.of_nodes ? rows_of_nodes(history) : rows_of_pairs(history, brief);
     return info::aligned(rows) +
            fmt::format("{}; {} is better{}. * is poor{}.\n",
                        history.metric.empty() ? "Seconds of run time" : "By --metric",

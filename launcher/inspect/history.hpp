@@ -12,7 +12,7 @@
 
 namespace rankrun::launcher {
 
-constexpr std::size_t kMaxPairedNodes = 1024;
+constexpr std::size_t kMaxComparedNodes = 1024;
 
 /// Times are in Unix seconds. Whatever the report does not contain is left empty.
 struct History {
@@ -38,14 +38,15 @@ struct History {
         std::optional<double> value;
     };
 
-    std::string job_id, slurm_job_id, command, cwd, options, versions;
+    std::string job_id, slurm_job_id, command, cwd, options, default_options, versions;
     double start = 0, end = 0;
     std::optional<int> code;
     std::string detail;
     std::vector<Run> runs;
     std::vector<Moment> moments;
 
-    // These fields are set under --each-pair.
+    // These fields are set under --each-pair and --each-node. The latter has pairs of each host with itself.
+    bool of_nodes = false;
     std::vector<std::string> hosts, suspects;
     std::string metric;
     bool lower_is_better = false;
@@ -67,8 +68,8 @@ struct History {
 std::string ending_text(const History& history);
 /// Returns a table with one line for each run, in rank order.
 std::string ranks_table(const History& history, const std::string& indent = "");
-/// Returns the matrix of pair results, followed by a line that explains how to read it.
-std::string pairs_table(const History& history);
+/// Returns the results of the pairs or the nodes, followed by a line that explains how to read them.
+std::string comparison_table(const History& history);
 /// Formats a value as in "1.25" or "12500": with three or more significant digits, and without an exponent in
 /// the range that benchmarks print.
 std::string figure_text(double value);

@@ -34,15 +34,6 @@ std::vector<std::string> arguments_of_process(pid_t pid) {
     return zero_separated(pid, "cmdline");
 }
 
-std::vector<pid_t> threads_of(pid_t pid) {
-    std::vector<pid_t> threads;
-    std::error_code gone;
-    for (std::filesystem::directory_iterator each(fmt::format("/proc/{}/task", pid), gone), end;
-         !gone && each != end; each.increment(gone))
-        threads.push_back(std::atoi(each->path().filename().c_str()));
-    return threads;
-}
-
 bool is_own_process(pid_t pid) {
     return ProcFields(pid, "status").text("Uid").starts_with(fmt::format("{}\t", ::getuid()));
 }

@@ -14,7 +14,7 @@ namespace rankrun::launcher {
 /// Returns the environment with which the process started.
 os::Environment environment_of_process(pid_t pid);
 std::vector<std::string> arguments_of_process(pid_t pid);
-std::vector<pid_t> threads_of(pid_t pid);
+
 bool is_own_process(pid_t pid);
 /// Returns the id that a process or thread has in its own pid namespace.
 pid_t inner_pid_of(pid_t pid);

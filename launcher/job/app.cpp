@@ -2,6 +2,7 @@
 
 #include "os/text.hpp"
 
+#include <algorithm>
 #include <set>
 
 namespace rankrun::launcher {
@@ -44,6 +45,14 @@ std::vector<Host> distinct_hosts(const std::vector<App>& apps, const std::vector
         }
     }
     return hosts;
+}
+
+std::vector<bool> service_ranks(const std::vector<App>& apps, int ranks) {
+    std::vector<bool> services;
+    if (std::ranges::none_of(apps, &App::is_service)) return services;
+    for (const App& app : apps) services.insert(services.end(), app.size, app.is_service);
+    services.resize(static_cast<std::size_t>(ranks), apps.back().is_service);
+    return services;
 }
 
 int first_rank_of(const std::vector<App>& apps, std::size_t app) {

@@ -59,6 +59,7 @@ struct App {
     /// GPUs and cores per rank. Each is set in every app or in none. 0 cores means an even share.
     std::optional<int> rank_gpus, rank_cores;
     bool awaits_port = false;  ///< the app's ranks start once something listens on {port}
+    bool is_service = false;   ///< the app's ranks are stopped once all other ranks have ended
     CommandTraits traits;
 
     // The fields below are set only in a spawned job, or by mpirun's command line.
@@ -71,13 +72,16 @@ struct App {
     /// Returns the command's arguments, followed by the values of `settings`.
     std::vector<std::string> texts() const;
     void fields(auto& io) {
-        io(command, settings, size, rank_gpus, rank_cores, awaits_port, traits, file, folder, hosts);
+        io(command, settings, size, rank_gpus, rank_cores, awaits_port, is_service, traits, file, folder,
+           hosts);
     }
 };
 
 /// Returns the index in `apps` of the app that a rank runs.
 std::size_t app_of(const std::vector<App>& apps, int rank);
 int first_rank_of(const std::vector<App>& apps, std::size_t app);
+/// Returns for each of a job's ranks whether it runs a service. The list is empty if no app is one.
+std::vector<bool> service_ranks(const std::vector<App>& apps, int ranks);
 /// Returns each host that an app may run on, once, in order of first mention. An app without hosts of its own
 /// uses `listed`, the job's list.
 std::vector<Host> distinct_hosts(const std::vector<App>& apps, const std::vector<Host>& listed);

@@ -18,6 +18,8 @@ namespace rankrun::launcher {
 constexpr int kMaxRanksPerLauncher = 16384;
 constexpr int kMaxRanks = 262144;
 constexpr int kMaxLaunchers = 16384;
+/// The variable that holds a site's or a team's default options.
+constexpr const char* kOptionsVariable = "RANKRUN_OPTIONS";
 
 /// Ranks that an option names. The hub checks that they exist once it knows the job's size.
 struct NamedRanks {
@@ -111,10 +113,11 @@ struct ReportOptions {
     std::string path;
     bool expands = false;  ///< whether placeholders in `path` are filled in
     bool summary = false;
+    std::vector<std::string> notify;  ///< the --notify command
 
     bool is_wanted() const { return summary || !path.empty(); }
 
-    void fields(auto& io) { io(path, expands, summary); }
+    void fields(auto& io) { io(path, expands, summary, notify); }
 };
 
 struct Verbosity {
@@ -317,19 +320,28 @@ struct StartOptions {
     std::string managing_option;
     bool passthrough = false;
     bool dry_run = false, json = false;
-    std::vector<std::string> notices;        ///< warnings about options that have no effect
-    std::vector<std::string> shown_options;  ///< the options as typed, with secrets masked, for the report
+    std::vector<std::string> notices;         ///< warnings about options that have no effect
+    std::vector<std::string> shown_options;   ///< the options as typed, with secrets masked, for the report
+    std::vector<std::string> shown_defaults;  ///< the same for those that came from RANKRUN_OPTIONS
 
     void fields(auto& io) {
         io(excluded, srun_arguments, ssh, keeps_login_variables, expects_ssh, overlaps_steps, managing_option,
-           passthrough, dry_run, json, notices, shown_options);
+           passthrough, dry_run, json, notices, shown_options, shown_defaults);
     }
 };
-struct PairRules {
-    bool wanted = false;
-    std::string metric;  ///< if empty, pairs are compared by run time
+
+/// The options of --each-pair and --each-node, which run the program many times and compare the results.
+struct CompareRules {
+    enum class Each : std::uint8_t { none, pair, node };
+
+    Each each = Each::none;
+    std::string metric;  ///< if empty, the runs are compared by their time
     bool lower_is_better = false;
-    void fields(auto& io) { io(wanted, metric, lower_is_better); }
+
+    bool is_wanted() const { return each != Each::none; }
+    bool of_nodes() const { return each == Each::node; }
+    const char* option() const { return of_nodes() ? "--each-node" : "--each-pair"; }
+    void fields(auto& io) { io(each, metric, lower_is_better); }
 };
 
 }  // namespace rankrun::launcher

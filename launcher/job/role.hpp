@@ -72,7 +72,13 @@ struct JobStatus {
     /// The message on why the job failed, to be printed after all of srun's own messages.
     std::string verdict;
     std::string unlinked;  ///< set by a launcher that never reached node 0, to the reason why
-    void fields(auto& io) { io(code, lost_a_launcher, out_of_memory, input_bytes, verdict, unlinked); }
+    /// The leader has made this status, and has run --notify for the job's end.
+    bool is_leaders = false;
+    /// The nodes that were dropped or lost, or have an unhealthy GPU. Only set under --requeue-on.
+    std::vector<std::string> bad_nodes;
+    void fields(auto& io) {
+        io(code, lost_a_launcher, out_of_memory, input_bytes, verdict, unlinked, is_leaders, bad_nodes);
+    }
 };
 
 }  // namespace rankrun::launcher

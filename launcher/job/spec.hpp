@@ -13,10 +13,11 @@ struct JobSpec : HubOptions {
     OutputOptions output;
     RendezvousOptions rendezvous;
     StartOptions start;
-    PairRules pairs;
+    CompareRules compare;
 
     void fields(auto& io) {
-        io(static_cast<HubOptions&>(*this), placement, program, variables, output, rendezvous, start, pairs);
+        io(static_cast<HubOptions&>(*this), placement, program, variables, output, rendezvous, start,
+           compare);
     }
 };
 

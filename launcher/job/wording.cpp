@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <csignal>
 #include <deque>
 
@@ -113,6 +114,20 @@ std::vector<std::string> last_lines(std::string_view text) {
         if (lines.size() > kMaxLines) lines.pop_front();
     }
     return {lines.begin(), lines.end()};
+}
+
+std::string quoted(const std::vector<std::string>& argv) {
+    std::string line;
+    for (const std::string& word : argv) {
+        const bool plain = !word.empty() && std::ranges::all_of(word, [](unsigned char letter) {
+            return std::isalnum(letter) != 0 ||
+                   std::string_view("-_=/.,:+@%").find(static_cast<char>(letter)) != std::string_view::npos;
+        });
+        line.append(line.empty() ? "" : " ").append(plain ? "" : "'");
+        for (const char letter : word) line += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+        line.append(plain ? "" : "'");
+    }
+    return line;
 }
 
 }  // namespace rankrun::launcher

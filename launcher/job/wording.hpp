@@ -31,4 +31,7 @@ std::string shortened(std::string text, std::size_t longest);
 /// Returns the last few non-empty lines of `text`, each made printable and shortened.
 std::vector<std::string> last_lines(std::string_view text);
 
+/// Joins the arguments into one line, quoted as a shell needs them.
+std::string quoted(const std::vector<std::string>& argv);
+
 }  // namespace rankrun::launcher

@@ -1,6 +1,6 @@
 #include "link/cipher.hpp"
 
-#include <nettle/chacha-poly1305.h>
+#include <nettle/gcm.h>
 #include <nettle/memops.h>
 #include <nettle/version.h>
 
@@ -10,7 +10,7 @@
 namespace rankrun::launcher {
 namespace {
 
-constexpr std::size_t kTagSize = CHACHA_POLY1305_DIGEST_SIZE;
+constexpr std::size_t kTagSize = GCM_DIGEST_SIZE;
 
 const std::uint8_t* as_octets(std::string_view text) {
     return reinterpret_cast<const std::uint8_t*>(text.data());
@@ -34,17 +34,16 @@ std::string Cipher::open(std::string_view sealed) {
 
 std::string Cipher::apply(std::string_view text, bool encrypts) {
     std::string nonce = wire::encode(count_++), result(text.size() + kTagSize, '\0');
-    nonce.resize(CHACHA_POLY1305_NONCE_SIZE);
+    nonce.resize(GCM_IV_SIZE);
     auto* const output = reinterpret_cast<std::uint8_t*>(result.data());
-    chacha_poly1305_ctx context{};
-    chacha_poly1305_set_key(&context, as_octets(key_));
-    chacha_poly1305_set_nonce(&context, as_octets(nonce));
-    (encrypts ? chacha_poly1305_encrypt : chacha_poly1305_decrypt)(&context, text.size(), output,
-                                                                   as_octets(text));
+    gcm_aes256_ctx context;  // it takes 4 KiB, which is too much to keep for each link
+    gcm_aes256_set_key(&context, as_octets(key_));
+    gcm_aes256_set_iv(&context, nonce.size(), as_octets(nonce));
+    (encrypts ? gcm_aes256_encrypt : gcm_aes256_decrypt)(&context, text.size(), output, as_octets(text));
 #if NETTLE_VERSION_MAJOR >= 4
-    chacha_poly1305_digest(&context, output + text.size());
+    gcm_aes256_digest(&context, output + text.size());
 #else
-    chacha_poly1305_digest(&context, kTagSize, output + text.size());
+    gcm_aes256_digest(&context, kTagSize, output + text.size());
 #endif
     return result;
 }

@@ -1,4 +1,4 @@
-// Encrypts and authenticates one direction of a link, with nettle's ChaCha20-Poly1305. A message's nonce is
+// Encrypts and authenticates one direction of a link, with nettle's AES-256-GCM. A message's nonce is
 // its position in the stream, so open() rejects the stream if a message was changed, replayed, dropped or
 // reordered.
 #pragma once

@@ -122,6 +122,7 @@ os::Environment user_environment(const os::Environment& inherited, const App& ap
         if (forks && is_launcher_identity(name)) user.erase(name);
     }
     user.erase("RANKRUN_CONTROL");
+    user.erase(kOptionsVariable);  // a rankrun inside a rank would apply the options a second time
     forget_outer_defaults(user);
     for (const Setting& setting : app.settings) {
         if (const auto value = setting.value ? setting.value : inherited.get(setting.name))

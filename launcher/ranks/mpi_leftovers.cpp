@@ -13,6 +13,7 @@
 #include <sstream>
 
 #include "os/environment.hpp"
+#include "os/files.hpp"
 #include "os/unique_fd.hpp"
 #include "ranks/process_tree.hpp"
 
@@ -117,6 +118,20 @@ void remove_mpi_files(const std::string& folder) {
             const std::string inode = fs::read_symlink(fs::path(folder) / note, no_note);
             if (!no_note) remove_unless_held(kSharedMemory + name, inode);
         }
+    }
+}
+
+void remove_openmp_files(std::chrono::system_clock::time_point since) {
+    for (const std::string& name : os::list_folder(kSharedMemory)) {
+        pid_t pid = 0;
+        struct stat status {};
+        const std::string path = kSharedMemory + name;
+        if (std::sscanf(name.c_str(), "__KMP_REGISTERED_LIB_%9d", &pid) != 1 || pid <= 0 ||
+            ::lstat(path.c_str(), &status) != 0)
+            continue;
+        const bool of_this_job = status.st_uid == ::geteuid() &&
+                                 status.st_ctime >= std::chrono::system_clock::to_time_t(since) - 1;
+        if (of_this_job && ::kill(pid, 0) != 0 && errno == ESRCH) ::unlink(path.c_str());
     }
 }
 

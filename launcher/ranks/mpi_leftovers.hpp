@@ -32,4 +32,9 @@ void remove_mpi_files(const std::string& folder);
 /// has reaped.
 void remove_mpi_segments(std::chrono::system_clock::time_point since);
 
+/// The OpenMP libraries of LLVM and Intel, which PyTorch and MKL use, keep a file in /dev/shm for each
+/// process, and leave it behind if the process is killed. This removes those that are younger than `since`,
+/// and whose process is gone.
+void remove_openmp_files(std::chrono::system_clock::time_point since);
+
 }  // namespace rankrun::launcher

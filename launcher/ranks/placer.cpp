@@ -259,6 +259,10 @@ Offer Placer::offer() const {
             throw Error("--nproc-per-node gpu was given, but no GPU can be used here");
         offer.wanted = *layout_.ranks_without_gpu;
     }
+    // The job's size follows the GPUs that -g names, whether or not they are healthy.
+    if (options_.gpus && offer.wanted == 0 && offer.gpu_slots < offer.gpu_capacity && !layout_.total &&
+        !layout_.by_slots)
+        offer.wanted = offer.gpu_capacity;
     if (placement::distinct_gpu_count(machine_, request_) == 0) refuse_without_gpus(offer);
     for (const int gpu : gpus()) {
         if (offer.clique.empty()) offer.clique = machine_.gpus.at(gpu).fabric.clique;

@@ -19,6 +19,7 @@
 #include <utility>
 
 #include "os/environment.hpp"
+#include "os/files.hpp"
 #include "os/text.hpp"
 #include "os/unique_fd.hpp"
 
@@ -99,6 +100,13 @@ Process describe_process(pid_t pid) {
         if (field == 33) process.ignored_signals = static_cast<std::uint64_t>(number);
     }
     return process;
+}
+
+std::vector<pid_t> threads_of(pid_t pid) {
+    std::vector<pid_t> threads;
+    for (const std::string& name : os::list_folder(fmt::format("/proc/{}/task", pid)))
+        threads.push_back(std::atoi(name.c_str()));
+    return threads;
 }
 
 std::string program_name_of(pid_t pid) {

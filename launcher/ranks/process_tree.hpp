@@ -34,6 +34,8 @@ struct Process {
 /// Reads a process's entry in /proc. The result's pid is 0 if there is no such process.
 Process describe_process(pid_t pid);
 
+std::vector<pid_t> threads_of(pid_t pid);
+
 /// Returns the file name of the binary that a process runs, or "". For a script, that is its interpreter.
 std::string program_name_of(pid_t pid);
 

@@ -43,6 +43,12 @@ int LocalLauncher::run() {
                 .named_descriptors = descriptors,
                 .hub = std::move(others.hub),
                 .hooks = std::exchange(others.hooks, {})};
+    if (last_status.is_open()) {
+        setup.hooks.pass_on_status = [this, next = setup.hooks.pass_on_status](const JobStatus& status) {
+            last_status.store(status);
+            return next && next(status);
+        };
+    }
     adjust(setup);
     if (setup.tasks.empty()) setup.commands = spec_.apps;
     for (const App& app : setup.commands)

@@ -2,10 +2,13 @@
 
 #include <fmt/core.h>
 
+#include "agent/report.hpp"
 #include "hub/mapping.hpp"
 #include "io/console.hpp"
+#include "job/exit_codes.hpp"
 #include "job/wording.hpp"
 #include "start/dry_run.hpp"
+#include "start/slurm/requeue.hpp"
 #include "start/slurm/step.hpp"
 
 namespace rankrun::launcher {
@@ -44,6 +47,38 @@ void check_size(const Role& role, const JobSpec& spec) {
                                 kMaxRanks));
 }
 
+// The leader runs --notify for the job's end. If it was lost, or never began, this process does.
+void notify_in_place_of_leader(const JobSpec& spec, const os::Environment& environment, int code,
+                               const std::string& detail) {
+    EventLoop loop;
+    Notifier notifier(loop, {spec.report.notify, environment}, [](const std::string& text) { say(text); });
+    const Record record{"job_ended", {{"code", code}, {"detail", detail.substr(0, detail.find('\n'))}}};
+    notifier.notify(record, report_line(record, /*first=*/false));
+    notifier.finish();
+}
+
+int run_and_follow_up(StartMethod& method, const JobSpec& spec, const os::Environment& environment) {
+    method.last_status.open();
+    int code = 0;
+    JobStatus status;
+    try {
+        code = method.run();
+        status = method.last_status.load();
+    } catch (const std::exception& error) {
+        if (!spec.report.notify.empty())
+            notify_in_place_of_leader(spec, environment, exit_code_for(error), error.what());
+        throw;
+    }
+    // Under --failover, the job may outlive a launcher, but not the rankrun that started them all.
+    const bool is_over = !spec.node_rules.failover || !method.nodes().empty();
+    if (!spec.report.notify.empty() && code != 0 && !status.is_leaders && is_over)
+        notify_in_place_of_leader(
+            spec, environment, code,
+            status.verdict.empty() ? "node 0 did not report the job's end" : status.verdict);
+    if (spec.failure.requeues(code)) requeue_job(code, status.bad_nodes, environment);
+    return code;
+}
+
 }  // namespace
 
 StartMethod::StartMethod(const JobSpec& spec, os::Environment environment, const char* mode,
@@ -75,21 +110,29 @@ std::unique_ptr<StartMethod> find_start_method(const JobSpec& spec, const Surrou
     return method;
 }
 
+void mention_defaults(const StartOptions& start) {
+    if (!start.shown_defaults.empty())
+        say(fmt::format("from {}: {}", kOptionsVariable, quoted(start.shown_defaults)));
+}
+
 int run_job(JobSpec spec, const Surroundings& here) {
     if (!spec.start.passthrough && is_users_task(here, spec.rendezvous, spec.placement, spec.start))
         take_gpus_of_task(spec.placement, spec, here.environment);
-    if (spec.pairs.wanted) return run_each_pair(spec, here);
+    if (spec.compare.is_wanted()) return run_comparison(spec, here);
     const std::unique_ptr<StartMethod> method = find_start_method(spec, here);
     const bool is_first = method->role.launcher == 0;
-    if (spec.verbosity.verbose && is_first) say(fmt::format("{} mode, since {}", method->name, method->why));
+    if (spec.verbosity.verbose && is_first) {
+        if (!method->role.has_starter) mention_defaults(spec.start);
+        say(fmt::format("{} mode, since {}", method->name, method->why));
+    }
     if (spec.start.dry_run) {
         print(method->dry_run());
         return 0;
     }
-    const int code = method->run();
-    if (spec.failure.requeues(code) && is_first && !method->role.has_starter)
-        requeue_job(code, here.environment);
-    return code;
+    const bool has_last_word = is_first && !method->role.has_starter;
+    if (!has_last_word || (spec.failure.requeue_codes.empty() && spec.report.notify.empty()))
+        return method->run();
+    return run_and_follow_up(*method, spec, here.environment);
 }
 
 }  // namespace rankrun::launcher

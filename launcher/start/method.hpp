@@ -13,6 +13,7 @@
 #include "job/events.hpp"
 #include "job/role.hpp"
 #include "job/spec.hpp"
+#include "start/last_status.hpp"
 #include "start/slurm/surroundings.hpp"
 
 namespace rankrun::launcher {
@@ -37,6 +38,7 @@ public:
     const char* name;  ///< for -v, which says "NAME mode, since WHY"
     std::string why;
     Role role;
+    LastStatus last_status;
 
 protected:
     /// Predicts the layout for dry_run(), as far as this host alone can. `own` is this host's offer.
@@ -60,9 +62,12 @@ std::unique_ptr<StartMethod> start_on_this_host(const JobSpec& spec, const Surro
 /// Returns the first method that applies. Its role.warnings name the given options that it ignores.
 std::unique_ptr<StartMethod> find_start_method(const JobSpec& spec, const Surroundings& here);
 
+/// Prints the options that came from RANKRUN_OPTIONS, for -v.
+void mention_defaults(const StartOptions& start);
+
 /// Runs the job with the first method that applies, and returns the code to exit with.
 int run_job(JobSpec spec, const Surroundings& here);
-/// Runs an --each-pair job, and returns the code to exit with.
-int run_each_pair(const JobSpec& spec, const Surroundings& here);
+/// Runs an --each-pair or --each-node job, and returns the code to exit with.
+int run_comparison(const JobSpec& spec, const Surroundings& here);
 
 }  // namespace rankrun::launcher

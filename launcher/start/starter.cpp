@@ -22,14 +22,15 @@ void Starter::prepare(const HubOptions& job, const char* tool, const std::vector
 }
 
 int Starter::run(const ProgramOptions& program, const std::function<std::unique_ptr<Starter>()>& make,
-                 const Callback& clean_up) {
+                 const Callback& clean_up, const LastStatus& last_status) {
     return run_forwarding_stdin(
         program, {.clean_up = clean_up, .term_first = std::chrono::seconds(10)},
-        [&make](Lifeline& front, int source, bool shared) { make()->serve(front, source, shared); });
+        [&](Lifeline& front, int source, bool shared) { make()->serve(front, source, shared, last_status); });
 }
 
-void Starter::serve(Lifeline& front, int source, bool shared) {
+void Starter::serve(Lifeline& front, int source, bool shared, const LastStatus& last_status) {
     front_ = &front;
+    last_status_ = &last_status;
     if (shared) input_.emplace(loop_, source);
     Watch front_gone(loop_, front.fd(), Watch::For::reading, [&] {
         front_gone.stop();
@@ -57,6 +58,7 @@ void Starter::on_signal(const Signal& signal) {
 }
 
 int Starter::conclude(const std::optional<JobStatus>& status, int worst) {
+    if (status) last_status_->store(*status);
     // srun exits with an error if a rank ran out of memory, even if the job recovered, so its code is then
     // ignored. kExitError still counts, because that code comes from a launcher itself.
     const bool recovered =
@@ -74,6 +76,7 @@ int Starter::conclude(const std::optional<JobStatus>& status, int worst) {
 
 void Starter::end(int code, const std::string& verdict, bool limited) {
     code_ = code;
+    last_status_->store({.code = code, .verdict = verdict});
     output_.say(verdict);
     const bool has_limit = limited || job_.timeouts.job.count() > 0;
     output_.finish(has_limit ? std::optional(job_.timeouts.reader_limit()) : std::nullopt,

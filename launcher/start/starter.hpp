@@ -6,6 +6,7 @@
 #include "job/role.hpp"
 #include "ranks/output/forwarder.hpp"
 #include "ranks/signals.hpp"
+#include "start/last_status.hpp"
 #include "start/stdin_forwarder.hpp"
 
 namespace rankrun::launcher {
@@ -24,7 +25,7 @@ public:
     /// Forks, runs the starter that `make` creates in the child, and returns the code to exit with. Calls
     /// `clean_up` if the child is killed.
     static int run(const ProgramOptions& program, const std::function<std::unique_ptr<Starter>()>& make,
-                   const Callback& clean_up);
+                   const Callback& clean_up, const LastStatus& last_status);
 
 protected:
     /// `input` is the job's stdin.
@@ -53,11 +54,12 @@ protected:
     std::optional<int> code_;
 
 private:
-    void serve(Lifeline& front, int source, bool shared);
+    void serve(Lifeline& front, int source, bool shared, const LastStatus& last_status);
     void on_signal(const Signal& signal);
 
     const char* tool_;
     Lifeline* front_ = nullptr;
+    const LastStatus* last_status_ = nullptr;
     std::optional<StdinForwarder> input_;
     SignalInbox signals_{loop_, [this](const Signal& signal) { on_signal(signal); }};
 };

@@ -17,6 +17,9 @@ target_link_libraries(link-losses PRIVATE simulator)
 
 add_executable(link-crowd link/crowd.cpp)
 target_link_libraries(link-crowd PRIVATE rankrun_link)
+if(NOT RANKRUN_SANITIZE)
+  target_compile_options(link-crowd PRIVATE -O1) # it instantiates the templates that decode the hub's messages
+endif()
 
 add_executable(pmix-client programs/pmix_client.c)
 target_link_libraries(pmix-client PRIVATE PMIx::PMIx)

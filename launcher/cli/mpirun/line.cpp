@@ -17,6 +17,7 @@ namespace {
 void read_flag(MpirunLine& line, Arguments& argv, const std::vector<Flag<MpirunLine>>& flags) {
     FlagWord word(argv.take());
     note_whose(line, word);
+    line.options.typed_names.insert(word.name);
     // Hydra's -genv and -env also take VAR=VALUE as a single argument.
     if (word.is_among("genv,env") && !argv.done() && argv.peek().find('=') != std::string::npos) {
         const Setting setting = Given{word.typed, argv.take()}.setting();
@@ -191,6 +192,7 @@ Options parse_mpirun(const std::vector<std::string>& arguments, const os::Enviro
     options.variables.threads = EnvironmentOptions::Threads::unset;
     options.placement.visibility = GpuVisibility::all;
     options.placement.leaves_gpus_visible = true;
+    apply_defaults_to_dialect(options, typed.options.typed_names, environment);
     apply_defaults(line, typed);
     read_line(line, arguments);
 

@@ -66,6 +66,8 @@ void read_flags(TorchrunLine& line, Arguments& argv, const TorchFlags& flags) {
         if (os::matches(typed, {"-r*", "-t*"}) && typed.size() > 2 && typed[2] != '=') typed.insert(2, "=");
         const FlagWord word(typed);
         const Flag<TorchrunLine>* const flag = find_flag(word, flags);
+        for (const std::string& name : os::split(flag != nullptr ? flag->names : word.name, ','))
+            line.options.typed_names.insert(FlagWord(name).name);
         if (flag != nullptr) {
             apply_flag(*flag, word, argv, line);
         } else {
@@ -182,6 +184,13 @@ Options parse_torchrun(const std::vector<std::string>& arguments, const os::Envi
 
     const TorchFlags flags = torchrun_flags();
     Arguments argv(arguments);
+    if (environment.has(kOptionsVariable)) {
+        TorchrunLine typed;
+        Arguments again(arguments);
+        read_flags(typed, again, flags);
+        if (!typed.options.help && !typed.options.version)
+            apply_defaults_to_dialect(options, typed.options.typed_names, environment);
+    }
     read_own_variables(line, environment);
     read_variables(line, flags, environment);
     read_flags(line, argv, flags);

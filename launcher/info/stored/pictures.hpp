@@ -9,5 +9,7 @@ namespace rankrun::info {
 std::string timeline(const launcher::History& history);
 /// Returns a picture with a square for each pair of nodes.
 std::string heat_map(const launcher::History& history);
+/// Returns a picture with a bar for each node.
+std::string bar_chart(const launcher::History& history);
 
 }  // namespace rankrun::info

@@ -63,6 +63,7 @@ std::string heading_of(const History& history) {
     };
     add("command", history.command);
     add("options", history.options);
+    add("defaults", history.default_options);
     add("folder", history.cwd);
     add("job",
         history.job_id + (history.slurm_job_id.empty() ? "" : ", in Slurm job " + history.slurm_job_id));
@@ -110,9 +111,10 @@ void write_picture(const std::string& path, const std::string& picture) {
 
 void show_report(const std::string& path, const std::string& svg) {
     const History history = read_history(path);
-    const bool of_pairs = !history.hosts.empty();
-    if (!svg.empty()) write_picture(svg, of_pairs ? heat_map(history) : timeline(history));
-    const std::string table = of_pairs               ? pairs_table(history)
+    const bool compares = !history.hosts.empty();
+    const auto draw = !compares ? timeline : history.of_nodes ? bar_chart : heat_map;
+    if (!svg.empty()) write_picture(svg, draw(history));
+    const std::string table = compares               ? comparison_table(history)
                               : history.runs.empty() ? "No rank started.\n"
                                                      : ranks_table(history);
     launcher::print(heading_of(history) + '\n' + table + events_of(history));

@@ -86,6 +86,7 @@ void WarmPool::expect(int place, PythonStart like, const std::string& log) {
 void WarmPool::tick() {
     timer_.start(kTick);
     if (!handlers_.is_calm()) return;
+    if (places_.empty()) return;
     long long room = memory_headroom() - kSpareMemory;
     for (auto& [number, place] : places_) {
         Standby& standby = *place.standby;

@@ -46,7 +46,6 @@ const os::Patterns kOfRank{"RANK",
                            "RANKRUN_NODE_RANK",
                            "RRUN_RANK",
                            "OMPI_COMM_WORLD_RANK",
-
                            "MASTER_ADDR"};
 
 os::UniqueFd file_with(const std::string& bytes) {
@@ -91,8 +90,8 @@ void add_changes(std::vector<std::string>& fields, const os::Environment& from, 
 }
 
 void move_threads(pid_t pid, const placement::IdSet& cpus) {
-    for (const std::string& thread : os::list_folder(fmt::format("/proc/{}/task", pid))) {
-        ::sched_setaffinity(std::stoi(thread), cpus.mask().size() * sizeof(unsigned long),
+    for (const pid_t thread : threads_of(pid)) {
+        ::sched_setaffinity(thread, cpus.mask().size() * sizeof(unsigned long),
                             reinterpret_cast<const cpu_set_t*>(cpus.mask().data()));
     }
 }

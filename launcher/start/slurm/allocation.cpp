@@ -296,7 +296,7 @@ public:
                 return std::make_unique<SrunStarter>(spec_, request_.allocation, command, status_file,
                                                      remove_files);
             };
-            return Starter::run(spec_.program, make, remove_files);
+            return Starter::run(spec_.program, make, remove_files, last_status);
         } catch (const std::exception&) {
             remove_files();
             throw;

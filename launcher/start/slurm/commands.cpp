@@ -23,7 +23,10 @@ std::string job_record(const os::Environment& environment) {
 }
 
 std::string node_fact(const std::string& node, const std::string& key, const os::Environment& environment) {
-    const std::string record = ask_slurm({"scontrol", "show", "node", node}, environment).value_or("");
+    return fact_in(ask_slurm({"scontrol", "show", "node", node}, environment).value_or(""), key);
+}
+
+std::string fact_in(const std::string& record, const std::string& key) {
     const auto at = record.find(' ' + key + '=');
     if (at == std::string::npos) return "";
     const auto start = at + key.size() + 2;

@@ -18,4 +18,7 @@ std::string job_record(const os::Environment& environment);
 /// Returns one value, such as Gres, from the controller's record of a node; "" if it is unavailable.
 std::string node_fact(const std::string& node, const std::string& key, const os::Environment& environment);
 
+/// Returns the value of KEY=VALUE in what scontrol shows, or "".
+std::string fact_in(const std::string& record, const std::string& key);
+
 }  // namespace rankrun::launcher

@@ -279,18 +279,4 @@ SrunCommand srun_command(const JobSpec& spec, const StepRequest& request, const 
     return command;
 }
 
-std::string quoted(const std::vector<std::string>& argv) {
-    std::string line;
-    for (const std::string& word : argv) {
-        const bool plain = !word.empty() && std::ranges::all_of(word, [](unsigned char letter) {
-            return std::isalnum(letter) != 0 ||
-                   std::string_view("-_=/.,:+@%").find(static_cast<char>(letter)) != std::string_view::npos;
-        });
-        line.append(line.empty() ? "" : " ").append(plain ? "" : "'");
-        for (const char letter : word) line += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
-        line.append(plain ? "" : "'");
-    }
-    return line;
-}
-
 }  // namespace rankrun::launcher

@@ -27,7 +27,4 @@ struct SrunCommand {
 SrunCommand srun_command(const JobSpec& spec, const StepRequest& request, const os::Environment& inherited,
                          const std::string& step);
 
-/// Joins the arguments into one line, quoted as a shell needs them.
-std::string quoted(const std::vector<std::string>& argv);
-
 }  // namespace rankrun::launcher

@@ -43,8 +43,4 @@ Scheduler describe_slurm(const os::Environment& environment, bool describes_rank
 /// Adds a warning if Slurm would end the whole step when one rank runs out of memory.
 void warn_of_oom_kill(Role& role, const FailureRules& failure, const os::Environment& environment);
 
-/// For --requeue-on: asks Slurm to run this batch job again, or prints why it cannot. `code` is the job's
-/// exit code.
-void requeue_job(int code, const os::Environment& environment);
-
 }  // namespace rankrun::launcher

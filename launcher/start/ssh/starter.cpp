@@ -24,7 +24,6 @@
 #include "os/text.hpp"
 #include "start/job_transfer.hpp"
 #include "start/method.hpp"
-#include "start/slurm/srun_command.hpp"
 #include "start/ssh/session.hpp"
 #include "start/ssh/streams.hpp"
 #include "start/starter.hpp"
@@ -355,7 +354,7 @@ public:
         Starter::prepare(spec_, "ssh", role.warnings);
         return Starter::run(
             spec_.program, [this] { return std::make_unique<SshStarter>(spec_, hosts_, environment_); },
-            [] {});
+            [] {}, last_status);
     }
 
 private:

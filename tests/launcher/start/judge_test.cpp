@@ -1,6 +1,6 @@
 // The judge of --each-pair, on made-up clusters.
 
-#include "start/pairs/judge.hpp"
+#include "start/compare/pair_judge.hpp"
 
 #include <functional>
 #include <random>

@@ -1,4 +1,4 @@
-#include "start/pairs/metric.hpp"
+#include "start/compare/metric.hpp"
 
 #include <fmt/core.h>
 #include <re2/re2.h>

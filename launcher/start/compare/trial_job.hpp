@@ -1,26 +1,28 @@
-// Runs the job of one pair of nodes in a separate rankrun, and reads the result from that rankrun's output.
+// Runs the job of one pair of nodes, or of one node, in a separate rankrun, and reads the result from that
+// rankrun's output.
 #pragma once
 
 #include "inspect/history.hpp"
 #include "io/event_loop.hpp"
 #include "job/spec.hpp"
 #include "os/environment.hpp"
-#include "start/pairs/metric.hpp"
+#include "start/compare/metric.hpp"
 
 namespace rankrun::launcher {
 
-struct PairOutcome {
+struct TrialOutcome {
     int code = 0;
     std::optional<double> value;  ///< empty if the job failed, or printed no number
     std::string detail;           ///< why there is no value
     std::vector<std::string> notices;
 };
 
-class PairJob {
+class TrialJob {
 public:
-    /// `whole` is the --each-pair job. Without a `metric`, the value is the run time of the slowest rank.
-    PairJob(EventLoop& loop, const JobSpec& whole, const std::array<Host, 2>& hosts,
-            os::Environment environment, const Metric* metric);
+    /// `whole` is the --each-pair or --each-node job. Without a `metric`, the value is the run time of the
+    /// slowest rank.
+    TrialJob(EventLoop& loop, const JobSpec& whole, const std::vector<Host>& hosts,
+             os::Environment environment, const Metric* metric);
 
     pid_t pid() const { return pid_; }
     /// Returns how long the job has run, not counting the time for which it was suspended.
@@ -33,7 +35,7 @@ public:
     /// The result of a job that was suspended says nothing about its nodes.
     bool was_suspended() const { return suspended_at_.has_value(); }
     /// Call this once the process has been reaped.
-    PairOutcome outcome(int wait_status);
+    TrialOutcome outcome(int wait_status);
 
 private:
     struct Stream {
@@ -41,12 +43,15 @@ private:
         std::optional<Watch> readable;
         bool has_long_line = false;
         std::string line, last_line;
-        std::optional<double> value;
+        int rank = 0;                  // that wrote the current line, if the lines are tagged
+        std::map<int, double> values;  // each rank's last
     };
+    std::optional<double> worst_in(const Stream& stream) const;
     bool read_some(Stream& stream);
     void take_line(Stream& stream);
 
     const Metric* metric_;
+    bool is_tagged_, lower_is_better_;
     Duration grace_;
     Time began_ = Clock::now();
     std::optional<Time> suspended_at_;  // the start of the latest suspension

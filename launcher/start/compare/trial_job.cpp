@@ -1,4 +1,4 @@
-#include "start/pairs/pair_job.hpp"
+#include "start/compare/trial_job.hpp"
 
 #include <fmt/core.h>
 
@@ -14,26 +14,39 @@ namespace {
 constexpr std::size_t kLongestJudgedLine = 16384, kLongestRecord = 1 << 20, kMaxNotices = 20;
 constexpr std::string_view kMessagePrefix = "rankrun: ", kRecord = R"({"event":)";
 
-JobSpec spec_for_pair(JobSpec spec, const std::array<Host, 2>& hosts) {
-    spec.pairs = {};
-    spec.layout.hosts.assign(hosts.begin(), hosts.end());
+JobSpec spec_for_trial(JobSpec spec, const std::vector<Host>& hosts) {
+    const bool is_one_node = std::exchange(spec.compare, {}).of_nodes();
+    spec.layout.hosts = hosts;
     spec.layout.first_host_leads = true;
     spec.node_rules.most.reset();
+    spec.failure.requeue_codes.clear();
     spec.start.excluded.clear();
-    if (!spec.layout.counts_ranks() && hosts[0].slots == 0 && hosts[1].slots == 0) spec.layout.ranks = 1;
+    if (!spec.layout.counts_ranks() && hosts.front().slots == 0 && hosts.back().slots == 0) {
+        // A node's only rank gets all of its GPUs, or a test such as a GPU burn would miss all but the first.
+        spec.placement.all_gpus_per_rank |= is_one_node && !spec.placement.gpus_per_rank;
+        if (!is_one_node || spec.placement.all_gpus_per_rank) spec.layout.ranks = 1;
+    }
     spec.program.stdin_rank.reset();
-    spec.report.path = "/dev/stderr";
-    spec.report.summary = spec.output.tagged = spec.output.open_mpi_tags = spec.verbosity.verbose =
-        spec.verbosity.trace = false;
-    if (!spec.output.folder.empty()) spec.output.folder += '/' + hosts[0].name + '+' + hosts[1].name;
+    spec.report = {.path = "/dev/stderr", .expands = spec.report.expands};
+    spec.verbosity.verbose = spec.verbosity.trace = false;
+    OutputOptions& output = spec.output;
+    output.open_mpi_tags = output.timestamps = output.folds = false;
+    output.tagged = is_one_node;
+    output.tag_template = is_one_node ? "[${rank}] " : "";
+    if (!output.folder.empty())
+        output.folder += '/' + hosts.front().name + (is_one_node ? "" : '+' + hosts.back().name);
     return spec;
 }
 
 }  // namespace
 
-PairJob::PairJob(EventLoop& loop, const JobSpec& whole, const std::array<Host, 2>& hosts,
-                 os::Environment environment, const Metric* metric)
-    : metric_(metric), grace_(whole.timeouts.grace), killer_(loop, [this] { ::kill(pid_, SIGKILL); }) {
+TrialJob::TrialJob(EventLoop& loop, const JobSpec& whole, const std::vector<Host>& hosts,
+                   os::Environment environment, const Metric* metric)
+    : metric_(metric),
+      is_tagged_(whole.compare.of_nodes()),
+      lower_is_better_(whole.compare.lower_is_better),
+      grace_(whole.timeouts.grace),
+      killer_(loop, [this] { ::kill(pid_, SIGKILL); }) {
     std::array<os::UniqueFd, 2> written;
     for (std::size_t i = 0; i < written.size(); ++i) {
         Stream& stream = streams_.at(i);
@@ -42,7 +55,7 @@ PairJob::PairJob(EventLoop& loop, const JobSpec& whole, const std::array<Host, 2
             .emplace(loop, stream.pipe.get(), Watch::For::reading, [this, &stream] { read_some(stream); })
             .start();
     }
-    put_job(environment, spec_for_pair(whole, hosts));
+    put_job(environment, spec_for_trial(whole, hosts));
     const os::UniqueFd nothing(::open("/dev/null", O_RDONLY | O_CLOEXEC));
     pid_ = Spawn({launcher_command(), environment}, environment,
                  {.standard = {nothing.get(), written[0].get(), written[1].get()},
@@ -50,24 +63,24 @@ PairJob::PairJob(EventLoop& loop, const JobSpec& whole, const std::array<Host, 2
                .finish();
 }
 
-void PairJob::stop(int signal) {
+void TrialJob::stop(int signal) {
     ::kill(pid_, signal);
     if (is_stopping()) return;
     stopped_after_ = std::chrono::round<std::chrono::seconds>(age());
     killer_.start(grace_ + std::chrono::seconds(25));  // longer than that rankrun waits for srun or ssh
 }
 
-void PairJob::suspend() {
+void TrialJob::suspend() {
     suspended_at_ = Clock::now();
     ::kill(pid_, SIGTSTP);
 }
 
-void PairJob::resume() {
+void TrialJob::resume() {
     began_ += Clock::now() - suspended_at_.value();
     ::kill(pid_, SIGCONT);
 }
 
-bool PairJob::read_some(Stream& stream) {
+bool TrialJob::read_some(Stream& stream) {
     std::array<char, 16384> buffer{};
     const ssize_t count = ::read(stream.pipe.get(), buffer.data(), buffer.size());
     if (count == 0) stream.readable->stop();
@@ -83,7 +96,7 @@ bool PairJob::read_some(Stream& stream) {
     return count > 0;
 }
 
-void PairJob::take_line(Stream& stream) {
+void TrialJob::take_line(Stream& stream) {
     std::string line = std::exchange(stream.line, {});
     const bool on_stderr = &stream == &streams_[1];
     if (line.empty() || (on_stderr && line.starts_with(kRecord) && history_.read_line(line))) return;
@@ -92,18 +105,34 @@ void PairJob::take_line(Stream& stream) {
             messages_.push_back(printable(line.substr(kMessagePrefix.size())));
         return;
     }
+    const std::size_t tag_end = is_tagged_ && line.starts_with('[') ? line.find("] ") : std::string::npos;
+    if (const auto rank =
+            tag_end != std::string::npos ? os::parse_integer(line.substr(1, tag_end - 1)) : std::nullopt) {
+        stream.rank = static_cast<int>(*rank);
+        line.erase(0, tag_end + 2);
+    }
+    if (line.empty()) return;
     // An overlong line was truncated, and the lost part may have held the last number, so the value is
     // unknown.
     if (line.size() > kLongestJudgedLine) {
-        stream.value.reset();
+        stream.values.erase(stream.rank);
         stream.has_long_line = true;
     } else if (const auto value = metric_ != nullptr ? metric_->in(line) : std::nullopt) {
-        stream.value = value;
+        stream.values[stream.rank] = *value;
     }
     if (!line.starts_with("srun: ")) stream.last_line = std::move(line);
 }
 
-PairOutcome PairJob::outcome(int wait_status) {
+// A node is as good as its worst rank, which may be the one on a bad GPU.
+std::optional<double> TrialJob::worst_in(const Stream& stream) const {
+    std::optional<double> worst;
+    for (const auto& [rank, value] : stream.values) {
+        if (!worst || (value > *worst) == lower_is_better_) worst = value;
+    }
+    return worst;
+}
+
+TrialOutcome TrialJob::outcome(int wait_status) {
     for (Stream& stream : streams_) {
         for (int reads = 0; reads < 256 && read_some(stream); ++reads) {
         }
@@ -125,8 +154,9 @@ PairOutcome PairJob::outcome(int wait_status) {
                            ? ""
                            : ": " + quote(streams_[1]).erase(0, quote(streams_[1]).find_first_not_of(' ')))};
     }
-    PairOutcome outcome{
-        .value = streams_[0].value || streams_[0].has_long_line ? streams_[0].value : streams_[1].value,
+    TrialOutcome outcome{
+        .value =
+            worst_in(!streams_[0].values.empty() || streams_[0].has_long_line ? streams_[0] : streams_[1]),
         .notices = messages_};
     if (metric_ == nullptr) {
         for (const History::Run& run : history_.runs) outcome.value = std::max(outcome.value, run.wall);

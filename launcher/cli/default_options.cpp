@@ -1,0 +1,114 @@
+#include "cli/default_options.hpp"
+
+#include <fmt/core.h>
+
+#include "cli/dialect.hpp"
+#include "cli/shown_options.hpp"
+#include "cli/text_file.hpp"
+#include "os/text.hpp"
+#include "rankrun/error.hpp"
+
+namespace rankrun::launcher {
+namespace {
+
+// Any of the options `typed` on the line displaces all of the `defaults`. Some are mpirun's or torchrun's.
+struct Displacement {
+    const char *typed, *defaults;
+};
+constexpr const char* kCounts = "n,total";
+constexpr const char* kHosts = "hosts,hostfile";
+constexpr const char* kBackends = "backend,slurm,file-backend";
+constexpr auto kDisplacements = std::to_array<Displacement>({
+    {"n,total,app-line", kCounts},
+    {"H,hosts,host,hostfile,machinefile,machine,f,node-rank,nnodes", kHosts},
+    {"backend,slurm,file-backend,coord-addr,node-rank", kBackends},
+    {"backend,slurm,file-backend,d,coord-dir", "coord-addr"},
+    {"coord-addr", "coord-dir"},
+    {"cpu-list,cpu-set", "cpus-per-rank,map-by,bind-to"},
+    {"cpus-per-rank,map-by,bind-to,bindto,binding,numa-binding", "cpu-list"},
+    {"bindto,binding,numa-binding", "bind-to"},
+    {"v,verbose", "quiet"},
+    {"q,quiet", "verbose"},
+    {"wrap", "wrap-ranks"},
+    {"debug", "stdin"},
+    {"each-pair,each-node", "each-pair,each-node,on-failure,spare-nodes,requeue-on"},
+    {"metric", "lower-is-better"},
+    {"max-restarts", "on-failure,max-failures"},
+});
+
+bool is_any_of(const OptionRow& row, const char* names) {
+    return std::ranges::any_of(os::split(row.names, ','),
+                               [names](const std::string& name) { return FlagWord(name).is_among(names); });
+}
+
+bool is_displaced(const TypedOption& option, const std::set<std::string>& typed_names) {
+    // These add to what the line gives.
+    if (is_any_of(*option.row, "set-env,exclude,srun-arg")) return false;
+    if (option.group->manages_job && typed_names.contains("passthrough")) return true;
+    for (const std::string& name : typed_names) {
+        if (is_any_of(*option.row, name.c_str())) return true;
+        for (const auto& [typed, defaults] : kDisplacements) {
+            if (FlagWord(name).is_among(typed) && is_any_of(*option.row, defaults)) return true;
+        }
+    }
+    return false;
+}
+
+std::vector<TypedOption> read_defaults(const std::string& text) {
+    std::vector<std::string> words, rest;
+    for_each_line(text, "its text", has_shell_comment, [&words](const std::string& line) {
+        std::ranges::move(split_words(line), std::back_inserter(words));
+    });
+    std::vector<TypedOption> options = read_options(words, rest);
+    if (!rest.empty())
+        throw Error(fmt::format("'{}' is no option; the program goes on the command line", rest[0]));
+    for (const TypedOption& option : options) {
+        if (is_any_of(*option.row, "app-line,help,version,node-rank"))
+            throw Error(fmt::format("{} goes on the command line",
+                                    option.name() == "--app-line" ? "an app" : option.name()));
+    }
+    return options;
+}
+
+}  // namespace
+
+void apply_default_options(Options& options, const os::Environment& environment) {
+    if (!environment.has(kOptionsVariable)) return;
+    try {
+        for (const TypedOption& option : read_defaults(environment.text(kOptionsVariable))) {
+            if (is_displaced(option, options.typed_names)) continue;
+            option.row->read(options, option.given());
+            note_gpu_option(FlagWord(option.name()), options);
+            options.defaults.push_back(option);
+        }
+    } catch (const Error& error) {
+        throw Error(fmt::format("in {}: {}", kOptionsVariable, error.what()));
+    }
+}
+
+void settle_default_options(Options& options) {
+    const auto take_back = [&options](bool is_useless, const char* name, auto& field) {
+        if (is_useless && std::erase_if(options.defaults,
+                                        [name](const TypedOption& each) { return each.name() == name; }) > 0)
+            field = {};
+    };
+    const bool restarts = options.failure.action == OnFailure::restart,
+               replaces = restarts || options.failure.action == OnFailure::respawn;
+    take_back(!restarts, "--failover", options.node_rules.failover);
+    take_back(!restarts, "--drop-node-after", options.node_rules.drop_after);
+    take_back(!restarts, "--restart-delay", options.failure.restart_delay);
+    take_back(!replaces, "--warm-restart", options.failure.restarts_warm);
+    take_back(!replaces && options.node_rules.check.empty(), "--spare-nodes", options.node_rules.spares);
+    take_back(options.timeouts.job.count() == 0, "--stacks", options.timeouts.shows_stacks);
+    take_back(!options.compare.is_wanted(), "--metric", options.compare.metric);
+    take_back(!options.compare.is_wanted(), "--lower-is-better", options.compare.lower_is_better);
+
+    std::vector<std::string> words;
+    for (const TypedOption& option : options.defaults) {
+        words.push_back(option.name());
+        if (*option.row->value != '\0') words.push_back(option.text);
+    }
+    options.start.shown_defaults = without_secrets(words, options);
+}
+
+}  // namespace rankrun::launcher
