@@ -102,7 +102,7 @@ int run(int argc, char** argv) {
     std::string stored, picture;
     CLI::App* const report = app.add_subcommand("report", "A stored report, as a summary and a picture");
     report->add_option("FILE", stored, "Written by rankrun --report")->required();
-    report->add_option("--svg", picture, "Also draw the ranks over time, or the pairs of nodes")
+    report->add_option("--svg", picture, "Also draw the ranks over time, or the result of each pair or node")
         ->type_name("OUT");
     report->callback([&] { show_report(stored, picture); });
 

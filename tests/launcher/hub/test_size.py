@@ -158,6 +158,14 @@ def test_a_gpu_that_is_unhealthy_from_the_start_is_no_request_to_share(sh, unhea
     assert job.out == "" and "unhealthy GPU 1: it needs a reset" in job.err and "--gpu-health warn" in job.err
 
 
+def test_a_gpu_that_is_named_is_not_left_out(sh):
+    gpus = FakeGpus(sh.folder, 3)
+    gpus.set(1, recovery=1)
+    job = sh.run("rankrun", "-q", "-g", "0,1", "echo", "up", env=gpus.env, code=125)
+    assert job.out == "" and "unhealthy GPU 1" in job.err
+    assert sh.run("rankrun", "-g", "0,1", "--min-ranks", 1, "echo", "up", env=gpus.env).out == "up\n"
+
+
 def test_launchers_that_split_a_hosts_gpus_do_not_meet_on_one(sh):
     gpus, report = FakeGpus(sh.folder, 2), Report(sh)
     jobs = start_launchers([sh] * 2, "-n", 1, *RESTART, *report.option, *IDLE, env=gpus.env)

@@ -5,6 +5,7 @@ import os
 import re
 import resource
 import signal
+from pathlib import Path
 
 import pytest
 from harness import require, wait_until
@@ -205,3 +206,12 @@ def test_under_gpus_per_task_that_hint_names_slurms_option(login):
     rank = ["sh", "-c", "echo invalid device ordinal >&2; exit 1"]
     said = login.run("srun", "-N1", "-n2", "--gpus-per-task=1", "rankrun", *rank, code=1).err
     assert "ask Slurm for --gpus-per-node instead" in said and "--gpu-visibility" not in said
+
+
+def test_the_file_of_a_killed_openmp_process_is_removed(sh):
+    """LLVM's and Intel's OpenMP make it. That of a live process stays."""
+    live = Path(f"/dev/shm/__KMP_REGISTERED_LIB_{os.getpid()}_0")
+    rank = f"file=/dev/shm/__KMP_REGISTERED_LIB_$$_0; touch $file {live}; echo $file; kill -9 $$"
+    left = Path(sh.run("rankrun", "sh", "-c", rank, code=137).out.strip())
+    assert live.exists() and not left.exists()
+    live.unlink()

@@ -1,5 +1,6 @@
-"""A requeued batch job keeps its history."""
+"""A requeued batch job keeps its history, and does not get its bad nodes again."""
 
+import os
 import time
 
 import pytest
@@ -49,3 +50,50 @@ def test_the_report_and_the_output_go_on(login, how):
 def test_a_job_that_cannot_be_requeued_says_why(login):
     job = login.run("salloc", "-N2", "rankrun", "--requeue-on", 1, "false", code=1)
     assert "is not requeued, since it is no batch job" in job.err
+
+
+def requeued(login, nodes, options, rank):
+    """Returns the job's excluded nodes and its log, once it waits again."""
+    line = f"rankrun --requeue-on 75,125 {options} sh -c '{rank}'"
+    job = login.run("sbatch", "--parsable", "--requeue", "-o", "log", *nodes, "--wrap", line).out.strip()
+    wait_until(lambda: "Restarts=1" in login.run("scontrol", "show", "job", job).out, "the requeue")
+    wait_until(lambda: login.run("squeue", "-h", "-j", job, "-o", "%T").out == "PENDING\n", "the job to wait")
+    return login.run("squeue", "-h", "-j", job, "-o", "%x").out.strip(), (login.folder / "log").read_text()
+
+
+SECOND_IS_BAD = """--node-check 'sh -c "[ $SLURM_NODEID != 1 ] || ! hostname >bad"'"""
+
+
+@pytest.mark.parametrize("repeat", range(int(os.environ.get("RANKRUN_TEST_REPEATS", 1))))
+@pytest.mark.parametrize(
+    ("options", "rank"),
+    [
+        (SECOND_IS_BAD, "true"),
+        (f"{SECOND_IS_BAD} --spare-nodes 1", "exit 75"),
+        ("--on-failure restart --drop-node-after 1", "[ $RANK = 0 ] || ! hostname >bad"),
+        ("", "[ $RANK = 0 ] || { hostname >bad; kill -9 $PPID; }; sleep 600"),
+    ],
+    ids=["checked", "replaced", "blamed", "lost"],
+)
+def test_a_dropped_node_is_excluded(login, options, rank, repeat):
+    excluded, log = requeued(login, ["-N2"], options, rank)
+    assert excluded == (login.folder / "bad").read_text().strip() and f"excluding {excluded} " in log
+
+
+def test_the_users_own_exclusions_stay_and_no_good_node_joins_them(login):
+    assert requeued(login, ["-N2", "-x", "node1"], "", "exit 75")[0] == "node1"
+    login.run("scancel", "--me")
+    assert requeued(login, ["-N1", "-x", "node1"], "--node-check false", "true")[0] in (
+        "node[1-2]",
+        "node[1,3]",
+        "node1,node2",
+        "node1,node3",
+    )
+
+
+@pytest.mark.parametrize(
+    ("nodes", "why"), [(["-N3"], "would have too few nodes"), (["-w", "node1,node2"], "--nodelist names it")]
+)
+def test_a_node_is_not_excluded_if_the_job_could_then_never_start(login, nodes, why):
+    excluded, log = requeued(login, nodes, SECOND_IS_BAD, "true")
+    assert excluded == "" and why in log

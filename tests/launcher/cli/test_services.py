@@ -1,0 +1,75 @@
+"""An app with --service is stopped, without counting as a failure, when the others have ended."""
+
+import os
+import re
+
+import pytest
+from harness import SOURCE, require
+from launching import Report
+
+SERVER = "--service sh -c 'trap \"echo stopped; exit 9\" TERM; touch up-$RANK; while :; do sleep .01; done'"
+
+
+def client(then):
+    return f"sh -c 'until [ -e up-0 ]; do sleep .01; done; {then}'"
+
+
+def run(shell, *lines, options=(), **more):
+    (shell.folder / "apps").write_text("\n".join(lines))
+    return shell.run("rankrun", *options, "--app-file", "apps", **more)
+
+
+def test_the_job_ends_with_its_last_client(sh):
+    report = Report(sh)
+    late = client("until [ -e first ]; do sleep .01; done; echo second")
+    job = run(sh, SERVER, client("touch first"), late, options=[*report.option, "--on-failure", "restart"])
+    assert job.out == "second\nstopped\n" and "rankrun:" not in job.err
+    assert report.failures() == [] and report.events("job_ended")[0]["code"] == 0
+    sh.assert_nothing_left()
+
+
+def test_a_service_that_ignores_term_is_killed(sh):
+    run(
+        sh,
+        "--service sh -c 'trap \"\" TERM; touch up-0; sleep 600'",
+        client("true"),
+        options=["--grace", 0.1],
+    )
+    sh.assert_nothing_left()
+
+
+@pytest.mark.parametrize("policy", ["abort", "continue"])
+@pytest.mark.parametrize(("death", "code"), [("exit 3", 3), ("kill -9 $$", 137)])
+def test_a_client_that_fails_fails_the_job(sh, policy, death, code):
+    assert "rank 1" in run(sh, SERVER, client(death), options=["--on-failure", policy], code=code).err
+
+
+def test_a_service_may_end_early_but_not_fail(sh):
+    assert run(sh, "--service touch up-0", client("sleep .2; echo done")).out == "done\n"
+    assert "rank 0" in run(sh, "--service sh -c 'exit 4'", "sleep 600", code=4).err
+
+
+def test_a_restart_starts_the_services_again(sh):
+    job = run(sh, SERVER, client("rm up-0; [ $RANKRUN_ATTEMPT = 1 ]"), options=["--on-failure", "restart"])
+    assert job.out == "stopped\nstopped\n"
+
+
+def test_a_job_of_services_alone_is_refused(sh):
+    assert "every app is a --service" in run(sh, "--service true", "--service true", code=125).err
+
+
+def test_a_job_that_has_lost_its_client_with_a_node_does_not_succeed(login):
+    (login.folder / "apps").write_text("--service sleep 600\necho client\n")
+    check = ["--node-check", "sh -c '[ $(hostname) != node2 ]'", "--min-ranks", 1]
+    job = login.run("salloc", "-w", "node1,node2", "rankrun", *check, "--app-file", "apps", code=None)
+    assert (job.returncode, job.out) == (0, "client\n") or "only services would run" in job.err
+
+
+@pytest.mark.slow
+def test_the_manuals_dask_cluster(login):
+    """A scheduler, and workers and a client with --wait-for-port, on two nodes."""
+    prefix = require(os.environ.get("RANKRUN_TEST_DASK"), "RANKRUN_TEST_DASK, the prefix of Dask")
+    page = (SOURCE / "docs/programs.md").read_text()
+    (block,) = re.findall(r"test_services.py -->\n```sh\n(.*?)```", page, re.S)
+    job = login.run("bash", "-e", "-c", block, env={"PATH": f"{prefix}/bin:{login.env['PATH']}"}, limit=180)
+    assert job.out == "328350\n" and "rankrun:" not in job.err
