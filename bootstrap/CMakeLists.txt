@@ -5,6 +5,7 @@ add_library(rankrun_os OBJECT
 add_library(rankrun_wire OBJECT wire/frames.cpp wire/handshake.cpp)
 foreach(target rankrun_os rankrun_wire)
   rankrun_source_target(${target})
+  rankrun_optimise_for_size(${target})
   target_include_directories(${target} PRIVATE . include)
   target_link_libraries(${target} PRIVATE fmt::fmt)
 endforeach()
@@ -27,6 +28,7 @@ rankrun_library(bootstrap
   $<TARGET_OBJECTS:rankrun_os>
   $<TARGET_OBJECTS:rankrun_wire>)
 target_link_libraries(rankrun_bootstrap PRIVATE PMIx::PMIx PkgConfig::nettle fmt::fmt Threads::Threads)
+rankrun_optimise_for_size(rankrun_bootstrap)
 
 # choice.hpp, os/ and wire/ are not installed, but the launcher and the communicator use them too.
 add_library(rankrun_bootstrap_internal INTERFACE)

@@ -49,6 +49,16 @@ function(rankrun_source_target target)
   target_compile_definitions(${target} PRIVATE RANKRUN_VERSION="${PROJECT_VERSION}")
 endfunction()
 
+# A launcher's time goes to the kernel, and most of its memory is its own code. But for size, GCC would copy every
+# string with `rep movsb`, which is slow for short ones.
+include(CheckCXXCompilerFlag)
+check_cxx_compiler_flag(-mstringop-strategy=libcall RANKRUN_HAS_STRING_CALLS)
+function(rankrun_optimise_for_size target)
+  set(small -Os -ffunction-sections -fdata-sections
+            $<$<BOOL:${RANKRUN_HAS_STRING_CALLS}>:-mstringop-strategy=libcall>)
+  target_compile_options(${target} PRIVATE "$<$<CONFIG:Release>:${small}>")
+endfunction()
+
 # rankrun_library(NAME SOURCES...) makes rankrun::NAME, whose public headers are under ./include.
 function(rankrun_library name)
   add_library(rankrun_${name} STATIC ${ARGN})

@@ -1,11 +1,5 @@
 # Each folder is a library, which links the folders that it may include. scripts/check-includes reads these lines.
 
-# A launcher's time goes to the kernel, and most of its memory is its own code. But for size, GCC would copy every
-# string with `rep movsb`, which is slow for short ones.
-include(CheckCXXCompilerFlag)
-check_cxx_compiler_flag(-mstringop-strategy=libcall RANKRUN_HAS_STRING_CALLS)
-set(small -Os -ffunction-sections -fdata-sections -fvisibility=hidden $<$<BOOL:${RANKRUN_HAS_STRING_CALLS}>:-mstringop-strategy=libcall>)
-
 # launcher_folder(NAME [USES folders...] [LIBRARIES ...]) takes every source in the folder but those in `apart`.
 set(apart "/(main|option_pages|lazy_library|crash_handler|getenv_watch)\\.cpp$")
 function(launcher_folder name)
@@ -15,7 +9,7 @@ function(launcher_folder name)
   list(TRANSFORM arg_USES PREPEND rankrun_)
   add_library(rankrun_${name} STATIC ${sources})
   rankrun_source_target(rankrun_${name})
-  target_compile_options(rankrun_${name} PRIVATE "$<$<CONFIG:Release>:${small}>")
+  rankrun_optimise_for_size(rankrun_${name})
   target_include_directories(rankrun_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(rankrun_${name} PUBLIC ${arg_USES} rankrun_bootstrap_internal PRIVATE ${arg_LIBRARIES})
 endfunction()
@@ -60,6 +54,7 @@ target_link_libraries(rankrun_lazy_pmix PRIVATE rankrun::bootstrap PMIx::PMIx ${
 
 add_executable(rankrun main.cpp)
 rankrun_source_target(rankrun)
+rankrun_optimise_for_size(rankrun)
 target_link_libraries(rankrun PRIVATE rankrun_cli rankrun_lazy_pmix)
 
 # Its other names are links, laid out as they are installed.

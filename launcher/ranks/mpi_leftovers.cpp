@@ -13,7 +13,6 @@
 #include <sstream>
 
 #include "os/environment.hpp"
-#include "os/files.hpp"
 #include "os/unique_fd.hpp"
 #include "ranks/process_tree.hpp"
 
@@ -25,15 +24,18 @@ constexpr const char* kSharedMemory = "/dev/shm/";
 constexpr const char* kAnyInode = "*";
 constexpr const char* kMpich4Prefix = "mpich_shar_tmp";
 
-std::vector<std::string> mpi_names_in(const fs::path& folder) {
+std::vector<std::string> names_in(const fs::path& folder, os::Patterns wanted) {
     std::vector<std::string> names;
     std::error_code error;
     for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
         std::string name = entry->path().filename();
-        if (os::matches(name, {"mpich_shar_tmp*", "mpich_shm_*", "mpich_vci_*", "ucx_shm_posix_*"}))
-            names.push_back(std::move(name));
+        if (os::matches(name, wanted)) names.push_back(std::move(name));
     }
     return names;
+}
+
+std::vector<std::string> mpi_names_in(const fs::path& folder) {
+    return names_in(folder, {"mpich_shar_tmp*", "mpich_shm_*", "mpich_vci_*", "ucx_shm_posix_*"});
 }
 
 // Returns text in which each path that the process has mapped or open stands at the end of a line.
@@ -122,7 +124,7 @@ void remove_mpi_files(const std::string& folder) {
 }
 
 void remove_openmp_files(std::chrono::system_clock::time_point since) {
-    for (const std::string& name : os::list_folder(kSharedMemory)) {
+    for (const std::string& name : names_in(kSharedMemory, {"__KMP_REGISTERED_LIB_*"})) {
         pid_t pid = 0;
         struct stat status {};
         const std::string path = kSharedMemory + name;

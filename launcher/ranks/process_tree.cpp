@@ -19,7 +19,6 @@
 #include <utility>
 
 #include "os/environment.hpp"
-#include "os/files.hpp"
 #include "os/text.hpp"
 #include "os/unique_fd.hpp"
 
@@ -104,8 +103,10 @@ Process describe_process(pid_t pid) {
 
 std::vector<pid_t> threads_of(pid_t pid) {
     std::vector<pid_t> threads;
-    for (const std::string& name : os::list_folder(fmt::format("/proc/{}/task", pid)))
-        threads.push_back(std::atoi(name.c_str()));
+    std::error_code gone;
+    for (std::filesystem::directory_iterator each(fmt::format("/proc/{}/task", pid), gone), end;
+         !gone && each != end; each.increment(gone))
+        threads.push_back(std::atoi(each->path().filename().c_str()));
     return threads;
 }
 

@@ -1,5 +1,6 @@
 #include "ranks/rank_starter.hpp"
 
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <algorithm>
 
@@ -39,6 +40,7 @@ void RankStarter::step() {
     for (int count = 0; count < kBatch && may_begin(); ++count) {
         const ProcId id = queued_.front();
         queued_.pop_front();
+        ++begun_;
         loop_.call([this, id] { begin(id); });
     }
     for (auto start = on_their_way_.begin(); start != on_their_way_.end();) {
@@ -49,7 +51,11 @@ void RankStarter::step() {
         if (!settle(*start)) ranks_.forget(start->id);
         start = on_their_way_.erase(start);
     }
-    if (queued_.empty() && on_their_way_.empty()) return;
+    if (queued_.empty() && on_their_way_.empty()) {
+        // A batch of starts holds a copy of the environment for each rank. A few are not worth the call.
+        if (std::exchange(begun_, 0) >= kBatch) ::malloc_trim(0);
+        return;
+    }
     timer_.start(ranks_.paused() ? kMoment : queued_.empty() ? kRetry : Duration());
 }
 

@@ -74,6 +74,7 @@ private:
     std::list<Start> stuck_;  // children that were given up for dead, but still share this process's memory
     Timer timer_;
     std::optional<WarmPool> warm_;
+    int begun_ = 0;  // since the queue was last empty
     bool warned_of_binding_ = false;
 };
 

@@ -28,3 +28,4 @@ rankrun_library(placement
   plan/usable_gpus.cpp
   plan/vendor.cpp)
 target_link_libraries(rankrun_placement PRIVATE PkgConfig::hwloc ${CMAKE_DL_LIBS})
+rankrun_optimise_for_size(rankrun_placement)
