@@ -103,6 +103,12 @@ void combine_apps(Options& options) {
     if (total > kMaxRanks)
         throw Error(fmt::format("the apps have {} ranks, and a job at most {}", total, kMaxRanks));
     options.layout.total = static_cast<int>(total);
+    if (options.program.stdin_rank == 0 && !options.typed_names.contains("stdin") &&
+        !options.program.debug_rank) {
+        const auto first_client = std::ranges::find(options.apps, false, &App::is_service);
+        options.program.stdin_rank =
+            first_rank_of(options.apps, static_cast<std::size_t>(first_client - options.apps.begin()));
+    }
     settle(options.apps, &App::rank_gpus, options.placement.gpus_per_rank, 1);
     settle(options.apps, &App::rank_cores, options.placement.cpus_per_rank, 0);
 }

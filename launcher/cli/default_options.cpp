@@ -7,6 +7,7 @@
 #include "cli/text_file.hpp"
 #include "os/text.hpp"
 #include "rankrun/error.hpp"
+#include "start/slurm/surroundings.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -31,7 +32,9 @@ constexpr auto kDisplacements = std::to_array<Displacement>({
     {"q,quiet", "verbose"},
     {"wrap", "wrap-ranks"},
     {"debug", "stdin"},
-    {"each-pair,each-node", "each-pair,each-node,on-failure,spare-nodes,requeue-on"},
+    {"each-pair,each-node", "on-failure,spare-nodes,requeue-on,output-ranks"},
+    {"H,hosts,host", "exclude"},
+    {"passthrough", "n,total,backend,file-backend,coord-dir,coord-addr,interface,no-cleanup"},
     {"metric", "lower-is-better"},
     {"max-restarts", "on-failure,max-failures"},
 });
@@ -42,11 +45,10 @@ bool is_any_of(const OptionRow& row, const char* names) {
 }
 
 bool is_displaced(const TypedOption& option, const std::set<std::string>& typed_names) {
-    // These add to what the line gives.
-    if (is_any_of(*option.row, "set-env,exclude,srun-arg")) return false;
+    const bool adds_up = is_any_of(*option.row, "set-env,exclude,srun-arg");
     if (option.group->manages_job && typed_names.contains("passthrough")) return true;
     for (const std::string& name : typed_names) {
-        if (is_any_of(*option.row, name.c_str())) return true;
+        if (!adds_up && is_any_of(*option.row, name.c_str())) return true;
         for (const auto& [typed, defaults] : kDisplacements) {
             if (FlagWord(name).is_among(typed) && is_any_of(*option.row, defaults)) return true;
         }
@@ -61,9 +63,12 @@ std::vector<TypedOption> read_defaults(const std::string& text) {
     });
     std::vector<TypedOption> options = read_options(words, rest);
     if (!rest.empty())
-        throw Error(fmt::format("'{}' is no option; the program goes on the command line", rest[0]));
+        throw Error(rest[0].find("://") != std::string::npos
+                        ? "a URL is no option; put quotes round a command and its arguments"
+                        : fmt::format("'{}' is no option; the program goes on the command line", rest[0]));
     for (const TypedOption& option : options) {
-        if (is_any_of(*option.row, "app-line,help,version,node-rank"))
+        if (is_any_of(*option.row,
+                      "app-line,help,version,node-rank,dry-run,json,topology,each-pair,each-node,debug"))
             throw Error(fmt::format("{} goes on the command line",
                                     option.name() == "--app-line" ? "an app" : option.name()));
     }
@@ -74,9 +79,12 @@ std::vector<TypedOption> read_defaults(const std::string& text) {
 
 void apply_default_options(Options& options, const os::Environment& environment) {
     if (!environment.has(kOptionsVariable)) return;
+    std::set<std::string> typed_names = options.typed_names;
+    // srun's own line has given the job its size and its nodes. A shell under srun --pty is no such task.
+    if (in_step(environment) && !environment.has("SLURM_PTY_PORT")) typed_names.insert({"n", "nodes", "H"});
     try {
         for (const TypedOption& option : read_defaults(environment.text(kOptionsVariable))) {
-            if (is_displaced(option, options.typed_names)) continue;
+            if (is_displaced(option, typed_names)) continue;
             option.row->read(options, option.given());
             note_gpu_option(FlagWord(option.name()), options);
             options.defaults.push_back(option);

@@ -50,6 +50,18 @@ void read_wrap(Options& to, const Given& given) {
     for (std::string& word : given.command()) to.program.wrap.push_back(std::move(word));
 }
 
+// No message quotes the command, which may hold a secret.
+void read_notify(Options& to, const Given& given) {
+    try {
+        to.report.notify = split_words(given.text);
+    } catch (const Error& error) {
+        throw Error(fmt::format("in the command of --notify, {}", error.what()));
+    }
+    if (!to.report.notify.empty() && to.report.notify[0].find('=') < to.report.notify[0].find('/'))
+        throw Error(
+            "--notify runs no shell, so its command cannot begin with VAR=VALUE; put env before that");
+}
+
 void append(std::vector<Host>& hosts, const std::vector<Host>& more) {
     hosts.insert(hosts.end(), more.begin(), more.end());
 }
@@ -267,7 +279,7 @@ OptionGroup input_and_output_group() {
         "Input and output",
         true,
         {{"--stdin", "RANK|none", "The rank that reads stdin (default: 0)", "", read_stdin},
-         {"--tag-output", "", "Put [RANK] before each line of output", "",
+         {"--tag-output", "", "Put the rank's number, as in [3], before each line of output", "",
           [](Options& to, const Given&) { to.output.tagged = true; }},
          {"--timestamp-output", "", "Put the date and time before each line of output",
           "It is the local time at which the rank's launcher read the line",
@@ -301,8 +313,8 @@ OptionGroup input_and_output_group() {
           [](Options& to, const Given& given) { to.report.path = given.filled(); }},
          {"--notify", "COMMAND", "Run a command for each failure, restart, dropped node and the job's end",
           "It gets [the report's line on its stdin](recovery.md#telling-someone). rankrun splits COMMAND "
-          "into arguments as a shell would, but does not run a shell",
-          [](Options& to, const Given& given) { to.report.notify = given.command(); }},
+          "into arguments as a shell would, but does not run a shell. An empty COMMAND turns a default off",
+          read_notify},
          {"--summary", "", "Show each rank's placement, time and memory when the job ends", "",
           [](Options& to, const Given&) { to.report.summary = true; }}}};
 }

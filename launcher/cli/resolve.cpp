@@ -9,6 +9,7 @@
 #include "job/wording.hpp"
 #include "link/addresses.hpp"
 #include "os/sockets.hpp"
+#include "os/text.hpp"
 #include "rankrun/error.hpp"
 #include "ranks/program.hpp"
 #include "start/slurm/lists.hpp"
@@ -26,6 +27,35 @@ std::vector<Host> slots_of_allocation(const os::Environment& environment) {
     std::vector<Host> hosts;
     for (std::size_t i = 0; i < names.size(); ++i) hosts.push_back({names[i], tasks[i]});
     return hosts;
+}
+
+// The user may not know that a site's default takes nodes from the job.
+void mention_excluded_by_default(JobSpec& spec, const os::Environment& environment) {
+    if (!spec.start.has_default("--exclude")) return;
+    std::vector<std::string> names;
+    for (const Host& host : distinct_hosts(spec.apps, spec.layout.hosts)) names.push_back(host.name);
+    if (names.empty()) names = expand_hosts(environment.text("SLURM_JOB_NODELIST"));
+    std::erase_if(
+        names, [&](const std::string& name) { return std::ranges::count(spec.start.excluded, name) == 0; });
+    if (!names.empty())
+        spec.start.notices.push_back(
+            fmt::format("the job does not use {}; {} has --exclude", os::join(names, ","), kOptionsVariable));
+}
+
+// A sidecar such as a monitor never joins the other ranks, who would wait for it without a word.
+void mention_outside_service(JobSpec& spec) {
+    const auto may_join = [](const App& app) {
+        return app.traits.is_native || !app.traits.pytorch_reason.empty();
+    };
+    const auto service =
+        std::ranges::find_if(spec.apps, [&](const App& app) { return app.is_service && !may_join(app); });
+    if (service == spec.apps.end() ||
+        std::ranges::none_of(spec.apps, [&](const App& app) { return !app.is_service && may_join(app); }))
+        return;
+    spec.start.notices.push_back(
+        fmt::format("the service {} counts in WORLD_SIZE and MPI_COMM_WORLD, so ranks that use those wait "
+                    "for it; if it does not join them, start it beside rankrun",
+                    service->command.at(0)));
 }
 
 // Gives this host the same name in all host lists, and applies --exclude and -N.
@@ -132,6 +162,7 @@ JobSpec resolve(const JobSpec& given, const os::Environment& environment) {
     if (spec.start.overlaps_steps && spec.rendezvous.backend == "auto" &&
         environment.has("SLURMD_NODENAME") && !is_on_path("srun", environment))
         spec.rendezvous.backend = "local";
+    mention_excluded_by_default(spec, environment);
     resolve_hosts(spec, environment);
     resolve_named_ports(spec, environment);
     for (App& app : spec.apps) {
@@ -139,6 +170,7 @@ JobSpec resolve(const JobSpec& given, const os::Environment& environment) {
         app.traits = traits_of(app, spec.program.wrap, environment);
     }
     resolve_inner_launcher(spec);
+    mention_outside_service(spec);
 
     const ProgramOptions& program = spec.program;
     std::vector<NamedRanks>& named = spec.layout.named_ranks;

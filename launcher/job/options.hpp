@@ -324,6 +324,10 @@ struct StartOptions {
     std::vector<std::string> shown_options;   ///< the options as typed, with secrets masked, for the report
     std::vector<std::string> shown_defaults;  ///< the same for those that came from RANKRUN_OPTIONS
 
+    bool has_default(const std::string& option) const {
+        return std::ranges::count(shown_defaults, option) > 0;
+    }
+
     void fields(auto& io) {
         io(excluded, srun_arguments, ssh, keeps_login_variables, expects_ssh, overlaps_steps, managing_option,
            passthrough, dry_run, json, notices, shown_options, shown_defaults);

@@ -19,8 +19,8 @@ constexpr std::array kStartMethods{start_by_hand,       start_in_passthrough, st
                                    start_on_this_host};
 
 void warn_of_unused_options(StartMethod& method, const JobSpec& spec) {
-    const auto warn = [&method](bool given, const char* option, const char* reason) {
-        if (given && !method.uses(option))
+    const auto warn = [&](bool given, const char* option, const char* reason) {
+        if (given && !method.uses(option) && !spec.start.has_default(option))
             method.role.warnings.push_back(fmt::format("{} has no effect, since {}", option, reason));
     };
     warn(!spec.start.srun_arguments.empty(), "--srun-arg", "rankrun starts no srun here");
@@ -50,6 +50,7 @@ void check_size(const Role& role, const JobSpec& spec) {
 // The leader runs --notify for the job's end. If it was lost, or never began, this process does.
 void notify_in_place_of_leader(const JobSpec& spec, const os::Environment& environment, int code,
                                const std::string& detail) {
+    if (spec.report.notify.empty()) return;
     EventLoop loop;
     Notifier notifier(loop, {spec.report.notify, environment}, [](const std::string& text) { say(text); });
     const Record record{"job_ended", {{"code", code}, {"detail", detail.substr(0, detail.find('\n'))}}};
@@ -65,13 +66,12 @@ int run_and_follow_up(StartMethod& method, const JobSpec& spec, const os::Enviro
         code = method.run();
         status = method.last_status.load();
     } catch (const std::exception& error) {
-        if (!spec.report.notify.empty())
-            notify_in_place_of_leader(spec, environment, exit_code_for(error), error.what());
+        notify_in_place_of_leader(spec, environment, exit_code_for(error), error.what());
         throw;
     }
     // Under --failover, the job may outlive a launcher, but not the rankrun that started them all.
     const bool is_over = !spec.node_rules.failover || !method.nodes().empty();
-    if (!spec.report.notify.empty() && code != 0 && !status.is_leaders && is_over)
+    if (code != 0 && !status.is_leaders && is_over)
         notify_in_place_of_leader(
             spec, environment, code,
             status.verdict.empty() ? "node 0 did not report the job's end" : status.verdict);
@@ -119,7 +119,15 @@ int run_job(JobSpec spec, const Surroundings& here) {
     if (!spec.start.passthrough && is_users_task(here, spec.rendezvous, spec.placement, spec.start))
         take_gpus_of_task(spec.placement, spec, here.environment);
     if (spec.compare.is_wanted()) return run_comparison(spec, here);
-    const std::unique_ptr<StartMethod> method = find_start_method(spec, here);
+    std::unique_ptr<StartMethod> method;
+    try {
+        method = find_start_method(spec, here);
+    } catch (const Error& error) {
+        const bool is_one_of_many = in_step(here.environment) || spec.rendezvous.node_rank || spec.is_open();
+        if (!is_one_of_many && !spec.start.dry_run)
+            notify_in_place_of_leader(spec, here.environment, exit_code_for(error), error.what());
+        throw;
+    }
     const bool is_first = method->role.launcher == 0;
     if (spec.verbosity.verbose && is_first) {
         if (!method->role.has_starter) mention_defaults(spec.start);

@@ -89,9 +89,21 @@ private:
         if (activity() != Activity::heartbeat && !awaited_ && parts_.leads()) ask(Query::Kind::activity);
     }
 
+    // A service goes on logging while the job hangs, so its output does not count.
+    Time latest_output() const {
+        const std::vector<App>& apps = parts_.setup.commands;
+        if (std::ranges::none_of(apps, &App::is_service)) return parts_.output.recent().latest();
+        Time latest;
+        for (const auto& [id, entry] : parts_.output.recent().entries()) {
+            if (id.job > 0 || !apps[app_of(apps, id.rank)].is_service)
+                latest = std::max(latest, entry.written);
+        }
+        return latest;
+    }
+
     void look_for_activity() {
         constexpr std::int64_t kGrowth = 1 << 20;
-        const Time output = parts_.output.recent().latest();
+        const Time output = latest_output();
         if (std::exchange(latest_output_, output) != output) ticks_without_output_ = 0;
         Signs signs{heartbeat_time(), signs_.most_memory};
         has_heartbeat_ |= signs.heartbeat != signs_.heartbeat;

@@ -188,6 +188,7 @@ Options parse_torchrun(const std::vector<std::string>& arguments, const os::Envi
         TorchrunLine typed;
         Arguments again(arguments);
         read_flags(typed, again, flags);
+        typed.options.typed_names.insert("nnodes");  // which is 1 unless the line says otherwise
         if (!typed.options.help && !typed.options.version)
             apply_defaults_to_dialect(options, typed.options.typed_names, environment);
     }

@@ -15,6 +15,7 @@
 #include "start/compare/pair_judge.hpp"
 #include "start/compare/trial_job.hpp"
 #include "start/method.hpp"
+#include "start/slurm/requeue.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -129,7 +130,8 @@ private:
     void start(NodePair pair) {
         std::vector<Host> hosts{nodes_[pair.first]};
         if (!of_nodes()) hosts.push_back(nodes_[pair.second]);
-        jobs_.try_emplace(pair, loop_, spec_, hosts, inherited_, metric_ ? &*metric_ : nullptr);
+        jobs_.try_emplace(pair, loop_, spec_, hosts, ++tries_[pair], inherited_,
+                          metric_ ? &*metric_ : nullptr);
     }
 
     void play(const Round& round, const std::string& title, bool retest) {
@@ -239,6 +241,7 @@ private:
         if (!durations_.empty()) print(comparison_table(history_));
         say(history_.detail);
         if (notifier_) notifier_->finish();
+        if (spec_.failure.requeues(verdict.code)) requeue_job(verdict.code, history_.suspects, inherited_);
         return verdict.code;
     }
 
@@ -258,6 +261,7 @@ private:
     Timer watchdog_{loop_, [this] { stop_hung_jobs(); }};
     std::map<NodePair, TrialJob> jobs_;       // the running jobs of the current round
     std::vector<Clock::duration> durations_;  // of the runs that succeeded
+    std::map<NodePair, int> tries_;
     std::set<std::string> notices_;
     bool retest_ = false;
     int rounds_ = 0, runs_ = 0, failure_code_ = kExitError, stop_signal_ = 0;

@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t kLongestJudgedLine = 16384, kLongestRecord = 1 << 20, kMaxNotices = 20;
 constexpr std::string_view kMessagePrefix = "rankrun: ", kRecord = R"({"event":)";
 
-JobSpec spec_for_trial(JobSpec spec, const std::vector<Host>& hosts) {
+JobSpec spec_for_trial(JobSpec spec, const std::vector<Host>& hosts, int try_number) {
     const bool is_one_node = std::exchange(spec.compare, {}).of_nodes();
     spec.layout.hosts = hosts;
     spec.layout.first_host_leads = true;
@@ -32,17 +32,20 @@ JobSpec spec_for_trial(JobSpec spec, const std::vector<Host>& hosts) {
     OutputOptions& output = spec.output;
     output.open_mpi_tags = output.timestamps = output.folds = false;
     output.tagged = is_one_node;
+    if (is_one_node) output.shown = {};
     output.tag_template = is_one_node ? "[${rank}] " : "";
     if (!output.folder.empty())
         output.folder += '/' + hosts.front().name + (is_one_node ? "" : '+' + hosts.back().name);
+    if (!output.folder.empty() && try_number > 1) output.folder += fmt::format(".try{}", try_number);
     return spec;
 }
 
 }  // namespace
 
-TrialJob::TrialJob(EventLoop& loop, const JobSpec& whole, const std::vector<Host>& hosts,
+TrialJob::TrialJob(EventLoop& loop, const JobSpec& whole, const std::vector<Host>& hosts, int try_number,
                    os::Environment environment, const Metric* metric)
-    : metric_(metric),
+    : apps_(whole.apps),
+      metric_(metric),
       is_tagged_(whole.compare.of_nodes()),
       lower_is_better_(whole.compare.lower_is_better),
       grace_(whole.timeouts.grace),
@@ -55,7 +58,7 @@ TrialJob::TrialJob(EventLoop& loop, const JobSpec& whole, const std::vector<Host
             .emplace(loop, stream.pipe.get(), Watch::For::reading, [this, &stream] { read_some(stream); })
             .start();
     }
-    put_job(environment, spec_for_trial(whole, hosts));
+    put_job(environment, spec_for_trial(whole, hosts, try_number));
     const os::UniqueFd nothing(::open("/dev/null", O_RDONLY | O_CLOEXEC));
     pid_ = Spawn({launcher_command(), environment}, environment,
                  {.standard = {nothing.get(), written[0].get(), written[1].get()},
@@ -127,6 +130,7 @@ void TrialJob::take_line(Stream& stream) {
 std::optional<double> TrialJob::worst_in(const Stream& stream) const {
     std::optional<double> worst;
     for (const auto& [rank, value] : stream.values) {
+        if (is_tagged_ && apps_[app_of(apps_, rank)].is_service) continue;
         if (!worst || (value > *worst) == lower_is_better_) worst = value;
     }
     return worst;

@@ -21,7 +21,7 @@ class TrialJob {
 public:
     /// `whole` is the --each-pair or --each-node job. Without a `metric`, the value is the run time of the
     /// slowest rank.
-    TrialJob(EventLoop& loop, const JobSpec& whole, const std::vector<Host>& hosts,
+    TrialJob(EventLoop& loop, const JobSpec& whole, const std::vector<Host>& hosts, int try_number,
              os::Environment environment, const Metric* metric);
 
     pid_t pid() const { return pid_; }
@@ -50,6 +50,7 @@ private:
     bool read_some(Stream& stream);
     void take_line(Stream& stream);
 
+    const std::vector<App>& apps_;
     const Metric* metric_;
     bool is_tagged_, lower_is_better_;
     Duration grace_;

@@ -21,6 +21,14 @@ std::set<std::string> nodes_in(const std::string& record, const char* key) {
     return {names.begin(), names.end()};
 }
 
+// A job may have asked for a range of nodes. Slurm before 23.02 shows only how many it got.
+long long fewest_nodes(const std::string& record, const os::Environment& environment) {
+    for (const std::string& resource : os::split(fact_in(record, "ReqTRES"), ',')) {
+        if (resource.starts_with("node=")) return os::parse_integer(resource.substr(5)).value_or(1);
+    }
+    return environment.number("SLURM_JOB_NUM_NODES").value_or(1);
+}
+
 // Returns the job's new list of excluded nodes, or "" if it stays as it is. A node is not excluded if the job
 // could then never start.
 std::string nodes_to_exclude(const std::vector<std::string>& bad_nodes, const std::string& record,
@@ -39,9 +47,10 @@ std::string nodes_to_exclude(const std::vector<std::string>& bad_nodes, const st
         if (excluded.contains(node) || (!all.contains(node) && !held.contains(node))) continue;
         if (required.contains(node)) {
             say(fmt::format("{} is not excluded, since the job's --nodelist names it", node));
-        } else if (!all.empty() && left <= environment.number("SLURM_JOB_NUM_NODES").value_or(1)) {
-            say(fmt::format("{} is not excluded, since the partition {} would have too few nodes for the job",
-                            node, partition));
+        } else if (!all.empty() && left <= fewest_nodes(record, environment)) {
+            say(fmt::format(
+                "{} is not excluded, since the partition {} would have too few nodes for a job of {}", node,
+                partition, fewest_nodes(record, environment)));
         } else {
             excluded.insert(node);
             added.push_back(node);

@@ -130,3 +130,8 @@ def test_a_job_that_cannot_start_is_told(ssh_login):
     ssh_login.run("rankrun", "-H", "node1,nowhere.invalid", *TELL, "true", code=125)
     (end,) = told(ssh_login)
     assert end["code"] == 125 and "nowhere.invalid" in end["detail"]
+
+
+def test_a_job_that_does_not_fit_its_allocation_is_told(login):
+    login.run("salloc", "-N1", "rankrun", "-N", 2, *TELL, "true", code=125)
+    assert "this allocation has 1 node" in told(login)[0]["detail"]

@@ -42,6 +42,8 @@ def test_each_program_takes_them_and_shows_them(sh, program):
         ("--on-failure restart --warm-restart --failover --max-failures 9", ["--on-failure", "abort"], "1\n"),
         ("--drop-node-after 2 --spare-nodes 1 --stacks", [], "1\n"),
         ("-v", ["-q"], "1\n"),
+        ("--notify false", ["--notify", ""], "1\n"),
+        ("--exclude a --srun-arg=-v --requeue-on 75", [], "1\n"),
         ("", [], "1\n"),
         ("# ours\r\n\r\n  -x A=1 \\\r\n\t-x B=2 # both\r\n", [], "1 1 2\n"),
     ],
@@ -70,16 +72,36 @@ def test_the_flags_of_mpirun_and_torchrun_override_them(sh):
         ("--tag-output echo", "'echo' is no option"),
         ("--wrap 'env", "never closed"),
         ("--help", "goes on the command line"),
+        ("--dry-run", "goes on the command line"),
+        ("--notify ./tell https://chat.invalid/xyz", "a URL is no option"),
+        ("""--notify './tell "https://chat.invalid/xyz'""", "never closed"),
+        ("--notify 'URL=https://chat.invalid/xyz ./tell'", "put env before"),
     ],
 )
 def test_a_bad_value_is_named(sh, program, defaults, cause):
     job = run(sh, defaults, *PROGRAMS[program], "echo", "ran", code=125)
     assert job.out == "" and job.err.startswith("rankrun: in RANKRUN_OPTIONS: ") and cause in job.err
+    assert "xyz" not in job.err
     assert "Usage" in run(sh, defaults, PROGRAMS[program][0], "--help").out
 
 
 def test_a_contradiction_says_what_the_variable_added(sh):
-    assert "(RANKRUN_OPTIONS adds --json)" in run(sh, "--json", "rankrun", "true", code=125).err
+    assert (
+        "(RANKRUN_OPTIONS adds --wrap-ranks 0)" in run(sh, "--wrap-ranks 0", "rankrun", "true", code=125).err
+    )
+
+
+def test_the_size_and_the_nodes_that_a_line_gives_stay(ssh_login):
+    for more in [], ["--passthrough"]:
+        assert (
+            run(ssh_login, "-n 2 --interface eth0", "srun", "-N1", "-n3", "rankrun", *more, *SIZE).out
+            == "3\n" * 3
+        )
+    job = run(ssh_login, "--exclude node2", "rankrun-mpirun", "-np", 2, "-H", "node1,node2", "hostname")
+    assert sorted(job.out.split()) == ["node1", "node2"]
+    assert run(ssh_login, "-H node1,node2", "rankrun-torchrun", "--no-python", "hostname").out == "login\n"
+    job = run(ssh_login, "--exclude node2", "salloc", "-w", "node1,node2", "rankrun", "hostname")
+    assert job.out == "node1\n" and "the job does not use node2; RANKRUN_OPTIONS has --exclude" in job.err
 
 
 @pytest.mark.parametrize(

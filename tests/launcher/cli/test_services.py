@@ -54,15 +54,31 @@ def test_a_restart_starts_the_services_again(sh):
     assert job.out == "stopped\nstopped\n"
 
 
+def test_stdin_goes_to_the_first_client(sh):
+    (sh.folder / "input").write_text("hello\n")
+    with (sh.folder / "input").open() as text:
+        assert run(sh, "--service -n 2 sleep 600", "cat", stdin=text).out == "hello\n"
+
+
+def test_the_log_of_a_service_does_not_hide_a_stall(sh):
+    logs = "--service sh -c 'while sleep .05; do echo log; done'"
+    assert "--stall-timeout" in run(sh, logs, "sleep 600", options=["--stall-timeout", 1], code=124).err
+
+
+def test_a_service_that_a_training_job_would_wait_for_is_named(sh):
+    (sh.folder / "train.py").write_text("if False:\n    import torch\n")
+    assert "the service sleep counts in WORLD_SIZE" in run(sh, "python3 train.py", "--service sleep 600").err
+
+
 def test_a_job_of_services_alone_is_refused(sh):
     assert "every app is a --service" in run(sh, "--service true", "--service true", code=125).err
 
 
-def test_a_job_that_has_lost_its_client_with_a_node_does_not_succeed(login):
+def test_the_client_runs_although_its_node_is_dropped(login):
     (login.folder / "apps").write_text("--service sleep 600\necho client\n")
     check = ["--node-check", "sh -c '[ $(hostname) != node2 ]'", "--min-ranks", 1]
     job = login.run("salloc", "-w", "node1,node2", "rankrun", *check, "--app-file", "apps", code=None)
-    assert (job.returncode, job.out) == (0, "client\n") or "only services would run" in job.err
+    assert (job.returncode, job.out) == (0, "client\n"), job.err
 
 
 @pytest.mark.slow

@@ -46,7 +46,9 @@ def test_a_slow_node_is_retested_named_and_drawn(ssh_login, launch):
 
 def test_a_node_that_was_slow_once_is_not_named(ssh_login):
     script = "[ $(hostname) = node1 ] && mkdir once 2>/dev/null && echo score 9 || echo score 2"
-    job, report = each_node(ssh_login, script, "--lower-is-better", code=0)
+    job, report = each_node(ssh_login, script, "--lower-is-better", "--output-dir", "out", code=0)
+    tries = [(ssh_login.folder / f"out/{name}/rank-0.out").read_text() for name in ("node1", "node1.try2")]
+    assert tries == ["score 9\n", "score 2\n"]
     assert job.err.endswith("no node stands out\n") and len(report.events("node")) == 4
 
 
@@ -60,7 +62,7 @@ def test_a_node_that_fails_or_hangs_is_named(ssh_login):
 
 def test_a_node_is_as_good_as_its_worst_rank(ssh_login):
     script = "echo score 1; [ $(hostname)$RANK = node30 ] && echo score 40 || { sleep .2; echo score 100; }"
-    job, _ = each_node(ssh_login, script, "-n", 2)
+    job, _ = each_node(ssh_login, script, "-n", 2, "--output-ranks", 1)
     assert job.err.endswith("node3 is slow (40, against 100)\n")
 
 

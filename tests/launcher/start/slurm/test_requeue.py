@@ -54,7 +54,7 @@ def test_a_job_that_cannot_be_requeued_says_why(login):
 
 def requeued(login, nodes, options, rank):
     """Returns the job's excluded nodes and its log, once it waits again."""
-    line = f"rankrun --requeue-on 75,125 {options} sh -c '{rank}'"
+    line = f"hostname >first; rankrun --requeue-on 75,125 {options} sh -c '{rank}'"
     job = login.run("sbatch", "--parsable", "--requeue", "-o", "log", *nodes, "--wrap", line).out.strip()
     wait_until(lambda: "Restarts=1" in login.run("scontrol", "show", "job", job).out, "the requeue")
     wait_until(lambda: login.run("squeue", "-h", "-j", job, "-o", "%T").out == "PENDING\n", "the job to wait")
@@ -72,8 +72,9 @@ SECOND_IS_BAD = """--node-check 'sh -c "[ $SLURM_NODEID != 1 ] || ! hostname >ba
         (f"{SECOND_IS_BAD} --spare-nodes 1", "exit 75"),
         ("--on-failure restart --drop-node-after 1", "[ $RANK = 0 ] || ! hostname >bad"),
         ("", "[ $RANK = 0 ] || { hostname >bad; kill -9 $PPID; }; sleep 600"),
+        ("--each-node --requeue-on 1", "[ $(hostname) = $(cat first) ] || ! hostname >bad"),
     ],
-    ids=["checked", "replaced", "blamed", "lost"],
+    ids=["checked", "replaced", "blamed", "lost", "suspect"],
 )
 def test_a_dropped_node_is_excluded(login, options, rank, repeat):
     excluded, log = requeued(login, ["-N2"], options, rank)
