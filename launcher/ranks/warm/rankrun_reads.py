@@ -1,4 +1,4 @@
-"""Sees which variables the Python code of an import reads.
+"""Sees which variables and files the Python code of an import uses.
 
 Many libraries go through all of os.environ, or copy it, and then use a few entries. So a variable that
 comes by in such a scan counts as read only if its value is used, or is still held when the import has ended.
@@ -9,6 +9,8 @@ from __future__ import annotations
 import os
 import sys
 from _weakref import ref
+
+from sitecustomize import is_installed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -104,3 +106,57 @@ class WatchedVariables(dict):  # type: ignore[type-arg]
         scanned.text.on_use = lambda: self.on_read(name)
         self.given.append(ref(scanned.text))
         return scanned
+
+
+def file_time(path: str) -> int:
+    return os.stat(path).st_mtime_ns if os.path.exists(path) else 0
+
+
+class WatchedFiles:
+    """For as long as its `with` block lasts, notes the times of the user's files and folders that are read.
+
+    It calls `refuse` before a file is emptied, removed or replaced, since the running rank may be using it.
+    """
+
+    def __init__(self, times: dict[str, int], refuse: Callable[[str], None]) -> None:
+        self.times, self.refuse = times, refuse
+        self.made: tuple[str, ...] = (
+            "/dev/",
+            "/proc/",
+            "/sys/",
+        )  # and whatever the imports have made for themselves
+        self.events: tuple[str, ...] = ()
+        sys.addaudithook(
+            lambda event, arguments: self.note(event, arguments) if event in self.events else None
+        )
+
+    def __enter__(self) -> None:
+        self.events = (
+            "open",
+            "os.listdir",
+            "os.scandir",
+            "os.remove",
+            "os.rename",
+            "shutil.rmtree",
+            "tempfile.mkdtemp",
+        )
+
+    def __exit__(self, *_: object) -> None:
+        self.events = ()
+
+    def note(self, event: str, arguments: tuple[Any, ...]) -> None:
+        target = arguments[event == "os.rename"]
+        if isinstance(target, int) or sys._getframe(2).f_code.co_filename.startswith("<frozen importlib"):
+            return
+        path = os.path.abspath(os.fsdecode(target or "."))
+        flags = arguments[2] if event == "open" else 0
+        if event == "tempfile.mkdtemp" or (flags & os.O_CREAT and not os.path.exists(path)):
+            self.made += (path,)
+        if path.startswith(self.made):
+            return
+        if flags & os.O_TRUNC or event in ("os.remove", "os.rename", "shutil.rmtree"):
+            # A name that is relative to a folder's descriptor comes from rmtree().
+            if os.path.exists(path) and (event != "os.remove" or arguments[1] in (None, -1)):
+                self.refuse(f"it would overwrite or remove {path}")
+        elif not flags & os.O_ACCMODE and not is_installed(path + "/") and path not in sys.path:
+            self.times.setdefault(path, file_time(path))

@@ -28,14 +28,16 @@ import os
 import sys
 import time
 
-from rankrun_reads import WatchedVariables
+from rankrun_reads import WatchedFiles, WatchedVariables, file_time
 from sitecustomize import (
+    command_line,
     digest,
     digest_of_file,
     is_installed,
     is_real_import,
     location_of,
-    main_package,
+    main_script,
+    own_installed_packages,
     settings,
 )
 
@@ -53,7 +55,15 @@ TIOCNOTTY = 0x5422
 READ_BY_GPU_RUNTIMES = "CUDA_VISIBLE_DEVICES HIP_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES"
 # If the program has changed one of these settings, an import is harmless unless it changes it too, or prints.
 # Whether an import depends on one of the other settings cannot be seen.
-SEEN_WHEN_USED = ("the warning filters", "the signal handlers", "logging")
+SEEN_WHEN_USED = (
+    "the warning filters",
+    "the signal handlers",
+    "logging",
+    "the resource limits",
+    "the recursion limit",
+    "sys.excepthook",
+    "the start method of multiprocessing",
+)
 
 
 def fields_of(descriptor: int) -> list[str]:
@@ -71,10 +81,6 @@ def apply(changes: Sequence[str], environment: Any) -> None:
             environment[name] = value
         else:
             environment.pop(name, None)
-
-
-def file_time(path: str) -> int:
-    return os.stat(path).st_mtime_ns if os.path.exists(path) else 0
 
 
 def random_states() -> dict[str, bytes]:
@@ -132,14 +138,13 @@ class Standby:
         self.channel = _socket.socket(fileno=CHANNEL)
         os.set_inheritable(CHANNEL, False)
         self.room = len(os.environ.pop("RANKRUN_WARM_ROOM"))
-        with open("/proc/self/cmdline", "rb") as file:
-            self.command = file.read().split(b"\0")[:-1]
+        self.command = command_line()
         (_, limit, forbidden, *changes), (self.log, self.native_reads, *output) = self.receive()
         apply(changes, os.environ)
         self.limit, self.forbidden = int(limit), forbidden.split()
         self.records: list[tuple[str, ...]] = []
         self.done = 0
-        self.own_packages = {main_package()}
+        self.own_packages = own_installed_packages()
         self.locations: dict[str, str] = {}
         self.set_by_program: dict[str, str] = {}
         self.reads: dict[str, str] = {}  # by variable, the last module whose import has read it
@@ -147,13 +152,11 @@ class Standby:
         self.output = dict(enumerate(output, 1))
         for stream, descriptor in self.output.items():
             os.dup2(descriptor, stream)
-        is_script = sys.argv[0] not in ("", "-", "-c", "-m")
-        self.first = os.path.dirname(os.path.realpath(sys.argv[0])) if is_script else os.getcwd()
+        self.first = os.path.dirname(os.path.realpath(main_script())) if main_script() else os.getcwd()
         self.settings_of_rank: list[str] = []
         self.writes: set[str] = set()
-        self.changed_in_log: set[str] = (
-            set()
-        )  # the settings that the program changes before a preloaded import
+        # The settings that the program changes before a preloaded import.
+        self.changed_in_log: set[str] = set()
         self.file_times: dict[str, int] = {}
         self.hidden: dict[str, ModuleType] = {}
 
@@ -186,6 +189,7 @@ class Standby:
         self.pristine, self.folder = dict(os.environ), os.getcwd()
         self.at_start = set(sys.modules) - {"_socket", "fcntl"}
         self.file_times = {path: file_time(path) for path in sys.path if is_installed(path + "/")}
+        self.files = WatchedFiles(self.file_times, self.give_up)
         while True:
             self.preload()
             # Slurm sends the signals that are meant for the program to every process.
@@ -251,6 +255,7 @@ class Standby:
                 self.settings_of_rank = value.split()
             elif kind == "import" and name not in sys.modules and package_of(name) not in self.own_packages:
                 self.load(name)
+                self.settings_of_rank = []  # they were those before this import
             self.done += 1
         sys.path.remove(self.first)
         sys.meta_path.remove(self)
@@ -286,7 +291,7 @@ class Standby:
         os.putenv(
             "RANKRUN_WARM_WATCH", " ".join([str(self.native_reads), READ_BY_GPU_RUNTIMES, *self.forbidden])
         )
-        with WatchedVariables(self.note_read, self.set_by_program) as variables:
+        with WatchedVariables(self.note_read, self.set_by_program) as variables, self.files:
             try:  # noqa: SIM105
                 __import__(name)
             except Exception:
@@ -458,6 +463,9 @@ class Standby:
     def take_effect(self) -> None:
         """Sets the variables that the imports have set, and prints what they have printed."""
         apply(self.set_by_imports, os.environ)
+        logging: Any = sys.modules.get("logging")
+        if logging:  # relativeCreated counts from here
+            logging._startTime = time.time_ns() if isinstance(logging._startTime, int) else time.time()
         sys.stdout.flush()
         for stream, file in self.output.items():
             os.write(stream, os.pread(file, os.fstat(file).st_size, 0))

@@ -61,6 +61,19 @@ def is_real_import() -> bool:
     return sys._getframe(3).f_code.co_name == "_find_and_load_unlocked"
 
 
+def process_settings() -> dict[str, object]:
+    """These differ between processes, so only a change counts."""
+    with open("/proc/self/limits", "rb") as limits:
+        return {
+            "the CPU affinity": os.sched_getaffinity(0),
+            "sys.argv": sys.argv[1:],
+            "the resource limits": limits.read(),
+        }
+
+
+AT_START = process_settings()
+
+
 def settings() -> dict[str, str]:
     """Returns digests of what programs set up and imports depend on. Equal settings give equal digests in any
     process."""
@@ -68,12 +81,19 @@ def settings() -> dict[str, str]:
     logging: Any = modules.get("logging")
     loggers = {"": logging.root, **logging.root.manager.loggerDict} if hasattr(logging, "NullHandler") else {}
     filters = getattr(modules.get("warnings"), "filters", [])
+    context = getattr(modules.get("multiprocessing.context"), "_default_context", None)
+    torch_dtype = getattr(modules.get("torch._C"), "get_default_dtype", lambda: "torch.float32")
     values = {
         "the working folder": os.readlink("/proc/self/cwd"),
         "sys.stdout or sys.stderr": (sys.stdout is sys.__stdout__, sys.stderr is sys.__stderr__),
         "sys.modules": sorted(name for name, module in modules.items() if module is None),
         "which warnings are errors": [each for each in filters if each[0] == "error"],
         "the warning filters": filters,
+        "torch's default dtype": str(torch_dtype()),
+        "the start method of multiprocessing": context and context.get_start_method(allow_none=True),
+        "the recursion limit": sys.getrecursionlimit(),
+        "sys.excepthook": getattr(sys.excepthook, "__qualname__", ""),
+        **{name: value == AT_START[name] for name, value in process_settings().items()},
         "the signal handlers": [
             getattr(h, "__qualname__", callable(h)) for h in map(_signal.getsignal, range(1, 32))
         ],
@@ -89,23 +109,58 @@ def settings() -> dict[str, str]:
     return {name: digest(os.fsencode(repr(value))) for name, value in values.items()}
 
 
-def is_inside_installed_import() -> bool:
+def is_inside_installed_import(own_packages: set[str]) -> bool:
     frame = sys._getframe(1)
     while frame.f_back:
-        code, frame = frame.f_code, frame.f_back
+        code, module, frame = frame.f_code, str(frame.f_globals.get("__name__")), frame.f_back
+        if module.partition(".")[0] in own_packages:
+            continue
         is_imported = code.co_name == "<module>" and frame.f_code.co_name == "_call_with_frames_removed"
         if is_imported and (code.co_filename.startswith("<frozen") or is_installed(code.co_filename)):
             return True
     return False
 
 
-def main_package() -> str:
-    """Returns the package of `python -m`, which is the user's program even if it is installed."""
-    if sys.argv[0] != "-m":
+def text_of(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            return os.fsdecode(file.read())
+    except OSError:
         return ""
-    with open("/proc/self/cmdline", "rb") as file:
-        word = os.fsdecode(file.read().split(b"\0")[-len(sys.argv) - 1])
-    return (word.partition("m")[2] if word.startswith("-") else word).partition(".")[0]
+
+
+def command_line() -> list[str]:
+    return text_of("/proc/self/cmdline").split("\0")[:-1]
+
+
+def main_script() -> str:
+    return "" if sys.argv[0] in ("", "-", "-c", "-m") else sys.argv[0]
+
+
+def main_package() -> str:
+    """Returns the package of `python -m`, or that of a command which pip has made for an entry point."""
+    if sys.argv[0] == "-m":
+        word = command_line()[-len(sys.argv)]
+        return (word.partition("m")[2] if word.startswith("-") else word).partition(".")[0]
+    text = text_of(main_script())
+    for words in map(str.split, text.splitlines() if text.count("\n") < 16 else []):
+        if len(words) == 4 and words[0] == "from" and f"sys.exit({words[3]}(" in text:
+            return words[1].partition(".")[0]
+    return ""
+
+
+def own_installed_packages() -> set[str]:
+    """The main package, and those that were installed from a local folder, are the user's own code."""
+    packages = {main_package()}
+    for folder in filter(os.path.isdir, (path for path in sys.path if "-packages" in path)):
+        for about in (f"{folder}/{name}/" for name in os.listdir(folder) if name.endswith(".dist-info")):
+            # conda's packages still name the folder in which they were built.
+            if '"dir_info"' in text_of(about + "direct_url.json") and "conda" not in text_of(
+                about + "INSTALLER"
+            ):
+                files = text_of(about + "RECORD").splitlines()
+                packages.update(file.partition("/")[0].partition(".")[0] for file in files)
+    return packages
 
 
 class Recorder:
@@ -115,9 +170,8 @@ class Recorder:
         self.log, self.pid = log, os.getpid()
         self.written: set[tuple[str, ...]] = set()
         self.variables = dict(os.environb)
-        self.main = main_package()
-        self.own_packages = {self.main}
-        script = [] if sys.argv[0] in ("", "-", "-c", "-m") else [os.path.abspath(sys.argv[0])]
+        self.own_packages = own_installed_packages()
+        script = [os.path.abspath(main_script())] if main_script() else []
         self.write([*inherited, *(("file", path, digest_of_file(path)) for path in script)])
 
     def write(self, records: Sequence[tuple[str, ...]]) -> None:
@@ -145,7 +199,7 @@ class Recorder:
         if location and package in self.own_packages:
             records.append(("file", os.path.abspath(location), digest_of_file(location)))
         if is_real_import():
-            if not is_inside_installed_import():
+            if not is_inside_installed_import(self.own_packages):
                 records.append(("state", name, " ".join(settings().values())))
             records.append(("import", name, location))
         self.write(records)
@@ -201,6 +255,7 @@ def start() -> None:
             try:
                 records = standby.wait()
                 log = take_hook_variables()
+                AT_START.update(process_settings())
                 standby.close_gate()
             except BaseException as error:
                 standby.give_up(f"its waiting interpreter failed with {error!r}")

@@ -325,3 +325,65 @@ def test_under_srun(login):
     job.finish()
     warm = [line.split()[0] for line in said(job) if f"waiting as pid {line.split()[1]}," in job.err]
     assert sorted(warm) == list("0123") and "cold" not in job.err
+
+
+@pytest.mark.parametrize("way", ["from a folder", "as a command"])
+def test_the_users_installed_project_does_not_run_early(sh, way):
+    library = "import os, json; print(os.path.exists('fail'))\ndef main():\n    exec(open('end.py').read())"
+    prepare(sh, library, "")
+    (sh.folder / "end.py").write_text(END)
+    (sh.folder / "main.py").write_text("import sys\nfrom lib import main\nsys.exit(main())")
+    if way == "from a folder":
+        (sh.folder / "main.py").write_text("import lib; lib.main()")
+        about = sh.folder / "site-packages/lib-1.dist-info"
+        about.mkdir()
+        (about / "direct_url.json").write_text('{"dir_info": {}, "url": "file:///src"}')
+        (about / "RECORD").write_text("lib.py,sha256=0,1\n")
+    job, is_warm = restart(sh)
+    assert is_warm and said(job) == ["False", "True"]
+
+
+def test_an_import_does_not_empty_a_file_of_the_running_rank(sh):
+    prepare(sh, "log = open('log', 'w', buffering=1)", "import lib; lib.log.write('step 1\\n')")
+
+    def check(_pid):
+        assert (sh.folder / "log").read_text() == "step 1\n"
+
+    assert "it would overwrite or remove" in restart(sh, meanwhile=check)[0].err
+
+
+@pytest.mark.parametrize(
+    "library", ["value = open('data/a').read()", "import glob; value = len(glob.glob('data/*'))"]
+)
+def test_a_file_that_an_import_has_read_is_read_afresh(sh, library):
+    prepare(sh, library, "import lib; print(lib.value)")
+    (sh.folder / "data").mkdir()
+    (sh.folder / "data/a").write_text("1")
+    job, is_warm = restart(
+        sh, meanwhile=lambda _: [(sh.folder / "data" / name).write_text("2") for name in "ab"]
+    )
+    assert not is_warm and said(job) == ["1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("library", "program"),
+    [
+        (
+            "import os; value = len(os.sched_getaffinity(0))",
+            "import os; os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})",
+        ),
+        ("import sys; value = sys.argv[1:]", "import sys; sys.argv.append('x')"),
+        (
+            "import multiprocessing as m; value = m.get_start_method()",
+            "import multiprocessing as m; m.set_start_method('spawn')",
+        ),
+        (
+            "import sys; value = sys.getrecursionlimit(); sys.setrecursionlimit(3000)",
+            "import sys; sys.setrecursionlimit(2000)",
+        ),
+    ],
+)
+def test_a_setting_of_the_process_comes_before_the_import(sh, library, program):
+    prepare(sh, library, f"{program}; import lib; print(lib.value)")
+    first, second = said(restart(sh)[0])
+    assert first == second
