@@ -31,7 +31,7 @@ file(GLOB man_pages CONFIGURE_DEPENDS docs/man/*.1)
 file(GLOB completions CONFIGURE_DEPENDS launcher/cli/*.bash)
 install(FILES ${man_pages} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES ${completions} DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES LICENSE README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC PATTERN man EXCLUDE)
 install(DIRECTORY runtime/examples DESTINATION ${CMAKE_INSTALL_DOCDIR}/runtime PATTERN CMakeLists.txt EXCLUDE)
 

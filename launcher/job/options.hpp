@@ -157,6 +157,7 @@ struct PlacementOptions {
     std::optional<std::string> gpus;
     std::optional<int> gpus_per_rank, cpus_per_rank;
     bool all_gpus_per_rank = false;
+    bool needs_every_gpu = false;  ///< any unhealthy GPU is an error, since the job is a test of the node
     GpuVisibility visibility = GpuVisibility::automatic;
     bool leaves_gpus_visible = false;  ///< do not hide GPUs, even those that are assigned to no rank
     GpuHealth gpu_health = GpuHealth::enforce;
@@ -180,8 +181,9 @@ struct PlacementOptions {
     }
 
     void fields(auto& io) {
-        io(gpus, gpus_per_rank, cpus_per_rank, all_gpus_per_rank, visibility, leaves_gpus_visible, gpu_health,
-           bind_to, cpu_lists, bind_strict, packed, finds_nics, topology, time_limit);
+        io(gpus, gpus_per_rank, cpus_per_rank, all_gpus_per_rank, needs_every_gpu, visibility,
+           leaves_gpus_visible, gpu_health, bind_to, cpu_lists, bind_strict, packed, finds_nics, topology,
+           time_limit);
     }
 };
 

@@ -14,6 +14,7 @@
 #include "ranks/claims.hpp"
 #include "ranks/gpu_report.hpp"
 #include "ranks/nvml_helper.hpp"
+#include "ranks/placement_request.hpp"
 
 namespace rankrun::launcher {
 
@@ -129,9 +130,6 @@ private:
     std::optional<placement::Host> host_;
     std::optional<placement::HealthMonitor> health_;
 };
-
-/// Returns `request`, limited to the GPUs that Scheduler::allowed_gpus has returned.
-placement::Request narrowed(placement::Request request, const std::optional<std::string>& granted);
 
 std::string note_text(const placement::HealthNote& note);
 

@@ -45,7 +45,6 @@ protected:
         if (session_ == nullptr) std::rethrow_exception(why_ended_);
         return *session_;
     }
-    bool session_ended() const { return session_ == nullptr; }
 
 private:
     friend class Session;

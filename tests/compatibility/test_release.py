@@ -2,6 +2,7 @@
 
 Each release has a folder here with that release's own output: lines.jsonl has command lines with their
 plans, output and reports, as observing.py records them, and report.jsonl is a whole report.
+pairs.jsonl is the report of an --each-pair, and pairs.txt the table that it printed.
 """
 
 import json
@@ -47,6 +48,12 @@ def test_a_stored_report_is_read_whole(sh, release):
     [failure] = [event for event in json_lines(stored.read_text()) if event["event"] == "rank_failed"]
     assert shown.err == "" and "with code 0" in shown.out and failure["detail"] in shown.out
     assert "attempt 1" in (sh.folder / "report.svg").read_text()
+
+
+def test_a_stored_report_of_pairs_is_read_whole(sh):
+    shown = sh.run("rankrun-info", "report", HERE / RELEASE / "pairs.jsonl", "--svg", "report.svg")
+    assert shown.err == "" and shown.out.endswith((HERE / RELEASE / "pairs.txt").read_text())
+    assert "node3 with node4: 40" in (sh.folder / "report.svg").read_text()
 
 
 def assert_outlives_a_rank(sh, program):

@@ -26,6 +26,7 @@ JobSpec spec_for_trial(JobSpec spec, const std::vector<Host>& hosts, int try_num
         spec.placement.all_gpus_per_rank |= is_one_node && !spec.placement.gpus_per_rank;
         if (!is_one_node || spec.placement.all_gpus_per_rank) spec.layout.ranks = 1;
     }
+    spec.placement.needs_every_gpu = is_one_node;
     spec.program.stdin_rank.reset();
     spec.report = {.path = "/dev/stderr", .expands = spec.report.expands};
     spec.verbosity.verbose = spec.verbosity.trace = false;

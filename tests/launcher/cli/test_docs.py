@@ -59,6 +59,8 @@ def test_commands(request, block):
 
 def test_the_other_blocks_are_run_where_they_say():
     for name, runner, block in FOUND:
+        if runner and f"docs/{name.partition('-')[0]}.md" in (SOURCE / runner).read_text():
+            continue  # that test takes the block from the page
         commands = set(
             re.findall(r"\b(?:scripts/\w+|pip \w+|cmake --\w+|cpack|micromamba \w+)|--[a-z]+-[a-z]+", block)
         )

@@ -73,6 +73,13 @@ def test_the_only_rank_has_all_gpus_of_its_node(ssh_login):
     assert [run["value"] for run in report.events("node")] == [14] * 3
 
 
+def test_a_node_does_not_pass_on_its_healthy_gpus(ssh_login):
+    gpus = FakeGpus(ssh_login.folder, 4)
+    gpus.set(2, recovery=1)
+    _, report = each_node(ssh_login, "echo score 1", code=125, env=gpus.env)
+    assert ["unhealthy GPU 2" in run["detail"] for run in report.events("node")] == [True] * 3
+
+
 def test_a_command_that_never_works_judges_no_node(ssh_login):
     job, report = each_node(ssh_login, "echo y", code=125)
     assert report.events("nodes_ended")[0]["suspects"] == [] and "no node worked" in job.err

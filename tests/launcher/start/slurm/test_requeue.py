@@ -1,10 +1,11 @@
 """A requeued batch job keeps its history, and does not get its bad nodes again."""
 
 import os
+import re
 import time
 
 import pytest
-from harness import wait_until
+from harness import SOURCE, wait_until
 from launching import Report
 
 # It saves on the warning, and exits 75. After a requeue it ends well.
@@ -15,6 +16,15 @@ trap 'sleep .$RANK; echo saved; exit 75' USR1
 touch up-$RANK
 while :; do sleep .1; done
 """
+
+
+def hurry(login, job, has_begun):
+    """Slurm would hold a requeued job back for two minutes. A node refuses it within the second in which it
+    ended there, and only an update makes the scheduler look before its next minute."""
+    ended = int(time.time())
+    wait_until(lambda: time.time() > ended + 1, "the next second")
+    update = ["scontrol", "update", f"job={job}", "StartTime=now"]
+    wait_until(lambda: login.run(*update, code=None) and has_begun(), "the second run")
 
 
 @pytest.mark.parametrize("how", ["warning", "scontrol"])
@@ -29,16 +39,7 @@ def test_the_report_and_the_output_go_on(login, how):
         *(["scancel", "--batch", "--signal=USR1"] if how == "warning" else ["scontrol", "requeue"]), job
     )
     wait_until(lambda: login.run("squeue", "-h", "-j", job, "-o", "%T").out == "PENDING\n", "the requeue")
-    # Slurm would hold it back for two minutes. A node refuses it within the second in which it ended there,
-    # and only an update makes the scheduler look before its next minute.
-    ended = int(time.time())
-    wait_until(lambda: time.time() > ended + 1, "the next second")
-
-    def has_begun():
-        login.run("scontrol", "update", f"job={job}", "StartTime=now", code=None)
-        return len(report.events("job_started")) == 2
-
-    wait_until(has_begun, "the second run")
+    hurry(login, job, lambda: len(report.events("job_started")) == 2)
     assert [end["code"] for end in report.wait("job_ended", 2)] == [75 if how == "warning" else 143, 0]
     assert [start["requeues"] for start in report.events("job_started")] == [0, 1]
     assert report.events("job_restarted") == []
@@ -64,6 +65,7 @@ def requeued(login, nodes, options, rank):
 SECOND_IS_BAD = """--node-check 'sh -c "[ $SLURM_NODEID != 1 ] || ! hostname >bad"'"""
 
 
+@pytest.mark.namespaces
 @pytest.mark.parametrize("repeat", range(int(os.environ.get("RANKRUN_TEST_REPEATS", 1))))
 @pytest.mark.parametrize(
     ("options", "rank"),
@@ -81,6 +83,7 @@ def test_a_dropped_node_is_excluded(login, options, rank, repeat):
     assert excluded == (login.folder / "bad").read_text().strip() and f"excluding {excluded} " in log
 
 
+@pytest.mark.namespaces
 def test_the_users_own_exclusions_stay_and_no_good_node_joins_them(login):
     assert requeued(login, ["-N2", "-x", "node1"], "", "exit 75")[0] == "node1"
     login.run("scancel", "--me")
@@ -92,9 +95,27 @@ def test_the_users_own_exclusions_stay_and_no_good_node_joins_them(login):
     )
 
 
+@pytest.mark.namespaces
 @pytest.mark.parametrize(
     ("nodes", "why"), [(["-N3"], "would have too few nodes"), (["-w", "node1,node2"], "--nodelist names it")]
 )
 def test_a_node_is_not_excluded_if_the_job_could_then_never_start(login, nodes, why):
     excluded, log = requeued(login, nodes, SECOND_IS_BAD, "true")
     assert excluded == "" and why in log
+
+
+@pytest.mark.namespaces
+def test_the_manuals_job_moves_to_good_nodes(login):
+    (block,) = re.findall(
+        r"test_requeue.py -->\n```sh\n(.*?)```", (SOURCE / "docs/slurm.md").read_text(), re.S
+    )
+    scripts = {"check": "[ $(hostname) != node2 ]", "app": "hostname >>ran"}
+    for name, text in scripts.items():
+        (login.folder / name).write_text(f"#!/bin/sh\n{text}\n")
+        (login.folder / name).chmod(0o755)
+    job = login.run("sh", "-c", block).out.split()[-1]
+    wait_until(
+        lambda: login.run("squeue", "-h", "-j", job, "-o", "%T %x").out == "PENDING node2\n", "the requeue"
+    )
+    hurry(login, job, lambda: (login.folder / "ran").exists())
+    wait_until(lambda: sorted((login.folder / "ran").read_text().split()) == ["node1", "node3"], "both ranks")
