@@ -67,7 +67,8 @@ int run_visibility_watch() {
     const VisibilityCheck::Rank rank{
         task.rank, task.pid, task.guess, {task.own_gpus.begin(), task.own_gpus.end()}};
     // Before Linux 5.3 this fails, and poll() then only sleeps.
-    const os::UniqueFd process(static_cast<int>(::syscall(SYS_pidfd_open, task.pid, 0)));
+    constexpr long kPidfdOpen = 434;  // on every architecture; the headers of RHEL 8 lack the name
+    const os::UniqueFd process(static_cast<int>(::syscall(kPidfdOpen, task.pid, 0)));
     const placement::Discovery opening_no_gpu{
         .request = [](int /*gpus*/) { return placement::Request{.visible_devices = ""}; }};
     std::optional<placement::Host> host;
