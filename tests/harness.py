@@ -58,6 +58,11 @@ def require(condition, what):
     return condition
 
 
+def prefix_in(variable):
+    """The installation prefix of a program that .ci/run installs."""
+    return require(os.environ.get(variable), f"{variable}, an installation prefix")
+
+
 def wait_until(condition, what, limit=DEADLINE):
     deadline = time.monotonic() + limit
     while not (value := condition()):

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from fake_gpus import FakeGpus
-from harness import BUILD, SOURCE, json_lines, require
+from harness import BUILD, SOURCE, json_lines, prefix_in, require
 from launching import mpi_job
 from originals import assert_alike, write_show
 
@@ -170,7 +170,7 @@ BINDINGS = """
 )
 def test_originals_open_mpi_5_on_two_sockets(sh, large, line):
     program = mpi_job("openmpi5")
-    mpirun = os.environ["RANKRUN_TEST_OMPI5"] + "/bin/mpirun"
+    mpirun = prefix_in("RANKRUN_TEST_OMPI5") + "/bin/mpirun"
     shown = sh.run(
         mpirun, "--do-not-launch", "--display", "map", *line.split(), "true", env=large, code=None
     ).out

@@ -12,7 +12,7 @@ import shutil
 
 import mpirun_lines as lines
 import pytest
-from harness import SOURCE
+from harness import SOURCE, prefix_in
 
 WANTED = int(os.environ.get("RANKRUN_TEST_LINES", "30"))
 # The hosts' names are made up, so the originals run where no name server can be reached.
@@ -52,7 +52,7 @@ def by_open_mpi_4(sh, line):
 
 
 def by_open_mpi_5(sh, line):
-    mpirun = [os.environ["RANKRUN_TEST_OMPI5"] + "/bin/mpirun", "--do-not-launch", "--display", "map"]
+    mpirun = [prefix_in("RANKRUN_TEST_OMPI5") + "/bin/mpirun", "--do-not-launch", "--display", "map"]
     # With --oversubscribe it fills the first host beyond its slots, while rankrun fills all slots first.
     keeps = re.search("--map-by (node|ppr)|-npernode", " ".join(line.flags))
     words = [word for word in line.words("true") if word != "--oversubscribe" or keeps]
@@ -77,7 +77,7 @@ def by_hydra(sh, line, mpiexec):
 def test_ranks_get_the_same_hosts_and_cores(sh, original):
     sh.run("lstopo-no-graphics", "-i", lines.MACHINE, "machine.xml")
     newer = {"openmpi5": "RANKRUN_TEST_OMPI5", "hydra5": "RANKRUN_TEST_MPICH5"}.get(original)
-    folder = os.environ[newer] + "/bin" if newer else "/usr/bin"
+    folder = prefix_in(newer) + "/bin" if newer else "/usr/bin"
     (sh.folder / "bin").mkdir()
     (sh.folder / "bin/mpirun").symlink_to(
         folder + ("/mpirun.openmpi" if original == "openmpi4" else "/mpirun")

@@ -5,7 +5,7 @@ import re
 
 import pytest
 from fake_gpus import FakeGpus
-from harness import BUILD, json_lines
+from harness import BUILD, json_lines, prefix_in
 from launching import mpi_job
 from originals import assert_alike, write_show
 from slurm_jobs import with_gpus
@@ -158,7 +158,7 @@ def test_a_range_of_ports(sh):
 
 def test_the_version_names_the_mpi_that_it_stands_in_for(sh):
     for variable, name, other in ("OMPI5", "Open MPI", "MPICH"), ("MPICH5", "MPICH", "Open MPI"):
-        path = f"{BUILD}/libexec/rankrun:{os.environ['RANKRUN_TEST_' + variable]}/bin:{sh.env['PATH']}"
+        path = f"{BUILD}/libexec/rankrun:{prefix_in('RANKRUN_TEST_' + variable)}/bin:{sh.env['PATH']}"
         shown = sh.run("sh", "-c", "mpirun --version", env={"PATH": path}).out
         assert shown.startswith("rankrun") and name in shown and other not in shown
 

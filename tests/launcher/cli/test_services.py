@@ -1,10 +1,9 @@
 """An app with --service is stopped, without counting as a failure, when the others have ended."""
 
-import os
 import re
 
 import pytest
-from harness import SOURCE, require
+from harness import SOURCE, prefix_in
 from launching import Report
 
 SERVER = "--service sh -c 'trap \"echo stopped; exit 9\" TERM; touch up-$RANK; while :; do sleep .01; done'"
@@ -84,7 +83,7 @@ def test_the_client_runs_although_its_node_is_dropped(login):
 @pytest.mark.slow
 def test_the_manuals_dask_cluster(login):
     """A scheduler, and workers and a client with --wait-for-port, on two nodes."""
-    prefix = require(os.environ.get("RANKRUN_TEST_DASK"), "RANKRUN_TEST_DASK, the prefix of Dask")
+    prefix = prefix_in("RANKRUN_TEST_DASK")
     page = (SOURCE / "docs/programs.md").read_text()
     (block,) = re.findall(r"test_services.py -->\n```sh\n(.*?)```", page, re.S)
     job = login.run("bash", "-e", "-c", block, env={"PATH": f"{prefix}/bin:{login.env['PATH']}"}, limit=180)

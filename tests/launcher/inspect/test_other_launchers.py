@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from containers import apptainer, tool
-from harness import require, wait_until
+from harness import prefix_in, require, wait_until
 from launching import IDLE, PROGRAMS, await_output, python
 from looking import SOON, TORCH_FAULTS, Watched, faulty, functions, why
 
@@ -16,7 +16,7 @@ NAP = "import time\ndef nap(): time.sleep(600)\nprint('up', flush=True)\nnap()"
 
 
 def framework(name):
-    return require(os.environ.get("RANKRUN_TEST_FRAMEWORKS"), "RANKRUN_TEST_FRAMEWORKS") + f"/bin/{name}"
+    return prefix_in("RANKRUN_TEST_FRAMEWORKS") + f"/bin/{name}"
 
 
 def torchrun(size):
@@ -32,7 +32,7 @@ def ask(sh, command, process):
 def test_mpirun(sh, mpi):
     program = faulty(mpi, "read", 2)
     launcher = (
-        f"{os.environ['RANKRUN_TEST_' + {'openmpi5': 'OMPI5', 'mpich5': 'MPICH5'}[mpi]]}/bin/mpirun"
+        f"{prefix_in('RANKRUN_TEST_' + {'openmpi5': 'OMPI5', 'mpich5': 'MPICH5'}[mpi])}/bin/mpirun"
         if "5" in mpi
         else f"mpirun.{mpi}"
     )
