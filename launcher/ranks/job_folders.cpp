@@ -11,6 +11,7 @@
 #include "link/addresses.hpp"
 #include "os/system_error.hpp"
 #include "os/text.hpp"
+#include "ranks/folder_names.hpp"
 #include "ranks/mpi_leftovers.hpp"
 
 namespace rankrun::launcher {
@@ -35,13 +36,10 @@ bool take_lock(const os::UniqueFd& file) {
 // locks.
 void visit_marked_folders(const std::string& parent,
                           const std::function<void(const std::string&, const os::UniqueFd&)>& visit) {
-    std::error_code error;
-    for (std::filesystem::directory_iterator entry(parent, error), end; !error && entry != end;
-         entry.increment(error)) {
-        const std::string folder = entry->path();
+    for (const std::string& name : names_in(parent, {"rankrun-*"})) {
+        const std::string folder = std::filesystem::path(parent) / name;
         struct stat status {};
-        if (!entry->path().filename().string().starts_with("rankrun-") ||
-            ::lstat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) || status.st_uid != ::geteuid())
+        if (::lstat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) || status.st_uid != ::geteuid())
             continue;
         const os::UniqueFd file(
             ::open(lock_file_in(folder).c_str(), O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));

@@ -14,6 +14,7 @@
 
 #include "os/environment.hpp"
 #include "os/unique_fd.hpp"
+#include "ranks/folder_names.hpp"
 #include "ranks/process_tree.hpp"
 
 namespace rankrun::launcher {
@@ -23,16 +24,6 @@ namespace fs = std::filesystem;
 constexpr const char* kSharedMemory = "/dev/shm/";
 constexpr const char* kAnyInode = "*";
 constexpr const char* kMpich4Prefix = "mpich_shar_tmp";
-
-std::vector<std::string> names_in(const fs::path& folder, os::Patterns wanted) {
-    std::vector<std::string> names;
-    std::error_code error;
-    for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-        std::string name = entry->path().filename();
-        if (os::matches(name, wanted)) names.push_back(std::move(name));
-    }
-    return names;
-}
 
 std::vector<std::string> mpi_names_in(const fs::path& folder) {
     return names_in(folder, {"mpich_shar_tmp*", "mpich_shm_*", "mpich_vci_*", "ucx_shm_posix_*"});

@@ -111,6 +111,22 @@ def await_store() -> None:
             probe.close()
 
 
+def await_rank_0() -> None:
+    """The same for the store that rank 0 opens on this host. The port may be the program's own, so nothing
+    may connect to it."""
+    ending = f":{int(os.environ['MASTER_PORT']):04X}"
+    deadline = time.monotonic() + 0.2
+    while time.monotonic() < deadline:
+        for table in filter(os.path.exists, ("/proc/net/tcp6", "/proc/net/tcp")):
+            with open(table) as lines:
+                for _, local, _, state, *_ in map(str.split, lines):
+                    if state == "0A" and local.endswith(ending):
+                        return
+                    if state not in ("st", "0A"):
+                        break  # the listening sockets come first
+        time.sleep(0.002)
+
+
 def process_field(number: int) -> int:
     """Numbered as in proc(5)."""
     with open("/proc/self/stat", "rb") as file:
@@ -368,10 +384,12 @@ class Standby:
         for number, stream in enumerate((sys.__stdin__, sys.__stdout__, sys.__stderr__)):
             reopen(stream, number)
         self.input_position = os.lseek(0, 0, os.SEEK_CUR) if sys.stdin.seekable() else None
-        if (
-            os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True" and len(descriptors) > 3
-        ):  # not the server
+        is_rank = len(descriptors) > 3  # and not the server
+        is_beside_rank_0 = os.environ.get("GROUP_RANK") == "0" and os.environ.get("RANK") != "0"
+        if is_rank and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True":
             await_store()
+        elif is_beside_rank_0 and "torch" in sys.modules and os.environ.get("MASTER_PORT", "").isdigit():
+            await_rank_0()
 
     def start_cold(self) -> NoReturn:
         os.execve(sys.executable, self.command, self.cold_variables)
