@@ -81,7 +81,7 @@ private:
 
     std::optional<StopRequest> failure_;
     bool lost_ranks_ = false;  // the agent ended its ranks because it lost contact with the hub
-    bool had_unfinalized_rank_ = false;
+    bool had_unfinalized_rank_ = false, had_failed_rank_ = false;
     Record::Values job_details_;  // kept here until the report is opened
 };
 
@@ -308,6 +308,7 @@ void Agent::release_held() {
 void Agent::execute(const Finish& finish) {
     parts_.starter.cool_down();
     if (!had_unfinalized_rank_) forget_mpich_4(parts_.setup.folders.shared_memory_folder());
+    if (!had_failed_rank_) parts_.setup.folders.note_clean_end();
     ending_.begin(finish);
     if (failure_ && finish.code == 0) ending_.report_late_error(*failure_);
 }
@@ -345,6 +346,7 @@ void Agent::on_stop_signal(const Signal& signal) {
 void Agent::on_rank_end(RankEnded ended) {
     parts_.on_sign(ended.id(), RankSign::ended);
     had_unfinalized_rank_ |= ended.unfinalized;
+    had_failed_rank_ |= ended.exit_code != 0;
     // loop_.call() catches any error, because the remaining ranks must still be reaped.
     loop_.call([&] {
         const bool failed = ended.reason != Reason::none;

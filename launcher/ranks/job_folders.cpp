@@ -121,7 +121,7 @@ void JobFolders::remove_own() {
     removed_ = true;
     remove_mpi_files(shared_memory_);
     remove_mpi_segments(began_);
-    remove_openmp_files(began_);
+    if (!ended_cleanly_) remove_openmp_files(began_);
     remove_folder(shared_memory_);
     if (keep_ && !given_folder_) return;
     for (const std::string& candidate : candidates_) remove_folder(candidate);

@@ -48,6 +48,8 @@ public:
     /// Removes the folders that this user's dead jobs have left on this host.
     void remove_those_of_dead_jobs() const;
     void remove_own();
+    /// Spares remove_own() its search for what killed processes leave in /dev/shm.
+    void note_clean_end() { ended_cleanly_ = true; }
     /// Whether remove_own() has been called. Nothing may create these folders again after that.
     bool are_removed() const { return removed_; }
     void remove_shared() const;
@@ -59,7 +61,7 @@ private:
     std::vector<std::string> candidates_;
     std::string private_, shared_memory_, shared_;
     os::UniqueFd private_in_use_, shared_memory_in_use_;
-    bool given_folder_, keep_, shares_ = false, removed_ = false;
+    bool given_folder_, keep_, shares_ = false, removed_ = false, ended_cleanly_ = false;
     std::chrono::system_clock::time_point began_ = std::chrono::system_clock::now();
 };
 

@@ -4,12 +4,11 @@ Those lists are written from the tables that the parsers use; test_docs.py check
 """
 
 import fnmatch
-import os
 import re
 from pathlib import Path
 
 import pytest
-from harness import SOURCE, require
+from harness import SOURCE, prefix_in
 
 MANUAL = (SOURCE / "docs/migrating.md").read_text()
 
@@ -33,7 +32,7 @@ def unlisted(names, title):
 
 
 def prefix(variable):
-    return Path(require(os.environ.get(variable), f"{variable}, the prefix of that installation"))
+    return Path(prefix_in(variable))
 
 
 def words_in(file):
