@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <algorithm>
 #include <fstream>
+#include <memory>
 #include <utility>
 
 #include "os/system_error.hpp"
@@ -13,10 +14,10 @@ namespace rankrun::launcher {
 std::string read_text_file(const std::string& path, const std::string& kind) {
     constexpr std::size_t kLongest = std::size_t{1} << 20;
     std::ifstream file(path, std::ios::binary);
-    std::string text(kLongest + 1, '\0');
-    if (!file || file.read(text.data(), std::ssize(text)).bad())
+    const auto buffer = std::make_unique_for_overwrite<char[]>(kLongest + 1);  // NOLINT(*-avoid-c-arrays)
+    if (!file || file.read(buffer.get(), kLongest + 1).bad())
         throw os::SystemError("cannot read the " + kind + ' ' + path);
-    text.resize(static_cast<std::size_t>(file.gcount()));
+    const std::string text(buffer.get(), static_cast<std::size_t>(file.gcount()));
     if (text.find('\0') != std::string::npos)
         throw Error(fmt::format("the {} {} is not UTF-8 text", kind, path));
     if (text.size() > kLongest) throw Error(fmt::format("the {} {} is longer than 1 MiB", kind, path));
