@@ -219,6 +219,7 @@ private:
         if (ways.endpoints.empty())
             return again_.start(std::chrono::milliseconds(place_.is_folder() ? 20 : 500));
         has_called_ = true;
+        called_at_ = Clock::now();
         const auto on_open = [this](KeyedChannel& channel) {
             admitted_ = true;
             failures_.clear();
@@ -261,8 +262,12 @@ private:
     }
 
     // With a range of nodes, the request may have arrived just as the first round closed, so try once more.
+    // The same goes for a named job, whose call may have reached another job's server just as that one
+    // closed.
     void on_close(const std::string& why) {
-        if ((!job_.is_open() && !met_another_job_) || std::exchange(called_again_, true))
+        const bool was_just_late =
+            !own_.passing_name.empty() && Clock::now() - called_at_ < std::chrono::seconds(2);
+        if ((!job_.is_open() && !met_another_job_ && !was_just_late) || std::exchange(called_again_, true))
             throw Error(fmt::format("the launcher at {} gave up ({})", place_.name(), why));
         again_.start({});
     }
@@ -338,6 +343,7 @@ private:
     std::optional<Dialer> dialer_;
     Timer again_{loop_, [this] { dial(); }};
     bool may_serve_ = false, has_called_ = false;
+    Time called_at_;
     std::list<Dialer> probes_;
     std::vector<Contact> ended_;  // the earlier job's candidates that are known to have ended
     std::string failures_;
