@@ -355,3 +355,13 @@ def test_two_jobs_at_one_endpoint(hosts):
 
     jobs = [start(hosts[1], "x"), start(hosts[1], "y"), start(hosts[2], "y"), start(hosts[2], "x")]
     assert [job.finish().out for job in jobs] == ["x\n", "y\n", "y\n", "x\n"]
+
+
+def test_a_call_that_reaches_another_job_as_it_leaves_the_endpoint_is_repeated(sh):
+    """The moment is short, so many pairs of jobs start at once."""
+    line = ["rankrun-torchrun", "--interface=lo", "--rdzv-backend=c10d", "--nnodes=2", "--no-python"]
+    for _ in range(3):
+        endpoints = {f"--rdzv-endpoint=127.0.0.1:{free_port()}" for _ in range(6)}
+        jobs = [sh.start(*line, each, f"--rdzv-id={name}", "true") for each in endpoints for name in "xyyx"]
+        wait_until(lambda jobs=jobs: all(job.poll() is not None for job in jobs), "all jobs")
+        assert [job.returncode for job in jobs] == [0] * len(jobs)
