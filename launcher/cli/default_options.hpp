@@ -1,7 +1,7 @@
 // RANKRUN_OPTIONS: a site's or a team's defaults, in rankrun's own syntax, for all three command lines.
 //
 // A default is applied before the command line is, unless the line has the same option or one that
-// contradicts it. So a line never fails, or does more than it says, because it overrides a default.
+// contradicts it.
 #pragma once
 
 #include "cli/options.hpp"

@@ -1,5 +1,5 @@
-// Searches the crowded folders, /tmp and /dev/shm, that every job looks through. std::filesystem would build
-// a path for each entry, which costs a small job a tenth of its time.
+// Searches the crowded folders, /tmp and /dev/shm, that every job looks through. Unlike os::list_folder(),
+// it builds no path for the entries that it skips, and an unreadable folder is no error.
 #pragma once
 
 #include <dirent.h>

@@ -1,6 +1,6 @@
 // Slurm changes the excluded nodes only of a pending job, and starts to kill this process as soon as the job
-// is requeued. So one scontrol, which ignores SIGTERM, sends both requests, the second within a millisecond
-// or so. If the kill is faster all the same, the job may get a bad node again, and then drops it again.
+// is requeued. So one scontrol, which ignores SIGTERM, sends both requests in a row.
+// If the kill is faster all the same, the job may get a bad node again, and then drops it again.
 #include "start/slurm/requeue.hpp"
 
 #include <fmt/core.h>
@@ -21,7 +21,7 @@ std::set<std::string> nodes_in(const std::string& record, const char* key) {
     return {names.begin(), names.end()};
 }
 
-// A job may have asked for a range of nodes. Slurm before 23.02 shows only how many it got.
+// A job may have asked for a range of nodes. Slurm 22.05 has no ReqTRES, and shows only how many it got.
 long long fewest_nodes(const std::string& record, const os::Environment& environment) {
     for (const std::string& resource : os::split(fact_in(record, "ReqTRES"), ',')) {
         if (resource.starts_with("node=")) return os::parse_integer(resource.substr(5)).value_or(1);
