@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ON_SITE, OTHER_UID, Shell, Site, require, shared_cluster
+from harness import BUILD, DEADLINE, ON_SITE, OTHER_UID, Shell, Site, require, shared_cluster, wait_until
 
 pytest.register_assert_rewrite("originals")
 
@@ -81,8 +81,11 @@ def cluster(request):
 
 @pytest.fixture
 def login(cluster):
-    """A shell on the Slurm cluster's login node."""
+    """A shell on the Slurm cluster's login node. A job of N nodes gets the first N."""
     with contextlib.closing(cluster.shell()) as shell:
+        # Slurm passes over a node on which an earlier test's job is still ending.
+        ending = ["squeue", "--noheader", "--states=completing"]
+        wait_until(lambda: not shell.run(*ending).out, "earlier jobs to end", 2 * DEADLINE)
         yield shell
         shell.run("scancel", f"--user={getpass.getuser()}")
 
