@@ -36,15 +36,7 @@ struct Notification {
 
 // Returns nothing if no message waits, and "" if the other end sends no more.
 std::optional<std::string> next_message(int socket) {
-    std::string message(std::size_t{256} * 1024, '\0');
-    const ssize_t size = ::recv(socket, message.data(), message.size(), MSG_DONTWAIT);
-    if (size < 0 && errno == EAGAIN) return std::nullopt;
-    message.resize(static_cast<std::size_t>(std::max<ssize_t>(size, 0)));
-    return message;
-}
-
-bool post_message(int socket, const std::string& message) {
-    return ::send(socket, message.data(), message.size(), MSG_NOSIGNAL | MSG_DONTWAIT) >= 0;
+    return receive_message(socket, std::size_t{256} * 1024, MSG_DONTWAIT);
 }
 
 // The helper process. Its stdin is a socket to the launcher, which shuts it down once the job has ended. If
@@ -134,10 +126,7 @@ private:
     }
 
     static void read_output(Run& run) {
-        std::array<char, 65536> buffer;
-        const ssize_t count = ::read(run.output.get(), buffer.data(), buffer.size());
-        if (count == 0) run.readable->stop();
-        if (count > 0) keep_tail(run.tail, {buffer.data(), static_cast<std::size_t>(count)});
+        if (!read_into_tail(run.output.get(), run.tail)) run.readable->stop();
     }
 
     void reap() {
@@ -200,8 +189,8 @@ void Notifier::notify(const Record& record, const std::string& line) {
         !os::matches(event, {"rank_failed", "gpu_failed", "node_dropped", "job_restarted", "*_ended"}))
         return;
     try {
-        if (!socket_) start_helper();
-        if (!post_message(socket_.get(), wire::encode(Notification{settings_.command, event, line})))
+        if (!helper_.socket) start_helper();
+        if (!post_message(helper_.socket.get(), wire::encode(Notification{settings_.command, event, line})))
             throw resource_error("its helper process does not take the event");
     } catch (const Error& error) {
         complain_(fmt::format("the --notify command for {} did not run: {}", event, error.what()));
@@ -209,34 +198,29 @@ void Notifier::notify(const Record& record, const std::string& line) {
 }
 
 void Notifier::start_helper() {
-    auto [own_end, helpers_end] = make_socket_pair(SOCK_SEQPACKET, /*watched=*/true);
-    const os::UniqueFd null(::open("/dev/null", O_WRONLY | O_CLOEXEC));
-    const Program program(Program::Found{{"rankrun", kNotifierFlag}, "/proc/self/exe"});
-    pid_ = Spawn(program, settings_.inherited,
-                 {.standard = {helpers_end.get(), null.get(), null.get()},
-                  .group = settings_.is_for_agent ? ::getpgrp() : 0,
-                  .parent_death_signal = 0,
-                  .is_sibling = settings_.is_for_agent})
-               .finish();
-    readable_.emplace(loop_, own_end.get(), Watch::For::reading, [this] { read_complaint(); }).start();
-    socket_ = std::move(own_end);
+    helper_ = HelperProcess::start({.flag = kNotifierFlag,
+                                    .is_watched = true,
+                                    .group = settings_.is_for_agent ? ::getpgrp() : 0,
+                                    .is_sibling = settings_.is_for_agent},
+                                   settings_.inherited);
+    readable_.emplace(loop_, helper_.socket.get(), Watch::For::reading, [this] { read_complaint(); }).start();
 }
 
 bool Notifier::read_complaint() {
-    const std::optional<std::string> message = next_message(socket_.get());
+    const std::optional<std::string> message = next_message(helper_.socket.get());
     if (!message) return true;
     if (!message->empty()) {
         complain_(*message);
         return true;
     }
     readable_->stop();
-    socket_.reset();
+    helper_.socket.reset();
     return false;
 }
 
 void Notifier::finish() {
-    if (!socket_) return;
-    ::shutdown(socket_.get(), SHUT_WR);
+    if (!helper_.socket) return;
+    ::shutdown(helper_.socket.get(), SHUT_WR);
     // The signal that ended the job may still be on its way through the front, so the first moment is safe.
     const Time began = Clock::now(), safe_until = began + std::chrono::seconds(1);
     while (read_complaint()) {
@@ -244,13 +228,13 @@ void Notifier::finish() {
             (Clock::now() > safe_until && pending_stop_signal() != 0)) {
             complain_("stopped waiting for the --notify commands, and killed them");
             readable_->stop();
-            socket_.reset();
+            helper_.socket.reset();
             break;
         }
-        pollfd ready{socket_.get(), POLLIN, 0};
+        pollfd ready{helper_.socket.get(), POLLIN, 0};
         ::poll(&ready, 1, 100);
     }
-    reap_within(pid_, std::chrono::seconds(2));
+    reap_within(helper_.pid, std::chrono::seconds(2));
 }
 
 }  // namespace rankrun::launcher

@@ -9,7 +9,7 @@
 #include "io/event_loop.hpp"
 #include "job/record.hpp"
 #include "os/environment.hpp"
-#include "os/unique_fd.hpp"
+#include "ranks/helper_process.hpp"
 
 namespace rankrun::launcher {
 
@@ -44,9 +44,8 @@ private:
     EventLoop& loop_;
     Settings settings_;
     Complain complain_;
-    os::UniqueFd socket_;
+    HelperProcess helper_;
     std::optional<Watch> readable_;
-    pid_t pid_ = 0;
     std::string last_failure_;
 };
 

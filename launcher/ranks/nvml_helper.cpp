@@ -5,14 +5,15 @@
 #include <fmt/core.h>
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
+#include <csignal>
 #include <thread>
 
-#include "io/limits.hpp"
 #include "job/values.hpp"
 #include "job/wording.hpp"
 #include "ranks/process_tree.hpp"
-#include "ranks/spawn.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -20,11 +21,8 @@ namespace {
 constexpr Duration kSlice{100};
 
 // Returns "" if the other end is gone.
-std::string receive_message(int socket) {
-    std::string message(placement::NvmlSession::longest_message, '\0');
-    const ssize_t size = TEMP_FAILURE_RETRY(::recv(socket, message.data(), message.size(), 0));
-    message.resize(static_cast<std::size_t>(std::max<ssize_t>(size, 0)));
-    return message;
+std::string next_message(int socket) {
+    return receive_message(socket, placement::NvmlSession::longest_message).value_or("");
 }
 
 bool hangs_up_within(int socket, int milliseconds) {
@@ -41,32 +39,23 @@ NvmlProcess::NvmlProcess() {
 }
 
 void NvmlProcess::start() {
-    auto [own_end, helpers_end] = make_socket_pair(SOCK_SEQPACKET, /*watched=*/false);
-    // A helper that is stuck in the driver must not keep the job's pipes open.
-    const os::UniqueFd null(::open("/dev/null", O_WRONLY | O_CLOEXEC));
-    const Program program(Program::Found{{"rankrun", kNvmlHelperFlag}, "/proc/self/exe"});
-    pid_ = Spawn(program, environment_,
-                 {.standard = {helpers_end.get(), null.get(), null.get()},
-                  .group = ::getpgrp(),
-                  .parent_death_signal = 0,
-                  .is_sibling = supervises_ranks()})
-               .finish();
-    socket_ = std::move(own_end);
+    helper_ = HelperProcess::start(
+        {.flag = kNvmlHelperFlag, .group = ::getpgrp(), .is_sibling = supervises_ranks()}, environment_);
 }
 
 void NvmlProcess::end() {
-    if (!socket_) return;
+    if (!helper_.socket) return;
     // Once the helper has hung up, the front may have reaped it, and its pid may be another process's.
-    if (!hangs_up_within(socket_.get(), 0)) ::kill(pid_, SIGKILL);
-    hangs_up_within(socket_.get(), 1000);
-    socket_.reset();
-    reap_within(pid_, std::chrono::seconds(1));
+    if (!hangs_up_within(helper_.socket.get(), 0)) ::kill(helper_.pid, SIGKILL);
+    hangs_up_within(helper_.socket.get(), 1000);
+    helper_.socket.reset();
+    reap_within(helper_.pid, std::chrono::seconds(1));
 }
 
 // Counts slices instead of reading the clock, so that the time for which the job is suspended does not count.
 bool NvmlProcess::await_answer() {
     for (Duration waited{0}; waited < limit_; waited += kSlice) {
-        pollfd ready{socket_.get(), POLLIN, 0};
+        pollfd ready{helper_.socket.get(), POLLIN, 0};
         if (::poll(&ready, 1, kSlice.count()) > 0) return true;
         if (while_waiting) while_waiting(waited + kSlice);
     }
@@ -77,16 +66,17 @@ NvmlProcess::Reply NvmlProcess::ask(std::string_view question) {
     // Something else than the question may have killed the helper, so a second one gets to try.
     for (int tries = 0; tries < 2; ++tries) {
         try {
-            if (!socket_) start();
+            if (!helper_.socket) start();
         } catch (const Error& error) {
             return {.problem = fmt::format("NVML cannot be asked: {}", error.what())};
         }
-        ::send(socket_.get(), question.data(), question.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+        post_message(helper_.socket.get(), question);
         if (!await_answer()) {
             end();
             return {.problem = fmt::format("NVML did not answer within {}", duration_text(limit_))};
         }
-        if (std::string answer = receive_message(socket_.get()); !answer.empty()) return {std::move(answer)};
+        if (std::string answer = next_message(helper_.socket.get()); !answer.empty())
+            return {std::move(answer)};
         end();
     }
     return {.problem = "NVML crashed"};
@@ -113,8 +103,8 @@ int run_nvml_helper() {
     }).detach();
 
     placement::NvmlSession session;
-    for (std::string question = receive_message(STDIN_FILENO); !question.empty();
-         question = receive_message(STDIN_FILENO)) {
+    for (std::string question = next_message(STDIN_FILENO); !question.empty();
+         question = next_message(STDIN_FILENO)) {
         const std::string answer = session.answer(question);
         ::send(STDIN_FILENO, answer.data(), answer.size(), MSG_NOSIGNAL);
     }

@@ -8,7 +8,7 @@
 
 #include "job/time.hpp"
 #include "os/environment.hpp"
-#include "os/unique_fd.hpp"
+#include "ranks/helper_process.hpp"
 
 namespace rankrun::launcher {
 
@@ -35,8 +35,7 @@ private:
 
     os::Environment environment_ = os::Environment::current();
     Duration limit_ = std::chrono::seconds(20);
-    os::UniqueFd socket_;
-    pid_t pid_ = 0;
+    HelperProcess helper_;
 };
 
 /// Discovers this host, with NVML in a helper process.

@@ -89,10 +89,7 @@ private:
     }
 
     void read_some() {
-        std::array<char, 65536> buffer{};
-        const ssize_t count = ::read(output_.get(), buffer.data(), buffer.size());
-        if (count == 0) readable_->stop();
-        if (count > 0) keep_tail(tail_, {buffer.data(), static_cast<std::size_t>(count)});
+        if (!read_into_tail(output_.get(), tail_)) readable_->stop();
     }
 
     void finish(const std::string& fault) {

@@ -1,5 +1,8 @@
 #include "ranks/output/recent.hpp"
 
+#include <unistd.h>
+#include <array>
+
 namespace rankrun::launcher {
 namespace {
 
@@ -11,6 +14,13 @@ void keep_tail(std::string& tail, std::string_view bytes) {
     bytes.remove_prefix(bytes.size() - std::min(bytes.size(), kTailSize));
     tail.erase(0, tail.size() - std::min(tail.size(), kTailSize - bytes.size()));
     tail += bytes;
+}
+
+bool read_into_tail(int pipe, std::string& tail) {
+    std::array<char, 65536> buffer;
+    const ssize_t count = ::read(pipe, buffer.data(), buffer.size());
+    if (count > 0) keep_tail(tail, {buffer.data(), static_cast<std::size_t>(count)});
+    return count != 0;
 }
 
 void RecentOutput::begin(ProcId id) {

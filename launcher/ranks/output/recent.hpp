@@ -43,5 +43,7 @@ private:
 
 /// Appends `bytes` to `tail`, and keeps only the last few kilobytes.
 void keep_tail(std::string& tail, std::string_view bytes);
+/// The same with what a pipe holds now. Returns false at the pipe's end.
+bool read_into_tail(int pipe, std::string& tail);
 
 }  // namespace rankrun::launcher
