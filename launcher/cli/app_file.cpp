@@ -47,7 +47,8 @@ App parse_app(const std::string& line) {
         const std::string& word = *next++;
         if (word == "--") break;
         if (word == "--wait-for-port" || word == "--service") {
-            (word == "--service" ? app.is_service : app.awaits_port) = true;
+            app.is_service |= word == "--service";
+            app.awaits_port |= word == "--wait-for-port";
             continue;
         }
         const bool is_long = word.starts_with("--") || word == "-np";
@@ -103,12 +104,9 @@ void combine_apps(Options& options) {
     if (total > kMaxRanks)
         throw Error(fmt::format("the apps have {} ranks, and a job at most {}", total, kMaxRanks));
     options.layout.total = static_cast<int>(total);
-    if (options.program.stdin_rank == 0 && !options.typed_names.contains("stdin") &&
-        !options.program.debug_rank) {
-        const auto first_client = std::ranges::find(options.apps, false, &App::is_service);
-        options.program.stdin_rank =
-            first_rank_of(options.apps, static_cast<std::size_t>(first_client - options.apps.begin()));
-    }
+    const bool names_stdin = options.typed_names.contains("stdin") || options.start.has_default("--stdin");
+    if (options.program.stdin_rank == 0 && !names_stdin && !options.program.debug_rank)
+        options.program.stdin_rank = first_client_rank(options.apps);
     settle(options.apps, &App::rank_gpus, options.placement.gpus_per_rank, 1);
     settle(options.apps, &App::rank_cores, options.placement.cpus_per_rank, 0);
 }

@@ -92,6 +92,7 @@ void apply_default_options(Options& options, const os::Environment& environment)
     } catch (const Error& error) {
         throw Error(fmt::format("in {}: {}", kOptionsVariable, error.what()));
     }
+    options.start.excluded_by_default = options.start.excluded;
 }
 
 void settle_default_options(Options& options) {
@@ -111,12 +112,18 @@ void settle_default_options(Options& options) {
     take_back(!options.compare.is_wanted(), "--metric", options.compare.metric);
     take_back(!options.compare.is_wanted(), "--lower-is-better", options.compare.lower_is_better);
 
+    // The line's --exclude has added to the end of the list.
+    StartOptions& start = options.start;
+    const std::vector typed(start.excluded.begin() + std::ssize(start.excluded_by_default),
+                            start.excluded.end());
+    for (const std::string& host : typed) std::erase(start.excluded_by_default, host);
+
     std::vector<std::string> words;
     for (const TypedOption& option : options.defaults) {
         words.push_back(option.name());
         if (*option.row->value != '\0') words.push_back(option.text);
     }
-    options.start.shown_defaults = without_secrets(words, options);
+    start.shown_defaults = without_secrets(words, options);
 }
 
 }  // namespace rankrun::launcher

@@ -31,12 +31,12 @@ std::vector<Host> slots_of_allocation(const os::Environment& environment) {
 
 // The user may not know that a site's default takes nodes from the job.
 void mention_excluded_by_default(JobSpec& spec, const os::Environment& environment) {
-    if (!spec.start.has_default("--exclude")) return;
+    const std::vector<std::string>& excluded = spec.start.excluded_by_default;
+    if (excluded.empty()) return;
     std::vector<std::string> names;
     for (const Host& host : distinct_hosts(spec.apps, spec.layout.hosts)) names.push_back(host.name);
     if (names.empty()) names = expand_hosts(environment.text("SLURM_JOB_NODELIST"));
-    std::erase_if(
-        names, [&](const std::string& name) { return std::ranges::count(spec.start.excluded, name) == 0; });
+    std::erase_if(names, [&](const std::string& name) { return std::ranges::count(excluded, name) == 0; });
     if (!names.empty())
         spec.start.notices.push_back(
             fmt::format("the job does not use {}; {} has --exclude", os::join(names, ","), kOptionsVariable));

@@ -155,7 +155,7 @@ void Attempts::lay_out(const std::string& job_id) {
     // a failure. So the size is checked again here.
     if (ranks < slot_table_.full_size() && ranks < slot_table_.min_ranks())
         throw Error(too_small_text(options_, slot_table_.job_size(), first ? gpu_faults_in(table_) : ""));
-    if (ranks > 0 && std::ranges::count(service_ranks(options_.apps, ranks), true) == ranks)
+    if (ranks > 0 && first_client_rank(options_.apps) >= ranks)
         throw Error(fmt::format("giving up: with {}, only services would run", counted(ranks, "rank")));
     if (first) {
         for (const auto& [option, named] : options_.layout.named_ranks) named.check(option, ranks);

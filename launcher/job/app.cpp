@@ -61,4 +61,9 @@ int first_rank_of(const std::vector<App>& apps, std::size_t app) {
     return first;
 }
 
+int first_client_rank(const std::vector<App>& apps) {
+    const auto client = std::ranges::find_if_not(apps, &App::is_service);
+    return first_rank_of(apps, static_cast<std::size_t>(client - apps.begin()));
+}
+
 }  // namespace rankrun::launcher

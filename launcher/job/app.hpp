@@ -80,6 +80,8 @@ struct App {
 /// Returns the index in `apps` of the app that a rank runs.
 std::size_t app_of(const std::vector<App>& apps, int rank);
 int first_rank_of(const std::vector<App>& apps, std::size_t app);
+/// Returns the first rank that runs no service.
+int first_client_rank(const std::vector<App>& apps);
 /// Returns for each of a job's ranks whether it runs a service. The list is empty if no app is one.
 std::vector<bool> service_ranks(const std::vector<App>& apps, int ranks);
 /// Returns each host that an app may run on, once, in order of first mention. An app without hosts of its own

@@ -312,7 +312,8 @@ struct RendezvousOptions {
 /// How the launchers are started.
 struct StartOptions {
     std::vector<std::string> excluded, srun_arguments;
-    std::vector<std::string> ssh;  ///< the command to use in place of ssh
+    std::vector<std::string> excluded_by_default;  ///< those of `excluded` that only RANKRUN_OPTIONS names
+    std::vector<std::string> ssh;                  ///< the command to use in place of ssh
     /// What the login on another host sets keeps its value, unless -x names it.
     bool keeps_login_variables = false;
     bool expects_ssh = true;  ///< warn if `ssh` is set but is not used
@@ -331,8 +332,9 @@ struct StartOptions {
     }
 
     void fields(auto& io) {
-        io(excluded, srun_arguments, ssh, keeps_login_variables, expects_ssh, overlaps_steps, managing_option,
-           passthrough, dry_run, json, notices, shown_options, shown_defaults);
+        io(excluded, srun_arguments, excluded_by_default, ssh, keeps_login_variables, expects_ssh,
+           overlaps_steps, managing_option, passthrough, dry_run, json, notices, shown_options,
+           shown_defaults);
     }
 };
 

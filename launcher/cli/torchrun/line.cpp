@@ -31,6 +31,10 @@ void read_own_variables(TorchrunLine& line, const os::Environment& environment) 
     }
 }
 
+void note_typed(Options& options, const std::string& names) {
+    for (const std::string& name : os::split(names, ',')) options.typed_names.insert(FlagWord(name).name);
+}
+
 // Reads flags from the environment: PET_NPROC_PER_NODE stands for --nproc-per-node, and so on.
 void read_variables(TorchrunLine& line, const TorchFlags& flags, const os::Environment& environment) {
     for (const auto& [name, value] : environment.entries()) {
@@ -39,9 +43,10 @@ void read_variables(TorchrunLine& line, const TorchFlags& flags, const os::Envir
         std::transform(lower.begin(), lower.end(), lower.begin(),
                        [](unsigned char letter) { return std::tolower(letter); });
         for (const Flag<TorchrunLine>& flag : flags) {
-            if (flag.read != nullptr && lower.size() > 1 && FlagWord(lower).is_among(flag.names) &&
-                (*flag.values != '\0' || value != "0"))
-                flag.read(line, {name, value, flag.values}, "");
+            if (flag.read == nullptr || lower.size() <= 1 || !FlagWord(lower).is_among(flag.names)) continue;
+            if (*flag.values == '\0' && value == "0") continue;
+            note_typed(line.options, flag.names);
+            flag.read(line, {name, value, flag.values}, "");
         }
     }
 }
@@ -66,8 +71,7 @@ void read_flags(TorchrunLine& line, Arguments& argv, const TorchFlags& flags) {
         if (os::matches(typed, {"-r*", "-t*"}) && typed.size() > 2 && typed[2] != '=') typed.insert(2, "=");
         const FlagWord word(typed);
         const Flag<TorchrunLine>* const flag = find_flag(word, flags);
-        for (const std::string& name : os::split(flag != nullptr ? flag->names : word.name, ','))
-            line.options.typed_names.insert(FlagWord(name).name);
+        note_typed(line.options, flag != nullptr ? flag->names : word.name);
         if (flag != nullptr) {
             apply_flag(*flag, word, argv, line);
         } else {
@@ -187,6 +191,7 @@ Options parse_torchrun(const std::vector<std::string>& arguments, const os::Envi
     if (environment.has(kOptionsVariable)) {
         TorchrunLine typed;
         Arguments again(arguments);
+        read_variables(typed, flags, environment);
         read_flags(typed, again, flags);
         typed.options.typed_names.insert("nnodes");  // which is 1 unless the line says otherwise
         if (!typed.options.help && !typed.options.version)

@@ -94,6 +94,21 @@ std::size_t node_count(const std::vector<Candidate>& nodes, const HubOptions& op
         std::min<long long>(count, options.layout.total.value_or(available) + options.node_rules.spares));
 }
 
+// Without a size on the line, the allocation is the size that the user has asked for.
+void refuse_smaller_job(const SlurmJob& job, const HubOptions& options, const StartOptions& start,
+                        const SrunArguments& given) {
+    if (options.node_rules.most || options.layout.total || given.has({"nodes", "nodelist", "nodefile"}) ||
+        !distinct_hosts(options.apps, options.layout.hosts).empty())
+        return;
+    for (const std::string& name : start.excluded_by_default) {
+        if (job.node(name) == nullptr) continue;
+        throw Error(fmt::format(
+            "{0} excludes {1}, so the job would be smaller than its allocation; give sbatch or salloc "
+            "--exclude={1}, or give it to rankrun to run on the other nodes",
+            kOptionsVariable, name));
+    }
+}
+
 auto capacity(const HeldNode& node) {
     return std::tuple(node.gpus, node.tasks, node.cpus);
 }
@@ -103,6 +118,7 @@ auto capacity(const HeldNode& node) {
 std::vector<StepPart> choose_nodes(const SlurmJob& job, const HubOptions& options, const StartOptions& start,
                                    const os::Environment& environment) {
     const SrunArguments given(start.srun_arguments);
+    refuse_smaller_job(job, options, start, given);
     std::vector<Candidate> nodes = candidates(job, options, start, given);
     // A shell that srun started on some of the job's nodes has their count in this variable. srun would use
     // that count, so rankrun does too.

@@ -58,6 +58,8 @@ def test_the_flags_of_mpirun_and_torchrun_override_them(sh):
     assert run(sh, "--total 3", "rankrun-torchrun", "--no-python", *SIZE).out == "1\n"
     line = ["rankrun-torchrun", "--max_restarts=0", "--no-python", *FAILS_ONCE]
     assert run(sh, "--on-failure restart", *line, code=1).out == "try\n"
+    line = ["env", "PET_MAX_RESTARTS=0", "rankrun-torchrun", "--no-python", *FAILS_ONCE]
+    assert run(sh, "--on-failure restart", *line, code=1).out == "try\n"
     plan = run(sh, "--bind-to none", "rankrun-mpirun", "-np", 1, "--bind-to", "hwthread", "nproc")
     assert plan.out == "1\n"
 
@@ -100,8 +102,17 @@ def test_the_size_and_the_nodes_that_a_line_gives_stay(ssh_login):
     job = run(ssh_login, "--exclude node2", "rankrun-mpirun", "-np", 2, "-H", "node1,node2", "hostname")
     assert sorted(job.out.split()) == ["node1", "node2"]
     assert run(ssh_login, "-H node1,node2", "rankrun-torchrun", "--no-python", "hostname").out == "login\n"
-    job = run(ssh_login, "--exclude node2", "salloc", "-w", "node1,node2", "rankrun", "hostname")
+
+
+def test_an_excluded_node_does_not_shrink_an_allocations_job_unasked(login):
+    salloc = ["salloc", "-w", "node1,node2", "rankrun"]
+    job = run(login, "--exclude node2", *salloc, "-q", "hostname", code=125)
+    assert job.out == "" and "RANKRUN_OPTIONS excludes node2, so the job would be smaller" in job.err
+    job = run(login, "--exclude node2", *salloc, "-N1", "hostname")
     assert job.out == "node1\n" and "the job does not use node2; RANKRUN_OPTIONS has --exclude" in job.err
+    for defaults in "--exclude node2", "--exclude node3":
+        job = run(login, defaults, *salloc, "--exclude", "node2", "hostname")
+        assert job.out == "node1\n" and "rankrun:" not in job.err
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,14 @@ def test_stdin_goes_to_the_first_client(sh):
         assert run(sh, "--service -n 2 sleep 600", "cat", stdin=text).out == "hello\n"
 
 
+def test_stdin_goes_to_a_service_that_the_defaults_name(sh):
+    (sh.folder / "input").write_text("hello\n")
+    server, defaults = "--service sh -c 'cat >got; touch up-0'", {"RANKRUN_OPTIONS": "--stdin 0"}
+    with (sh.folder / "input").open() as text:
+        run(sh, server, client("true"), stdin=text, env=defaults)
+    assert (sh.folder / "got").read_text() == "hello\n"
+
+
 def test_the_log_of_a_service_does_not_hide_a_stall(sh):
     logs = "--service sh -c 'while sleep .05; do echo log; done'"
     assert "--stall-timeout" in run(sh, logs, "sleep 600", options=["--stall-timeout", 1], code=124).err
