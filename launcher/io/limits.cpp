@@ -25,9 +25,9 @@ std::string limit_text(rlim_t limit) {
 
 void reserve_standard_descriptors() {
     for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
-        if (::fcntl(fd, F_GETFD) < 0 && ::open("/dev/null", O_RDONLY) < 0) {
+        if (::fcntl(fd, F_GETFD) >= 0) continue;
+        if (::open("/dev/null", fd == STDERR_FILENO ? O_WRONLY : O_RDONLY) < 0)
             throw os::SystemError("cannot open /dev/null");
-        }
     }
 }
 

@@ -19,7 +19,8 @@ namespace rankrun::launcher {
 std::string limit_text(rlim_t limit);
 
 /// Opens /dev/null on each of descriptors 0 to 2 that is closed, so that no other file gets that number. A
-/// closed stdin then reads as empty, and a closed stdout or stderr stays unwritable.
+/// closed stdin then reads as empty, and a closed stdout stays unwritable. A closed stderr discards messages,
+/// so that a warning cannot end the job.
 void reserve_standard_descriptors();
 
 /// Sets close-on-exec on the inherited descriptors above 2, so that they do not reach child processes.

@@ -84,6 +84,11 @@ def test_unwritable_output_is_an_error(sh, redirection, cause, program):
     sh.assert_nothing_left()
 
 
+def test_a_closed_stderr_discards_messages(sh):
+    line = "rankrun --max-failures 2 -n 2 sh -c 'echo warning >&2; echo ran' 2>&-"
+    assert sh.run("sh", "-c", line).out == "ran\nran\n"
+
+
 def test_a_stalled_reader_does_not_delay_a_failure(sh):
     report = Report(sh)
     script = f"[ $RANK = 1 ] || exec {FLOOD}; {wait_for('go')}; echo why >&2; exit 3"
