@@ -52,6 +52,13 @@ private:
 };
 
 void take_start(History& history, const Fields& line) {
+    // A requeued comparison begins anew, and the verdict on its earlier nodes becomes an event.
+    if (!history.hosts.empty() && history.code)
+        history.moments.push_back({history.end, "before the requeue", history.detail});
+    history.pairs.clear();
+    history.poor.clear();
+    history.suspects.clear();
+    history.typical.reset();
     history.code.reset();
     history.job_id = line.text("job_id");
     history.slurm_job_id = line.text("slurm_job_id");
@@ -87,7 +94,8 @@ void take_rank_event(History& history, const std::string& event, const Fields& l
                                 .cpus = line.text("cpus"),
                                 .numa = os::join(line.texts("numa"), ","),
                                 .nics = os::join(line.texts("nics"), ","),
-                                .start = history.end});
+                                .start = history.end,
+                                .is_service = line.at("service") == true});
     }
     History::Run& run = history.runs[history.latest[id]];
     if (event == "rank_exited") {
@@ -110,8 +118,11 @@ void take_pair(History& history, const Fields& line) {
     if (hosts.size() != 2) return;
     const History::PairResult result{line.number<int>("code").value_or(0), line.number<double>("value")};
     History::PairResult& best = history.pairs.try_emplace({hosts[0], hosts[1]}, result).first->second;
-    if (result.value && (!best.value || (*result.value < *best.value) == history.lower_is_better))
-        best = result;
+    if (result.value && (!best.value || (*result.value < *best.value) == history.lower_is_better)) {
+        best.code = result.code;
+        best.value = result.value;
+    }
+    best.tries.push_back(result.value ? figure_text(*result.value) : "failed");
 }
 
 void take_verdict(History& history, const Fields& line) {
@@ -155,7 +166,8 @@ info::Row row_of(const History::Run& run) {
             bytes(run.rss_bytes),
             bytes(run.gpu_bytes),
             run.code ? std::to_string(*run.code) : "",
-            run.failure.substr(0, run.failure.find(':'))};
+            run.failure.substr(0, run.failure.find(':')),
+            run.is_service ? "yes" : ""};
 }
 
 void drop_empty_columns(std::vector<info::Row>& rows) {
@@ -192,9 +204,14 @@ std::vector<info::Row> rows_of_pairs(const History& history, bool brief) {
 }
 
 std::vector<info::Row> rows_of_nodes(const History& history) {
-    std::vector<info::Row> rows{{"HOST", "VALUE"}};
-    for (const std::string& host : history.hosts)
-        rows.push_back({host, pair_cell(history, host, host, /*brief=*/false)});
+    std::vector<info::Row> rows{{"HOST", "VALUE", "TRIES"}};
+    for (const std::string& host : history.hosts) {
+        const auto* const found = history.result_of(host, host);
+        const bool was_retested = found != nullptr && found->second.tries.size() > 1;
+        rows.push_back({host, pair_cell(history, host, host, /*brief=*/false),
+                        was_retested ? os::join(found->second.tries, ", ") : ""});
+    }
+    drop_empty_columns(rows);
     return rows;
 }
 
@@ -252,7 +269,7 @@ std::string ranks_table(const History& history, const std::string& indent) {
     for (const History::Run& run : history.runs) runs.push_back(&run);
     std::ranges::stable_sort(runs, [](auto* a, auto* b) { return a->id < b->id; });
     std::vector<info::Row> rows{{"RANK", "HOST", "ATTEMPT", "GPUS", "CPUS", "NUMA", "NICS", "WALL", "USER",
-                                 "SYSTEM", "MEMORY", "GPU MEMORY", "CODE", "FAILED"}};
+                                 "SYSTEM", "MEMORY", "GPU MEMORY", "CODE", "FAILED", "SERVICE"}};
     const bool restarted = std::ranges::any_of(runs, [](auto* run) { return run->attempt > 0; });
     for (const History::Run* const run : runs) {
         rows.push_back(row_of(*run));

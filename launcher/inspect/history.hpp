@@ -26,6 +26,7 @@ struct History {
         std::optional<std::int64_t> rss_bytes, gpu_bytes;
         std::optional<int> code;
         std::string failure;  ///< set if the failure was blamed on this process
+        bool is_service = false;
     };
     /// An event that affected the whole job, a node or a GPU.
     struct Moment {
@@ -36,6 +37,7 @@ struct History {
     struct PairResult {
         int code = 0;
         std::optional<double> value;
+        std::vector<std::string> tries;  ///< the outcome of each, as text
     };
 
     std::string job_id, slurm_job_id, command, cwd, options, default_options, versions;

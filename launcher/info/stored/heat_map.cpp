@@ -61,7 +61,7 @@ std::string heat_map(const launcher::History& history) {
         for (std::size_t column = 0; column < hosts.size(); ++column) {
             const auto* const found = row == column ? nullptr : history.result_of(hosts[row], hosts[column]);
             if (found == nullptr) continue;
-            const auto& [code, value] = found->second;
+            const std::optional<double> value = found->second.value;
             const std::string words = value ? launcher::figure_text(*value) : "failed";
             const double x = left + cell * static_cast<double>(column);
             canvas.box({x, top + along, cell - 1, cell - 1}, value ? shade_of(history, *value) : Canvas::kRed,

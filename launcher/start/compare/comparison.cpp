@@ -106,9 +106,9 @@ private:
         if (!spec_.report.path.empty()) {
             report_path_ =
                 report_path(spec_.report, id, (of_nodes() ? 1 : 2) * spec_.layout.ranks.value_or(1));
-            report_ = ReportFile::open(report_path_, id, /*continues=*/false);
-            for (auto& value :
-                 job_details(spec_.start, describe_slurm(inherited_, /*describes_ranks=*/false), ""))
+            const Scheduler scheduler = describe_slurm(inherited_, /*describes_ranks=*/false);
+            report_ = ReportFile::open(report_path_, id, /*continues=*/scheduler.requeues > 0);
+            for (auto& value : job_details(spec_.start, scheduler, ""))
                 record.values.push_back(std::move(value));
         }
         if (!spec_.report.notify.empty())
@@ -241,7 +241,8 @@ private:
         if (!durations_.empty()) print(comparison_table(history_));
         say(history_.detail);
         if (notifier_) notifier_->finish();
-        if (spec_.failure.requeues(verdict.code)) requeue_job(verdict.code, history_.suspects, inherited_);
+        if (spec_.failure.requeues(verdict.code))
+            requeue_job(verdict.code, history_.suspects, inherited_, /*needs_other_nodes=*/verdict.code == 1);
         return verdict.code;
     }
 

@@ -30,16 +30,15 @@ std::vector<Round> in_rounds(const std::set<NodePair>& pairs) {
 
 void Judge::note(NodePair pair, std::optional<double> value) {
     Trial& trial = trials_[pair];
-    ++trial.tries;
+    trial.values.push_back(value);
     trial.failed |= !value;
     if (value && (!trial.best || better(*value, *trial.best))) trial.best = value;
 }
 
-bool Judge::is_poor(const Trial& trial) const {
-    if (!trial.best || !typical_) return !trial.best;
+bool Judge::is_poor(std::optional<double> value) const {
+    if (!value || !typical_) return !value;
     const double limit = lower_is_better_ ? *typical_ / kPoorShare : *typical_ * kPoorShare;
-    return better(limit, *trial.best) && better(*typical_, *trial.best) &&
-           std::abs(*trial.best - *typical_) > slack_;
+    return better(limit, *value) && better(*typical_, *value) && std::abs(*value - *typical_) > slack_;
 }
 
 // The typical value is the median of the nodes' upper quartiles. It is right as long as at least half of the
@@ -85,7 +84,7 @@ std::vector<Round> Judge::retests() {
     std::vector<Round> alone;
     if (may_retest_alone() && std::ssize(together) <= 2L * nodes_) {
         std::erase_if(together, [&](NodePair pair) {
-            const bool last = trials_.contains(pair) && trials_[pair].tries == 2;
+            const bool last = trials_.contains(pair) && trials_[pair].values.size() == 2;
             if (last) alone.push_back({pair});
             return last;
         });
@@ -106,8 +105,9 @@ std::string Judge::describe_fault(const std::vector<NodePair>& pairs) const {
                        figure_text(*typical()));
 }
 
-std::string Judge::detail_of(std::vector<std::string> findings, const std::vector<std::string>& hosts) const {
-    if (const std::vector<NodePair> unsteady = unsteady_pairs(); !unsteady.empty())
+std::string Judge::detail_of(std::vector<std::string> findings, const std::vector<NodePair>& unsteady,
+                             const std::vector<std::string>& hosts) {
+    if (!unsteady.empty())
         findings.push_back(
             fmt::format("{}{} failed, but worked when tried again", name_of(unsteady[0], hosts),
                         unsteady.size() > 1 ? fmt::format(", and {} more,", unsteady.size() - 1) : ""));

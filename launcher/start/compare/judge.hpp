@@ -50,20 +50,22 @@ public:
 protected:
     struct Trial {
         std::optional<double> best;
-        int tries = 0;
+        std::vector<std::optional<double>> values;  ///< of each try
         bool failed = false;
 
-        bool is_settled() const { return tries >= (best ? 3 : 2); }
+        bool is_settled() const { return values.size() >= (best ? 3U : 2U); }
     };
     /// Returns the runs that the findings still depend on.
     virtual std::set<NodePair> unsettled() const = 0;
     /// Whether runs can slow each other down, as they do through a network.
     virtual bool may_retest_alone() const { return true; }
-    bool is_poor(const Trial& trial) const;
+    bool is_poor(std::optional<double> value) const;
+    bool is_poor(const Trial& trial) const { return is_poor(trial.best); }
     /// Describes what is wrong with these runs: "is slow (5.9, against 940)", or "fails".
     std::string describe_fault(const std::vector<NodePair>& pairs) const;
-    /// Joins the findings into a sentence, and adds the runs that were unsteady.
-    std::string detail_of(std::vector<std::string> findings, const std::vector<std::string>& hosts) const;
+    /// Joins the findings into a sentence, and adds the `unsteady` runs.
+    static std::string detail_of(std::vector<std::string> findings, const std::vector<NodePair>& unsteady,
+                                 const std::vector<std::string>& hosts);
 
     int nodes_;
     std::map<NodePair, Trial> trials_;

@@ -10,6 +10,21 @@
 
 namespace rankrun::launcher {
 
+namespace {
+
+// A pattern such as [\d.]+ captures only a piece of 9.0e+02. This returns the whole of such a number.
+std::string_view whole_number(std::string_view line, std::string_view piece) {
+    static const RE2 scientific(R"((-?[\d.]+[eE][-+]\d+))", RE2::Latin1);
+    re2::StringPiece rest(line.data(), line.size()), number;
+    while (!piece.empty() && RE2::FindAndConsume(&rest, scientific, &number)) {
+        if (number.data() <= piece.data() && piece.data() + piece.size() <= number.data() + number.size())
+            return {number.data(), number.size()};
+    }
+    return piece;
+}
+
+}  // namespace
+
 struct Metric::Compiled {
     Compiled(const std::string& pattern, const RE2::Options& options) : expression(pattern, options) {}
     RE2 expression;
@@ -39,7 +54,7 @@ std::optional<double> Metric::in(std::string_view line) const {
          at < line.size() && expression.Match({line.data(), line.size()}, at, line.size(), RE2::UNANCHORED,
                                               found.data(), group + 1);) {
         at = std::max(at + 1, static_cast<std::size_t>(found[0].data() - line.data()) + found[0].size());
-        const std::string text(found.at(group).begin(), found.at(group).end());
+        const std::string text(whole_number(line, {found.at(group).data(), found.at(group).size()}));
         char* rest = nullptr;
         const double value = std::strtod(text.c_str(), &rest);
         if (rest != text.c_str() && *rest == '\0' && std::isfinite(value)) last = value;

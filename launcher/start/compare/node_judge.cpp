@@ -1,5 +1,8 @@
 #include "start/compare/node_judge.hpp"
 
+#include <fmt/core.h>
+#include <algorithm>
+
 namespace rankrun::launcher {
 
 std::vector<Round> NodeJudge::first_rounds() const {
@@ -18,10 +21,28 @@ std::set<NodePair> NodeJudge::unsettled() const {
 
 Findings NodeJudge::findings(const std::vector<std::string>& hosts) const {
     std::vector<std::string> suspects, faults;
-    for (const NodePair& run : poor_pairs()) {
-        suspects.push_back(hosts[run.first]);
-        faults.push_back(suspects.back() + ' ' + describe_fault({run}));
+    // If half of the nodes have failed and then worked, the cause is likelier to be something that they
+    // share.
+    std::vector<NodePair> excused = unsteady_pairs();
+    if (std::ssize(excused) * 2 < nodes_ || excused.size() == 1) excused.clear();
+    for (const auto& [run, trial] : trials_) {
+        const auto poor_tries =
+            std::ranges::count_if(trial.values, [this](auto value) { return is_poor(value); });
+        const std::string& host = hosts[run.first];
+        if (is_poor(trial)) {
+            faults.push_back(host + ' ' + describe_fault({run}));
+        } else if (poor_tries > 1 || (trial.failed && excused.empty())) {
+            faults.push_back(fmt::format("{} is unsteady ({} in {} of {} tries)", host,
+                                         !trial.failed    ? "slow"
+                                         : poor_tries > 1 ? "failed or slow"
+                                                          : "failed",
+                                         poor_tries, trial.values.size()));
+        } else {
+            continue;
+        }
+        suspects.push_back(host);
     }
+    std::erase_if(excused, [&](NodePair run) { return std::ranges::count(suspects, hosts[run.first]) > 0; });
     if (suspects.empty()) faults.emplace_back("no node stands out");
     const int code = suspects.empty() ? 0 : 1;
     return {code,
@@ -29,7 +50,7 @@ Findings NodeJudge::findings(const std::vector<std::string>& hosts) const {
              {{"suspects", suspects},
               {"typical", Record::or_null(typical())},
               {"code", code},
-              {"detail", detail_of(faults, hosts)}}}};
+              {"detail", detail_of(faults, excused, hosts)}}}};
 }
 
 }  // namespace rankrun::launcher

@@ -5,6 +5,7 @@
 #include "io/limits.hpp"
 #include "job/exit_codes.hpp"
 #include "job/wording.hpp"
+#include "ranks/output/files.hpp"
 #include "ranks/spawn.hpp"
 #include "start/job_transfer.hpp"
 
@@ -14,7 +15,25 @@ namespace {
 constexpr std::size_t kLongestJudgedLine = 16384, kLongestRecord = 1 << 20, kMaxNotices = 20;
 constexpr std::string_view kMessagePrefix = "rankrun: ", kRecord = R"({"event":)";
 
+std::string folder_of_try(const JobSpec& whole, const std::vector<Host>& hosts, int try_number) {
+    if (whole.output.folder.empty()) return "";
+    return whole.output.folder + '/' + hosts.front().name +
+           (whole.compare.of_nodes() ? "" : '+' + hosts.back().name) +
+           (try_number > 1 ? fmt::format(".try{}", try_number) : "");
+}
+
+// The retests of an earlier run would be taken for this one's.
+void remove_old_retests(const JobSpec& whole, const std::vector<Host>& hosts) {
+    for (int try_number = 2; !whole.output.folder.empty(); ++try_number) {
+        const std::string folder = folder_of_try(whole, hosts, try_number);
+        if (::access(folder.c_str(), F_OK) != 0) return;
+        remove_stale_rank_files(folder, /*job_id=*/"0", /*ranks=*/0, /*spawned_too=*/true);
+        ::rmdir(folder.c_str());
+    }
+}
+
 JobSpec spec_for_trial(JobSpec spec, const std::vector<Host>& hosts, int try_number) {
+    spec.output.folder = folder_of_try(spec, hosts, try_number);
     const bool is_one_node = std::exchange(spec.compare, {}).of_nodes();
     spec.layout.hosts = hosts;
     spec.layout.first_host_leads = true;
@@ -35,9 +54,6 @@ JobSpec spec_for_trial(JobSpec spec, const std::vector<Host>& hosts, int try_num
     output.tagged = is_one_node;
     if (is_one_node) output.shown = {};
     output.tag_template = is_one_node ? "[${rank}] " : "";
-    if (!output.folder.empty())
-        output.folder += '/' + hosts.front().name + (is_one_node ? "" : '+' + hosts.back().name);
-    if (!output.folder.empty() && try_number > 1) output.folder += fmt::format(".try{}", try_number);
     return spec;
 }
 
@@ -51,6 +67,7 @@ TrialJob::TrialJob(EventLoop& loop, const JobSpec& whole, const std::vector<Host
       lower_is_better_(whole.compare.lower_is_better),
       grace_(whole.timeouts.grace),
       killer_(loop, [this] { ::kill(pid_, SIGKILL); }) {
+    if (try_number == 1) remove_old_retests(whole, hosts);
     std::array<os::UniqueFd, 2> written;
     for (std::size_t i = 0; i < written.size(); ++i) {
         Stream& stream = streams_.at(i);
@@ -153,6 +170,9 @@ TrialOutcome TrialJob::outcome(int wait_status) {
                           : messages_.empty()      ? fmt::format("it exited with code {}", code)
                                                    : messages_.back();
         why = why.substr(0, why.find("; stopped"));
+        for (const History::Moment& moment : history_.moments) {
+            if (moment.label.ends_with(" dropped")) why = moment.detail;
+        }
         return {code,
                 {},
                 why + (streams_[1].last_line.empty()

@@ -64,7 +64,8 @@ std::string nodes_to_exclude(const std::vector<std::string>& bad_nodes, const st
 
 }  // namespace
 
-void requeue_job(int code, const std::vector<std::string>& bad_nodes, const os::Environment& environment) {
+void requeue_job(int code, const std::vector<std::string>& bad_nodes, const os::Environment& environment,
+                 bool needs_other_nodes) {
     if (!environment.has("SLURM_JOB_ID")) return;
     const std::string record = job_record(environment), id = environment.text("SLURM_JOB_ID");
     const auto has = [&record](const char* fact) { return record.find(fact) != std::string::npos; };
@@ -75,13 +76,16 @@ void requeue_job(int code, const std::vector<std::string>& bad_nodes, const os::
                                  : has(" Requeue=0")        ? "it may not be; give sbatch --requeue"
                                                             : nullptr;
     if (obstacle != nullptr) return say(fmt::format("job {} is not requeued, since {}", id, obstacle));
+    const std::string excluded = nodes_to_exclude(bad_nodes, record, environment);
+    if (excluded.empty() && needs_other_nodes)
+        return say(fmt::format("job {} is not requeued, since it has no node to exclude", id));
     say(fmt::format("requeueing job {}, since it ended with code {}", id, code));
     // Name the array task explicitly, because the array's own id would requeue all of its tasks.
     const std::string task =
         environment.has("SLURM_ARRAY_TASK_ID") && has("ArrayJobId=")
             ? environment.text("SLURM_ARRAY_JOB_ID") + '_' + environment.text("SLURM_ARRAY_TASK_ID")
             : id;
-    const std::string excluded = nodes_to_exclude(bad_nodes, record, environment);
+
     if (excluded.empty()) {
         if (ask_slurm({"scontrol", "requeue", task}, environment)) return;
     } else {

@@ -8,7 +8,9 @@
 
 namespace rankrun::launcher {
 
-/// Requeues the job, or prints why it cannot. `code` is the job's exit code.
-void requeue_job(int code, const std::vector<std::string>& bad_nodes, const os::Environment& environment);
+/// Requeues the job, or prints why it cannot. `code` is the job's exit code. A job that `needs_other_nodes`
+/// is requeued only if a bad node can be excluded.
+void requeue_job(int code, const std::vector<std::string>& bad_nodes, const os::Environment& environment,
+                 bool needs_other_nodes = false);
 
 }  // namespace rankrun::launcher

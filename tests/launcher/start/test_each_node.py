@@ -28,9 +28,9 @@ def test_a_slow_node_is_retested_named_and_drawn(ssh_login, launch):
     job, report = each_node(ssh_login, script, "--notify", "sh -c 'cat >>told'", launch=launch)
     assert job.err.endswith("node2 is slow (40, against 100)\n")
     assert [line.split() for line in job.out.splitlines()[1:4]] == [
-        ["node1", "100"],
-        ["node2", "40*"],
-        ["node3", "100"],
+        ["node1", "100", "-"],
+        ["node2", "40*", "40,", "40,", "40"],
+        ["node3", "100", "-"],
     ]
     runs = sorted((run["host"], run["code"], run["value"], run["retest"]) for run in report.events("node"))
     slow = [("node2", 0, 40, retest) for retest in (False, True, True)]
@@ -50,6 +50,43 @@ def test_a_node_that_was_slow_once_is_not_named(ssh_login):
     tries = [(ssh_login.folder / f"out/{name}/rank-0.out").read_text() for name in ("node1", "node1.try2")]
     assert tries == ["score 9\n", "score 2\n"]
     assert job.err.endswith("no node stands out\n") and len(report.events("node")) == 4
+    assert job.out.splitlines()[1].split() == ["node1", "2", "9,", "2"]
+    each_node(ssh_login, script, "--lower-is-better", "--output-dir", "out", code=0)
+    assert not (ssh_login.folder / "out/node1.try2").exists()
+
+
+TRY = "echo >>tries-$(hostname); try=$(hostname)-$(wc -l <tries-$(hostname))"
+
+
+@pytest.mark.parametrize(
+    ("cases", "verdict", "tries"),
+    [
+        ("node2-1) exit 9", "node2 is unsteady (failed in 1 of 2 tries)", "failed, 100"),
+        ("node2-[12]) echo score 10; exit", "node2 is unsteady (slow in 2 of 3 tries)", "10, 10, 100"),
+    ],
+)
+def test_an_unsteady_node_is_named(ssh_login, cases, verdict, tries):
+    job, report = each_node(ssh_login, f"{TRY}; case $try in {cases};; esac; echo score 100")
+    assert job.err.endswith(verdict + "\n") and job.out.splitlines()[2].endswith(tries)
+    assert report.events("nodes_ended")[0]["suspects"] == ["node2"]
+
+
+def test_a_failure_that_most_nodes_shared_once_names_none(ssh_login):
+    job, _ = each_node(ssh_login, f"{TRY}; case $try in node[12]-1) exit 9;; esac; echo score 100", code=0)
+    assert job.err.endswith("node1, and 1 more, failed, but worked when tried again\n")
+
+
+@pytest.mark.parametrize("metric", [r"score ([\d.]+)", r"([\d.]+) MB"])
+def test_a_number_with_an_exponent_is_read_whole(ssh_login, metric):
+    script = "[ $(hostname) = node2 ] && echo score 9.0e+02 MB || echo score 1.5e+03 MB"
+    job, _ = each_node(ssh_login, script, "--metric", metric)
+    assert job.err.endswith("node2 is slow (900, against 1500)\n")
+
+
+def test_a_failed_node_check_gives_its_reason(ssh_login):
+    check = "sh -c '[ $(hostname) != node2 ] || ! echo bad ecc'"
+    job, _ = each_node(ssh_login, "echo score 1", "--node-check", check)
+    assert "node2: its --node-check exited with code 1: bad ecc" in job.err
 
 
 def test_a_node_that_fails_or_hangs_is_named(ssh_login):

@@ -105,6 +105,30 @@ def test_a_node_is_not_excluded_if_the_job_could_then_never_start(login, nodes, 
 
 
 @pytest.mark.namespaces
+@pytest.mark.parametrize(
+    "rank", ["false", "[ $(hostname) != node2 ]"], ids=["none-judged", "whole-partition"]
+)
+def test_a_comparison_is_not_requeued_to_the_same_nodes(login, rank):
+    line = f"rankrun --each-node --requeue-on 1 sh -c '{rank}'"
+    login.run("sbatch", "--wait", "--requeue", "-o", "log", "-N3", "--wrap", line, code=1)
+    assert "is not requeued, since it has no node to exclude" in (login.folder / "log").read_text()
+
+
+@pytest.mark.namespaces
+def test_a_requeued_comparison_keeps_its_first_verdict(login):
+    report = Report(login)
+    line = f"rankrun --each-node --requeue-on 1 --report {report.path} sh -c '[ $(hostname) != node2 ]'"
+    job = login.run("sbatch", "--parsable", "--requeue", "-N2", "--wrap", line).out.strip()
+    wait_until(
+        lambda: login.run("squeue", "-h", "-j", job, "-o", "%T %x").out == "PENDING node2\n", "the requeue"
+    )
+    hurry(login, job, lambda: len(report.events("nodes_started")) == 2)
+    assert [end["suspects"] for end in report.wait("nodes_ended", 2)] == [["node2"], []]
+    shown = login.run("rankrun-info", "report", report.path).out
+    assert "before the requeue: node2 fails" in shown and "no node stands out" in shown
+
+
+@pytest.mark.namespaces
 def test_the_manuals_job_moves_to_good_nodes(login):
     (block,) = re.findall(
         r"test_requeue.py -->\n```sh\n(.*?)```", (SOURCE / "docs/slurm.md").read_text(), re.S
