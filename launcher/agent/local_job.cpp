@@ -25,7 +25,7 @@ LocalJob::LocalJob(AgentParts& parts, Launch launch, const std::vector<const pla
       ended_(plan_.ranks.size()) {
     for (int index = 0; by_tasks() && index < node_.ranks; ++index)
         tasks_.push_back(parts.task_placer->task_of(index));
-    const ServedJob served{launch_, node_, apps_};
+    const ServedJob served{world_.launch(), world_.node(), apps_};
     if (node_.ranks > 0) {
         require_descriptors(1);  // each rank's PMI socket
         servers_.emplace(parts.loop, setup_.spec.program.pmi_port, served, parts.setup.folders,
@@ -43,7 +43,7 @@ LocalJob::LocalJob(AgentParts& parts, Launch launch, const std::vector<const pla
         }
     }
     parts.pmix.add({served, plan_, [this](int rank) { servers_->proxy().finalized(rank); }});
-    if (node_.ranks > 0 && parts.pmix_store == PmixStore::shared)
+    if (world_.node().ranks > 0 && parts.pmix_store == PmixStore::shared)
         open_pmix({launch_.job, node_.first_rank}, 0);
 }
 
@@ -165,8 +165,9 @@ void LocalJob::keep_warm(const std::string& log) {
     } catch (const placement::PlacementError&) {
         return;
     }
+    const World world(apps_, launch_, node);
     for (int index = 0; index < node.ranks && app_of(apps_, node.rank_at(index)) == 0; ++index) {
-        const RankArguments arguments{setup_.spec.program, launch_, node, node.rank_at(index),
+        const RankArguments arguments{setup_.spec.program, world.launch(), world.node(), node.rank_at(index),
                                       plan.ranks.at(index)};
         Variables variables = rank_variables(arguments, setup_.spec.variables, apps_, setup_.users[0]);
         add_forked_variables(variables, arguments, setup_.role.scheduler, {}, parts_.programs[0].folder(),
@@ -248,7 +249,8 @@ RankStarter::RankSetup LocalJob::setup_for(int rank) {
     const std::size_t command = command_of(rank);
     const App& app = commands_[command];
     const RankArguments arguments = arguments_of(rank);
-    auto [pmi_address, pmi] = servers_->pmi().open(rank);
+    auto [pmi_address, pmi] =
+        world_.holds(rank) ? servers_->pmi().open(rank) : std::pair<PmiAddress, os::UniqueFd>();
     Variables variables = rank_variables(arguments, setup_.spec.variables, apps_, users_[command]);
     add_forked_variables(variables, arguments, setup_.role.scheduler, pmi_address, program.folder(),
                          error_file(rank));
@@ -269,6 +271,7 @@ RankStarter::RankSetup LocalJob::setup_for(int rank) {
 
     os::Environment environment = combine(shared_[command], variables, arguments, app);
     if (by_tasks()) apply_settings(setup_.tasks[command].hello.overrides, environment);
+    if (!world_.holds(rank)) hide_servers(environment);
     if (rank == 0 && !store_ && has_store_apart(setup_.spec.variables, launch_))
         store_.emplace(parts_.loop, setup_.spec.variables.store_python, environment,
                        parts_.starter.warm_pool());
@@ -329,7 +332,7 @@ void LocalJob::on_running(int rank, pid_t pid) {
 
 void LocalJob::retire(RankEnded& ended) {
     parts_.starter.confirm_dead(ended.id());
-    servers_->retire(ended);
+    if (world_.holds(ended.rank)) servers_->retire(ended);
     ended_.at(index_of(ended.rank)) = true;
     close_store_if_unused();
     ended.host = node_.host;
@@ -374,7 +377,7 @@ void LocalJob::list_ranks(std::vector<LocalRank>& ranks) const {
                                                   .pid = parts_.ranks.pid_of(id),
                                                   .state = ended_[index_of(rank)] ? "ended" : "starting",
                                                   .gpus = gpu_text(*plan)},
-                                         .fence = servers_->fence_of(rank)});
+                                         .fence = world_.holds(rank) ? servers_->fence_of(rank) : ""});
         if (launch_.job == 0) local.guess = parts_.placer->guess_for(node_.index_of(rank));
         local.own_gpus = gpu_numbers(*plan);
         local.gpus = by_tasks() ? parts_.task_placer->visible_gpus_of(node_.index_of(rank)) : local.own_gpus;
@@ -405,8 +408,11 @@ os::Environment LocalJob::shared_environment(std::size_t command, const Networks
     add_network_variables(shared, networks, nccl_port_->number(), users_[command]);
     os::Environment environment = combine(users_[command], shared);
     if (setup_.spec.variables.backtraces) preload_crash_handler(environment);
-    if (const auto& describe = setup_.role.scheduler.describe_node)
-        describe(environment, launch_.layout, node_, app, parts_.placer->asked_cpus(node_));
+    const int first = by_tasks() ? 0 : first_rank_of(apps_, command);
+    if (const auto& describe = setup_.role.scheduler.describe_node;
+        describe && world_.node_for(first).ranks > 0)
+        describe(environment, world_.launch_for(first).layout, world_.node_for(first), app,
+                 parts_.placer->asked_cpus(node_));
     return environment;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "agent/parts.hpp"
+#include "job/world.hpp"
 #include "link/addresses.hpp"
 #include "link/ports.hpp"
 #include "ranks/port_watch.hpp"
@@ -64,7 +65,8 @@ private:
     void queue_ranks(bool awaiting_port);
     void queue(const std::vector<int>& ranks);
     RankArguments arguments_of(int rank) const {
-        return {setup_.spec.program, launch_, node_, rank, plan_.ranks.at(index_of(rank))};
+        return {setup_.spec.program, world_.launch_for(rank), world_.node_for(rank), rank,
+                plan_.ranks.at(index_of(rank))};
     }
     const Program& program_of(int rank) const;
     RankFiles::Wanted wanted_files() const;
@@ -82,6 +84,7 @@ private:
     const Launch launch_;
     const NodeAssignment node_;
     const std::vector<App>&apps_, &commands_;
+    const World world_{apps_, launch_, node_};
     const int other_ranks_;  // how many ranks of other jobs were running here at the launch
     placement::Plan plan_;
     std::vector<bool> ended_;

@@ -6,6 +6,7 @@
 #include "inspect/look.hpp"
 #include "inspect/rank_search.hpp"
 #include "job/secrets.hpp"
+#include "job/world.hpp"
 #include "os/files.hpp"
 
 namespace rankrun::launcher {
@@ -15,7 +16,7 @@ Queries::Queries(AgentParts& parts, const std::vector<std::unique_ptr<Detector>>
 
 void Queries::begin(const Launch& launch) {
     job_id_ = launch.job_id;
-    size_ = launch.layout.ranks;
+    size_ = world_size(parts_.setup.spec.apps, launch.layout.ranks);
     if (!std::exchange(has_marker_, true)) os::make_marker(parts_.setup.folders.heartbeat_file());
     if (!admin_) open_admin_socket(launch);
     if (!admin_) return;
@@ -50,6 +51,9 @@ void Queries::execute(const QueryOrder& order) {
 }
 
 void Queries::answer(const QueryOrder& order, QueryResult result) {
+    // No rank waits for a sidecar, so it has no part in a verdict.
+    std::erase_if(result.looks,
+                  [this](const RankLook& look) { return look.owner.job == 0 && look.owner.rank >= size_; });
     if (order.asker == kHubAsks) excuse_timed_out(result.looks);
     for (const auto& each : detectors_) each->add_to(result);
     parts_.to_hub(QueryReply{order.asker, order.id, std::move(result)});

@@ -7,6 +7,7 @@
 #include "hub/records.hpp"
 #include "hub/spawn_layout.hpp"
 #include "job/wording.hpp"
+#include "job/world.hpp"
 
 namespace rankrun::launcher {
 
@@ -25,7 +26,7 @@ void Exchange::begin(const Launch& first) {
     running_.clear();
     for (const NodeAssignment& node : layouts_[0].nodes) running_[node.launcher] = node.ranks;
     lost_.clear();
-    fences_ = {};
+    fences_ = Fences(world_size(options_.apps, layouts_[0].ranks));
     names_.clear();
     open_ = true;
 }

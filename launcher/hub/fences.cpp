@@ -6,7 +6,7 @@
 namespace rankrun::launcher {
 namespace {
 
-std::set<int> launchers_of(const std::vector<ProcId>& members, const Layouts& layouts) {
+std::set<int> launchers_of(const std::vector<ProcId>& members, const Layouts& layouts, int world) {
     std::set<int> launchers;
     for (const ProcId member : members) {
         const auto layout = layouts.find(member.job);
@@ -15,7 +15,8 @@ std::set<int> launchers_of(const std::vector<ProcId>& members, const Layouts& la
             launchers.insert(node->launcher);
         if (member.rank != kEveryRank) continue;
         for (const NodeAssignment& node : layout->second.nodes) {
-            if (node.ranks > 0) launchers.insert(node.launcher);
+            if (node.ranks > 0 && (member.job > 0 || node.rank_at(0) < world))
+                launchers.insert(node.launcher);
         }
     }
     return launchers;
@@ -26,7 +27,7 @@ std::set<int> launchers_of(const std::vector<ProcId>& members, const Layouts& la
 std::optional<Fences::Complete> Fences::add(const Layouts& layouts, int launcher, Fence share) {
     const auto [entry, is_new] = open_.try_emplace(share.key());
     auto& [launchers, shares] = entry->second;
-    if (is_new) launchers = launchers_of(share.members, layouts);
+    if (is_new) launchers = launchers_of(share.members, layouts, world_);
     launchers.insert(launcher);
     shares[launcher].push_back(std::exchange(share.data, {}));
     if (shares.size() < launchers.size()) return std::nullopt;

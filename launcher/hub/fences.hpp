@@ -3,6 +3,7 @@
 #pragma once
 
 #include <deque>
+#include <limits>
 #include <map>
 #include <optional>
 #include <set>
@@ -21,6 +22,9 @@ public:
         Fence fence;
     };
 
+    /// Only the first `world` ranks of job 0 take part in its fences.
+    explicit Fences(int world = std::numeric_limits<int>::max()) : world_(world) {}
+
     std::optional<Complete> add(const Layouts& layouts, int launcher, Fence share);
     /// Returns whether any open fence is still waiting for this launcher's contribution.
     bool wait_for(int launcher) const;
@@ -30,6 +34,7 @@ private:
         std::set<int> launchers;
         std::map<int, std::deque<std::vector<std::string>>> shares;  // indexed by launcher
     };
+    int world_;
     std::map<Fence::Key, Open> open_;
     std::uint32_t completed_ = 0;
 };

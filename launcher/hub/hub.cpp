@@ -4,6 +4,7 @@
 
 #include "hub/records.hpp"
 #include "job/wording.hpp"
+#include "job/world.hpp"
 #include "os/text.hpp"
 
 namespace rankrun::launcher {
@@ -122,7 +123,8 @@ void Hub::advance_staging() {
     prepare_by_ = now_ + options_.timeouts.startup;
     if (attempts_.launch().attempt == 0 && options_.timeouts.hang.count() > 0)
         library_by_ = now_ + std::clamp(options_.timeouts.hang, Duration(2000), Duration(30000));
-    decide(Launched{ranks(), service_ranks(options_.apps, ranks())});
+    decide(Launched{ranks(), service_ranks(options_.apps, ranks()),
+                    ranks() - world_size(options_.apps, ranks())});
 }
 
 void Hub::take(const Prepared& prepared) {
@@ -398,7 +400,10 @@ void Hub::take(Received& received) {
 }
 
 void Hub::on(int launcher, const RankStarted& started) {
-    outputs_.add(record_of(started, table_[launcher].host, attempts_.launch().attempt));
+    Record record = record_of(started, table_[launcher].host, attempts_.launch().attempt);
+    if (started.job == 0 && options_.apps[app_of(options_.apps, started.rank)].is_service)
+        record.values.emplace_back("service", true);
+    outputs_.add(std::move(record));
 }
 
 void Hub::on(int launcher, const RankEnded& ended) {

@@ -82,7 +82,9 @@ void Policy::on(const Launched& launched) {
     if (!began_) resume({}, now_);
     phase_ = Phase::running;
     idle_ = false;
-    attempt_ = {.ranks = launched.ranks, .epochs = Epochs(launched.ranks)};
+    attempt_ = {.ranks = launched.ranks,
+                .sidecars = launched.sidecars,
+                .epochs = Epochs(launched.ranks - launched.sidecars)};
     attempt_.live_ranks.add_job(0, launched.ranks, launched.services);
 }
 
@@ -98,6 +100,10 @@ void Policy::on(const RankEnded& ended) {
     if (!running()) return attempt_.others.note(ended);
     if (!attempt_.live_ranks.retire(ended.id(), !clean)) return;
     if (is_tolerated && !attempt_.unrecovered) attempt_.unrecovered = failure_of(ended);
+    if (is_sidecar(ended.id())) {  // no rank waits for it
+        if (!clean) fail(failure_of(ended));
+        return;
+    }
     if (attempt_.absentees.note(ended) && stops_at_failure() && attempt_.live_ranks.live() > 0) {
         attempt_.awaits_look = true;
         actions_.emplace_back(WantCulprit{});
@@ -358,19 +364,21 @@ void Policy::recover(const Failure& failure, bool replace) {
     if (rules_.action == OnFailure::go_on) return go_on_without(failure);
     std::vector<int> ranks;
     for (const ProcId id : failure.ranks) {
-        ranks.push_back(id.rank);
+        if (!is_sidecar(id)) ranks.push_back(id.rank);
         if (replace) attempt_.live_ranks.revive(id);
     }
     // The spare must have its node assignment before it can pass the Revoke on to its ranks.
-    if (replace && failure.reason == Reason::node) actions_.emplace_back(UseSpare{ranks[0]});
-    tell(attempt_.epochs.fail(ranks, replace));
-    if (replace && failure.reason != Reason::node) actions_.emplace_back(Respawn{ranks[0]});
+    if (replace && failure.reason == Reason::node) actions_.emplace_back(UseSpare{failure.ranks[0].rank});
+    if (!ranks.empty()) tell(attempt_.epochs.fail(ranks, replace));
+    if (replace && failure.reason != Reason::node) actions_.emplace_back(Respawn{failure.ranks[0].rank});
 }
 
 // Ranks that use the rankrun library are told that the failed ranks have finished.
 void Policy::go_on_without(const Failure& failure) {
-    actions_.emplace_back(RanksDied{failure.ranks});
-    for (const ProcId id : failure.ranks) {
+    std::vector<ProcId> members = failure.ranks;
+    std::erase_if(members, [this](ProcId id) { return is_sidecar(id); });
+    if (!members.empty()) actions_.emplace_back(RanksDied{members});
+    for (const ProcId id : members) {
         if (id.job > 0) continue;
         attempt_.epochs.leave(id.rank);
         actions_.emplace_back(TellRanks{control::Finished{{id.rank}}});

@@ -30,6 +30,7 @@ namespace rankrun::launcher {
 struct Launched {
     int ranks = 0;
     std::vector<bool> services;  ///< for each rank, whether it runs a --service; empty if none does
+    int sidecars = 0;            ///< how many of the last ranks are outside the job's world
 };
 struct Spawned {
     int job = 0, ranks = 0;
@@ -124,7 +125,7 @@ private:
     /// The state that a restart discards.
     struct AttemptState {
         LiveRanks live_ranks;
-        int ranks = 0;
+        int ranks = 0, sidecars = 0;
         Epochs epochs;
         bool uses_library = false, reached_fence = false, had_failure = false;
         /// Failures that are held until some rank turns out to use the rankrun library.
@@ -173,6 +174,7 @@ private:
     void end(int code, const std::string& headline, const std::string& details, StopRanks how);
     void say_verdict();
     std::string stopped_text(const char* which) const;
+    bool is_sidecar(ProcId id) const { return id.job == 0 && id.rank >= attempt_.ranks - attempt_.sidecars; }
     bool stops_at_failure() const {
         return rules_.action == OnFailure::abort || rules_.action == OnFailure::restart;
     }

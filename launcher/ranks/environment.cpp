@@ -161,6 +161,16 @@ Variables server_variables(const ServerAddresses& servers) {
     return variables;
 }
 
+void hide_servers(os::Environment& environment) {
+    const os::Environment before = environment;
+    for (const auto& [name, value] : before.entries()) {
+        if (os::matches(name, {"PMIX_*", "PMI_*", "OMPI_COMM_WORLD_*", "OMPI_MCA_schizo", "RRUN_SOCKET_*",
+                               "RANKRUN_CONTROL"}) &&
+            !name.starts_with("PMIX_MCA_"))
+            environment.erase(name);
+    }
+}
+
 // By default, NCCL uses the same RAS port for all jobs on a node.
 void add_network_variables(Variables& variables, const Networks& networks, int nccl_port,
                            const os::Environment& user) {

@@ -5,6 +5,7 @@
 
 #include "io/console.hpp"
 #include "job/wording.hpp"
+#include "job/world.hpp"
 #include "ranks/environment.hpp"
 #include "ranks/rank_arguments.hpp"
 
@@ -58,8 +59,10 @@ ShownPlan plan_of_node(const JobSpec& spec, const Role& role, const os::Environm
                        Placer& placer, const Launch& launch, const NodeAssignment& node) {
     const placement::Plan plan = placer.place(node, launch.layout);
     ShownPlan shown{.warnings = plan.warnings, .note = plan.note};
+    const World world(spec.apps, launch, node);
     for (int index = 0; index < node.ranks; ++index) {
-        const RankArguments arguments{spec.program, launch, node, node.rank_at(index),
+        const int rank = node.rank_at(index);
+        const RankArguments arguments{spec.program, world.launch_for(rank), world.node_for(rank), rank,
                                       plan.ranks.at(static_cast<std::size_t>(index))};
         info::RankCommand command{spec.app_of(arguments.rank)};
         const App& app = spec.apps[command.app];

@@ -1,10 +1,13 @@
 """An app with --service is stopped, without counting as a failure, when the others have ended."""
 
+import json
 import re
+import shlex
 
 import pytest
 from harness import SOURCE, prefix_in
-from launching import Report
+from launching import TORCH_JOB, Report, await_output, bench, mpi_job
+from looking import SOON, Watched, faulty
 
 SERVER = "--service sh -c 'trap \"echo stopped; exit 9\" TERM; touch up-$RANK; while :; do sleep .01; done'"
 
@@ -74,7 +77,69 @@ def test_the_log_of_a_service_does_not_hide_a_stall(sh):
 
 def test_a_service_that_a_training_job_would_wait_for_is_named(sh):
     (sh.folder / "train.py").write_text("if False:\n    import torch\n")
-    assert "the service sleep counts in WORLD_SIZE" in run(sh, "python3 train.py", "--service sleep 600").err
+    assert "the service sleep counts in WORLD_SIZE" in run(sh, "--service sleep 600", "python3 train.py").err
+    assert run(sh, "python3 train.py", "--service sleep 600").err == ""
+
+
+SIDECAR = "--service --gpus-per-rank 0 sleep 600"
+
+
+def line_of(*command):
+    return shlex.join(map(str, command))
+
+
+def test_a_last_service_is_outside_the_world(sh):
+    shows = "sh -c 'echo $RANK $WORLD_SIZE $LOCAL_WORLD_SIZE $PMI_SIZE $RANKRUN_NRANKS {nranks}'"
+    job = run(sh, f"-n 2 {shows}", SIDECAR, options=["--expand"])
+    assert sorted(job.out.splitlines()) == ["0 2 2 2 2 2", "1 2 2 2 2 2"]
+    plan = json.loads(run(sh, "-n 2 true", SIDECAR, options=["--dry-run", "--json"]).out)
+    assert [rank["env"]["WORLD_SIZE"] for rank in plan["ranks"][:2]] == ["2", "2"]
+
+
+def test_the_summary_marks_a_service(sh):
+    summary = run(sh, SERVER, client("true"), options=["--summary"]).err.splitlines()
+    assert [line.split()[-1] for line in summary[-3:]] == ["SERVICE", "yes", "-"]
+
+
+@pytest.mark.parametrize("kind", ["openmpi", "mpich5", "torch"])
+@pytest.mark.parametrize(("ranks", "sidecars"), [(3, 1), (2, 2)], ids=["beside", "alone-on-a-node"])
+def test_no_rank_waits_for_a_sidecar(login, kind, ranks, sidecars):
+    program = line_of(*(TORCH_JOB if kind == "torch" else [mpi_job(kind)]))
+    lines = f"-n {ranks} {program}\n--service -n {sidecars} sleep 600\n"
+    (login.folder / "apps").write_text(lines)
+    job = login.run("salloc", "--quiet", "-N2", "rankrun", "--app-file", "apps")
+    assert job.out == f"size {ranks} sum {sum(range(ranks + 1))}\n" and "rankrun:" not in job.err
+
+
+def test_a_sidecar_that_uses_mpi_is_a_job_of_its_own(sh):
+    sidecar = f"--service sh -c '{mpi_job('openmpi')} && touch up-0'"
+    assert run(sh, client("true"), sidecar).out == "size 1 sum 1\n"
+
+
+@pytest.mark.parametrize("policy", ["abort", "continue", "restart"])
+def test_a_sidecar_may_end_early_but_not_fail(sh, policy):
+    options = ["--on-failure", policy]
+    assert "sum 3" in run(sh, "-n 2 " + client("pmix-client"), "--service touch up-0", options=options).out
+    fails = "--service sh -c 'exit 4'"
+    assert "rank 1" in run(sh, "sleep 1", fails, options=options, code=4).err
+
+
+@pytest.mark.parametrize(
+    ("policy", "victim", "sizes"), [("shrink", 1, [3, 2]), ("respawn", 1, [3, 3]), ("respawn", 3, [3])]
+)
+def test_the_library_recovers_beside_a_sidecar(sh, policy, victim, sizes):
+    report = Report(sh)
+    apps = ["--app-line", "-n 3 " + line_of(*bench("recovery", "--seconds", 2)), "--app-line", SIDECAR]
+    job = await_output(sh.start("rankrun", "--on-failure", policy, *report.option, *apps), '"epoch"')
+    sh.run("kill", "-KILL", report.pids(4)[victim])
+    assert [json.loads(line)["ranks"] for line in job.finish().out.splitlines()] == sizes
+    assert len(report.events("rank_started")) == 4 + (policy == "respawn")
+
+
+def test_why_does_not_blame_a_sidecar(sh):
+    job = Watched(sh, "--app-line", "-n 3 " + line_of(*faulty("openmpi", "read", 1)), "--app-line", SIDECAR)
+    assert job.until("at step 3", 3).why(*SOON)[:2] == ("hang", [1])
+    assert len(job.ranks()) == 4
 
 
 def test_a_job_of_services_alone_is_refused(sh):
