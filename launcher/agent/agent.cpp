@@ -339,6 +339,7 @@ void Agent::on_stop_signal(const Signal& signal) {
     const bool reaches_all = signal.source == Signal::Source::slurm || signal.source == Signal::Source::ssh;
     if (reaches_all || is_stop_signal(signal.number)) parts_.ranks.forward(signal);
     if (!first) return;
+    if (signal.source == Signal::Source::slurm) link_.expect_kill(signal_name(signal.number));
     parts_.to_hub(StopRequest{exit_code_for_signal(signal.number), "got " + signal_name(signal.number),
                               reaches_all ? 0 : signal.number});
 }

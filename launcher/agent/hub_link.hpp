@@ -42,6 +42,7 @@ public:
     /// Calls `done` once the other launchers have left.
     void when_alone(Callback done);
     void record_end(int code);
+    void expect_kill(const std::string& signal) { report_.expect_kill(signal); }
     JobStatus status(int code) const { return membership_->hub()->status(code); }
 
 private:

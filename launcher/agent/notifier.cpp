@@ -185,8 +185,8 @@ void Notifier::notify(const Record& record, const std::string& line) {
     const std::string failure = event == "rank_failed" ? detail_of(record) : "";
     const bool is_repeated = !failure.empty() && failure == last_failure_;
     last_failure_ = failure;
-    if (is_repeated ||
-        !os::matches(event, {"rank_failed", "gpu_failed", "node_dropped", "job_restarted", "*_ended"}))
+    if (is_repeated || !os::matches(event, {"rank_failed", "gpu_failed", "node_dropped", "job_restarted",
+                                            "job_stopping", "*_ended"}))
         return;
     try {
         if (!helper_.socket) start_helper();

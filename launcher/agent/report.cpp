@@ -63,7 +63,16 @@ void Report::write(const Record& record) {
     }
 }
 
+void Report::expect_kill(const std::string& signal) {
+    if (!notifier_) return;
+    const Record record{
+        "job_stopping",
+        {{"detail", fmt::format("got {} from Slurm, and waits for the ranks to end", signal)}}};
+    slow_stop_.emplace(loop_, [this, record] { write(record); }).start(std::chrono::seconds(2));
+}
+
 void Report::finish() {
+    slow_stop_.reset();
     if (history_ && !history_->runs.empty()) output_.say("summary:\n" + ranks_table(*history_, "    "));
     if (notifier_) notifier_->finish();
 }

@@ -48,6 +48,9 @@ public:
     bool is_open() const { return opening_ || writer_ != nullptr; }
     bool opening() const { return opening_; }
     void write(const Record& record);
+    /// Slurm may kill this process before the ranks have ended, and so before the job's end is told. If they
+    /// take long, this tells of the signal.
+    void expect_kill(const std::string& signal);
     /// Shows the summary, and waits for the --notify commands.
     void finish();
 
@@ -60,6 +63,7 @@ private:
     bool opening_ = false, first_ = true;
     std::optional<History> history_;
     std::optional<Notifier> notifier_;
+    std::optional<Timer> slow_stop_;
     Writer* writer_ = nullptr;
     Sink* sink_ = nullptr;  // set if the file is stdout or stderr
 };

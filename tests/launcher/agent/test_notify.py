@@ -126,6 +126,16 @@ def test_a_cancelled_batch_job_is_told(login):
     assert [(line["event"], line["code"]) for line in told(login)] == [("job_ended", 143)]
 
 
+def test_a_job_that_slurm_kills_while_it_saves_is_told(login):
+    rank = """sh -c 'trap "" TERM; touch up-$RANK; sleep 600'"""
+    line = f"""exec rankrun --grace 90s --notify "sh -c 'cat >>told'" {rank}"""
+    job = login.run("sbatch", "--parsable", "-N2", "--wrap", line).out.strip()
+    wait_until(lambda: len(list(login.folder.glob("up-*"))) == 2, "the ranks")
+    login.run("scancel", job)
+    wait_until(lambda: not login.run("squeue", "-h").out, "the job to end")
+    assert events(login)[0] == "job_stopping" and "SIGTERM from Slurm" in told(login)[0]["detail"]
+
+
 def test_a_job_that_cannot_start_is_told(ssh_login):
     ssh_login.run("rankrun", "-H", "node1,nowhere.invalid", *TELL, "true", code=125)
     (end,) = told(ssh_login)
