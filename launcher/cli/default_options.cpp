@@ -7,19 +7,27 @@
 #include "cli/text_file.hpp"
 #include "os/text.hpp"
 #include "rankrun/error.hpp"
+#include "start/slurm/srun_arguments.hpp"
 #include "start/slurm/surroundings.hpp"
 
 namespace rankrun::launcher {
 namespace {
 
-// Any of the options `typed` on the line displaces all of the `defaults`. Some are mpirun's or torchrun's.
+// Any of the options `typed` on the line displaces all of the `defaults`. Some are mpirun's or torchrun's,
+// and some stand for the line's surroundings.
 struct Displacement {
     const char *typed, *defaults;
+    const char* value = nullptr;  ///< if set, only a default with this value is displaced
 };
+constexpr const char* kInAllocation = "in-allocation";
 constexpr const char* kCounts = "n,total";
 constexpr const char* kHosts = "hosts,hostfile";
 constexpr const char* kBackends = "backend,slurm,file-backend";
 constexpr auto kDisplacements = std::to_array<Displacement>({
+    {kSizedByLine, "n,total,nodes,hosts,hostfile,spare-nodes"},
+    {kInAllocation, "nodes,hosts,hostfile"},
+    {"nodes,H,hosts,hostfile", "spare-nodes"},
+    {"nnodes", "min-ranks"},
     {"n,total,app-line", kCounts},
     {"H,hosts,host,hostfile,machinefile,machine,f,node-rank,nnodes", kHosts},
     {"backend,slurm,file-backend,coord-addr,node-rank", kBackends},
@@ -28,15 +36,17 @@ constexpr auto kDisplacements = std::to_array<Displacement>({
     {"cpu-list,cpu-set", "cpus-per-rank,map-by,bind-to"},
     {"cpus-per-rank,map-by,bind-to,bindto,binding,numa-binding", "cpu-list"},
     {"bindto,binding,numa-binding", "bind-to"},
+    {"cpus-per-rank,cpus-per-proc", "bind-to", "none"},
     {"v,verbose", "quiet"},
     {"q,quiet", "verbose"},
     {"wrap", "wrap-ranks"},
     {"debug", "stdin"},
-    {"each-pair,each-node", "on-failure,spare-nodes,requeue-on,output-ranks"},
+    {"each-pair,each-node", "n,total,gpus-per-rank,on-failure,min-ranks,spare-nodes,requeue-on,output-ranks"},
+    {"local-ranks-filter", "output-ranks"},
     {"H,hosts,host", "exclude"},
     {"passthrough", "n,total,backend,file-backend,coord-dir,coord-addr,interface,no-cleanup"},
     {"metric", "lower-is-better"},
-    {"max-restarts", "on-failure,max-failures"},
+    {"max-restarts,disable-recovery", "on-failure,max-failures"},
 });
 
 bool is_any_of(const OptionRow& row, const char* names) {
@@ -49,11 +59,21 @@ bool is_displaced(const TypedOption& option, const std::set<std::string>& typed_
     if (option.group->manages_job && typed_names.contains("passthrough")) return true;
     for (const std::string& name : typed_names) {
         if (!adds_up && is_any_of(*option.row, name.c_str())) return true;
-        for (const auto& [typed, defaults] : kDisplacements) {
+        for (const auto& [typed, defaults, value] : kDisplacements) {
+            if (value != nullptr && option.text != value) continue;
             if (FlagWord(name).is_among(typed) && is_any_of(*option.row, defaults)) return true;
         }
     }
     return false;
+}
+
+void refuse_choice_of_nodes(const std::vector<TypedOption>& options) {
+    std::vector<std::string> arguments;
+    for (const TypedOption& option : options) {
+        if (option.name() == "--srun-arg") arguments.push_back(option.text);
+    }
+    if (SrunArguments(arguments).has({"nodes", "nodelist", "nodefile", "exclude", "relative", "het-group"}))
+        throw Error("a --srun-arg that chooses nodes goes on the command line; --exclude avoids a node");
 }
 
 std::vector<TypedOption> read_defaults(const std::string& text) {
@@ -72,6 +92,7 @@ std::vector<TypedOption> read_defaults(const std::string& text) {
             throw Error(fmt::format("{} goes on the command line",
                                     option.name() == "--app-line" ? "an app" : option.name()));
     }
+    refuse_choice_of_nodes(options);
     return options;
 }
 
@@ -81,7 +102,8 @@ void apply_default_options(Options& options, const os::Environment& environment)
     if (!environment.has(kOptionsVariable)) return;
     std::set<std::string> typed_names = options.typed_names;
     // srun's own line has given the job its size and its nodes. A shell under srun --pty is no such task.
-    if (in_step(environment) && !environment.has("SLURM_PTY_PORT")) typed_names.insert({"n", "nodes", "H"});
+    if (in_step(environment) && !environment.has("SLURM_PTY_PORT")) typed_names.insert({kSizedByLine, "H"});
+    if (environment.has("SLURM_JOB_ID")) typed_names.insert(kInAllocation);
     try {
         for (const TypedOption& option : read_defaults(environment.text(kOptionsVariable))) {
             if (is_displaced(option, typed_names)) continue;

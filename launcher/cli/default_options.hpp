@@ -8,6 +8,10 @@
 
 namespace rankrun::launcher {
 
+/// Stands in `typed_names` for a line of srun, mpirun or torchrun, which gives the job its size and its
+/// nodes.
+constexpr const char* kSizedByLine = "sized-by-line";
+
 /// Applies the defaults that the command line leaves in force, and lists them in `options.defaults`. The
 /// line's options must be in `options.typed_names`. Throws Error if the variable is malformed.
 void apply_default_options(Options& options, const os::Environment& environment);

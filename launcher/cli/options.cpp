@@ -136,11 +136,26 @@ std::vector<std::string> split_arguments(TypedOptions& known, const std::vector<
     return words;
 }
 
-void note_managing_option(StartOptions& start, const std::vector<TypedOption>& options,
-                          const std::string& origin) {
-    for (const TypedOption& option : options) {
-        if (option.group->manages_job && start.managing_option.empty())
-            start.managing_option = option.name() + origin;
+void note_managing_option(Options& options, const std::vector<TypedOption>& typed) {
+    const auto manages = [](const TypedOption& option) {
+        return option.group->manages_job && (option.name() != "--notify" || !option.text.empty());
+    };
+    // These work for independent tasks too, and a team's default must change an srun line as little as it
+    // can.
+    const auto manages_as_default = [&manages](const TypedOption& option) {
+        return manages(option) &&
+               !os::matches(option.name(), {"--tag-output", "--timestamp-output", "--line-buffered",
+                                            "--output-ranks", "--output-dir", "--backtrace", "--pmi-port",
+                                            "--grace", "--gpu-health", "--link-timeout", "--max-failures",
+                                            "--no-restart-on", "--min-ranks", "--save-signal"});
+    };
+    StartOptions& start = options.start;
+    if (const auto own = std::ranges::find_if(typed, manages); own != typed.end()) {
+        start.managing_option = own->name();
+    } else if (const auto given = std::ranges::find_if(options.defaults, manages_as_default);
+               given != options.defaults.end()) {
+        start.managing_option = fmt::format("{} in {}", given->name(), kOptionsVariable);
+        start.is_managed_by_default = true;
     }
 }
 
@@ -194,8 +209,7 @@ Options parse_options(const std::vector<std::string>& arguments, const os::Envir
         return options;
     }
     settle_default_options(options);
-    note_managing_option(options.start, typed, "");
-    note_managing_option(options.start, options.defaults, fmt::format(" in {}", kOptionsVariable));
+    note_managing_option(options, typed);
     options.start.dry_run |= !options.placement.topology.empty();
     check_consistency(options);
     apply_implied(options);

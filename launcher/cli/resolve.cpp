@@ -42,19 +42,19 @@ void mention_excluded_by_default(JobSpec& spec, const os::Environment& environme
             fmt::format("the job does not use {}; {} has --exclude", os::join(names, ","), kOptionsVariable));
 }
 
-// A sidecar such as a monitor never joins the other ranks, who would wait for it without a word.
+// A service such as a monitor never joins the other ranks, who would wait for it without a word.
 void mention_outside_service(JobSpec& spec) {
     const auto may_join = [](const App& app) {
         return app.traits.is_native || !app.traits.pytorch_reason.empty();
     };
-    const auto service =
-        std::ranges::find_if(spec.apps, [&](const App& app) { return app.is_service && !may_join(app); });
-    if (service == spec.apps.end() ||
-        std::ranges::none_of(spec.apps, [&](const App& app) { return !app.is_service && may_join(app); }))
-        return;
+    const auto last_client = std::find_if(spec.apps.rbegin(), spec.apps.rend(),
+                                          [&](const App& app) { return !app.is_service && may_join(app); });
+    const auto service = std::find_if(last_client, spec.apps.rend(),
+                                      [&](const App& app) { return app.is_service && !may_join(app); });
+    if (service == spec.apps.rend()) return;
     spec.start.notices.push_back(
         fmt::format("the service {} counts in WORLD_SIZE and MPI_COMM_WORLD, so ranks that use those wait "
-                    "for it; if it does not join them, start it beside rankrun",
+                    "for it; if it does not join them, list it after the other programs",
                     service->command.at(0)));
 }
 
@@ -163,6 +163,9 @@ JobSpec resolve(const JobSpec& given, const os::Environment& environment) {
         environment.has("SLURMD_NODENAME") && !is_on_path("srun", environment))
         spec.rendezvous.backend = "local";
     mention_excluded_by_default(spec, environment);
+    if (spec.start.has_default("--spare-nodes") && spec.node_rules.spares > 0 && !spec.layout.total)
+        spec.start.notices.push_back(fmt::format("the job leaves {} without ranks; {} has --spare-nodes",
+                                                 counted(spec.node_rules.spares, "node"), kOptionsVariable));
     resolve_hosts(spec, environment);
     resolve_named_ports(spec, environment);
     for (App& app : spec.apps) {
@@ -177,6 +180,9 @@ JobSpec resolve(const JobSpec& given, const os::Environment& environment) {
     if (const auto rank = program.stdin_rank)
         named.push_back({program.debug_rank ? "--debug" : "--stdin", {{{*rank, *rank}}}});
     named.insert(named.end(), {{"--output-ranks", spec.output.shown}, {"--wrap-ranks", program.wrap_ranks}});
+    for (NamedRanks& each : named) {
+        if (spec.start.has_default(each.option)) each.option += fmt::format(" in {}", kOptionsVariable);
+    }
     spec.report.expands = program.expands;
     spec.placement.time_limit = spec.timeouts.job;
     spec.placement.finds_nics = spec.start.dry_run || spec.verbosity.verbose || spec.report.is_wanted() ||

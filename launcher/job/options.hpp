@@ -321,6 +321,7 @@ struct StartOptions {
     bool overlaps_steps = false;
     /// The first option given that makes rankrun manage the job's input, output or failures; empty if none.
     std::string managing_option;
+    bool is_managed_by_default = false;  ///< that option comes from RANKRUN_OPTIONS
     bool passthrough = false;
     bool dry_run = false, json = false;
     std::vector<std::string> notices;         ///< warnings about options that have no effect
@@ -333,8 +334,8 @@ struct StartOptions {
 
     void fields(auto& io) {
         io(excluded, srun_arguments, excluded_by_default, ssh, keeps_login_variables, expects_ssh,
-           overlaps_steps, managing_option, passthrough, dry_run, json, notices, shown_options,
-           shown_defaults);
+           overlaps_steps, managing_option, is_managed_by_default, passthrough, dry_run, json, notices,
+           shown_options, shown_defaults);
     }
 };
 

@@ -91,6 +91,21 @@ void apply_defaults(MpirunLine& line, const MpirunLine& typed) {
     }
 }
 
+// Returns the line's flags, and those of rankrun's options that the line's values and parameters amount to.
+std::set<std::string> names_against_defaults(const MpirunLine& typed) {
+    std::set<std::string> names = typed.options.typed_names;
+    for (const std::string& word : words_of(typed.map_by)) {
+        if (word.starts_with("pe=")) names.insert("cpus-per-rank");
+        if (word == "rankfile" || word.starts_with("pe-list=")) names.insert("bind-to");
+    }
+    if (!typed.rank_file.empty()) names.insert("bind-to");
+    for (const Setting& parameter : typed.parameters) {
+        if (os::matches(parameter.name, {"*_max_restarts", "*_enable_recovery", "state_base_recoverable"}))
+            names.insert("disable-recovery");
+    }
+    return names;
+}
+
 void list_apps(MpirunLine& line) {
     Options& options = line.options;
     if (options.listed.empty()) close_hosts_of_app(line);
@@ -192,7 +207,7 @@ Options parse_mpirun(const std::vector<std::string>& arguments, const os::Enviro
     options.variables.threads = EnvironmentOptions::Threads::unset;
     options.placement.visibility = GpuVisibility::all;
     options.placement.leaves_gpus_visible = true;
-    apply_defaults_to_dialect(options, typed.options.typed_names, environment);
+    apply_defaults_to_dialect(options, names_against_defaults(typed), environment);
     apply_defaults(line, typed);
     read_line(line, arguments);
 

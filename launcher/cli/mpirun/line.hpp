@@ -127,6 +127,9 @@ void close_hosts_of_app(MpirunLine& line);
 void choose_hosts(MpirunLine& line);
 
 // mapping.cpp
+/// Splits a value such as "ppr:2:socket,PE=4" into lower-case words. The first is "" if it starts with a
+/// colon.
+std::vector<std::string> words_of(const std::string& value);
 /// Reads what --map-by says about hosts, which choose_hosts() needs.
 void read_host_qualifiers(MpirunLine& line);
 /// Chooses whose rules apply, and fills in the mapping from --map-by, --rank-by and --bind-to.

@@ -17,20 +17,6 @@ namespace {
 
 using Numbering = Mapping::Numbering;
 
-// Splits a value such as "ppr:2:socket,PE=4" into lower-case words. The first is "" if it starts with a
-// colon.
-std::vector<std::string> words_of(const std::string& value) {
-    std::string text;
-    for (std::size_t at = 0; at < value.size(); ++at) {
-        const auto letter = static_cast<unsigned char>(value[at]);
-        const bool parts = letter == ',' && std::isalpha(static_cast<unsigned char>(value[at + 1])) != 0;
-        text += static_cast<char>(parts ? ':' : std::tolower(letter));
-    }
-    std::vector<std::string> words = os::split(text, ':');
-    if (text.empty() || text.starts_with(':')) words.insert(words.begin(), "");
-    return words;
-}
-
 Level level_named(const std::string& option, const std::string& word) {
     if (os::matches(word, {"node", "board", "machine"})) return Level::node;
     if (word == "socket" || word == "package") return Level::package;
@@ -260,6 +246,18 @@ void read_rank_by(MpirunLine& line) {
 }  // namespace
 
 // A file's name keeps its case, so it is cut out of the value first.
+std::vector<std::string> words_of(const std::string& value) {
+    std::string text;
+    for (std::size_t at = 0; at < value.size(); ++at) {
+        const auto letter = static_cast<unsigned char>(value[at]);
+        const bool parts = letter == ',' && std::isalpha(static_cast<unsigned char>(value[at + 1])) != 0;
+        text += static_cast<char>(parts ? ':' : std::tolower(letter));
+    }
+    std::vector<std::string> words = os::split(text, ':');
+    if (text.empty() || text.starts_with(':')) words.insert(words.begin(), "");
+    return words;
+}
+
 void read_host_qualifiers(MpirunLine& line) {
     std::vector<std::string> kept;
     std::string file;

@@ -98,7 +98,7 @@ std::size_t node_count(const std::vector<Candidate>& nodes, const HubOptions& op
 void refuse_smaller_job(const SlurmJob& job, const HubOptions& options, const StartOptions& start,
                         const SrunArguments& given) {
     if (options.node_rules.most || options.layout.total || given.has({"nodes", "nodelist", "nodefile"}) ||
-        !distinct_hosts(options.apps, options.layout.hosts).empty())
+        (!options.layout.by_slots && !distinct_hosts(options.apps, options.layout.hosts).empty()))
         return;
     for (const std::string& name : start.excluded_by_default) {
         if (job.node(name) == nullptr) continue;

@@ -45,7 +45,7 @@ std::vector<int> inherited_descriptors(const os::Environment& environment) {
 }
 
 // Returns the variables of the task that its rank must keep, although a launcher usually replaces them.
-std::vector<Setting> overrides_for(const os::Environment& user, bool independent) {
+std::vector<Setting> overrides_for(const os::Environment& user, bool keeps_addresses) {
     // Cray's MPI can use only Slurm's own plugin.
     const bool keeps_pmi = user.has("PALS_APID");
     std::vector<Setting> overrides;
@@ -54,10 +54,16 @@ std::vector<Setting> overrides_for(const os::Environment& user, bool independent
         const bool is_users =
             os::matches(name, {"MASTER_ADDR", "MASTER_PORT", kErrorFileVariable, "RRUN_COORD_DIR",
                                "RANKRUN_COORD_DIR", "RANKRUN_ADDR", "RANKRUN_TOKEN"});
-        if ((independent && is_users) || (keeps_pmi && name.starts_with("PMI_")))
+        if ((keeps_addresses && is_users) || (keeps_pmi && name.starts_with("PMI_")))
             overrides.push_back({name, value});
     }
     return overrides;
+}
+
+// A job that only a default has put under rankrun's management keeps each task's stdin and the user's
+// addresses. A recovery would need new ones.
+bool keeps_srun_habits(const JobSpec& spec) {
+    return spec.start.is_managed_by_default && !spec.failure.recovers() && !spec.layout.counts_ranks();
 }
 
 class SharedTask : public LocalLauncher {
@@ -82,7 +88,9 @@ public:
                        .placement = spec_.placement,
                        .role = role,
                        .environment = environment_,
-                       .stdin_rank = spec_.program.stdin_rank,
+                       .stdin_rank = keeps_srun_habits(spec_) && !spec_.start.has_default("--stdin")
+                                         ? role.launcher
+                                         : spec_.program.stdin_rank,
                        .independent = independent_,
                        .kept_descriptors = kept};
         try {
@@ -157,7 +165,7 @@ private:
                         .app = app,
                         .placement = spec_.placement,
                         .environment = settings_of(environment_),
-                        .overrides = overrides_for(user, independent_)};
+                        .overrides = overrides_for(user, independent_ || keeps_srun_habits(spec_))};
         try {
             hello.program = find_program(spec_.program, app, user).found();
             hello.findings = encode_findings(
@@ -165,7 +173,7 @@ private:
         } catch (const std::exception& error) {
             hello.error = StopRequest{exit_code_for(error), error.what()};
         }
-        if (role.launcher == 0 && independent_)
+        if (role.launcher == 0 && (independent_ || keeps_srun_habits(spec_)))
             std::ranges::move(master_warning(user.text("MASTER_ADDR"), user),
                               std::back_inserter(role.warnings));
         return hello;
@@ -220,7 +228,8 @@ std::unique_ptr<StartMethod> start_as_shared_task(const JobSpec& spec, const Sur
         environment.number("SLURM_STEP_NUM_TASKS") > environment.number("SLURM_STEP_NUM_NODES");
     const bool is_one_rank = (!spec.layout.counts_ranks() || spec.layout.ranks == 1) &&
                              spec.apps.size() == 1 && !spec.layout.by_slots;
-    if (!has_neighbours || !is_one_rank || spec.program.debug_rank) return nullptr;
+    if ((!has_neighbours && !keeps_srun_habits(spec)) || !is_one_rank || spec.program.debug_rank)
+        return nullptr;
     return std::make_unique<SharedTask>(spec, here, /*independent=*/false);
 }
 

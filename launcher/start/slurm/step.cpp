@@ -174,9 +174,9 @@ std::string option_for_launchers(const HubOptions& job, const StartOptions& star
     if (job.layout.counts_ranks()) return job.layout.total ? "--total" : "-n";
     if (needs_a_place(job.apps.front().setting("RANKRUN_BACKEND"))) return "-x RANKRUN_BACKEND";
     if (needs_a_place(rendezvous.backend)) return "--backend " + rendezvous.backend;
-    if (!rendezvous.folder.empty()) return "-d";
+    if (!rendezvous.folder.empty() && !start.has_default("-d")) return "-d";
     if (!rendezvous.address.empty()) return "--coord-addr";
-    if (!rendezvous.interface.empty()) return "--interface";
+    if (!rendezvous.interface.empty() && !start.has_default("--interface")) return "--interface";
     return rendezvous.keep_files ? "--no-cleanup" : "";
 }
 

@@ -36,6 +36,7 @@ def test_each_program_takes_them_and_shows_them(sh, program):
         ("-n 2", ["--total", 1], "1\n"),
         ("--bind-to core", ["--bind-to", "none"], "1\n"),
         ("--cpus-per-rank 1", ["--cpu-list", "0"], "1\n"),
+        ("--on-failure restart --spare-nodes 1", ["-H", "localhost"], "1\n"),
         ("--wrap 'env A=1' --wrap-ranks 5", ["--wrap", "env B=2"], "1 2\n"),
         ("--backend file", ["--backend", "local"], "1\n"),
         ("-H nowhere.invalid", ["-H", "localhost"], "1\n"),
@@ -64,6 +65,34 @@ def test_the_flags_of_mpirun_and_torchrun_override_them(sh):
     assert plan.out == "1\n"
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--map-by", "slot:PE=1"],
+        ["--cpus-per-proc", 1],
+        ["--rankfile", "ranks"],
+        ["--map-by", "rankfile:file=ranks"],
+    ],
+)
+def test_mpiruns_other_ways_to_bind_override_them(sh, flags):
+    (sh.folder / "ranks").write_text("rank 0=localhost slot=0\n")
+    line = ["rankrun-mpirun", "-np", 1, *flags, "grep", "Cpus_allowed_list", "/proc/self/status"]
+    assert run(sh, "--bind-to none", *line).out == sh.run(*line).out
+
+
+@pytest.mark.parametrize("flags", [["--disable-recovery"], ["--mca", "state_base_max_restarts", 0]])
+def test_an_mpirun_line_can_forbid_restarts(sh, flags):
+    assert (
+        run(sh, "--on-failure restart", "rankrun-mpirun", "-np", 1, *flags, *FAILS_ONCE, code=1).out
+        == "try\n"
+    )
+
+
+def test_torchruns_filter_overrides_them(sh):
+    line = ["rankrun-torchrun", "--nproc-per-node", 2, "--local-ranks-filter", 1, "--no-python"]
+    assert run(sh, "--output-ranks 0", *line, "printenv", "RANK").out == "1\n"
+
+
 @pytest.mark.parametrize("program", PROGRAMS)
 @pytest.mark.parametrize(
     ("defaults", "cause"),
@@ -75,6 +104,7 @@ def test_the_flags_of_mpirun_and_torchrun_override_them(sh):
         ("--wrap 'env", "never closed"),
         ("--help", "goes on the command line"),
         ("--dry-run", "goes on the command line"),
+        ("--srun-arg=-x --srun-arg=node2", "goes on the command line"),
         ("--notify ./tell https://chat.invalid/xyz", "a URL is no option"),
         ("""--notify './tell "https://chat.invalid/xyz'""", "never closed"),
         ("--notify 'URL=https://chat.invalid/xyz ./tell'", "put env before"),
@@ -91,6 +121,7 @@ def test_a_contradiction_says_what_the_variable_added(sh):
     assert (
         "(RANKRUN_OPTIONS adds --wrap-ranks 0)" in run(sh, "--wrap-ranks 0", "rankrun", "true", code=125).err
     )
+    assert "--output-ranks in RANKRUN_OPTIONS" in run(sh, "--output-ranks 4", "rankrun", "true", code=125).err
 
 
 def test_the_size_and_the_nodes_that_a_line_gives_stay(ssh_login):
@@ -104,10 +135,65 @@ def test_the_size_and_the_nodes_that_a_line_gives_stay(ssh_login):
     assert run(ssh_login, "-H node1,node2", "rankrun-torchrun", "--no-python", "hostname").out == "login\n"
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "srun -w node1,node2 --ntasks-per-node=2 rankrun",
+        "rankrun-mpirun -np 4 -H node1:2,node2:2",
+        "salloc -w node1,node2 --ntasks-per-node=2 rankrun-mpirun",
+        "salloc -w node1,node2 rankrun -N 2 -n 2",
+        "srun -w node1,node2 rankrun-torchrun --nnodes 2 --nproc-per-node 2 --rdzv-backend c10d "
+        "--rdzv-endpoint node1 --no-python",
+    ],
+)
+def test_a_spare_node_is_not_taken_from_a_line_that_gives_the_size(ssh_login, line):
+    job = run(ssh_login, "--on-failure restart --spare-nodes 1", *line.split(), "hostname")
+    assert sorted(job.out.split()) == ["node1", "node1", "node2", "node2"]
+
+
+def test_an_allocation_gives_the_nodes(login):
+    line = ["salloc", "-w", "node1,node2", "rankrun", "hostname"]
+    for defaults in "-H node1", "-N 1":
+        assert sorted(run(login, defaults, *line).out.split()) == ["node1", "node2"]
+    job = run(login, "--on-failure restart --spare-nodes 1", *line)
+    assert (
+        job.out == "node1\n" and "leaves 1 node without ranks; RANKRUN_OPTIONS has --spare-nodes" in job.err
+    )
+
+
+# Task 0 fails, and task 3 outlives it by a second.
+OUTLIVES = "case $RANK in 0) touch failed; exit 3;; 3) until [ -e failed ]; do sleep .01; done; sleep 1;; esac; echo done"
+
+
+@pytest.mark.parametrize(
+    ("defaults", "more", "last"),
+    [
+        ("--tag-output --line-buffered --backtrace --output-dir out --pmi-port", [], "[3] done"),
+        ("--output-ranks 3 --grace 1 --gpu-health warn --link-timeout 20 --max-failures 9", [], "done"),
+        ("--interface eth0 -d meet --timestamp-output", [], " done"),
+        ("--notify true", ["--notify", ""], "done"),
+    ],
+)
+def test_sruns_tasks_still_outlive_a_failed_one(login, defaults, more, last):
+    srun = ["srun", "-N2", "--ntasks-per-node=2", "-K0", "rankrun", *more]
+    lines = run(login, defaults, *srun, "sh", "-c", OUTLIVES, code=3).out.splitlines()
+    assert len(lines) == (1 if "--output-ranks" in defaults else 3) and lines[-1].endswith(last)
+
+
+@pytest.mark.parametrize("defaults", ["--tag-output", "--notify true", "--timeout 1m"])
+@pytest.mark.parametrize("tasks", [2, 4])
+def test_sruns_tasks_keep_their_input_and_addresses(login, defaults, tasks):
+    (login.folder / "input").write_text("hello\n")
+    line = f"MASTER_ADDR=node1 MASTER_PORT=29876 srun -N2 -n{tasks} --input=all rankrun"
+    job = run(login, defaults, "sh", "-c", line + " sh -c 'echo $(cat) $MASTER_ADDR $MASTER_PORT' <input")
+    assert job.out.count("hello node1 29876\n") == tasks
+
+
 def test_an_excluded_node_does_not_shrink_an_allocations_job_unasked(login):
     salloc = ["salloc", "-w", "node1,node2", "rankrun"]
     job = run(login, "--exclude node2", *salloc, "-q", "hostname", code=125)
     assert job.out == "" and "RANKRUN_OPTIONS excludes node2, so the job would be smaller" in job.err
+    run(login, "--exclude node2", "salloc", "-w", "node1,node2", "rankrun-mpirun", "-N", 1, "true", code=125)
     job = run(login, "--exclude node2", *salloc, "-N1", "hostname")
     assert job.out == "node1\n" and "the job does not use node2; RANKRUN_OPTIONS has --exclude" in job.err
     for defaults in "--exclude node2", "--exclude node3":
