@@ -130,6 +130,8 @@ launcher::QueryResult Probe::answer(const launcher::admin::Request& request) {
 // A sick GPU takes longer to give up on than a look may take, so the driver is asked in a thread that may be
 // left behind.
 launcher::GpuReports Probe::ask_gpus(std::vector<std::string>& notes) {
+    // The first answer takes longer, since the driver has to start and open each GPU.
+    const std::chrono::seconds limit(gpus_.valid() || host_->has_value() ? 2 : 5);
     if (!gpus_.valid()) {
         std::packaged_task<launcher::GpuReports()> task([host = host_] {
             if (!*host) *host = launcher::discover_host();
@@ -141,10 +143,10 @@ launcher::GpuReports Probe::ask_gpus(std::vector<std::string>& notes) {
         gpus_ = task.get_future();
         std::thread(std::move(task)).detach();
     }
-    if (gpus_.wait_until(std::chrono::system_clock::now() + std::chrono::seconds(2)) ==
-        std::future_status::ready)
+    if (gpus_.wait_until(std::chrono::system_clock::now() + limit) == std::future_status::ready)
         return gpus_.get();
-    notes.push_back(fmt::format("the GPUs' driver on {} has not answered within 2 s", launcher::host_name()));
+    notes.push_back(fmt::format("the GPUs' driver on {} has not answered within {} s", launcher::host_name(),
+                                limit.count()));
     return {};
 }
 
