@@ -16,7 +16,7 @@ void EndpointMaker::make(int attempt, bool several_hosts, const std::string& hos
         return ports.emplace_back(setup_.spec.rendezvous.port_range, server).number();
     };
     // Reserve this port first, because it is the only one that must have no connections in TIME_WAIT.
-    if (setup_.spec.program.expands || !setup_.spec.program.wrap.empty())
+    if (setup_.spec.program.expands_paths || !setup_.spec.program.wrap.empty())
         made.free_port = reserve(ReservedPort::Server::unknown);
     made.master_port = reserve(ReservedPort::Server::reuses_address);
     if (backend == "env") {

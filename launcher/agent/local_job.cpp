@@ -271,7 +271,9 @@ RankStarter::RankSetup LocalJob::setup_for(int rank) {
 
     os::Environment environment = combine(shared_[command], variables, arguments, app);
     if (by_tasks()) apply_settings(setup_.tasks[command].hello.overrides, environment);
-    if (!world_.holds(rank)) hide_servers(environment);
+    if (!world_.holds(rank)) set_apart(environment);
+    // A service goes on beating while the job hangs.
+    if (app.is_service) environment.set("RANKRUN_HEARTBEAT", "/dev/null");
     if (rank == 0 && !store_ && has_store_apart(setup_.spec.variables, launch_))
         store_.emplace(parts_.loop, setup_.spec.variables.store_python, environment,
                        parts_.starter.warm_pool());

@@ -103,7 +103,7 @@ void check_arguments(Options& options) {
                     "{host0} stays as it is, since only --expand fills placeholders");
         }
     }
-    if (!options.program.expands) return;
+    if (!options.program.expands_paths) return;
     check_placeholders("--output-dir", options.output.folder);
     check_placeholders("--report, which is one file for the job,", options.report.path, true);
 }

@@ -96,6 +96,12 @@ std::vector<TypedOption> read_defaults(const std::string& text) {
     return options;
 }
 
+void take_back(Options& options, bool is_useless, const char* name, auto& field) {
+    if (is_useless &&
+        std::erase_if(options.defaults, [name](const TypedOption& each) { return each.name() == name; }) > 0)
+        field = {};
+}
+
 }  // namespace
 
 void apply_default_options(Options& options, const os::Environment& environment) {
@@ -104,6 +110,7 @@ void apply_default_options(Options& options, const os::Environment& environment)
     // srun's own line has given the job its size and its nodes. A shell under srun --pty is no such task.
     if (in_step(environment) && !environment.has("SLURM_PTY_PORT")) typed_names.insert({kSizedByLine, "H"});
     if (environment.has("SLURM_JOB_ID")) typed_names.insert(kInAllocation);
+    const bool has_allocated_spares = environment.number("SLURM_JOB_NUM_NODES") > 1;
     try {
         for (const TypedOption& option : read_defaults(environment.text(kOptionsVariable))) {
             if (is_displaced(option, typed_names)) continue;
@@ -115,24 +122,26 @@ void apply_default_options(Options& options, const os::Environment& environment)
         throw Error(fmt::format("in {}: {}", kOptionsVariable, error.what()));
     }
     options.start.excluded_by_default = options.start.excluded;
+    take_back(options, !has_allocated_spares && options.layout.hosts.empty(), "--spare-nodes",
+              options.node_rules.spares);
 }
 
 void settle_default_options(Options& options) {
-    const auto take_back = [&options](bool is_useless, const char* name, auto& field) {
-        if (is_useless && std::erase_if(options.defaults,
-                                        [name](const TypedOption& each) { return each.name() == name; }) > 0)
-            field = {};
-    };
     const bool restarts = options.failure.action == OnFailure::restart,
                replaces = restarts || options.failure.action == OnFailure::respawn;
-    take_back(!restarts, "--failover", options.node_rules.failover);
-    take_back(!restarts, "--drop-node-after", options.node_rules.drop_after);
-    take_back(!restarts, "--restart-delay", options.failure.restart_delay);
-    take_back(!replaces, "--warm-restart", options.failure.restarts_warm);
-    take_back(!replaces && options.node_rules.check.empty(), "--spare-nodes", options.node_rules.spares);
-    take_back(options.timeouts.job.count() == 0, "--stacks", options.timeouts.shows_stacks);
-    take_back(!options.compare.is_wanted(), "--metric", options.compare.metric);
-    take_back(!options.compare.is_wanted(), "--lower-is-better", options.compare.lower_is_better);
+    take_back(options, !restarts, "--failover", options.node_rules.failover);
+    take_back(options, !restarts, "--drop-node-after", options.node_rules.drop_after);
+    take_back(options, !restarts, "--restart-delay", options.failure.restart_delay);
+    take_back(options, !replaces, "--warm-restart", options.failure.restarts_warm);
+    take_back(options, !replaces && options.node_rules.check.empty(), "--spare-nodes",
+              options.node_rules.spares);
+    take_back(options, options.timeouts.job.count() == 0, "--stacks", options.timeouts.shows_stacks);
+    take_back(options, !options.compare.is_wanted(), "--metric", options.compare.metric);
+    take_back(options, !options.compare.is_wanted(), "--lower-is-better", options.compare.lower_is_better);
+
+    // A team may want its paths filled in, but only the line knows what the braces in its command mean.
+    if (std::ranges::count(options.defaults, "--expand", &TypedOption::name) > 0)
+        options.program.expands = false;
 
     // The line's --exclude has added to the end of the list.
     StartOptions& start = options.start;

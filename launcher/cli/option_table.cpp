@@ -166,7 +166,7 @@ OptionGroup programs_group() {
          {"--expand", "", "Fill in placeholders such as {rank} in the program's command line",
           "[Placeholders](benchmarking.md#placeholders) are then also filled in the values of `-x`, "
           "`--report` and `--output-dir`",
-          [](Options& to, const Given&) { to.program.expands = true; }},
+          [](Options& to, const Given&) { to.program.expands = to.program.expands_paths = true; }},
          {"--pmi-port", "", "Serve PMI on a TCP port instead of an inherited file descriptor",
           "An MPICH program needs this if it runs behind [a wrapper that closes "
           "descriptors](programs.md#wrappers-that-close-descriptors)",

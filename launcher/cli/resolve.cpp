@@ -163,7 +163,7 @@ JobSpec resolve(const JobSpec& given, const os::Environment& environment) {
         environment.has("SLURMD_NODENAME") && !is_on_path("srun", environment))
         spec.rendezvous.backend = "local";
     mention_excluded_by_default(spec, environment);
-    if (spec.start.has_default("--spare-nodes") && spec.node_rules.spares > 0 && !spec.layout.total)
+    if (spec.start.has_default("--spare-nodes") && spec.node_rules.spares > 0)
         spec.start.notices.push_back(fmt::format("the job leaves {} without ranks; {} has --spare-nodes",
                                                  counted(spec.node_rules.spares, "node"), kOptionsVariable));
     resolve_hosts(spec, environment);
@@ -181,12 +181,13 @@ JobSpec resolve(const JobSpec& given, const os::Environment& environment) {
         named.push_back({program.debug_rank ? "--debug" : "--stdin", {{{*rank, *rank}}}});
     named.insert(named.end(), {{"--output-ranks", spec.output.shown}, {"--wrap-ranks", program.wrap_ranks}});
     for (NamedRanks& each : named) {
-        if (spec.start.has_default(each.option)) each.option += fmt::format(" in {}", kOptionsVariable);
+        if (spec.start.has_default(each.option))
+            each.option = fmt::format("in {}, {}", kOptionsVariable, each.option);
     }
-    spec.report.expands = program.expands;
+    spec.report.expands = program.expands_paths;
     spec.placement.time_limit = spec.timeouts.job;
     spec.placement.finds_nics = spec.start.dry_run || spec.verbosity.verbose || spec.report.is_wanted() ||
-                                program.expands || !program.wrap.empty();
+                                program.expands_paths || !program.wrap.empty();
     if (spec.rendezvous.agreed_options.empty() && spec.is_open())
         spec.rendezvous.agreed_options =
             fmt::format("-N {}:{}", *spec.node_rules.least, *spec.node_rules.most);

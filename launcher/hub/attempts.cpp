@@ -6,6 +6,7 @@
 #include "hub/layout.hpp"
 #include "hub/records.hpp"
 #include "job/wording.hpp"
+#include "job/world.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -159,9 +160,9 @@ void Attempts::lay_out(const std::string& job_id) {
         throw Error(fmt::format("giving up: with {}, only services would run", counted(ranks, "rank")));
     if (first) {
         for (const auto& [option, named] : options_.layout.named_ranks) named.check(option, ranks);
-        if (ranks < options_.failure.min_ranks)
+        if (const int world = world_size(options_.apps, ranks); world < options_.failure.min_ranks)
             throw Error(fmt::format("the job has only {}, which is fewer than --min-ranks {}",
-                                    counted(ranks, "rank"), *options_.failure.min_ranks));
+                                    counted(world, "rank"), *options_.failure.min_ranks));
     } else {
         ++launch_.attempt;
     }

@@ -8,6 +8,7 @@
 
 #include "job/options.hpp"
 #include "job/wording.hpp"
+#include "job/world.hpp"
 #include "rankrun/error.hpp"
 
 namespace rankrun::launcher {
@@ -67,6 +68,15 @@ std::vector<int> counts_by_gpus(const std::vector<App>& apps, int demand, const 
     return counts;
 }
 
+// Sidecars must not move the other ranks. They go to the launchers after the last one that has ranks, or else
+// to that one.
+void add_sidecars(std::vector<int>& counts, int sidecars) {
+    std::size_t first = counts.size() - 1;
+    while (first > 0 && counts[first] == 0 && counts[first - 1] == 0) --first;
+    for (int rank = 0; rank < sidecars; ++rank)
+        ++counts[first + static_cast<std::size_t>(rank) % (counts.size() - first)];
+}
+
 std::vector<int> rank_counts(const std::vector<Offer>& offers, const std::vector<OfferGroup>& gpu_sharers,
                              std::optional<int> total, const std::vector<App>& apps) {
     std::vector<int> slots(offers.size());
@@ -90,13 +100,15 @@ std::vector<int> rank_counts(const std::vector<Offer>& offers, const std::vector
     if (by_tasks) std::transform(offers.begin(), offers.end(), slots.begin(), tasks_of);
     for (std::size_t i = 0; i < offers.size() && (by_tasks || !unequal); ++i)
         slots[i] = offers[i].wanted > 0 ? offers[i].wanted : slots[i];
+    const int sidecars = by_tasks ? *total - world_size(apps, *total) : 0;
     std::vector<int> counts =
-        unequal && !by_tasks ? counts_by_gpus(apps, demand, slots) : apportion(*total, slots);
+        unequal && !by_tasks ? counts_by_gpus(apps, demand, slots) : apportion(*total - sidecars, slots);
     // Rank 0 belongs on the hub's launcher, which has the job's stdin and MASTER_ADDR.
     if (counts[0] == 0) {
         --*std::max_element(counts.begin(), counts.end());
         counts[0] = 1;
     }
+    add_sidecars(counts, sidecars);
     return counts;
 }
 

@@ -5,11 +5,12 @@
 
 namespace rankrun::launcher {
 
-void LiveRanks::add_job(int job, int ranks, std::vector<bool> services) {
+void LiveRanks::add_job(int job, int ranks, std::vector<bool> services, int sidecars) {
     const auto count = static_cast<int>(std::ranges::count(services, true));
     jobs_[job] = {.is_live = std::vector(static_cast<std::size_t>(ranks), true),
                   .services = std::move(services),
                   .live = ranks,
+                  .world = ranks - sidecars,
                   .sound_clients = ranks - count};
     live_ += ranks;
     live_services_ += count;
@@ -24,7 +25,7 @@ bool LiveRanks::retire(ProcId id, bool failed) {
     job.is_live[rank] = false;
     --job.live;
     --live_;
-    if (failed) ++job.failed;
+    if (failed && id.rank < job.world) ++job.failed;
     if (job.is_service(rank)) {
         --live_services_;
     } else if (failed) {
@@ -38,7 +39,7 @@ void LiveRanks::revive(ProcId id) {
     job.is_live.at(static_cast<std::size_t>(id.rank)) = true;
     ++job.live;
     ++live_;
-    --job.failed;
+    if (id.rank < job.world) --job.failed;
     if (job.is_service(static_cast<std::size_t>(id.rank))) {
         ++live_services_;
     } else {
@@ -61,7 +62,7 @@ std::vector<int> LiveRanks::take_ended_jobs() {
 
 int LiveRanks::sound() const {
     const Job& first = jobs_.at(0);
-    return static_cast<int>(first.is_live.size()) - first.failed;
+    return first.world - first.failed;
 }
 
 EarlyExits* LiveRanks::early_exits(int job) {

@@ -42,7 +42,7 @@ private:
 
 class LiveRanks {
 public:
-    void add_job(int job, int ranks, std::vector<bool> services = {});
+    void add_job(int job, int ranks, std::vector<bool> services = {}, int sidecars = 0);
     /// Marks the rank as ended. Returns false if it was not live.
     bool retire(ProcId id, bool failed);
     /// Marks a failed rank as live again.
@@ -52,7 +52,7 @@ public:
 
     bool empty() const { return jobs_.empty(); }
     int live() const { return live_; }
-    /// Returns how many ranks of job 0 have not failed, that is, are live or have finished.
+    /// Returns how many ranks of job 0's world have not failed, that is, are live or have finished.
     int sound() const;
     bool has_only_services() const { return live_services_ > 0 && live_ == live_services_; }
     /// Whether job 0 has services, and all of its other ranks have failed.
@@ -67,7 +67,8 @@ public:
 private:
     struct Job {
         std::vector<bool> is_live, services;
-        int live = 0, failed = 0, sound_clients = 0;
+        int live = 0, world = 0, sound_clients = 0;
+        int failed = 0;  // of the world
         EarlyExits early_exits;
 
         bool is_service(std::size_t rank) const { return rank < services.size() && services[rank]; }

@@ -85,7 +85,7 @@ void Policy::on(const Launched& launched) {
     attempt_ = {.ranks = launched.ranks,
                 .sidecars = launched.sidecars,
                 .epochs = Epochs(launched.ranks - launched.sidecars)};
-    attempt_.live_ranks.add_job(0, launched.ranks, launched.services);
+    attempt_.live_ranks.add_job(0, launched.ranks, launched.services, launched.sidecars);
 }
 
 void Policy::on(const RankEnded& ended) {
@@ -360,7 +360,8 @@ void Policy::absorb(const Failure& failure) {
 
 void Policy::recover(const Failure& failure, bool replace) {
     const bool own_error = failure.reason == Reason::exit || failure.reason == Reason::abort;
-    if (own_error && !attempt_.unrecovered) attempt_.unrecovered = failure;
+    const bool is_made_good = replace && is_sidecar(failure.ranks[0]);  // no epoch follows
+    if (own_error && !is_made_good && !attempt_.unrecovered) attempt_.unrecovered = failure;
     if (rules_.action == OnFailure::go_on) return go_on_without(failure);
     std::vector<int> ranks;
     for (const ProcId id : failure.ranks) {

@@ -192,13 +192,14 @@ struct ProgramOptions {
     std::vector<std::string> wrap;
     RankList wrap_ranks;
     bool expands = false, pmi_port = false;
+    bool expands_paths = false;     ///< those of --report and --output-dir
     bool fills_local_rank = false;  ///< replace ${local_rank} in the arguments, as torchrun does
     std::optional<int> stdin_rank = 0, debug_rank;
 
     bool wraps(ProcId id) const { return !wrap.empty() && id.job == 0 && wrap_ranks.has(id); }
 
     void fields(auto& io) {
-        io(wrap, wrap_ranks, expands, pmi_port, fills_local_rank, stdin_rank, debug_rank);
+        io(wrap, wrap_ranks, expands, pmi_port, expands_paths, fills_local_rank, stdin_rank, debug_rank);
     }
 };
 

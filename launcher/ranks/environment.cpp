@@ -161,7 +161,7 @@ Variables server_variables(const ServerAddresses& servers) {
     return variables;
 }
 
-void hide_servers(os::Environment& environment) {
+void set_apart(os::Environment& environment) {
     const os::Environment before = environment;
     for (const auto& [name, value] : before.entries()) {
         if (os::matches(name, {"PMIX_*", "PMI_*", "OMPI_COMM_WORLD_*", "OMPI_MCA_schizo", "RRUN_SOCKET_*",
@@ -169,6 +169,8 @@ void hide_servers(os::Environment& environment) {
             !name.starts_with("PMIX_MCA_"))
             environment.erase(name);
     }
+    set_all(environment, {"RANK", "ROLE_RANK", "GROUP_RANK"}, 0);
+    set_all(environment, {"WORLD_SIZE", "ROLE_WORLD_SIZE", "GROUP_WORLD_SIZE", "LOCAL_WORLD_SIZE"}, 1);
 }
 
 // By default, NCCL uses the same RAS port for all jobs on a node.

@@ -51,8 +51,8 @@ os::Environment user_environment(const os::Environment& inherited, const App& ap
 
 /// Returns the variables that all forked ranks of a launcher share.
 Variables server_variables(const ServerAddresses& servers);
-/// Removes the variables that lead to those servers, for a rank that they do not serve.
-void hide_servers(os::Environment& environment);
+/// For a rank outside its job's world: hides those servers, and shows PyTorch a job of one rank.
+void set_apart(os::Environment& environment);
 /// Adds variables that keep the ranks' libraries off unusable interfaces, and that give NCCL a port of its
 /// own.
 void add_network_variables(Variables& variables, const Networks& networks, int nccl_port,

@@ -14,9 +14,11 @@ namespace {
 
 // Returns the variables that rankrun sets and those given with -x, with the values that the rank would see.
 std::map<std::string, std::string> shown_variables(const JobSpec& spec, const RankArguments& arguments,
-                                                   const App& app, const os::Environment& user) {
+                                                   const App& app, const os::Environment& user,
+                                                   bool is_in_world) {
     const Variables variables = rank_variables(arguments, spec.variables, spec.apps, user);
-    const os::Environment all = combine(user, variables, arguments, app);
+    os::Environment all = combine(user, variables, arguments, app);
+    if (!is_in_world) set_apart(all);
     std::map<std::string, std::string> shown;
     for (const auto& [name, value] : all.entries()) {
         if (variables.identity.has(name) || variables.defaults.has(name)) shown[name] = value;
@@ -69,8 +71,8 @@ ShownPlan plan_of_node(const JobSpec& spec, const Role& role, const os::Environm
         if (spec.apps.size() > 1) command.program = app.command.at(0);
         command.argv = arguments.command(app);
         if (spec.start.json)
-            command.variables =
-                shown_variables(spec, arguments, app, user_environment(inherited, app, role.forks));
+            command.variables = shown_variables(
+                spec, arguments, app, user_environment(inherited, app, role.forks), world.holds(rank));
         shown.ranks.push_back(info::planned_rank(node, index, arguments.plan, command));
         if (!spec.start.json && !arguments.plan.gpus.empty() && placer.has_visibility_to_guess())
             shown.add({.warnings = {visibility_text(app)}});

@@ -6,6 +6,7 @@
 #include "info/stored/canvas.hpp"
 #include "info/stored/pictures.hpp"
 #include "job/wording.hpp"
+#include "os/text.hpp"
 
 namespace rankrun::info {
 
@@ -47,8 +48,10 @@ std::string bar_chart(const launcher::History& history) {
                        !value    ? Canvas::kRed
                        : suspect ? Canvas::kOrange
                                  : Canvas::kBlue,
-                       fmt::format("{}: {}", host, words));
-            canvas.text(left + length + 6, middle, words, style);
+                       fmt::format("{}: {}", host, os::join(found->second.tries, ", ")));
+            const bool is_unsteady =
+                suspect && std::ranges::count(found->second.tries, words) < std::ssize(found->second.tries);
+            canvas.text(left + length + 6, middle, is_unsteady ? words + " at best" : words, style);
         }
         top += kRowHeight;
     }

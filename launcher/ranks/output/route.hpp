@@ -19,7 +19,7 @@ struct Route {
 
 /// Returns the --output-dir, with its placeholders filled in under --expand.
 inline std::string output_folder(const OutputOptions& options, const RankArguments& arguments) {
-    return arguments.options.expands ? arguments.filled(options.folder) : options.folder;
+    return arguments.options.expands_paths ? arguments.filled(options.folder) : options.folder;
 }
 
 /// Returns the routes of a rank's stdout and stderr, in that order.

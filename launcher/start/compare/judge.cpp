@@ -105,9 +105,8 @@ std::string Judge::describe_fault(const std::vector<NodePair>& pairs) const {
                        figure_text(*typical()));
 }
 
-std::string Judge::detail_of(std::vector<std::string> findings, const std::vector<NodePair>& unsteady,
-                             const std::vector<std::string>& hosts) {
-    if (!unsteady.empty())
+std::string Judge::detail_of(std::vector<std::string> findings, const std::vector<std::string>& hosts) const {
+    if (const std::vector<NodePair> unsteady = unsteady_pairs(); !unsteady.empty())
         findings.push_back(
             fmt::format("{}{} failed, but worked when tried again", name_of(unsteady[0], hosts),
                         unsteady.size() > 1 ? fmt::format(", and {} more,", unsteady.size() - 1) : ""));

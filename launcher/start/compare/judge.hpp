@@ -63,9 +63,8 @@ protected:
     bool is_poor(const Trial& trial) const { return is_poor(trial.best); }
     /// Describes what is wrong with these runs: "is slow (5.9, against 940)", or "fails".
     std::string describe_fault(const std::vector<NodePair>& pairs) const;
-    /// Joins the findings into a sentence, and adds the `unsteady` runs.
-    static std::string detail_of(std::vector<std::string> findings, const std::vector<NodePair>& unsteady,
-                                 const std::vector<std::string>& hosts);
+    /// Joins the findings into a sentence, and adds the runs that were unsteady.
+    std::string detail_of(std::vector<std::string> findings, const std::vector<std::string>& hosts) const;
 
     int nodes_;
     std::map<NodePair, Trial> trials_;

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <algorithm>
 
+#include "os/text.hpp"
+
 namespace rankrun::launcher {
 
 std::vector<Round> NodeJudge::first_rounds() const {
@@ -21,17 +23,13 @@ std::set<NodePair> NodeJudge::unsettled() const {
 
 Findings NodeJudge::findings(const std::vector<std::string>& hosts) const {
     std::vector<std::string> suspects, faults;
-    // If half of the nodes have failed and then worked, the cause is likelier to be something that they
-    // share.
-    std::vector<NodePair> excused = unsteady_pairs();
-    if (std::ssize(excused) * 2 < nodes_ || excused.size() == 1) excused.clear();
     for (const auto& [run, trial] : trials_) {
         const auto poor_tries =
             std::ranges::count_if(trial.values, [this](auto value) { return is_poor(value); });
         const std::string& host = hosts[run.first];
         if (is_poor(trial)) {
             faults.push_back(host + ' ' + describe_fault({run}));
-        } else if (poor_tries > 1 || (trial.failed && excused.empty())) {
+        } else if (poor_tries > 1 || trial.failed) {
             faults.push_back(fmt::format("{} is unsteady ({} in {} of {} tries)", host,
                                          !trial.failed    ? "slow"
                                          : poor_tries > 1 ? "failed or slow"
@@ -42,7 +40,6 @@ Findings NodeJudge::findings(const std::vector<std::string>& hosts) const {
         }
         suspects.push_back(host);
     }
-    std::erase_if(excused, [&](NodePair run) { return std::ranges::count(suspects, hosts[run.first]) > 0; });
     if (suspects.empty()) faults.emplace_back("no node stands out");
     const int code = suspects.empty() ? 0 : 1;
     return {code,
@@ -50,7 +47,7 @@ Findings NodeJudge::findings(const std::vector<std::string>& hosts) const {
              {{"suspects", suspects},
               {"typical", Record::or_null(typical())},
               {"code", code},
-              {"detail", detail_of(faults, excused, hosts)}}}};
+              {"detail", os::join(faults, "; ")}}}};
 }
 
 }  // namespace rankrun::launcher

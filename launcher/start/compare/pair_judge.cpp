@@ -120,7 +120,7 @@ Findings PairJudge::findings(const std::vector<std::string>& hosts) const {
               {"poor", named(poor)},
               {"typical", Record::or_null(typical())},
               {"code", code},
-              {"detail", detail_of(findings, unsteady_pairs(), hosts)}}}};
+              {"detail", detail_of(findings, hosts)}}}};
 }
 
 }  // namespace rankrun::launcher

@@ -37,6 +37,7 @@ def test_each_program_takes_them_and_shows_them(sh, program):
         ("--bind-to core", ["--bind-to", "none"], "1\n"),
         ("--cpus-per-rank 1", ["--cpu-list", "0"], "1\n"),
         ("--on-failure restart --spare-nodes 1", ["-H", "localhost"], "1\n"),
+        ("--on-failure restart --spare-nodes 1", [], "1\n"),
         ("--wrap 'env A=1' --wrap-ranks 5", ["--wrap", "env B=2"], "1 2\n"),
         ("--backend file", ["--backend", "local"], "1\n"),
         ("-H nowhere.invalid", ["-H", "localhost"], "1\n"),
@@ -88,6 +89,12 @@ def test_an_mpirun_line_can_forbid_restarts(sh, flags):
     )
 
 
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_they_fill_in_paths_but_not_the_command(sh, program):
+    job = run(sh, "--expand --output-dir logs-{nranks}", *PROGRAMS[program], "echo", "{rank}", "{epoch}")
+    assert job.out == (sh.folder / "logs-1/rank-0.out").read_text() == "{rank} {epoch}\n"
+
+
 def test_torchruns_filter_overrides_them(sh):
     line = ["rankrun-torchrun", "--nproc-per-node", 2, "--local-ranks-filter", 1, "--no-python"]
     assert run(sh, "--output-ranks 0", *line, "printenv", "RANK").out == "1\n"
@@ -121,7 +128,9 @@ def test_a_contradiction_says_what_the_variable_added(sh):
     assert (
         "(RANKRUN_OPTIONS adds --wrap-ranks 0)" in run(sh, "--wrap-ranks 0", "rankrun", "true", code=125).err
     )
-    assert "--output-ranks in RANKRUN_OPTIONS" in run(sh, "--output-ranks 4", "rankrun", "true", code=125).err
+    assert (
+        "in RANKRUN_OPTIONS, --output-ranks 4" in run(sh, "--output-ranks 4", "rankrun", "true", code=125).err
+    )
 
 
 def test_the_size_and_the_nodes_that_a_line_gives_stay(ssh_login):

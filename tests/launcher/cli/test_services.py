@@ -96,6 +96,44 @@ def test_a_last_service_is_outside_the_world(sh):
     assert [rank["env"]["WORLD_SIZE"] for rank in plan["ranks"][:2]] == ["2", "2"]
 
 
+def test_a_sidecar_is_told_that_it_is_alone(sh):
+    sidecar = "--service sh -c 'echo $RANKRUN_RANK $RANK $WORLD_SIZE $PMIX_RANK; touch up-0'"
+    assert run(sh, "-n 2 " + client("true"), sidecar).out == "2 0 1\n"
+
+
+@pytest.mark.parametrize(
+    "launch", ["salloc --quiet -N2 rankrun", "srun -N2 rankrun", "rankrun -H node1:2,node2:2"]
+)
+@pytest.mark.parametrize("ranks", [2, 4])
+def test_a_sidecar_moves_no_rank(ssh_login, launch, ranks):
+    work = [
+        "--app-line",
+        f"-n {ranks} sh -c 'echo $RANK $(hostname) $LOCAL_WORLD_SIZE $SLURM_TASKS_PER_NODE'",
+    ]
+    options = [*launch.split(), *work]
+    if "-H" not in launch:
+        options.insert(1, "--nodelist=node1,node2")
+    beside, alone = (ssh_login.run(*options, *more).out for more in (["--app-line", SIDECAR], []))
+    assert sorted(beside.splitlines()) == sorted(alone.splitlines()) and "node2" in alone
+
+
+def test_a_sidecar_does_not_count_towards_min_ranks(sh):
+    assert "has only 2 ranks" in run(sh, "-n 2 true", SIDECAR, options=["--min-ranks", 3], code=125).err
+    options = ["--on-failure", "continue", "--min-ranks", 2]
+    assert "1 rank would remain" in run(sh, "sleep 600", "false", SIDECAR, options=options, code=1).err
+
+
+def test_a_respawned_sidecar_does_not_fail_the_job(sh):
+    fails_once = "--service sh -c 'mkdir once 2>/dev/null && exit 3; exec sleep 600'"
+    work = "-n 2 " + line_of(*bench("recovery", "--seconds", 1))
+    assert "respawning it" in run(sh, work, fails_once, options=["--on-failure", "respawn"]).err
+
+
+def test_the_heartbeat_of_a_service_does_not_hide_a_stall(sh):
+    beats = "--service sh -c 'while sleep .05; do touch $RANKRUN_HEARTBEAT; done'"
+    assert "--stall-timeout" in run(sh, "sleep 600", beats, options=["--stall-timeout", 1], code=124).err
+
+
 def test_the_summary_marks_a_service(sh):
     summary = run(sh, SERVER, client("true"), options=["--summary"]).err.splitlines()
     assert [line.split()[-1] for line in summary[-3:]] == ["SERVICE", "yes", "-"]

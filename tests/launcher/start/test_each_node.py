@@ -40,7 +40,7 @@ def test_a_slow_node_is_retested_named_and_drawn(ssh_login, launch):
     assert (last["event"], last["suspects"]) == ("nodes_ended", ["node2"])
     assert json_lines((ssh_login.folder / "told").read_text()) == [last]
     assert ssh_login.run("rankrun-info", "report", report.path, "--svg", "nodes.svg").out.endswith(job.out)
-    assert "node2: 40" in ElementTree.parse(ssh_login.folder / "nodes.svg").getroot().itertext()
+    assert "node2: 40, 40, 40" in ElementTree.parse(ssh_login.folder / "nodes.svg").getroot().itertext()
     ssh_login.run("rankrun", *report.option, "true")
 
 
@@ -71,9 +71,9 @@ def test_an_unsteady_node_is_named(ssh_login, cases, verdict, tries):
     assert report.events("nodes_ended")[0]["suspects"] == ["node2"]
 
 
-def test_a_failure_that_most_nodes_shared_once_names_none(ssh_login):
-    job, _ = each_node(ssh_login, f"{TRY}; case $try in node[12]-1) exit 9;; esac; echo score 100", code=0)
-    assert job.err.endswith("node1, and 1 more, failed, but worked when tried again\n")
+def test_several_unsteady_nodes_are_all_named(ssh_login):
+    _, report = each_node(ssh_login, f"{TRY}; case $try in node[12]-1) exit 9;; esac; echo score 100")
+    assert report.events("nodes_ended")[0]["suspects"] == ["node1", "node2"]
 
 
 @pytest.mark.parametrize("metric", [r"score ([\d.]+)", r"([\d.]+) MB"])
