@@ -171,6 +171,12 @@ void set_apart(os::Environment& environment) {
     }
     set_all(environment, {"RANK", "ROLE_RANK", "GROUP_RANK"}, 0);
     set_all(environment, {"WORLD_SIZE", "ROLE_WORLD_SIZE", "GROUP_WORLD_SIZE", "LOCAL_WORLD_SIZE"}, 1);
+    // With the job's own address, its process group would write into the store of the other ranks.
+    const std::vector<std::string> marks = os::split(environment.text(kDefaultsVariable), ',');
+    for (const auto& [name, value] : {std::pair{"MASTER_ADDR", "127.0.0.1"}, {"MASTER_PORT", "0"}}) {
+        if (std::ranges::count(marks, default_mark(name, environment.text(name))) > 0)
+            environment.set(name, value);
+    }
 }
 
 // By default, NCCL uses the same RAS port for all jobs on a node.

@@ -149,9 +149,12 @@ def test_no_rank_waits_for_a_sidecar(login, kind, ranks, sidecars):
     assert job.out == f"size {ranks} sum {sum(range(ranks + 1))}\n" and "rankrun:" not in job.err
 
 
-def test_a_sidecar_that_uses_mpi_is_a_job_of_its_own(sh):
-    sidecar = f"--service sh -c '{mpi_job('openmpi')} && touch up-0'"
-    assert run(sh, client("true"), sidecar).out == "size 1 sum 1\n"
+@pytest.mark.parametrize("kind", ["openmpi", "torch"])
+def test_a_sidecar_is_a_job_of_its_own(sh, kind):
+    program = line_of(*(TORCH_JOB if kind == "torch" else [mpi_job(kind)]))
+    work = f"-n 2 sh -c '{program} && until [ -e up-0 ]; do sleep .01; done'"
+    job = run(sh, work, f"--service sh -c '{program} && touch up-0'")
+    assert sorted(job.out.splitlines()) == ["size 1 sum 1", "size 2 sum 3"]
 
 
 @pytest.mark.parametrize("policy", ["abort", "continue", "restart"])
