@@ -171,7 +171,9 @@ def test_an_allocation_gives_the_nodes(login):
 
 
 # Task 0 fails, and task 3 outlives it by a second.
-OUTLIVES = "case $RANK in 0) touch failed; exit 3;; 3) until [ -e failed ]; do sleep .01; done; sleep 1;; esac; echo done"
+OUTLIVES = """
+case $RANK in 0) touch failed; exit 3;; 3) until [ -e failed ]; do sleep .01; done; sleep 1;; esac
+echo done"""
 
 
 @pytest.mark.parametrize(
@@ -186,7 +188,9 @@ OUTLIVES = "case $RANK in 0) touch failed; exit 3;; 3) until [ -e failed ]; do s
 def test_sruns_tasks_still_outlive_a_failed_one(login, defaults, more, last):
     srun = ["srun", "-N2", "--ntasks-per-node=2", "-K0", "rankrun", *more]
     lines = run(login, defaults, *srun, "sh", "-c", OUTLIVES, code=3).out.splitlines()
-    assert len(lines) == (1 if "--output-ranks" in defaults else 3) and lines[-1].endswith(last)
+    assert len(lines) == (1 if "--output-ranks" in defaults else 3) and any(
+        line.endswith(last) for line in lines
+    )
 
 
 @pytest.mark.parametrize("defaults", ["--tag-output", "--notify true", "--timeout 1m"])

@@ -124,9 +124,10 @@ def test_a_sidecar_does_not_count_towards_min_ranks(sh):
 
 
 def test_a_respawned_sidecar_does_not_fail_the_job(sh):
-    fails_once = "--service sh -c 'mkdir once 2>/dev/null && exit 3; exec sleep 600'"
-    work = "-n 2 " + line_of(*bench("recovery", "--seconds", 1))
-    assert "respawning it" in run(sh, work, fails_once, options=["--on-failure", "respawn"]).err
+    once = "until [ -s out/rank-0.out ]; do sleep .01; done; mkdir once 2>/dev/null && exit 3; exec sleep 600"
+    work = "-n 2 " + line_of(*bench("recovery", "--seconds", 3))
+    options = ["--on-failure", "respawn", "--output-dir", "out"]
+    assert "respawning it" in run(sh, work, f"--service sh -c '{once}'", options=options).err
 
 
 def test_the_heartbeat_of_a_service_does_not_hide_a_stall(sh):
@@ -161,8 +162,13 @@ def test_a_sidecar_is_a_job_of_its_own(sh, kind):
 def test_a_sidecar_may_end_early_but_not_fail(sh, policy):
     options = ["--on-failure", policy]
     assert "sum 3" in run(sh, "-n 2 " + client("pmix-client"), "--service touch up-0", options=options).out
-    fails = "--service sh -c 'exit 4'"
-    assert "rank 1" in run(sh, "sleep 1", fails, options=options, code=4).err
+    work = (
+        "sh -c 'until grep -q rank_failed events; do sleep .01; done'"
+        if policy == "continue"
+        else "sleep 600"
+    )
+    job = run(sh, work, "--service sh -c 'exit 4'", options=[*options, "--report", "events"], code=4)
+    assert "rank 1" in job.err
 
 
 @pytest.mark.parametrize(
