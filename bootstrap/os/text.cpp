@@ -31,6 +31,8 @@ std::string read_text(const std::string& path) {
     for (std::array<char, 4096> buffer{}; file && text.size() < kLimit;) {
         const ssize_t count = ::read(file.get(), buffer.data(), buffer.size());
         if (count <= 0) break;
+        if (text.size() == buffer.size())
+            text.reserve(kLimit + buffer.size());  // each copy would touch new pages
         text.append(buffer.data(), static_cast<std::size_t>(count));
     }
     return text;

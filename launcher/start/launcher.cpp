@@ -1,6 +1,7 @@
 #include "start/launcher.hpp"
 
 #include <fmt/core.h>
+#include <sched.h>
 #include <algorithm>
 
 #include "agent/agent.hpp"
@@ -73,6 +74,7 @@ int LocalLauncher::run() {
             others.meet(setup.hub.contact_info,
                         [&send](const ContactInfo& contact_info) { send(wire::encode(contact_info)); });
         }
+        ::sched_yield();  // the new agent may be waiting for this CPU
         setup.folders.remove_those_of_dead_jobs();
     };
     try {
