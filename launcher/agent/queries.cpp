@@ -16,7 +16,7 @@ Queries::Queries(AgentParts& parts, const std::vector<std::unique_ptr<Detector>>
 
 void Queries::begin(const Launch& launch) {
     job_id_ = launch.job_id;
-    size_ = world_size(parts_.setup.spec.apps, launch.layout.ranks);
+    size_ = world_size(parts_.setup.commands, launch.layout.ranks);
     if (!std::exchange(has_marker_, true)) os::make_marker(parts_.setup.folders.heartbeat_file());
     if (!admin_) open_admin_socket(launch);
     if (!admin_) return;
