@@ -123,8 +123,7 @@ def test_a_cancelled_batch_job_is_told(login):
     wait_until(lambda: len(list(login.folder.glob("up-*"))) == 2, "the ranks")
     login.run("scancel", job)
     wait_until(lambda: not login.run("squeue", "-h").out, "the job to end")
-    ends = [line for line in told(login) if line["event"] != "job_stopping"]  # which a slow machine adds
-    assert [(line["event"], line["code"]) for line in ends] == [("job_ended", 143)]
+    assert [(line["event"], line["code"]) for line in told(login)] == [("job_ended", 143)]
 
 
 def test_a_job_that_slurm_kills_while_it_saves_is_told(login):
