@@ -245,7 +245,6 @@ void read_rank_by(MpirunLine& line) {
 
 }  // namespace
 
-// A file's name keeps its case, so it is cut out of the value first.
 std::vector<std::string> words_of(const std::string& value) {
     std::string text;
     for (std::size_t at = 0; at < value.size(); ++at) {
@@ -258,6 +257,7 @@ std::vector<std::string> words_of(const std::string& value) {
     return words;
 }
 
+// A file's name keeps its case, so it is cut out of the value first.
 void read_host_qualifiers(MpirunLine& line) {
     std::vector<std::string> kept;
     std::string file;

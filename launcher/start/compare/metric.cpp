@@ -15,8 +15,13 @@ namespace {
 // A pattern such as [\d.]+ captures only a piece of 9.0e+02. This returns the whole of such a number.
 std::string_view whole_number(std::string_view line, std::string_view piece) {
     static const RE2 scientific(R"((-?[\d.]+[eE][-+]\d+))", RE2::Latin1);
-    re2::StringPiece rest(line.data(), line.size()), number;
-    while (!piece.empty() && RE2::FindAndConsume(&rest, scientific, &number)) {
+    if (piece.empty()) return piece;
+    // Only the piece's own word is searched, since a line can have thousands of matches.
+    const auto at = static_cast<std::size_t>(piece.data() - line.data());
+    const std::size_t first = line.find_last_of(" \t", at) + 1,
+                      end = std::min(line.find_first_of(" \t", first), line.size());
+    re2::StringPiece rest(line.data() + first, end - first), number;
+    while (RE2::FindAndConsume(&rest, scientific, &number)) {
         if (number.data() <= piece.data() && piece.data() + piece.size() <= number.data() + number.size())
             return {number.data(), number.size()};
     }

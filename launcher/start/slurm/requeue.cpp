@@ -85,7 +85,6 @@ void requeue_job(int code, const std::vector<std::string>& bad_nodes, const os::
         environment.has("SLURM_ARRAY_TASK_ID") && has("ArrayJobId=")
             ? environment.text("SLURM_ARRAY_JOB_ID") + '_' + environment.text("SLURM_ARRAY_TASK_ID")
             : id;
-
     if (excluded.empty()) {
         if (ask_slurm({"scontrol", "requeue", task}, environment)) return;
     } else {
