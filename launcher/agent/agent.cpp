@@ -157,9 +157,7 @@ void Agent::keep_warm() {
     const JobSpec& spec = parts_.setup.spec;
     WarmPool::Handlers handlers;
     if (spec.verbosity.verbose) {
-        handlers.on_progress = [this](const std::string& text) {
-            parts_.output.say(fmt::format("on {}, {}", host_name(), text));
-        };
+        handlers.on_progress = [this](const std::string& text) { parts_.output.say(text); };
     }
     if (spec.node_rules.spares > 0 || spec.is_open())
         handlers.on_log = [this](std::string log) { parts_.to_hub(Imports{std::move(log)}); };

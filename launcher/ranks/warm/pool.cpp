@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "job/wording.hpp"
+#include "link/addresses.hpp"
 #include "ranks/cgroup.hpp"
 #include "ranks/process_tree.hpp"
 
@@ -27,9 +28,9 @@ std::unique_ptr<Standby> WarmPool::make_standby(int place, PythonStart like, boo
     const auto on_ready = [this, place](int modules, pid_t pid) {
         if (!handlers_.on_progress) return;
         handlers_.on_progress(
-            fmt::format("an interpreter for {} is waiting as pid {}, with {} modules in {}",
-                        place == kStore ? "torch's store" : fmt::format("local rank {}", place), pid, modules,
-                        bytes_text(describe_process(pid).rss_bytes)));
+            fmt::format("on {}, an interpreter for {} is waiting as pid {}, with {} modules in {}",
+                        host_name(), place == kStore ? "torch's store" : fmt::format("local rank {}", place),
+                        pid, modules, bytes_text(describe_process(pid).rss_bytes)));
     };
     if (!timer_.active()) timer_.start(kTick);
     return std::make_unique<Standby>(loop_, std::move(like), knows_rank, scheduler_,

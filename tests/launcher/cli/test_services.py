@@ -162,11 +162,9 @@ def test_a_sidecar_is_a_job_of_its_own(sh, kind):
 def test_a_sidecar_may_end_early_but_not_fail(sh, policy):
     options = ["--on-failure", policy]
     assert "sum 3" in run(sh, "-n 2 " + client("pmix-client"), "--service touch up-0", options=options).out
-    work = (
-        "sh -c 'until grep -q rank_failed events; do sleep .01; done'"
-        if policy == "continue"
-        else "sleep 600"
-    )
+    # The report also holds this command, which must not match itself.
+    await_failure = "sh -c 'until grep -q rank_[f]ailed events; do sleep .01; done'"
+    work = await_failure if policy == "continue" else "sleep 600"
     job = run(sh, work, "--service sh -c 'exit 4'", options=[*options, "--report", "events"], code=4)
     assert "rank 1" in job.err
 

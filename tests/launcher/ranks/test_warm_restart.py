@@ -318,13 +318,18 @@ def test_a_spare_node_is_kept_warm(sh):
 
 
 def test_under_srun(login):
-    prepare(login, "", "import lib, os; print(os.environ['SLURM_PROCID'], os.getpid())")
+    # Each node counts its own pids, so only the host and the pid together name a process.
+    prepare(login, "", "import lib, os; print(os.environ['RANKRUN_ATTEMPT'], os.uname()[1], os.getpid())")
     job = login.start("srun", "-N2", "-n4", "rankrun", *WARM, sys.executable, "main.py")
-    wait_until(lambda: job.err.count("is waiting as pid") >= 4, "the waiting interpreters")
+
+    def interpreters():
+        return set(re.findall(r"on (\S+), an interpreter for .* is waiting as pid (\d+),", job.err))
+
+    wait_until(lambda: len(interpreters()) == 4, "the waiting interpreters")
     (login.folder / "fail").touch()
     job.finish()
-    warm = [line.split()[0] for line in said(job) if f"waiting as pid {line.split()[1]}," in job.err]
-    assert sorted(warm) == list("0123") and "cold" not in job.err
+    restarted = {tuple(line.split()[1:]) for line in said(job) if line.startswith("1 ")}
+    assert len(restarted) == 4 and restarted <= interpreters() and "cold" not in job.err
 
 
 @pytest.mark.parametrize("way", ["from a folder", "as a command"])
