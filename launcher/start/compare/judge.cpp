@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "inspect/history.hpp"
-#include "os/text.hpp"
 
 namespace rankrun::launcher {
 namespace {
@@ -68,14 +67,6 @@ std::vector<NodePair> Judge::poor_pairs(const std::set<int>& apart_from) const {
     return pairs;
 }
 
-std::vector<NodePair> Judge::unsteady_pairs() const {
-    std::vector<NodePair> pairs;
-    for (const auto& [pair, trial] : trials_) {
-        if (trial.failed && trial.best) pairs.push_back(pair);
-    }
-    return pairs;
-}
-
 // Unless there are too many retests, a pair's last try runs alone, so that no other pair's traffic affects
 // it.
 std::vector<Round> Judge::retests() {
@@ -103,14 +94,6 @@ std::string Judge::describe_fault(const std::vector<NodePair>& pairs) const {
     std::sort(values.begin(), values.end());
     return fmt::format("is slow ({}, against {})", figure_text(values[values.size() / 2]),
                        figure_text(*typical()));
-}
-
-std::string Judge::detail_of(std::vector<std::string> findings, const std::vector<std::string>& hosts) const {
-    if (const std::vector<NodePair> unsteady = unsteady_pairs(); !unsteady.empty())
-        findings.push_back(
-            fmt::format("{}{} failed, but worked when tried again", name_of(unsteady[0], hosts),
-                        unsteady.size() > 1 ? fmt::format(", and {} more,", unsteady.size() - 1) : ""));
-    return os::join(findings, "; ");
 }
 
 std::string name_of(NodePair pair, const std::vector<std::string>& hosts) {

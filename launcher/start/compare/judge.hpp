@@ -43,8 +43,6 @@ public:
     std::optional<double> typical() const { return typical_; }
     /// Returns the poor runs, except those that include a node in `apart_from`.
     std::vector<NodePair> poor_pairs(const std::set<int>& apart_from = {}) const;
-    /// Returns the runs that failed in one try and worked in another.
-    std::vector<NodePair> unsteady_pairs() const;
     std::optional<double> best(NodePair pair) const { return trials_.at(pair).best; }
 
 protected:
@@ -63,8 +61,6 @@ protected:
     bool is_poor(const Trial& trial) const { return is_poor(trial.best); }
     /// Describes what is wrong with these runs: "is slow (5.9, against 940)", or "fails".
     std::string describe_fault(const std::vector<NodePair>& pairs) const;
-    /// Joins the findings into a sentence, and adds the runs that were unsteady.
-    std::string detail_of(std::vector<std::string> findings, const std::vector<std::string>& hosts) const;
 
     int nodes_;
     std::map<NodePair, Trial> trials_;

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <algorithm>
 
+#include "os/text.hpp"
+
 namespace rankrun::launcher {
 namespace {
 
@@ -113,6 +115,14 @@ Findings PairJudge::findings(const std::vector<std::string>& hosts) const {
     if (code == 0)
         findings.emplace_back(hosts.size() > 2 ? "no node or link stands out"
                                                : "two nodes leave nothing to compare with");
+    std::vector<NodePair> unsteady;
+    for (const auto& [pair, trial] : trials_) {
+        if (trial.failed && trial.best) unsteady.push_back(pair);
+    }
+    if (!unsteady.empty())
+        findings.push_back(
+            fmt::format("{}{} failed, but worked when tried again", name_of(unsteady[0], hosts),
+                        unsteady.size() > 1 ? fmt::format(", and {} more,", unsteady.size() - 1) : ""));
     return {code,
             {"pairs_ended",
              {{"suspects", names},
@@ -120,7 +130,7 @@ Findings PairJudge::findings(const std::vector<std::string>& hosts) const {
               {"poor", named(poor)},
               {"typical", Record::or_null(typical())},
               {"code", code},
-              {"detail", detail_of(findings, hosts)}}}};
+              {"detail", os::join(findings, "; ")}}}};
 }
 
 }  // namespace rankrun::launcher

@@ -8,9 +8,8 @@
 // and as the second. It is a suspect if, in either position, at least two of its pairs with good nodes are
 // poor, and those are the majority.
 //
-// For a suspect, three of its poor pairs run again. Every poor
-// pair without a suspect runs again too, and both of its nodes must have run with enough other nodes to show
-// that the link is at fault.
+// For a suspect, three of its poor pairs run again. Every poor pair without a suspect runs again too, and
+// both of its nodes must have run with enough other nodes to show that the link is at fault.
 #pragma once
 
 #include <array>
