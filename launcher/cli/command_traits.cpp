@@ -113,6 +113,7 @@ void describe_python(CommandTraits& traits, const CommandText& text) {
     const PythonUse python = search_python(text);
     const std::string launcher = pytorch_launcher(text);
     traits.runs_pytorch_launcher = !launcher.empty();
+    traits.imports_mpi4py = python.has_mpi4py;
 
     if (!launcher.empty()) {
         traits.pytorch_reason = "the command runs " + launcher;

@@ -123,7 +123,7 @@ private:
         if (use.pytorch.empty() && is_built_on_pytorch(module)) use.pytorch = user + ' ' + package;
         use.has_other_framework |=
             os::matches(package, {"rapidsmpf", "cudf*", "dask*", "cupy*", "jax", "rankrun"});
-
+        use.has_mpi4py |= package == "mpi4py";
         return false;
     }
 

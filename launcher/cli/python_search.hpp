@@ -10,6 +10,7 @@ struct PythonUse {
     std::string pytorch;               ///< the evidence of PyTorch, such as "train.py imports torch", or ""
     std::string unreadable;            ///< a Python program that could not be read, or ""
     bool has_other_framework = false;  ///< one whose programs expect to see only their own GPU
+    bool has_mpi4py = false;
 };
 
 PythonUse search_python(const CommandText& text);

@@ -45,7 +45,7 @@ void mention_excluded_by_default(JobSpec& spec, const os::Environment& environme
 // A service such as a monitor never joins the other ranks, who would wait for it without a word.
 void mention_outside_service(JobSpec& spec) {
     const auto may_join = [](const App& app) {
-        return app.traits.is_native || !app.traits.pytorch_reason.empty();
+        return app.traits.is_native || app.traits.imports_mpi4py || !app.traits.pytorch_reason.empty();
     };
     const auto last_client = std::find_if(spec.apps.rbegin(), spec.apps.rend(),
                                           [&](const App& app) { return !app.is_service && may_join(app); });

@@ -30,6 +30,7 @@ struct CommandTraits {
     std::string pytorch_reason;
     bool is_native = false;     ///< it is a binary that itself links CUDA, HIP, an MPI or UCX, and no Python
     bool sets_threads = false;  ///< it chooses its number of threads, and must not get OMP_NUM_THREADS
+    bool imports_mpi4py = false;
     bool runs_mpirun = false;
     /// A script sets a trap, but none for USR1 or USR2. With a trap for EXIT, bash catches those too, and
     /// then exits.
@@ -46,7 +47,7 @@ struct CommandTraits {
     bool evaluates_values = false;  ///< the container expands $ and ` in the variables that it is given
 
     void fields(auto& io) {
-        io(pytorch_reason, is_native, sets_threads, runs_mpirun, traps_only_other_signals,
+        io(pytorch_reason, is_native, sets_threads, imports_mpi4py, runs_mpirun, traps_only_other_signals,
            runs_pytorch_launcher, container_prefixes, container_settings, cleans_environment, hides_tmp,
            hides_shm, hides_pids, evaluates_values);
     }

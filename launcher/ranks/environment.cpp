@@ -164,11 +164,11 @@ Variables server_variables(const ServerAddresses& servers) {
 void set_apart(os::Environment& environment) {
     const os::Environment before = environment;
     for (const auto& [name, value] : before.entries()) {
-        if (os::matches(name, {"PMIX_*", "PMI_*", "OMPI_COMM_WORLD_*", "OMPI_MCA_schizo", "RRUN_SOCKET_*",
-                               "RANKRUN_CONTROL"}) &&
-            !name.starts_with("PMIX_MCA_"))
+        if (os::matches(name, {"PMIX_*", "PMI_*", "OMPI_COMM_WORLD_*", "RRUN_SOCKET_*"}) &&
+            is_launcher_identity(name))
             environment.erase(name);
     }
+    environment.erase_matching({"OMPI_MCA_schizo", "RANKRUN_CONTROL"});
     set_all(environment, {"RANK", "ROLE_RANK", "GROUP_RANK"}, 0);
     set_all(environment, {"WORLD_SIZE", "ROLE_WORLD_SIZE", "GROUP_WORLD_SIZE", "LOCAL_WORLD_SIZE"}, 1);
     // With the job's own address, its process group would write into the store of the other ranks.

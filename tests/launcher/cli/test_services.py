@@ -75,8 +75,9 @@ def test_the_log_of_a_service_does_not_hide_a_stall(sh):
     assert "--stall-timeout" in run(sh, logs, "sleep 600", options=["--stall-timeout", 1], code=124).err
 
 
-def test_a_service_that_a_training_job_would_wait_for_is_named(sh):
-    (sh.folder / "train.py").write_text("if False:\n    import torch\n")
+@pytest.mark.parametrize("line", ["import torch", "from mpi4py import MPI"])
+def test_a_service_that_the_ranks_would_wait_for_is_named(sh, line):
+    (sh.folder / "train.py").write_text(f"if False:\n    {line}\n")
     assert "the service sleep counts in WORLD_SIZE" in run(sh, "--service sleep 600", "python3 train.py").err
     assert run(sh, "python3 train.py", "--service sleep 600").err == ""
 
@@ -97,8 +98,8 @@ def test_a_last_service_is_outside_the_world(sh):
 
 
 def test_a_sidecar_is_told_that_it_is_alone(sh):
-    sidecar = "--service sh -c 'echo $RANKRUN_RANK $RANK $WORLD_SIZE $PMIX_RANK; touch up-0'"
-    assert run(sh, "-n 2 " + client("true"), sidecar).out == "2 0 1\n"
+    sidecar = "--service sh -c 'echo $RANKRUN_RANK $RANK $WORLD_SIZE $PMIX_RANK $PMIX_PREFIX; touch up-0'"
+    assert run(sh, "-n 2 " + client("true"), sidecar, env={"PMIX_PREFIX": "/usr"}).out == "2 0 1 /usr\n"
 
 
 @pytest.mark.parametrize(
