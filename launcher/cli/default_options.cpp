@@ -155,6 +155,7 @@ void settle_default_options(Options& options) {
         if (*option.row->value != '\0') words.push_back(option.text);
     }
     start.shown_defaults = without_secrets(words, options);
+    options.failure.min_ranks_is_default = start.has_default("--min-ranks");
 }
 
 }  // namespace rankrun::launcher

@@ -161,8 +161,13 @@ void Attempts::lay_out(const std::string& job_id) {
     if (first) {
         for (const auto& [option, named] : options_.layout.named_ranks) named.check(option, ranks);
         if (const int world = world_size(options_.apps, ranks); world < options_.failure.min_ranks)
-            throw Error(fmt::format("the job has only {}, which is fewer than --min-ranks {}",
-                                    counted(world, "rank"), *options_.failure.min_ranks));
+            throw Error(
+                fmt::format("the job has only {}, which is fewer than --min-ranks {}{}",
+                            counted(world, "rank"), *options_.failure.min_ranks,
+                            options_.failure.min_ranks_is_default
+                                ? fmt::format(" in {}; give --min-ranks on the command line to replace it",
+                                              kOptionsVariable)
+                                : ""));
     } else {
         ++launch_.attempt;
     }

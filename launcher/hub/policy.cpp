@@ -302,7 +302,7 @@ void Policy::decide(const Failure& failure) {
                                    rules_.requeues(failure.code) ? "--requeue-on" : "--no-restart-on"));
     if (rules_.action == OnFailure::abort ||
         (rules_.action == OnFailure::go_on && failure.reason == Reason::abort))
-        return give_up(failure, "");
+        return give_up(failure, why_tasks_are_stopped());
     if (counted_failures() > rules_.max_failures) {
         return give_up(failure,
                        fmt::format("giving up: {} is more than --max-failures {}{}",
@@ -310,6 +310,14 @@ void Policy::decide(const Failure& failure) {
                                    rules_.window.count() > 0 ? '/' + duration_text(rules_.window) : ""));
     }
     absorb(failure);
+}
+
+// Returns "" unless the other ranks would have outlived the failure without a default.
+std::string Policy::why_tasks_are_stopped() const {
+    if (rules_.managing_default.empty() || works_together() || attempt_.live_ranks.live() == 0) return "";
+    return fmt::format(
+        "{} makes srun's tasks fail as one job; to let them outlive each other, put {}= before srun",
+        rules_.managing_default, kOptionsVariable);
 }
 
 // The launchers' capacity matters only for a restart, or for a rank that cannot be respawned where it was.

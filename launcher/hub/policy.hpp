@@ -115,9 +115,7 @@ public:
     bool running() const { return phase_ == Phase::running; }
     bool restarting() const { return phase_ == Phase::restarting; }
     /// Whether the ranks are independent tasks, and have so far shown no sign of working together.
-    bool are_ranks_apart() const {
-        return rules_.independent && running() && !attempt_.uses_library && !attempt_.reached_fence;
-    }
+    bool are_ranks_apart() const { return rules_.independent && running() && !works_together(); }
 
 private:
     enum class Phase { running, restarting, ending, ended };
@@ -174,6 +172,8 @@ private:
     void end(int code, const std::string& headline, const std::string& details, StopRanks how);
     void say_verdict();
     std::string stopped_text(const char* which) const;
+    std::string why_tasks_are_stopped() const;
+    bool works_together() const { return attempt_.uses_library || attempt_.reached_fence; }
     bool is_sidecar(ProcId id) const { return id.job == 0 && id.rank >= attempt_.ranks - attempt_.sidecars; }
     bool stops_at_failure() const {
         return rules_.action == OnFailure::abort || rules_.action == OnFailure::restart;

@@ -56,7 +56,8 @@ enum class OnFailure : std::uint8_t { abort, restart, shrink, respawn, go_on };
 struct FailureRules {
     OnFailure action = OnFailure::abort;
     int max_failures = 3;
-    std::optional<int> min_ranks;  ///< if this is empty, SlotTable::min_ranks() supplies the default
+    std::optional<int> min_ranks;       ///< if this is empty, SlotTable::min_ranks() supplies the default
+    bool min_ranks_is_default = false;  ///< it comes from RANKRUN_OPTIONS
     int save_signal = 0;
     Duration window{0};  ///< how long a failure counts towards `max_failures`; 0 for ever
     Duration restart_delay{0};
@@ -65,6 +66,8 @@ struct FailureRules {
     /// The ranks are a scheduler's tasks, and may have nothing to do with each other. So the others outlive a
     /// failed rank, unless they turn out to need it.
     bool independent = false;
+    /// The option in RANKRUN_OPTIONS without which the ranks would be independent; empty if there is none.
+    std::string managing_default;
     bool outlives_exit_codes =
         false;                      ///< the others go on if a rank exits with an error, but not if it crashes
     std::vector<int> stop_signals;  ///< signals that stop the job, besides the usual ones
@@ -75,7 +78,8 @@ struct FailureRules {
     bool is_final(int code) const { return std::ranges::count(final_codes, code) > 0 || requeues(code); }
     void fields(auto& io) {
         io(action, max_failures, min_ranks, save_signal, window, restart_delay, final_codes, requeue_codes,
-           independent, outlives_exit_codes, stop_signals, restarts_warm);
+           independent, outlives_exit_codes, stop_signals, restarts_warm, min_ranks_is_default,
+           managing_default);
     }
 };
 

@@ -201,6 +201,7 @@ private:
 
     void adjust(Setup& setup) override {
         setup.spec.failure.independent = independent_;
+        if (keeps_srun_habits(spec_)) setup.spec.failure.managing_default = spec_.start.managing_option;
         setup.spec.program.stdin_rank.reset();  // each shim has its own stdin
         setup.tasks = std::move(gathered_.tasks);
         setup.may_share_memory = gathered_.may_share_memory;

@@ -131,6 +131,10 @@ def test_a_contradiction_says_what_the_variable_added(sh):
     assert (
         "in RANKRUN_OPTIONS, --output-ranks 4" in run(sh, "--output-ranks 4", "rankrun", "true", code=125).err
     )
+    assert "--min-ranks 4 in RANKRUN_OPTIONS" in run(sh, "--min-ranks 4", "rankrun", "true", code=125).err
+    assert (
+        "RANKRUN_OPTIONS" not in run(sh, "--min-ranks 4", "rankrun", "--min-ranks", 2, "true", code=125).err
+    )
 
 
 def test_the_size_and_the_nodes_that_a_line_gives_stay(ssh_login):
@@ -191,6 +195,17 @@ def test_sruns_tasks_still_outlive_a_failed_one(login, defaults, more, last):
     assert len(lines) == (1 if "--output-ranks" in defaults else 3) and any(
         line.endswith(last) for line in lines
     )
+
+
+@pytest.mark.parametrize("tasks", [2, 4])
+def test_a_default_that_stops_sruns_other_tasks_is_named(login, tasks):
+    srun, rank = (
+        ["srun", "-N2", f"-n{tasks}", "-K0", "rankrun"],
+        ["sh", "-c", "[ $RANK = 1 ] && exit 3; sleep 600"],
+    )
+    said = run(login, "--notify true", *srun, *rank, code=3).err
+    assert "--notify in RANKRUN_OPTIONS makes srun's tasks fail as one job" in said
+    assert "RANKRUN_OPTIONS" not in run(login, "--notify true", *srun, "--timeout", "1m", *rank, code=3).err
 
 
 @pytest.mark.parametrize("defaults", ["--tag-output", "--notify true", "--timeout 1m"])
