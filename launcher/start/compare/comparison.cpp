@@ -210,7 +210,7 @@ private:
     void take(NodePair pair, TrialJob& job, int wait_status) {
         const TrialOutcome outcome = job.outcome(wait_status);
         ++runs_;
-        judge_->note(pair, outcome.value);
+        judge_->note(pair, outcome.value, outcome.results);
         write({unit(),
                {{of_nodes() ? "host" : "hosts", of_nodes() ? Record::Value(name_of(pair)) : hosts_of(pair)},
                 {"code", outcome.code},

@@ -27,8 +27,9 @@ std::vector<Round> in_rounds(const std::set<NodePair>& pairs) {
 
 }  // namespace
 
-void Judge::note(NodePair pair, std::optional<double> value) {
+void Judge::note(NodePair pair, std::optional<double> value, int results) {
     Trial& trial = trials_[pair];
+    trial.results = std::max(trial.results, results);
     trial.values.push_back(value);
     trial.failed |= !value;
     if (value && (!trial.best || better(*value, *trial.best))) trial.best = value;

@@ -31,8 +31,9 @@ public:
     virtual ~Judge() = default;
 
     virtual std::vector<Round> first_rounds() const = 0;
-    /// Records the result of one try. An empty `value` means that the try failed.
-    void note(NodePair pair, std::optional<double> value);
+    /// Records the result of one try. An empty `value` means that the try failed. `results` is how many
+    /// numbers it printed.
+    void note(NodePair pair, std::optional<double> value, int results = 0);
     /// Returns the rounds to run next. Call this after the first rounds, and again after running the rounds
     /// that it returns, until it returns none.
     std::vector<Round> retests();
@@ -50,6 +51,7 @@ protected:
         std::optional<double> best;
         std::vector<std::optional<double>> values;  ///< of each try
         bool failed = false;
+        int results = 0;  ///< the most that a try has printed
 
         bool is_settled() const { return values.size() >= (best ? 3U : 2U); }
     };

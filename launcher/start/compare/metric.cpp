@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <cmath>
 
 #include "rankrun/error.hpp"
 
@@ -72,7 +71,7 @@ std::optional<double> Metric::in(std::string_view line) const {
         const std::string text = whole_number(line, {found.at(group).data(), found.at(group).size()});
         char* rest = nullptr;
         const double value = std::strtod(text.c_str(), &rest);
-        if (rest != text.c_str() && *rest == '\0' && std::isfinite(value)) last = value;
+        if (rest != text.c_str() && *rest == '\0') last = value;
     }
     return last;
 }

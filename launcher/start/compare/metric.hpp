@@ -15,7 +15,7 @@ public:
     explicit Metric(const std::string& pattern);
 
     /// Returns the last number in the line that the pattern's first group matches. If the pattern has no
-    /// group, the whole match is used.
+    /// group, the whole match is used. The number may be NaN or infinite.
     std::optional<double> in(std::string_view line) const;
 
 private:

@@ -15,6 +15,9 @@ public:
 private:
     std::set<NodePair> unsettled() const override;
     bool may_retest_alone() const override { return false; }
+    /// Returns how many results most nodes print, or 0 if they do not agree.
+    int usual_results() const;
+    static bool lacks_results(const Trial& trial, int usual);
 };
 
 }  // namespace rankrun::launcher

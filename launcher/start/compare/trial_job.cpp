@@ -1,6 +1,7 @@
 #include "start/compare/trial_job.hpp"
 
 #include <fmt/core.h>
+#include <cmath>
 
 #include "io/limits.hpp"
 #include "job/exit_codes.hpp"
@@ -140,6 +141,7 @@ void TrialJob::take_line(Stream& stream) {
         stream.has_long_line = true;
     } else if (const auto value = metric_ != nullptr ? metric_->in(line) : std::nullopt) {
         stream.values[stream.rank] = *value;
+        if (!is_of_service(stream.rank)) ++stream.results;
     }
     if (!line.starts_with("srun: ")) stream.last_line = std::move(line);
 }
@@ -148,7 +150,8 @@ void TrialJob::take_line(Stream& stream) {
 std::optional<double> TrialJob::worst_in(const Stream& stream) const {
     std::optional<double> worst;
     for (const auto& [rank, value] : stream.values) {
-        if (is_tagged_ && apps_[app_of(apps_, rank)].is_service) continue;
+        if (is_of_service(rank)) continue;
+        if (!std::isfinite(value)) return value;
         if (!worst || (value > *worst) == lower_is_better_) worst = value;
     }
     return worst;
@@ -179,10 +182,11 @@ TrialOutcome TrialJob::outcome(int wait_status) {
                            ? ""
                            : ": " + quote(streams_[1]).erase(0, quote(streams_[1]).find_first_not_of(' ')))};
     }
-    TrialOutcome outcome{
-        .value =
-            worst_in(!streams_[0].values.empty() || streams_[0].has_long_line ? streams_[0] : streams_[1]),
-        .notices = messages_};
+    const Stream& judged =
+        !streams_[0].values.empty() || streams_[0].has_long_line ? streams_[0] : streams_[1];
+    TrialOutcome outcome{.value = worst_in(judged), .notices = messages_, .results = judged.results};
+    if (outcome.value && !std::isfinite(*outcome.value))
+        return {.detail = fmt::format("its last result is {}", *outcome.value), .notices = messages_};
     if (metric_ == nullptr) {
         for (const History::Run& run : history_.runs) outcome.value = std::max(outcome.value, run.wall);
     }

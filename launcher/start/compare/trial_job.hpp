@@ -15,6 +15,7 @@ struct TrialOutcome {
     std::optional<double> value;  ///< empty if the job failed, or printed no number
     std::string detail;           ///< why there is no value
     std::vector<std::string> notices;
+    int results = 0;  ///< how many lines had a number for --metric
 };
 
 class TrialJob {
@@ -45,7 +46,9 @@ private:
         std::string line, last_line;
         int rank = 0;                  // that wrote the current line, if the lines are tagged
         std::map<int, double> values;  // each rank's last
+        int results = 0;
     };
+    bool is_of_service(int rank) const { return is_tagged_ && apps_[app_of(apps_, rank)].is_service; }
     std::optional<double> worst_in(const Stream& stream) const;
     bool read_some(Stream& stream);
     void take_line(Stream& stream);

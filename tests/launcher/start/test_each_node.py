@@ -83,6 +83,23 @@ def test_a_number_with_an_exponent_is_read_whole(ssh_login, metric):
     assert job.err.endswith("node2 is slow (900, against 1500)\n")
 
 
+@pytest.mark.parametrize(
+    ("script", "options", "verdict"),
+    [
+        ("echo score 1; echo score $([ $(hostname) = node2 ] && echo -nan || echo 1)", [], "node2 fails"),
+        ("echo score 1; [ $(hostname) = node2 ] || echo score 1", [], "too few results (1, against 2)"),
+        ("[ $(hostname)$RANK = node21 ] || echo score 1", ["-n", 2], "too few results (1, against 2)"),
+    ],
+)
+def test_a_node_does_not_pass_on_a_part_of_its_results(ssh_login, script, options, verdict):
+    job, report = each_node(ssh_login, script, *options)
+    assert job.err.endswith(verdict + "\n") and report.events("nodes_ended")[0]["suspects"] == ["node2"]
+
+
+def test_a_line_of_progress_more_or_less_is_no_fault(ssh_login):
+    each_node(ssh_login, "yes score 1 | head -n $([ $(hostname) = node2 ] && echo 29 || echo 30)", code=0)
+
+
 def test_a_failed_node_check_gives_its_reason(ssh_login):
     check = "sh -c '[ $(hostname) != node2 ] || ! echo bad ecc'"
     job, _ = each_node(ssh_login, "echo score 1", "--node-check", check)
