@@ -20,12 +20,21 @@ struct Displacement {
     const char* value = nullptr;  ///< if set, only a default with this value is displaced
 };
 constexpr const char* kInAllocation = "in-allocation";
+constexpr const char* kUnderSrun = "under-srun";
+constexpr const char* kRankIsTask = "rank-is-task";
+
 constexpr const char* kCounts = "n,total";
 constexpr const char* kHosts = "hosts,hostfile";
 constexpr const char* kBackends = "backend,slurm,file-backend";
 constexpr auto kDisplacements = std::to_array<Displacement>({
     {kSizedByLine, "n,total,nodes,hosts,hostfile,spare-nodes"},
     {kInAllocation, "nodes,hosts,hostfile"},
+    {kInAllocation, "backend", "local"},
+    // A task cannot see srun's --output and --input.
+    {kUnderSrun, "output-ranks,stdin"},
+    {kRankIsTask, "gpus-per-rank,cpus-per-rank,cpu-list"},
+
+    {"H,hosts,hostfile", "nodes"},
     {"nodes,H,hosts,hostfile", "spare-nodes"},
     {"nnodes", "min-ranks"},
     {"n,total,app-line", kCounts},
@@ -67,13 +76,17 @@ bool is_displaced(const TypedOption& option, const std::set<std::string>& typed_
     return false;
 }
 
-void refuse_choice_of_nodes(const std::vector<TypedOption>& options) {
+void refuse_choice_of_resources(const std::vector<TypedOption>& options) {
     std::vector<std::string> arguments;
     for (const TypedOption& option : options) {
         if (option.name() == "--srun-arg") arguments.push_back(option.text);
     }
-    if (SrunArguments(arguments).has({"nodes", "nodelist", "nodefile", "exclude", "relative", "het-group"}))
+    const SrunArguments given(arguments);
+    if (given.has({"nodes", "nodelist", "nodefile", "exclude", "relative", "het-group"}))
         throw Error("a --srun-arg that chooses nodes goes on the command line; --exclude avoids a node");
+    if (given.has({"ntasks", "ntasks-per-node", "gres", "gpus", "gpus-per-node", "gpus-per-task",
+                   "gpus-per-socket"}))
+        throw Error("a --srun-arg that counts tasks or GPUs goes on the command line");
 }
 
 std::vector<TypedOption> read_defaults(const std::string& text) {
@@ -92,24 +105,33 @@ std::vector<TypedOption> read_defaults(const std::string& text) {
             throw Error(fmt::format("{} goes on the command line",
                                     option.name() == "--app-line" ? "an app" : option.name()));
     }
-    refuse_choice_of_nodes(options);
+    refuse_choice_of_resources(options);
     return options;
 }
 
-void take_back(Options& options, bool is_useless, const char* name, auto& field) {
-    if (is_useless &&
-        std::erase_if(options.defaults, [name](const TypedOption& each) { return each.name() == name; }) > 0)
-        field = {};
+std::set<std::string> with_surroundings(std::set<std::string> names, const os::Environment& environment) {
+    // srun's own line has given the job its size and its nodes. A shell under srun --pty is no such task.
+    if (in_step(environment) && !environment.has("SLURM_PTY_PORT")) {
+        if (!names.contains("n") && !names.contains("total") && !names.contains("app-line"))
+            names.insert(kRankIsTask);
+        names.insert({kSizedByLine, kUnderSrun, "H"});
+    }
+    if (environment.has("SLURM_JOB_ID")) names.insert(kInAllocation);
+    return names;
+}
+
+bool take_back(Options& options, bool is_useless, const char* name, auto& field) {
+    const auto is_it = [name](const TypedOption& each) { return each.name() == name; };
+    if (!is_useless || std::erase_if(options.defaults, is_it) == 0) return false;
+    field = {};
+    return true;
 }
 
 }  // namespace
 
 void apply_default_options(Options& options, const os::Environment& environment) {
     if (!environment.has(kOptionsVariable)) return;
-    std::set<std::string> typed_names = options.typed_names;
-    // srun's own line has given the job its size and its nodes. A shell under srun --pty is no such task.
-    if (in_step(environment) && !environment.has("SLURM_PTY_PORT")) typed_names.insert({kSizedByLine, "H"});
-    if (environment.has("SLURM_JOB_ID")) typed_names.insert(kInAllocation);
+    const std::set<std::string> typed_names = with_surroundings(options.typed_names, environment);
     const bool has_allocated_spares = environment.number("SLURM_JOB_NUM_NODES") > 1;
     try {
         for (const TypedOption& option : read_defaults(environment.text(kOptionsVariable))) {
@@ -138,6 +160,19 @@ void settle_default_options(Options& options) {
     take_back(options, options.timeouts.job.count() == 0, "--stacks", options.timeouts.shows_stacks);
     take_back(options, !options.compare.is_wanted(), "--metric", options.compare.metric);
     take_back(options, !options.compare.is_wanted(), "--lower-is-better", options.compare.lower_is_better);
+
+    // These yield to counts inside the line's values, such as those of -H a:4 or of an app.
+    const auto has_slots = [](const Host& host) { return host.slots > 0; };
+    const bool types_slots =
+        std::ranges::any_of(options.layout.hosts, has_slots) &&
+        (options.typed_names.contains("hosts") || options.typed_names.contains("hostfile"));
+    if (take_back(options, types_slots, "-n", options.layout.ranks)) options.layout.rank_per_gpu = false;
+    take_back(options, types_slots, "--total", options.layout.total);
+    const bool types_cores =
+        std::ranges::any_of(options.listed, [](const App& app) { return app.rank_cores > 0; });
+    take_back(options, types_cores, "--cpu-list", options.placement.cpu_lists);
+    take_back(options, types_cores && options.placement.bind_to == std::vector<std::string>{"none"},
+              "--bind-to", options.placement.bind_to);
 
     // A team may want its paths filled in, but only the line knows what the braces in its command mean.
     if (std::ranges::count(options.defaults, "--expand", &TypedOption::name) > 0)

@@ -17,7 +17,7 @@ constexpr const char* kSizedByLine = "sized-by-line";
 void apply_default_options(Options& options, const os::Environment& environment);
 
 /// Call this once the line has been applied. It takes back the defaults that need another failure policy than
-/// the job has, and fills in `options.start.shown_defaults`.
+/// the job has, or that contradict a value on the line. It also fills in `options.start.shown_defaults`.
 void settle_default_options(Options& options);
 
 }  // namespace rankrun::launcher

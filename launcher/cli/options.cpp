@@ -144,11 +144,10 @@ void note_managing_option(Options& options, const std::vector<TypedOption>& type
     // can.
     const auto manages_as_default = [&manages](const TypedOption& option) {
         return manages(option) &&
-               !os::matches(
-                   option.name(),
-                   {"--tag-output", "--timestamp-output", "--line-buffered", "--output-ranks", "--output-dir",
-                    "--backtrace", "--pmi-port", "--expand", "--grace", "--gpu-health", "--link-timeout",
-                    "--max-failures", "--no-restart-on", "--min-ranks", "--save-signal"});
+               !os::matches(option.name(), {"--tag-output", "--timestamp-output", "--line-buffered",
+                                            "--output-dir", "--backtrace", "--pmi-port", "--expand",
+                                            "--grace", "--gpu-health", "--link-timeout", "--max-failures",
+                                            "--no-restart-on", "--min-ranks", "--save-signal"});
     };
     StartOptions& start = options.start;
     if (const auto own = std::ranges::find_if(typed, manages); own != typed.end()) {

@@ -88,9 +88,7 @@ public:
                        .placement = spec_.placement,
                        .role = role,
                        .environment = environment_,
-                       .stdin_rank = keeps_srun_habits(spec_) && !spec_.start.has_default("--stdin")
-                                         ? role.launcher
-                                         : spec_.program.stdin_rank,
+                       .stdin_rank = keeps_srun_habits(spec_) ? role.launcher : spec_.program.stdin_rank,
                        .independent = independent_,
                        .kept_descriptors = kept};
         try {

@@ -1,6 +1,7 @@
 """RANKRUN_OPTIONS holds defaults for all three programs, which their command lines override."""
 
 import pytest
+from fake_gpus import FakeGpus
 from harness import json_lines
 from launching import Report
 
@@ -34,6 +35,9 @@ def test_each_program_takes_them_and_shows_them(sh, program):
         ("-n 2 -x A=1 -x B=2", ["-x", "A=3"], "2 3 2\n" * 2),
         ("-n 2", ["-n", 1], "1\n"),
         ("-n 2", ["--total", 1], "1\n"),
+        ("-n 2", ["-H", "localhost:1"], "1\n"),
+        ("--total 2", ["-H", "localhost:1"], "1\n"),
+        ("-n 2", ["-H", "localhost"], "2\n" * 2),
         ("--bind-to core", ["--bind-to", "none"], "1\n"),
         ("--cpus-per-rank 1", ["--cpu-list", "0"], "1\n"),
         ("--on-failure restart --spare-nodes 1", ["-H", "localhost"], "1\n"),
@@ -95,6 +99,12 @@ def test_they_fill_in_paths_but_not_the_command(sh, program):
     assert job.out == (sh.folder / "logs-1/rank-0.out").read_text() == "{rank} {epoch}\n"
 
 
+@pytest.mark.parametrize("defaults", ["--bind-to none", "--cpu-list 1:0"])
+def test_an_apps_count_of_cores_overrides_them(sh, defaults):
+    line = ["rankrun", "--app-line", "--cpus-per-rank 1 grep Cpus_allowed_list /proc/self/status"]
+    assert run(sh, defaults, *line).out == sh.run(*line).out
+
+
 def test_torchruns_filter_overrides_them(sh):
     line = ["rankrun-torchrun", "--nproc-per-node", 2, "--local-ranks-filter", 1, "--no-python"]
     assert run(sh, "--output-ranks 0", *line, "printenv", "RANK").out == "1\n"
@@ -112,6 +122,7 @@ def test_torchruns_filter_overrides_them(sh):
         ("--help", "goes on the command line"),
         ("--dry-run", "goes on the command line"),
         ("--srun-arg=-x --srun-arg=node2", "goes on the command line"),
+        ("--srun-arg=--gres=gpu:1", "goes on the command line"),
         ("--notify ./tell https://chat.invalid/xyz", "a URL is no option"),
         ("""--notify './tell "https://chat.invalid/xyz'""", "never closed"),
         ("--notify 'URL=https://chat.invalid/xyz ./tell'", "put env before"),
@@ -146,6 +157,20 @@ def test_the_size_and_the_nodes_that_a_line_gives_stay(ssh_login):
     job = run(ssh_login, "--exclude node2", "rankrun-mpirun", "-np", 2, "-H", "node1,node2", "hostname")
     assert sorted(job.out.split()) == ["node1", "node2"]
     assert run(ssh_login, "-H node1,node2", "rankrun-torchrun", "--no-python", "hostname").out == "login\n"
+    job = run(ssh_login, "-N 1", "rankrun", "-H", "node1,node2", "hostname")
+    assert sorted(job.out.split()) == ["node1", "node2"]
+
+
+@pytest.mark.parametrize(
+    "defaults", ["--backend local", "--gpus-per-rank 1", "--cpus-per-rank 1", "--stdin none"]
+)
+def test_sruns_tasks_get_what_its_line_gave_them(login, defaults):
+    shows = "echo $RANK $WORLD_SIZE $CUDA_VISIBLE_DEVICES $(nproc) $(cat)"
+    line = f"echo hi | srun -N2 -c2 --gpus-per-node=2 --input=0 rankrun sh -c '{shows}' | sort"
+    gpus = FakeGpus(login.folder, 4).env
+    plain = login.run("sh", "-c", line, env=gpus).out
+    assert plain.startswith("0 2 ") and " hi\n" in plain
+    assert login.run("sh", "-c", line, env=gpus | {"RANKRUN_OPTIONS": defaults}).out == plain
 
 
 @pytest.mark.parametrize(
@@ -166,7 +191,7 @@ def test_a_spare_node_is_not_taken_from_a_line_that_gives_the_size(ssh_login, li
 
 def test_an_allocation_gives_the_nodes(login):
     line = ["salloc", "-w", "node1,node2", "rankrun", "hostname"]
-    for defaults in "-H node1", "-N 1":
+    for defaults in "-H node1", "-N 1", "--backend local":
         assert sorted(run(login, defaults, *line).out.split()) == ["node1", "node2"]
     job = run(login, "--on-failure restart --spare-nodes 1", *line)
     assert (
@@ -192,9 +217,7 @@ echo done"""
 def test_sruns_tasks_still_outlive_a_failed_one(login, defaults, more, last):
     srun = ["srun", "-N2", "--ntasks-per-node=2", "-K0", "rankrun", *more]
     lines = run(login, defaults, *srun, "sh", "-c", OUTLIVES, code=3).out.splitlines()
-    assert len(lines) == (1 if "--output-ranks" in defaults else 3) and any(
-        line.endswith(last) for line in lines
-    )
+    assert len(lines) == 3 and any(line.endswith(last) for line in lines)
 
 
 @pytest.mark.parametrize("tasks", [2, 4])
