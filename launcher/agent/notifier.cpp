@@ -27,6 +27,8 @@ constexpr Duration kCommandLimit = std::chrono::seconds(10);
 constexpr Duration kHeadStart = std::chrono::seconds(2);
 constexpr Duration kLongestFinish = std::chrono::seconds(30);
 constexpr std::size_t kMostRunning = 32, kMostWaiting = 256;
+// Slurm signals every process of a job that it warns or ends, and that is just when a command has to run.
+constexpr std::array kJobSignals{SIGTERM, SIGINT, SIGUSR1, SIGUSR2};
 
 struct Notification {
     std::vector<std::string> command;
@@ -106,7 +108,7 @@ private:
             os::UniqueFd written;
             std::tie(run.output, written) = make_watched_pipe();
             run.pid = Spawn({notification.command, environment_}, environment_,
-                            {.standard = {input.get(), written.get(), written.get()}})
+                            {.standard = {input.get(), written.get(), written.get()}, .ignored = kJobSignals})
                           .finish();
         } catch (const Error& error) {
             running_.pop_back();
@@ -146,7 +148,6 @@ private:
     }
 
     EventLoop loop_;
-    // Slurm signals every process of a job that it ends, and that is when the last command has to run.
     SignalInbox signals_{loop_, [this](const Signal&) { reap(); }};
     Watch from_launcher_{loop_, STDIN_FILENO, Watch::For::reading, [this] { read_launcher(); }};
     Timer next_{loop_, [this] { advance(); }}, hang_up_poll_{loop_, [this] { look_for_hang_up(); }};
@@ -201,7 +202,8 @@ void Notifier::start_helper() {
     helper_ = HelperProcess::start({.flag = kNotifierFlag,
                                     .is_watched = true,
                                     .group = settings_.is_for_agent ? ::getpgrp() : 0,
-                                    .is_sibling = settings_.is_for_agent},
+                                    .is_sibling = settings_.is_for_agent,
+                                    .ignored = kJobSignals},
                                    settings_.inherited);
     readable_.emplace(loop_, helper_.socket.get(), Watch::For::reading, [this] { read_complaint(); }).start();
 }

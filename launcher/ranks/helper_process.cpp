@@ -17,7 +17,8 @@ HelperProcess HelperProcess::start(const Request& request, const os::Environment
                             {.standard = {helpers_end.get(), null.get(), null.get()},
                              .group = request.group,
                              .parent_death_signal = 0,
-                             .is_sibling = request.is_sibling})
+                             .is_sibling = request.is_sibling,
+                             .ignored = request.ignored})
                           .finish();
     return {std::move(own_end), pid};
 }

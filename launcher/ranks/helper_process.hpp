@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "os/environment.hpp"
@@ -17,6 +18,7 @@ struct HelperProcess {
         bool is_watched = false;  ///< an event loop will watch `socket`
         pid_t group = 0;          ///< as in SpawnRequest
         bool is_sibling = false;
+        std::span<const int> ignored;
     };
 
     /// Throws Error if the helper cannot be started.

@@ -174,11 +174,13 @@ void Spawn::become_program() noexcept {
     if (request_.open_files) ::setrlimit(RLIMIT_NOFILE, &*request_.open_files);
 
     // Use the raw system call, because a sanitizer's wrapper would change its records in the parent's memory.
-    const std::array<unsigned long, 8> default_action{};
+    const std::array<unsigned long, 8> default_action{}, ignoring_action{1};
     for (const int signal : ignored_signals()) {
         if (signal == SIGPIPE && request_.keeps_sigpipe_ignored) continue;
         ::syscall(SYS_rt_sigaction, signal, default_action.data(), nullptr, _NSIG / 8);
     }
+    for (const int signal : request_.ignored)
+        ::syscall(SYS_rt_sigaction, signal, ignoring_action.data(), nullptr, _NSIG / 8);
     sigset_t none;
     sigemptyset(&none);
     ::sigprocmask(SIG_SETMASK, &none, nullptr);

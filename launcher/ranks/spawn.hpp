@@ -39,14 +39,15 @@ struct SpawnRequest {
     bool is_sibling = false;
     std::optional<rlimit> open_files;
     bool keeps_sigpipe_ignored = false;  ///< SIGPIPE stays ignored, as it is in the launcher
+    std::span<const int> ignored;        ///< further signals that the program starts out ignoring
     /// Runs in the child, which shares this process's memory, and must be async-signal-safe. Returning false
     /// cancels the exec.
     std::function<bool()> before_exec;
 };
 
-/// A child process between its creation and its exec. The program starts with no signal blocked or ignored,
-/// and with only the requested descriptors open. Several children can be starting at once, and the caller may
-/// close its copies of their descriptors in the meantime.
+/// A child process between its creation and its exec. The program starts with no signal blocked, and with
+/// only the requested signals ignored and descriptors open. Several children can be starting at once, and the
+/// caller may close its copies of their descriptors in the meantime.
 class Spawn {
 public:
     Spawn(const Program& program, const os::Environment& environment, SpawnRequest request);

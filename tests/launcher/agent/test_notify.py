@@ -75,6 +75,11 @@ def test_a_signal_ends_the_wait_for_the_command(sh):
     sh.assert_nothing_left()
 
 
+def test_the_command_outlives_the_signals_that_slurm_sends_to_every_process(sh):
+    job = sh.run("rankrun", "--notify", "sh -c 'kill -USR1 0; kill -TERM 0; cat >>told'", "true")
+    assert events(sh) == ["job_ended"] and job.err == ""
+
+
 def test_a_failure_of_many_ranks_is_told_once(sh):
     sh.run("rankrun", "-n", 4, "--stall-timeout", "0.5", *TELL, "sleep", 600, code=124)
     assert events(sh) == ["rank_failed", "job_ended"]
