@@ -39,6 +39,7 @@ private:
 
     void execute(const Launch& launch);
     void execute(const StopRanks& how);
+    void execute(const EndSaving& /*end*/) { parts_.ranks.end_saving(); }
     void execute(const Finish& finish);
     void execute(const CheckNode& /*check*/) {}  // the NodeCheck detector handles it
     void execute(const KillRank& kill) {

@@ -11,6 +11,18 @@
 #include "ranks/plan_view.hpp"
 
 namespace rankrun::launcher {
+namespace {
+
+// A warning signal that tells the ranks to save must not kill a service, and Slurm may send it to every
+// process. A script with a trap is left alone, since a shell cannot trap a signal that it starts out
+// ignoring.
+std::span<const int> signals_ignored_by(const App& app) {
+    static constexpr std::array kWarnings{SIGUSR1, SIGUSR2};
+    if (!app.is_service || app.traits.traps_usr) return {};
+    return kWarnings;
+}
+
+}  // namespace
 
 LocalJob::LocalJob(AgentParts& parts, Launch launch, const std::vector<const placement::RankPlan*>& running)
     : parts_(parts),
@@ -292,7 +304,8 @@ RankStarter::RankSetup LocalJob::setup_for(int rank) {
                         .takes_terminal = debugged,
                         .open_files = parts_.open_files,
                         // Otherwise Open MPI's next TCP message to a dead rank could kill the sender.
-                        .keeps_sigpipe_ignored = launch_.goes_on},
+                        .keeps_sigpipe_ignored = launch_.goes_on,
+                        .ignored = signals_ignored_by(app)},
             .owned = {std::move(out), std::move(err), std::move(pmi)},
             .recovers = launch_.recovers || launch_.goes_on};
 }

@@ -65,8 +65,12 @@ private:
     void queue_ranks(bool awaiting_port);
     void queue(const std::vector<int>& ranks);
     RankArguments arguments_of(int rank) const {
-        return {setup_.spec.program, world_.launch_for(rank), world_.node_for(rank), rank,
-                plan_.ranks.at(index_of(rank))};
+        return {setup_.spec.program,
+                world_.launch_for(rank),
+                world_.node_for(rank),
+                rank,
+                plan_.ranks.at(index_of(rank)),
+                world_.launch().layout.ranks};
     }
     const Program& program_of(int rank) const;
     RankFiles::Wanted wanted_files() const;

@@ -20,6 +20,7 @@ void apply_option(App& app, const Given& given) {
         app.settings.push_back(given.setting());
     } else if (given.option == "--gpus-per-rank") {
         app.rank_gpus = given.count(0, kMaxGpusPerRank);
+        app.counts_gpus = true;
     } else {
         app.rank_cores = given.count(1, kMaxCoresPerRank);
     }

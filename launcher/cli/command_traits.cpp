@@ -95,18 +95,18 @@ std::string pytorch_launcher(const CommandText& text) {
     return "";
 }
 
-bool traps_only_other_signals(const CommandText& text) {
+void describe_traps(CommandTraits& traits, const CommandText& text) {
+    const auto is_usr = [](const std::string& word) {
+        return os::matches(word, {"*USR1", "*USR2", "*usr1", "*usr2", "10", "12", "$*"});
+    };
     bool traps = false;
     for (const CommandText::Command& command : text.commands) {
-        if (command.words[0] != "trap") continue;
-        const auto is_usr = [](const std::string& word) {
-            return os::matches(word, {"*USR1", "*USR2", "*usr1", "*usr2", "10", "12", "$*"});
-        };
-        if (command.words.size() > 2 && std::any_of(command.words.begin() + 2, command.words.end(), is_usr))
-            return false;
+        const std::vector<std::string>& words = command.words;
+        if (words[0] != "trap") continue;
         traps = true;
+        traits.traps_usr |= words.size() > 2 && std::any_of(words.begin() + 2, words.end(), is_usr);
     }
-    return traps;
+    traits.traps_only_other_signals = traps && !traits.traps_usr;
 }
 
 void describe_python(CommandTraits& traits, const CommandText& text) {
@@ -144,8 +144,8 @@ CommandTraits traits_of(const App& app, std::vector<std::string> wrapper,
     CommandTraits traits{
         .is_native = is_direct && is_native(text.binaries[0]),
         .sets_threads = text.mentions({"-ntomp", "-ntomp_pme", "-nt"}) && text.mentions({"mdrun*"}),
-        .runs_mpirun = text.mentions({"mpirun*", "mpiexec*"}),
-        .traps_only_other_signals = traps_only_other_signals(text)};
+        .runs_mpirun = text.mentions({"mpirun*", "mpiexec*"})};
+    describe_traps(traits, text);
     if (!traits.is_native) describe_python(traits, text);
     traits.sets_threads |= traits.runs_pytorch_launcher;
     describe_container(traits, text, given);

@@ -210,6 +210,11 @@ void Attempts::mention_changes(const Layout& before) {
         outputs_.say(fmt::format(
             "the job now has {} of its {} ranks, since no {} is spare; --spare-nodes keeps its size", ranks,
             full, slot_table_.job_size().lacks_gpus ? "healthy GPU" : "node"));
+        for (std::size_t index = 0; index < options_.apps.size(); ++index) {
+            if (const App& app = options_.apps[index];
+                app.is_service && first_rank_of(options_.apps, index) >= ranks)
+                outputs_.say(fmt::format("the service {} does not run in this attempt", app.command.at(0)));
+        }
     } else if (before.ranks > 0 && ranks > before.ranks) {
         outputs_.say(fmt::format("the job has grown from {} to {} ranks", before.ranks, ranks));
     }

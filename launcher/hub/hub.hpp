@@ -140,6 +140,7 @@ private:
     void act(const JobOver& over) { exchange_.end_job(over.job); }
     void act(const KillRank& kill) { exchange_.send_to_owner({kill.job, kill.rank}, kill); }
     void act(const StopRanks& stop);
+    void act(const EndSaving& end) { outputs_.broadcast(end); }
     void act(const Relaunch& relaunch);
     void act(const Finish& finish);
     void act(const WantStacks& want);

@@ -100,7 +100,11 @@ std::vector<int> rank_counts(const std::vector<Offer>& offers, const std::vector
     if (by_tasks) std::transform(offers.begin(), offers.end(), slots.begin(), tasks_of);
     for (std::size_t i = 0; i < offers.size() && (by_tasks || !unequal); ++i)
         slots[i] = offers[i].wanted > 0 ? offers[i].wanted : slots[i];
-    const int sidecars = by_tasks ? *total - world_size(apps, *total) : 0;
+    // Counts such as those of -H a:4,b:1 may have room for the sidecars already.
+    const bool is_counted =
+        std::ranges::all_of(offers, [](const Offer& offer) { return offer.wanted > 0; }) &&
+        std::accumulate(slots.begin(), slots.end(), 0) == *total;
+    const int sidecars = by_tasks && !is_counted ? *total - world_size(apps, *total) : 0;
     std::vector<int> counts =
         unequal && !by_tasks ? counts_by_gpus(apps, demand, slots) : apportion(*total - sidecars, slots);
     // Rank 0 belongs on the hub's launcher, which has the job's stdin and MASTER_ADDR.
@@ -135,6 +139,23 @@ Layout lay_out(const std::vector<Offer>& offers, std::optional<int> total, const
     Layout layout = assign_ranks(offers, rank_counts(offers, gpu_sharers, total, apps));
     number_as_tasks(layout, offers);
     return layout;
+}
+
+void refuse_crowding_sidecar(const std::vector<Offer>& offers, const std::vector<App>& apps) {
+    int gpus = 0, demand = 0, unasked = 0;
+    for (const OfferGroup& group : group_by_gpus(offers)) gpus += offers[group[0]].gpu_slots;
+    for (const App& app : apps) demand += app.size * app.rank_gpus.value_or(1);
+    const App* named = nullptr;
+    for (auto app = apps.rbegin(); app != apps.rend() && app->is_service; ++app) {
+        if (app->counts_gpus) continue;
+        unasked += app->size * app->rank_gpus.value_or(1);
+        named = &*app;
+    }
+    if (named != nullptr && demand > unasked && demand > gpus && demand - unasked <= gpus)
+        throw Error(
+            fmt::format("the other ranks need the GPUs, and would have to share them with the service {}; "
+                        "give its line --gpus-per-rank 0, or 1 to share",
+                        named->command.at(0)));
 }
 
 std::string task_count_notice(const std::vector<Offer>& offers, const Layout& layout) {

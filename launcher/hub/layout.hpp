@@ -15,6 +15,9 @@ namespace rankrun::launcher {
 /// would exceed its limit on ranks.
 Layout lay_out(const std::vector<Offer>& offers, std::optional<int> total, const std::vector<App>& apps = {});
 
+/// Throws Error if ranks would share GPUs only because a sidecar takes one that its line did not ask for.
+void refuse_crowding_sidecar(const std::vector<Offer>& offers, const std::vector<App>& apps);
+
 /// For a layout that was made without a total, and so has one rank per GPU: returns a notice if Slurm was
 /// asked for a different number of tasks, unless that was one task per node. Otherwise returns "".
 std::string task_count_notice(const std::vector<Offer>& offers, const Layout& layout);

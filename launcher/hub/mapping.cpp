@@ -294,8 +294,10 @@ Layout lay_out_job(const HubOptions& options, std::vector<Offer> offers) {
 
 Layout lay_out_without_spares(const HubOptions& options, std::vector<Offer> offers) {
     group_by_clique(offers, options);
-    if (options.node_rules.spares == 0) return lay_out_job(options, std::move(offers));
     const auto spares = offers.end() - std::min<long>(options.node_rules.spares, std::ssize(offers) - 1);
+    if (std::ranges::any_of(options.apps, &App::is_service))
+        refuse_crowding_sidecar({offers.begin(), spares}, options.apps);
+    if (options.node_rules.spares == 0) return lay_out_job(options, std::move(offers));
     HubOptions without = options;
     std::erase_if(without.layout.hosts, [&](const Host& host) {
         const auto is_it = [&host](const Offer& offer) {

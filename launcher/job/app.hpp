@@ -32,6 +32,7 @@ struct CommandTraits {
     bool sets_threads = false;  ///< it chooses its number of threads, and must not get OMP_NUM_THREADS
     bool imports_mpi4py = false;
     bool runs_mpirun = false;
+    bool traps_usr = false;  ///< a script sets a trap for USR1 or USR2
     /// A script sets a trap, but none for USR1 or USR2. With a trap for EXIT, bash catches those too, and
     /// then exits.
     bool traps_only_other_signals = false;
@@ -47,9 +48,9 @@ struct CommandTraits {
     bool evaluates_values = false;  ///< the container expands $ and ` in the variables that it is given
 
     void fields(auto& io) {
-        io(pytorch_reason, is_native, sets_threads, imports_mpi4py, runs_mpirun, traps_only_other_signals,
-           runs_pytorch_launcher, container_prefixes, container_settings, cleans_environment, hides_tmp,
-           hides_shm, hides_pids, evaluates_values);
+        io(pytorch_reason, is_native, sets_threads, imports_mpi4py, runs_mpirun, traps_usr,
+           traps_only_other_signals, runs_pytorch_launcher, container_prefixes, container_settings,
+           cleans_environment, hides_tmp, hides_shm, hides_pids, evaluates_values);
     }
 };
 
@@ -59,6 +60,7 @@ struct App {
     int size = 0;  ///< the app's ranks in the whole job; the last app gets all remaining ranks
     /// GPUs and cores per rank. Each is set in every app or in none. 0 cores means an even share.
     std::optional<int> rank_gpus, rank_cores;
+    bool counts_gpus = false;  ///< the app's own line has --gpus-per-rank
     bool awaits_port = false;  ///< the app's ranks start once something listens on {port}
     bool is_service = false;   ///< the app's ranks are stopped once all other ranks have ended
     CommandTraits traits;
@@ -73,8 +75,8 @@ struct App {
     /// Returns the command's arguments, followed by the values of `settings`.
     std::vector<std::string> texts() const;
     void fields(auto& io) {
-        io(command, settings, size, rank_gpus, rank_cores, awaits_port, is_service, traits, file, folder,
-           hosts);
+        io(command, settings, size, rank_gpus, rank_cores, counts_gpus, awaits_port, is_service, traits, file,
+           folder, hosts);
     }
 };
 

@@ -96,6 +96,11 @@ struct StopRanks {
     void fields(auto& io) { io(signal, save_signal, patient, restarts, disbands); }
 };
 
+/// Cuts short the grace period that StopRanks gave for saving, because only services still run.
+struct EndSaving {
+    void fields(auto& /*io*/) {}
+};
+
 struct Finish {
     int code = 0;
     std::string summary;
@@ -124,6 +129,6 @@ struct QueryOrder {
 
 using Order = std::variant<Launch, Respawn, KillRank, TellRanks, StopRanks, Finish, Fence, ModexRequest,
                            ModexReply, Answer, StartJob, JobOver, RanksDied, QueryOrder, QueryReply, PortOpen,
-                           CheckNode, ReleaseTask, Imports>;
+                           CheckNode, ReleaseTask, Imports, EndSaving>;
 
 }  // namespace rankrun::launcher

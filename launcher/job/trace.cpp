@@ -87,6 +87,7 @@ struct Describe {
         return fmt::format("ReleaseTask rank={}", release.rank);
     }
     Text operator()(const CheckNode& /*check*/) const { return "CheckNode"; }
+    Text operator()(const EndSaving& /*end*/) const { return "EndSaving"; }
     Text operator()(const Launch& launch) const {
         return fmt::format("Launch job={} attempt={} ranks={} hosts={}", launch.job, launch.attempt,
                            launch.layout.ranks, launch.layout.hosts);

@@ -189,7 +189,7 @@ void add_network_variables(Variables& variables, const Networks& networks, int n
 
 Variables rank_variables(const RankArguments& arguments, const EnvironmentOptions& options,
                          const std::vector<App>& apps, const os::Environment& user) {
-    const auto& [program, launch, node, rank, plan] = arguments;
+    const auto& [program, launch, node, rank, plan, world] = arguments;
     Variables variables;
     auto& [identity, defaults] = variables;
     set_all(identity, {"RANKRUN_RANK", "RRUN_RANK", "RANK", "ROLE_RANK"}, rank);
@@ -233,7 +233,7 @@ Variables rank_variables(const RankArguments& arguments, const EnvironmentOption
 
 void add_forked_variables(Variables& variables, const RankArguments& arguments, const Scheduler& scheduler,
                           const PmiAddress& pmi, const std::string& folder, const std::string& error_file) {
-    const auto& [program, launch, node, rank, plan] = arguments;
+    const auto& [program, launch, node, rank, plan, world] = arguments;
     auto& [identity, defaults] = variables;
     set_all(identity, {"PMIX_RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK"}, rank);
     set_all(identity, {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE"}, launch.layout.ranks);

@@ -48,8 +48,9 @@ std::vector<Process> descendants_of(pid_t root);
 /// Returns the processes to which a signal for the program `root` should go. That is `root` itself, unless it
 /// is a wrapper that the signal would kill. Then it is the outermost descendants that handle the signal, if
 /// there are any.
-/// If `bash_has_no_trap` is set, bash counts as such a wrapper even if it catches the signal.
-std::vector<pid_t> receivers_of(pid_t root, int signal, bool bash_has_no_trap);
+/// If `bash_has_no_trap` is set, bash counts as such a wrapper even if it catches the signal. If
+/// `was_made_to_ignore` is set, so does a `root` that ignores it, since that was not its own choice.
+std::vector<pid_t> receivers_of(pid_t root, int signal, bool bash_has_no_trap, bool was_made_to_ignore);
 
 /// Whether this process is an agent or a shim, whose parent is a front.
 bool supervises_ranks();

@@ -10,7 +10,7 @@ namespace rankrun::launcher {
 std::string RankArguments::value_of(std::string_view name) const {
     if (name == "rank") return std::to_string(rank);
     if (name == "local_rank") return std::to_string(local_rank());
-    if (name == "nranks") return std::to_string(launch.layout.ranks);
+    if (name == "nranks") return std::to_string(world_size);
     if (name == "host") return node.host;
     if (name == "attempt") return std::to_string(launch.attempt);
     if (name == "gpu") return gpu_text(plan);

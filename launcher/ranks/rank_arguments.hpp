@@ -16,6 +16,8 @@ struct RankArguments {
     const NodeAssignment& node;
     int rank = 0;
     const placement::RankPlan& plan;
+    int world_size =
+        launch.layout.ranks;  ///< less than that for a sidecar, whose `launch` is the whole job's
 
     /// Whether the rank's command may differ from its app's command.
     bool has_own_command() const {

@@ -42,11 +42,10 @@ RankSet::RankSet(EventLoop& loop, Duration grace, Handlers handlers)
       timer_(loop, [this] { advance(true); }),
       sweeper_(loop, [this] { advance(false); }) {}
 
-void RankSet::add(ProcId id, pid_t pid, bool in_foreground, bool recovers) {
+void RankSet::add(ProcId id, pid_t pid, const Kind& kind) {
     Rank& process = ranks_[id];
     process.pid = pid;
-    process.in_foreground = in_foreground;
-    process.recovers = recovers;
+    static_cast<Kind&>(process) = kind;
     process.started = Clock::now();
     by_pid_[pid] = id;
     if (held_) send(process, SIGSTOP, true);
@@ -141,7 +140,9 @@ void RankSet::send(const Rank& process, int signal, bool with_descendants) {
     if (signal == 0 || (held_ && signal == SIGCONT)) return;
     if (!with_descendants) {
         const bool has_no_trap = traps_only_other_signals_ && !is_for_descendants(signal);
-        for (const pid_t receiver : receivers_of(process.pid, signal, has_no_trap)) ::kill(receiver, signal);
+        for (const pid_t receiver :
+             receivers_of(process.pid, signal, has_no_trap, process.was_made_to_ignore))
+            ::kill(receiver, signal);
         return;
     }
     if (process.in_foreground) {
@@ -209,6 +210,10 @@ void RankSet::ask_to_stop(int signal) {
     if (signal != 0 && stop_signal_ == 0) send_to_all({.number = signal});
     phase_ = Phase::stopping;
     timer_.start(grace_);
+}
+
+void RankSet::end_saving() {
+    if (phase_ == Phase::saving) advance(/*time_is_up=*/true);
 }
 
 void RankSet::hurry() {

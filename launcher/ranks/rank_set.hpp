@@ -13,7 +13,7 @@
 //     killing      every remaining process has been sent SIGKILL
 //
 //     From         To          When
-//     saving       stopping    the ranks are gone, or the grace period is over
+//     saving       stopping    the ranks are gone, the grace period is over, or end_saving() is called
 //     lingering    stopping    the helpers' moment is over
 //     stopping     sweeping    the ranks are gone
 //     stopping     killing     a new grace period, which stopping and sweeping share, is over
@@ -45,13 +45,18 @@ public:
         std::function<void(ProcId, RankSign)> on_sign;  ///< a signal has stopped or continued the rank
     };
 
+    struct Kind {
+        bool in_foreground = false;
+        bool recovers = false;  ///< if it fails, its whole process group is killed at once, to free its GPU
+        bool was_made_to_ignore = false;  ///< it was started with USR1 and USR2 ignored
+    };
+
     RankSet(EventLoop& loop, Duration grace, Handlers handlers);
     /// The virtual methods are overridden for ranks that other processes fork; see
     /// ranks/tasks/task_ranks.hpp.
     virtual ~RankSet() = default;
 
-    /// If `recovers` is set and the rank fails, its whole process group is killed at once, to free its GPU.
-    void add(ProcId id, pid_t pid, bool in_foreground, bool recovers);
+    void add(ProcId id, pid_t pid, const Kind& kind);
     /// Removes a process that never executed its program. Its end is not reported.
     void forget(ProcId id);
     /// Watches one child that is not a rank, and passes its exit code to `on_end`. A pid of 0 ends the watch.
@@ -80,6 +85,8 @@ public:
     bool is_stopping() const { return phase_ != Phase::running; }
     /// Ends the ranks and then their descendants. `done` gets the processes that SIGKILL did not end.
     virtual void stop(const StopRanks& how, std::function<void(const std::vector<Process>&)> done);
+    /// Goes on to the stop signal at once, if the ranks are still being given time to save.
+    void end_saving();
     /// Skips the rest of a stop()'s grace period, and kills everything at once.
     virtual void hurry();
 
@@ -88,9 +95,8 @@ protected:
 
 private:
     enum class Phase { running, saving, stopping, lingering, sweeping, killing };
-    struct Rank {
+    struct Rank : Kind {
         pid_t pid = 0;
-        bool in_foreground = false, recovers = false;
         Clock::time_point started;
         bool ignores_stop = false;  ///< it has got a stop signal, and ignores it
         std::optional<RankEnded> verdict;

@@ -62,12 +62,14 @@ void RankStarter::step() {
 void RankStarter::begin(ProcId id) {
     RankSetup setup = handlers_.setup_for(id);
     if (handlers_.start_elsewhere && handlers_.start_elsewhere(id, setup)) return;
-    const bool in_foreground = setup.request.group != 0;
+    const RankSet::Kind kind{.in_foreground = setup.request.group != 0,
+                             .recovers = setup.recovers,
+                             .was_made_to_ignore = !setup.request.ignored.empty()};
     if (warm_ && id.job == 0 && !setup.request.takes_terminal) {
         const auto place = static_cast<int>(setup.environment.number("RANKRUN_LOCAL_RANK").value_or(0));
         if (const pid_t pid =
                 warm_->start(place, setup.program, setup.environment, setup.plan, setup.request)) {
-            ranks_.add(id, pid, in_foreground, setup.recovers);
+            ranks_.add(id, pid, kind);
             return handlers_.on_running(id, pid);
         }
     }
@@ -82,7 +84,7 @@ void RankStarter::begin(ProcId id) {
     };
     start.spawn.emplace(setup.program, setup.environment, std::move(setup.request));
     on_their_way_.splice(on_their_way_.end(), one);
-    ranks_.add(id, start.spawn->pid(), in_foreground, setup.recovers);
+    ranks_.add(id, start.spawn->pid(), kind);
 }
 
 // Reports the outcome of a rank's exec. Returns false if the program never ran, and passes the reason to the

@@ -64,8 +64,12 @@ ShownPlan plan_of_node(const JobSpec& spec, const Role& role, const os::Environm
     const World world(spec.apps, launch, node);
     for (int index = 0; index < node.ranks; ++index) {
         const int rank = node.rank_at(index);
-        const RankArguments arguments{spec.program, world.launch_for(rank), world.node_for(rank), rank,
-                                      plan.ranks.at(static_cast<std::size_t>(index))};
+        const RankArguments arguments{spec.program,
+                                      world.launch_for(rank),
+                                      world.node_for(rank),
+                                      rank,
+                                      plan.ranks.at(static_cast<std::size_t>(index)),
+                                      world.launch().layout.ranks};
         info::RankCommand command{spec.app_of(arguments.rank)};
         const App& app = spec.apps[command.app];
         if (spec.apps.size() > 1) command.program = app.command.at(0);

@@ -13,7 +13,7 @@ const char* stream_name(int stream) {
 }
 
 Route route_of(const OutputOptions& options, const RankArguments& arguments, int stream) {
-    const auto& [program, launch, node, rank, plan] = arguments;
+    const auto& [program, launch, node, rank, plan, world] = arguments;
     Route route{.shown = options.shown.has({launch.job, rank})};
     if (launch.attempt > 0 && launch.job == 0) route.mark = fmt::format("attempt {}", launch.attempt);
     const int local = node.index_of(rank);

@@ -180,6 +180,7 @@ void Standby::spawn() {
                   .extra = its_end.get(),
                   .kept = like_.request.kept,
                   .open_files = like_.request.open_files,
+                  .ignored = like_.request.ignored,
                   .before_exec = prepare})
                .finish();
     set_aside(pid_);

@@ -157,8 +157,13 @@ std::vector<CoreLot> unequal_lots(const Machine& machine, const CoreSharers& sha
         request.cpus_per_rank = cores > 0 ? std::optional(cores) : std::nullopt;
         std::vector<IdSet> theirs;
         for (size_t rank : ranks) theirs.push_back(near[rank]);
+        // A last rank without a GPU, such as a monitor, takes the last cores, so that the others do not
+        // shift.
+        Machine offered = left;
+        if (cores > 0 && kinds.contains(0) && ranks == std::vector{near.size() - 1} && near.back().empty())
+            std::ranges::reverse(offered.cores);
         const std::vector<CoreLot> assigned =
-            assign_cores(left, {theirs, sharers.gpus}, request, 0, static_cast<int>(ranks.size()));
+            assign_cores(offered, {theirs, sharers.gpus}, request, 0, static_cast<int>(ranks.size()));
         IdSet taken;
         for (size_t i = 0; i < ranks.size(); ++i) taken |= (lots[ranks[i]] = assigned[i]).cpus;
         std::erase_if(left.cores, [&](const Core& core) { return core.cpus.intersects(taken); });

@@ -3,9 +3,11 @@
 import json
 import re
 import shlex
+import signal
 
 import pytest
-from harness import SOURCE, prefix_in
+from fake_gpus import FakeGpus
+from harness import SOURCE, prefix_in, wait_until
 from launching import TORCH_JOB, Report, await_output, bench, mpi_job
 from looking import SOON, Watched, faulty
 
@@ -98,8 +100,11 @@ def test_a_last_service_is_outside_the_world(sh):
 
 
 def test_a_sidecar_is_told_that_it_is_alone(sh):
-    sidecar = "--service sh -c 'echo $RANKRUN_RANK $RANK $WORLD_SIZE $PMIX_RANK $PMIX_PREFIX; touch up-0'"
-    assert run(sh, "-n 2 " + client("true"), sidecar, env={"PMIX_PREFIX": "/usr"}).out == "2 0 1 /usr\n"
+    sidecar = (
+        "--service sh -c 'echo $RANKRUN_RANK $RANK $WORLD_SIZE $PMIX_RANK $PMIX_PREFIX {nranks}; touch up-0'"
+    )
+    job = run(sh, "-n 2 " + client("true"), sidecar, options=["--expand"], env={"PMIX_PREFIX": "/usr"})
+    assert job.out == "2 0 1 /usr 2\n"
 
 
 @pytest.mark.parametrize(
@@ -116,6 +121,77 @@ def test_a_sidecar_moves_no_rank(ssh_login, launch, ranks):
         options.insert(1, "--nodelist=node1,node2")
     beside, alone = (ssh_login.run(*options, *more).out for more in (["--app-line", SIDECAR], []))
     assert sorted(beside.splitlines()) == sorted(alone.splitlines()) and "node2" in alone
+
+
+def test_a_host_that_is_counted_for_a_sidecar_gets_no_other_rank(ssh_login):
+    job = run(ssh_login, "-n 4 hostname", SIDECAR, options=["-H", "node1:4,node2:1"])
+    assert job.out == "node1\n" * 4
+
+
+def test_a_sidecar_takes_the_last_core(sh):
+    sh.run("lstopo-no-graphics", "-i", "pack:2 numa:1 core:8 pu:1", "machine.xml")
+    options = ["--topology", "machine.xml"]
+    plan = run(sh, "-n 4 true", "--service --gpus-per-rank 0 --cpus-per-rank 1 true", options=options).out
+    header, *rows = (line.split() for line in plan.splitlines()[:6])
+    assert [row[header.index("CPUS")] for row in rows] == ["0-3", "4-7", "8-11", "12-14", "15"]
+
+
+def test_a_sidecar_takes_no_gpu_unasked_that_the_ranks_need(sh):
+    gpus = FakeGpus(sh.folder, 2).env
+    job = run(sh, "-n 2 echo ran", "--service sleep 600", env=gpus, code=125)
+    assert job.out == "" and "share them with the service sleep" in job.err
+    for lines in (
+        ("-n 2 true", SIDECAR),
+        ("true", "--service sleep 600"),
+        ("-n 3 true", "--service sleep 600"),
+    ):
+        run(sh, *lines, env=gpus)
+    assert "3 ranks share" in run(sh, "-n 2 true", "--service --gpus-per-rank 1 sleep 600", env=gpus).err
+
+
+def test_a_service_that_a_smaller_job_leaves_out_is_named(ssh_login):
+    options = ["-H", "node1,node2", "--on-failure", "restart", "--drop-node-after", 1, "--min-ranks", 1]
+    job = run(ssh_login, "-n 2 sh -c '[ $(hostname) = node1 ]'", SIDECAR, options=options)
+    assert "the service sleep does not run" in job.err
+
+
+# On the warning, rank 0 saves at once. Rank 1 saves only after that, and needs the service for it.
+SAVES = """
+trap 'until [ $RANK = 0 ] || grep -q rank_[f]ailed events; do sleep .01; done
+      [ $RANK = 0 ] || until rm beat; do sleep .01; done
+      touch saved-$RANK; exit 75' USR1
+rm -f beat; touch up-$RANK; while :; do sleep .01; done
+"""
+
+
+@pytest.mark.parametrize("whom", ["--batch", "--full"])
+def test_a_service_outlives_a_warning_and_then_does_not_hold_up_the_end(login, whom):
+    (login.folder / "saves").write_text(SAVES)
+    (login.folder / "beats.py").write_text("import time\nwhile True:\n open('beat', 'w'); time.sleep(.01)")
+    (login.folder / "apps").write_text("-n 2 sh saves\n--service python3 beats.py")
+    line = "exec rankrun --on-failure restart --no-restart-on 75 --grace 10m --report events --app-file apps"
+    job = login.run("sbatch", "--parsable", "-o", "log", "-N2", "--wrap", line).out.strip()
+    wait_until(
+        lambda: len(list(login.folder.glob("up-*"))) == 2 and (login.folder / "beat").exists(), "ranks"
+    )
+    login.run("scancel", whom, "--signal=USR1", job)
+    wait_until(lambda: not login.run("squeue", "-h").out, "the job to end")
+    log = (login.folder / "log").read_text()
+    assert len(list(login.folder.glob("saved-*"))) == 2 and "code 75 is final" in log, log
+    assert "SIGUSR1" not in log and "restarting" not in log
+
+
+@pytest.mark.parametrize("service", ["sh traps", "python3 handles.py", "sh -c 'python3 handles.py; true'"])
+def test_a_service_that_handles_the_warning_gets_it(sh, service):
+    (sh.folder / "traps").write_text("trap 'touch got' USR1; echo up; while :; do sleep .01; done")
+    (sh.folder / "handles.py").write_text(
+        "import signal, time\nsignal.signal(signal.SIGUSR1, lambda *_: open('got', 'w'))\n"
+        "print('up', flush=True)\ntime.sleep(600)"
+    )
+    work = """sh -c 'trap : USR1; echo ready; until [ -e got ]; do sleep .01; done'"""
+    job = sh.start("rankrun", "--app-line", work, "--app-line", f"--service {service}")
+    await_output(await_output(job, "up"), "ready").send_signal(signal.SIGUSR1)
+    job.finish()
 
 
 def test_a_sidecar_does_not_count_towards_min_ranks(sh):

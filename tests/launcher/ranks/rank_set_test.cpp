@@ -26,7 +26,7 @@ struct Ranks : LoopFixture {
         const pid_t pid =
             Spawn({{"sh", "-c", script}, environment}, environment, {.standard = {0, pipe.second.get(), 2}})
                 .finish();
-        set->add(id, pid, false, false);
+        set->add(id, pid, {});
     }
     void await(const std::string& text) {
         run_until([&] { return printed().find(text) != std::string::npos; });
