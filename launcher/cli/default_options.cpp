@@ -22,7 +22,6 @@ struct Displacement {
 constexpr const char* kInAllocation = "in-allocation";
 constexpr const char* kUnderSrun = "under-srun";
 constexpr const char* kRankIsTask = "rank-is-task";
-
 constexpr const char* kCounts = "n,total";
 constexpr const char* kHosts = "hosts,hostfile";
 constexpr const char* kBackends = "backend,slurm,file-backend";
@@ -33,7 +32,6 @@ constexpr auto kDisplacements = std::to_array<Displacement>({
     // A task cannot see srun's --output and --input.
     {kUnderSrun, "output-ranks,stdin"},
     {kRankIsTask, "gpus-per-rank,cpus-per-rank,cpu-list"},
-
     {"H,hosts,hostfile", "nodes"},
     {"nodes,H,hosts,hostfile", "spare-nodes"},
     {"nnodes", "min-ranks"},

@@ -112,8 +112,11 @@ void Policy::on(const RankEnded& ended) {
     if (!attempt_.live_ranks.retire(ended.id(), !clean)) return;
     if (is_tolerated && !attempt_.unrecovered) attempt_.unrecovered = failure_of(ended);
     if (is_sidecar(ended.id())) {  // no rank waits for it
-        if (!clean) fail(failure_of(ended));
-        return;
+        if (clean) return;
+        // Its number lies beyond the world's size, which would puzzle the reader.
+        Failure failure = failure_of(ended);
+        failure.details.insert(0, fmt::format("\nrank {} is a --service", ended.rank));
+        return fail(failure);
     }
     if (attempt_.absentees.note(ended) && stops_at_failure() && attempt_.live_ranks.live() > 0) {
         attempt_.awaits_look = true;

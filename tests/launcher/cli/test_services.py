@@ -243,7 +243,7 @@ def test_a_sidecar_may_end_early_but_not_fail(sh, policy):
     await_failure = "sh -c 'until grep -q rank_[f]ailed events; do sleep .01; done'"
     work = await_failure if policy == "continue" else "sleep 600"
     job = run(sh, work, "--service sh -c 'exit 4'", options=[*options, "--report", "events"], code=4)
-    assert "rank 1" in job.err
+    assert "rank 1 on" in job.err and "rank 1 is a --service" in job.err
 
 
 @pytest.mark.parametrize(
