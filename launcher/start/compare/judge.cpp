@@ -37,8 +37,12 @@ void Judge::note(NodePair pair, std::optional<double> value, int results) {
 
 bool Judge::is_poor(std::optional<double> value) const {
     if (!value || !typical_) return !value;
-    const double limit = lower_is_better_ ? *typical_ / kPoorShare : *typical_ * kPoorShare;
-    return better(limit, *value) && better(*typical_, *value) && std::abs(*value - *typical_) > slack_;
+    return is_poor_beside(*value, *typical_);
+}
+
+bool Judge::is_poor_beside(double value, double other) const {
+    const double limit = lower_is_better_ ? other / kPoorShare : other * kPoorShare;
+    return better(limit, value) && better(other, value) && std::abs(value - other) > slack_;
 }
 
 // The typical value is the median of the nodes' upper quartiles. It is right as long as at least half of the

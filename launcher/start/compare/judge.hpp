@@ -59,6 +59,7 @@ protected:
     virtual std::set<NodePair> unsettled() const = 0;
     /// Whether runs can slow each other down, as they do through a network.
     virtual bool may_retest_alone() const { return true; }
+    bool is_poor_beside(double value, double other) const;
     bool is_poor(std::optional<double> value) const;
     bool is_poor(const Trial& trial) const { return is_poor(trial.best); }
     /// Describes what is wrong with these runs: "is slow (5.9, against 940)", or "fails".

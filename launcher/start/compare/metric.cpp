@@ -59,10 +59,10 @@ Metric::Metric(const std::string& pattern) {
     }
 }
 
-std::optional<double> Metric::in(std::string_view line) const {
+std::vector<double> Metric::in(std::string_view line) const {
     const RE2& expression = compiled_->expression;
     const int group = std::min(expression.NumberOfCapturingGroups(), 1);
-    std::optional<double> last;
+    std::vector<double> numbers;
     std::array<re2::StringPiece, 2> found;
     for (std::size_t at = 0;
          at < line.size() && expression.Match({line.data(), line.size()}, at, line.size(), RE2::UNANCHORED,
@@ -71,9 +71,9 @@ std::optional<double> Metric::in(std::string_view line) const {
         const std::string text = whole_number(line, {found.at(group).data(), found.at(group).size()});
         char* rest = nullptr;
         const double value = std::strtod(text.c_str(), &rest);
-        if (rest != text.c_str() && *rest == '\0') last = value;
+        if (rest != text.c_str() && *rest == '\0') numbers.push_back(value);
     }
-    return last;
+    return numbers;
 }
 
 }  // namespace rankrun::launcher

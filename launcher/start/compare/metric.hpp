@@ -3,9 +3,9 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace rankrun::launcher {
 
@@ -14,9 +14,9 @@ public:
     /// Throws Error if the pattern is not a valid regular expression.
     explicit Metric(const std::string& pattern);
 
-    /// Returns the last number in the line that the pattern's first group matches. If the pattern has no
-    /// group, the whole match is used. The number may be NaN or infinite.
-    std::optional<double> in(std::string_view line) const;
+    /// Returns the numbers in the line that the pattern's first group matches. If the pattern has no group,
+    /// the whole match is used. A number may be NaN or infinite.
+    std::vector<double> in(std::string_view line) const;
 
 private:
     struct Compiled;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <algorithm>
 
+#include "inspect/history.hpp"
 #include "os/text.hpp"
 
 namespace rankrun::launcher {
@@ -13,8 +14,6 @@ std::vector<Round> NodeJudge::first_rounds() const {
     return {all};
 }
 
-// A count on which most nodes agree is a property of the program. Any other, such as that of progress lines,
-// says nothing.
 int NodeJudge::usual_results() const {
     std::map<int, int> nodes_with;
     for (const auto& [run, trial] : trials_) {
@@ -23,16 +22,18 @@ int NodeJudge::usual_results() const {
     return 0;
 }
 
-bool NodeJudge::lacks_results(const Trial& trial, int usual) {
-    constexpr double kLeastShare = 0.9;
-    return trial.results < usual * kLeastShare;
+// If most nodes are slow, the typical value is too, and only the few good ones stand out.
+bool NodeJudge::is_far_ahead(const Trial& trial) const {
+    return std::ranges::all_of(trial.values,
+                               [this](auto value) { return value && is_poor_beside(*typical(), *value); });
 }
 
 std::set<NodePair> NodeJudge::unsettled() const {
     const int usual = usual_results();
     std::set<NodePair> wanted;
     for (const auto& [run, trial] : trials_) {
-        if ((is_poor(trial) || lacks_results(trial, usual)) && !trial.is_settled()) wanted.insert(run);
+        if ((is_poor(trial) || trial.results < usual || is_far_ahead(trial)) && !trial.is_settled())
+            wanted.insert(run);
     }
     return wanted;
 }
@@ -46,9 +47,8 @@ Findings NodeJudge::findings(const std::vector<std::string>& hosts) const {
         const std::string& host = hosts[run.first];
         if (is_poor(trial)) {
             faults.push_back(host + ' ' + describe_fault({run}));
-        } else if (lacks_results(trial, usual)) {
-            faults.push_back(
-                fmt::format("{} prints too few results ({}, against {})", host, trial.results, usual));
+        } else if (trial.results < usual) {
+            faults.push_back(host + " prints fewer results than the other nodes");
         } else if (poor_tries > 1 || trial.failed) {
             faults.push_back(fmt::format("{} is unsteady ({} in {} of {} tries)", host,
                                          !trial.failed    ? "slow"
@@ -56,12 +56,15 @@ Findings NodeJudge::findings(const std::vector<std::string>& hosts) const {
                                                           : "failed",
                                          poor_tries, trial.values.size()));
         } else {
+            if (is_far_ahead(trial))
+                faults.push_back(fmt::format("most nodes are far behind {} ({}, against {})", host,
+                                             figure_text(*typical()), figure_text(*trial.best)));
             continue;
         }
         suspects.push_back(host);
     }
-    if (suspects.empty()) faults.emplace_back("no node stands out");
-    const int code = suspects.empty() ? 0 : 1;
+    const int code = faults.empty() ? 0 : 1;
+    if (faults.empty()) faults.emplace_back("no node stands out");
     return {code,
             {"nodes_ended",
              {{"suspects", suspects},

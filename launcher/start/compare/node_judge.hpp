@@ -17,7 +17,7 @@ private:
     bool may_retest_alone() const override { return false; }
     /// Returns how many results most nodes print, or 0 if they do not agree.
     int usual_results() const;
-    static bool lacks_results(const Trial& trial, int usual);
+    bool is_far_ahead(const Trial& trial) const;
 };
 
 }  // namespace rankrun::launcher

@@ -139,22 +139,30 @@ void TrialJob::take_line(Stream& stream) {
     if (line.size() > kLongestJudgedLine) {
         stream.values.erase(stream.rank);
         stream.has_long_line = true;
-    } else if (const auto value = metric_ != nullptr ? metric_->in(line) : std::nullopt) {
-        stream.values[stream.rank] = *value;
-        if (!is_of_service(stream.rank)) ++stream.results;
+    } else if (const auto numbers = metric_ != nullptr ? metric_->in(line) : std::vector<double>();
+               !numbers.empty()) {
+        // A test of one node may print a figure for each GPU on one line.
+        stream.values[stream.rank] = is_tagged_ ? worst_of(numbers) : numbers.back();
+        // A program that prints more is taken to show its progress, in a number of lines that can vary.
+        constexpr int kMostCounted = 4;
+        if (!is_of_service(stream.rank) && ++stream.lines_of[stream.rank] <= kMostCounted) ++stream.results;
     }
     if (!line.starts_with("srun: ")) stream.last_line = std::move(line);
 }
 
+double TrialJob::worst_of(const std::vector<double>& numbers) const {
+    const auto broken = std::ranges::find_if(numbers, [](double each) { return !std::isfinite(each); });
+    if (broken != numbers.end()) return *broken;
+    return lower_is_better_ ? std::ranges::max(numbers) : std::ranges::min(numbers);
+}
+
 // A node is as good as its worst rank, which may be the one on a bad GPU.
 std::optional<double> TrialJob::worst_in(const Stream& stream) const {
-    std::optional<double> worst;
+    std::vector<double> numbers;
     for (const auto& [rank, value] : stream.values) {
-        if (is_of_service(rank)) continue;
-        if (!std::isfinite(value)) return value;
-        if (!worst || (value > *worst) == lower_is_better_) worst = value;
+        if (!is_of_service(rank)) numbers.push_back(value);
     }
-    return worst;
+    return numbers.empty() ? std::nullopt : std::optional(worst_of(numbers));
 }
 
 TrialOutcome TrialJob::outcome(int wait_status) {

@@ -15,7 +15,7 @@ struct TrialOutcome {
     std::optional<double> value;  ///< empty if the job failed, or printed no number
     std::string detail;           ///< why there is no value
     std::vector<std::string> notices;
-    int results = 0;  ///< how many lines had a number for --metric
+    int results = 0;  ///< how many lines had a number for --metric, counting only a few of each rank
 };
 
 class TrialJob {
@@ -46,9 +46,11 @@ private:
         std::string line, last_line;
         int rank = 0;                  // that wrote the current line, if the lines are tagged
         std::map<int, double> values;  // each rank's last
+        std::map<int, int> lines_of;   // for each rank, how many lines had a number
         int results = 0;
     };
     bool is_of_service(int rank) const { return is_tagged_ && apps_[app_of(apps_, rank)].is_service; }
+    double worst_of(const std::vector<double>& numbers) const;
     std::optional<double> worst_in(const Stream& stream) const;
     bool read_some(Stream& stream);
     void take_line(Stream& stream);

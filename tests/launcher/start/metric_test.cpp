@@ -19,13 +19,13 @@ TEST_CASE("a metric that captures a part of a number reads all of it") {
     }));
     const char* const pattern = GENERATE(R"(([\d.]+) MB)", R"(^\D*?([\d.]+))");
     CAPTURE(line, pattern);
-    CHECK(Metric(pattern).in(line) == value);
+    CHECK(Metric(pattern).in(line) == std::vector{value});
 }
 
 TEST_CASE("a metric takes a dash that its pattern captures for a sign") {
-    CHECK(Metric(R"(x(-[\d.]+))").in("x-9.0e+02") == -900);
+    CHECK(Metric(R"(x(-[\d.]+))").in("x-9.0e+02") == std::vector{-900.0});
 }
 
 TEST_CASE("a metric does not take a hexadecimal id for a number with an exponent") {
-    CHECK(Metric(R"(id (\d+))").in("id 12e5f") == 12);
+    CHECK(Metric(R"(id (\d+))").in("id 12e5f") == std::vector{12.0});
 }

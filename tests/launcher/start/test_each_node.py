@@ -55,6 +55,7 @@ def test_a_node_that_was_slow_once_is_not_named(ssh_login):
     assert not (ssh_login.folder / "out/node1.try2").exists()
 
 
+FEWER = "node2 prints fewer results than the other nodes"
 TRY = "echo >>tries-$(hostname); try=$(hostname)-$(wc -l <tries-$(hostname))"
 
 
@@ -87,8 +88,8 @@ def test_a_number_with_an_exponent_is_read_whole(ssh_login, metric):
     ("script", "options", "verdict"),
     [
         ("echo score 1; echo score $([ $(hostname) = node2 ] && echo -nan || echo 1)", [], "node2 fails"),
-        ("echo score 1; [ $(hostname) = node2 ] || echo score 1", [], "too few results (1, against 2)"),
-        ("[ $(hostname)$RANK = node21 ] || echo score 1", ["-n", 2], "too few results (1, against 2)"),
+        ("echo score 1; [ $(hostname) = node2 ] || echo score 1", [], FEWER),
+        ("[ $(hostname)$RANK = node21 ] || yes score 1 | head -n 2$(hostname | tr -d a-z)", ["-n", 2], FEWER),
     ],
 )
 def test_a_node_does_not_pass_on_a_part_of_its_results(ssh_login, script, options, verdict):
@@ -97,7 +98,19 @@ def test_a_node_does_not_pass_on_a_part_of_its_results(ssh_login, script, option
 
 
 def test_a_line_of_progress_more_or_less_is_no_fault(ssh_login):
-    each_node(ssh_login, "yes score 1 | head -n $([ $(hostname) = node2 ] && echo 29 || echo 30)", code=0)
+    each_node(ssh_login, "yes score 1 | head -n $([ $(hostname) = node2 ] && echo 34 || echo 40)", code=0)
+
+
+def test_the_worst_figure_of_a_line_counts(ssh_login):
+    script = "echo 50 Gflop/s - $([ $(hostname) = node2 ] && echo 20 || echo 51) Gflop/s - 52 Gflop/s"
+    job, _ = each_node(ssh_login, script, "--metric", r"(\d+) Gflop/s")
+    assert job.err.endswith("node2 is slow (20, against 50)\n")
+
+
+def test_most_nodes_are_slow(ssh_login):
+    job, _ = each_node(ssh_login, "[ $(hostname) = node1 ] && echo score 21 || echo score 10")
+    assert job.err.endswith("most nodes are far behind node1 (10, against 21)\n")
+    each_node(ssh_login, f"{TRY}; [ $try = node1-1 ] && echo score 21 || echo score 10", code=0)
 
 
 def test_a_failed_node_check_gives_its_reason(ssh_login):
