@@ -19,6 +19,7 @@ struct Displacement {
     const char *typed, *defaults;
     const char* value = nullptr;  ///< if set, only a default with this value is displaced
 };
+constexpr const char* kSizedByLine = "sized-by-line";
 constexpr const char* kInAllocation = "in-allocation";
 constexpr const char* kUnderSrun = "under-srun";
 constexpr const char* kRankIsTask = "rank-is-task";
@@ -30,10 +31,11 @@ constexpr auto kDisplacements = std::to_array<Displacement>({
     {kInAllocation, "nodes,hosts,hostfile"},
     {kInAllocation, "backend", "local"},
     // A task cannot see srun's --output and --input.
-    {kUnderSrun, "output-ranks,stdin"},
-    {kRankIsTask, "gpus-per-rank,cpus-per-rank,cpu-list"},
+    {kUnderSrun, "output-ranks,fold-output,stdin"},
+    {kRankIsTask, "gpus,gpus-per-rank,cpus-per-rank,cpu-list"},
     {"H,hosts,hostfile", "nodes"},
-    {"nodes,H,hosts,hostfile", "spare-nodes"},
+    {kDropIn, "gpu-visibility"},
+    {"nodes,total,H,hosts,hostfile", "spare-nodes"},
     {"nnodes", "min-ranks"},
     {"n,total,app-line", kCounts},
     {"H,hosts,host,hostfile,machinefile,machine,f,node-rank,nnodes", kHosts},
@@ -48,7 +50,8 @@ constexpr auto kDisplacements = std::to_array<Displacement>({
     {"q,quiet", "verbose"},
     {"wrap", "wrap-ranks"},
     {"debug", "stdin"},
-    {"each-pair,each-node", "n,total,gpus-per-rank,on-failure,min-ranks,spare-nodes,requeue-on,output-ranks"},
+    {"each-pair,each-node",
+     "n,total,gpus,gpus-per-rank,on-failure,min-ranks,spare-nodes,requeue-on,output-ranks"},
     {"local-ranks-filter", "output-ranks"},
     {"H,hosts,host", "exclude"},
     {"passthrough", "n,total,backend,file-backend,coord-dir,coord-addr,interface,no-cleanup"},
@@ -108,6 +111,7 @@ std::vector<TypedOption> read_defaults(const std::string& text) {
 }
 
 std::set<std::string> with_surroundings(std::set<std::string> names, const os::Environment& environment) {
+    if (names.contains(kDropIn)) names.insert(kSizedByLine);
     // srun's own line has given the job its size and its nodes. A shell under srun --pty is no such task.
     if (in_step(environment) && !environment.has("SLURM_PTY_PORT")) {
         if (!names.contains("n") && !names.contains("total") && !names.contains("app-line"))
@@ -166,6 +170,9 @@ void settle_default_options(Options& options) {
         (options.typed_names.contains("hosts") || options.typed_names.contains("hostfile"));
     if (take_back(options, types_slots, "-n", options.layout.ranks)) options.layout.rank_per_gpu = false;
     take_back(options, types_slots, "--total", options.layout.total);
+    if (take_back(options, options.layout.rank_per_gpu && options.typed_names.contains("n"),
+                  "--gpus-per-rank", options.placement.gpus_per_rank))
+        options.placement.all_gpus_per_rank = false;
     const bool types_cores =
         std::ranges::any_of(options.listed, [](const App& app) { return app.rank_cores > 0; });
     take_back(options, types_cores, "--cpu-list", options.placement.cpu_lists);

@@ -8,9 +8,8 @@
 
 namespace rankrun::launcher {
 
-/// Stands in `typed_names` for a line of srun, mpirun or torchrun, which gives the job its size and its
-/// nodes.
-constexpr const char* kSizedByLine = "sized-by-line";
+/// Stands in `typed_names` for a line of mpirun or torchrun.
+constexpr const char* kDropIn = "drop-in";
 
 /// Applies the defaults that the command line leaves in force, and lists them in `options.defaults`. The
 /// line's options must be in `options.typed_names`. Throws Error if the variable is malformed.

@@ -47,7 +47,7 @@ void note_gpu_option(const FlagWord& word, Options& options) {
 void apply_defaults_to_dialect(Options& options, const std::set<std::string>& typed_names,
                                const os::Environment& environment) {
     options.typed_names = typed_names;
-    options.typed_names.insert(kSizedByLine);
+    options.typed_names.insert(kDropIn);
     apply_default_options(options, environment);
 }
 

@@ -105,6 +105,20 @@ def test_an_apps_count_of_cores_overrides_them(sh, defaults):
     assert run(sh, defaults, *line).out == sh.run(*line).out
 
 
+@pytest.mark.parametrize(
+    ("defaults", "line"),
+    [
+        ("--gpus-per-rank 2", "rankrun -n gpu"),
+        ("--gpus-per-rank all", "rankrun -n gpu"),
+        ("--gpu-visibility own", "rankrun-torchrun --nproc-per-node 4 --no-python"),
+    ],
+)
+def test_the_gpus_that_a_line_asks_for_stay(sh, defaults, line):
+    line, gpus = [*line.split(), "sh", "-c", "echo $RANK $CUDA_VISIBLE_DEVICES"], FakeGpus(sh.folder, 4).env
+    plain, given = (sh.run(*line, env=gpus | more).out for more in ({}, {"RANKRUN_OPTIONS": defaults}))
+    assert sorted(given.splitlines()) == sorted(plain.splitlines()) and plain.count("\n") == 4
+
+
 def test_torchruns_filter_overrides_them(sh):
     line = ["rankrun-torchrun", "--nproc-per-node", 2, "--local-ranks-filter", 1, "--no-python"]
     assert run(sh, "--output-ranks 0", *line, "printenv", "RANK").out == "1\n"
@@ -162,7 +176,8 @@ def test_the_size_and_the_nodes_that_a_line_gives_stay(ssh_login):
 
 
 @pytest.mark.parametrize(
-    "defaults", ["--backend local", "--gpus-per-rank 1", "--cpus-per-rank 1", "--stdin none"]
+    "defaults",
+    ["--backend local", "-g 0", "--fold-output", "--gpus-per-rank 1", "--cpus-per-rank 1", "--stdin none"],
 )
 def test_sruns_tasks_get_what_its_line_gave_them(login, defaults):
     shows = "echo $RANK $WORLD_SIZE $CUDA_VISIBLE_DEVICES $(nproc) $(cat)"
@@ -180,6 +195,7 @@ def test_sruns_tasks_get_what_its_line_gave_them(login, defaults):
         "rankrun-mpirun -np 4 -H node1:2,node2:2",
         "salloc -w node1,node2 --ntasks-per-node=2 rankrun-mpirun",
         "salloc -w node1,node2 rankrun -N 2 -n 2",
+        "salloc -w node1,node2 rankrun --total 4",
         "srun -w node1,node2 rankrun-torchrun --nnodes 2 --nproc-per-node 2 --rdzv-backend c10d "
         "--rdzv-endpoint node1 --no-python",
     ],
