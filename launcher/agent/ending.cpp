@@ -22,7 +22,10 @@ void Ending::on_stop_signal(int signal) {
 void Ending::begin(const Finish& finish) {
     // Under srun, the leader's messages reach the same terminal. A follower repeats them only on its own
     // console.
-    if (!link_.leads() && parts_.setup.role.has_own_console) parts_.output.say(finish.summary);
+    if (!link_.leads() && parts_.setup.role.has_own_console) {
+        parts_.output.say(finish.summary);
+        pass_on({.code = finish.code, .is_followers = true});
+    }
     jobs_code_ = finish.code;
     begin_with(finish.code);
 }

@@ -74,10 +74,12 @@ struct JobStatus {
     std::string unlinked;  ///< set by a launcher that never reached node 0, to the reason why
     /// The leader has made this status, and has run --notify for the job's end.
     bool is_leaders = false;
+    bool is_followers = false;  ///< a launcher that was started by hand has had the job's end from its leader
     /// The nodes that were dropped or lost, or have an unhealthy GPU. Only set under --requeue-on.
     std::vector<std::string> bad_nodes;
     void fields(auto& io) {
-        io(code, lost_a_launcher, out_of_memory, input_bytes, verdict, unlinked, is_leaders, bad_nodes);
+        io(code, lost_a_launcher, out_of_memory, input_bytes, verdict, unlinked, is_leaders, is_followers,
+           bad_nodes);
     }
 };
 

@@ -69,6 +69,8 @@ int run_and_follow_up(StartMethod& method, const JobSpec& spec, const os::Enviro
         notify_in_place_of_leader(spec, environment, exit_code_for(error), error.what());
         throw;
     }
+    // Without --node-rank, any launcher that is started by hand may turn out to be node 0, and most do not.
+    if (status.is_followers && !spec.rendezvous.node_rank) return code;
     // Under --failover, the job may outlive a launcher, but not the rankrun that started them all.
     const bool is_over = !spec.node_rules.failover || !method.nodes().empty();
     if (code != 0 && !status.is_leaders && is_over)

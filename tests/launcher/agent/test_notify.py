@@ -1,6 +1,7 @@
 """--notify runs a command for each failure, restart, dropped node and the job's end."""
 
 import os
+import shlex
 import signal
 import time
 
@@ -121,6 +122,13 @@ def test_in_an_allocation_a_dropped_node_is_told_once(login):
 def test_under_srun_a_failure_is_told_once(login, tasks):
     login.run("srun", "-N2", tasks, "rankrun", *TELL, "sh", "-c", "[ $RANK != 1 ] || exit 3", code=3)
     assert [(line["event"], line["code"]) for line in told(login)] == [("rank_failed", 3), ("job_ended", 3)]
+
+
+def test_only_the_leader_of_a_torchrun_job_tells_its_end(login):
+    line = "rankrun-torchrun --nnodes 3 --rdzv-backend c10d --rdzv-endpoint node1 --no-python"
+    rank = ["sh", "-c", "[ $RANK != 1 ]"]
+    login.run("srun", "-N3", *line.split(), *rank, env={"RANKRUN_OPTIONS": shlex.join(TELL)}, code=1)
+    assert events(login) == ["rank_failed", "job_ended"]
 
 
 def test_a_cancelled_batch_job_is_told(login):
