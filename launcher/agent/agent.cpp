@@ -9,6 +9,7 @@
 #include "agent/independent_tasks.hpp"
 #include "agent/queries.hpp"
 #include "agent/report.hpp"
+#include "agent/warning_delivery.hpp"
 #include "io/limits.hpp"
 #include "ranks/process_tree.hpp"
 #include "wire/codec.hpp"
@@ -39,7 +40,8 @@ private:
 
     void execute(const Launch& launch);
     void execute(const StopRanks& how);
-    void execute(const EndSaving& /*end*/) { parts_.ranks.end_saving(); }
+    void execute(const StopServices& /*stop*/) { parts_.ranks.stop_services(); }
+    void execute(const PassWarning& pass);
     void execute(const Finish& finish);
     void execute(const CheckNode& /*check*/) {}  // the NodeCheck detector handles it
     void execute(const KillRank& kill) {
@@ -56,6 +58,7 @@ private:
 
     void on_signal(const Signal& signal);
     void on_stop_signal(const Signal& signal);
+    void report_missed_warning(int signal);
     void on_rank_end(RankEnded ended);
     void on_order(const Order& order);
     void release_held();
@@ -79,6 +82,7 @@ private:
     std::optional<Attempt> attempt_;
     Queries queries_{parts_, detectors_};
     std::optional<IndependentTasks> independent_;
+    std::optional<WarningDelivery> warning_;
 
     std::optional<StopRequest> failure_;
     bool lost_ranks_ = false;  // the agent ended its ranks because it lost contact with the hub
@@ -141,13 +145,16 @@ std::unique_ptr<RankSet> Agent::make_rank_set(Setup& setup) {
     const RankSet::Handlers handlers{
         .on_death = [this](RankEnded& ended) { attempt_->job(ended.job).retire(ended); },
         .on_end = [this](RankEnded ended) { on_rank_end(std::move(ended)); },
-        .on_sign = [this](ProcId id, RankSign sign) { parts_.on_sign(id, sign); }};
+        .on_sign = [this](ProcId id, RankSign sign) { parts_.on_sign(id, sign); },
+        .on_notice = [this](const std::string& text) { parts_.to_hub(Notice{text}); },
+        .on_only_services = [this] { parts_.to_hub(OnlyServicesRun{}); }};
     if (setup.tasks.empty()) return std::make_unique<RankSet>(loop_, setup.spec.timeouts.grace, handlers);
     const TaskRanks::TaskHandlers for_tasks{
         .on_running = [this](ProcId id, pid_t pid) { attempt_->job(0).on_running(id.rank, pid); },
         .on_notice = [this](Notice notice) { parts_.to_hub(std::move(notice)); },
-        .on_stop_signal =
+        .on_signal =
             [this](const Signal& signal) {
+                if (is_warning_signal(signal.number)) return report_missed_warning(signal.number);
                 if (!ending_.told_to_stop()) on_stop_signal(signal);
             },
         .on_lost = [this](int id) { on_task_lost(id); }};
@@ -281,6 +288,20 @@ void Agent::execute(const StopRanks& how) {
     stop_ranks(how, [this, restarts = how.restarts] { report_idle_after(restarts ? 0 : detectors_.size()); });
 }
 
+void Agent::execute(const PassWarning& pass) {
+    if (!attempt_) return;
+    const std::vector<App>& apps = parts_.setup.spec.apps;
+    std::vector<int> ranks =
+        node_of_launcher(attempt_->launch().layout, parts_.setup.role.launcher).all_ranks();
+    std::erase_if(ranks, [&apps](int rank) { return apps[app_of(apps, rank)].is_service; });
+    warning_.emplace(parts_, pass.signal, std::move(ranks));
+}
+
+void Agent::report_missed_warning(int signal) {
+    if (signal != 0 && parts_.setup.spec.failure.action == OnFailure::restart)
+        parts_.to_hub(WarningMissed{signal});
+}
+
 // Tells the hub that this launcher is idle, once all detectors from index `detector` on are ready to restart.
 void Agent::report_idle_after(std::size_t detector) {
     if (detector >= detectors_.size()) return parts_.to_hub(Idle{parts_.input.bytes_read()});
@@ -325,12 +346,16 @@ void Agent::on_signal(const Signal& signal) {
         link_.tell_hub(Hub::Suspended{signal.number == SIGTSTP});
     if (signal.number == SIGWINCH) parts_.output.copy_window_size();
     if (stops) return on_stop_signal(signal);
+    if (is_warning_signal(signal.number) && (!attempt_ || parts_.ranks.is_stopping()))
+        report_missed_warning(signal.number);
     parts_.ranks.forward(signal);
 }
 
 void Agent::on_stop_signal(const Signal& signal) {
     const bool first = !ending_.told_to_stop();
     ending_.on_stop_signal(signal.number);
+    if (signal.source == Signal::Source::slurm && parts_.setup.spec.failure.leaves_grace_to_slurm)
+        parts_.ranks.lift_grace();
     if (ending_.hurried()) return parts_.ranks.hurry();
     if (attempt_) attempt_->halt();
     if (has_children()) parts_.setup.folders.note_shared_memory();
@@ -403,6 +428,11 @@ void Agent::on_gave_up(const GaveUp& gave_up) {
 void Agent::stop_ranks(const StopRanks& how, Callback then) {
     if (attempt_) attempt_->halt();
     for (const auto& each : detectors_) each->on_stop();
+    // If the job is ending instead, a rank that is slow to start must still be told to save.
+    if (warning_ && how.restarts) {
+        report_missed_warning(warning_->owed_signal());
+        warning_.reset();
+    }
     // Reap first, so that ranks which have already died count as having ended by themselves.
     parts_.ranks.reap(0);
     if (has_children()) parts_.setup.folders.note_shared_memory();

@@ -17,9 +17,8 @@ namespace {
 // process. A script with a trap is left alone, since a shell cannot trap a signal that it starts out
 // ignoring.
 std::span<const int> signals_ignored_by(const App& app) {
-    static constexpr std::array kWarnings{SIGUSR1, SIGUSR2};
     if (!app.is_service || app.traits.traps_usr) return {};
-    return kWarnings;
+    return kWarningSignals;
 }
 
 }  // namespace
@@ -307,7 +306,8 @@ RankStarter::RankSetup LocalJob::setup_for(int rank) {
                         .keeps_sigpipe_ignored = launch_.goes_on,
                         .ignored = signals_ignored_by(app)},
             .owned = {std::move(out), std::move(err), std::move(pmi)},
-            .recovers = launch_.recovers || launch_.goes_on};
+            .recovers = launch_.recovers || launch_.goes_on,
+            .is_service = app.is_service};
 }
 
 bool LocalJob::start_in_task(int rank, const RankStarter::RankSetup& setup) {

@@ -87,7 +87,7 @@ OptionGroup failure_group() {
           [](Options& to, const Given& given) { to.timeouts.hang = given.duration(); }},
          {"--save-signal", "SIG", "Before ending a failed job, send this signal to the surviving ranks",
           "They then have the `--grace` period to save their state. The ranks of a job that has timed out "
-          "get the signal too",
+          "get the signal too. It is not sent before a restart that follows a failure",
           [](Options& to, const Given& given) {
               to.failure.save_signal = parse_signal(given.option, given.text);
           }}}};

@@ -133,22 +133,30 @@ void Hub::take(const Prepared& prepared) {
     prepare_by_.reset();
     attempts_.set_endpoints(prepared.endpoints);
     outputs_.send_launch(attempts_.launch());
+    if (missed_warning_ != 0) outputs_.broadcast(PassWarning{std::exchange(missed_warning_, 0)});
 }
 
 void Hub::act(const StopRanks& stop) {
     phase_ = Phase::stopping;
     stop_ = stop;
-    for (int launcher = 0; launcher < table_.size(); ++launcher) table_[launcher].idle = false;
+    stop_.services_wait = std::ranges::any_of(options_.apps, &App::is_service);
+    for (int launcher = 0; launcher < table_.size(); ++launcher)
+        table_[launcher].idle = table_[launcher].runs_only_services = false;
     prepare_by_.reset();
     exchange_.close();
     outputs_.state_changed = true;
-    outputs_.send_stop(stop);
+    outputs_.send_stop(stop_);
     // Wait briefly for launchers that are still connecting, so that they get the job's exit code too.
     if (arrive_by_) arrive_by_ = now_ + std::chrono::seconds(2);
 }
 
 void Hub::check_idle() {
-    if (phase_ != Phase::stopping || !table_.are_all_idle()) return;
+    if (phase_ != Phase::stopping) return;
+    if (stop_.services_wait && table_.do_only_services_run()) {
+        stop_.services_wait = false;
+        outputs_.broadcast(StopServices{});
+    }
+    if (!table_.are_all_idle()) return;
     phase_ = Phase::stopped;
     decide(AllIdle{});
 }
@@ -328,6 +336,19 @@ void Hub::on(int launcher, const Idle& idle) {
     check_idle();
 }
 
+void Hub::on(int launcher, const OnlyServicesRun& /*only*/) {
+    table_[launcher].runs_only_services = true;
+    check_idle();
+}
+
+// Slurm warns only once, so a job that lost the warning would reach its time limit without a checkpoint.
+void Hub::on(int /*launcher*/, const WarningMissed& missed) {
+    const bool is_between_attempts = policy_.restarting() || (policy_.running() && phase_ != Phase::running);
+    if (!is_between_attempts || std::exchange(missed_warning_, missed.signal) != 0) return;
+    outputs_.say(fmt::format("the ranks have missed {}; the next ones get it once they have a handler for it",
+                             signal_name(missed.signal)));
+}
+
 // Failover.
 
 void Hub::hand_over(int code) {
@@ -419,6 +440,9 @@ void Hub::on(int launcher, const RankEnded& ended) {
         (settings_.under_slurm || nodes_may_leave))
         departures_.hold(now_);
     if (!table_[launcher].leaves_with) decide(ended);
+    // A rank that is still starting has no handler yet.
+    if (const int signal = ended.exit_code - exit_code_for_signal(0); is_warning_signal(signal))
+        on(launcher, WarningMissed{signal});
 }
 
 // srun acts on a task's exit, for example under --kill-on-bad-exit, so a task must not be kept waiting for

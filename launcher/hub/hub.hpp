@@ -121,6 +121,8 @@ private:
     void on(int launcher, const StopRequest& request);
     void on(int launcher, const GpuChanged& change);
     void on(int launcher, const Idle& idle);
+    void on(int launcher, const OnlyServicesRun& only);
+    void on(int launcher, const WarningMissed& missed);
     void on(int launcher, const Checked& checked);
     void on(int launcher, const FromRank& from);
     void on(int launcher, const RanksHung& hung);
@@ -140,7 +142,6 @@ private:
     void act(const JobOver& over) { exchange_.end_job(over.job); }
     void act(const KillRank& kill) { exchange_.send_to_owner({kill.job, kill.rank}, kill); }
     void act(const StopRanks& stop);
-    void act(const EndSaving& end) { outputs_.broadcast(end); }
     void act(const Relaunch& relaunch);
     void act(const Finish& finish);
     void act(const WantStacks& want);
@@ -173,6 +174,7 @@ private:
     Attempts attempts_{options_, table_, outputs_, exchange_};
     Departures departures_{options_, table_, exchange_};
     Collector collector_{table_, outputs_};
+    int missed_warning_ = 0;  // the signal that the next attempt is owed
 
     Phase phase_ = Phase::gathering;
     /// The latest stop order, kept for launchers that arrive while the ranks are being stopped.

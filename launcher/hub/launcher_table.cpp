@@ -12,7 +12,8 @@ bool is_one_of(const Event& event) {
 
 bool LauncherTable::believes(int launcher, const Stamped<Event>& event) const {
     const bool about_launcher =
-        is_one_of<Offer, StopRequest, Notice, GpuChanged, QueryRequest, QueryReply>(event.message);
+        is_one_of<Offer, StopRequest, Notice, GpuChanged, QueryRequest, QueryReply, WarningMissed>(
+            event.message);
     return entries_.at(static_cast<std::size_t>(launcher)).state == State::present &&
            (about_launcher || event.generation == generation_);
 }
@@ -41,6 +42,12 @@ bool LauncherTable::has_heard_from(int launchers) const {
 
 bool LauncherTable::are_all_idle() const {
     return all_of(size(), [](const Entry& each) { return each.idle || each.state == State::lost; });
+}
+
+bool LauncherTable::do_only_services_run() const {
+    return all_of(size(), [](const Entry& each) {
+        return each.idle || each.runs_only_services || each.state == State::lost;
+    });
 }
 
 }  // namespace rankrun::launcher

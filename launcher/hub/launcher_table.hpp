@@ -23,6 +23,7 @@ public:
         std::optional<Offer> offer;
         std::string address;  ///< the address that it connected from; empty for the hub's own host
         bool idle = false;    ///< whether it has answered the latest StopRanks
+        bool runs_only_services = false;  ///< it has said so since the latest StopRanks
         Check check = Check::due;
         bool can_lead = false;
 
@@ -50,6 +51,8 @@ public:
     bool has_heard_from(int launchers) const;
     /// Returns whether every launcher is idle or lost.
     bool are_all_idle() const;
+    /// Returns whether every launcher is idle or lost, or runs only services.
+    bool do_only_services_run() const;
 
 private:
     bool all_of(int launchers, bool (*is_done)(const Entry&)) const;

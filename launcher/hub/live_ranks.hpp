@@ -54,7 +54,6 @@ public:
     int live() const { return live_; }
     /// Returns how many ranks of job 0's world have not failed, that is, are live or have finished.
     int sound() const;
-    bool has_services() const { return live_services_ > 0; }
     bool has_only_services() const { return live_services_ > 0 && live_ == live_services_; }
     /// Whether job 0 has services, and all of its other ranks have failed.
     bool have_all_clients_failed() const;

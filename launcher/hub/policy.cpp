@@ -67,18 +67,7 @@ std::vector<Policy::Action> Policy::handle(const Input& input, Time now) {
     now_ = now;
     if (phase_ != Phase::ended) std::visit([this](const auto& event) { this->on(event); }, input);
     if (running() && !attempt_.live_ranks.empty()) review();
-    if (!running() && !ended()) end_saving_for_services(input);
     return std::exchange(actions_, {});
-}
-
-// A service does not end by itself, and so would use up all the time that the other ranks have for saving.
-void Policy::end_saving_for_services(const Input& input) {
-    if (!attempt_.live_ranks.has_services() || attempt_.has_ended_saving) return;
-    if (!attempt_.unstopped) attempt_.unstopped = attempt_.live_ranks;
-    if (const auto* const ended = std::get_if<RankEnded>(&input))
-        attempt_.unstopped->retire(ended->id(), /*failed=*/false);
-    attempt_.has_ended_saving = attempt_.unstopped->has_only_services();
-    if (attempt_.has_ended_saving) actions_.emplace_back(EndSaving{});
 }
 
 std::optional<Time> Policy::deadline() const {

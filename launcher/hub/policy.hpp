@@ -95,9 +95,8 @@ public:
     using Input = std::variant<Launched, Spawned, RankEnded, FromRank, FenceReached, NodeLost, StopRequest,
                                Stalled, StacksShown, AllIdle, Tick, PlannedRestart, Disband, Looked>;
     /// A Failure action only reports the failure, so that the hub can record it.
-    using Action =
-        std::variant<Failure, Say, TellRanks, Respawn, KillRank, StopRanks, Relaunch, Finish, JobOver,
-                     RanksDied, WantStacks, UseSpare, ReleaseTask, WantCulprit, EndSaving>;
+    using Action = std::variant<Failure, Say, TellRanks, Respawn, KillRank, StopRanks, Relaunch, Finish,
+                                JobOver, RanksDied, WantStacks, UseSpare, ReleaseTask, WantCulprit>;
 
     /// Without `foresee`, the policy assumes that a restart has as many ranks as the current attempt.
     Policy(FailureRules rules, Duration timeout, Duration recovery_limit, bool shows_stacks = false,
@@ -124,11 +123,9 @@ private:
     /// The state that a restart discards.
     struct AttemptState {
         LiveRanks live_ranks;
-        /// In a job with services, those of `live_ranks` that have not ended since they were told to stop.
-        std::optional<LiveRanks> unstopped;
         int ranks = 0, sidecars = 0;
         Epochs epochs;
-        bool uses_library = false, reached_fence = false, had_failure = false, has_ended_saving = false;
+        bool uses_library = false, reached_fence = false, had_failure = false;
         /// Failures that are held until some rank turns out to use the rankrun library.
         std::vector<Failure> undecided;
         /// A rank's own error exit or abort, kept until a new epoch has formed without that rank.
@@ -170,7 +167,6 @@ private:
     int counted_failures() const;
     void go_on_without(const Failure& failure);
     void tell(const Epochs::News& news);
-    void end_saving_for_services(const Input& input);
     void review();
     void give_up(const Failure& failure, const std::string& reason);
     void end(int code, const std::string& headline, const std::string& details, StopRanks how);

@@ -225,9 +225,19 @@ struct Imports {
 /// In a job of independent ranks: all of this launcher's ranks have ended, and its last task waits to exit.
 struct TasksEnded {};
 
-using Event = std::variant<Offer, RankStarted, RankEnded, FenceReached, Fence, ModexRequest, ModexReply,
-                           FromRank, StopRequest, Notice, GpuChanged, Idle, Question, JobReady, QueryRequest,
-                           QueryReply, RanksHung, PortOpen, Checked, TasksEnded, Imports>;
+/// After StopRanks: of this launcher's ranks, only services still run.
+struct OnlyServicesRun {};
+
+/// A warning signal came while this launcher had no ranks that could act on it.
+struct WarningMissed {
+    int signal = 0;
+    void fields(auto& io) { io(signal); }
+};
+
+using Event =
+    std::variant<Offer, RankStarted, RankEnded, FenceReached, Fence, ModexRequest, ModexReply, FromRank,
+                 StopRequest, Notice, GpuChanged, Idle, Question, JobReady, QueryRequest, QueryReply,
+                 RanksHung, PortOpen, Checked, TasksEnded, Imports, OnlyServicesRun, WarningMissed>;
 
 /// A message with a generation, by which the hub recognizes stale events. An order carries the launcher
 /// table's current generation. An event carries the generation of the last order that its sender received.

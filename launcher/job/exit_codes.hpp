@@ -26,6 +26,13 @@ constexpr bool is_stop_signal(int signal) {
     return std::ranges::find(kStopSignals, signal) != kStopSignals.end();
 }
 
+/// The signals that tell a program to save its work, as Slurm's --signal does before the time limit.
+constexpr std::array kWarningSignals{SIGUSR1, SIGUSR2};
+
+constexpr bool is_warning_signal(int signal) {
+    return std::ranges::find(kWarningSignals, signal) != kWarningSignals.end();
+}
+
 /// An error with a specific exit code. Any other exception makes rankrun exit with kExitError.
 class ExitError : public Error {
 public:

@@ -68,6 +68,8 @@ struct FailureRules {
     bool independent = false;
     /// The option in RANKRUN_OPTIONS without which the ranks would be independent; empty if there is none.
     std::string managing_default;
+    /// After a stop signal from Slurm, the ranks are not killed when the grace period is over.
+    bool leaves_grace_to_slurm = false;
     bool outlives_exit_codes =
         false;                      ///< the others go on if a rank exits with an error, but not if it crashes
     std::vector<int> stop_signals;  ///< signals that stop the job, besides the usual ones
@@ -79,7 +81,7 @@ struct FailureRules {
     void fields(auto& io) {
         io(action, max_failures, min_ranks, save_signal, window, restart_delay, final_codes, requeue_codes,
            independent, outlives_exit_codes, stop_signals, restarts_warm, min_ranks_is_default,
-           managing_default);
+           managing_default, leaves_grace_to_slurm);
     }
 };
 

@@ -93,12 +93,18 @@ struct StopRanks {
     bool restarts = false;  ///< a restart follows, so the agent waits until the ranks' GPU memory is free
     /// The hub is leaving a job of independent ranks. They are not stopped: each launcher goes on by itself.
     bool disbands = false;
-    void fields(auto& io) { io(signal, save_signal, patient, restarts, disbands); }
+    /// The other ranks may need the services to save their work, so those get no signal before StopServices.
+    bool services_wait = false;
+    void fields(auto& io) { io(signal, save_signal, patient, restarts, disbands, services_wait); }
 };
 
-/// Cuts short the grace period that StopRanks gave for saving, because only services still run.
-struct EndSaving {
-    void fields(auto& /*io*/) {}
+/// Only services still run in the whole job, so they may be stopped now.
+struct StopServices {};
+
+/// Has the ranks of a new attempt get a warning signal that came during the restart.
+struct PassWarning {
+    int signal = 0;
+    void fields(auto& io) { io(signal); }
 };
 
 struct Finish {
@@ -129,6 +135,6 @@ struct QueryOrder {
 
 using Order = std::variant<Launch, Respawn, KillRank, TellRanks, StopRanks, Finish, Fence, ModexRequest,
                            ModexReply, Answer, StartJob, JobOver, RanksDied, QueryOrder, QueryReply, PortOpen,
-                           CheckNode, ReleaseTask, Imports, EndSaving>;
+                           CheckNode, ReleaseTask, Imports, StopServices, PassWarning>;
 
 }  // namespace rankrun::launcher

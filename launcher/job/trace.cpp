@@ -87,7 +87,10 @@ struct Describe {
         return fmt::format("ReleaseTask rank={}", release.rank);
     }
     Text operator()(const CheckNode& /*check*/) const { return "CheckNode"; }
-    Text operator()(const EndSaving& /*end*/) const { return "EndSaving"; }
+    Text operator()(const OnlyServicesRun& /*only*/) const { return "OnlyServicesRun"; }
+    Text operator()(const StopServices& /*stop*/) const { return "StopServices"; }
+    Text operator()(const WarningMissed& /*missed*/) const { return "WarningMissed"; }
+    Text operator()(const PassWarning& /*pass*/) const { return "PassWarning"; }
     Text operator()(const Launch& launch) const {
         return fmt::format("Launch job={} attempt={} ranks={} hosts={}", launch.job, launch.attempt,
                            launch.layout.ranks, launch.layout.hosts);

@@ -15,7 +15,7 @@
 namespace rankrun::launcher {
 
 constexpr const char* kLinkService = "rankrun launcher";
-constexpr const char* kLinkVersion = RANKRUN_VERSION " (link 15)";
+constexpr const char* kLinkVersion = RANKRUN_VERSION " (link 16)";
 constexpr std::size_t kLinkMessageLimit = std::size_t{2} << 30;
 
 /// The address of a launcher's RelayCache. The port is 0 if the launcher does not relay broadcasts.

@@ -144,18 +144,19 @@ std::vector<Process> descendants_of(pid_t root) {
     return found;
 }
 
-std::vector<pid_t> receivers_of(pid_t root, int signal, bool bash_has_no_trap, bool was_made_to_ignore) {
+std::vector<pid_t> handlers_of(pid_t root, int signal, bool bash_has_no_trap, bool was_made_to_ignore) {
     const auto handles = [&](const Process& process) {
         return process.handles(signal) && !(bash_has_no_trap && program_name_of(process.pid) == "bash");
     };
     const Process program = describe_process(root);
-    if (handles(program) || (program.ignores(signal) && !was_made_to_ignore)) return {root};
+    if (handles(program)) return {root};
+    if (program.ignores(signal) && !was_made_to_ignore) return {};
     std::vector<pid_t> wrappers{root}, receivers;
     for (const Process& process : descendants_of(root)) {
         if (std::ranges::count(wrappers, process.parent) == 0) continue;
         (handles(process) ? receivers : wrappers).push_back(process.pid);
     }
-    return receivers.empty() ? std::vector{root} : receivers;
+    return receivers;
 }
 
 bool supervises_ranks() {

@@ -45,12 +45,11 @@ std::string mapped_file_of(pid_t pid, os::Patterns names);
 /// Returns all descendants of `root`, with parents before their children. Every process descends from 0.
 std::vector<Process> descendants_of(pid_t root);
 
-/// Returns the processes to which a signal for the program `root` should go. That is `root` itself, unless it
-/// is a wrapper that the signal would kill. Then it is the outermost descendants that handle the signal, if
-/// there are any.
+/// Returns the processes that would act on a signal for the program `root`, if there are any. That is `root`
+/// itself, unless it is a wrapper without a handler. Then it is the outermost descendants that have one.
 /// If `bash_has_no_trap` is set, bash counts as such a wrapper even if it catches the signal. If
 /// `was_made_to_ignore` is set, so does a `root` that ignores it, since that was not its own choice.
-std::vector<pid_t> receivers_of(pid_t root, int signal, bool bash_has_no_trap, bool was_made_to_ignore);
+std::vector<pid_t> handlers_of(pid_t root, int signal, bool bash_has_no_trap, bool was_made_to_ignore);
 
 /// Whether this process is an agent or a shim, whose parent is a front.
 bool supervises_ranks();

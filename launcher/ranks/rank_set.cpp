@@ -39,7 +39,7 @@ RankSet::RankSet(EventLoop& loop, Duration grace, Handlers handlers)
     : loop_(loop),
       grace_(grace),
       handlers_(std::move(handlers)),
-      timer_(loop, [this] { advance(true); }),
+      timer_(loop, [this] { on_timer(); }),
       sweeper_(loop, [this] { advance(false); }) {}
 
 void RankSet::add(ProcId id, pid_t pid, const Kind& kind) {
@@ -140,9 +140,10 @@ void RankSet::send(const Rank& process, int signal, bool with_descendants) {
     if (signal == 0 || (held_ && signal == SIGCONT)) return;
     if (!with_descendants) {
         const bool has_no_trap = traps_only_other_signals_ && !is_for_descendants(signal);
-        for (const pid_t receiver :
-             receivers_of(process.pid, signal, has_no_trap, process.was_made_to_ignore))
-            ::kill(receiver, signal);
+        std::vector<pid_t> receivers =
+            handlers_of(process.pid, signal, has_no_trap, process.was_made_to_ignore);
+        if (receivers.empty()) receivers = {process.pid};
+        for (const pid_t receiver : receivers) ::kill(receiver, signal);
         return;
     }
     if (process.in_foreground) {
@@ -170,17 +171,33 @@ void RankSet::forward(const Signal& signal) {
     send_to_all(signal);
 }
 
+bool RankSet::handles(ProcId id, int signal) const {
+    const pid_t pid = pid_of(id);
+    return pid != 0 &&
+           !handlers_of(pid, signal, traps_only_other_signals_, /*was_made_to_ignore=*/false).empty();
+}
+
 void RankSet::send_to_all(const Signal& signal) {
     const bool stopping = is_stop_signal(signal.number);
     if (stopping) stop_signal_ = signal.number;
     for (auto& [id, process] : ranks_) {
-        if (stopping) told_.insert(::getpgid(process.pid));
-        if (stopping) process.ignores_stop = describe_process(process.pid).ignores(signal.number);
         const bool has_it =
             signal.delivered || (process.in_foreground && signal.source == Signal::Source::terminal);
-        if (!has_it) send(process, signal.number, is_for_descendants(signal.number));
-        if (stopping) send(process, SIGCONT, true);  // a stopped rank could not act on the signal
+        if (stopping && process.is_service && services_wait_ && !has_it) {
+            withheld_ = signal.number;
+        } else if (stopping) {
+            send_stop(process, signal.number, has_it);
+        } else if (!has_it) {
+            send(process, signal.number, is_for_descendants(signal.number));
+        }
     }
+}
+
+void RankSet::send_stop(Rank& process, int signal, bool has_it) {
+    told_.insert(::getpgid(process.pid));
+    process.ignores_stop = describe_process(process.pid).ignores(signal);
+    if (!has_it) send(process, signal, /*with_descendants=*/true);
+    send(process, SIGCONT, /*with_descendants=*/true);  // a stopped rank could not act on the signal
 }
 
 void RankSet::hold(bool held) {
@@ -190,9 +207,13 @@ void RankSet::hold(bool held) {
 
 void RankSet::stop(const StopRanks& how, std::function<void(const std::vector<Process>&)> done) {
     done_ = std::move(done);
+    if (!how.services_wait) release_services();
     if (phase_ != Phase::running) return;
     if ((how.save_signal != 0 || how.patient) && stop_signal_ == 0 && !ranks_.empty()) {
-        for (const auto& [id, process] : ranks_) send(process, how.save_signal, false);  // 0 sends nothing
+        for (const auto& [id, process] : ranks_) {
+            if (!process.is_service || is_warning_signal(how.save_signal))
+                send(process, how.save_signal, false);  // 0 sends nothing
+        }
         phase_ = Phase::saving;
         timer_.start(grace_);
     } else if (how.signal == 0 && ranks_.empty() && stop_signal_ == 0) {
@@ -212,8 +233,32 @@ void RankSet::ask_to_stop(int signal) {
     timer_.start(grace_);
 }
 
-void RankSet::end_saving() {
+void RankSet::release_services() {
+    services_wait_ = false;
+    if (withheld_ == 0) return;
+    for (auto& [id, process] : ranks_) {
+        if (process.is_service) send_stop(process, withheld_, /*has_it=*/false);
+    }
+    withheld_ = 0;
+    if (phase_ == Phase::stopping) timer_.start(grace_);
+}
+
+void RankSet::stop_services() {
+    if (phase_ == Phase::running) return;
+    release_services();
     if (phase_ == Phase::saving) advance(/*time_is_up=*/true);
+}
+
+void RankSet::lift_grace() {
+    grace_ = std::chrono::hours(24);
+    if (phase_ == Phase::saving || phase_ == Phase::stopping) timer_.start(grace_);
+}
+
+void RankSet::on_timer() {
+    if (phase_ == Phase::stopping && handlers_.on_notice)
+        handlers_.on_notice(
+            fmt::format("killed the ranks that still ran after the --grace of {}", duration_text(grace_)));
+    advance(/*time_is_up=*/true);
 }
 
 void RankSet::hurry() {
@@ -224,6 +269,10 @@ void RankSet::hurry() {
 
 void RankSet::advance(bool time_is_up) {
     if (phase_ == Phase::running) return;
+    const auto is_service = [](const auto& entry) { return entry.second.is_service; };
+    if (!ranks_.empty() && std::ranges::all_of(ranks_, is_service) &&
+        !std::exchange(has_told_of_services_, true))
+        handlers_.on_only_services();
     if (has_children() && !(phase_ == Phase::killing && time_is_up)) {
         if ((phase_ == Phase::saving && (time_is_up || ranks_.empty())) ||
             (phase_ == Phase::lingering && time_is_up)) {
@@ -250,7 +299,9 @@ void RankSet::advance(bool time_is_up) {
     timer_.stop();
     sweeper_.stop();
     phase_ = Phase::running;
-    stop_signal_ = 0;
+    stop_signal_ = withheld_ = 0;
+    services_wait_ = true;
+    has_told_of_services_ = false;
     told_.clear();
     std::exchange(done_, {})(stuck);
 }

@@ -13,12 +13,14 @@
 //     killing      every remaining process has been sent SIGKILL
 //
 //     From         To          When
-//     saving       stopping    the ranks are gone, the grace period is over, or end_saving() is called
+//     saving       stopping    the ranks are gone, the grace period is over, or stop_services() is called
 //     lingering    stopping    the helpers' moment is over
 //     stopping     sweeping    the ranks are gone
 //     stopping     killing     a new grace period, which stopping and sweeping share, is over
 //     sweeping     killing     that same grace period is over
 //     any          killing     hurry() is called
+//
+// A --service gets its stop signal only at stop_services(), and then has a grace period of its own.
 //
 // A process that survives SIGKILL for 30 s is given up on and reported. None of this blocks the event loop.
 #pragma once
@@ -43,12 +45,15 @@ public:
         std::function<void(RankEnded&)> on_death;
         std::function<void(RankEnded)> on_end;
         std::function<void(ProcId, RankSign)> on_sign;  ///< a signal has stopped or continued the rank
+        std::function<void(const std::string&)> on_notice;
+        std::function<void()> on_only_services;  ///< during a stop(), all other ranks have ended
     };
 
     struct Kind {
         bool in_foreground = false;
         bool recovers = false;  ///< if it fails, its whole process group is killed at once, to free its GPU
         bool was_made_to_ignore = false;  ///< it was started with USR1 and USR2 ignored
+        bool is_service = false;
     };
 
     RankSet(EventLoop& loop, Duration grace, Handlers handlers);
@@ -78,6 +83,8 @@ public:
     virtual void forward(const Signal& signal);
     /// Sends a signal to the chosen ranks, and returns the ranks that it was sent to.
     virtual std::vector<ProcId> signal(const RankList& chosen, int signal);
+    /// Whether the rank, or a process below it, has a handler for the signal.
+    bool handles(ProcId id, int signal) const;
     /// Holds or releases the ranks. Held ranks are stopped, and no signal except SIGKILL affects them.
     virtual void hold(bool held);
     /// Whether the ranks are held, or suspended by the user. No process should be started then.
@@ -85,13 +92,16 @@ public:
     bool is_stopping() const { return phase_ != Phase::running; }
     /// Ends the ranks and then their descendants. `done` gets the processes that SIGKILL did not end.
     virtual void stop(const StopRanks& how, std::function<void(const std::vector<Process>&)> done);
-    /// Goes on to the stop signal at once, if the ranks are still being given time to save.
-    void end_saving();
+    /// Lets the services be stopped. A stop() without `services_wait` does that by itself.
+    void stop_services();
+    /// From now on, ranks may take as long as they like to end. Slurm has its own limit.
+    void lift_grace();
     /// Skips the rest of a stop()'s grace period, and kills everything at once.
     virtual void hurry();
 
 protected:
     const Handlers& handlers() const { return handlers_; }
+    Duration grace() const { return grace_; }
 
 private:
     enum class Phase { running, saving, stopping, lingering, sweeping, killing };
@@ -107,6 +117,9 @@ private:
     void end(ProcId id, int wait_status, std::optional<Usage> usage = std::nullopt);
     void send(const Rank& process, int signal, bool with_descendants);
     void send_to_all(const Signal& signal);
+    void send_stop(Rank& process, int signal, bool has_it);
+    void on_timer();
+    void release_services();
     void ask_to_stop(int signal);
     void advance(bool time_is_up);
     void signal_leftovers() const;
@@ -122,6 +135,8 @@ private:
     Phase phase_ = Phase::running;
     bool held_ = false, suspended_ = false, traps_only_other_signals_ = false;
     int stop_signal_ = 0;  // the stop signal that the process groups in `told_` have received
+    int withheld_ = 0;     // the stop signal that the services have yet to get
+    bool services_wait_ = true, has_told_of_services_ = false;
     std::set<pid_t> told_;
     std::function<void(const std::vector<Process>&)> done_;
     Timer timer_, sweeper_;

@@ -64,7 +64,8 @@ void RankStarter::begin(ProcId id) {
     if (handlers_.start_elsewhere && handlers_.start_elsewhere(id, setup)) return;
     const RankSet::Kind kind{.in_foreground = setup.request.group != 0,
                              .recovers = setup.recovers,
-                             .was_made_to_ignore = !setup.request.ignored.empty()};
+                             .was_made_to_ignore = !setup.request.ignored.empty(),
+                             .is_service = setup.is_service};
     if (warm_ && id.job == 0 && !setup.request.takes_terminal) {
         const auto place = static_cast<int>(setup.environment.number("RANKRUN_LOCAL_RANK").value_or(0));
         if (const pid_t pid =

@@ -32,6 +32,7 @@ public:
         /// The rank's descriptors that the agent closes once the rank has its own copies.
         std::array<os::UniqueFd, 3> owned;
         bool recovers = false;
+        bool is_service = false;
     };
     struct Handlers {
         std::function<RankSetup(ProcId)> setup_for;

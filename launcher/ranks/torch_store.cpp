@@ -4,6 +4,7 @@
 #include <array>
 
 #include "io/limits.hpp"
+#include "job/exit_codes.hpp"
 #include "os/sockets.hpp"
 #include "os/system_error.hpp"
 #include "ranks/spawn.hpp"
@@ -50,7 +51,8 @@ TorchStore::TorchStore(EventLoop& loop, const std::string& python, const os::Env
     os::Environment own = environment;
     own.set("MASTER_ADDR", "localhost");
     const Program program({python, "-c", kStoreServer}, own);
-    const SpawnRequest request{.standard = {input.get(), output.get(), nothing.get()}};
+    const SpawnRequest request{.standard = {input.get(), output.get(), nothing.get()},
+                               .ignored = kWarningSignals};
     if (pool == nullptr || pool->start(WarmPool::kStore, program, own, {}, request) == 0)
         Spawn(program, own, request).finish();
     readable_.emplace(loop, errors_.get(), Watch::For::reading, [this] { read_error(); });

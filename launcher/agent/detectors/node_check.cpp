@@ -6,6 +6,7 @@
 #include <fcntl.h>
 
 #include "io/limits.hpp"
+#include "job/exit_codes.hpp"
 #include "job/wording.hpp"
 
 namespace rankrun::launcher {
@@ -69,7 +70,8 @@ private:
         std::tie(output_, written) = make_watched_pipe();
         const os::UniqueFd nothing(::open("/dev/null", O_RDONLY | O_CLOEXEC));
         run_->spawn.emplace(*run_->program, run_->environment,
-                            SpawnRequest{.standard = {nothing.get(), written.get(), written.get()}});
+                            SpawnRequest{.standard = {nothing.get(), written.get(), written.get()},
+                                         .ignored = kWarningSignals});
         const auto await_exec = [run = run_] {
             while (!run->spawn->arrives_by(Clock::now() + std::chrono::seconds(1))) {
             }

@@ -103,7 +103,8 @@ Shim::Shim(ShimSetup& setup, Lifeline& front)
       ranks_(loop_, setup.job.timeouts.grace,
              {.on_death = [this](RankEnded& ended) { starter_.confirm_dead(ended.id()); },
               .on_end = [this](RankEnded ended) { on_end(std::move(ended)); },
-              .on_sign = [this](ProcId /*id*/, RankSign sign) { send(RankChanged{sign}); }}),
+              .on_sign = [this](ProcId /*id*/, RankSign sign) { send(RankChanged{sign}); },
+              .on_notice = [this](const std::string& text) { send(Notice{text}); }}),
       starter_(loop_, setup.placement, ranks_,
                {.setup_for = [this](ProcId /*id*/) { return setup_for_rank(); },
                 .on_running = [this](ProcId /*id*/, pid_t pid) { send(RankRuns{pid}); },
@@ -192,10 +193,13 @@ void Shim::execute(const SignalRank& order) {
 void Shim::on_signal(const Signal& signal) {
     if (signal.number == SIGCHLD) return ranks_.reap(signal.sender);
     if (front_.front_is_gone()) leave(exit_code_for_signal(SIGKILL));
+    if (is_warning_signal(signal.number) && (stopping_ || ranks_.pid_of(id()) == 0))
+        send(TaskSignalled{signal.number});
     if (!is_stop_signal(signal.number)) return ranks_.forward(signal);
 
     const bool by_slurm = signal.source == Signal::Source::slurm;
     stopped_by_slurm_ |= by_slurm;
+    if (by_slurm && setup_.leaves_grace_to_slurm) ranks_.lift_grace();
     if (setup_.independent && start_.rank < 0) leave(exit_code_for_signal(signal.number));
     if (!setup_.independent) send(TaskSignalled{signal.number, by_slurm});
     if (setup_.independent || by_slurm) ranks_.forward(signal);

@@ -23,8 +23,9 @@ struct ShimSetup {
     const Role& role;
     const os::Environment& environment;
     std::optional<int> stdin_rank;
-    bool independent = false;           ///< see FailureRules::independent
-    std::vector<int> kept_descriptors;  ///< those that stay open in the rank, ascending
+    bool independent = false;            ///< see FailureRules::independent
+    bool leaves_grace_to_slurm = false;  ///< see FailureRules::leaves_grace_to_slurm
+    std::vector<int> kept_descriptors;   ///< those that stay open in the rank, ascending
     TaskSockets sockets;
 };
 

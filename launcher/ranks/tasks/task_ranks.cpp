@@ -16,8 +16,6 @@ TaskRanks::TaskRanks(EventLoop& loop, Duration grace, Handlers handlers, TaskHan
                      std::vector<Task>& tasks)
     : RankSet(loop, grace, std::move(handlers)),
       loop_(loop),
-      // This covers every phase of the shim's own RankSet::stop().
-      stop_limit_(2 * grace + std::chrono::minutes(1)),
       task_handlers_(std::move(task_handlers)),
       stop_deadline_(loop, [this] {
           for (Link& link : links_) {
@@ -165,7 +163,8 @@ void TaskRanks::hold(bool held) {
 void TaskRanks::stop(const StopRanks& how, std::function<void(const std::vector<Process>&)> done) {
     done_ = std::move(done);
     stuck_.reset();
-    stop_deadline_.start(stop_limit_);
+    // This covers every phase of the shim's own RankSet::stop().
+    stop_deadline_.start(2 * grace() + std::chrono::minutes(1));
     for (Link& link : links_) {
         if (link.channel->open() && !std::exchange(link.stopping, true)) link.send(how);
     }
@@ -218,7 +217,7 @@ void TaskRanks::take(Link& link, const TaskIdle& /*idle*/) {
 }
 
 void TaskRanks::take(Link& /*link*/, const TaskSignalled& signalled) {
-    task_handlers_.on_stop_signal(
+    task_handlers_.on_signal(
         {.number = signalled.signal,
          .source = signalled.by_slurm ? Signal::Source::slurm : Signal::Source::process});
 }

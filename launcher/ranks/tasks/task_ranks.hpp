@@ -16,7 +16,8 @@ public:
     struct TaskHandlers {
         std::function<void(ProcId, pid_t)> on_running;
         std::function<void(Notice)> on_notice;
-        std::function<void(const Signal&)> on_stop_signal;
+        /// A task has got a stop signal, or a warning signal while it had no running rank.
+        std::function<void(const Signal&)> on_signal;
         /// A task has been killed. Its rank, if it had one, is reported as ended after this call.
         std::function<void(int id)> on_lost;
     };
@@ -87,7 +88,7 @@ private:
     void lose(Link& link);
 
     EventLoop& loop_;
-    Duration stop_limit_;
+
     TaskHandlers task_handlers_;
     std::deque<Link> links_;
     std::function<void(const std::vector<Process>&)> done_;

@@ -22,6 +22,7 @@
 #include "start/slurm/srun_command.hpp"
 #include "start/slurm/status_file.hpp"
 #include "start/slurm/step_output.hpp"
+#include "start/slurm/warning.hpp"
 #include "start/starter.hpp"
 
 namespace rankrun::launcher {
@@ -307,18 +308,17 @@ private:
     StepRequest request_;
 };
 
-// Runs a one-node batch job directly. Such a job needs no step, and a step would undo any limits on GPUs or
-// CPUs that the batch script has set. Returns null if a step is needed after all, because Slurm would
-// otherwise end the whole job when a rank runs out of memory.
+// A step would undo any limits on GPUs or CPUs that the batch script has set.
+bool is_narrowed(const Surroundings& here) {
+    return narrows_gpus(here.environment, "CUDA_VISIBLE_DEVICES") ||
+           narrows_gpus(here.environment, "ROCR_VISIBLE_DEVICES") ||
+           here.cpus < here.environment.number("SLURM_CPUS_ON_NODE");
+}
+
+// Runs a one-node batch job directly.
 std::unique_ptr<StartMethod> start_without_step(const JobSpec& spec, const Surroundings& here,
                                                 const SlurmJob& allocation) {
     const os::Environment& environment = here.environment;
-    const bool narrowed = narrows_gpus(environment, "CUDA_VISIBLE_DEVICES") ||
-                          narrows_gpus(environment, "ROCR_VISIBLE_DEVICES") ||
-                          here.cpus < environment.number("SLURM_CPUS_ON_NODE");
-    if (environment.number("SLURM_OOM_KILL_STEP") == 1 && allocation.on_record && !narrowed &&
-        !spec.start.dry_run)
-        return nullptr;
     auto method =
         std::make_unique<LocalLauncher>(spec, environment, "local", "this is a batch job of one node");
     const HeldNode& node = allocation.parts[0].nodes[0];
@@ -335,7 +335,8 @@ std::unique_ptr<StartMethod> start_without_step(const JobSpec& spec, const Surro
 std::unique_ptr<StartMethod> start_in_allocation(const JobSpec& spec, const Surroundings& here) {
     const os::Environment& environment = here.environment;
     if (!why_not_slurm(spec.rendezvous, spec.placement, environment).empty()) return nullptr;
-    StepRequest request{SlurmJob::describe(environment, here.job_record ? here.job_record() : "")};
+    const std::string record = here.job_record ? here.job_record() : "";
+    StepRequest request{SlurmJob::describe(environment, record)};
     request.step = choose_nodes(request.allocation, spec, spec.start, environment);
     for (const StepPart& part : request.step) request.launchers += static_cast<int>(part.nodes.size());
     request.overlap = in_step(environment) || spec.start.overlaps_steps;
@@ -350,8 +351,20 @@ std::unique_ptr<StartMethod> start_in_allocation(const JobSpec& spec, const Surr
         return std::make_unique<LocalLauncher>(spec, environment, "local",
                                                "this job has one node, and there is no srun here");
     if (is_on_only_node && !environment.has("SLURM_STEP_ID")) {
-        if (auto method = start_without_step(spec, here, request.allocation)) return method;
-        why = "Slurm would end this whole batch job if a rank ran out of memory in it";
+        const bool is_warned =
+            warns_steps(fact_in(record, "Command"), environment, !spec.failure.requeue_codes.empty());
+        const bool wants_step = (is_warned || environment.number("SLURM_OOM_KILL_STEP") == 1) &&
+                                request.allocation.on_record && !spec.start.dry_run;
+        if (!wants_step || is_narrowed(here)) {
+            auto method = start_without_step(spec, here, request.allocation);
+            if (wants_step && is_warned)
+                method->role.warnings.emplace_back(
+                    "this job has no step, so the ranks get Slurm's warning only with --signal=B:, and with "
+                    "exec before rankrun");
+            return method;
+        }
+        why = is_warned ? "Slurm sends its warning signal only to steps"
+                        : "Slurm would end this whole batch job if a rank ran out of memory in it";
         request.overlap = true;  // so that several rankrun jobs can still run at once
     }
     return std::make_unique<Allocation>(spec, here, std::move(request), why);

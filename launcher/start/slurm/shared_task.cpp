@@ -66,6 +66,10 @@ bool keeps_srun_habits(const JobSpec& spec) {
     return spec.start.is_managed_by_default && !spec.failure.recovers() && !spec.layout.counts_ranks();
 }
 
+bool leaves_grace_to_slurm(const JobSpec& spec) {
+    return keeps_srun_habits(spec) && !spec.start.has_default("--grace");
+}
+
 class SharedTask : public LocalLauncher {
 public:
     SharedTask(const JobSpec& spec, const Surroundings& here, bool independent)
@@ -90,6 +94,7 @@ public:
                        .environment = environment_,
                        .stdin_rank = keeps_srun_habits(spec_) ? role.launcher : spec_.program.stdin_rank,
                        .independent = independent_,
+                       .leaves_grace_to_slurm = leaves_grace_to_slurm(spec_),
                        .kept_descriptors = kept};
         try {
             shim.sockets = meet();
@@ -200,6 +205,7 @@ private:
     void adjust(Setup& setup) override {
         setup.spec.failure.independent = independent_;
         if (keeps_srun_habits(spec_)) setup.spec.failure.managing_default = spec_.start.managing_option;
+        setup.spec.failure.leaves_grace_to_slurm = leaves_grace_to_slurm(spec_);
         setup.spec.program.stdin_rank.reset();  // each shim has its own stdin
         setup.tasks = std::move(gathered_.tasks);
         setup.may_share_memory = gathered_.may_share_memory;

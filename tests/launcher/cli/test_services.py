@@ -33,12 +33,13 @@ def test_the_job_ends_with_its_last_client(sh):
 
 
 def test_a_service_that_ignores_term_is_killed(sh):
-    run(
+    job = run(
         sh,
         "--service sh -c 'trap \"\" TERM; touch up-0; sleep 600'",
         client("true"),
         options=["--grace", 0.1],
     )
+    assert "still ran after the --grace of 100 ms" in job.err
     sh.assert_nothing_left()
 
 
@@ -179,6 +180,50 @@ def test_a_service_outlives_a_warning_and_then_does_not_hold_up_the_end(login, w
     log = (login.folder / "log").read_text()
     assert len(list(login.folder.glob("saved-*"))) == 2 and "code 75 is final" in log, log
     assert "SIGUSR1" not in log and "restarting" not in log
+
+
+# To save, it needs the service to beat a few more times.
+SAVES_ON_TERM = """
+trap 'for _ in 1 2 3; do until rm beat 2>/dev/null; do sleep .01; done; done; echo saved; exit' TERM
+until [ -e beat ]; do sleep .01; done; echo up; while :; do sleep .01; done
+"""
+
+
+@pytest.mark.parametrize("hosts", [[], ["-H", "node1:1,node2:1,node3:1"]], ids=["here", "apart"])
+@pytest.mark.parametrize(
+    ("cause", "options", "code"),
+    [
+        ("signal", [], 143),
+        ("failure", [], 3),
+        ("failure", ["--save-signal", "TERM"], 3),
+        ("failure", ["--on-failure", "restart", "--max-failures", 1], 3),
+    ],
+)
+def test_a_service_is_stopped_after_the_other_ranks(ssh_login, hosts, cause, options, code):
+    (ssh_login.folder / "saves").write_text(SAVES_ON_TERM)
+    lines = [
+        "sh -c 'until rm fail 2>/dev/null; do sleep .01; done; exit 3'",
+        "sh saves",
+        "--service sh -c 'trap \"echo stopped; exit\" TERM; while :; do touch beat; sleep .01; done'",
+    ]
+    (ssh_login.folder / "apps").write_text("\n".join(lines))
+    job = ssh_login.start("rankrun", *hosts, *options, "--grace", "10m", "--app-file", "apps")
+    attempts = 2 if "restart" in options else 1
+    for attempt in range(attempts):
+        await_output(job, "up", attempt + 1)
+        if cause == "signal":
+            job.terminate()
+        else:
+            (ssh_login.folder / "fail").touch()
+    assert job.finish(code).out.count("saved") == job.out.count("stopped") == attempts
+
+
+def test_a_client_that_never_started_does_not_hold_up_the_services(sh):
+    apps = ["--app-line", SERVER + " {port}", "--app-line", "--wait-for-port true"]
+    job = sh.start("rankrun", "--expand", "--grace", "10m", *apps)
+    wait_until((sh.folder / "up-0").exists, "the service")
+    job.terminate()
+    assert job.finish(143).out == "stopped\n"
 
 
 @pytest.mark.parametrize("service", ["sh traps", "python3 handles.py", "sh -c 'python3 handles.py; true'"])

@@ -87,7 +87,10 @@ def test_a_stop_signal_arrives_once_and_then_sigkill(sh, number):
     job = await_output(sh.start("rankrun", "-n", 2, "--grace", "1s", *COUNTING), "up", 2)
     job.send_signal(number)
     assert job.finish(128 + number).out.split() == ["up", "up", number.name, number.name]
-    assert job.err == f"rankrun: got {number.name}; stopped 2 ranks\n"
+    assert sorted(job.err.splitlines()) == [
+        f"rankrun: got {number.name}; stopped 2 ranks",
+        "rankrun: killed the ranks that still ran after the --grace of 1 s",
+    ]
     sh.assert_nothing_left()
 
 
