@@ -388,7 +388,7 @@ void let_joiners_in(Rendezvous& meeting, const std::shared_ptr<RendezvousPlace>&
             loop, *place, kept->socket ? std::move(*kept) : place->listen_anywhere(), own, nodes, hub);
     };
     meeting.hooks.pass_on_status = [place](const JobStatus& status) {
-        if (status.unlinked.empty()) place->withdraw();
+        if (status.unlinked.empty() && !status.is_followers) place->withdraw();
         return false;
     };
 }
