@@ -3,7 +3,6 @@
 import os
 import shlex
 import signal
-import time
 
 import pytest
 from harness import json_lines, wait_until
@@ -135,16 +134,9 @@ def test_a_cancelled_batch_job_is_told(login):
     line = """exec rankrun --notify "sh -c 'cat >>told'" sh -c 'touch up-$RANK; sleep 600'"""
     job = login.run("sbatch", "--parsable", "-N2", "--wrap", line).out.strip()
     wait_until(lambda: len(list(login.folder.glob("up-*"))) == 2, "the ranks")
-    cancelled = time.time()
     login.run("scancel", job)
     wait_until(lambda: not login.run("squeue", "-h").out, "the job to end")
-    *before, last = told(login)
-    assert (last["event"], last["code"]) == ("job_ended", 143)
-    # A busy machine can make even these ranks take the 2 s after which job_stopping is due.
-    assert [(line["event"], line["time"] >= cancelled + 2) for line in before] in (
-        [],
-        [("job_stopping", True)],
-    )
+    assert [(line["event"], line["code"]) for line in told(login)] == [("job_ended", 143)]
 
 
 def test_a_job_that_slurm_kills_while_it_saves_is_told(login):

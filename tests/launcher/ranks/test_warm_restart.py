@@ -319,7 +319,7 @@ def test_a_spare_node_is_kept_warm(sh):
 
 def test_under_srun(login):
     # Each node counts its own pids, so only the host and the pid together name a process.
-    prepare(login, "", "import lib, os; print(os.environ['RANKRUN_ATTEMPT'], os.uname()[1], os.getpid())")
+    prepare(login, "", "import lib, os; print(os.environ['SLURM_PROCID'], os.uname()[1], os.getpid())")
     job = login.start("srun", "-N2", "-n4", "rankrun", *WARM, sys.executable, "main.py")
 
     def interpreters():
@@ -328,8 +328,8 @@ def test_under_srun(login):
     wait_until(lambda: len(interpreters()) == 4, "the waiting interpreters")
     (login.folder / "fail").touch()
     job.finish()
-    restarted = {tuple(line.split()[1:]) for line in said(job) if line.startswith("1 ")}
-    assert len(restarted) == 4 and restarted <= interpreters() and "cold" not in job.err
+    warm = [task for task, host, pid in map(str.split, said(job)) if (host, pid) in interpreters()]
+    assert sorted(warm) == list("0123") and "cold" not in job.err
 
 
 @pytest.mark.parametrize("way", ["from a folder", "as a command"])
